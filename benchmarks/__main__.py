@@ -1,0 +1,20 @@
+"""Run the benchmarks: `python -m benchmarks [NAME ...]`. Exits with 1 if a target is missed."""
+
+import argparse
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+NAMES = ["loading", "scoring", "analysis", "browser", "attention", "caffe_resnet", "blip", "ranks"]
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+missed = False
+for name in parser.parse_args().names or NAMES:
+    print(f"# {name}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for figure in importlib.import_module(f"benchmarks.{name}").measure(Path(scratch)):
+            print(figure, flush=True)
+            missed |= not figure.met
+sys.exit(missed)

@@ -1,0 +1,39 @@
+"""A measured figure with its target, and fair timing of rivals."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+    detail: str = ""
+
+    @property
+    def met(self) -> bool:
+        too_low = self.at_least is not None and self.value < self.at_least
+        too_high = self.at_most is not None and self.value > self.at_most
+        return not (too_low or too_high)
+
+    def __str__(self) -> str:
+        bounds = [(">=", self.at_least), ("<=", self.at_most)]
+        target = " ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
+        verdict = f"(target {target}: {'met' if self.met else 'MISSED'})" if target else ""
+        return f"{self.name}: {self.value:.3g} {self.unit} {verdict} {self.detail}".rstrip()
+
+
+def median_seconds(*rivals: Callable[[], object], repeats: int = 3) -> list[float]:
+    """Time each rival in turn, so that a change in the machine's load falls on all alike."""
+    seconds: list[list[float]] = [[] for _ in rivals]
+    for _ in range(repeats):
+        for rival, times in zip(rivals, seconds, strict=True):
+            start = time.perf_counter()
+            rival()
+            times.append(time.perf_counter() - start)
+    return [statistics.median(times) for times in seconds]

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of public data and of values that other programs returned."""
+    folder = os.environ.get("VQAKIT_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("set VQAKIT_REFERENCE_DATA to the folder of reference data")
+    return Path(folder).resolve()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hub") and not os.environ.get("VQAKIT_TEST_HUB"):
+        pytest.skip("set VQAKIT_TEST_HUB=1 to download and test pretrained models")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("VQAKIT_FAIL_ON_SKIP"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure here: {report.longrepr}"
+    return report
