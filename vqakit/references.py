@@ -1,0 +1,121 @@
+"""Reference answers as integer codes, so that work is done once for each distinct string."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from vqakit.errors import InputError
+
+ANSWER_LISTS = pa.list_(pa.string())
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    """The references of many questions, laid end to end.
+
+    Attributes:
+        texts: the distinct strings, in an object array.
+        codes: each reference's place in `texts`.
+        counts: how many references each question has.
+        labelled: false for a question of an unlabelled split. A labelled question may still have no reference.
+    """
+
+    texts: np.ndarray
+    codes: np.ndarray
+    counts: np.ndarray
+    labelled: np.ndarray
+
+    @classmethod
+    def from_lists(cls, lists: Any) -> Self:
+        """Take a list of strings for each question, or None for an unlabelled one."""
+        if not isinstance(lists, pa.Array):
+            lists = _to_arrow(lists)
+        flat = lists.flatten().dictionary_encode()
+        if flat.null_count:
+            raise InputError("A reference answer is missing (null) inside a list of answers")
+        return cls(
+            texts=flat.dictionary.to_numpy(zero_copy_only=False),
+            codes=flat.indices.to_numpy(),
+            counts=lists.value_lengths().fill_null(0).to_numpy().astype(np.int64),
+            labelled=lists.is_valid().to_numpy(zero_copy_only=False),
+        )
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where each question's references begin in `codes`."""
+        return np.cumsum(self.counts) - self.counts
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The question that each reference belongs to."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
+
+    def take(self, positions: np.ndarray) -> Self:
+        counts = self.counts[positions]
+        shift = self.starts[positions] - (np.cumsum(counts) - counts)
+        codes = self.codes[np.repeat(shift, counts) + np.arange(counts.sum())]
+        return type(self)(self.texts, codes, counts, self.labelled[positions])
+
+    def count(self, flags: np.ndarray) -> np.ndarray:
+        """Count, for each question, the references that are flagged."""
+        return self._reduce(np.add, flags, np.int64)
+
+    def best(self, values: np.ndarray) -> np.ndarray:
+        """The largest value among each question's references; 0 where it has none."""
+        return self._reduce(np.maximum, values, np.float64)
+
+    def votes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The question, code and number of votes of each distinct answer to each question, in the order given."""
+        keys = self.owners.astype(np.int64) * len(self.texts) + self.codes
+        _, first, votes = np.unique(keys, return_index=True, return_counts=True)
+        order = np.argsort(first, kind="stable")
+        return self.owners[first[order]], self.codes[first[order]], votes[order]
+
+    @cached_property
+    def commonest(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each question's commonest reference (None where it has none) and its votes. Ties go to the first given."""
+        owners, codes, votes = self.votes()
+        most = np.zeros(len(self), dtype=np.int64)
+        np.maximum.at(most, owners, votes)
+        winners = np.flatnonzero(votes == most[owners])
+        winners = winners[np.diff(owners[winners], prepend=-1) > 0]
+        texts = np.full(len(self), None, dtype=object)
+        texts[owners[winners]] = self.texts[codes[winners]]
+        return texts, most
+
+    def to_lists(self) -> np.ndarray:
+        """An object array of lists, in which equal answers share one string."""
+        flat = self.texts[self.codes].tolist()
+        spans = map(slice, self.starts.tolist(), (self.starts + self.counts).tolist())
+        lists = np.fromiter(map(flat.__getitem__, spans), dtype=object, count=len(self))
+        lists[~self.labelled] = None
+        return lists
+
+    def to_arrow(self) -> pa.ListArray:
+        offsets = pa.array(np.append(self.starts, len(self.codes)), pa.int32())
+        values = pa.array(self.texts, pa.string()).take(self.codes)
+        return pa.ListArray.from_arrays(offsets, values, mask=pa.array(~self.labelled))
+
+    def _reduce(self, operation: np.ufunc, values: np.ndarray, dtype: type) -> np.ndarray:
+        result: np.ndarray = np.zeros(len(self), dtype=dtype)
+        filled = self.counts > 0
+        result[filled] = operation.reduceat(values, self.starts[filled], dtype=dtype)
+        return result
+
+
+def _to_arrow(lists: Any) -> pa.Array:
+    lists = lists.tolist() if hasattr(lists, "tolist") else list(lists)
+    wanted = "references must hold one list of strings for each question"
+    # Arrow would take a bare string as a list of its letters.
+    if str in set(map(type, lists)):
+        raise InputError(f"{wanted}, but a bare string was given; write [['red']] for one reference")
+    try:
+        return pa.array(lists, ANSWER_LISTS, from_pandas=True)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"{wanted}: {error}") from error
