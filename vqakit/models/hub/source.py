@@ -1,0 +1,169 @@
+"""Find a model's files and read them, without running its code or unpickling anything."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+
+from vqakit.errors import InputError, counted, name_some
+
+SETTINGS_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
+WEIGHT_FILES = ["model.safetensors", "model-*.safetensors", "model.safetensors-*.safetensors"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model whose settings are on disk. Weights are fetched last, so that a refusal costs no large download.
+
+    Attributes:
+        name: the hub name, or the folder's absolute path.
+        revision: the hub's commit hash; None for a folder.
+    """
+
+    name: str
+    folder: Path
+    revision: str | None
+    config: dict[str, Any]
+
+    @property
+    def model_type(self) -> str:
+        return self.config["model_type"]
+
+    def read_processor(self, reader: Any) -> Any:
+        """Load the preprocessing with a transformers class such as AutoProcessor."""
+        with self._reading("preprocessing files"):
+            processor = reader.from_pretrained(self.folder, trust_remote_code=False)
+        # Without its files a tokenizer still loads, and reads every word as unknown.
+        tokenizer = getattr(processor, "tokenizer", None)
+        if tokenizer is not None and tokenizer.get_vocab().keys() <= tokenizer.get_added_vocab().keys():
+            raise InputError(f"The tokenizer of {self.name} has no vocabulary; wanted a tokenizer.json or vocab.txt")
+        return processor
+
+    def read_network(self, reader: Any, *, wanted: str, dtype: torch.dtype | str, **options: Any) -> Any:
+        """Load the weights into a transformers class. `wanted` says what kind of checkpoint holds them all."""
+        if self.revision is not None:
+            _download(self.name, WEIGHT_FILES, self.revision)
+        self._require_safetensors()
+        with self._reading("weights"):
+            network, report = reader.from_pretrained(
+                self.folder,
+                dtype=dtype,
+                use_safetensors=True,
+                trust_remote_code=False,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                **options,
+            )
+        # transformers fills the gaps with random numbers, and the model would then answer as if nothing were wrong.
+        if missing := sorted(report["missing_keys"]):
+            raise InputError(
+                f"{self.name} is not {wanted}: it lacks {counted(len(missing), 'tensor')} ({name_some(missing, 3)})"
+            )
+        if mismatched := sorted(report["mismatched_keys"]):
+            shapes = (f"{key} is {tuple(found)}, not {tuple(shape)}" for key, found, shape in mismatched)
+            raise InputError(f"The weights of {self.name} do not fit its config.json: {name_some(shapes, 3)}")
+        return network
+
+    def _require_safetensors(self) -> None:
+        # Both config.json and an index can name weight files, and transformers unpickles by file extension.
+        entry = self.config.get("transformers_weights", "model.safetensors")
+        if not (self.folder / entry).is_file():
+            entry += ".index.json"
+        files = {entry}
+        if entry.endswith(".index.json") and (self.folder / entry).is_file():
+            files = set(map(str, _read_object(self.folder / entry).get("weight_map", {}).values()))
+        if not (self.folder / entry).is_file() or not all(file.endswith(".safetensors") for file in files):
+            raise InputError(
+                f"{self.name} has no weights in safetensors form (model.safetensors, or shards with an index). "
+                "Pickled weights such as pytorch_model.bin can run code, and are never loaded. If you trust them, "
+                "load the model with transformers, call save_pretrained on it and its processor, and use that folder."
+            )
+
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        from huggingface_hub.errors import StrictDataclassError
+        from transformers.utils import logging
+
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()  # its report on unused and missing weights is replaced by the checks here
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except (OSError, ValueError, ImportError, SafetensorError, StrictDataclassError) as error:
+            if "trust_remote_code" in str(error):
+                raise _custom_code_error(self.name) from error
+            raise InputError(f"Cannot read the {what} of {self.name}: {str(error).strip()}") from error
+        finally:
+            logging.set_verbosity(verbosity)
+
+
+def open_source(name_or_folder: str) -> Source:
+    """Read the configuration of a folder, or else of a hub name, and check that transformers has its architecture."""
+    try:
+        from transformers import CONFIG_MAPPING
+    except ImportError as error:
+        raise InputError(
+            f"Loading {name_or_folder} as a Hugging Face model needs transformers ({error}). "
+            'In a clone of vqakit, run: pip install ".[hub]"'
+        ) from error
+
+    path = Path(name_or_folder).expanduser()
+    if path.is_file():
+        raise InputError(f"{path} is a file; wanted a hub name, or the folder that holds the model's config.json")
+    if name_or_folder and path.is_dir():
+        folder = path.resolve()
+        name, revision = str(folder), None
+    else:
+        folder = _download(name_or_folder, SETTINGS_FILES, None)
+        name, revision = name_or_folder, folder.name
+
+    if not (folder / "config.json").is_file():
+        raise InputError(f"{name} has no config.json; wanted a model as transformers' save_pretrained writes it")
+    config = _read_object(folder / "config.json")
+    model_type = config.get("model_type")
+    if not isinstance(model_type, str) or model_type not in CONFIG_MAPPING:
+        if "auto_map" in config:
+            raise _custom_code_error(name)
+        raise InputError(
+            f"The config.json of {name} has model_type {model_type!r}; wanted one that the installed transformers has"
+        )
+    return Source(name, folder, revision, config)
+
+
+def _download(name: str, patterns: list[str], revision: str | None) -> Path:
+    # Given a hub name without safetensors, from_pretrained asks the hub to convert it. Given a folder, it cannot.
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+
+    try:
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+    except HFValidationError as error:
+        raise InputError(f"{name!r} is neither a folder nor a hub name such as 'owner/model'") from error
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        raise InputError(
+            f"{name!r} is not a folder, and could not be fetched from the Hugging Face hub. Check the spelling and "
+            f"the connection; for a private or gated model, run `hf auth login`. ({str(error).splitlines()[0]})"
+        ) from error
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds a {type(content).__name__}; wanted a JSON object")
+    return content
+
+
+def _custom_code_error(name: str) -> InputError:
+    return InputError(
+        f"{name} needs Python code of its own, and vqakit never runs remote code. "
+        "If you trust it, load it yourself and pass vk.validate a function that takes a Batch."
+    )
