@@ -49,7 +49,7 @@ class _AxisLayer(LazyModuleMixin, nn.Module):
         self._decided = self._loaded_nothing = False
         with torch.inference_mode(False):
             for name in fillers:
-                self.register_parameter(name, nn.UninitializedParameter())
+                setattr(self, name, nn.UninitializedParameter())
         if shape is not None:
             self._decide(_checked_shape(shape, num_axes), learned=True)
 

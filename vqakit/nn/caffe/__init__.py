@@ -1,0 +1,1 @@
+"""Import Caffe nets as torch modules, without Caffe."""
