@@ -59,8 +59,8 @@ class References:
     def take(self, positions: np.ndarray) -> Self:
         counts = self.counts[positions]
         shift = self.starts[positions] - (np.cumsum(counts) - counts)
-        codes = self.codes[np.repeat(shift, counts) + np.arange(counts.sum())]
-        return type(self)(self.texts, codes, counts, self.labelled[positions])
+        used, codes = np.unique(self.codes[np.repeat(shift, counts) + np.arange(counts.sum())], return_inverse=True)
+        return type(self)(self.texts[used], codes, counts, self.labelled[positions])
 
     def count(self, flags: np.ndarray) -> np.ndarray:
         """Count, for each question, the references that are flagged."""

@@ -1,0 +1,72 @@
+"""The many ways in which a file holds a question's references."""
+
+import ast
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vqakit.data.cells import as_text, is_missing
+from vqakit.errors import InputError, name_some
+from vqakit.limits import MAX_ANSWER_CHARACTERS
+from vqakit.references import References
+
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+# NumPy prints a list without commas, and Python's parser would glue its items into one string.
+_QUOTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+\]")
+
+
+def group_answers(flat: Any, counts: Any, where: str) -> np.ndarray:
+    """Cut answers that are laid end to end into a list for each question. No answers means unlabelled."""
+    texts = as_text(flat, where)
+    if texts.isna().any():
+        raise InputError(f"{where} has a null among its answers")
+    counts = np.asarray(counts, dtype=np.int64)
+    offsets = pa.array(np.append(0, np.cumsum(counts)), pa.int64())
+    lists = pa.LargeListArray.from_arrays(offsets, _one_chunk(pa.array(texts)), mask=pa.array(counts == 0))
+    references = References.from_lists(lists)
+    if (longest := max(map(len, references.texts), default=0)) > MAX_ANSWER_CHARACTERS:
+        raise InputError(f"{where} has an answer of {longest:,} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
+    return references.to_lists()
+
+
+def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.ndarray:
+    """Take, for each question: one answer, a list of them or of records, a record of lists, or a list as text."""
+    lists = [_answers_in(cell, where, lists_expected) for cell in cells]
+    return group_answers([answer for answers in lists for answer in answers], list(map(len, lists)), where)
+
+
+def _answers_in(cell: Any, where: str, lists_expected: bool) -> list[Any]:
+    if isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) <= MAX_ANSWER_CHARACTERS:
+        cell = _parse_list(cell.strip(), where, lists_expected)
+    if isinstance(cell, dict):
+        cell = _answer_field(cell, where)
+    if not isinstance(cell, list | tuple | np.ndarray):
+        cell = [cell]
+    answers = [_answer_field(item, where) if isinstance(item, dict) else item for item in cell]
+    answers = [answer for answer in answers if not is_missing(answer)]
+    # Unlabelled splits often hold ten empty strings.
+    return answers if any(not isinstance(answer, str) or answer.strip() for answer in answers) else []
+
+
+def _answer_field(record: dict[str, Any], where: str) -> Any:
+    if "answer" not in record:
+        raise InputError(f"{where} holds a record without the key 'answer'; it has {name_some(record)}")
+    return record["answer"]
+
+
+def _parse_list(text: str, where: str, lists_expected: bool) -> Any:
+    try:
+        if _QUOTED_LIST.fullmatch(text):
+            return [ast.literal_eval(item) if "\\" in item else item[1:-1] for item in _QUOTED.findall(text)]
+        # Under a singular heading, `[1, 2]` is as likely one answer as two.
+        return ast.literal_eval(text) if lists_expected else text
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        raise InputError(
+            f"{where}: cannot read {name_some([text])} as a list; write it like ['red', 'dark red']"
+        ) from None
+
+
+def _one_chunk(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

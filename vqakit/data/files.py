@@ -1,0 +1,126 @@
+"""Reading a data file, plain, gzipped or inside a zip, within the limits on size."""
+
+import gzip
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
+
+import msgspec
+
+from vqakit.errors import InputError
+from vqakit.limits import GIB, MAX_FILE_BYTES, MAX_UNPACKED_BYTES
+
+AnyPath: TypeAlias = str | PathLike[str]
+
+_HEAD_BYTES = 2**16
+_FIRST_READ_BYTES = GIB // 4
+UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError, UnicodeError)
+
+
+def existing_path(path: Any, role: str) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"{role} must be a path, got {type(path).__name__}")
+    resolved = Path(path).expanduser().absolute()
+    try:
+        resolved.stat()
+    except FileNotFoundError:
+        raise InputError(f"{role}: there is no file or folder {resolved}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{role}: cannot open {str(resolved)[:200]}: {type(error).__name__}") from error
+    return resolved
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A file on disk, or one member of a zip file."""
+
+    path: Path
+    member: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else str(self.path)
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.member).name if self.member else self.path.name
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, and without `.gz`."""
+        return Path(self.name.lower().removesuffix(".gz")).suffix
+
+    @property
+    def packed(self) -> bool:
+        return self.member is not None or self.name.lower().endswith(".gz")
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        try:
+            with ExitStack() as stack:
+                stream: Any = stack.enter_context(self.path.open("rb"))
+                if self.member:
+                    stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
+                if self.name.lower().endswith(".gz"):
+                    stream = stack.enter_context(gzip.open(stream))
+                yield stream
+        except UNREADABLE as error:
+            raise InputError(f"{self} cannot be read; it may be damaged or cut short: {error}") from error
+
+    def head(self) -> str:
+        """The start of the text, for recognising the layout."""
+        with self.open() as stream:
+            start = stream.read(_HEAD_BYTES)
+        return start.decode(json.detect_encoding(start), errors="replace")
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            if not self.packed:
+                if (size := self.path.stat().st_size) > MAX_FILE_BYTES:
+                    raise InputError(f"{self} has {size / GIB:.1f} GiB; the limit is {MAX_FILE_BYTES // GIB} GiB")
+                return stream.read()
+            content = stream.read(_FIRST_READ_BYTES)
+            if len(content) < _FIRST_READ_BYTES:
+                return content
+            del content
+            # Seeking unpacks without keeping, so an oversized file is refused in little memory.
+            stream.seek(MAX_UNPACKED_BYTES)
+            refuse_oversized(self, stream.tell() + len(stream.read(1)))
+            stream.seek(0)
+            return stream.read()
+
+    def read_text(self) -> str:
+        content = self.read_bytes()
+        try:
+            return content.decode(json.detect_encoding(content))
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{self}: line {line} is not valid UTF-8 text. Save the file with the UTF-8 encoding "
+                "(in Excel: 'CSV UTF-8')."
+            ) from error
+
+    def read_json(self, schema: Any = Any) -> Any:
+        text = self.read_text()
+        try:
+            return msgspec.json.decode(text, type=schema)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self} does not have the expected layout: {error}") from error
+        except msgspec.DecodeError as error:
+            raise InputError(f"{self} is not valid JSON, or is cut short: {error}") from error
+        except RecursionError:
+            raise too_deep(self) from None
+
+
+def too_deep(file: DataFile) -> InputError:
+    return InputError(f"{file} nests JSON too deeply; the limit is Python's recursion limit, about 1,000 levels")
+
+
+def refuse_oversized(what: object, unpacked_bytes: float) -> None:
+    if unpacked_bytes > MAX_UNPACKED_BYTES:
+        raise InputError(f"{what} unpacks to more than the limit of {MAX_UNPACKED_BYTES // GIB} GiB")

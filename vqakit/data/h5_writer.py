@@ -1,0 +1,79 @@
+"""Writing text data sets as the h5/json files of HieCoAttenVQA."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.atomic import refuse_existing, replacing
+from vqakit.data.dataset import Dataset, require_dataset
+from vqakit.data.files import AnyPath
+from vqakit.data.image_files import ImageFiles
+from vqakit.data.readers.h5json import OUTSIDE_VOCABULARY
+from vqakit.data.vocabulary import SEQ_LENGTH, build_vocabularies, encode_answers, encode_questions
+from vqakit.errors import InputError, require_positive
+from vqakit.references import References
+
+
+def write_h5json(
+    train: Dataset,
+    test: Dataset,
+    out: AnyPath,
+    *,
+    max_answers: int = 1000,
+    seq_length: int = SEQ_LENGTH,
+    overwrite: bool = False,
+) -> Path:
+    """Write `vqa_data_prepro.h5` and `vqa_data_prepro.json` into the folder `out`, and return the folder.
+
+    Both vocabularies come from `train`. As in the original files, train questions whose answer is not among the
+    `max_answers` commonest are left out, and every test question is kept.
+    """
+    import h5py
+
+    for data in (train, test):
+        require_dataset(data, "write_h5json")
+    require_positive("seq_length", seq_length)
+    folder = Path(out).expanduser()
+    h5_path, json_path = folder / "vqa_data_prepro.h5", folder / "vqa_data_prepro.json"
+    for path in (h5_path, json_path):
+        refuse_existing(path, overwrite)
+    words, answers = build_vocabularies(train.rows, max_answers)
+    content: dict[str, Any] = {
+        "ix_to_word": dict(enumerate(words, 1)),
+        "ix_to_ans": dict(enumerate(answers, 1)),
+    }
+    arrays = {}
+    for side, data in (("train", train), ("test", test)):
+        references = References.from_lists(data.rows["answers"])
+        labels = encode_answers(references.commonest[0], answers)
+        keep = labels >= 0 if side == "train" else np.ones(len(data), dtype=bool)
+        ids = data.rows["question_id"]
+        if ids.dtype != np.int64 or ids.min() < 0 or ids.max() > OUTSIDE_VOCABULARY:
+            raise InputError(f"h5/json question ids are integers from 0 to {OUTSIDE_VOCABULARY}; got {ids.iat[0]!r}")
+        # Every image is listed, in the order in which `vk.extract` writes features for the same data.
+        places, image_ids = pd.factorize(data.rows["image_id"])
+        content[f"unique_img_{side}"] = _image_paths(data, image_ids)
+        tokens, lengths = encode_questions(data.rows["question"], words, seq_length)
+        columns = {"ques": tokens, "ques_len": lengths, "ques_id": ids.to_numpy(), "img_pos": places + 1}
+        columns["split"] = np.full(len(data), 0 if side == "train" else 2)
+        arrays |= {f"{name}_{side}": values[keep] for name, values in columns.items()}
+        if references.labelled.any():
+            stored = np.where(labels < 0, OUTSIDE_VOCABULARY, labels + 1)
+            arrays["answers" if side == "train" else "ans_test"] = stored[keep]
+    # HieCoAttenVQA's own loaders ask for the misspelt key.
+    content["uniuqe_img_test"] = content["unique_img_test"]
+    with replacing(json_path) as json_temporary, replacing(h5_path) as h5_temporary:
+        json_temporary.write_text(json.dumps(content), encoding="utf-8")
+        with h5py.File(h5_temporary, "w") as file:
+            for key, values in arrays.items():
+                file.create_dataset(key, data=values.astype(np.uint32), compression="gzip", track_times=False)
+    return folder
+
+
+def _image_paths(data: Dataset, image_ids: pd.Index) -> list[str]:
+    store = data.image_store
+    paths = map(store.find, image_ids) if isinstance(store, ImageFiles) else map(str, image_ids)
+    return [Path(path).name if Path(path).is_absolute() else path for path in paths]

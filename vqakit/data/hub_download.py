@@ -1,0 +1,38 @@
+"""Fetching one split's Parquet shards from the Hugging Face hub, into its own cache."""
+
+from pathlib import Path, PurePosixPath
+
+from vqakit.data.splits import choose_split, named_split, split_in
+from vqakit.errors import InputError
+
+HUB_PREFIX = "hf://datasets/"
+
+
+def download_shards(address: str, split: str | None) -> list[Path]:
+    """Take `hf://datasets/OWNER/NAME`, with an optional `@revision` and an optional folder after it."""
+    try:
+        import huggingface_hub as hub
+    except ImportError:
+        raise InputError(f'{address} needs the hub extra. In the vqakit folder, run: pip install ".[hub]"') from None
+    parts = address.removeprefix(HUB_PREFIX).strip("/").split("/")
+    name, _, revision = "/".join(parts[:2]).partition("@")
+    try:
+        info = hub.dataset_info(name, revision=revision or None)
+        paths = [PurePosixPath(sibling.rfilename) for sibling in info.siblings or []]
+        shards = {
+            str(path): split_in(path.name) or named_split(path.parent.name) or "unnamed"
+            for path in sorted(paths)
+            if path.suffix == ".parquet" and list(path.parts[: len(parts) - 2]) == parts[2:]
+        }
+        if not shards:
+            raise InputError(f"{address} has no Parquet files. Loader scripts are never run.")
+        split = choose_split(address, split, shards.values())
+        return [
+            Path(hub.hf_hub_download(name, shard, repo_type="dataset", revision=info.sha))
+            for shard, its_split in shards.items()
+            if its_split == split
+        ]
+    except InputError:
+        raise
+    except Exception as error:  # the client's transport errors share no base class with its own
+        raise InputError(f"Cannot fetch {address}: {error}") from error

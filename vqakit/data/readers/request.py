@@ -1,0 +1,12 @@
+"""What the user asked `vk.load` for, as every reader receives it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Request:
+    split: str | None = None
+    images: Path | None = None
+    features: tuple[Path, ...] = ()
+    annotations: Path | None = None

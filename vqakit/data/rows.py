@@ -1,0 +1,89 @@
+"""The table of questions that every reader ends in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.cells import as_ids, as_text, locate, plain_columns
+from vqakit.errors import InputError, counted, name_some
+
+QUESTION_COLUMNS = ("question_id", "image_id", "question", "answers", "answer_type", "question_type")
+RUN_COLUMNS = ("prediction", "score", "confidence", "cost", "batch", "raw_prediction")
+COMPLEMENT = "complement_id"
+
+
+def build_rows(
+    where: object,
+    *,
+    question_id: Any,
+    image_id: Any,
+    question: Any,
+    answers: np.ndarray | None = None,
+    answer_type: Any = None,
+    question_type: Any = None,
+    others: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Check the columns that a reader found, and give them their standard names, types and order."""
+    size = len(question)
+    if not size:
+        raise InputError(f"{where} holds no questions")
+    ids = pd.Series(np.arange(size)) if question_id is None else as_ids(question_id, f"{where}: the question id")
+    if not ids.is_unique:
+        repeated = ids[ids.duplicated()].unique()
+        raise InputError(f"{where} repeats {counted(len(repeated), 'question id')}: {name_some(repeated)}")
+    text = as_text(question, f"{where}: the question")
+    if text.isna().any():
+        raise InputError(f"{where} has no question text for the ids {name_some(ids[text.isna()])}")
+
+    def category(values: Any, name: str) -> pd.Series:
+        cells = as_text([None] * size if values is None else values, f"{where}: {name}").str.strip()
+        return cells.where(cells != "")
+
+    columns = {
+        "question_id": ids,
+        "image_id": ids if image_id is None else as_ids(image_id, f"{where}: the image id", allow_empty=True),
+        "question": text,
+        "answers": pd.Series(np.full(size, None) if answers is None else answers, dtype=object),
+        "answer_type": category(answer_type, "answer_type"),
+        "question_type": category(question_type, "question_type"),
+    }
+    for name, values in plain_columns(others or {}).items():
+        while name in columns or name in (*RUN_COLUMNS, COMPLEMENT) or name.startswith("__"):
+            name = f"source_{name}"
+        columns[name] = values
+    return pd.DataFrame(columns)
+
+
+def record_columns(records: list[dict[str, Any]], where: object, required: tuple[str, ...] = ()) -> dict[str, list]:
+    """Records as columns. A key that a record lacks gives None, unless it is required."""
+    names = list(records[0]) if records else []
+    if any(map(set(names).__ne__, map(dict.keys, records))):
+        names = list(dict.fromkeys(name for record in records for name in record))
+    if len(names) * len(records) > 1_000_000 + 50 * sum(map(len, records)):
+        raise InputError(f"{where}: its records have {len(names):,} different keys, and do not form a table")
+    columns = {name: [record.get(name) for record in records] for name in names}
+    for name in required:
+        if records and (name not in columns or None in columns[name]):
+            place = columns[name].index(None) if name in columns else 0
+            raise InputError(f"{where}: record {place + 1} has no {name!r}; it has {name_some(records[place], 12)}")
+        columns.setdefault(name, [])
+    return columns
+
+
+def mask_of(rows: pd.DataFrame, ids_or_mask: Any) -> np.ndarray:
+    """Which rows are meant by a list of question ids, or by one flag for each row."""
+    chosen = pd.Series(list(ids_or_mask) if isinstance(ids_or_mask, set | range) else ids_or_mask)
+    if pd.api.types.is_bool_dtype(chosen):
+        if len(chosen) != len(rows):
+            raise InputError(f"The mask has {len(chosen):,} flags for {counted(len(rows), 'question')}")
+        return chosen.to_numpy(dtype=bool, na_value=False)
+    ids = as_ids(chosen, "the question id")
+    places = locate(ids, rows["question_id"])
+    if (places < 0).any():
+        unknown = ids[places < 0]
+        raise InputError(f"{counted(len(unknown), 'question id')} not found: {name_some(unknown)}")
+    mask = np.zeros(len(rows), dtype=bool)
+    mask[places] = True
+    return mask

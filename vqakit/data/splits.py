@@ -1,0 +1,53 @@
+"""The names of splits."""
+
+import re
+from collections.abc import Iterable
+
+from vqakit.errors import InputError
+
+ALL = "all"
+_SPLIT = r"(trainval|train(?:ing)?|val(?:id(?:ation)?)?|test[-_]?dev|test(?:ing)?)"
+_IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT}(?![a-z])")
+_WHOLE_NAME = re.compile(rf"{_SPLIT}\d*")
+
+
+class SplitError(InputError):
+    """The split is missing or not given. `splits` lists those that are there."""
+
+    def __init__(self, message: str, splits: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.splits = list(splits)
+
+
+def standard_split(name: str) -> str:
+    """`Valid`, `validation` and `val2014` all give `val`. Other names are kept."""
+    return named_split(name) or name.strip().lower()
+
+
+def named_split(name: str) -> str | None:
+    """The split that this whole name stands for, if any."""
+    match = _WHOLE_NAME.fullmatch(name.strip().lower())
+    return _standard(match[1]) if match else None
+
+
+def split_in(name: str) -> str | None:
+    """The last split mentioned in a file name or header."""
+    mentions = _IN_NAME.findall(name.lower())
+    return _standard(mentions[-1]) if mentions else None
+
+
+def choose_split(where: object, wanted: str | None, splits: Iterable[str]) -> str:
+    splits = sorted(set(splits), key=lambda name: (name == ALL, not name.startswith("train"), name != "val", name))
+    if wanted is None and len(set(splits) - {ALL}) == 1:
+        return splits[0]
+    if wanted is not None and wanted in splits:
+        return wanted
+    problem = "has several splits" if wanted is None else f"has no split {wanted!r}"
+    advice = f"Pass split= (--split) with one of: {', '.join(splits)}" if splits else "It names none; leave split out"
+    raise SplitError(f"{where} {problem}. {advice}.", splits)
+
+
+def _standard(mention: str) -> str:
+    if mention.endswith("dev"):
+        return "test-dev"
+    return "val" if mention.startswith("val") else mention.removesuffix("ing")
