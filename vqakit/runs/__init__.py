@@ -1,0 +1,1 @@
+"""Runs: their table, their store, and reading and joining predictions."""

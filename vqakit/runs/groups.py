@@ -1,0 +1,66 @@
+"""Grouping a table of questions, for summaries."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.rows import COMPLEMENT, RUN_COLUMNS
+from vqakit.errors import InputError, name_some
+from vqakit.metrics.intervals import ClusteredMeans
+
+NO_VALUE = "(none)"
+_MOST_CATEGORIES = 200
+
+
+def image_clusters(rows: pd.DataFrame) -> np.ndarray:
+    return pd.factorize(rows["image_id"])[0]
+
+
+def group_codes(rows: pd.DataFrame, by: Any) -> tuple[np.ndarray, pd.Index]:
+    """`by` is None, a column name, a list of column names, or a Series or array with a value for each row."""
+    if by is None:
+        return np.zeros(len(rows), dtype=np.int64), pd.Index(["all"])
+    if isinstance(by, pd.Series | np.ndarray):
+        if len(by) != len(rows):
+            raise InputError(f"by has {len(by):,} values for {len(rows):,} questions")
+        keys = [pd.Series(by).reset_index(drop=True)]
+    else:
+        names = list(by) if isinstance(by, list | tuple) else [by]
+        choices = [name for name in rows.columns if name != "answers"]
+        if not names or any(name not in choices for name in names):
+            raise InputError(f"Cannot group by {by!r}. The columns are: {name_some(choices, 30)}")
+        keys = [rows[name] for name in names]
+    keys = [key.fillna(NO_VALUE) if key.dtype == "str" else key for key in keys]
+    grouped = keys[0].groupby(keys, dropna=False, observed=True)
+    return grouped.ngroup().to_numpy(), grouped.size().index
+
+
+def grouped_means(rows: pd.DataFrame, values: Any, by: Any) -> tuple[ClusteredMeans, pd.Index]:
+    codes, index = group_codes(rows, by)
+    return ClusteredMeans.of(np.asarray(values, dtype=float), image_clusters(rows), codes, len(index)), index
+
+
+def summarise(rows: pd.DataFrame, scores: Any, by: Any = None) -> pd.DataFrame:
+    means, index = grouped_means(rows, scores, by)
+    low, high = means.score_interval()
+    return pd.DataFrame({"questions": means.questions, "accuracy": means.mean, "low": low, "high": high}, index=index)
+
+
+def describing_columns(rows: pd.DataFrame) -> list[str]:
+    """The plain columns that say something about a question, and nothing about a model's answer to it."""
+    fixed = ("question_id", "image_id", "question", "answers", COMPLEMENT, *RUN_COLUMNS)
+    names = [name for name in rows.columns if name not in fixed]
+    return [name for name in names if rows[name].dtype != object or set(map(type, rows[name].dropna())) <= {str, bool}]
+
+
+def category_columns(rows: pd.DataFrame) -> list[str]:
+    """Those of them that have a few distinct values."""
+    names = [name for name in describing_columns(rows) if rows[name].dtype.kind != "f"]
+    sizes = {name: rows[name].nunique() for name in names if name != "multiple_choice_answer"}
+    return [name for name, size in sizes.items() if 1 < size <= _MOST_CATEGORIES and (size < len(rows) or size < 10)]
+
+
+def main_category(rows: pd.DataFrame) -> str | None:
+    """The column by which a summary is broken down when the user names none."""
+    return next((name for name in ("answer_type", "question_type") if rows[name].nunique() > 1), None)

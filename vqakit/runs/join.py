@@ -1,0 +1,135 @@
+"""Finding the question that each prediction answers. Whatever else a file says about it is used as a check."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vqakit.data.cells import locate
+from vqakit.data.image_names import match_images
+from vqakit.data.vocabulary import UNKNOWN_WORD
+from vqakit.errors import InputError, counted, name_some
+from vqakit.runs.predictions import Predictions
+
+_SAME_WORDING = 90
+
+
+def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
+    """Each prediction's place in `rows` (-1 if it has none), and the key that names it in messages."""
+    table, where = predictions.table, predictions.where
+    texts = table.get("question", table.get("prompt"))
+    if "id" not in table:
+        if "row" in table:
+            return _by_row_number(table["row"], texts, rows, where), table["row"]
+        return _by_image(table["image"], texts, rows, where), table["image"]
+    places = locate(table["id"], rows["question_id"])
+    agrees = places >= 0 if texts is None else _mentions(texts, rows, places)
+    if agrees.mean() < 0.5:
+        # LLaVA's TextVQA answers have the image id in question_id; other files have a row counter in `index`.
+        for keys in (table["id"], table.get("image")):
+            safe = texts is not None or (keys is not None and keys.dtype == "str" and not agrees.any())
+            if keys is not None and safe and (match_images(keys, rows["image_id"].unique()) >= 0).mean() >= 0.5:
+                by_image = _by_image(keys, texts, rows, where)
+                if (by_image >= 0).sum() > agrees.sum():
+                    return by_image, keys
+    if texts is not None:
+        _check_wording(texts, table["id"], rows, places, (places >= 0) & ~agrees, where, "question" in table)
+    if "image" in table:
+        _check_images(table, rows, places, where)
+    return places, table["id"]
+
+
+def _squeeze(texts: pd.Series) -> list[str]:
+    """Only the letters and digits, which survive tokenising and retyping."""
+    lowered = pc.utf8_lower(pc.utf8_normalize(pa.array(texts.fillna("")), "NFKD"))
+    return pc.replace_substring_regex(lowered, r"[^\pL\pN]+", "").to_pylist()
+
+
+def _pieces(questions: pd.Series) -> list[list[str]]:
+    """A question decoded from h5 tokens has gaps where it says UNK."""
+    marked = questions.str.replace(rf"\b{UNKNOWN_WORD}\b", "qunknownq", regex=True)
+    return [question.split("qunknownq") for question in _squeeze(marked)]
+
+
+def _mentions(texts: pd.Series, rows: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+    pairs = zip(_squeeze(texts), _pieces(rows["question"].iloc[places]), strict=True)
+    return np.array([all(piece in text for piece in pieces) for text, pieces in pairs]) & (places >= 0)
+
+
+def _check_wording(
+    texts: pd.Series, keys: pd.Series, rows: pd.DataFrame, places: np.ndarray, odd: np.ndarray, where: str, exact: bool
+) -> None:
+    """A prompt may reword a few questions, but a `question` column must agree throughout, apart from typing."""
+    from rapidfuzz import fuzz
+
+    suspects = np.flatnonzero(odd & (texts.fillna("") != "").to_numpy())
+    asked = rows["question"].iloc[places[suspects]]
+    likeness = map(fuzz.partial_ratio, _squeeze(texts.iloc[suspects]), _squeeze(asked))
+    wrong = suspects[np.array(list(likeness)) < _SAME_WORDING]
+    # One prompt for every question is an instruction, and says nothing about the join.
+    if not exact and (len(wrong) <= 0.1 * (places >= 0).sum() or (len(texts) > 1 and texts.nunique() == 1)):
+        return
+    if len(wrong):
+        raise InputError(
+            f"{where} and the data set ask different questions under {counted(len(wrong), 'id')}: "
+            f"{_contrast(keys, texts, rows, places, wrong[0])} Are the predictions for this data set and split?"
+        )
+
+
+def _contrast(keys: pd.Series, texts: pd.Series, rows: pd.DataFrame, places: np.ndarray, first: int) -> str:
+    theirs, ours = name_some([repr(texts.iat[first])]), name_some([repr(rows["question"].iat[places[first]])])
+    return f"{keys.iat[first]} is {theirs} in the predictions and {ours} in the data."
+
+
+def _check_images(table: pd.DataFrame, rows: pd.DataFrame, places: np.ndarray, where: str) -> None:
+    image_of, distinct = pd.factorize(rows["image_id"])
+    named = match_images(table["image"], distinct)
+    wrong = (places >= 0) & (named >= 0) & (named != image_of[places])
+    if wrong.any():
+        raise InputError(
+            f"{where} and the data set give different images for {counted(int(wrong.sum()), 'id')}: "
+            f"{name_some(table['id'][wrong])}. If that column is only a row counter, remove it."
+        )
+
+
+def _by_row_number(numbers: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, where: str) -> np.ndarray:
+    if texts is None:
+        raise InputError(f"{where} has only row numbers (doc_id), and no 'input' or question text to check them by")
+    places = locate(numbers, pd.RangeIndex(len(rows)))
+    wrong = np.flatnonzero((places >= 0) & ~_mentions(texts, rows, places))
+    if len(wrong):
+        raise InputError(
+            f"{where} is keyed by row number (doc_id), and the question text does not match in "
+            f"{counted(len(wrong), 'row')}: row {_contrast(numbers, texts, rows, places, wrong[0])} "
+            "Load the data in the order that the harness read it, from the same Parquet shards."
+        )
+    return places
+
+
+def _by_image(names: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, where: str) -> np.ndarray:
+    image_of, distinct = pd.factorize(rows["image_id"])
+    images = match_images(names, distinct)
+    if texts is None:
+        sizes = np.append(np.bincount(image_of), 0)
+        if (shared := sizes[images] > 1).any():
+            raise InputError(
+                f"{where} is keyed by image, but {name_some(names[shared].unique(), 3)} have several questions each. "
+                "Add a question_id or question column."
+            )
+        return np.append(np.unique(image_of, return_index=True)[1], -1)[images]
+    asked = _pieces(rows["question"])
+    about = pd.Series(image_of).groupby(image_of).indices
+    first_lines = _squeeze(texts.str.replace(r"(?s)\n.*", "", regex=True))
+    places = np.full(len(names), -1)
+    taken: Counter[int] = Counter()
+    for number, (image, text, line) in enumerate(zip(images, _squeeze(texts), first_lines, strict=True)):
+        fitting = [place for place in about.get(image, ()) if all(piece in text for piece in asked[place])]
+        if fitting:
+            best = max(fitting, key=lambda place: (asked[place] == [line], sum(map(len, asked[place]))))
+            # The same question may be asked twice of one image; its answers are then dealt out in order.
+            twins = [place for place in fitting if asked[place] == asked[best]]
+            places[number] = twins[taken[twins[0]] % len(twins)]
+            taken[twins[0]] += 1
+    return places

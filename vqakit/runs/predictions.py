@@ -1,0 +1,178 @@
+"""Reading predictions, whatever wrote them, into one table."""
+
+import glob
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.cells import Reformatted, as_ids, as_text, find_column, plain_name
+from vqakit.data.files import DataFile, existing_path
+from vqakit.data.readers.table import (
+    IMAGE_FILE_NAMES,
+    IMAGE_ID_NAMES,
+    QUESTION_ID_NAMES,
+    QUESTION_NAMES,
+    frame_columns,
+)
+from vqakit.data.rows import record_columns
+from vqakit.data.survey import files_at
+from vqakit.data.tables import TABLE_SUFFIXES, Columns, keyed_columns, read_table
+from vqakit.errors import InputError, name_some
+
+_IMAGE_NAMES = (*IMAGE_ID_NAMES, *IMAGE_FILE_NAMES)
+_KEY_NAMES = (*QUESTION_ID_NAMES, *_IMAGE_NAMES, "docid")
+_SURE_NAMES = ("prediction", "filteredresps")
+_LIKELY_NAME = re.compile("pred|response|output|generat|completion|modelans")
+_UNLIKELY_NAME = re.compile("conf|prob|score|logit|token|time|length|(id|idx|path|file|dir)$")
+_CONFIDENCE_NAMES = ("confidence", "conf", "probability", "prob")
+
+
+@dataclass(eq=False)
+class Predictions:
+    """`table` has `prediction`, and whichever of `id`, `row`, `image`, `question`, `prompt` and `confidence` exist.
+
+    `maybe_references` names other text columns, where the prediction was taken from one called just `answer`.
+    """
+
+    table: pd.DataFrame
+    where: str
+    name: str
+    maybe_references: list[str]
+
+
+def read_predictions(source: Any, column: str | None) -> Predictions:
+    if isinstance(source, pd.Series):
+        source = source.to_frame("prediction").rename_axis("question_id")
+    if isinstance(source, pd.DataFrame):
+        return _standardise(frame_columns(source), "The DataFrame", "predictions", column)
+    if isinstance(source, Mapping):
+        return _standardise(keyed_columns(dict(source), "The dict"), "The dict", "predictions", column)
+    sources = [source] if isinstance(source, str | PathLike) else list(source) if np.iterable(source) else []
+    if sources and all(isinstance(item, dict) for item in sources):
+        return _standardise(record_columns(sources, "The list"), "The list", "predictions", column)
+    if not sources or not all(isinstance(item, str | PathLike) for item in sources):
+        raise InputError(
+            f"predictions must be paths, a dict of id to answer or a DataFrame; got {type(source).__name__}"
+        )
+
+    def is_header(cells: list[str]) -> bool:
+        return find_column(cells, _KEY_NAMES) is not None and sum(bool(cell.strip()) for cell in cells) > 1
+
+    files = [file for item in sources for file in _files_of(item)]
+    wanted = "a question_id column and a prediction or answer column"
+    stem = re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
+    shards = [_standardise(read_table(file, is_header, wanted), str(file), stem, column) for file in files]
+    first = shards[0]
+    for shard in shards[1:]:
+        if differing := (set(shard.table) ^ set(first.table)) & {"id", "row", "image"}:
+            raise InputError(f"{shard.where} and {first.where} are keyed differently ({name_some(differing)})")
+    table = pd.concat([shard.table for shard in shards], ignore_index=True)
+    where = first.where + (f" (and {len(files) - 1} more)" if len(files) > 1 else "")
+    return Predictions(table, where, first.name, first.maybe_references)
+
+
+def _files_of(source: str | PathLike[str]) -> list[DataFile]:
+    pattern = str(Path(source).expanduser())
+    matches = sorted(glob.glob(pattern)) if "*" in pattern else []  # noqa: PTH207  (the pattern may be absolute)
+    paths = [existing_path(path, "predictions") for path in matches or [source]]
+    if paths[0].is_dir():
+        if (paths[0] / "run.json").exists():
+            raise InputError(f"{paths[0]} is a stored run; open it with vk.open_run")
+        paths = [path for path in sorted(paths[0].glob("[!.~]*")) if DataFile(path).suffix in TABLE_SUFFIXES]
+    if not (files := [file for path in paths for file in files_at(path)]):
+        raise InputError(f"{source} holds no predictions file")
+    return files
+
+
+def _standardise(columns: Columns, where: str, name: str, column: str | None) -> Predictions:
+    if not columns or not len(next(iter(columns.values()))):
+        raise InputError(f"{where} holds no predictions")
+    columns = _with_nested_fields(columns)
+    guessed = column is None
+    column = _prediction_column(columns, where, column)
+    cells = columns[column]
+    if plain_name(column) == "filteredresps":
+        cells = [_only_response(cell, where) for cell in cells]
+    table = {"prediction": as_text(cells, f"{where}: column {column!r}").fillna("")}
+    others = [other for other in columns if other != column]
+    roles = {
+        "id": find_column(others, QUESTION_ID_NAMES),
+        "row": find_column(others, ["docid"]),
+        "image": find_column([other for other in others if _is_plain(columns[other])], _IMAGE_NAMES),
+        "question": find_column(others, QUESTION_NAMES),
+        "prompt": find_column([other for other in others if _is_plain(columns[other])], ["prompt", "input"]),
+        "confidence": find_column(others, _CONFIDENCE_NAMES),
+    }
+    if not (roles["id"] or roles["row"] or roles["image"]):
+        raise InputError(f"{where} has no question_id (or id, index, image) column; it has {name_some(columns, 12)}")
+    for role, found in roles.items():
+        if found is not None:
+            read: Any = {"id": as_ids, "row": as_ids, "confidence": _confidences}.get(role, as_text)
+            table[role] = read(columns[found], f"{where}: column {found!r}")
+    if (model := find_column(others, ["modelid"])) and isinstance(given := next(iter(columns[model])), str):
+        name = given
+    unused = [other for other in others if other not in roles.values() and _is_plain(columns[other])]
+    return Predictions(pd.DataFrame(table), where, name, unused if guessed and plain_name(column) == "answer" else [])
+
+
+def _is_plain(cells: Any) -> bool:
+    return isinstance(next(iter(cells)), str | int)
+
+
+def _with_nested_fields(columns: Columns) -> Columns:
+    """lmms-eval keeps the question's id inside `doc` or `submission`."""
+    for parent in ("doc", "submission"):
+        records = list(columns.get(parent, []))
+        if records and all(isinstance(record, dict) for record in records):
+            for names in (QUESTION_ID_NAMES[:3], QUESTION_NAMES):
+                if (key := find_column(records[0], names)) and not find_column(columns, names):
+                    columns = columns | {key: [record.get(key) for record in records]}
+    return columns
+
+
+def _prediction_column(columns: Columns, where: str, column: str | None) -> str:
+    advice = f"Name it with column= (--column); the columns are {name_some(columns, 15)}"
+    if column is not None:
+        if found := find_column(columns, [plain_name(column)]):
+            return found
+        raise InputError(f"{where} has no column {column!r}; it has {name_some(columns, 15)}")
+    if found := find_column(columns, _SURE_NAMES):
+        return found
+    names = {name: plain_name(name) for name in columns}
+    likely = [name for name, plain in names.items() if _LIKELY_NAME.search(plain) and not _UNLIKELY_NAME.search(plain)]
+    if not likely:
+        text, answer = find_column(columns, ["text"]), find_column(columns, ["answer"])
+        # LLaVA puts the answer in `text`; an `answer` beside it is then the reference.
+        from_llava = text and find_column(columns, ["prompt", "answerid", "modelid"])
+        likely = [name for name in (text, None if from_llava else answer) if name]
+    if len(likely) > 1:
+        raise InputError(f"{where}: the prediction could be in any of {name_some(likely)}. {advice}")
+    if not likely:
+        hint = " It looks like data and not like predictions." if find_column(columns, ["answers", "question"]) else ""
+        raise InputError(f"{where} has no prediction or answer column.{hint} {advice}")
+    return likely[0]
+
+
+def _only_response(cell: Any, where: str) -> Any:
+    while isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
+    if isinstance(cell, list):
+        raise InputError(f"{where}: 'filtered_resps' holds {len(cell)} responses to one question; wanted one")
+    return cell
+
+
+def _confidences(cells: Any, where: str) -> pd.Series:
+    numbers = [cell.value if isinstance(cell, Reformatted) else cell for cell in cells]
+    text = as_text(numbers, where).fillna("").str.strip()
+    # A confidence never runs to thousands, so a comma in it is a decimal comma.
+    values = pd.to_numeric(text.str.rstrip("% ").str.replace(",", "."), errors="coerce").astype(float)
+    unreadable = ~np.isfinite(values) & ~text.str.lower().isin(["", "nan", "na", "n/a", "#n/a", "null", "none"])
+    if unreadable.any():
+        raise InputError(f"{where} must hold numbers, but has {name_some(text[unreadable].unique())}")
+    return values.where(~text.str.endswith("%"), values / 100)

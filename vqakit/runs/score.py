@@ -1,0 +1,125 @@
+"""`vk.score`: a Run from predictions that already exist."""
+
+import re
+import warnings
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.dataset import Dataset, require_dataset
+from vqakit.errors import InputError, counted, name_some, require_choice
+from vqakit.metrics.protocols import Scorer
+from vqakit.references import References
+from vqakit.runs.header import DataRecord, Header, choose_protocol
+from vqakit.runs.join import find_questions
+from vqakit.runs.outputs import Outputs
+from vqakit.runs.predictions import Predictions, read_predictions
+from vqakit.runs.run import Run
+
+_ROWS_SAMPLED = 200
+
+
+def score(
+    predictions: Any,
+    data: Dataset,
+    *,
+    protocol: str | None = None,
+    missing: str = "error",
+    extra: str = "error",
+    column: str | None = None,
+) -> Run:
+    """Score predictions against a data set.
+
+    Args:
+        predictions: a file, several shards, a folder of shards, `{question_id: answer}` or a DataFrame.
+        protocol: the scoring rule. By default `official` for several references, `evalai` for TextVQA, else `exact`.
+        missing: for questions without a prediction: "error", "wrong" (score 0) or "skip" (an incomplete run).
+        extra: for predictions of unknown questions: "error" or "ignore".
+        column: the column that holds the predictions, where its name does not say so.
+    """
+    require_dataset(data, "vk.score(predictions, data)")
+    require_choice("missing", missing, ("error", "wrong", "skip"))
+    require_choice("extra", extra, ("error", "ignore"))
+    references = References.from_lists(data.rows["answers"])
+    protocol = choose_protocol(protocol, data, references)
+    given = read_predictions(predictions, column)
+    places, keys = find_questions(given, data.rows)
+    joined = given.table.assign(place=places)[places >= 0].drop_duplicates(["place", "prediction"])
+    _refuse_faults(given.where, data, joined["place"], keys[places < 0], missing, extra)
+
+    positions = np.arange(len(data)) if missing == "wrong" else np.sort(joined["place"].to_numpy())
+    joined = joined.set_index("place").reindex(positions).reset_index(drop=True)
+    if len(positions) < len(data):
+        references = references.take(positions)
+    scorer = Scorer(joined["prediction"], references)
+    rows = data.rows.iloc[positions].reset_index(drop=True)
+    rows = rows.assign(
+        prediction=joined["prediction"],
+        score=scorer.unchecked_scores(protocol),
+        confidence=joined.get("confidence", np.nan),
+        cost=np.nan,
+        batch=pd.Series(index=rows.index, dtype="Int64"),
+    )
+    _refuse_misread_column(given, rows, scorer)
+    model = {"name": given.name} | ({"prompt": _prompt_template(joined["prompt"], rows)} if "prompt" in joined else {})
+    header = Header(protocol=protocol, model=model, data=DataRecord.of(data))
+    if ignored := int((places < 0).sum()):
+        header.data.notes.append(f"{counted(ignored, 'prediction')} for unknown questions ignored")
+    if not references.labelled.any():
+        warnings.warn("This split has no references, so nothing is scored. You can browse and export it.", stacklevel=2)
+    run = Run(rows, header, references, Outputs(positions), data)
+    run.scorer = scorer
+    return run
+
+
+def _refuse_faults(where: str, data: Dataset, places: pd.Series, unknown: pd.Series, missing: str, extra: str) -> None:
+    ids = data.rows["question_id"]
+    if places.empty:
+        raise InputError(
+            f"None of the ids in {where} ({name_some(unknown, 3)}) is in the data set ({name_some(ids, 3)}): all "
+            f"{len(unknown):,} are unknown and {len(ids):,} are missing. Are the predictions for this data set and split?"
+        )
+    given = np.bincount(places, minlength=len(ids))
+    faults = []
+    if missing == "error" and len(absent := ids[given == 0]):
+        faults.append(
+            f"{counted(len(absent), 'question')} of {len(ids):,} missing: {name_some(absent)} "
+            "(missing='wrong' scores them 0, and missing='skip' scores the rest; --missing on the command line)"
+        )
+    if extra == "error" and len(unknown):
+        faults.append(
+            f"{counted(len(unknown), 'unknown id')}: {name_some(unknown)} (extra='ignore' or --extra ignore drops them)"
+        )
+    if len(conflicting := ids[given > 1]):
+        faults.append(f"{counted(len(conflicting), 'duplicate id')} with conflicting answers: {name_some(conflicting)}")
+    if faults:
+        raise InputError("\n  ".join([f"{where} does not match the data set:", *faults]))
+
+
+def _refuse_misread_column(given: Predictions, rows: pd.DataFrame, scorer: Scorer) -> None:
+    """Catch a file of questions or of references that was taken for predictions."""
+    start = rows.head(_ROWS_SAMPLED).fillna({"prediction": ""})
+    if len(rows) > 1 and all(map(str.startswith, start["prediction"], start["question"])):
+        warnings.warn(f"The predictions in {given.where} begin with their questions. Are they prompts?", stacklevel=3)
+    if given.maybe_references and len(rows) > 2 and (scorer.unchecked_scores("exact") == 1).all():
+        raise InputError(
+            f"{given.where}: every value of 'answer' is a reference, so the predictions may be in another column "
+            f"({name_some(given.maybe_references)}). Name the right one with column= (--column)."
+        )
+
+
+def _prompt_template(prompts: pd.Series, rows: pd.DataFrame) -> str:
+    """The lines that most prompts share, with the question taken out; a line that varies keeps its shared start."""
+    pairs = list(zip(prompts.fillna("").head(_ROWS_SAMPLED), rows["question"], strict=False))
+    templates = [
+        re.sub(re.escape(asked.strip()) or "^$", "{question}", text, count=1, flags=re.I) for text, asked in pairs
+    ]
+    lines = Counter(line for template in templates for line in set(template.split("\n")))
+
+    def shared(line: str) -> str:
+        common = lines[line] > len(templates) / 2
+        return line if common else (line.partition(":")[0] + ": ..." if ":" in line else "...")
+
+    return Counter("\n".join(map(shared, template.split("\n"))) for template in templates).most_common(1)[0][0]
