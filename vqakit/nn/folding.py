@@ -71,6 +71,19 @@ def _fold_net(net: CaffeNet, keep: list[str]) -> None:
     net._steps = list(steps.values())
     net._folded_away |= {name for name, value in net._blobs.items() if value in gone}
     net._blobs = {name: value for name, value in net._blobs.items() if value not in gone}
+    _rectify_in_place(net, readers)
+
+
+def _rectify_in_place(net: CaffeNet, readers: Counter[int]) -> None:
+    """Let a ReLU overwrite a value that nothing else reads and no name leads to, which saves an allocation."""
+    # The gradients of these layers do not depend on their own output.
+    makers = (layers.Convolution, layers.Eltwise)
+    spare = {step.writes for step in net._steps if type(net.layers[step.key]) in makers and readers[step.writes] == 1}
+    spare -= {*net._blobs.values(), *(step.writes for step in net._steps if _has_hooks(net.layers[step.key]))}
+    for step in net._steps:
+        layer = net.layers[step.key]
+        if isinstance(layer, layers.ReLU) and layer.negative_slope >= 0:
+            layer.inplace = step.reads[0] in spare
 
 
 def _has_hooks(layer: nn.Module) -> bool:

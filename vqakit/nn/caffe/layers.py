@@ -122,7 +122,7 @@ class ReLU(nn.LeakyReLU):
         return x
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x) if self.negative_slope else x.relu()
+        return super().forward(x) if self.negative_slope else functional.relu(x, self.inplace)
 
 
 class PReLU(nn.Module):
