@@ -1,13 +1,17 @@
 """The many ways in which a file holds a question's references."""
 
 import ast
+import json
 import re
+import warnings
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from vqakit.data.cells import as_text, is_missing
+from vqakit.data.cells import as_text, is_missing, refuse_long_answers
 from vqakit.errors import InputError, name_some
 from vqakit.limits import MAX_ANSWER_CHARACTERS
 from vqakit.references import References
@@ -22,19 +26,26 @@ def group_answers(flat: Any, counts: Any, where: str) -> np.ndarray:
     texts = as_text(flat, where)
     if texts.isna().any():
         raise InputError(f"{where} has a null among its answers")
+    refuse_long_answers(texts, where)
     counts = np.asarray(counts, dtype=np.int64)
     offsets = pa.array(np.append(0, np.cumsum(counts)), pa.int64())
     lists = pa.LargeListArray.from_arrays(offsets, _one_chunk(pa.array(texts)), mask=pa.array(counts == 0))
-    references = References.from_lists(lists)
-    if (longest := max(map(len, references.texts), default=0)) > MAX_ANSWER_CHARACTERS:
-        raise InputError(f"{where} has an answer of {longest:,} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
-    return references.to_lists()
+    return References.from_lists(lists).to_lists()
 
 
 def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.ndarray:
     """Take, for each question: one answer, a list of them or of records, a record of lists, or a list as text."""
-    lists = [_answers_in(cell, where, lists_expected) for cell in cells]
-    return group_answers([answer for answers in lists for answer in answers], list(map(len, lists)), where)
+    lists = list(cells)
+    if not _are_filled_lists(lists):
+        lists = [_answers_in(cell, where, lists_expected) for cell in lists]
+    return group_answers(list(chain.from_iterable(lists)), list(map(len, lists)), where)
+
+
+def _are_filled_lists(cells: list[Any]) -> bool:
+    """The usual case in a large data set, which needs no look at each cell."""
+    if set(map(type, cells)) != {list} or set(map(type, chain.from_iterable(cells))) != {str}:
+        return False
+    return all(map(str.strip, map("".join, cells)))
 
 
 def _answers_in(cell: Any, where: str, lists_expected: bool) -> list[Any]:
@@ -57,15 +68,26 @@ def _answer_field(record: dict[str, Any], where: str) -> Any:
 
 
 def _parse_list(text: str, where: str, lists_expected: bool) -> Any:
+    quoted = _QUOTED_LIST.fullmatch(text)
+    # Under a singular heading, `[1, 2]` is as likely one answer as two.
+    if not quoted and not lists_expected:
+        return text
+    # JSON first, since its escapes differ from Python's.
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_float=str)
     try:
-        if _QUOTED_LIST.fullmatch(text):
-            return [ast.literal_eval(item) if "\\" in item else item[1:-1] for item in _QUOTED.findall(text)]
-        # Under a singular heading, `[1, 2]` is as likely one answer as two.
-        return ast.literal_eval(text) if lists_expected else text
+        if quoted:
+            return [_literal(item) if "\\" in item else item[1:-1] for item in _QUOTED.findall(text)]
+        return _literal(text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         raise InputError(
             f"{where}: cannot read {name_some([text])} as a list; write it like ['red', 'dark red']"
         ) from None
+
+
+def _literal(text: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # a stray backslash warns, and is kept
+        return ast.literal_eval(text)
 
 
 def _one_chunk(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -1,6 +1,7 @@
 """Turning the cells of a column into text, ids and numbers without changing what they say."""
 
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqakit.errors import InputError, name_some
+from vqakit.errors import InputError
+from vqakit.limits import MAX_ANSWER_CHARACTERS
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
-_PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?"
+_PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ def is_missing(value: Any) -> bool:
 
 def as_text(values: Any, where: str) -> pd.Series:
     """Cells as text. Numbers are spelled out and missing cells stay missing; `where` names the column in errors."""
+    if isinstance(values, pd.Series) and values.dtype == "str":
+        return values.reset_index(drop=True)
     values = values.tolist() if hasattr(values, "tolist") else values
     try:
         try:
@@ -50,6 +54,11 @@ def as_text(values: Any, where: str) -> pd.Series:
     except UnicodeError as error:
         raise InputError(f"{where} holds text that is not valid Unicode: {error}") from error
     return pd.Series(array, dtype="str")
+
+
+def refuse_long_answers(texts: pd.Series, where: str) -> None:
+    if (longest := texts.str.len().max()) > MAX_ANSWER_CHARACTERS:
+        raise InputError(f"{where} has an answer of {longest:,.0f} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
 
 
 def _cell_text(value: Any, where: str) -> str | None:
@@ -64,14 +73,14 @@ def _cell_text(value: Any, where: str) -> str | None:
             f"{where}: the spreadsheet has turned cell {value.cell} into a date or a formatted number "
             f"({value.value}), so what was typed is unknown. Format the column as Text and fill it again."
         )
-    raise InputError(f"{where} must hold text or numbers, but has a {type(value).__name__}: {name_some([value])}")
+    raise InputError(f"{where} must hold text or numbers, but has a {type(value).__name__}: {reprlib.repr(value)}")
 
 
 def as_ids(values: Any, where: str, *, allow_empty: bool = False) -> pd.Series:
     """int64 where all are plain integers, and otherwise text."""
     values = values.tolist() if hasattr(values, "tolist") else values
     kinds = set(map(type, values))
-    if kinds <= {int} and max(map(abs, values), default=0) < 10**18:
+    if kinds <= {int} and min(values, default=0) > -(10**18) and max(values, default=0) < 10**18:
         return pd.Series(np.array(values, dtype=np.int64))
     if Reformatted in kinds:
         values = [cell.value if type(getattr(cell, "value", None)) is int else cell for cell in values]
@@ -111,6 +120,6 @@ def plain_columns(columns: Mapping[str, Any]) -> dict[str, pd.Series]:
             continue
         text = as_text(values, f"column {name!r}")
         filled = text.where(text != "")
-        numeric = filled.notna().any() and filled.dropna().drop_duplicates().str.fullmatch(_PLAIN_NUMBER).all()
+        numeric = filled.notna().any() and filled.dropna().str.fullmatch(_PLAIN_NUMBER).all()
         kept[name] = pd.to_numeric(filled) if numeric else text
     return kept

@@ -65,21 +65,23 @@ class Dataset:
     @property
     def ix_to_word(self) -> dict[str, str] | None:
         """Words by id, with the json file's keys: "1" to "V". None without h5/json files."""
-        return self.encoding and {str(ix): word for ix, word in enumerate(self.encoding.words, 1)}
+        return None if self.encoding is None else {str(ix): word for ix, word in enumerate(self.encoding.words, 1)}
 
     @property
     def ix_to_ans(self) -> dict[str, str] | None:
         """Answers with the json file's keys: label 0 is "1". None without h5/json files."""
-        return self.encoding and {str(ix): answer for ix, answer in enumerate(self.encoding.answers, 1)}
+        return (
+            None if self.encoding is None else {str(ix): answer for ix, answer in enumerate(self.encoding.answers, 1)}
+        )
 
     @property
     def vocab_size(self) -> int | None:
         """The number of words. An embedding table needs one more row, for the padding id."""
-        return self.encoding and len(self.encoding.words)
+        return None if self.encoding is None else len(self.encoding.words)
 
     @property
     def seq_length(self) -> int | None:
-        return self.encoding and self.encoding.tokens.shape[1]
+        return None if self.encoding is None else self.encoding.tokens.shape[1]
 
     def image(self, image_id: Any) -> "Image":
         """Read one image, in RGB."""

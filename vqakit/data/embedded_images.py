@@ -1,8 +1,10 @@
 """Images that are held inside a table: in a DataFrame's cells, in Parquet, or as base64 in a TSV."""
 
 import base64
+import csv
 import hashlib
 import io
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +16,16 @@ from vqakit.data.files import DataFile, refuse_oversized
 from vqakit.data.images import ImageStore
 from vqakit.data.tables import split_lines
 from vqakit.errors import InputError
+
+# How JPEG, PNG, WebP, GIF, BMP and TIFF files begin.
+_BASE64_IMAGE = re.compile(r"(\[')?(data:image/\w+;base64,)?(/9j/|iVBO|UklG|R0lG|Qk|SUkq|TU0A)[A-Za-z0-9+/]{60}")
+
+
+def is_image(cell: Any) -> bool:
+    """Whether a cell holds an image itself, and not the name of one."""
+    if isinstance(cell, str):
+        return _BASE64_IMAGE.match(cell) is not None
+    return hasattr(cell, "convert") or image_bytes(cell) is not None
 
 
 def number_by_content(contents: Iterable[bytes | None]) -> list[int]:
@@ -48,12 +60,13 @@ class ImagesInMemory(_ImagesInRows):
     def __init__(self, cells: list[Any], image_ids: Any, where: str) -> None:
         self.cells = cells
         if image_ids is None:
-            raw = (cell.tobytes() if hasattr(cell, "convert") else image_bytes(cell) for cell in cells)
-            image_ids = number_by_content(raw)
+            image_ids = number_by_content(map(_content, cells))
         super().__init__(image_ids, where)
 
     def _read_row(self, row: int) -> bytes | None:
-        if not hasattr(cell := self.cells[row], "convert"):
+        if isinstance(cell := self.cells[row], str):
+            return _from_base64(cell, row, self.where)
+        if not hasattr(cell, "convert"):
             return image_bytes(cell)
         buffer = io.BytesIO()
         cell.convert("RGB").save(buffer, "BMP")
@@ -100,13 +113,26 @@ class TsvImages(_ImagesInRows):
     def _read_row(self, row: int) -> bytes | None:
         with self.file.open() as stream:
             stream.seek(self.offsets[row])
-            cell = next(split_lines(map(bytes.decode, stream), "\t"))[self.column]
-        if cell.startswith("[") and "," in cell:
-            raise InputError(f"Row {row + 1} of {self.file} has several images; vqakit takes one for each question")
-        try:
-            return base64.b64decode(cell.strip("[]'\""))
-        except ValueError as error:
-            raise InputError(f"The image in row {row + 1} of {self.file} is not valid base64: {error}") from error
+            try:
+                cell = next(split_lines(map(bytes.decode, stream), "\t"))[self.column]
+            except (StopIteration, IndexError, csv.Error):
+                raise InputError(f"{self.file} has changed since it was loaded; load it again") from None
+        return _from_base64(cell, row, self.where)
+
+
+def _from_base64(cell: str, row: int, where: str) -> bytes:
+    if cell.startswith("[") and "," in cell:
+        raise InputError(f"Row {row + 1} of {where} has several images; vqakit takes one for each question")
+    try:
+        return base64.b64decode(cell.rpartition("base64,")[2].strip("[]'\""))
+    except ValueError as error:
+        raise InputError(f"The image in row {row + 1} of {where} is not valid base64: {error}") from error
+
+
+def _content(cell: Any) -> bytes | None:
+    if hasattr(cell, "convert"):
+        return f"{cell.size}".encode() + cell.convert("RGB").tobytes()
+    return cell.encode(errors="replace") if isinstance(cell, str) else image_bytes(cell)
 
 
 def image_bytes(cell: Any) -> bytes | None:

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.files import refuse_oversized
-from vqakit.data.h5_files import arrays_in, open_h5, read_array
+from vqakit.data.h5_files import arrays_in, holds_integers, open_h5, read_array
 from vqakit.data.image_names import match_images
+from vqakit.data.splits import split_in
 from vqakit.errors import InputError, counted, name_some
 
 Transform = Callable[[np.ndarray], Any]
@@ -34,6 +35,7 @@ class FeatureStore:
             raise InputError(f"{self.path}: {self.key!r} is {array.dtype} shaped {array.shape}, which is not features")
         refuse_oversized(f"{self.path}: one row of {self.key!r}", array.nbytes / len(array))
         self.stored_shape: tuple[int, ...] = array.shape[1:]
+        self._stored_rows = len(array)
         self.row_of = row_of
         self.backbone: dict[str, Any] | None = json.loads(array.attrs.get("backbone", "null"))
         self.transform: Transform | None = None
@@ -47,21 +49,31 @@ class FeatureStore:
 
     def read(self, image_ids: Sequence[Any]) -> np.ndarray:
         """The features of these images, stacked, as float32 unless `transform` gives another type."""
+        try:
+            rows = [self.row_of.at[image_id] for image_id in image_ids]
+        except KeyError as error:
+            raise InputError(f"{self.path}: {self.key!r} has no features for the image {error}") from None
         array = self._array()
-        stack = np.empty((len(image_ids), *self.stored_shape), dtype=array.dtype)
+        stack = np.empty((len(rows), *self.stored_shape), dtype=array.dtype)
         try:
             # Row by row, since h5py refuses unsorted row lists and is slow on sorted ones.
-            for place, image_id in enumerate(image_ids):
-                array.read_direct(stack, np.s_[self.row_of.at[image_id]], np.s_[place])
-        except OSError as error:
+            for place, row in enumerate(rows):
+                array.read_direct(stack, np.s_[row], np.s_[place])
+        except (OSError, RuntimeError) as error:
             raise InputError(f"{self.path}: cannot read {self.key!r}; the file may be damaged: {error}") from error
         stack = stack.astype(np.float32, copy=False)
-        return stack if self.transform is None else np.stack([np.asarray(self.transform(row)) for row in stack])
+        if self.transform is None or not rows:
+            return stack
+        return np.stack([np.asarray(self.transform(row)) for row in stack])
 
     def _array(self) -> Any:
         if os.getpid() not in self._open:
             closer = ExitStack()
-            self._open[os.getpid()] = closer, closer.enter_context(open_h5(self.path))[self.key]
+            array = closer.enter_context(open_h5(self.path)).get(self.key)
+            if getattr(array, "shape", None) != (self._stored_rows, *self.stored_shape):
+                closer.close()
+                raise InputError(f"{self.path}: {self.key!r} has changed since the data set was loaded; load it again")
+            self._open[os.getpid()] = closer, array
         return self._open[os.getpid()][1]
 
 
@@ -74,14 +86,15 @@ def keyed_arrays(file: Any) -> dict[str, str]:
 
 
 def read_image_ids(file: Any, key: str) -> list[str]:
-    values = read_array(file, key)[1].ravel().tolist()
+    stored = read_array(file, key)[1].ravel()
+    values = (stored.astype(np.int64) if stored.dtype.kind == "f" and holds_integers(stored) else stored).tolist()
     return [value.decode() if isinstance(value, bytes) else str(value) for value in values]
 
 
-def features_by_id(paths: Sequence[Path], image_ids: pd.Series | pd.Index) -> FeatureStore:
+def features_by_id(paths: Sequence[Path], image_ids: pd.Series | pd.Index, split: str | None = None) -> FeatureStore:
     """The array, among those in these files, whose ids cover all the images."""
     wanted = pd.Index(image_ids).unique()
-    problem = None
+    problem, stores = None, []
     for path in paths:
         with open_h5(path) as file:
             for key, ids_key in keyed_arrays(file).items():
@@ -90,15 +103,32 @@ def features_by_id(paths: Sequence[Path], image_ids: pd.Series | pd.Index) -> Fe
                     raise InputError(f"{path}: {key!r} has {len(file[key]):,} rows but {ids_key!r} has {len(stored):,}")
                 rows = match_images(wanted, stored)
                 if (rows >= 0).all():
-                    return FeatureStore(file[key], pd.Series(rows, index=wanted))
+                    stores.append(FeatureStore(file[key], pd.Series(rows, index=wanted)))
+                    continue
                 lacking = wanted[rows < 0]
                 if problem is None or len(lacking) < problem[0]:
                     named = f"{counted(len(lacking), 'image')} of {len(wanted):,}: {name_some(lacking)}"
                     problem = len(lacking), f"{path}: {ids_key!r} lacks (or repeats) {named}"
             keys = name_some(arrays_in(file), 12)
+    if stores:
+        return _of_split(stores, split)
     raise InputError(
         problem[1]
         if problem
         else f"{path} has no features with image ids. Wanted one of {', '.join(_FEATURE_KEYS)} beside one of "
         f"{', '.join(_ID_KEYS)}; found {keys}. An id map in a pickle is never read: store the ids in the h5 file."
     )
+
+
+def _of_split(stores: list[FeatureStore], split: str | None) -> FeatureStore:
+    """Where each split numbers its images from 0, the ids of one cover those of another."""
+    probe = stores[0].row_of.index[:1].tolist()
+    for name in (split, "test" if split == "val" else split):
+        fitting = [store for store in stores if name and (split_in(store.key) or split_in(store.path.name)) == name]
+        if fitting:
+            stores = fitting
+            break
+    if any(not np.array_equal(store.read(probe), stores[0].read(probe)) for store in stores[1:]):
+        places = name_some(f"{store.key!r} in {store.path}" for store in stores)
+        raise InputError(f"Several arrays have different features under these image ids: {places}. Give one of them.")
+    return stores[0]

@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import os
+import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,13 +23,15 @@ AnyPath: TypeAlias = str | PathLike[str]
 
 _HEAD_BYTES = 2**16
 _FIRST_READ_BYTES = GIB // 4
-UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError, UnicodeError)
+UNREADABLE = (OSError, EOFError, zlib.error, struct.error, zipfile.BadZipFile, RuntimeError, ValueError, OverflowError)
 
 
 def existing_path(path: Any, role: str) -> Path:
     if not isinstance(path, str | PathLike):
         raise InputError(f"{role} must be a path, got {type(path).__name__}")
-    resolved = Path(path).expanduser().absolute()
+    if re.match(r"\w\w+://", str(path)):
+        raise InputError(f"{role}: {path} is an address. Download it first; only hf://datasets/NAME is fetched.")
+    resolved = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  (Path.expanduser raises on `~$book.xlsx`)
     try:
         resolved.stat()
     except FileNotFoundError:
@@ -65,10 +70,12 @@ class DataFile:
             with ExitStack() as stack:
                 stream: Any = stack.enter_context(self.path.open("rb"))
                 if self.member:
-                    stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
+                    stream = stack.enter_context(open_member(zipfile.ZipFile(stream), self.member, self))
                 if self.name.lower().endswith(".gz"):
                     stream = stack.enter_context(gzip.open(stream))
                 yield stream
+        except InputError:
+            raise
         except UNREADABLE as error:
             raise InputError(f"{self} cannot be read; it may be damaged or cut short: {error}") from error
 
@@ -95,7 +102,9 @@ class DataFile:
             return stream.read()
 
     def read_text(self) -> str:
-        content = self.read_bytes()
+        return self._decode(self.read_bytes())
+
+    def _decode(self, content: bytes) -> str:
         try:
             return content.decode(json.detect_encoding(content))
         except UnicodeDecodeError as error:
@@ -106,15 +115,35 @@ class DataFile:
             ) from error
 
     def read_json(self, schema: Any = Any) -> Any:
-        text = self.read_text()
+        content = self.read_bytes()
+        # msgspec reads UTF-8 itself, which saves a copy of a large file.
+        if json.detect_encoding(content) != "utf-8":
+            content = self._decode(content).encode()
         try:
-            return msgspec.json.decode(text, type=schema)
+            return msgspec.json.decode(content, type=schema)
         except msgspec.ValidationError as error:
             raise InputError(f"{self} does not have the expected layout: {error}") from error
-        except msgspec.DecodeError as error:
-            raise InputError(f"{self} is not valid JSON, or is cut short: {error}") from error
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            text = self._decode(content)
+            byte = re.search(r"byte (\d+)", str(error))
+            place = len(content[: int(byte[1])].decode(errors="ignore")) if byte else len(text)
+            raise invalid_json(self, error, text, place) from error
         except RecursionError:
             raise too_deep(self) from None
+
+
+def open_member(archive: zipfile.ZipFile, name: str, where: object) -> Any:
+    member = archive.getinfo(name)
+    # zipfile unpacks the other methods without a bound on the size.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{where} is not packed with the usual zip method (deflate); unpack it first")
+    return archive.open(member)
+
+
+def invalid_json(file: DataFile, error: Exception, text: str, place: int) -> InputError:
+    """Quotes the spot, where a trailing comma, a comment or a code fence shows for what it is."""
+    spot = " ".join(text[max(place - 30, 0) : place + 30].split())
+    return InputError(f"{file} is not valid JSON, or is cut short: {error}" + (f", near {spot!r}" if spot else ""))
 
 
 def too_deep(file: DataFile) -> InputError:

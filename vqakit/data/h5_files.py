@@ -22,7 +22,7 @@ def open_h5(path: Path) -> Iterator[Any]:
             yield file
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path} is not a readable h5 file; it may be cut short: {error}") from error
 
 
@@ -37,8 +37,15 @@ def read_array(file: Any, *keys: str) -> tuple[str, np.ndarray]:
     key = next((key for key in keys if key in arrays), None)
     if key is None:
         raise InputError(f"{file.filename} has no key {' or '.join(map(repr, keys))}; it has {name_some(arrays, 20)}")
-    refuse_oversized(f"{file.filename}: {key!r}", arrays[key].size * 8)
+    refuse_oversized(f"{file.filename}: {key!r}", arrays[key].size * max(arrays[key].dtype.itemsize, 8))
     return key, arrays[key][()]
+
+
+def holds_integers(values: np.ndarray) -> bool:
+    """Lua Torch and MATLAB store whole numbers as floats."""
+    if values.dtype.kind == "f":
+        return bool(((values == np.floor(values)) & (np.abs(values) < np.float64(2**53))).all())
+    return values.dtype.kind in "iu"
 
 
 def read_integers(file: Any, *keys: str, ndim: int = 1) -> tuple[str, np.ndarray]:
@@ -46,8 +53,7 @@ def read_integers(file: Any, *keys: str, ndim: int = 1) -> tuple[str, np.ndarray
     key, values = read_array(file, *keys)
     if ndim == 1 and values.shape[1:] == (1,):
         values = values[:, 0]
-    whole = values.dtype.kind in "iu" or (values.dtype.kind == "f" and bool((values % 1 == 0).all()))
-    if values.ndim != ndim or not whole:
+    if values.ndim != ndim or not holds_integers(values):
         raise InputError(
             f"{file.filename}: {key!r} is {values.dtype} shaped {values.shape}; wanted integers in {ndim} dimension(s)"
         )

@@ -1,6 +1,7 @@
 """Writing text data sets as the h5/json files of HieCoAttenVQA."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from vqakit.atomic import refuse_existing, replacing
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.files import AnyPath
 from vqakit.data.image_files import ImageFiles
+from vqakit.data.image_names import match_images
 from vqakit.data.readers.h5json import OUTSIDE_VOCABULARY
 from vqakit.data.vocabulary import SEQ_LENGTH, build_vocabularies, encode_answers, encode_questions
-from vqakit.errors import InputError, require_positive
+from vqakit.errors import InputError, counted, name_some, require_positive
 from vqakit.references import References
 
 
@@ -35,6 +37,7 @@ def write_h5json(
 
     for data in (train, test):
         require_dataset(data, "write_h5json")
+        _require_storable_ids(data.rows["question_id"])
     require_positive("seq_length", seq_length)
     folder = Path(out).expanduser()
     h5_path, json_path = folder / "vqa_data_prepro.h5", folder / "vqa_data_prepro.json"
@@ -45,14 +48,17 @@ def write_h5json(
         "ix_to_word": dict(enumerate(words, 1)),
         "ix_to_ans": dict(enumerate(answers, 1)),
     }
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for side, data in (("train", train), ("test", test)):
         references = References.from_lists(data.rows["answers"])
         labels = encode_answers(references.commonest[0], answers)
         keep = labels >= 0 if side == "train" else np.ones(len(data), dtype=bool)
         ids = data.rows["question_id"]
-        if ids.dtype != np.int64 or ids.min() < 0 or ids.max() > OUTSIDE_VOCABULARY:
-            raise InputError(f"h5/json question ids are integers from 0 to {OUTSIDE_VOCABULARY}; got {ids.iat[0]!r}")
+        if side == "test" and references.labelled.any() and len(unlabelled := ids[~references.labelled]):
+            raise InputError(
+                f"The test split has {counted(len(unlabelled), 'question')} without answers ({name_some(unlabelled)}), "
+                "which h5/json files would count as wrong. Leave them out with data.select(...)."
+            )
         # Every image is listed, in the order in which `vk.extract` writes features for the same data.
         places, image_ids = pd.factorize(data.rows["image_id"])
         content[f"unique_img_{side}"] = _image_paths(data, image_ids)
@@ -73,7 +79,23 @@ def write_h5json(
     return folder
 
 
+def _require_storable_ids(ids: pd.Series) -> None:
+    if ids.empty:
+        raise InputError("write_h5json needs questions in both data sets, and one is empty")
+    wrong = ids[~ids.between(0, OUTSIDE_VOCABULARY)] if ids.dtype == np.int64 else ids
+    if len(wrong):
+        raise InputError(
+            f"h5/json question ids are integers from 0 to {OUTSIDE_VOCABULARY}; got {name_some(wrong)}. "
+            "Number the questions first: data.rows['question_id'] = range(len(data))."
+        )
+
+
 def _image_paths(data: Dataset, image_ids: pd.Index) -> list[str]:
-    store = data.image_store
-    paths = map(store.find, image_ids) if isinstance(store, ImageFiles) else map(str, image_ids)
-    return [Path(path).name if Path(path).is_absolute() else path for path in paths]
+    """Paths below the image folder, unless features stored under the ids could not be found by them."""
+    ids = list(map(str, image_ids))
+    if isinstance(store := data.image_store, ImageFiles):
+        with suppress(InputError):
+            paths = [Path(path).name if Path(path).is_absolute() else path for path in map(store.find, image_ids)]
+            if np.array_equal(match_images(paths, ids), np.arange(len(ids))):
+                return paths
+    return ids

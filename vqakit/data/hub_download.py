@@ -2,8 +2,8 @@
 
 from pathlib import Path, PurePosixPath
 
-from vqakit.data.splits import choose_split, named_split, split_in
-from vqakit.errors import InputError
+from vqakit.data.splits import ALL, choose_split, split_of_file
+from vqakit.errors import InputError, name_some
 
 HUB_PREFIX = "hf://datasets/"
 
@@ -20,18 +20,17 @@ def download_shards(address: str, split: str | None) -> list[Path]:
         info = hub.dataset_info(name, revision=revision or None)
         paths = [PurePosixPath(sibling.rfilename) for sibling in info.siblings or []]
         shards = {
-            str(path): split_in(path.name) or named_split(path.parent.name) or "unnamed"
+            path: split_of_file(path) or ALL
             for path in sorted(paths)
             if path.suffix == ".parquet" and list(path.parts[: len(parts) - 2]) == parts[2:]
         }
         if not shards:
             raise InputError(f"{address} has no Parquet files. Loader scripts are never run.")
         split = choose_split(address, split, shards.values())
-        return [
-            Path(hub.hf_hub_download(name, shard, repo_type="dataset", revision=info.sha))
-            for shard, its_split in shards.items()
-            if its_split == split
-        ]
+        wanted = [shard for shard, its_split in shards.items() if its_split == split]
+        if len(folders := sorted({shard.parent for shard in wanted})) > 1:
+            raise InputError(f"{address} has several subsets. Add one to the address: {name_some(folders, 20)}")
+        return [Path(hub.hf_hub_download(name, str(shard), repo_type="dataset", revision=info.sha)) for shard in wanted]
     except InputError:
         raise
     except Exception as error:  # the client's transport errors share no base class with its own

@@ -20,7 +20,7 @@ def number_in(stem: str) -> str:
     return re.sub(_NUMBER, r"\1", stem)
 
 
-def match_images(wanted: Any, known: Any) -> np.ndarray:
+def match_images(wanted: Any, known: Any, *, by_number: bool = True) -> np.ndarray:
     """Each wanted image's place among the known ones, or -1 where it has none or more than one.
 
     Names are compared as they are, then without folder and suffix, and then, if one side is plain numbers, by the
@@ -32,7 +32,7 @@ def match_images(wanted: Any, known: Any) -> np.ndarray:
         return places
     wanted, known = (names.str.replace(_FOLDERS_AND_SUFFIX, "", regex=True) for names in (wanted, known))
     places = _unambiguous_places(wanted, known)
-    if (places >= 0).any() or not (wanted.str.isdigit().all() or known.str.isdigit().all()):
+    if (places >= 0).any() or not by_number or not (wanted.str.isdigit().all() or known.str.isdigit().all()):
         return places
     return _unambiguous_places(*(names.str.replace(_NUMBER, r"\1", regex=True) for names in (wanted, known)))
 

@@ -54,7 +54,7 @@ def decode_image(content: bytes, name: str, longest_side: int | None = None) -> 
         raise InputError(too_large) from None
     except Image.UnidentifiedImageError:
         raise InputError(f"{name} is damaged, or is not one of {', '.join(_FORMATS)}") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except Exception as error:  # Pillow's decoders and its EXIF parser raise whatever a damaged file leads them to
         raise InputError(f"{name} is damaged: {error}") from error
     if longest_side:
         image.thumbnail((longest_side, longest_side))

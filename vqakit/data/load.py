@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from vqakit.data.collector import collector_paused
 from vqakit.data.dataset import Dataset
 from vqakit.data.features import Transform, features_by_id
 from vqakit.data.files import AnyPath, DataFile, existing_path
@@ -16,7 +17,7 @@ from vqakit.data.hub_download import HUB_PREFIX, download_shards
 from vqakit.data.image_files import find_image_files
 from vqakit.data.readers import h5json_files, native, official, table, vlmevalkit, vqa_rad
 from vqakit.data.readers.request import Request
-from vqakit.data.splits import ALL, choose_split, standard_split
+from vqakit.data.splits import ALL, SHARD_NUMBER, choose_split, standard_split
 from vqakit.data.survey import Found, files_at, survey
 from vqakit.data.tables import read_table
 from vqakit.errors import InputError, name_some
@@ -41,6 +42,7 @@ _PRECEDENCE = (
     ("annotations",),
 )
 _SPLITS_INSIDE = ("h5json", "h5", "vqa_rad", "vlmevalkit", "parquet", "table", None)
+_SHARD_MARK = re.compile(rf"{SHARD_NUMBER.pattern}|\d{{3,}}|[-_]\d+\b")
 
 
 def load(
@@ -73,18 +75,20 @@ def load(
         images=None if images is None else existing_path(images, "images"),
         features=tuple(existing_path(path, "features") for path in feature_paths),
         annotations=None if annotations is None else existing_path(annotations, "annotations"),
+        downloaded=isinstance(source, str) and source.startswith(HUB_PREFIX),
     )
     pairs = None if pairs is None else existing_path(pairs, "pairs")
-    data, folder, recorded = _read(vars(source) if isinstance(source, Namespace) else source, request)
-    if request.annotations is not None:
-        data = official.join_annotations(data, request.annotations)
+    with collector_paused():
+        data, folder, recorded = _read(vars(source) if isinstance(source, Namespace) else source, request)
+        if request.annotations is not None:
+            data = official.join_annotations(data, request.annotations)
     if pairs is not None:
         data = official.join_pairs(data, next(files_at(pairs), DataFile(pairs)))
     image_ids = data.rows["image_id"]
     if data.image_store is None and data.layout != "table":
         data.image_store = find_image_files(request.images, folder, image_ids, split=data.split)
     if data.feature_store is None and request.features:
-        data.feature_store = features_by_id(request.features, image_ids)
+        data.feature_store = features_by_id(request.features, image_ids, data.split)
     if transform is not None:
         if data.feature_store is None or not callable(transform):
             raise InputError("transform must be a function, and the data set must have features for it to map")
@@ -114,10 +118,11 @@ def _read(source: Any, request: Request) -> tuple[Dataset, Path | None, Any]:
         return table.read_columns(table.frame_columns(source), "The DataFrame", request, Path.cwd(), None), None, None
     if isinstance(source, Mapping):
         data = h5json_files.read_options(source, request)
-        paths = {key: Path(source[key]).expanduser().absolute() for key in h5json_files.PATH_OPTIONS if source.get(key)}
+        given = [key for key in h5json_files.PATH_OPTIONS if source.get(key)]
+        paths = {key: Path(str(source[key])).expanduser().absolute() for key in given}
         recorded = {key: str(path) for key, path in paths.items()} | {"feature_type": data.feature_type}
         return data, paths["json_file"].parent, recorded
-    if isinstance(source, str) and source.startswith(HUB_PREFIX):
+    if request.downloaded:
         where: Any = source
         found = [Found.of(DataFile(path)) for path in download_shards(source, request.split)]
     else:
@@ -157,7 +162,7 @@ def _choose(candidates: list[Found], where: object, split: str | None) -> list[F
     if not (inside and split not in named) and (named or split not in (None, ALL)):
         split = choose_split(where, split, named)
         candidates = [item for item in candidates if item.split == split]
-    series = {(item.file.path.parent, re.sub(r"\d{3,}|[-_]\d+\b", "", item.file.name)) for item in candidates}
+    series = {(item.file.path.parent, _SHARD_MARK.sub("", item.file.name)) for item in candidates}
     if len(candidates) > 1 and not (len(series) == 1 and all(item.kind == "parquet" for item in candidates)):
         raise InputError(f"Several data files fit in {where}; give one: {name_some((c.file for c in candidates), 10)}")
     _refuse_missing_shards(candidates, where)
@@ -165,6 +170,6 @@ def _choose(candidates: list[Found], where: object, split: str | None) -> list[F
 
 
 def _refuse_missing_shards(shards: list[Found], where: object) -> None:
-    total = re.search(r"-of-(\d+)", shards[0].file.name)
-    if total and len(shards) != int(total[1]) and shards[0].file.path != where:
+    total = SHARD_NUMBER.search(shards[0].file.name)
+    if total and len(shards) != int(total[1]) and not str(where).endswith(shards[0].file.name):
         raise InputError(f"{where} has {len(shards)} of the {int(total[1])} shards like {shards[0].file.name}")

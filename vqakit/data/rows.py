@@ -1,6 +1,8 @@
 """The table of questions that every reader ends in."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,9 @@ def build_rows(
         raise InputError(f"{where} has no question text for the ids {name_some(ids[text.isna()])}")
 
     def category(values: Any, name: str) -> pd.Series:
-        cells = as_text([None] * size if values is None else values, f"{where}: {name}").str.strip()
+        if values is None:
+            return pd.Series(index=range(size), dtype="str")
+        cells = as_text(values, f"{where}: {name}").str.strip()
         return cells.where(cells != "")
 
     columns = {
@@ -58,12 +62,7 @@ def build_rows(
 
 def record_columns(records: list[dict[str, Any]], where: object, required: tuple[str, ...] = ()) -> dict[str, list]:
     """Records as columns. A key that a record lacks gives None, unless it is required."""
-    names = list(records[0]) if records else []
-    if any(map(set(names).__ne__, map(dict.keys, records))):
-        names = list(dict.fromkeys(name for record in records for name in record))
-    if len(names) * len(records) > 1_000_000 + 50 * sum(map(len, records)):
-        raise InputError(f"{where}: its records have {len(names):,} different keys, and do not form a table")
-    columns = {name: [record.get(name) for record in records] for name in names}
+    columns = _transpose(records, where)
     for name in required:
         if records and (name not in columns or None in columns[name]):
             place = columns[name].index(None) if name in columns else 0
@@ -72,12 +71,29 @@ def record_columns(records: list[dict[str, Any]], where: object, required: tuple
     return columns
 
 
+def _transpose(records: list[dict[str, Any]], where: object) -> dict[str, list]:
+    if len(set(map(len, records))) == 1:
+        with suppress(KeyError):
+            return {str(name): list(map(itemgetter(name), records)) for name in records[0]}
+    names = list(dict.fromkeys(name for record in records for name in record))
+    if len(names) * len(records) > 1_000_000 + 50 * sum(map(len, records)):
+        raise InputError(f"{where}: its records have {len(names):,} different keys, and do not form a table")
+    return {str(name): [record.get(name) for record in records] for name in names}
+
+
 def mask_of(rows: pd.DataFrame, ids_or_mask: Any) -> np.ndarray:
     """Which rows are meant by a list of question ids, or by one flag for each row."""
-    chosen = pd.Series(list(ids_or_mask) if isinstance(ids_or_mask, set | range) else ids_or_mask)
+    if isinstance(ids_or_mask, pd.DataFrame) and "question_id" in ids_or_mask:
+        ids_or_mask = ids_or_mask["question_id"]
+    if getattr(ids_or_mask, "ndim", 1) > 1:
+        raise InputError(f"Wanted a list of question ids or of flags, got a table shaped {tuple(ids_or_mask.shape)}")
+    chosen = pd.Series(list(ids_or_mask) if isinstance(ids_or_mask, set | frozenset | range) else ids_or_mask)
     if pd.api.types.is_bool_dtype(chosen):
         if len(chosen) != len(rows):
             raise InputError(f"The mask has {len(chosen):,} flags for {counted(len(rows), 'question')}")
+        # A mask made from sorted rows still says, in its index, which row each flag is for.
+        if isinstance(ids_or_mask, pd.Series) and chosen.index.is_unique and chosen.index.isin(rows.index).all():
+            chosen = chosen.reindex(rows.index)
         return chosen.to_numpy(dtype=bool, na_value=False)
     ids = as_ids(chosen, "the question id")
     places = locate(ids, rows["question_id"])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import PurePath
 
 from vqakit.errors import InputError
 
@@ -9,6 +10,7 @@ ALL = "all"
 _SPLIT = r"(trainval|train(?:ing)?|val(?:id(?:ation)?)?|test[-_]?dev|test(?:ing)?)"
 _IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT}(?![a-z])")
 _WHOLE_NAME = re.compile(rf"{_SPLIT}\d*")
+SHARD_NUMBER = re.compile(r"-\d+-of-(\d+).*")
 
 
 class SplitError(InputError):
@@ -34,6 +36,14 @@ def split_in(name: str) -> str | None:
     """The last split mentioned in a file name or header."""
     mentions = _IN_NAME.findall(name.lower())
     return _standard(mentions[-1]) if mentions else None
+
+
+def split_of_file(path: PurePath) -> str | None:
+    """From the file's name, else its folder's. The hub names shards after their split, whatever that is called."""
+    shard = SHARD_NUMBER.search(path.name)
+    return (
+        split_in(path.name) or named_split(path.parent.name) or (path.name[: shard.start()].lower() if shard else None)
+    )
 
 
 def choose_split(where: object, wanted: str | None, splits: Iterable[str]) -> str:

@@ -10,13 +10,17 @@ from vqakit.data.files import DataFile, refuse_oversized
 from vqakit.errors import InputError
 from vqakit.limits import MAX_ROWS
 
-_ESCAPED = re.compile("_x(00[01][0-9A-Fa-f])_")
+_ESCAPED = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_")
 _FIXED_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
 def read_sheets(file: DataFile) -> dict[str, list[list[Any]]]:
     """The rows of each visible sheet. An empty cell is an empty string."""
     content = io.BytesIO(file.read_bytes())
+    if not zipfile.is_zipfile(content):
+        raise InputError(
+            f"{file} is not an xlsx workbook: it is empty, cut short, locked with a password, or another format renamed"
+        )
     try:
         refuse_oversized(file, sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
         sheets = _read_cells(file, content, results=False)

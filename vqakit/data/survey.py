@@ -11,7 +11,7 @@ from vqakit.data.cells import find_column
 from vqakit.data.files import UNREADABLE, DataFile
 from vqakit.data.h5_files import H5_SUFFIXES
 from vqakit.data.readers.table import QUESTION_NAMES, is_data_header
-from vqakit.data.splits import named_split, split_in
+from vqakit.data.splits import split_in, split_of_file
 from vqakit.data.tables import DELIMITED_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, find_separator
 from vqakit.errors import InputError
 
@@ -37,7 +37,7 @@ class Found:
         head = file.head() if file.suffix in (*JSON_SUFFIXES, *DELIMITED_SUFFIXES) else ""
         keys = frozenset(_KEY.findall(head))
         header = _HEADER_SPLIT.search(head)
-        split = split_in(file.name) or named_split(Path(str(file)).parent.name) or (header and split_in(header[1]))
+        split = split_of_file(Path(str(file))) or (header and split_in(header[1]))
         return cls(file, _json_kind(head, keys) if file.suffix in JSON_SUFFIXES else _kind(file, head), split, keys)
 
 
@@ -56,10 +56,11 @@ def _json_kind(head: str, keys: frozenset[str]) -> str | None:
         return "textvqa"
     if {"imageId", "question"} <= keys and re.match(r'\s*\{\s*"[^"]*"\s*:\s*\{', head):
         return "gqa"
-    if {"qid", "image_name", "phrase_type"} <= keys:
-        return "vqa_rad"
-    if {"image", "question"} <= keys and "question_id" not in keys and ("answerable" in keys or "VizWiz" in head):
-        return "vizwiz"
+    if head.lstrip().startswith("["):
+        if {"qid", "image_name", "phrase_type"} <= keys:
+            return "vqa_rad"
+        if {"image", "question"} <= keys and "question_id" not in keys and ("answerable" in keys or "VizWiz" in head):
+            return "vizwiz"
     return "table" if find_column(keys, QUESTION_NAMES) else None
 
 
@@ -83,10 +84,10 @@ def files_at(path: Path) -> Iterator[DataFile]:
         return
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [DataFile(path, name) for name in archive.namelist() if name.lower().endswith(TABLE_SUFFIXES)]
+            members = [DataFile(path, name) for name in archive.namelist()]
     except UNREADABLE as error:
         raise InputError(f"{path} is not a readable zip file; its download may be cut short: {error}") from error
-    yield from (member for member in members if not member.name.startswith("."))
+    yield from (member for member in members if member.suffix in TABLE_SUFFIXES and not member.name.startswith("."))
 
 
 def survey(folder: Path) -> list[Found]:
@@ -98,7 +99,7 @@ def survey(folder: Path) -> list[Found]:
             children = sorted(child for home in level for child in home.iterdir() if child.name[0] not in ".~")
         except OSError as error:
             raise InputError(f"Cannot list {folder}: {error}") from error
-        found = []
+        found: list[Found] = []
         for child in children:
             if child.name.lower().endswith(suffixes) and child.is_file():
                 try:

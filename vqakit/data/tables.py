@@ -4,12 +4,14 @@ import csv
 import io
 import json
 import re
+import reprlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from vqakit.data.cells import plain_name
-from vqakit.data.files import DataFile, too_deep
+from vqakit.data.files import DataFile, invalid_json, too_deep
 from vqakit.data.rows import QUESTION_COLUMNS, record_columns
 from vqakit.errors import InputError, name_some
 from vqakit.limits import MAX_FILE_BYTES, MAX_TITLE_ROWS
@@ -24,6 +26,7 @@ TABLE_SUFFIXES = (*DELIMITED_SUFFIXES, *JSON_SUFFIXES, ".xlsx", ".parquet")
 FORMULA_START = r"'*[=+\-@\t\r]"
 _GUARDED_FORMULA = re.compile(f"^'(?={FORMULA_START})")
 _SEPARATORS = ",\t;|"
+_MOST_COLUMNS = 1000
 _RECORD_LISTS = ("logs", "results", "predictions", "data", "questions", "annotations", "answers")
 
 
@@ -42,7 +45,7 @@ def read_table(file: DataFile, is_header: HeaderTest, wanted: str) -> Columns:
             raise InputError(f"{file} has several sheets that fit ({name_some(fitting)}); keep one in the file")
         return _columns_under_header(file, sheets[(fitting or list(sheets))[0]], is_header, wanted)
     if file.suffix in JSON_SUFFIXES:
-        return _json_columns(file)
+        return _json_columns(file, is_header)
     if file.suffix in DELIMITED_SUFFIXES:
         text = file.read_text()
         separator = find_separator(text, is_header) or ","
@@ -54,12 +57,13 @@ def read_table(file: DataFile, is_header: HeaderTest, wanted: str) -> Columns:
 
 
 def find_separator(text: str, is_header: HeaderTest) -> str | None:
-    """The separator under which one of the first lines is the header."""
+    """The separator under which one of the first lines is the header, with the space that was typed after each."""
     for line in text[: 2**16].splitlines()[:MAX_TITLE_ROWS]:
         splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in _SEPARATORS}
         fitting = [mark for mark, cells in splits.items() if is_header(cells)]
         if fitting:
-            return max(fitting, key=lambda mark: len(splits[mark]))
+            mark = max(fitting, key=lambda mark: len(splits[mark]))
+            return mark + " " * (line.count(f"{mark} ") == line.count(mark))
     return None
 
 
@@ -70,10 +74,7 @@ def split_lines(lines: Iterable[str], separator: str, *, skip_space: bool = Fals
 
 
 def _delimited_rows(file: DataFile, text: str, separator: str) -> list[list[Any]]:
-    # `id, answer` typed with a space after every separator: the space is not part of the cells.
-    start = text[: 2**16]
-    spaced = start.count(f"{separator} ") > 0.8 * start.count(separator)
-    reader = split_lines(io.StringIO(text, newline=""), separator, skip_space=spaced)
+    reader = split_lines(io.StringIO(text, newline=""), separator[0], skip_space=len(separator) > 1)
     rows: list[list[Any]] = []
     try:
         rows.extend(reader)
@@ -97,11 +98,14 @@ def _columns_under_header(file: DataFile, rows: list[list[Any]], is_header: Head
         found = f"Its first row is: {name_some(first, 12)}" if first else "The file is empty."
         raise InputError(f"{file}: found no header row with {wanted}. {found}")
     header = [str(cell).strip() for cell in rows[place]]
-    names = [plain_name(name) for name in header if name]
-    if repeated := sorted({name for name in names if name and names.count(name) > 1}):
-        raise InputError(f"{file} has more than one column named {name_some(repeated)}; rename or remove one")
+    refuse_repeated_names(file, header)
     body = list(_body_rows(file, rows, place, header))
     return {name: [row[column] for row in body] for column, name in enumerate(header) if name}
+
+
+def refuse_repeated_names(file: DataFile, header: list[str]) -> None:
+    if repeated := [name for name, count in Counter(map(plain_name, header)).items() if name and count > 1]:
+        raise InputError(f"{file} has more than one column named {name_some(repeated)}; rename or remove one")
 
 
 def _body_rows(file: DataFile, rows: list[list[Any]], place: int, header: list[str]) -> Iterator[list[Any]]:
@@ -144,32 +148,42 @@ def _json_documents(file: DataFile) -> list[Any]:
     except _RepeatedKeyError as error:
         raise InputError(f"{file} has conflicting duplicate values under the key {name_some(error.args)}") from None
     except ValueError as error:
-        raise InputError(f"{file} is not valid JSON, or is cut short: {error}") from error
+        raise invalid_json(file, error, text, getattr(error, "pos", place)) from error
     except RecursionError:
         raise too_deep(file) from None
     return documents
 
 
-def _json_columns(file: DataFile) -> Columns:
+def _json_columns(file: DataFile, is_header: HeaderTest) -> Columns:
     documents = _json_documents(file)
     if not documents:
         raise InputError(f"{file} is empty")
     if len(documents) == 1 and isinstance(only := documents[0], dict):
         lists = [only[key] for key in _RECORD_LISTS if isinstance(only.get(key), list) and only[key]]
-        if lists and isinstance(lists[0][0], dict) and "question" not in only:
-            documents = lists[0]
-        elif not any(plain_name(key).endswith(("id", "image", "index", "question")) for key in only):
-            return keyed_columns(only, file)
+        if not (lists and isinstance(lists[0][0], dict) and only.keys().isdisjoint(("question", "question_id"))):
+            return object_columns(only, file, is_header)
+        documents = lists[0]
     elif all(isinstance(document, list) for document in documents):
         documents = [record for document in documents for record in document]
     if not set(map(type, documents)) <= {dict}:
         odd = next(document for document in documents if not isinstance(document, dict))
-        raise InputError(f"{file} must hold a list of records, but one item is {name_some([json.dumps(odd)])}")
+        raise InputError(f"{file} must hold a list of records, but one item is {reprlib.repr(odd)}")
     return record_columns(documents, file)
 
 
-def keyed_columns(by_id: dict[Any, Any], where: object) -> Columns:
-    """`{id: answer}` or `{id: record}` as columns."""
-    if by_id and all(isinstance(value, dict) for value in by_id.values()):
-        return {"question_id": list(by_id)} | record_columns(list(by_id.values()), where)
-    return {"question_id": list(by_id), "answer": list(by_id.values())}
+def object_columns(content: dict[Any, Any], where: object, is_header: HeaderTest) -> Columns:
+    """Take `{id: answer}`, `{id: record}`, one record, or columns as pandas writes them."""
+    values = list(content.values())
+    kinds = set(map(type, values))
+    if len(content) > _MOST_COLUMNS or not is_header(list(map(str, content))):
+        if values and all(issubclass(kind, dict) for kind in kinds):
+            return {"question_id": list(content)} | record_columns(values, where)
+        return {"question_id": list(content), "answer": values}
+    if kinds == {dict}:
+        labels = dict.fromkeys(label for column in values for label in column)
+        return {str(name): list(map(column.get, labels)) for name, column in content.items()}
+    if not all(isinstance(column, list | tuple) or getattr(column, "ndim", 0) for column in values):
+        return record_columns([content], where)
+    if len(sizes := set(map(len, values))) > 1:
+        raise InputError(f"{where}: its columns have different lengths ({name_some(sorted(sizes))})")
+    return {str(name): list(column) for name, column in content.items()}

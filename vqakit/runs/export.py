@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from vqakit.runs.run import Run
 
 _FORMULA = re.compile(rf"(?![-+]?\d+(\.\d+)?$){FORMULA_START}")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f]")
+# What XML cannot hold is spelled like _x000D_, and so text that already looks like that is escaped too.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _XLSX_ROWS, _XLSX_CHARACTERS, _XLSX_EXACT = 1_048_575, 32_767, 10**15
 
 
@@ -26,6 +28,10 @@ def export_run(run: "Run", path: Path, overwrite: bool) -> Path:
     if path.suffix.lower() not in writers:
         raise InputError(f"Cannot export to {path.name}: the name must end in one of {', '.join(writers)}")
     refuse_existing(path, overwrite)
+    if path.suffix.lower() == ".json" and not run.complete:
+        warnings.warn(
+            "This run is incomplete, and an evaluation server wants an answer to every question", stacklevel=3
+        )
     with replacing(path) as temporary:
         writers[path.suffix.lower()](run, temporary)
     return path

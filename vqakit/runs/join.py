@@ -1,6 +1,7 @@
 """Finding the question that each prediction answers. Whatever else a file says about it is used as a check."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.runs.predictions import Predictions
 
 _SAME_WORDING = 90
+# Comparing costs the product of two lengths.
+_LONGEST_COMPARED = 2000
 
 
 def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
@@ -26,19 +29,34 @@ def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.nda
         return _by_image(table["image"], texts, rows, where), table["image"]
     places = locate(table["id"], rows["question_id"])
     agrees = places >= 0 if texts is None else _mentions(texts, rows, places)
-    if agrees.mean() < 0.5:
-        # LLaVA's TextVQA answers have the image id in question_id; other files have a row counter in `index`.
-        for keys in (table["id"], table.get("image")):
-            safe = texts is not None or (keys is not None and keys.dtype == "str" and not agrees.any())
-            if keys is not None and safe and (match_images(keys, rows["image_id"].unique()) >= 0).mean() >= 0.5:
-                by_image = _by_image(keys, texts, rows, where)
-                if (by_image >= 0).sum() > agrees.sum():
-                    return by_image, keys
+    # Either side may be a small part of the other.
+    if agrees.sum() < min(len(table), len(rows)) / 2 or (texts is not None and not table["id"].is_unique):
+        for other_places, keys in _other_joins(table, texts, rows, where, ids_known=bool(agrees.any())):
+            if len(set(other_places) - {-1}) > len(set(places[agrees])):
+                return other_places, keys
     if texts is not None:
         _check_wording(texts, table["id"], rows, places, (places >= 0) & ~agrees, where, "question" in table)
     if "image" in table:
-        _check_images(table, rows, places, where)
+        _check_images(predictions, rows, places)
     return places, table["id"]
+
+
+def _other_joins(
+    table: pd.DataFrame, texts: pd.Series | None, rows: pd.DataFrame, where: str, *, ids_known: bool
+) -> Iterator[tuple[np.ndarray, pd.Series]]:
+    """What to try where the ids are not question ids. Without question text, only an image's full name is trusted."""
+    if "index" in table and texts is not None:
+        places = locate(table["index"], rows["question_id"])
+        if (_mentions(texts, rows, places) == (places >= 0)).all():
+            yield places, table["index"]
+    # LLaVA's TextVQA answers have the image id in question_id; other files have a row counter there.
+    for keys in (table[name] for name in ("id", "image") if name in table):
+        if texts is not None:
+            yield _by_image(keys, texts, rows, where), keys
+        elif keys.dtype == "str" and not ids_known:
+            named = match_images(keys, rows["image_id"].unique(), by_number=False) >= 0
+            if (named & ~keys.str.isdigit()).any():
+                yield _by_image(keys, None, rows, where), keys
 
 
 def _squeeze(texts: pd.Series) -> list[str]:
@@ -66,7 +84,9 @@ def _check_wording(
 
     suspects = np.flatnonzero(odd & (texts.fillna("") != "").to_numpy())
     asked = rows["question"].iloc[places[suspects]]
-    likeness = map(fuzz.partial_ratio, _squeeze(texts.iloc[suspects]), _squeeze(asked))
+    likeness = map(
+        fuzz.partial_ratio, *(_squeeze(side.str[:_LONGEST_COMPARED]) for side in (texts.iloc[suspects], asked))
+    )
     wrong = suspects[np.array(list(likeness)) < _SAME_WORDING]
     # One prompt for every question is an instruction, and says nothing about the join.
     if not exact and (len(wrong) <= 0.1 * (places >= 0).sum() or (len(texts) > 1 and texts.nunique() == 1)):
@@ -83,11 +103,16 @@ def _contrast(keys: pd.Series, texts: pd.Series, rows: pd.DataFrame, places: np.
     return f"{keys.iat[first]} is {theirs} in the predictions and {ours} in the data."
 
 
-def _check_images(table: pd.DataFrame, rows: pd.DataFrame, places: np.ndarray, where: str) -> None:
-    image_of, distinct = pd.factorize(rows["image_id"])
+def _check_images(predictions: Predictions, rows: pd.DataFrame, places: np.ndarray) -> None:
+    table, where = predictions.table, predictions.where
+    # Where the data has the same column, such as VLMEvalKit's image_path, `image_id` names the images another way.
+    column = predictions.columns["image"]
+    image_of, distinct = pd.factorize(rows[column if column in rows and column != "answers" else "image_id"])
     named = match_images(table["image"], distinct)
-    wrong = (places >= 0) & (named >= 0) & (named != image_of[places])
-    if wrong.any():
+    comparable = (places >= 0) & (named >= 0)
+    wrong = comparable & (named != image_of[places])
+    # A few names may end in an image's number by chance.
+    if wrong.any() and comparable.sum() >= (places >= 0).sum() / 2:
         raise InputError(
             f"{where} and the data set give different images for {counted(int(wrong.sum()), 'id')}: "
             f"{name_some(table['id'][wrong])}. If that column is only a row counter, remove it."
@@ -111,6 +136,8 @@ def _by_row_number(numbers: pd.Series, texts: pd.Series | None, rows: pd.DataFra
 def _by_image(names: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, where: str) -> np.ndarray:
     image_of, distinct = pd.factorize(rows["image_id"])
     images = match_images(names, distinct)
+    if (images < 0).all():
+        return images
     if texts is None:
         sizes = np.append(np.bincount(image_of), 0)
         if (shared := sizes[images] > 1).any():
@@ -123,6 +150,7 @@ def _by_image(names: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, whe
     about = pd.Series(image_of).groupby(image_of).indices
     first_lines = _squeeze(texts.str.replace(r"(?s)\n.*", "", regex=True))
     places = np.full(len(names), -1)
+    verbatim = np.zeros(len(names), dtype=bool)
     taken: Counter[int] = Counter()
     for number, (image, text, line) in enumerate(zip(images, _squeeze(texts), first_lines, strict=True)):
         fitting = [place for place in about.get(image, ()) if all(piece in text for piece in asked[place])]
@@ -132,4 +160,7 @@ def _by_image(names: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, whe
             twins = [place for place in fitting if asked[place] == asked[best]]
             places[number] = twins[taken[twins[0]] % len(twins)]
             taken[twins[0]] += 1
+            verbatim[number] = asked[best] == [line]
+    # A longer question that the data set lacks may contain one that it has, and that has its own answer.
+    places[~verbatim & np.isin(places, places[verbatim])] = -1
     return places

@@ -1,19 +1,21 @@
 """Reading predictions, whatever wrote them, into one table."""
 
 import glob
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vqakit.data.cells import Reformatted, as_ids, as_text, find_column, plain_name
+from vqakit.data.cells import Reformatted, as_ids, as_text, find_column, is_missing, plain_name, refuse_long_answers
 from vqakit.data.files import DataFile, existing_path
 from vqakit.data.readers.table import (
+    ANSWER_NAMES,
     IMAGE_FILE_NAMES,
     IMAGE_ID_NAMES,
     QUESTION_ID_NAMES,
@@ -22,38 +24,46 @@ from vqakit.data.readers.table import (
 )
 from vqakit.data.rows import record_columns
 from vqakit.data.survey import files_at
-from vqakit.data.tables import TABLE_SUFFIXES, Columns, keyed_columns, read_table
+from vqakit.data.tables import TABLE_SUFFIXES, Columns, object_columns, read_table
 from vqakit.errors import InputError, name_some
 
 _IMAGE_NAMES = (*IMAGE_ID_NAMES, *IMAGE_FILE_NAMES)
 _KEY_NAMES = (*QUESTION_ID_NAMES, *_IMAGE_NAMES, "docid")
 _SURE_NAMES = ("prediction", "filteredresps")
 _LIKELY_NAME = re.compile("pred|response|output|generat|completion|modelans")
-_UNLIKELY_NAME = re.compile("conf|prob|score|logit|token|time|length|(id|idx|path|file|dir)$")
+_UNLIKELY_NAME = re.compile(
+    "conf|prob|score|logit|token|time|length|correct|predicate|(id|idx|path|file|dir|type|format|args|by)$"
+)
 _CONFIDENCE_NAMES = ("confidence", "conf", "probability", "prob")
+_CELLS_SAMPLED = 200
 
 
 @dataclass(eq=False)
 class Predictions:
-    """`table` has `prediction`, and whichever of `id`, `row`, `image`, `question`, `prompt` and `confidence` exist.
+    """What a file says about each of its predictions.
 
-    `maybe_references` names other text columns, where the prediction was taken from one called just `answer`.
+    Attributes:
+        table: `prediction`, and whichever of `id`, `index`, `row`, `image`, `question`, `prompt` and `confidence`
+            exist. Where the prediction's column is a guess, `answer` holds the one of that name that was passed over.
+        columns: the file's own name for each column of `table`.
+        rivals: the text columns of unknown meaning, where the prediction was taken from one called just `answer`.
     """
 
     table: pd.DataFrame
     where: str
     name: str
-    maybe_references: list[str]
+    columns: dict[str, str]
+    rivals: list[str] | None
 
 
 def read_predictions(source: Any, column: str | None) -> Predictions:
-    if isinstance(source, pd.Series):
+    if isinstance(source, pd.Series) and source.index.nlevels == 1:
         source = source.to_frame("prediction").rename_axis("question_id")
     if isinstance(source, pd.DataFrame):
         return _standardise(frame_columns(source), "The DataFrame", "predictions", column)
     if isinstance(source, Mapping):
-        return _standardise(keyed_columns(dict(source), "The dict"), "The dict", "predictions", column)
-    sources = [source] if isinstance(source, str | PathLike) else list(source) if np.iterable(source) else []
+        return _standardise(object_columns(dict(source), "The dict", _is_header), "The dict", "predictions", column)
+    sources: list[Any] = [source] if isinstance(source, str | PathLike) else list(source) if np.iterable(source) else []
     if sources and all(isinstance(item, dict) for item in sources):
         return _standardise(record_columns(sources, "The list"), "The list", "predictions", column)
     if not sources or not all(isinstance(item, str | PathLike) for item in sources):
@@ -61,30 +71,34 @@ def read_predictions(source: Any, column: str | None) -> Predictions:
             f"predictions must be paths, a dict of id to answer or a DataFrame; got {type(source).__name__}"
         )
 
-    def is_header(cells: list[str]) -> bool:
-        return find_column(cells, _KEY_NAMES) is not None and sum(bool(cell.strip()) for cell in cells) > 1
-
     files = [file for item in sources for file in _files_of(item)]
     wanted = "a question_id column and a prediction or answer column"
     stem = re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
-    shards = [_standardise(read_table(file, is_header, wanted), str(file), stem, column) for file in files]
+    shards = [_standardise(read_table(file, _is_header, wanted), str(file), stem, column) for file in files]
     first = shards[0]
     for shard in shards[1:]:
         if differing := (set(shard.table) ^ set(first.table)) & {"id", "row", "image"}:
             raise InputError(f"{shard.where} and {first.where} are keyed differently ({name_some(differing)})")
     table = pd.concat([shard.table for shard in shards], ignore_index=True)
+    table = table.astype({name: "str" for name in table if table[name].dtype == object})
     where = first.where + (f" (and {len(files) - 1} more)" if len(files) > 1 else "")
-    return Predictions(table, where, first.name, first.maybe_references)
+    return Predictions(table, where, first.name, first.columns, first.rivals)
+
+
+def _is_header(cells: list[str]) -> bool:
+    return find_column(cells, _KEY_NAMES) is not None and sum(bool(cell.strip()) for cell in cells) > 1
 
 
 def _files_of(source: str | PathLike[str]) -> list[DataFile]:
-    pattern = str(Path(source).expanduser())
+    pattern = os.path.expanduser(source)  # noqa: PTH111  (Path.expanduser raises on `~$book.xlsx`)
     matches = sorted(glob.glob(pattern)) if "*" in pattern else []  # noqa: PTH207  (the pattern may be absolute)
-    paths = [existing_path(path, "predictions") for path in matches or [source]]
+    paths = [existing_path(path, "predictions") for path in matches or [pattern]]
     if paths[0].is_dir():
         if (paths[0] / "run.json").exists():
             raise InputError(f"{paths[0]} is a stored run; open it with vk.open_run")
         paths = [path for path in sorted(paths[0].glob("[!.~]*")) if DataFile(path).suffix in TABLE_SUFFIXES]
+        # lmms-eval writes its totals beside its samples.
+        paths = [path for path in paths if "_samples_" in path.name] or paths
     if not (files := [file for path in paths for file in files_at(path)]):
         raise InputError(f"{source} holds no predictions file")
     return files
@@ -100,14 +114,19 @@ def _standardise(columns: Columns, where: str, name: str, column: str | None) ->
     if plain_name(column) == "filteredresps":
         cells = [_only_response(cell, where) for cell in cells]
     table = {"prediction": as_text(cells, f"{where}: column {column!r}").fillna("")}
+    refuse_long_answers(table["prediction"], f"{where}: column {column!r}")
     others = [other for other in columns if other != column]
+    plain = [other for other in others if _is_plain(columns[other])]
+    id_column = find_column(others, QUESTION_ID_NAMES)
     roles = {
-        "id": find_column(others, QUESTION_ID_NAMES),
-        "row": find_column(others, ["docid"]),
-        "image": find_column([other for other in others if _is_plain(columns[other])], _IMAGE_NAMES),
+        "id": id_column,
+        "index": find_column(set(plain) - {id_column or ""}, ["index"]),
+        "row": None if id_column else find_column(others, ["docid"]),
+        "image": find_column(plain, _IMAGE_NAMES),
         "question": find_column(others, QUESTION_NAMES),
-        "prompt": find_column([other for other in others if _is_plain(columns[other])], ["prompt", "input"]),
+        "prompt": find_column(plain, ["prompt", "input"]),
         "confidence": find_column(others, _CONFIDENCE_NAMES),
+        "answer": find_column(plain, ["answer"]) if guessed and plain_name(column) not in _SURE_NAMES else None,
     }
     if not (roles["id"] or roles["row"] or roles["image"]):
         raise InputError(f"{where} has no question_id (or id, index, image) column; it has {name_some(columns, 12)}")
@@ -117,12 +136,17 @@ def _standardise(columns: Columns, where: str, name: str, column: str | None) ->
             table[role] = read(columns[found], f"{where}: column {found!r}")
     if (model := find_column(others, ["modelid"])) and isinstance(given := next(iter(columns[model])), str):
         name = given
-    unused = [other for other in others if other not in roles.values() and _is_plain(columns[other])]
-    return Predictions(pd.DataFrame(table), where, name, unused if guessed and plain_name(column) == "answer" else [])
+    names = {role: found for role, found in roles.items() if found} | {"prediction": column}
+    rivals = [other for other in plain if other not in names.values() and plain_name(other) not in ANSWER_NAMES]
+    return Predictions(
+        pd.DataFrame(table), where, name, names, rivals if guessed and plain_name(column) == "answer" else None
+    )
 
 
 def _is_plain(cells: Any) -> bool:
-    return isinstance(next(iter(cells)), str | int)
+    """Whether a column holds text or whole numbers, and not lists, records or images."""
+    kinds = set(map(type, filterfalse(is_missing, islice(cells, _CELLS_SAMPLED))))
+    return bool(kinds) and all(issubclass(kind, str | int | np.integer) for kind in kinds)
 
 
 def _with_nested_fields(columns: Columns) -> Columns:
@@ -139,7 +163,7 @@ def _with_nested_fields(columns: Columns) -> Columns:
 def _prediction_column(columns: Columns, where: str, column: str | None) -> str:
     advice = f"Name it with column= (--column); the columns are {name_some(columns, 15)}"
     if column is not None:
-        if found := find_column(columns, [plain_name(column)]):
+        if found := column if column in columns else find_column(columns, [plain_name(column)]):
             return found
         raise InputError(f"{where} has no column {column!r}; it has {name_some(columns, 15)}")
     if found := find_column(columns, _SURE_NAMES):
@@ -174,5 +198,7 @@ def _confidences(cells: Any, where: str) -> pd.Series:
     values = pd.to_numeric(text.str.rstrip("% ").str.replace(",", "."), errors="coerce").astype(float)
     unreadable = ~np.isfinite(values) & ~text.str.lower().isin(["", "nan", "na", "n/a", "#n/a", "null", "none"])
     if unreadable.any():
-        raise InputError(f"{where} must hold numbers, but has {name_some(text[unreadable].unique())}")
+        raise InputError(
+            f"{where} must hold numbers, but has {name_some(text[unreadable].unique())}. Mend or rename it."
+        )
     return values.where(~text.str.endswith("%"), values / 100)

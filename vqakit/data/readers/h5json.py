@@ -175,6 +175,6 @@ def _open_features(
     if not paths:
         return None
     try:
-        return features_by_id(paths, used)
+        return features_by_id(paths, used, side)
     except InputError as error:
         raise InputError(f"No {key!r} array in {name_some(path.name for path in paths)} fits. {error}") from None

@@ -7,6 +7,7 @@ import msgspec
 from vqakit.data.answer_cells import read_answers
 from vqakit.data.dataset import Dataset
 from vqakit.data.readers.request import Request
+from vqakit.data.readers.table import take_answers
 from vqakit.data.rows import build_rows, record_columns
 from vqakit.data.survey import Found
 
@@ -56,7 +57,7 @@ def read_textvqa(found: Found, request: Request) -> Dataset:
         question_id=columns.pop("question_id"),
         image_id=columns.pop("image_id"),
         question=columns.pop("question"),
-        answers=read_answers(columns.pop("answers"), f"{file}: answers") if "answers" in columns else None,
+        answers=take_answers(columns, file),
         others=columns,
     )
     return Dataset(rows=rows, layout="TextVQA", split=found.split, preferred_protocol="evalai")
@@ -70,7 +71,7 @@ def read_vizwiz(found: Found, request: Request) -> Dataset:
         question_id=None,
         image_id=columns.pop("image"),
         question=columns.pop("question"),
-        answers=read_answers(columns.pop("answers"), f"{file}: answers") if "answers" in columns else None,
+        answers=take_answers(columns, file),
         answer_type=columns.pop("answer_type", None),
         others=columns,
     )

@@ -15,10 +15,14 @@ from vqakit.data.answer_cells import group_answers
 from vqakit.data.cells import as_ids, locate
 from vqakit.data.dataset import Dataset
 from vqakit.data.files import DataFile
+from vqakit.data.image_names import match_images
 from vqakit.data.readers.request import Request
+from vqakit.data.readers.table import take_answers
 from vqakit.data.rows import COMPLEMENT, build_rows, record_columns
 from vqakit.data.survey import Found, files_at, survey, survey_beside
 from vqakit.errors import InputError, counted, name_some
+
+_ROWS_COMPARED, _FEW = 500, 5
 
 
 class _Answer(msgspec.Struct, gc=False):
@@ -42,7 +46,9 @@ def read_official(found: Found, request: Request) -> Dataset:
     textvqa = str(content.data_type).lower() == "textvqa"
     del content
     data = Dataset(
-        rows=build_rows(questions.file, **named, **types, others=columns),
+        rows=build_rows(
+            questions.file, **named, **types, answers=take_answers(columns, questions.file), others=columns
+        ),
         layout="official VQA",
         split=questions.split,
         preferred_protocol="evalai" if textvqa else None,
@@ -79,9 +85,15 @@ def companion(found: Found, kind: str, beside: list[Found]) -> Found | None:
         words = set(re.split(r"[^a-z0-9]+", item.file.name.lower()))
         return words - {"questions", "annotations", "openended", "multiplechoice", "complementary", "pairs", "gz"}
 
+    def named_so(item: Found) -> bool:
+        """An empty or odd file of that name is read, so that its fault is told and not taken for an absence."""
+        return item.kind in (None, "table") and item.file.suffix == ".json" and kind in item.file.name.lower()
+
     same_kind = [item for item in beside if item.kind == kind]
+    same_kind += [item for item in beside if named_so(item) and item.split not in {i.split for i in same_kind}]
     fitting = [item for item in same_kind if item.split == found.split]
-    fitting = fitting or [item for item in same_kind if None in (item.split, found.split) and found.split != "test"]
+    if not fitting and found.split not in ("test", "test-dev"):
+        fitting = [item for item in same_kind if None in (item.split, found.split)]
     if len(fitting) > 1:
         fitting = [item for item in fitting if family(item) == family(found)] or fitting
     if len(fitting) > 1:
@@ -108,6 +120,7 @@ def _annotate(data: Dataset, annotations: Found, beside: list[Found]) -> Dataset
             f"{file} has no 'question_id' for {counted(len(lacking), 'question')} of {len(rows):,}: "
             f"{name_some(lacking)}. Is it from the same split and version as the questions?"
         )
+    _refuse_other_questions(rows, columns.pop("image_id", None), answers, places, file)
     types = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
     blank = [""] * len(ids)
     joined = build_rows(file, question_id=None, image_id=None, question=blank, answers=answers, **types, others=columns)
@@ -117,12 +130,36 @@ def _annotate(data: Dataset, annotations: Found, beside: list[Found]) -> Dataset
     return data if pairs is None else join_pairs(data, pairs.file, required=False)
 
 
+def _refuse_other_questions(
+    rows: pd.DataFrame, image_ids: list[Any] | None, answers: np.ndarray, places: np.ndarray, file: DataFile
+) -> None:
+    """Many data sets number their questions from 0, so equal ids prove little. Samples of the rest are compared."""
+    sample = np.arange(0, len(rows), max(len(rows) // _ROWS_COMPARED, 1))
+    advice = "Are the annotations for this data set and split?"
+    ours = rows.iloc[sample]
+    if image_ids is not None and not rows["image_id"].equals(rows["question_id"]):
+        image_of, distinct = pd.factorize(rows["image_id"])
+        theirs = as_ids([image_ids[place] for place in places[sample]], f"{file}: image_id", allow_empty=True)
+        named = match_images(theirs, distinct)
+        # Where few names are known, the two files call their images differently.
+        if (named >= 0).mean() > 0.5 and (wrong := named != image_of[sample]).mean() > 0.5:
+            ids = name_some(ours["question_id"][wrong])
+            raise _UncoveredError(f"{file} has another 'image_id' than the questions for the ids {ids}. {advice}")
+    agreeing = [
+        not {text.strip().lower() for text in own}.isdisjoint(text.strip().lower() for text in references)
+        for own, references in zip(ours["answers"], answers[places[sample]], strict=True)
+        if own and references
+    ]
+    if len(agreeing) > _FEW and np.mean(agreeing) < 0.5:
+        raise _UncoveredError(f"{file}: its 'answers' rarely include the answer that the questions have. {advice}")
+
+
 def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     # Naming the keys lets msgspec skip the rest, and build no dict for each of two million answers.
     plain = found.keys | {"answer_type", "question_type"}
-    plain -= {"annotations", "question_id", "image_id", "answers", "answer", "answer_id", "answer_confidence"}
+    plain -= {"annotations", "question_id", "question", "answers", "answer", "answer_id", "answer_confidence"}
     names = {f"field{place}": key for place, key in enumerate(sorted(plain)) if key.isprintable()}
-    required: list[Any] = [("question_id", int | str), ("answers", list[_Answer | str])]
+    required: list[Any] = [("question_id", int | float | str), ("answers", list[_Answer | str])]
     record = msgspec.defstruct("Annotation", required + [(name, Any, None) for name in names], rename=names, gc=False)
     records = found.file.read_json(msgspec.defstruct("Annotations", [("annotations", list[record])])).annotations  # type: ignore[valid-type]
     if not records:

@@ -19,7 +19,7 @@ def read_vqa_rad(found: Found, request: Request) -> Dataset:
     file = found.file
     required = ("qid", "image_name", "question", "answer", "phrase_type")
     columns = record_columns(file.read_json(list[dict[str, Any]]), file, required)
-    in_test = as_text(columns["phrase_type"], f"{file}: phrase_type").str.startswith("test").to_numpy()
+    in_test = as_text(columns["phrase_type"], f"{file}: phrase_type").str.match(r"\s*test", case=False).to_numpy()
     splits = np.where(in_test, "test", "train")
     blank = [None] * len(splits)
     question_types = as_text(columns.pop("question_type", blank), f"{file}: question_type")
