@@ -22,7 +22,7 @@ def name_some(values: Iterable[object], limit: int = 5) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Give a number with its noun, as in `1 image` and `2,000 images`."""
-    plural = noun + ("es" if noun.endswith(("ch", "s")) else "s")
+    plural = noun + ("es" if noun.endswith(("tch", "s")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"
 
 

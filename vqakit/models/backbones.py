@@ -1,0 +1,144 @@
+"""Backbones: anything that turns images into features, channels last."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from vqakit.data.files import existing_path
+from vqakit.errors import InputError, require_positive
+from vqakit.models.identity import modules_of, name_of, weights_digest
+from vqakit.models.imported import IMPORT_SPEC, import_callable
+from vqakit.nn import fold_batch_norm, load_caffe
+from vqakit.nn.caffe.net import CaffeNet
+
+Images = Sequence[Image.Image]
+
+CAFFE_MEAN_BGR = (103.939, 116.779, 123.68)
+_IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_PATCH = 4
+
+
+@dataclass(eq=False)
+class Backbone:
+    """`record` says how the features are made. Feature files and checkpoints store it."""
+
+    run: Callable[[Images], Tensor]
+    record: dict[str, Any]
+    modules: Sequence[nn.Module] = ()
+
+
+def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:
+    """See `vk.extract` for the arguments."""
+    if size is not None:
+        require_positive("size", size)
+    spec = str(spec) if isinstance(spec, PathLike) else spec
+    if isinstance(spec, str) and ".prototxt" in spec:
+        spec = spec.split(",")
+    if isinstance(spec, list | tuple | CaffeNet):
+        return _caffe(spec, layer, size, CAFFE_MEAN_BGR if mean is None else mean, device)
+    if mean is not None:
+        raise InputError("mean is only for Caffe nets")
+    if callable(spec) or (isinstance(spec, str) and IMPORT_SPEC.fullmatch(spec)):
+        return _module(spec if callable(spec) else import_callable(spec), layer, size or 224, device)
+    if not isinstance(spec, str):
+        raise InputError(
+            "backbone must be a hub name, (prototxt, caffemodel), a torch module or 'patches'; "
+            f"got {type(spec).__name__}. Check the order of the arguments."
+        )
+    if spec == "patches":
+        if layer is not None or (size or 0) % _PATCH:
+            raise InputError(f"'patches' has no layers, and its size must be a multiple of {_PATCH}")
+        return Backbone(partial(_patches, size=size or 32), {"kind": "patches", "size": size or 32})
+    from vqakit.models.hub import load_hub_backbone
+
+    network = load_hub_backbone(spec, layer=layer, size=size, device=device)
+    record = {"kind": "hub", "name": network.name, "layer": network.layer, "size": network.size}
+    return Backbone(network, record | {"weights": weights_digest([network])})
+
+
+def load_recorded(record: dict[str, Any], device: torch.device, spec: Any = None) -> Backbone:
+    """Make a backbone again from its record. Code is never imported on a stored file's word, so a module is `spec`."""
+    if spec is None:
+        spec = {"patches": "patches", "hub": record.get("name"), "caffe": record.get("files")}.get(record["kind"])
+        if spec is None or (isinstance(spec, str) and IMPORT_SPEC.fullmatch(spec)):
+            raise InputError(f"The features came from the module {record.get('name')}; pass it as backbone=")
+    backbone = load_backbone(spec, record.get("layer"), record.get("size"), record.get("mean"), device)
+    if backbone.record.get("weights") != record.get("weights"):
+        raise InputError("The backbone's weights are not those that made the features which the model was trained on")
+    return backbone
+
+
+def _pixels(images: Images, size: tuple[int, int]) -> Tensor:
+    """RGB from 0 to 255, shaped (images, 3, height, width). Squashed, since a question may be about the edge."""
+    arrays = [np.asarray(image.resize(size, Image.Resampling.BILINEAR)) for image in images]
+    return torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2).float()
+
+
+def _channels_last(features: Any, name: str) -> Tensor:
+    if not isinstance(features, Tensor) or features.ndim < 2:
+        found = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
+        raise InputError(f"{name} must give a tensor with a row of features for each image, got {found}")
+    if features.ndim == 4:
+        features = features.flatten(1) if features.shape[2:] == (1, 1) else features.permute(0, 2, 3, 1)
+    return features.to("cpu", torch.float32)
+
+
+def _patches(images: Images, size: int) -> Tensor:
+    return _channels_last(nn.functional.pixel_unshuffle(_pixels(images, (size, size)) / 255, _PATCH), "patches")
+
+
+def _caffe(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:
+    files = None
+    if not isinstance(spec, CaffeNet):
+        if len(spec) != 2:
+            raise InputError("A Caffe backbone needs two files: (prototxt, caffemodel), or 'PROTOTXT,CAFFEMODEL'")
+        files = [str(existing_path(path, "backbone")) for path in spec]
+    net = spec if files is None else load_caffe(*files)
+    shapes = list(net.input_shapes.values())
+    if len(shapes) != 1 or len(shapes[0]) != 4 or shapes[0][1] != 3:
+        raise InputError(f"A Caffe backbone must take one colour image; this net's inputs are {net.input_shapes}")
+    if layer is None:
+        raise InputError(
+            f"Name the blob to extract with layer= (--layer). The last are: {', '.join(net.blob_names[-8:])}"
+        )
+    if np.shape(mean) != (3,):
+        raise InputError(f"mean must be three numbers, for blue, green and red; got {mean!r}")
+    record = {"kind": "caffe", "files": files, "layer": layer, "size": size, "mean": list(map(float, mean))}
+    folded = fold_batch_norm(net, keep=[layer]).to(device)
+    shift = torch.tensor(record["mean"]).view(3, 1, 1)
+
+    def run(images: Images) -> Tensor:
+        pixels = _pixels(images, (size or shapes[0][3], size or shapes[0][2])).flip(1) - shift
+        return _channels_last(folded(pixels.to(device), outputs=[layer])[layer], f"Blob {layer!r}")
+
+    return Backbone(run, record | {"weights": weights_digest([net])})
+
+
+def _module(module: Any, layer: str | None, size: int, device: torch.device) -> Backbone:
+    parts = dict(module.named_modules()) if isinstance(module, nn.Module) else {}
+    if layer is not None and layer not in parts:
+        raise InputError(f"The backbone has no submodule {layer!r}; it has: {', '.join(list(parts)[1:40]) or 'none'}")
+    mean, spread = (torch.tensor(values).view(3, 1, 1) for values in (_IMAGENET_MEAN, _IMAGENET_SPREAD))
+
+    def run(images: Images) -> Tensor:
+        pixels = ((_pixels(images, (size, size)) / 255 - mean) / spread).to(device)
+        if layer is None:
+            return _channels_last(module(pixels), "The backbone")
+        seen: list[Tensor] = []
+        # Copied at once, since a later layer may work in place.
+        with parts[layer].register_forward_hook(lambda _, __, out: seen.append(_channels_last(out, layer).clone())):
+            module(pixels)
+        if not seen:
+            raise InputError(f"The backbone never calls its submodule {layer!r}")
+        return seen[-1]
+
+    modules = modules_of(module)
+    record = {"kind": "module", "name": name_of(module), "layer": layer, "size": size}
+    return Backbone(run, record | {"weights": weights_digest(modules)}, modules)

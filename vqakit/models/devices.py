@@ -1,0 +1,37 @@
+"""Choosing a device and a precision."""
+
+import os
+from typing import TypeAlias
+
+import torch
+
+from vqakit.errors import InputError, require_choice
+
+AnyDevice: TypeAlias = str | torch.device | None
+
+
+def choose_device(device: AnyDevice) -> torch.device:
+    """None picks CUDA, then MPS, then the CPU. Under torchrun each process takes a GPU of its own."""
+    if device is None:
+        device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError):
+        raise InputError(f"device must be a name such as 'cpu', 'cuda:1' or 'mps'; got {device!r}") from None
+    if chosen.type == "cuda":
+        count = torch.cuda.device_count()
+        index = int(os.environ.get("LOCAL_RANK", 0)) % max(count, 1) if chosen.index is None else chosen.index
+        if index >= count:
+            raise InputError(f"device {str(device)!r} is not available: torch sees {count} CUDA devices")
+        return torch.device("cuda", index)
+    if chosen.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("device 'mps' is not available on this machine")
+    return chosen
+
+
+def choose_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
+    if dtype is None:
+        return None
+    name = str(dtype).removeprefix("torch.")
+    require_choice("dtype", name, ("float32", "bfloat16", "float16", "float64"))
+    return getattr(torch, name)

@@ -1,0 +1,78 @@
+"""What can be learnt about any model: its torch modules, its vocabularies, and a record that identifies it."""
+
+import hashlib
+import inspect
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from vqakit.errors import InputError, name_some
+
+
+def modules_of(model: Any) -> list[nn.Module]:
+    """The model itself, or the modules that a function, method or object around it refers to."""
+    if isinstance(model, nn.Module):
+        return [model]
+    if inspect.ismethod(model):
+        return modules_of(model.__self__)
+    if isinstance(model, partial):
+        held = [*modules_of(model.func), *model.args, *model.keywords.values()]
+    elif inspect.isfunction(model):
+        used = inspect.getclosurevars(inspect.unwrap(model))
+        held = [*used.nonlocals.values(), *used.globals.values(), *(model.__defaults__ or ())]
+    else:
+        held = list(getattr(model, "__dict__", {}).values())
+    return list(dict.fromkeys(item for item in held if isinstance(item, nn.Module)))
+
+
+def describe_model(model: Any) -> dict[str, Any]:
+    """The name, a digest of the weights, and whatever the model lists in a `details` dict."""
+    details = getattr(model, "details", None)
+    record = {"name": name_of(model), "weights": weights_digest(modules_of(model))}
+    record |= details if isinstance(details, dict) else {}
+    return {key: value if isinstance(value, int) else str(value) for key, value in record.items() if value is not None}
+
+
+def name_of(model: Any) -> str:
+    if isinstance(name := getattr(model, "name", None), str):
+        return name
+    if isinstance(model, partial):
+        return name_of(model.func)
+    named = model if hasattr(model, "__qualname__") else type(model)
+    return f"{named.__module__}.{named.__qualname__}".removeprefix("__main__.")
+
+
+def weights_digest(modules: Iterable[nn.Module]) -> str | None:
+    states = [item for module in modules for item in module.state_dict().items()]
+    digest = hashlib.sha256()
+    for name, tensor in states:
+        if isinstance(tensor, torch.Tensor) and not nn.parameter.is_lazy(tensor) and not tensor.is_meta:
+            dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+            digest.update(f"{name}{tuple(dense.shape)}".encode())
+            digest.update(dense.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:16] if states else None
+
+
+def words_of(model: Any) -> list[str] | None:
+    """The model's own words, if it names them. The first has id 1."""
+    return _listed(model, "ix_to_word", firsts=(1,))
+
+
+def answers_of(model: Any) -> list[str] | None:
+    """The answers that the model's logits cover, if it names them."""
+    return _listed(model, "answers", firsts=(0, 1)) or _listed(model, "ix_to_ans", firsts=(0, 1))
+
+
+def _listed(model: Any, name: str, firsts: tuple[int, ...]) -> list[str] | None:
+    entries = getattr(model, name, None)
+    if isinstance(entries, Mapping):
+        by_key = {str(key): str(value) for key, value in entries.items()}
+        for first in firsts:
+            keys = list(map(str, range(first, first + len(by_key))))
+            if set(keys) == set(by_key):
+                return [by_key[key] for key in keys]
+        raise InputError(f"The keys of model.{name} must count from 1, without gaps; got {name_some(entries)}")
+    return list(map(str, entries)) if isinstance(entries, Iterable) and not callable(entries) else None
