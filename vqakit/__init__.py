@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from vqakit.engine.train import train
     from vqakit.engine.validate import validate
     from vqakit.models.batch import Batch, Prediction
-    from vqakit.models.inspection import film_coefficients
+    from vqakit.engine.inspection import film_coefficients
     from vqakit.models.loading import load_model
     from vqakit.report.write import write_report
     from vqakit.runs.run import Run, open_run
@@ -46,7 +46,7 @@ _HOMES = {
     "compare": "analysis.comparison",
     "evaluate": "engine.evaluate",
     "extract": "engine.extract",
-    "film_coefficients": "models.inspection",
+    "film_coefficients": "engine.inspection",
     "load": "data.load",
     "load_model": "models.loading",
     "load_sample": "data.load",

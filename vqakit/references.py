@@ -56,11 +56,14 @@ class References:
         """The question that each reference belongs to."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
 
-    def take(self, positions: np.ndarray) -> Self:
+    def places_of(self, positions: np.ndarray) -> np.ndarray:
+        """Where the references of these questions are in `codes`."""
         counts = self.counts[positions]
-        shift = self.starts[positions] - (np.cumsum(counts) - counts)
-        used, codes = np.unique(self.codes[np.repeat(shift, counts) + np.arange(counts.sum())], return_inverse=True)
-        return type(self)(self.texts[used], codes, counts, self.labelled[positions])
+        return np.repeat(self.starts[positions] - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+    def take(self, positions: np.ndarray) -> Self:
+        used, codes = np.unique(self.codes[self.places_of(positions)], return_inverse=True)
+        return type(self)(self.texts[used], codes, self.counts[positions], self.labelled[positions])
 
     def count(self, flags: np.ndarray) -> np.ndarray:
         """Count, for each question, the references that are flagged."""

@@ -1,6 +1,7 @@
 """Collecting a validation's finished batches into a Run, in memory or in a folder."""
 
 import threading
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from vqakit.data.dataset import Dataset
 from vqakit.references import References
 from vqakit.runs.header import Header
 from vqakit.runs.outputs import Outputs
-from vqakit.runs.parts import PART_BYTES, PART_ROWS, part_path, rows_to_arrow, write_part
+from vqakit.runs.parts import EMPTY_PART, PART_BYTES, PART_ROWS, part_path, rows_to_arrow, write_part
 from vqakit.runs.run import Run
 
 _FLUSH_SECONDS = 1.0
@@ -67,21 +68,15 @@ class PartWriter:
     The newest part is written again as it grows, so a slow run of many hours still ends with few files.
     """
 
-    def __init__(self, folder: Path, data: Dataset, references: References, first_part: int, part_step: int) -> None:
-        """Parts are numbered `first_part`, `first_part + part_step` and so on, so that ranks never share one."""
-        self._folder, self._part, self._part_step = folder, first_part, part_step
+    def __init__(self, folder: Path, data: Dataset, references: References) -> None:
+        # A name of its own keeps this writer's parts apart from those of other ranks and of earlier jobs.
+        self._folder, self._name, self._part = folder, uuid.uuid4().hex[:12], 0
         self._questions = rows_to_arrow(data.rows, references)
         self._batches: list[Answered] = []
         self._written = self._rows = self._bytes = 0
         self._failure: Exception | None = None
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._flush_regularly, name="vqakit writer", daemon=True)
-
-    def write_empty_part(self) -> None:
-        """Record the columns, so that the folder opens before any batch has finished."""
-        self._write(part_path(self._folder, 0), [])
-
-    def start(self) -> None:
         self._thread.start()
 
     def add(self, batch: Answered) -> None:
@@ -93,7 +88,7 @@ class PartWriter:
                 raise self._failure
             if self._rows >= PART_ROWS or self._bytes >= PART_BYTES:
                 self._flush()
-                self._part, self._batches = self._part + self._part_step, []
+                self._part, self._batches = self._part + 1, []
                 self._written = self._rows = self._bytes = 0
 
     def flush(self) -> None:
@@ -114,13 +109,19 @@ class PartWriter:
 
     def _flush(self) -> None:
         if self._written < len(self._batches):
-            self._write(part_path(self._folder, self._part), self._batches)
+            _write_batches(part_path(self._folder, f"{self._name}-{self._part:05d}"), self._questions, self._batches)
             self._written = len(self._batches)
 
-    def _write(self, path: Path, batches: list[Answered]) -> None:
-        positions = positions_of(batches)
-        rows = self._questions.take(positions)
-        for name, column in answer_columns(batches).items():
-            rows = rows.append_column(name, pa.array(column, from_pandas=True))
-        names = batches[0].outputs if batches else ()
-        write_part(path, rows, positions, {name: np.concatenate([b.outputs[name] for b in batches]) for name in names})
+
+def write_empty_part(folder: Path, data: Dataset, references: References) -> None:
+    """Record the columns, so that the folder opens before any batch has finished."""
+    _write_batches(folder / EMPTY_PART, rows_to_arrow(data.rows, references), [])
+
+
+def _write_batches(path: Path, questions: pa.Table, batches: list[Answered]) -> None:
+    positions = positions_of(batches)
+    rows = questions.take(positions)
+    for name, column in answer_columns(batches).items():
+        rows = rows.append_column(name, pa.array(column, from_pandas=True))
+    names = batches[0].outputs if batches else ()
+    write_part(path, rows, positions, {name: np.concatenate([b.outputs[name] for b in batches]) for name in names})

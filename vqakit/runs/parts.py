@@ -18,13 +18,14 @@ from vqakit.references import References
 from vqakit.runs.outputs import Outputs
 
 POSITION = "__position"
+EMPTY_PART = "part-empty.parquet"
 PART_ROWS = 8192
 PART_BYTES = 16 * 2**20
 _OUTPUT = "__output_"
 
 
-def part_path(folder: Path, number: int) -> Path:
-    return folder / f"part-{number:08d}.parquet"
+def part_path(folder: Path, name: str) -> Path:
+    return folder / f"part-{name}.parquet"
 
 
 def rows_to_arrow(rows: pd.DataFrame, references: References) -> pa.Table:

@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from vqakit.atomic import make_folder
 from vqakit.errors import InputError, name_some
 from vqakit.runs.header import HEADER_NAME
-from vqakit.runs.parts import PART_BYTES, part_path, rows_to_arrow, write_part
+from vqakit.runs.parts import EMPTY_PART, PART_BYTES, part_path, rows_to_arrow, write_part
 from vqakit.runs.tags import TAGS_NAME
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def refuse_other_contents(folder: Path) -> None:
     """A run goes into a new or empty folder."""
     if folder.is_file():
         raise InputError(f"{folder} is a file, and a run is stored as a folder")
-    names = [path.name for path in folder.glob("[!.]*")]
+    names = [path.name for path in folder.glob("[!.]*") if path.name != EMPTY_PART]
     if HEADER_NAME in names:
         raise InputError(f"{folder} already holds a run. Choose another folder, or pass overwrite=True (--overwrite).")
     if names:
@@ -78,6 +78,6 @@ def _write(run: "Run", folder: Path) -> None:
     for number, start in enumerate(range(0, max(len(table), 1), step)):
         rows = np.arange(start, min(start + step, len(table)))
         outputs = {name: kept.read(name, rows) for name in kept.names}
-        write_part(part_path(folder, number), table.slice(start, step), kept.positions[rows], outputs)
+        write_part(part_path(folder, f"{number:05d}"), table.slice(start, step), kept.positions[rows], outputs)
     run.tags.write(folder)
     run.header.closed(len(table)).write(folder)

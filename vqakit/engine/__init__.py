@@ -1,0 +1,1 @@
+"""Running models: batching, evaluation, validation, training, extraction and background jobs."""

@@ -1,0 +1,126 @@
+"""`vk.ask`: one question about one image."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL.Image import Image
+
+from vqakit.data.dataset import Dataset, require_dataset
+from vqakit.data.files import DataFile, existing_path
+from vqakit.data.images import decode_image
+from vqakit.data.rows import build_rows
+from vqakit.data.vocabulary import Encoding, encode_questions
+from vqakit.display import facts_text, percent
+from vqakit.engine.batching import Batcher, batch_caller
+from vqakit.engine.interpret import as_prediction, interpret
+from vqakit.engine.loop import device_for, evaluating
+from vqakit.errors import InputError
+from vqakit.models.backbones import Backbone, load_recorded
+from vqakit.models.batch import Batch, Model
+from vqakit.models.identity import modules_of
+from vqakit.references import References
+from vqakit.runs.outputs import TOP_LABELS
+
+
+@dataclass(eq=False, repr=False)
+class Answer:
+    """The result of `vk.ask`. `top` maps the likeliest answers to their probabilities, where the model gives any."""
+
+    text: str
+    confidence: float
+    top: dict[str, float]
+    attention: np.ndarray | None
+
+    def __repr__(self) -> str:
+        return facts_text(f"Answer: {self.text}", {answer: percent(share, 1) for answer, share in self.top.items()})
+
+
+def ask(
+    model: Model,
+    question: str,
+    image: Any,
+    *,
+    data: Dataset | None = None,
+    inputs: str | Sequence[str] | None = None,
+    backbone: Any = None,
+) -> Answer:
+    """Ask a model one question.
+
+    Args:
+        image: a PIL image, a path or a file's bytes; or the id of an image in `data`.
+        data: supplies its stored features, and its vocabularies for a model that has none.
+        inputs: as for `vk.validate`.
+        backbone: the module that `vk.extract` was given. Hub and Caffe backbones are found without it.
+    """
+    if not isinstance(question, str) or not question.strip():
+        raise InputError(f"The question must be some text, got {question!r}. The order is (model, question, image).")
+    if data is not None:
+        require_dataset(data, "vk.ask")
+    stored = data is not None and isinstance(image, str | int | np.integer) and (data.rows["image_id"] == image).any()
+    rows = build_rows("vk.ask", question_id=None, image_id=None, question=[question])
+    single = (
+        replace(data, rows=rows.assign(image_id=[image] if stored else 0)) if data else Dataset(rows=rows, layout="")
+    )
+    if known := single.encoding:
+        tokens, lengths = encode_questions(rows["question"], known.words, known.tokens.shape[1])
+        single.encoding = Encoding(known.words, known.answers, tokens, lengths, None)
+    device = device_for(model, None)
+    batcher = Batcher(model, single, References.from_lists([None]), device)
+    batch = batcher.batch(batcher.order)
+    if not stored:
+        batch = _about_new_image(batch, _open_image(image), model, single, backbone, device)
+    with evaluating(modules_of(model), device), torch.inference_mode():
+        prediction = as_prediction(batch_caller(model, inputs)(batch))
+        keep = ["attention"] * (prediction.attention is not None)
+        columns, outputs = interpret(prediction, batch, batcher.answers, keep, 0)
+    text, confidence = columns["prediction"][0], float(columns["confidence"][0])
+    top = {} if np.isnan(confidence) else {text: confidence}
+    if TOP_LABELS in outputs and batcher.answers:
+        answers = pd.Index(batcher.answers)[outputs[TOP_LABELS][0]]
+        top = dict(zip(answers, outputs["top_probabilities"][0].tolist(), strict=True))
+    return Answer(text, confidence, top, outputs["attention"][0] if keep else None)
+
+
+def _open_image(image: Any) -> Image:
+    if isinstance(image, Image):
+        return image.convert("RGB")
+    if isinstance(image, bytes):
+        return decode_image(image, "The image")
+    if not isinstance(image, str | PathLike):
+        raise InputError(f"image must be a PIL image, a path, bytes, or an image id of data=; got {image!r:.80}")
+    return decode_image(DataFile(existing_path(image, "image")).read_bytes(), str(image))
+
+
+def _about_new_image(batch: Batch, image: Image, model: Any, data: Dataset, spec: Any, device: torch.device) -> Batch:
+    store = data.feature_store
+
+    def read_features() -> torch.Tensor:
+        own = getattr(model, "backbone", None)
+        record = own if isinstance(own, dict) else store and store.backbone
+        if not record:
+            raise InputError(
+                "This model works on stored features, and it is not known which backbone made them, so it cannot "
+                "look at a new image. Train it on features from vk.extract."
+            )
+        backbone = _recorded(json.dumps(record), device) if spec is None else load_recorded(record, device, spec)
+        with evaluating(backbone.modules, device):
+            features = backbone.run([image])
+        if record is not own and store and store.transform:
+            features = torch.as_tensor(store.transform(features[0].numpy()))[None]
+        return features.to(device)
+
+    return replace(batch, read_images=lambda: [image], read_features=read_features)
+
+
+@lru_cache(maxsize=1)
+def _recorded(record: str, device: torch.device) -> Backbone:
+    """Kept, since people ask several questions in a row and a backbone takes seconds to load."""
+    with torch.inference_mode(False):
+        return load_recorded(json.loads(record), device)

@@ -1,0 +1,135 @@
+"""`vk.evaluate`: the validation loop for any torch module over any batches."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from vqakit.data.dataset import Dataset
+from vqakit.display import facts_text
+from vqakit.engine.loop import call_model, device_for, evaluating, infer_batches, warn_interrupted, warn_ran_out
+from vqakit.engine.measures import measure_for
+from vqakit.errors import InputError, counted, require_positive
+from vqakit.models.devices import AnyDevice
+from vqakit.models.identity import modules_of
+from vqakit.progress import progress_bar
+
+
+@dataclass(eq=False, repr=False)
+class Evaluation:
+    """The result of `vk.evaluate`.
+
+    Attributes:
+        totals: "cost" and each metric, over all rows.
+        batches: `batch`, `size`, `cost` and a column for each metric.
+        outputs: with `keep_outputs`, what the module returned for each batch, on the CPU.
+        complete: false after an interrupt.
+    """
+
+    totals: dict[str, Any]
+    batches: pd.DataFrame
+    outputs: list[Any] | None
+    complete: bool
+
+    def __repr__(self) -> str:
+        title = (
+            f"Evaluation of {counted(int(self.batches['size'].sum()), 'row')} in {counted(len(self.batches), 'batch')}"
+        )
+        facts = {name: np.array2string(np.asarray(value), precision=4) for name, value in self.totals.items()}
+        return facts_text(title + ("" if self.complete else ", interrupted"), facts)
+
+
+def evaluate(
+    module: Callable[..., Any],
+    iterable: Iterable[Any],
+    *,
+    cost: Callable[[Any, Any], Any],
+    metrics: Mapping[str, Any] | None = None,
+    batches: int | None = None,
+    keep_outputs: bool = False,
+    device: AnyDevice = None,
+    progress: bool = True,
+) -> Evaluation:
+    """Measure a module over batches of `(inputs, targets)`. Totals are means over rows, summed in float64.
+
+    Args:
+        iterable: inputs and targets are each a tensor, tuple or dict. Tuple inputs are passed as `*args`, and dicts
+            as `**kwargs`.
+        cost: maps `(outputs, targets)` to a batch mean, or to a value for each row.
+        metrics: by name: functions like `cost`, or streaming metrics, which are reset first.
+        batches: stop after this many. An iterator can go on from there in the next call.
+    """
+    if batches is not None:
+        require_positive("batches", batches)
+    if isinstance(iterable, Dataset):
+        raise InputError("vk.evaluate takes batches of (inputs, targets). For a vqakit Dataset, use vk.validate.")
+    if not isinstance(metrics or {}, Mapping) or {"batch", "size", "cost"} & set(metrics or {}):
+        raise InputError("metrics must be a dict of name to metric, without the names 'batch', 'size' and 'cost'")
+    chosen = device_for(module, device)
+    measures = {name: measure_for(name, measure) for name, measure in {"cost": cost, **(metrics or {})}.items()}
+    rows: list[dict[str, Any]] = []
+    outputs: list[Any] = []
+
+    def step(number: int, pair: Any) -> None:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            found = f"{len(pair)} items" if isinstance(pair, tuple | list) else type(pair).__name__
+            raise InputError(f"wanted a pair (inputs, targets), got {found}. Put several inputs in a tuple or dict.")
+        inputs, targets = _map_tensors(lambda tensor: tensor.to(chosen), pair)
+        if not (size := _count_rows(inputs, targets)):
+            return
+        args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, tuple | list) else (inputs,)
+        output = call_model(module, args, inputs if isinstance(inputs, Mapping) else {}, "Check the batch's inputs.")
+        values = {name: measure.add(output, targets, size, number) for name, measure in measures.items()}
+        rows.append({"batch": number, "size": size, **values})
+        if keep_outputs:
+            outputs.append(_map_tensors(lambda tensor: tensor.to("cpu", copy=True), output))
+
+    pulled, complete = 0, True
+    bar = progress_bar("Evaluating", batches or length_hint(iterable) or None, "batches", progress)
+    try:
+        with bar, evaluating(modules_of(module), chosen):
+            for _ in infer_batches(step, enumerate(islice(iterable, batches))):
+                pulled += 1
+                bar.update()
+    except KeyboardInterrupt:
+        if not rows:
+            raise
+        complete = False
+        warn_interrupted(len(rows))
+    if not rows:
+        raise InputError("There is no data to evaluate: the iterable gave no rows. Is it an iterator that is used up?")
+    if complete:
+        warn_ran_out(pulled, batches)
+    table = pd.DataFrame(rows)
+    totals = {name: measure.total(table[name], table["size"]) for name, measure in measures.items()}
+    return Evaluation(totals, table, outputs if keep_outputs else None, complete)
+
+
+def _map_tensors(change: Callable[[Tensor], Any], value: Any) -> Any:
+    if isinstance(value, Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub"):
+        return change(torch.as_tensor(value))
+    if isinstance(value, Mapping):
+        return {key: _map_tensors(change, item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [_map_tensors(change, item) for item in value]
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return value
+
+
+def _count_rows(inputs: Any, targets: Any) -> int:
+    shapes: tuple[list[tuple[int, ...]], list[tuple[int, ...]]] = ([], [])
+    _map_tensors(lambda tensor: shapes[0].append(tuple(tensor.shape)), inputs)
+    _map_tensors(lambda tensor: shapes[1].append(tuple(tensor.shape)), targets)
+    sizes = {shape[0] for shape in shapes[0] + shapes[1] if shape}
+    if len(sizes) != 1:
+        raise InputError(
+            "inputs and targets must be tensors with the same number of rows; "
+            f"the inputs are shaped {shapes[0]} and the targets {shapes[1]}"
+        )
+    return sizes.pop()

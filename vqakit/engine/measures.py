@@ -1,0 +1,99 @@
+"""The cost and metrics of `vk.evaluate`, each as a value for a batch and a total."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from vqakit.errors import InputError
+
+
+class Mean:
+    """A function that gives a batch's mean, or a value for each row."""
+
+    def __init__(self, name: str, function: Callable[[Any, Any], Any]) -> None:
+        self._name, self._function = name, function
+        self._reshape_targets: bool | None = None
+
+    def add(self, outputs: Any, targets: Any, size: int, number: int) -> float:
+        tensors = isinstance(outputs, Tensor) and isinstance(targets, Tensor)
+        if tensors and size > 1 and {outputs.shape, targets.shape} == {(size,), (size, 1)}:
+            if self._reshape_targets is None:
+                self._reshape_targets = self._broadcasts(outputs, targets)
+            targets = targets.reshape(outputs.shape) if self._reshape_targets else targets
+        values = self._values(outputs, targets)
+        if values.shape not in ((), (1,), (size,), (size, 1), getattr(outputs, "shape", None)):
+            raise InputError(
+                f"{self._name!r} is shaped {tuple(values.shape)}; wanted one value, or one for each of {size} rows"
+            )
+        if math.isnan(mean := float(values.mean())):
+            warnings.warn(f"In batch {number}: {self._name!r} is NaN, so its total is NaN", stacklevel=2)
+        return mean
+
+    def total(self, values: pd.Series, sizes: pd.Series) -> float:
+        return float(np.average(values.to_numpy(), weights=sizes.to_numpy()))
+
+    def _values(self, outputs: Any, targets: Any) -> Tensor:
+        values = self._function(outputs, targets)
+        return values.cpu().double() if isinstance(values, Tensor) else torch.tensor(np.asarray(values, dtype=float))
+
+    def _broadcasts(self, outputs: Tensor, targets: Tensor) -> bool | None:
+        """Whether the function pairs every row with every other, as torch does with (N, 1) against (N,).
+
+        A function that squeezes for itself must be left alone, so the two shapes are checked against single rows,
+        which cannot be mispaired. None means that this batch does not tell.
+        """
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                reshaped = float(self._values(outputs, targets.reshape(outputs.shape)).mean())
+                given = self._values(outputs, targets)
+                pairs = zip(outputs.split(1), targets.split(1), strict=True)
+                truth = float(np.mean([float(self._values(*pair).mean()) for pair in pairs]))
+            except (RuntimeError, ValueError, IndexError):
+                return False
+        if given.shape == (len(outputs),) * 2:
+            return True
+        mean = float(given.mean())
+        return None if mean == reshaped or math.isnan(truth) else abs(reshaped - truth) < abs(mean - truth)
+
+
+class Streamed:
+    """An object with `update`, `compute` and `reset`, whose total is not a mean of batches."""
+
+    def __init__(self, metric: Any) -> None:
+        metric.reset()
+        self._metric, self._single = metric, copy.deepcopy(metric)
+
+    def add(self, outputs: Any, targets: Any, size: int, number: int) -> Any:
+        self._metric.update(outputs, targets)
+        self._single.reset()
+        self._single.update(outputs, targets)
+        # One small batch often lacks a class, which says nothing about the total.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _plain(self._single.compute())
+
+    def total(self, values: pd.Series, sizes: pd.Series) -> Any:
+        return _plain(self._metric.compute())
+
+
+def measure_for(name: str, measure: Any) -> Mean | Streamed:
+    if isinstance(measure, type):
+        raise InputError(f"{name!r} is the class {measure.__name__}; pass an instance, {measure.__name__}()")
+    if all(hasattr(measure, method) for method in ("update", "compute", "reset")):
+        return Streamed(measure)
+    if not callable(measure):
+        raise InputError(f"{name!r} must be a function of (outputs, targets) or a streaming metric; got {measure!r}")
+    return Mean(name, measure)
+
+
+def _plain(value: Any) -> Any:
+    array = np.asarray(value.cpu() if isinstance(value, Tensor) else value, dtype=float)
+    return array if array.ndim else float(array)

@@ -1,0 +1,55 @@
+"""The processes that torchrun starts, and the little that they need to tell each other."""
+
+import atexit
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Self, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from vqakit.errors import InputError
+
+Value = TypeVar("Value")
+
+# Ranks meet only at the start and the end, and a slow one may be hours behind. A dead one is noticed at once.
+_PATIENCE = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: torch.device) -> Self:
+        """Join the job's other processes, if there are any."""
+        if not (dist.is_available() and dist.is_initialized()):
+            if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:
+                return cls()
+            if device.type == "cuda":
+                torch.cuda.set_device(device)
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        return cls(dist.get_rank(), dist.get_world_size())
+
+    def gather(self, value: Value) -> list[Value]:
+        """Wait for every rank, and give the value of each."""
+        if self.size == 1:
+            return [value]
+        values: list[Any] = [None] * self.size
+        dist.all_gather_object(values, value)
+        return values
+
+    def from_first(self, work: Callable[[], Value]) -> Value:
+        """Do some work on rank 0 alone. Every rank gets its result, or its refusal."""
+        outcome: Any = None
+        try:
+            outcome = work() if self.rank == 0 else None
+        except InputError as error:
+            outcome = error
+        if isinstance(outcome := self.gather(outcome)[0], InputError):
+            raise outcome
+        return outcome
