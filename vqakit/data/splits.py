@@ -48,7 +48,7 @@ def split_of_file(path: PurePath) -> str | None:
 
 def choose_split(where: object, wanted: str | None, splits: Iterable[str]) -> str:
     splits = sorted(set(splits), key=lambda name: (name == ALL, not name.startswith("train"), name != "val", name))
-    if wanted is None and len(set(splits) - {ALL}) == 1:
+    if wanted is None and splits and len(set(splits) - {ALL}) <= 1:
         return splits[0]
     if wanted is not None and wanted in splits:
         return wanted

@@ -1,5 +1,6 @@
 """Recognising data files by their contents, and choosing among those in a folder."""
 
+import json
 import re
 import zipfile
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from vqakit.data.cells import find_column
+from vqakit.data.embedded_images import is_image
 from vqakit.data.files import UNREADABLE, DataFile
 from vqakit.data.h5_files import H5_SUFFIXES
 from vqakit.data.readers.table import QUESTION_NAMES, is_data_header
@@ -18,7 +20,6 @@ from vqakit.errors import InputError
 _KEY = re.compile(r'"([^"\\\n]{1,64})"\s*:')
 _PAIRS = re.compile(r"\s*\[\s*\[\s*\d+\s*,\s*\d+\s*\]")
 _HEADER_SPLIT = re.compile(r'"(?:data_subtype|dataset_type)"\s*:\s*"([^"]*)"')
-_TSV_WITH_IMAGES = re.compile(r'\t"?(\[\')?[A-Za-z0-9+/]{64}')
 _VOCABULARY_KEYS = {"ix_to_word", "ix_to_ans", "word_to_ix", "ans_to_ix", "unique_img_train", "unique_img_test"}
 _DEPTH = 2
 
@@ -72,8 +73,10 @@ def _kind(file: DataFile, head: str) -> str | None:
     if file.suffix == ".xlsx":
         return "table"
     header = head.partition("\n")[0].replace('"', "").strip().split("\t")
-    if {"index", "image", "question"} <= set(header) and _TSV_WITH_IMAGES.search(head):
-        return "vlmevalkit"
+    if {"index", "image", "question"} <= set(header) and any(map(is_image, re.split('["\t\n]', head))):
+        # That reader finds images by their byte offsets. A file saved in another encoding is read like any table.
+        with file.open() as stream:
+            return "vlmevalkit" if json.detect_encoding(stream.read(4)).startswith("utf-8") else "table"
     return "table" if find_separator(head, is_data_header) else None
 
 
