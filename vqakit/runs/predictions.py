@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import filterfalse, islice
 from os import PathLike
@@ -63,7 +63,9 @@ def read_predictions(source: Any, column: str | None) -> Predictions:
         return _standardise(frame_columns(source), "The DataFrame", "predictions", column)
     if isinstance(source, Mapping):
         return _standardise(object_columns(dict(source), "The dict", _is_header), "The dict", "predictions", column)
-    sources: list[Any] = [source] if isinstance(source, str | PathLike) else list(source) if np.iterable(source) else []
+    sources: list[Any] = (
+        [source] if isinstance(source, str | PathLike) else list(source) if isinstance(source, Iterable) else []
+    )
     if sources and all(isinstance(item, dict) for item in sources):
         return _standardise(record_columns(sources, "The list"), "The list", "predictions", column)
     if not sources or not all(isinstance(item, str | PathLike) for item in sources):
@@ -71,6 +73,10 @@ def read_predictions(source: Any, column: str | None) -> Predictions:
             f"predictions must be paths, a dict of id to answer or a DataFrame; got {type(source).__name__}"
         )
 
+    if len(sources) > 1 and not any(map(os.path.exists, sources)) and not re.search(r"[/*.]\w", str(sources[0])):
+        raise InputError(
+            f"predictions ({name_some(sources, 3)}) are not files, and answers need their ids: pass a dict"
+        )
     files = [file for item in sources for file in _files_of(item)]
     wanted = "a question_id column and a prediction or answer column"
     stem = re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
