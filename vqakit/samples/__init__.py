@@ -1,0 +1,1 @@
+"""The generator of the synthetic sample: `python -m vqakit.samples FOLDER`."""
