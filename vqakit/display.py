@@ -12,6 +12,14 @@ def percent(fraction: float, digits: int = 2) -> str:
     return "n/a" if math.isnan(fraction) else f"{100 * fraction:.{digits}f}%"
 
 
+def points(difference: float) -> str:
+    return f"{100 * difference:+.2f}"
+
+
+def p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
 def facts_text(title: str, facts: Mapping[str, str]) -> str:
     width = max(map(len, facts), default=0)
     return "\n".join([title, *(f"  {name:<{width}}  {value}" for name, value in facts.items())])

@@ -1,5 +1,6 @@
 """Reference answers as integer codes, so that work is done once for each distinct string."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -64,6 +65,12 @@ class References:
     def take(self, positions: np.ndarray) -> Self:
         used, codes = np.unique(self.codes[self.places_of(positions)], return_inverse=True)
         return type(self)(self.texts[used], codes, self.counts[positions], self.labelled[positions])
+
+    def cleaned(self, clean: Callable[[str], str]) -> Self:
+        """The same references, with those that are equal after cleaning made one."""
+        merged = pa.array(list(map(clean, self.texts)), pa.string()).dictionary_encode()
+        texts = merged.dictionary.to_numpy(zero_copy_only=False)
+        return type(self)(texts, merged.indices.to_numpy()[self.codes], self.counts, self.labelled)
 
     def count(self, flags: np.ndarray) -> np.ndarray:
         """Count, for each question, the references that are flagged."""

@@ -25,6 +25,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
     questions: int
     layout: str
     split: str | None = None
+    columns: list[str] = []
     notes: list[str] = []
     load_options: dict[str, Any] = {}
     fingerprint: dict[str, str] = {}
@@ -35,6 +36,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
             questions=len(data),
             layout=data.layout,
             split=data.split,
+            columns=list(map(str, data.rows.columns)),
             notes=list(data.notes),
             load_options=data.load_options,
         )

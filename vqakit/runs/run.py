@@ -18,6 +18,7 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.metrics.area import auc
 from vqakit.metrics.protocols import Scorer, protocols_for
 from vqakit.references import References
+from vqakit.runs.batches import batch_table
 from vqakit.runs.facts import run_facts
 from vqakit.runs.groups import summarise
 from vqakit.runs.header import Header, fingerprint
@@ -200,12 +201,6 @@ def open_run(folder: AnyPath, *, data: Dataset | None = None) -> Run:
         require_dataset(data, "open_run")
         _check_same_questions(rows, data)
     return Run(rows, header, references, kept, data, path)
-
-
-def batch_table(rows: pd.DataFrame) -> pd.DataFrame:
-    grouped = rows.groupby("batch")
-    table = grouped["cost"].agg(size="size", cost="mean", cost_size="count").assign(error=1 - grouped["score"].mean())
-    return table.reset_index().astype({"batch": np.int64})
 
 
 def require_run(run: Any, call: str) -> None:

@@ -1,0 +1,27 @@
+"""Why a model fails: Runs in, DataFrames out.
+
+Tables have a `question_ids` column, so `vk.browse(run, where=table.iloc[0])` opens a row's questions. Each has a plot
+of the same name in `vk.plots`. Every interval and test is clustered by image.
+"""
+
+from vqakit.analysis.abstention import (
+    choose_threshold,
+    coverage_at_risk,
+    effective_reliability,
+    risk_coverage,
+    risk_coverage_area,
+)
+from vqakit.analysis.calibration import calibration_error, choose_temperature, confidence_measures, reliability
+from vqakit.analysis.ceiling import human_ceiling
+from vqakit.analysis.comparison import leaderboard
+from vqakit.analysis.examples import explain
+from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds
+from vqakit.analysis.priors import complementary_pairs, image_reliance, question_prior
+from vqakit.analysis.slices import weak_slices
+
+__all__ = [
+    "calibration_error", "choose_temperature", "choose_threshold", "complementary_pairs", "confidence_measures",
+    "confusions", "coverage_at_risk", "effective_reliability", "error_kind_of", "error_kinds", "explain", "human_ceiling",
+    "image_reliance", "leaderboard", "question_prior", "reliability", "risk_coverage", "risk_coverage_area",
+    "weak_slices",
+]  # fmt: skip

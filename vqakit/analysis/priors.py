@@ -1,0 +1,106 @@
+"""Does the model look at the image?"""
+
+import numpy as np
+import pandas as pd
+
+from vqakit.analysis.conditions import opening, split_questions
+from vqakit.analysis.subsets import summarise_subsets, under_protocol
+from vqakit.data.cells import locate
+from vqakit.data.dataset import Dataset, require_dataset
+from vqakit.data.rows import COMPLEMENT
+from vqakit.errors import InputError
+from vqakit.metrics.normalise import Normaliser
+from vqakit.references import References
+from vqakit.runs.groups import image_clusters, summarise
+from vqakit.runs.run import RIGHT_FROM, Run, scored_rows
+from vqakit.runs.score import score
+
+_OPENINGS = (0, 1, 2, 3, 4, None)
+_FEWEST_QUESTIONS = 5
+
+
+def question_prior(train: Dataset, data: Dataset, *, protocol: str | None = None) -> Run:
+    """A baseline that never sees an image, as a Run on `data`.
+
+    It gives the answer with the largest share of references among the train questions with the same wording or,
+    where those are fewer than five, with the same first four, three, two, one or no words. That share is its confidence.
+    """
+    for given in (train, data):
+        require_dataset(given, "question_prior(train, data)")
+    references = References.from_lists(train.rows["answers"]).cleaned(str.strip)
+    if not len(references.codes):
+        raise InputError("question_prior needs a train split with references")
+    owners, codes, votes = references.votes()
+    shares = pd.Series(votes / references.counts[owners])
+    places, words = split_questions(pd.concat([train.rows["question"], data.rows["question"]]))
+    answers, confidence = np.zeros(len(data), dtype=np.int64), np.zeros(len(data))
+    for length in _OPENINGS:
+        keys = pd.factorize(opening(words, length))[0][places]
+        totals = shares.groupby([keys[owners], codes]).sum().sort_values(ascending=False, kind="stable")
+        best = totals.rename_axis(["key", "code"]).reset_index(name="total").drop_duplicates("key").set_index("key")
+        support = np.bincount(keys[owners], shares, keys.max() + 1)[keys[len(train) :]]
+        enough = support.round() >= (_FEWEST_QUESTIONS if length != 0 else 0)
+        chosen = best.loc[keys[len(train) :][enough]]
+        answers[enough], confidence[enough] = chosen["code"], np.minimum(chosen["total"] / support[enough], 1)
+    table = data.rows[["question_id"]].assign(prediction=references.texts[answers], confidence=confidence)
+    run = score(table, data, protocol=protocol)
+    run.name = "question prior"
+    return run
+
+
+def image_reliance(run: Run, *, prior: Run | None = None, shuffled: Run | None = None) -> pd.DataFrame:
+    """The run's accuracy beside what can be had without the right image, all under the run's protocol.
+
+    Args:
+        prior: `question_prior(train, data)`, or the run of any blind model.
+        shuffled: the same model on `data.shuffle_images()`.
+    """
+    rows = scored_rows(run, "image_reliance")
+    if prior is None and shuffled is None:
+        raise InputError(
+            "image_reliance needs prior=question_prior(train, data), shuffled=vk.validate(model, "
+            "data.shuffle_images()), or both"
+        )
+
+    def aligned(other: Run) -> pd.DataFrame:
+        scored_rows(other, "image_reliance")
+        if ((places := locate(rows["question_id"], other.rows["question_id"])) < 0).any():
+            raise InputError(f"{other.name} lacks {(places < 0).sum():,} of the questions of {run.name}")
+        other = other if other.protocol == run.protocol else other.rescore(run.protocol)
+        return rows.assign(score=other.rows["score"].to_numpy()[places])
+
+    subsets = {"model": rows} | ({} if shuffled is None else {"model, on shuffled images": aligned(shuffled)})
+    if prior is not None:
+        subsets["prior"] = aligned(prior)
+        guessable = subsets["prior"]["score"] >= RIGHT_FROM
+        subsets |= {
+            "model, where the prior is right": rows[guessable],
+            "model, where the prior is wrong": rows[~guessable],
+        }
+    return under_protocol(summarise_subsets(subsets), run)
+
+
+def complementary_pairs(run: Run) -> pd.DataFrame:
+    """The `share` of pairs with both, one or neither right (a score of 0.5 or more), and with one answer for both."""
+    rows = scored_rows(run, "complementary_pairs")
+    other = np.full(len(rows), -1)
+    if COMPLEMENT in rows:
+        paired = rows[COMPLEMENT].notna().to_numpy()
+        other[paired] = locate(rows[COMPLEMENT][paired].astype(rows["question_id"].dtype), rows["question_id"])
+    if not len(first := np.flatnonzero(other > np.arange(len(rows)))):
+        raise InputError(
+            f"complementary_pairs needs pairs, and {run.name} has none. "
+            "Load the data with pairs= (--pairs), the official complementary pairs file."
+        )
+    places = np.column_stack([first, other[first]])
+    right = (rows["score"].to_numpy()[places] >= RIGHT_FROM).sum(axis=1)
+    codes, texts = pd.factorize(rows["prediction"].fillna(""))
+    answers = np.array(list(map(Normaliser(), texts)), dtype=object)[codes[places]]
+    outcomes = {"both right": right == 2, "one right": right == 1, "neither right": right == 0}
+    outcomes["same answer for both"] = answers[:, 0] == answers[:, 1]
+    clusters = pd.DataFrame({"image_id": image_clusters(rows)[places].min(axis=1)})
+    table = pd.concat([summarise(clusters, flags) for flags in outcomes.values()]).set_axis(list(outcomes))
+    return table.rename(columns={"questions": "pairs", "accuracy": "share"}).assign(
+        pairs=[int(flags.sum()) for flags in outcomes.values()],
+        question_ids=[rows["question_id"].to_numpy()[places[flags]].ravel().tolist() for flags in outcomes.values()],
+    )
