@@ -1,0 +1,20 @@
+"""Plots. Each takes a Run or the table of the same name from `vk.analysis`, and `ax=`, and returns its Axes."""
+
+from vqakit.plots.confidence import precision_recall, reliability, risk_coverage, roc
+from vqakit.plots.costs import batches, training
+from vqakit.plots.explanations import (
+    complementary_pairs,
+    confusions,
+    error_kinds,
+    human_ceiling,
+    image_reliance,
+    weak_slices,
+)
+from vqakit.plots.film import film
+from vqakit.plots.scores import accuracy, comparison, leaderboard, protocols
+
+__all__ = [
+    "accuracy", "batches", "comparison", "complementary_pairs", "confusions", "error_kinds", "film", "human_ceiling",
+    "image_reliance", "leaderboard", "precision_recall", "protocols", "reliability", "risk_coverage", "roc",
+    "training", "weak_slices",
+]  # fmt: skip

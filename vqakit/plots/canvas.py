@@ -1,0 +1,117 @@
+"""The look that all plots share, and horizontal bars, which most of them are."""
+
+import io
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from vqakit.errors import InputError
+from vqakit.runs.run import Run
+
+BLUE, ORANGE, GREY, INK = "#2b6cb0", "#d9731a", "#9aa3ad", "#2d333b"
+MOST_BARS = 30
+_WIDTH = 7.2
+_OWN_FIGURE = "sized by its plot"
+
+
+def prepare(ax: Axes | None, title: str, size: tuple[float, float] = (_WIDTH, 4)) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.figure(figsize=size, layout="tight").add_subplot()
+    elif isinstance(ax.figure, Figure) and ax.figure.get_label() == _OWN_FIGURE:
+        ax.figure.set_size_inches(size)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY, labelsize=9)
+    ax.grid(color=GREY, alpha=0.25, linewidth=0.6)
+    ax.set_axisbelow(True)
+    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", parse_math=False)
+    return ax
+
+
+def as_png(draw: Callable[..., object], *args: Any, dpi: int = 144, **options: Any) -> bytes:
+    """Draw a plot at its own size on a figure that pyplot does not know, so that none is left open."""
+    figure = Figure(layout="tight")
+    figure.set_label(_OWN_FIGURE)
+    draw(*args, ax=figure.add_subplot(), **options)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi)
+    return buffer.getvalue()
+
+
+def as_percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda value, _: f"{round(100 * value, 4):g}%")
+
+
+def shorten(text: object, width: int = 48) -> str:
+    line = " ".join((", ".join(map(str, text)) if isinstance(text, tuple) else str(text)).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object]) -> Axes:
+    """Axes with a row for each label, from the top down."""
+    names = ["\n".join(textwrap.wrap(shorten(label, 84), 44)) for label in labels]
+    pitch = 0.38 if any("\n" in name for name in names) else 0.28
+    ax = prepare(ax, title, (_WIDTH, 1.15 + pitch * max(len(names), 2)))
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="y", visible=False)
+    if not names:
+        ax.text(0.5, 0.5, "Nothing to show", transform=ax.transAxes, ha="center", va="center", color=GREY)
+    return ax
+
+
+def note_rows(ax: Axes, notes: Iterable[str]) -> None:
+    """Write a note to the right of each row, where it cannot cover a bar."""
+    for row, note in enumerate(notes):
+        place = {"xycoords": ax.get_yaxis_transform(), "xytext": (8, 0), "textcoords": "offset points"}
+        ax.annotate(note, (1, row), va="center", fontsize=9, parse_math=False, **place)  # type: ignore[arg-type]
+
+
+def share_bars(
+    ax: Axes | None, title: str, table: pd.DataFrame, column: str, label: str, unit: str = "questions"
+) -> Axes:
+    """A bar from 0 to 100% for each row, with its interval and size where the table has them."""
+    ax = labelled_rows(ax, title, table.index)
+    rows = np.arange(len(table))
+    ax.barh(rows, table[column], height=0.62, color=BLUE, alpha=0.75)
+    if "low" in table:
+        ax.hlines(rows, table["low"], table["high"], color=INK, linewidth=1.2)
+    sizes = [f"  ({size:,})" for size in table[unit]] if unit in table else [""] * len(table)
+    note_rows(
+        ax,
+        ("n/a" if np.isnan(value) else f"{value:.1%}{size}" for value, size in zip(table[column], sizes, strict=True)),
+    )
+    ax.set(xlim=(0, 1), xlabel=label + (f", with 95% interval ({unit})" if "low" in table else ""))
+    as_percent(ax.xaxis)
+    return ax
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    for text in ax.legend(frameon=False, fontsize=9, **options).get_texts():
+        text.set_parse_math(False)
+
+
+def table_of(
+    source: Any, analyse: Callable[[Run], pd.DataFrame] | None, columns: Iterable[str], call: str
+) -> pd.DataFrame:
+    """The table to draw: as given, or made from a Run."""
+    table = analyse(source) if analyse and isinstance(source, Run) else source
+    if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table.columns):
+        wanted = "a Run, or " * bool(analyse) + f"a table with the columns {', '.join(columns)}"
+        raise InputError(f"plots.{call} needs {wanted}; got {type(source).__name__}")
+    return table
+
+
+def under(source: Any) -> str:
+    """Every score that is shown names its rule, where that is known."""
+    protocol = source.attrs.get("protocol") if isinstance(source, pd.DataFrame) else getattr(source, "protocol", None)
+    return f" under {protocol}" if protocol else ""

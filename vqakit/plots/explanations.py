@@ -1,0 +1,72 @@
+"""Where the points went, and whether the model looks."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from vqakit import analysis
+from vqakit.plots.canvas import INK, ORANGE, labelled_rows, legend, note_rows, share_bars, shorten, table_of, under
+
+
+def error_kinds(run: Any, *, ax: Axes | None = None) -> Axes:
+    table = table_of(run, analysis.error_kinds, ("questions", "lost"), "error_kinds")
+    return _losses(ax, f"Where {100 * table['lost'].sum():.1f} points were lost", table, table.index, under(run))
+
+
+def confusions(run: Any, *, ax: Axes | None = None) -> Axes:
+    table = table_of(run, analysis.confusions, ("reference", "prediction", "lost"), "confusions")
+    pairs = zip(table["reference"], table["prediction"], strict=True)
+    labels = [f"{shorten(wanted, 20)} → {shorten(given, 20) or '(empty)'}" for wanted, given in pairs]
+    return _losses(ax, "Confusions: reference → prediction", table, labels, under(run))
+
+
+def weak_slices(run: Any, *, ax: Axes | None = None) -> Axes:
+    table = table_of(run, analysis.weak_slices, ("slice", "accuracy", "rest"), "weak_slices")
+    ax = share_bars(ax, "Weak slices, by points lost", table.set_index("slice"), "accuracy", f"accuracy{under(run)}")
+    _mark(ax, table["rest"], "all other questions")
+    return ax
+
+
+def image_reliance(table: Any, *, ax: Axes | None = None) -> Axes:
+    table = table_of(table, None, ("questions", "accuracy"), "image_reliance")
+    return share_bars(ax, "Does it look at the image?", table, "accuracy", f"accuracy{under(table)}")
+
+
+def complementary_pairs(run: Any, *, ax: Axes | None = None) -> Axes:
+    table = table_of(run, analysis.complementary_pairs, ("pairs", "share"), "complementary_pairs")
+    return share_bars(ax, "Complementary pairs", table, "share", "share of pairs", "pairs")
+
+
+def human_ceiling(run: Any, *, ax: Axes | None = None) -> Axes:
+    table = table_of(run, analysis.human_ceiling, ("accuracy", "model"), "human_ceiling")
+    ax = share_bars(ax, "One reference against the others", table, "accuracy", f"accuracy{under(run)}")
+    _mark(ax, table["model"], "model")
+    return ax
+
+
+def _losses(ax: Axes | None, title: str, table: pd.DataFrame, labels: Iterable[object], rule: str) -> Axes:
+    ax = labelled_rows(ax, title, labels)
+    ax.barh(np.arange(len(table)), 100 * table["lost"], height=0.62, color=ORANGE, alpha=0.8)
+    note_rows(ax, (f"{100 * row.lost:.2f}  ({row.questions:,})" for row in table.itertuples()))
+    ax.set(xlabel=f"points lost{rule} (questions)", xlim=(0, None))
+    return ax
+
+
+def _mark(ax: Axes, values: pd.Series, label: str) -> None:
+    if len(values):
+        ax.scatter(
+            values,
+            np.arange(len(values)),
+            marker="D",
+            s=26,
+            color=ORANGE,
+            edgecolor=INK,
+            linewidth=0.5,
+            zorder=3,
+            label=label,
+            clip_on=False,
+        )
+        legend(ax, loc="lower left", bbox_to_anchor=(1, 1), borderaxespad=0, handletextpad=0)
