@@ -1,0 +1,151 @@
+"""One function for each command. The API is imported on use, so scoring never pays for torch."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import vqakit as vk
+from vqakit.atomic import refuse_existing, replacing
+from vqakit.cli.results import Result
+from vqakit.cli.sources import open_all_splits, open_evaluation_split, open_train_and_val
+from vqakit.errors import InputError
+from vqakit.runs.groups import group_codes
+
+
+def demo(options: Namespace) -> Result:
+    folder = Path(options.out).expanduser()
+    run = vk.validate(vk.load_model("sample"), vk.load_sample(), keep="attention", out=folder)
+    plot, report = folder / "batches.png", folder / "report.html"
+    if run.complete and not plot.exists():
+        _save_plot(vk.plots.batches, run, plot)
+    if run.complete and not report.exists():
+        vk.write_report(run, report)
+    result = Result.of_run(run, None).add_file("run", folder)
+    result.interrupted = not run.complete
+    return result if result.interrupted else result.add_file("plot", plot).add_file("report", report)
+
+
+def lab(options: Namespace) -> None:
+    from vqakit.cli.lab import open_lab
+
+    open_lab(Path(options.folder).expanduser(), browser=not options.no_browser, port=options.port)
+
+
+def info(options: Namespace) -> Result:
+    splits = open_all_splits(options)
+    facts = [
+        {"split": data.split, "layout": data.layout, "questions": len(data), "images": data.rows["image_id"].nunique()}
+        | {"vocab_size": data.vocab_size, "columns": list(data.rows.columns), "summary": data.facts()}
+        for data in splits
+    ]
+    return Result("\n\n".join(map(repr, splits)), (facts[0] if len(facts) == 1 else {}) | {"splits": facts})
+
+
+def score(options: Namespace) -> Result:
+    data = open_evaluation_split(options)
+    run = vk.score(options.predictions, data, **_given(options, "protocol missing extra column"))
+    result = Result.of_run(run, options.by)
+    if options.export:
+        result.add_file("export", run.export(options.export, overwrite=options.overwrite))
+    if options.out:
+        run.save(options.out, overwrite=options.overwrite)
+        result.add_file("run", options.out)
+    return result
+
+
+def validate(options: Namespace) -> Result | None:
+    data = open_evaluation_split(options)
+    # Refused now, and not after hours of work.
+    group_codes(data.rows.assign(prediction="", score=0, batch=0), options.by)
+    if options.export:
+        from vqakit.runs.export import check_export
+
+        check_export(Path(options.export).expanduser(), overwrite=False)
+    model = vk.load_model(options.model, **_given(options, "device dtype prompt"))
+    run = vk.validate(model, data, **_given(options, "batch_size batches inputs keep protocol device out"))
+    if int(os.environ.get("RANK", 0)) and "MASTER_ADDR" in os.environ:
+        return None
+    result = Result.of_run(run, options.by)
+    result.interrupted = not run.complete and len(run.batches) < (options.batches or len(data))
+    if options.export and not result.interrupted:
+        result.add_file("export", run.export(options.export))
+    return result.add_file("run", options.out) if options.out else result
+
+
+def compare(options: Namespace) -> Result:
+    if len(options.runs) < 2 or (options.by and len(options.runs) > 2):
+        raise InputError("compare takes two runs or more, and --by takes exactly two")
+    runs, how = _open_runs(options.runs, None), _given(options, "protocol questions")
+    if len(runs) > 2:
+        table = vk.analysis.leaderboard(runs, **how)
+        return Result("", {"protocol": table["protocol"].iloc[0]}).add_table("runs", table)
+    diff = vk.compare(runs[0], runs[1], **how)
+    overall = diff.summary().to_dict("records")[0]
+    result = Result(
+        repr(diff), overall | {"accuracy": overall["after"], "protocol": diff.protocol, "notes": diff.notes}
+    )
+    return result.add_table("groups", diff.summary(options.by)) if options.by else result
+
+
+def report(options: Namespace) -> Result:
+    if len(options.runs) > 2:
+        raise InputError(f"report takes one run or two, got {len(options.runs)}")
+    first, *second = _open_runs(options.runs, open_evaluation_split(options) if options.data else None)
+    subject: Any = first.rescore(options.protocol) if options.protocol else first
+    if second:
+        subject = vk.compare(first, second[0], **_given(options, "protocol questions"))
+    vk.write_report(subject, options.out, overwrite=options.overwrite)
+    values = Result.of_run(subject.after if second else subject, None).values
+    return Result(repr(subject), values).add_file("report", options.out)
+
+
+def train(options: Namespace) -> Result:
+    if options.plot:
+        refuse_existing(Path(options.plot), options.overwrite)
+    settings = _given(options, "epochs seed batch_size width max_answers learning_rate device out overwrite")
+    fit = vk.train(options.model, *open_train_and_val(options), **settings)
+    result = Result(repr(fit), Result.of_run(fit.run, None).values | {"best_epoch": fit.best_epoch})
+    result.add_table("history", fit.history.set_index("epoch")).add_file("checkpoint", fit.checkpoint)
+    return result.add_file("plot", _save_plot(vk.plots.training, fit, Path(options.plot))) if options.plot else result
+
+
+def extract(options: Namespace) -> Result:
+    splits = open_all_splits(options)
+    pictured = [data for data in splits if data.image_store is not None] or splits
+    path = vk.extract(
+        options.backbone, pictured, options.out, **_given(options, "layer size mean batch_size device overwrite")
+    )
+    images = {data.split or "all": data.rows["image_id"].nunique() if data in pictured else 0 for data in splits}
+    lines = [
+        f"{split}: {f'{count:,} images' if count else 'left out, no images found'}" for split, count in images.items()
+    ]
+    return Result("\n".join(lines), {"images": images}).add_file("features", path)
+
+
+def convert(options: Namespace) -> Result:
+    folder = vk.write_h5json(
+        *open_train_and_val(options), options.out, **_given(options, "max_answers seq_length overwrite")
+    )
+    return Result("", {}).add_file("folder", folder)
+
+
+def _given(options: Namespace, names: str) -> dict[str, Any]:
+    """The flags that were given, so that the API's own defaults apply to the rest."""
+    return {name: value for name in names.split() if (value := getattr(options, name)) is not None}
+
+
+def _open_runs(folders: list[str], data: "vk.Dataset | None") -> list["vk.Run"]:
+    runs = [vk.open_run(folder, data=data) for folder in folders]
+    if len({run.name for run in runs}) < len(runs):
+        for run, folder in zip(runs, folders, strict=True):
+            run.name = Path(folder).absolute().name
+    return runs
+
+
+def _save_plot(draw: Any, source: Any, path: Path) -> Path:
+    from vqakit.plots.canvas import as_png
+
+    with replacing(path) as temporary:
+        temporary.write_bytes(as_png(draw, source))
+    return path
