@@ -1,11 +1,19 @@
 """Short summaries, as text for a terminal and as HTML for a notebook."""
 
 import math
+import traceback
 from collections.abc import Mapping
 from html import escape
+from typing import TYPE_CHECKING, Any
+
+from vqakit.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Jupyter typesets text between dollar signs, except under these classes.
 NO_MATH = "tex2jax_ignore mathjax_ignore"
+_LONGEST_FAILURE = 2000
 
 
 def percent(fraction: float, digits: int = 2) -> str:
@@ -18,6 +26,36 @@ def points(difference: float) -> str:
 
 def p_text(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def formatted_table(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A table for people: fractions as percentages or points, and no lists of ids."""
+    bounds_difference = "difference" in table and "accuracy" not in table
+
+    def cell(name: str, value: Any) -> str:
+        if not isinstance(value, float):
+            return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)
+        if math.isnan(value):
+            return ""
+        if name == "p_value":
+            return p_text(value).removeprefix("p ").removeprefix("= ")
+        if name.startswith("difference") or (name in ("low", "high") and bounds_difference):
+            return points(value)
+        plain = name.endswith("cost") or name in ("threshold", "temperature", "value", "effective_reliability")
+        return f"{value:.3f}" if plain else percent(value)
+
+    shown = table.drop(columns="question_ids", errors="ignore")
+    return shown.assign(**{name: [cell(name, value) for value in shown[name].tolist()] for name in shown})
+
+
+def failure_text(error: BaseException) -> str:
+    """An exception for a widget: its message and notes, and the line that raised it."""
+    if isinstance(error, InputError):
+        return str(error)[:_LONGEST_FAILURE]
+    where = [
+        f"In {frame.name}, line {frame.lineno}: {frame.line}" for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    return "".join([*traceback.format_exception_only(error), *where[-1:]])[:_LONGEST_FAILURE]
 
 
 def facts_text(title: str, facts: Mapping[str, str]) -> str:

@@ -1,7 +1,6 @@
 """Opening the data sets that the flags name."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from vqakit.cli.parser import LOAD_FLAGS
@@ -27,12 +26,11 @@ def open_all_splits(options: Namespace) -> list[Dataset]:
             raise
         splits = [_open(options.data, flags | {"split": name}) for name in error.splits if name != ALL]
     # On h5/json files val is usually another name for test.
-    return list(
-        {
-            tuple(data.rows["question_id"].iloc[[0, -1]]) + (len(data), data.rows["question"].iat[0]): data
-            for data in splits
-        }.values()
-    )
+    return [
+        data
+        for place, data in enumerate(splits)
+        if not any(data.rows.equals(later.rows) for later in splits[place + 1 :])
+    ]
 
 
 def open_train_and_val(options: Namespace) -> tuple[Dataset, Dataset]:
@@ -62,7 +60,7 @@ def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, .
 
 def _open(source: str, flags: dict[str, Any]) -> Dataset:
     if source != "sample":
-        return load(Path(source) if "://" not in source else source, **flags)
+        return load(source, **flags)
     split = standard_split(flags.get("split", "val"))
     if not flags.keys() - {"split"}:
         return load_sample(split)
