@@ -159,8 +159,8 @@ def _reasons(run: Run, place: int) -> tuple[str, str]:
         found = f"{matches} of {count} references {'matches' if matches == 1 else 'match'} {how}"
     else:
         found = {
-            "exact": f"{'Equals a' if score else 'Equals no'} reference, apart from case and outer space",
+            "exact": f"{'A' if score else 'No'} reference matches, ignoring case and outer space",
             "anls": f"The nearest reference is {f'{score:.0%}' if score else 'under 50%'} alike by edit distance",
-            "relaxed": f"{'Equals a' if score else 'Equals no'} reference, with numbers allowed to be 5% off",
+            "relaxed": f"{'A' if score else 'No'} reference matches, allowing numbers to be 5% off",
         }[protocol]
     return f"{found}: {score:.0%} under {protocol}.", cause

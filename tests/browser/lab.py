@@ -1,0 +1,145 @@
+"""A real JupyterLab on loopback, driven by the Chromium on PATH. The benchmarks and the screenshot use it too."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none", "kernelShutdown": True},
+}
+expect.set_options(timeout=30_000)
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for_port(port, process, seconds=90):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and process.poll() is None:
+        with socket.socket() as client:
+            if client.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.2)
+    raise RuntimeError("JupyterLab did not start")
+
+
+@contextmanager
+def open_chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=QUIET_CHROMIUM)
+
+
+@contextmanager
+def running_lab(folder):
+    for name, values in SETTINGS.items():
+        path = folder / ".settings" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    places = ["JUPYTERLAB_WORKSPACES_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
+    environment = os.environ | {name: str(folder / f".{name.lower()}") for name in places}
+    port, token = free_port(), secrets.token_hex()
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"]
+    command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly", "--ServerApp.log_level=ERROR"]
+    environment |= {"JUPYTER_TOKEN": token, "JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings")}
+    with subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL) as server:
+        try:
+            wait_for_port(port, server)
+            with open_chromium() as chromium:
+                yield Lab(chromium, f"http://127.0.0.1:{port}", token, folder)
+        finally:
+            server.terminate()
+
+
+class Lab:
+    def __init__(self, chromium, address, token, folder):
+        self.chromium, self.address, self.token, self.folder = chromium, address, token, folder
+
+    def open(self, width=1280, height=900, scale=1):
+        name = secrets.token_hex(4)
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+        nbformat.write(nbformat.v4.new_notebook(metadata=kernel), self.folder / f"{name}.ipynb")
+        page = self.chromium.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        page.goto(f"{self.address}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
+        return Notebook(page)
+
+
+class Notebook:
+    """`problems` collects errors in the page's console, and any dialog that a script opens."""
+
+    def __init__(self, page):
+        self.page, self.problems = page, []
+        self._wait_for_kernel()
+        self.command("application:toggle-left-area")
+        page.on("console", lambda message: message.type == "error" and self.problems.append(message.text))
+        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("dialog", lambda dialog: (self.problems.append(dialog.message), dialog.dismiss()))
+
+    @property
+    def cells(self):
+        return self.page.locator(".jp-Notebook .jp-Cell")
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([name, options]) => { await jupyterapp.commands.execute(name, options) }", [name, arguments]
+        )
+
+    def run(self, code):
+        """Put the code in the first cell, run that cell, and give its output area."""
+        self.page.evaluate(
+            """code => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.activeCellIndex = 0;
+                notebook.activeCell.model.sharedModel.setSource(code);
+            }""",
+            code,
+        )
+        self.command("notebook:run-cell")
+        output = self.cells.first.locator(".jp-OutputArea")
+        assert "Traceback" not in output.text_content(), output.text_content()
+        return output
+
+    def python(self, code):
+        """Run code in the kernel without touching a cell, and give what it prints."""
+        printed, status = self.page.evaluate(
+            """async code => {
+                const future = jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code});
+                let printed = "";
+                future.onIOPub = ({content}) => { printed += content.name === "stdout" ? content.text : content.evalue ?? "" };
+                const reply = await future.done;
+                return [printed, reply.content.status];
+            }""",
+            code,
+        )
+        assert status == "ok", printed
+        return printed.strip()
+
+    def restart(self):
+        self.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+        self._wait_for_kernel()
+
+    def close(self):
+        self.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.shutdown() }")
+        self.page.close()
+
+    def _wait_for_kernel(self):
+        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+        self.page.wait_for_function(
+            f"{kernel}?.status === 'idle' && {kernel}.connectionStatus === 'connected'", timeout=90_000
+        )

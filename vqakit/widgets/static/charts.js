@@ -1,0 +1,89 @@
+// The clickable plots: cost and error per batch, and labelled bars.
+
+function roundStep(span, ticks) {
+  const power = 10 ** Math.floor(Math.log10(span / ticks));
+  return power * [1, 2, 5, 10].find((factor) => factor * power * ticks >= span);
+}
+
+/** A plot that fills its node. `onPick(first, last)` gets the batches under a click. */
+function batchChart(signal, onPick) {
+  const node = h("div.chart");
+  let table = null;
+  let picked = null;
+
+  function draw() {
+    const [width, height] = [node.clientWidth, node.clientHeight];
+    const names = Object.keys(table?.series ?? {});
+    if (!names.length || !width) return show(node, h("p.empty", {}, table ? "There is no cost or error without references." : "The plot grows here."));
+    const [left, right, top, bottom] = [38, 10, 20, 20];
+    const [start, end] = [table.first[0], table.first.at(-1)];
+    const x = (batch) => left + ((batch - start + 0.5) / (end - start + 1)) * (width - left - right);
+    const band = (height - bottom) / names.length;
+    const radius = Math.max(1.1, 3.4 - Math.log10(table.first.length) * 0.7);
+    const label = (properties, text) => svg("text", properties, text);
+
+    const panels = names.map((name, row) => {
+      const { values, means } = table.series[name];
+      const format = (value, digits) => (name === "error" ? percent(value, digits) : `${+value.toFixed(digits + 2)}`);
+      const highest = Math.max(...values.filter((value) => value > 0), 0.02);
+      const step = roundStep(highest, 3);
+      const lines = Math.ceil(highest / step - 1e-9);
+      const y = (value) => (row + 1) * band - 4 - (Math.max(value, 0) / (lines * step)) * (band - top - 6);
+      const points = (series) => series.flatMap((value, i) => (value === null ? [] : [`${x(table.first[i]).toFixed(1)} ${y(value).toFixed(1)}`]));
+      const last = means.findLast((value) => value !== null);
+      return svg("g", { class: `vk-${name}` },
+        Array.from({ length: lines + 1 }, (_, i) => [
+          svg("line", { x1: left, x2: width - right, y1: y(i * step), y2: y(i * step), class: "vk-rule" }),
+          label({ x: left - 5, y: y(i * step) + 3.5, "text-anchor": "end" }, format(i * step, step < 0.01 ? 1 : 0)),
+        ]),
+        label({ x: left, y: row * band + 13, class: "vk-series" }, name + (last === undefined ? "" : `, running mean ${format(last, 1)}`)),
+        svg("path", { class: "vk-dots", "stroke-width": 2 * radius, d: points(values).map((point) => `M${point}h0`).join("") }),
+        svg("polyline", { points: points(means).join(" ") }),
+      );
+    });
+
+    const pitch = Math.max(1, roundStep(end - start + 1, (width - left) / 60));
+    const ticks = [];
+    for (let batch = Math.ceil(start / pitch) * pitch; batch <= end; batch += pitch) {
+      ticks.push(label({ x: x(batch), y: height - 6, "text-anchor": "middle" }, `${batch}`));
+    }
+    const mark = (kind, batch) => svg("line", { class: kind, x1: x(batch), x2: x(batch), y1: top - 2, y2: height - bottom });
+    const nearest = (event) => {
+      const at = event.clientX - node.getBoundingClientRect().left;
+      return table.first.reduce((best, batch, i) => (Math.abs(x(batch) - at) < Math.abs(x(table.first[best]) - at) ? i : best), 0);
+    };
+    const hover = svg("g");
+    const onpointermove = (event) => {
+      const i = nearest(event);
+      const name = table.first[i] === table.last[i] ? `batch ${table.first[i]}` : `batches ${table.first[i]} to ${table.last[i]}`;
+      show(hover, mark("vk-hover", table.first[i]), label({ x: width - right, y: 13, "text-anchor": "end" }, name));
+    };
+    // On press, not on click: a growing plot may be redrawn before the button is released.
+    const onpointerdown = (event) => onPick(table.first[nearest(event)], table.last[nearest(event)]);
+    show(node, svg("svg", { width, height, role: "img", "aria-label": "Cost and error per batch", onpointermove, onpointerdown, onpointerleave: () => show(hover) },
+      picked !== null && mark("vk-picked", picked), hover, panels, ticks, label({ x: 0, y: height - 6 }, "batch")));
+  }
+
+  const observer = new ResizeObserver(draw);
+  observer.observe(node);
+  signal.addEventListener("abort", () => observer.disconnect());
+  return {
+    node,
+    update(newTable, newPicked) {
+      [table, picked] = [newTable, newPicked ?? null];
+      draw();
+    },
+  };
+}
+
+/** Each row is `{label, share, note}`, with `onclick` and `active` if it can be picked. */
+function bars(rows) {
+  return h("div.bars", {}, rows.map(({ label, share, note, onclick, active }) =>
+    h(onclick ? "button.bar" : "div.bar", { title: label, ...(onclick && { onclick, "aria-pressed": `${active}` }) },
+      h("span.fill", { style: `width:${100 * Math.min(Math.max(share ?? 0, 0), 1)}%` }),
+      h("span.label", {}, label || "(empty)"),
+      h("span.value", {}, note),
+    )));
+}
+
+const shareBars = (pairs) => bars(pairs.map(([label, share]) => ({ label, share, note: share === null ? "" : percent(share, 1) })));
