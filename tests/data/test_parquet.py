@@ -1,5 +1,7 @@
 import pickle
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import vqakit as vk
@@ -106,6 +108,36 @@ def test_a_cut_shard_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(vk.InputError, match=f"{path.name} is not a readable Parquet"):
         vk.load(tmp_path)
+
+
+def test_damaged_column_metadata_does_not_end_the_process(tmp_path):
+    """A required column has no definition levels, so those in the metadata of an optional one no longer fit."""
+    pq.write_table(pa.table({"question": ["Why?"]}), path := tmp_path / "t.parquet", store_schema=False)
+    optional, required = b"\x25\x02\x18\x08question", b"\x25\x00\x18\x08question"
+    assert path.read_bytes().count(optional) == 1
+    path.write_bytes(path.read_bytes().replace(optional, required))
+    with pytest.raises(vk.InputError, match="not a readable Parquet"):
+        vk.load(path)
+
+
+def test_columns_of_other_types_do_no_harm(tmp_path):
+    extras = {
+        "kind": pa.array(list("aabbcc")).dictionary_encode(),
+        "large": pa.array(list("abcdef"), pa.large_string()),
+        "view": pa.array([["a"]] * 6, pa.list_(pa.string_view())),
+        "when": pa.array(range(6), pa.timestamp("s")),
+        "tokens": pa.array([[["a"], None]] * 6),
+        "fixed": pa.array([["a", "b"]] * 6, pa.list_(pa.string(), 2)),
+        "by_name": pa.array([[("a", 1)]] * 6, pa.map_(pa.string(), pa.int64())),
+        "a.b": pa.array(range(6)),
+    }
+    table = pa.Table.from_pylist(hub_records())
+    pq.write_table(pa.table(dict(zip(table.column_names, table.columns, strict=True)) | extras), tmp_path / "t.parquet")
+    rows = vk.load(tmp_path).rows
+    assert (rows["answers"].tolist(), rows.iloc[5, 6:].to_dict()) == (
+        TEN_ANSWERS,
+        {"kind": "c", "large": "f", "a.b": 5},
+    )
 
 
 def test_textvqa_is_known_by_its_columns(tmp_path):

@@ -109,6 +109,11 @@ def test_other_columns_are_kept_out_of_the_way_of_a_run(tmp_path):
     assert rows.iloc[0, 6:].to_dict() == {"source_score": 3, "zip": "007", "weight": 1.5, "note": "NA"}
 
 
+def test_odd_columns_do_no_harm(tmp_path):
+    assert vk.load(write(tmp_path / "t.json", r'[{"question": "Why?", "\ud800": 1}]')).rows["?"].tolist() == [1]
+    assert vk.load(pd.DataFrame({"question": ["Why?"], "answer": np.float32(0.1)})).rows["answers"][0] == ["0.1"]
+
+
 def test_a_split_column(tmp_path):
     splits = ["train", "Train", "valid", "val", "Validation", "test"]
     path = write_table(
@@ -139,6 +144,9 @@ def test_a_file_for_each_split(tmp_path):
         ("t.csv", "id,question\n1,Why?\n,How?", "question id is empty.*row 2"),
         ("t.csv", "question,answer\nWhich?,red, white", "row 2 has 3 cells.*quotes"),
         ("t.csv", 'question,answer\nWhat?,"Stop" sign', "row 2 has a quotation mark"),
+        ("t.tsv", 'question\tanswer\nWhat?\t"stop\nHow long?\t12"\n', "quotation mark in row 2 runs on"),
+        ("t.csv", "id,question,answer\n1,What?,stop\n2,Ho", "middle of row 3"),
+        ("t.jsonl", '{"question": "a", "answer": 1}\n{"question": "b", "Answer": 2}', "'answer' and others 'Answer'"),
         ("t.csv", "question,answer,Answer\nWhy?,a,b", "more than one column named answer"),
         ("t.csv", "question,answer\nWhere?,café".encode("cp1252"), "line 2 is not valid UTF-8"),
         ("t.csv", "question,image_id,image\nWhy?,1,a.png\nHow?,1,b.png", "more than one image file.*ids 1"),

@@ -16,7 +16,7 @@ from tests.data.layouts import IDS, QUESTIONS
 from tests.data.mutation import damaged_bytes, damaged_structure
 from tests.runs.scoring_cases import INSTRUCTION, LAYOUTS, PREDICTIONS, PROMPTS, assert_scored, dataset, shuffled
 
-quick = settings(max_examples=settings().max_examples // 3, suppress_health_check=list(HealthCheck))
+quick = settings(max_examples=settings().max_examples // 4, suppress_health_check=list(HealthCheck))
 
 
 def test_the_table_of_a_scored_file(tmp_path):

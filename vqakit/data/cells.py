@@ -41,11 +41,17 @@ def is_missing(value: Any) -> bool:
     return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value)
 
 
+def as_list(values: Any) -> list[Any]:
+    if getattr(values, "dtype", None) == np.float32:
+        return list(np.asarray(values))  # as a Python float, 0.1 would be spelled 0.10000000149011612
+    return values.tolist() if hasattr(values, "tolist") else values if isinstance(values, list) else list(values)
+
+
 def as_text(values: Any, where: str) -> pd.Series:
     """Cells as text. Numbers are spelled out and missing cells stay missing; `where` names the column in errors."""
     if isinstance(values, pd.Series) and values.dtype == "str":
         return values.reset_index(drop=True)
-    values = values.tolist() if hasattr(values, "tolist") else values
+    values = as_list(values)
     try:
         try:
             array = pa.array(values, pa.large_string(), from_pandas=True)
@@ -78,7 +84,7 @@ def _cell_text(value: Any, where: str) -> str | None:
 
 def as_ids(values: Any, where: str, *, allow_empty: bool = False) -> pd.Series:
     """int64 where all are plain integers, and otherwise text."""
-    values = values.tolist() if hasattr(values, "tolist") else values
+    values = as_list(values)
     kinds = set(map(type, values))
     if kinds <= {int} and min(values, default=0) > -(10**18) and max(values, default=0) < 10**18:
         return pd.Series(np.array(values, dtype=np.int64))
@@ -109,7 +115,7 @@ def plain_columns(columns: Mapping[str, Any]) -> dict[str, pd.Series]:
         if isinstance(values, pd.Series) and (values.dtype.kind in "biuf" or values.dtype == "str"):
             kept[name] = values.reset_index(drop=True)
             continue
-        values = values.tolist() if hasattr(values, "tolist") else values
+        values = as_list(values)
         kinds = set(map(type, values)) - {type(None), type(pd.NA)}
         if Reformatted in kinds:
             values = [str(cell.value) if isinstance(cell, Reformatted) else cell for cell in values]

@@ -98,10 +98,13 @@ class ParquetImages(_ImagesInRows):
     def _read_group(self, group: int) -> Any:
         from vqakit.data.parquet_files import open_parquet
 
-        file, number, _ = self.groups[group]
+        file, number, size = self.groups[group]
         with open_parquet(file) as parquet:
             refuse_oversized(f"A row group of {file}", parquet.metadata.row_group(number).total_byte_size)
-            return parquet.read_row_group(number, columns=[self.column], use_threads=False)[self.column]
+            images = parquet.read_row_group(number, columns=[self.column], use_threads=False)[self.column]
+        if len(images) != size:
+            raise InputError(f"{file}: {self.column!r} is damaged, or has changed since the data set was loaded")
+        return images
 
 
 class TsvImages(_ImagesInRows):

@@ -137,6 +137,7 @@ def open_member(archive: zipfile.ZipFile, name: str, where: object) -> Any:
     # zipfile unpacks the other methods without a bound on the size.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError(f"{where} is not packed with the usual zip method (deflate); unpack it first")
+    refuse_oversized(where, member.file_size)
     return archive.open(member)
 
 

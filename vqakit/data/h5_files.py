@@ -17,6 +17,8 @@ H5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 def open_h5(path: Path) -> Iterator[Any]:
     import h5py
 
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the h5 file")
     try:
         with h5py.File(path, "r") as file:
             yield file

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from vqakit.data.files import UNREADABLE, DataFile, open_member, refuse_oversized
+from vqakit.data.files import UNREADABLE, DataFile, open_member
 from vqakit.data.image_names import IMAGE_SUFFIXES, number_in, stem_of
 from vqakit.data.images import ImageStore
 from vqakit.data.splits import named_split, split_in
@@ -56,10 +56,8 @@ class ImageFiles(ImageStore):
         if not self.root.is_file() or (self.root / name).is_file():
             return DataFile(self.root / name).read_bytes()
         try:
-            size = self._archive().getinfo(name).file_size
-            refuse_oversized(f"{self.root}/{name}", size)
             with open_member(self._archive(), name, f"{self.root}/{name}") as member:
-                return member.read(size)
+                return member.read(self._archive().getinfo(name).file_size)
         except InputError:
             raise
         except UNREADABLE as error:

@@ -10,21 +10,19 @@ import pyarrow.parquet as pq
 
 from vqakit.data.files import DataFile, refuse_oversized
 from vqakit.errors import InputError, name_some
-from vqakit.limits import MAX_ROWS, MAX_UNPACKED_BYTES
-
-_BATCH_ROWS = 4096
+from vqakit.limits import MAX_ROWS
 
 
 @contextmanager
-def open_parquet(file: DataFile) -> Iterator[pq.ParquetFile]:
+def open_parquet(file: DataFile, **options: Any) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(pa.BufferReader(file.read_bytes()) if file.packed else file.path) as parquet:
+        with pq.ParquetFile(pa.BufferReader(file.read_bytes()) if file.packed else file.path, **options) as parquet:
             if parquet.metadata.num_rows > MAX_ROWS:
                 raise InputError(f"{file} has {parquet.metadata.num_rows:,} rows; the limit is {MAX_ROWS:,}")
             yield parquet
     except InputError:
         raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise InputError(f"{file} is not a readable Parquet file: {error}") from error
 
 
@@ -39,23 +37,43 @@ def read_parquet_columns(file: DataFile) -> dict[str, list[Any]]:
     """Every column but those of images."""
     with open_parquet(file) as parquet:
         names = [field.name for field in parquet.schema_arrow if not holds_images(field)]
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
-        sizes = [
-            c.total_uncompressed_size for c in chunks if {c.path_in_schema, c.path_in_schema.split(".")[0]} & {*names}
-        ]
-        refuse_oversized(file, sum(sizes))
-        if len(set(names)) < len(names):
-            raise InputError(f"{file} has two columns of one name among {name_some(names, 20)}")
-        columns: dict[str, list[Any]] = {name: [] for name in names}
-        unpacked = 0
-        # One long string can stand for every row, so the size is counted again while it is expanded.
-        rows = min(max(MAX_UNPACKED_BYTES // 4 // max([1, *sizes]), 1), _BATCH_ROWS)
-        for batch in parquet.iter_batches(rows, columns=names, use_threads=False):
-            refuse_oversized(file, unpacked := unpacked + 2 * batch.nbytes)
-            for name in names:
-                columns[name] += _without_annotators(batch[name]).to_pylist()
-        return columns
+        texts = [leaf.path for leaf in parquet.schema if leaf.physical_type == "BYTE_ARRAY"]
+        groups = range(parquet.num_row_groups)
+        # Only totals are consulted, since pyarrow ends the process when asked about a damaged column's metadata.
+        # Images do not compress, so taking off the file's size leaves them out.
+        unpacked = sum(parquet.metadata.row_group(group).total_byte_size for group in groups)
+        refuse_oversized(file, unpacked - file.path.stat().st_size)
+        refuse_oversized(file, unpacked := 8 * len(names) * parquet.metadata.num_rows)
+    columns: dict[str, list[Any]] = {name: [] for name in names}
+    if len(columns) < len(names):
+        raise InputError(f"{file} has two columns of one name among {name_some(columns, 20)}")
+    # One long string can stand for every row, so text is measured before it is expanded.
+    with open_parquet(file, read_dictionary=texts) as parquet:
+        for group in groups:
+            table = parquet.read_row_group(group, columns=list(columns), use_threads=False)
+            table.validate(full=True)
+            refuse_oversized(file, unpacked := unpacked + sum(_expanded_bytes(c) for f in table for c in f.chunks))
+            for name, values in columns.items():
+                for chunk in table[name].chunks:
+                    values += _decoded(_without_annotators(chunk)).to_pylist()
+    return columns
+
+
+def _expanded_bytes(array: pa.Array) -> int:
+    if isinstance(array, pa.DictionaryArray):
+        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if isinstance(array, pa.StructArray):
+        return sum(map(_expanded_bytes, array.flatten()))
+    return _expanded_bytes(array.values) if pa.types.is_nested(array.type) else array.nbytes
+
+
+def _decoded(array: pa.Array) -> pa.Array:
+    """Plain text turns into Python strings much faster than a dictionary does."""
+    if isinstance(array, pa.DictionaryArray):
+        return array.dictionary_decode()
+    if pa.types.is_list(array.type) and pa.types.is_dictionary(array.type.value_type):
+        return array.cast(pa.list_(array.type.value_type.value_type))
+    return array
 
 
 def _without_annotators(column: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.cells import as_ids, as_text, locate, plain_columns
+from vqakit.data.cells import as_ids, as_text, locate, plain_columns, plain_name
 from vqakit.errors import InputError, counted, name_some
 
 QUESTION_COLUMNS = ("question_id", "image_id", "question", "answers", "answer_type", "question_type")
@@ -54,6 +54,7 @@ def build_rows(
         "question_type": category(question_type, "question_type"),
     }
     for name, values in plain_columns(others or {}).items():
+        name = name.encode(errors="replace").decode()  # JSON can spell half a character, which Arrow cannot hold
         while name in columns or name in (*RUN_COLUMNS, COMPLEMENT) or name.startswith("__"):
             name = f"source_{name}"
         columns[name] = values
@@ -78,6 +79,11 @@ def _transpose(records: list[dict[str, Any]], where: object) -> dict[str, list]:
     names = list(dict.fromkeys(name for record in records for name in record))
     if len(names) * len(records) > 1_000_000 + 50 * sum(map(len, records)):
         raise InputError(f"{where}: its records have {len(names):,} different keys, and do not form a table")
+    spellings: dict[str, str] = {}
+    for name in names:
+        other = spellings.setdefault(plain_name(name), name)
+        if other != name and not any(name in record and other in record for record in records):
+            raise InputError(f"{where}: some records have the key {other!r} and others {name!r}; use one spelling")
     return {str(name): [record.get(name) for record in records] for name in names}
 
 

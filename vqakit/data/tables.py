@@ -27,6 +27,7 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 _GUARDED_FORMULA = re.compile(f"^'(?={FORMULA_START})")
 _SEPARATORS = ",\t;|"
 _MOST_COLUMNS = 1000
+_QUOTING = 'Put such a cell in quotes and double the quotes inside it, as in """Stop"" sign".'
 _RECORD_LISTS = ("logs", "results", "predictions", "data", "questions", "annotations", "answers")
 
 
@@ -80,9 +81,16 @@ def _delimited_rows(file: DataFile, text: str, separator: str) -> list[list[Any]
         rows.extend(reader)
     except csv.Error as error:
         raise InputError(
-            f"{file}: row {len(rows) + 1} has a quotation mark that is not closed where its cell ends ({error}). "
-            'Put such a cell in quotes and double the quotes inside it, as in """Stop"" sign".'
+            f"{file}: row {len(rows) + 1} has a quotation mark that does not close with its cell ({error}). {_QUOTING}"
         ) from error
+    if len(rows) > 2 and 0 < len(rows[-1]) < len(rows[-2]) and any(rows[-1]) and not text.endswith(("\n", "\r")):
+        raise InputError(f"{file} ends in the middle of row {len(rows)}, so it may be cut short")
+    # TSV is often written without any quoting. Then a cell that begins with a quotation mark swallows whole rows.
+    if separator == "\t" and reader.line_num > len(rows):
+        tabs = {line.count("\t") for line in text.splitlines() if line}
+        if len(tabs) == 1:
+            number = next(n for n, row in enumerate(rows, 1) if any("\n" in cell or "\r" in cell for cell in row))
+            raise InputError(f"{file}: a quotation mark in row {number} runs on into the next row. {_QUOTING}")
     return rows
 
 

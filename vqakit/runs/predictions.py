@@ -141,7 +141,7 @@ def _standardise(columns: Columns, where: str, name: str, column: str | None) ->
             read: Any = {"id": as_ids, "row": as_ids, "confidence": _confidences}.get(role, as_text)
             table[role] = read(columns[found], f"{where}: column {found!r}")
     if (model := find_column(others, ["modelid"])) and isinstance(given := next(iter(columns[model])), str):
-        name = given
+        name = given.encode(errors="replace").decode()
     names = {role: found for role, found in roles.items() if found} | {"prediction": column}
     rivals = [other for other in plain if other not in names.values() and plain_name(other) not in ANSWER_NAMES]
     return Predictions(

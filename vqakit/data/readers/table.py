@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.answer_cells import read_answers
-from vqakit.data.cells import as_ids, as_text, find_column, plain_name
+from vqakit.data.cells import as_ids, as_list, as_text, find_column, plain_name
 from vqakit.data.dataset import Dataset
 from vqakit.data.embedded_images import ImagesInMemory, is_image
 from vqakit.data.image_files import find_image_files
@@ -147,12 +147,12 @@ def take_answers(columns: Columns, where: object) -> np.ndarray | None:
                 f"{where}: the references could be in {name!r} or in {name_some(numbered, 3)}. Rename the others, "
                 "for example to choice1, choice2 and so on."
             )
-        rows = zip(*(columns.pop(name) for name in numbered), strict=True)
+        rows = zip(*(as_list(columns.pop(name)) for name in numbered), strict=True)
         lists = [[cell for cell in row if not isinstance(cell, str) or cell.strip()] for row in rows]
         return read_answers(lists, f"{where}: {name_some(numbered, 2)}")
     if name is None:
         return None
-    cells = list(columns.pop(name))
+    cells = as_list(columns.pop(name))
     answers = read_answers(cells, f"{where}: column {name!r}", lists_expected=plural)
     texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()] if plural else []
     joined = [text for text in texts if not text.lstrip().startswith("[") and _JOINED.search(text)]
