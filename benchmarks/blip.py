@@ -10,9 +10,8 @@ import torch
 from PIL import Image
 from transformers import BlipForQuestionAnswering, BlipProcessor
 
+import vqakit as vk
 from benchmarks.figures import Figure, median_seconds
-from vqakit.models.batch import Batch
-from vqakit.models.hub import load_hub_model
 
 NAME = "Salesforce/blip-vqa-base"
 
@@ -22,28 +21,14 @@ def read_image(path: Path) -> Image.Image:
         return image.convert("RGB")
 
 
-def make_batch(entries: list[dict], labels: dict[int, str], images: Path) -> Batch:
-    names = list(dict.fromkeys(entry["image"] for entry in entries))
-    return Batch(
-        question_ids=[entry["question_id"] for entry in entries],
-        questions=[entry["question"] for entry in entries],
-        image_ids=names,
-        image_index=torch.tensor([names.index(entry["image"]) for entry in entries]),
-        labels=torch.full((len(entries),), -1),
-        label_texts=[labels[entry["question_id"]] for entry in entries],
-        read_images=lambda: [read_image(images / name) for name in names],
-    )
-
-
 def measure(scratch: Path) -> Iterator[Figure]:
     reference = Path(os.environ["VQAKIT_REFERENCE_DATA"])
     images = reference / "vqa_rad/images"
     entries = json.loads((reference / "golden/blip_vqa_rad.json").read_text())["answers"]
-    records = json.loads((reference / "vqa_rad/VQA_RAD Dataset Public.json").read_text())
-    labels = {int(record["qid"]): str(record["answer"]) for record in records}
+    data = vk.load(reference / "vqa_rad", split="all").select([entry["question_id"] for entry in entries])
 
     network, processor = BlipForQuestionAnswering.from_pretrained(NAME), BlipProcessor.from_pretrained(NAME)
-    full, half = (load_hub_model(NAME, device=network.device, dtype=dtype) for dtype in (torch.float32, torch.bfloat16))
+    full, half = (vk.load_model(NAME, device=network.device, dtype=dtype) for dtype in (torch.float32, torch.bfloat16))
     answers: dict[str, list[str]] = {}
 
     @torch.inference_mode()
@@ -55,8 +40,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
             answers["stock"].append(processor.decode(tokens[0], skip_special_tokens=True))
 
     def batched(model: torch.nn.Module, name: str) -> None:
-        parts = (entries[start : start + model.batch_size] for start in range(0, len(entries), model.batch_size))
-        answers[name] = [answer for part in parts for answer in model(make_batch(part, labels, images)).answers]
+        given = vk.validate(model, data, progress=False).rows.set_index("question_id")["prediction"]
+        answers[name] = [given[entry["question_id"]] for entry in entries]
 
     def changed(before: str, after: str) -> int:
         return sum(old != new for old, new in zip(answers[before], answers[after], strict=True))

@@ -1,6 +1,8 @@
 """A measured figure with its target, and fair timing of rivals."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +28,10 @@ class Figure:
         target = " ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
         verdict = f"(target {target}: {'met' if self.met else 'MISSED'})" if target else ""
         return f"{self.name}: {self.value:.3g} {self.unit} {verdict} {self.detail}".rstrip()
+
+
+def python(*arguments: object) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True)
 
 
 def median_seconds(*rivals: Callable[[], object], repeats: int = 3) -> list[float]:

@@ -1,14 +1,13 @@
 """`vqakit score` on a set the size of VQA v2 val, against a process that only parses the same three files."""
 
 import json
-import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import vqakit as vk
-from benchmarks.figures import Figure, median_seconds
+from benchmarks.figures import Figure, median_seconds, python
 from benchmarks.vqa_sized import QUESTIONS, write_vqa_sized
 
 _JSON_LOAD = "import json, sys; files = [json.load(open(name)) for name in sys.argv[1:]]"
@@ -18,10 +17,6 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
-
-
-def python(*arguments: object) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True)
 
 
 def measure(scratch: Path) -> Iterator[Figure]:

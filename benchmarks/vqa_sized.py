@@ -4,6 +4,10 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+import vqakit as vk
 
 QUESTIONS, IMAGES, DISTINCT_ANSWERS = 214_354, 40_504, 30_000
 _OPENINGS = {
@@ -56,6 +60,29 @@ def write_vqa_sized(folder: Path, questions: int = QUESTIONS) -> tuple[Path, Pat
     _write(data / "v2_mscoco_val2014_annotations.json", header | {"annotations": [_annotation(*row) for row in labels]})
     _write(results, [{"question_id": q, "answer": text} for q, text in zip(question_ids, predictions, strict=True)])
     return data, results
+
+
+def write_runs(folder: Path) -> list[Path]:
+    """Store two runs with confidences, costs and batches. Every image is a link to one of a few photos."""
+    data_folder, predictions = write_vqa_sized(folder)
+    scored = vk.score(predictions, vk.load(data_folder))
+    (data_folder / "images").mkdir()
+    photos = [folder / f"photo{number}.jpg" for number in range(2)]
+    for path, pixels in zip(photos, load_sample_images().images, strict=True):
+        Image.fromarray(pixels).resize((640, 480)).save(path, quality=92)
+    for number, image_id in enumerate(scored.rows["image_id"].unique()):
+        (data_folder / "images" / f"COCO_val2014_{image_id:012d}.jpg").symlink_to(photos[number % 2])
+    data, rng = vk.load(data_folder), np.random.default_rng(0)
+    answers = dict(zip(scored.rows["question_id"], scored.rows["prediction"], strict=True))
+
+    def validated(slips: float) -> Path:
+        def model(batch: vk.Batch) -> vk.Prediction:
+            texts = ["yes" if rng.random() < slips else answers[key] for key in batch.question_ids]
+            return vk.Prediction(answers=texts, confidence=rng.random(len(batch)), cost=rng.gamma(2, size=len(batch)))
+
+        return vk.validate(model, data, out=folder / f"run-{slips}", progress=False).folder
+
+    return [validated(0.1), validated(0)]
 
 
 def _skewed(size: int, exponent: float = 1.0) -> np.ndarray:

@@ -21,6 +21,8 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError) as error:
         raise InputError(f"Cannot make the folder {path}: a file of that name is in the way") from error
+    except (PermissionError, FileNotFoundError) as error:
+        raise InputError(f"Cannot make the folder {path}: {error.strerror}") from error
 
 
 @contextmanager

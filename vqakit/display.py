@@ -41,7 +41,7 @@ def formatted_table(table: "pd.DataFrame") -> "pd.DataFrame":
             return p_text(value).removeprefix("p ").removeprefix("= ")
         if name.startswith("difference") or (name in ("low", "high") and bounds_difference):
             return points(value)
-        plain = name.endswith("cost") or name in ("threshold", "temperature", "value", "effective_reliability")
+        plain = name.endswith("cost") or name in ("threshold", "temperature", "effective_reliability")
         return f"{value:.3f}" if plain else percent(value)
 
     shown = table.drop(columns="question_ids", errors="ignore")

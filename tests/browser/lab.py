@@ -71,11 +71,13 @@ class Lab:
     def __init__(self, chromium, address, token, folder):
         self.chromium, self.address, self.token, self.folder = chromium, address, token, folder
 
-    def open(self, width=1280, height=900, scale=1):
+    def open(self, width=1280, height=900, scale=1, on_frame=None):
         name = secrets.token_hex(4)
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
         nbformat.write(nbformat.v4.new_notebook(metadata=kernel), self.folder / f"{name}.ipynb")
         page = self.chromium.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        if on_frame:
+            page.on("websocket", lambda websocket: websocket.on("framereceived", on_frame))
         page.goto(f"{self.address}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
         return Notebook(page)
 

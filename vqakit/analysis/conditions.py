@@ -44,12 +44,14 @@ def conditions_of(run: Run, columns: Sequence[str] | None, fewest: int) -> Itera
             yield f'question starts "{texts[code]}"', (codes == code)[places]
     flat, owners = words.flatten().dictionary_encode(), pc.list_parent_indices(words).to_numpy()
     codes, texts = flat.indices.to_numpy(), flat.dictionary.to_pylist()
+    # Words that only ever come together, as in a template, are one condition.
+    together: dict[bytes, list[str]] = {}
     for code in _commonest(codes, fewest, _MOST_WORDS, np.bincount(places)[owners]):
         if texts[code] and texts[code] not in _FILLERS:
-            yield (
-                f'question has "{texts[code]}"',
-                (np.bincount(owners[codes == code], minlength=len(words)) > 0)[places],
-            )
+            flags = np.bincount(owners[codes == code], minlength=len(words)) > 0
+            together.setdefault(flags.tobytes(), []).append(f'"{texts[code]}"')
+    for packed, names in together.items():
+        yield f"question has {name_some(names, 3)}", np.frombuffer(packed, dtype=bool)[places]
     yield from _of_numbers(pd.Series(words.value_lengths().to_numpy()[places]), "question words")
     commonest, votes = run.references.cleaned(fold_case).commonest
     lengths = pd.Series(commonest, dtype="str").str.count(r"\S+").to_numpy(dtype=float, na_value=np.nan)

@@ -15,12 +15,14 @@ from vqakit.runs.groups import group_codes
 
 def demo(options: Namespace) -> Result:
     folder = Path(options.out).expanduser()
-    run = vk.validate(vk.load_model("sample"), vk.load_sample(), keep="attention", out=folder)
+    model, data = vk.load_model("sample"), vk.load_sample()
+    run = vk.validate(model, data, keep="attention", out=folder)
     plot, report = folder / "batches.png", folder / "report.html"
     if run.complete and not plot.exists():
         _save_plot(vk.plots.batches, run, plot)
     if run.complete and not report.exists():
-        vk.write_report(run, report)
+        prior = vk.analysis.question_prior(vk.load_sample("train"), data)
+        vk.write_report(run, report, prior=prior, shuffled=vk.validate(model, data.shuffle_images()))
     result = Result.of_run(run, None).add_file("run", folder)
     result.interrupted = not run.complete
     return result if result.interrupted else result.add_file("plot", plot).add_file("report", report)
@@ -43,25 +45,24 @@ def info(options: Namespace) -> Result:
 
 
 def score(options: Namespace) -> Result:
+    _check_export(options.export, options.overwrite)
     data = open_evaluation_split(options)
     run = vk.score(options.predictions, data, **_given(options, "protocol missing extra column"))
     result = Result.of_run(run, options.by)
-    if options.export:
-        result.add_file("export", run.export(options.export, overwrite=options.overwrite))
     if options.out:
         run.save(options.out, overwrite=options.overwrite)
         result.add_file("run", options.out)
+    if options.export:
+        result.add_file("export", run.export(options.export, overwrite=options.overwrite))
     return result
 
 
 def validate(options: Namespace) -> Result | None:
     data = open_evaluation_split(options)
+    data = data.shuffle_images() if options.shuffle_images else data
     # Refused now, and not after hours of work.
     group_codes(data.rows.assign(prediction="", score=0, batch=0), options.by)
-    if options.export:
-        from vqakit.runs.export import check_export
-
-        check_export(Path(options.export).expanduser(), overwrite=False)
+    _check_export(options.export, overwrite=False)
     model = vk.load_model(options.model, **_given(options, "device dtype prompt"))
     run = vk.validate(model, data, **_given(options, "batch_size batches inputs keep protocol device out"))
     if int(os.environ.get("RANK", 0)) and "MASTER_ADDR" in os.environ:
@@ -95,7 +96,8 @@ def report(options: Namespace) -> Result:
     subject: Any = first.rescore(options.protocol) if options.protocol else first
     if second:
         subject = vk.compare(first, second[0], **_given(options, "protocol questions"))
-    vk.write_report(subject, options.out, overwrite=options.overwrite)
+    baselines: Any = {name: vk.open_run(folder) for name, folder in _given(options, "prior shuffled").items()}
+    vk.write_report(subject, options.out, overwrite=options.overwrite, **baselines)
     values = Result.of_run(subject.after if second else subject, None).values
     return Result(repr(subject), values).add_file("report", options.out)
 
@@ -133,6 +135,13 @@ def convert(options: Namespace) -> Result:
 def _given(options: Namespace, names: str) -> dict[str, Any]:
     """The flags that were given, so that the API's own defaults apply to the rest."""
     return {name: value for name in names.split() if (value := getattr(options, name)) is not None}
+
+
+def _check_export(file: str | None, overwrite: bool) -> None:
+    if file:
+        from vqakit.runs.export import check_export
+
+        check_export(Path(file).expanduser(), overwrite)
 
 
 def _open_runs(folders: list[str], data: "vk.Dataset | None") -> list["vk.Run"]:

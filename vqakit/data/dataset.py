@@ -26,6 +26,7 @@ class Dataset:
         rows: one row for each question, in file order. Columns that you add go into the runs that you make.
         split: the split's name, if the files give one.
         feature_type: "VGG" or "Residual", as given in an option dict or as the channels suggest; else None.
+        image_list: on h5/json files, the side ("train" or "test") and its images in the order of the feature rows.
     """
 
     rows: pd.DataFrame
@@ -37,6 +38,7 @@ class Dataset:
     encoding: Encoding | None = None
     image_store: ImageStore | None = None
     feature_store: FeatureStore | None = None
+    image_list: tuple[str, pd.Series] | None = None
     load_options: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -104,7 +104,7 @@ def load_sample(split: str = "val") -> Dataset:
     """The synthetic sample: scenes of coloured shapes, ten simulated answers each. Only val has pictures."""
     folder = shipped_folder("data_samples")
     data = load(folder, split=split, annotations=folder / "official")
-    return replace(data, load_options={"sample": data.split})
+    return replace(data, notes=(), load_options={"sample": data.split})
 
 
 def load_again(options: Mapping[str, Any]) -> Dataset:

@@ -102,4 +102,6 @@ class FeatureFile:
 
 def image_order(data: Dataset) -> tuple[str, list[Any]]:
     """The side ("train" or "test") and the order of images by which the old loaders would find the rows."""
+    if data.image_list is not None:
+        return data.image_list[0], data.image_list[1].tolist()
     return "train" if data.split == "train" else "test", data.rows["image_id"].unique().tolist()

@@ -11,6 +11,7 @@ from vqakit import analysis, plots
 from vqakit.analysis.comparison import Comparison
 from vqakit.analysis.kinds import KINDS
 from vqakit.analysis.subsets import ids_by_group
+from vqakit.display import percent
 from vqakit.errors import InputError
 from vqakit.plots.canvas import MOST_BARS, as_png
 from vqakit.runs.groups import category_columns, group_codes
@@ -123,7 +124,7 @@ def _slices(run: Run, title: str) -> Section:
 def _reliance(run: Run, prior: Run | None, shuffled: Run | None, title: str) -> Section:
     if prior is None and shuffled is None:
         raise InputError(
-            "This needs a blind baseline or a run on shuffled images: prior= or shuffled= of write_report."
+            "This needs a blind baseline or a run on shuffled images: prior= (--prior) or shuffled= (--shuffled)."
         )
     table = analysis.image_reliance(run, prior=prior, shuffled=shuffled)
     text = "The prior answers from the question alone. The examples show this model's answers on the right images."
@@ -137,7 +138,10 @@ def _pairs(run: Run, title: str) -> Section:
 
 
 def _confidence(run: Run, title: str) -> Section:
-    tables, drawn = [analysis.confidence_measures(run)], [plots.risk_coverage]
+    measures = analysis.confidence_measures(run)["value"]
+    areas = measures.index.str.contains("AUC|area|precision")
+    tables = [measures.map(percent).mask(areas, measures.map("{:.3f}".format)).to_frame()]
+    drawn: list[Callable[..., object]] = [plots.risk_coverage]
     if "ROC AUC" in tables[0].index:
         drawn += [plots.roc, plots.precision_recall]
     if run.rows["image_id"].nunique() > 1:

@@ -23,17 +23,20 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _XLSX_ROWS, _XLSX_CHARACTERS, _XLSX_EXACT = 1_048_575, 32_767, 10**15
 
 
-def export_run(run: "Run", path: Path, overwrite: bool) -> Path:
-    writers = {".json": _write_results, ".parquet": _write_parquet, ".csv": _write_csv, ".xlsx": _write_xlsx}
-    if path.suffix.lower() not in writers:
-        raise InputError(f"Cannot export to {path.name}: the name must end in one of {', '.join(writers)}")
+def check_export(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"Cannot export to {path.name}: the name must end in one of {', '.join(_WRITERS)}")
     refuse_existing(path, overwrite)
+
+
+def export_run(run: "Run", path: Path, overwrite: bool) -> Path:
+    check_export(path, overwrite)
     if path.suffix.lower() == ".json" and not run.complete:
         warnings.warn(
             "This run is incomplete, and an evaluation server wants an answer to every question", stacklevel=3
         )
     with replacing(path) as temporary:
-        writers[path.suffix.lower()](run, temporary)
+        _WRITERS[path.suffix.lower()](run, temporary)
     return path
 
 
@@ -88,3 +91,6 @@ def _write_xlsx(run: "Run", path: Path) -> None:
     for row in [rows.columns, *rows.itertuples(index=False)]:
         sheet.append([as_cell(value) for value in row])
     book.save(path)
+
+
+_WRITERS = {".json": _write_results, ".parquet": _write_parquet, ".csv": _write_csv, ".xlsx": _write_xlsx}

@@ -28,6 +28,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
     columns: list[str] = []
     notes: list[str] = []
     load_options: dict[str, Any] = {}
+    transformed: bool = False
     fingerprint: dict[str, str] = {}
 
     @classmethod
@@ -39,6 +40,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
             columns=list(map(str, data.rows.columns)),
             notes=list(data.notes),
             load_options=data.load_options,
+            transformed=data.feature_store is not None and data.feature_store.transform is not None,
         )
 
 

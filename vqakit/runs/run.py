@@ -1,6 +1,7 @@
 """The Run: one row for each answered question."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -105,7 +106,8 @@ class Run:
         except (InputError, TypeError) as error:
             warnings.warn(f"The run's images are unavailable; pass data= to open_run. {error}", stacklevel=3)
             return None
-        return data
+        # A transform is code, which a run cannot store, and without it the features would mislead a model.
+        return replace(data, feature_store=None) if self.header.data.transformed else data
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -85,6 +85,7 @@ def read_h5json(questions: Path, vocabulary: DataFile, features: Sequence[Path],
         notes=("val means the test arrays, since no rows have split code 1",) * (split == "val" and side == "test"),
         encoding=encoding,
         feature_store=store,
+        image_list=(side, image_ids),
     )
 
 

@@ -4,7 +4,9 @@ function render({ model, el }) {
   const view = new AbortController();
   const send = (message, buffers = []) => model.send(message, undefined, buffers);
   const slot = h("div");
-  const root = h("div.root", { "data-lm-suppress-shortcuts": "true" }, "state" in model.get("progress") && mountMonitor(model, send, view.signal), slot);
+  // JupyterLab honours this only on the focused element itself. Without it, typing `b` adds a cell.
+  const onfocusin = (event) => event.target.setAttribute("data-lm-suppress-shortcuts", "true");
+  const root = h("div.root", { onfocusin }, "state" in model.get("progress") && mountMonitor(model, send, view.signal), slot);
   root.classList.add("tex2jax_ignore", "mathjax_ignore");
   el.append(root);
 

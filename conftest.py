@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import vqakit as vk
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -29,3 +31,31 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"a skip is a failure here: {report.longrepr}"
     return report
+
+
+def pytest_collectstart(collector):
+    # Progress bars go to standard error, and appear only on a slow machine.
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("stderr",)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.name.endswith("pretrained_models.ipynb"):
+            item.add_marker("hub")
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return vk.load_sample()
+
+
+@pytest.fixture(scope="session")
+def sample_model():
+    return vk.load_model("sample", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def sample_run(sample_model, sample):
+    """Shared between tests, so leave it unchanged."""
+    return vk.validate(sample_model, sample, keep=("attention", "logits"))

@@ -1,0 +1,204 @@
+import errno
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import vqakit as vk
+from tests.browser.lab import free_port
+from tests.engine.models import Failing, Reader
+from tests.made import numbered_data
+from vqakit.runs import parts
+
+ROOT = Path(__file__).parents[2]
+KEEP = ("descriptor", "attention")
+
+
+def assert_same_run(run, expected):
+    pd.testing.assert_frame_equal(run.rows, expected.rows)
+    assert run.complete
+    assert (run.outputs("descriptor") == expected.outputs("descriptor")).all()
+
+
+def contents(folder):
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+
+
+def command(folder, batch_size):
+    data = [folder / "numbered.csv", "--features", folder / "numbered.h5", "--model", "tests.engine.models:Reader"]
+    return [
+        "-m",
+        "vqakit",
+        "validate",
+        *data,
+        "--keep",
+        *KEEP,
+        "--batch-size",
+        str(batch_size),
+        "--out",
+        folder / "run",
+    ]
+
+
+def start(arguments, **environment):
+    environment = (
+        os.environ
+        | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+        | environment
+    )
+    return subprocess.Popen(
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        env=environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+
+
+def torchrun(arguments, ranks=2, port=None, nodes=(), **environment):
+    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1"]
+    return start([*launcher, f"--master-port={port or free_port()}", *nodes, *arguments], **environment)
+
+
+def finish(process, code=0):
+    out, err = process.communicate(timeout=240)
+    assert process.returncode == code, err
+    return out
+
+
+def wait_for_more_rows(folder, known, process):
+    """Opens the run while it is being written."""
+    while not (folder / "run.json").exists() or len(vk.open_run(folder)) <= known:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.1)
+
+
+def test_a_run_goes_on_after_a_models_exception_without_repeating_work(numbered, tmp_path):
+    with pytest.raises(ZeroDivisionError, match="batch 2"):
+        vk.validate(Failing(3, ZeroDivisionError()), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
+    assert (len(stopped := vk.open_run(tmp_path / "run")), stopped.complete) == (8, False)
+    model = Failing(None, None)
+    for _ in range(2):
+        run = vk.validate(model, numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
+        assert model.calls == 4
+        assert_same_run(run, vk.validate(Reader(), numbered, batch_size=4, keep=KEEP))
+    assert json.loads((tmp_path / "run/run.json").read_text())["status"] == "complete"
+
+
+def test_another_batch_size_resumes_and_stored_batches_keep_their_numbers(numbered, tmp_path):
+    first = vk.validate(Reader(), numbered, batch_size=4, batches=2, out=tmp_path / "run")
+    run = vk.validate(Reader(), numbered, batch_size=10, out=tmp_path / "run")
+    assert run.batches["size"].tolist() == [4, 4, 10, 5]
+    pd.testing.assert_frame_equal(run.rows[run.rows["batch"] < 2].reset_index(drop=True), first.rows)
+
+
+def test_a_full_disk_leaves_a_run_that_opens_and_goes_on(numbered, tmp_path, monkeypatch):
+    write_table, written = parts.pq.write_table, []
+
+    def until_full(table, path, **options):
+        if len(written) == 3:
+            path.write_bytes(b"PAR1")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        written.append(write_table(table, path, **options))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("vqakit.runs.ledger.PART_ROWS", 4)
+        patch.setattr(parts.pq, "write_table", until_full)
+        with pytest.raises(OSError, match="No space"):
+            vk.validate(Reader(), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
+    assert len(vk.open_run(tmp_path / "run")) == 8
+    run = vk.validate(Reader(), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
+    assert_same_run(run, vk.validate(Reader(), numbered, batch_size=4, keep=KEEP))
+
+
+def test_a_different_call_is_refused_by_name_and_the_folder_is_untouched(numbered, tmp_path):
+    def reader(sharpness=1.0, name="reader", prompt="Say: {question}"):
+        model = Reader(sharpness)
+        model.name, model.details = name, {"prompt": prompt}
+        return model
+
+    vk.validate(reader(), numbered, batch_size=4, batches=1, out=tmp_path / "run")
+    before = contents(tmp_path / "run")
+    reworded = numbered.select(numbered.rows["question_id"])
+    reworded.rows.loc[20, "question"] = "another question"
+    for model, data, options, difference in [
+        (reader(2.0), numbered, {}, "weights"),
+        (reader(name="other"), numbered, {}, "'reader', now 'other'"),
+        (reader(prompt="{question}"), numbered, {}, "prompt"),
+        (reader(), reworded, {}, "data set's questions"),
+        (reader(), numbered.shuffle_images(), {}, "image ids"),
+        (reader(), numbered, {"protocol": "anls"}, "protocol"),
+        (reader(), numbered, {"keep": "logits"}, "keep"),
+    ]:
+        with pytest.raises(vk.InputError, match=difference):
+            vk.validate(model, data, out=tmp_path / "run", **options)
+        assert contents(tmp_path / "run") == before
+    with pytest.raises(vk.InputError, match="not empty"):
+        vk.validate(reader(), numbered, out=tmp_path)
+
+
+def test_processes_killed_at_random_moments_end_with_the_rows_of_an_unbroken_run(tmp_path):
+    data, stored, moments = numbered_data(tmp_path, questions=1500), 0, random.Random(0)
+    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL):
+        process = start(command(tmp_path, 3), READER_SECONDS="0.06")
+        wait_for_more_rows(tmp_path / "run", stored, process)
+        with pytest.raises(vk.InputError, match="Another job"):
+            vk.validate(Reader(), data, keep=KEEP, out=tmp_path / "run")
+        time.sleep(moments.random())
+        process.send_signal(stop)
+        finish(process, 130 if stop == signal.SIGINT else -stop)
+        run = vk.open_run(tmp_path / "run")
+        assert stored < len(run) < len(data)
+        stored = len(run)
+    finish(start(command(tmp_path, 3)))
+    assert_same_run(vk.open_run(tmp_path / "run"), vk.validate(Reader(), data, batch_size=3, keep=KEEP))
+
+
+@pytest.mark.parametrize("batch_size", [4, 100])
+def test_two_ranks_give_the_rows_of_one_even_with_a_single_batch(numbered, tmp_path, batch_size):
+    printed = finish(torchrun([*command(tmp_path, batch_size), "--json"]))
+    assert json.loads(printed)["accuracy"] == 19 / 23
+    assert_same_run(vk.open_run(tmp_path / "run"), vk.validate(Reader(), numbered, batch_size=batch_size, keep=KEEP))
+
+
+def test_a_script_without_a_folder_gets_the_whole_run_on_every_rank(numbered, tmp_path):
+    (tmp_path / "script.py").write_text(f"""
+import os
+import vqakit as vk
+from tests.engine.models import Reader
+data = vk.load({str(tmp_path / "numbered.csv")!r}, features={str(tmp_path / "numbered.h5")!r})
+vk.validate(Reader(), data, batch_size=4, keep={KEEP}).save({str(tmp_path)!r} + "/rank" + os.environ["RANK"])
+try:
+    vk.validate(Reader(float(os.environ["RANK"])), data)
+except vk.InputError as error:
+    print(error)
+""")
+    assert finish(torchrun([tmp_path / "script.py"], PYTHONPATH=str(ROOT))).count("differ in: the model's weights") == 2
+    for rank in range(2):
+        assert_same_run(vk.open_run(tmp_path / f"rank{rank}"), vk.validate(Reader(), numbered, batch_size=4, keep=KEEP))
+
+
+def test_a_dead_node_fails_the_job_and_another_number_of_ranks_goes_on(numbered, tmp_path):
+    def two_nodes(**environment):
+        port = free_port()
+        return [
+            torchrun(command(tmp_path, 2), 1, port, ["--nnodes=2", f"--node-rank={node}"], **environment)
+            for node in range(2)
+        ]
+
+    expected = vk.validate(Reader(), numbered, batch_size=2, keep=KEEP)
+    fatal = int(expected.rows.set_index("question_id").at[110, "batch"])
+    for node in two_nodes(READER_DIES_ON_RANK=str(fatal % 2)):
+        finish(node, 1)
+    stored = set(vk.open_run(tmp_path / "run").batches["batch"])
+    assert stored == {number for number in range(12) if number < fatal or number % 2 != fatal % 2}
+    finish(torchrun(command(tmp_path, 2), ranks=3))
+    assert_same_run(vk.open_run(tmp_path / "run"), expected)

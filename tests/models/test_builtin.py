@@ -1,0 +1,136 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import vqakit as vk
+from vqakit.models.builtin import KINDS
+from vqakit.models.builtin.base import Configuration
+from vqakit.models.devices import choose_device
+
+STORED = Path(__file__).parents[1] / "stored"
+TOKENS = torch.tensor([[1, 2, 0, 0], [2, 2, 1, 0], [0, 0, 1, 2]])
+
+
+def make_batch(features, image_index, tokens):
+    return vk.Batch(
+        question_ids=list(range(len(tokens))),
+        questions=[""] * len(tokens),
+        image_ids=list(range(len(features))),
+        image_index=torch.tensor(image_index),
+        labels=torch.full((len(tokens),), -1),
+        label_texts=[None] * len(tokens),
+        read_images=list,
+        read_features=lambda: features,
+        encoded=(tokens, (tokens > 0).sum(dim=1)),
+    )
+
+
+def build(kind, shape):
+    torch.manual_seed(0)
+    return KINDS[kind](Configuration(words=["a", "b"], answers=["x", "y", "z"], feature_shape=shape, width=8)).eval()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [(3, 3, 5), (5, 3, 3), (4, 5)])
+def test_a_question_gets_the_same_logits_in_a_batch_as_alone_however_it_is_padded(kind, shape):
+    model, features = build(kind, shape), torch.randn(2, *shape)
+    together = model(make_batch(features, [0, 0, 1], TOKENS))
+    for row, (image, tokens) in enumerate(zip([0, 0, 1], TOKENS, strict=True)):
+        alone = model(make_batch(features[image : image + 1], [0], tokens[tokens > 0][None]))
+        torch.testing.assert_close(together.logits[row], alone.logits[0])
+    if together.attention is not None:
+        assert together.attention.shape[-2:] == ((3, 3) if len(shape) == 3 else (3, 4))
+
+
+def test_stacked_attention_follows_the_papers_equations():
+    model, features = build("san", (2, 2, 5)), torch.randn(1, 2, 2, 5)
+    given = model(make_batch(features, [0], TOKENS[:1]))
+    places, query = model.project(features.view(4, 5)).tanh(), model.question(TOKENS[:1])[0]
+    for number, hop in enumerate(model.hops):
+        weights = torch.cat([hop.weigh((hop.key(place) + hop.query(query)).tanh()) for place in places]).softmax(dim=0)
+        query = query + sum(weight * place for weight, place in zip(weights, places, strict=True))
+        torch.testing.assert_close(given.attention[0, number].flatten(), weights)
+    torch.testing.assert_close(given.descriptor[0], query)
+
+
+def test_other_features_are_refused_with_both_shapes():
+    with pytest.raises(vk.InputError, match=r"\(3, 3, 5\).*\(4, 5\)"):
+        build("film", (3, 3, 5))(make_batch(torch.zeros(1, 4, 5), [0], TOKENS[:1]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_checkpoints_of_format_1_still_give_their_logits(kind):
+    model = vk.load_model(STORED / f"checkpoint-1/{kind}.safetensors", device="cpu")
+    batch = make_batch(torch.arange(24.0).view(2, 2, 2, 3).sin(), [0, 0, 1], TOKENS)
+    expected = json.loads((STORED / "checkpoint-1/logits.json").read_text())[kind]
+    np.testing.assert_allclose(model(batch).logits.detach(), expected, atol=1e-5)
+    assert (model.answers, model.ix_to_word) == (["x", "y", "z"], {"1": "a", "2": "b"})
+
+
+def test_a_damaged_newer_or_pickled_checkpoint_is_refused(tmp_path):
+    source, path = STORED / "checkpoint-1/film.safetensors", tmp_path / "model.safetensors"
+    with safe_open(source, "pt") as file:
+        record = json.loads(file.metadata()["vqakit"])
+    huge = record["configuration"] | {"width": 10**6}
+    for change, message in [
+        ({"format_version": 2}, "newer"),
+        ({"kind": "x"}, "kind"),
+        ({"configuration": 1}, "damaged"),
+        ({"configuration": huge}, "do not fit"),
+    ]:
+        save_file(load_file(source), path, {"vqakit": json.dumps(record | change)})
+        with pytest.raises(vk.InputError, match=message):
+            vk.load_model(path)
+    path.write_bytes(source.read_bytes()[:-9])
+    torch.save({}, tmp_path / "model.pt")
+    for broken in (path, tmp_path / "model.pt"):
+        with pytest.raises(vk.InputError, match="never read"):
+            vk.load_model(broken)
+
+
+def test_a_spec_may_name_a_class_a_maker_or_the_model_itself(tmp_path, monkeypatch):
+    (tmp_path / "own_models.py").write_text("""
+def yes(batch): return ["yes"]
+def make(): return yes
+class Yes:
+    def __call__(self, batch): return ["yes"]
+""")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("yes", "make", "Yes"):
+        assert vk.load_model(f"own_models:{name}")(None) == ["yes"]
+    for spec, message in [
+        ("own_models:no", "has no 'no'"),
+        ("absent_module:x", "no module"),
+        ("runs/x.safetensors", "no model"),
+    ]:
+        with pytest.raises(vk.InputError, match=message):
+            vk.load_model(spec)
+
+
+def test_bfloat16_is_offered_and_changes_few_answers(sample, sample_run):
+    run = vk.validate(vk.load_model("sample", dtype="bfloat16", device="cpu"), sample, batches=1)
+    assert (run.rows["prediction"] == sample_run.rows["prediction"][:128]).mean() > 0.95
+
+
+@pytest.mark.parametrize(("gpus", "mps", "expected"), [(2, True, "cuda:1"), (0, True, "mps"), (0, False, "cpu")])
+def test_the_default_device_is_cuda_then_mps_then_the_cpu(monkeypatch, gpus, mps, expected):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert str(choose_device(None)) == expected
+    with pytest.raises(vk.InputError, match="not available"):
+        choose_device("cuda:2")
+
+
+def test_film_coefficients_are_the_means_of_what_the_layers_apply(sample, sample_model):
+    table = vk.film_coefficients(sample_model, sample).set_index(["group", "block"]).sort_index()
+    tokens = torch.tensor(sample.encoding.tokens[sample.rows["question_type"] == "how many"]).long()
+    scale, bias = sample_model.films[1].coefficients(sample_model.question(tokens))
+    expected = torch.stack([scale.mean(dim=0), bias.mean(dim=0)], dim=1).detach()
+    np.testing.assert_allclose(table.loc[("how many", 1), ["scale", "bias"]], expected, atol=1e-4)
