@@ -30,6 +30,9 @@ def measure(scratch: Path) -> Iterator[Figure]:
     torch.manual_seed(0)
     vocabularies = {"words": data.encoding.words, "answers": data.encoding.answers}
     model = StackedAttention(Configuration(**vocabularies, feature_shape=GRID, width=512)).eval()
+    # Otherwise the untrained model gives nearly every question one answer, and equal answers would prove little.
+    model.project.weight.data *= 0.2
+    model.question.lstm.weight_ih_l0.data *= 10
 
     def ours() -> None:
         answers["ours"] = vk.validate(model, data, device="cpu", progress=False).rows["prediction"].tolist()

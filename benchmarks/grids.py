@@ -16,11 +16,12 @@ def write_grids(folder: Path, images: int, filled: bool = True) -> Path:
     folder.mkdir()
     random, questions = np.random.default_rng(0), round(5.3 * images)
     lengths = random.binomial(20, 0.2, questions) + 3
+    image_of = np.sort(np.append(np.arange(images), random.integers(images, size=questions - images)))
     arrays = {
         "ques_test": random.integers(1, WORDS + 1, (questions, 26)) * (np.arange(26) < lengths[:, None]),
         "ques_len_test": lengths,
         "ques_id_test": np.arange(questions),
-        "img_pos_test": np.sort(np.append(np.arange(images), random.integers(images, size=questions - images))) + 1,
+        "img_pos_test": random.permutation(images)[image_of] + 1,
         "ans_test": random.integers(1, ANSWERS + 1, questions),
     }
     with h5py.File(folder / "vqa_data_prepro.h5", "w") as file:

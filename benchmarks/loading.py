@@ -35,11 +35,10 @@ def trivial(features: torch.Tensor) -> torch.Tensor:
 
 def measure(scratch: Path) -> Iterator[Figure]:
     folder, accuracies = write_grids(scratch / "grids", 3000), set()
+    data = vk.load(folder)
 
     def ours() -> None:
-        run = vk.validate(
-            lambda batch: trivial(batch.distinct_features)[batch.image_index], vk.load(folder), progress=False
-        )
+        run = vk.validate(lambda batch: trivial(batch.distinct_features)[batch.image_index], data, progress=False)
         accuracies.add(run.accuracy)
 
     def baseline() -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,13 @@ class Examples:
         return self.data is not None and self.data.image_store is not None
 
     @cached_property
+    def _thumbnail(self) -> Callable[[Any, int], str]:
+        """Remembers a few pages, since neighbouring questions share an image and each click redraws the page."""
+        assert self.data is not None
+        assert self.data.image_store is not None
+        return lru_cache(maxsize=64)(self.data.image_store.thumbnail)
+
+    @cached_property
     def kinds(self) -> pd.Series:
         return pd.Series(None if self.run is None else kinds_at(self.run, self.places), self.rows.index, dtype="str")
 
@@ -129,10 +137,10 @@ class Examples:
 
     def picture(self, position: int, longest_side: int) -> dict[str, str]:
         """`url` of a shrunk copy, or the `problem` with it; nothing where the data has no images."""
-        if self.data is None or self.data.image_store is None:
+        if not self.has_images:
             return {}
         try:
-            return {"url": self.data.image_store.thumbnail(self.rows["image_id"].iat[position], longest_side)}
+            return {"url": self._thumbnail(self.rows["image_id"].iat[position], longest_side)}
         except InputError as error:
             return {"problem": shortened(str(error))}
 

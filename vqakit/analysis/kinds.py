@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from rapidfuzz.distance import OSA
 
 from vqakit.analysis.subsets import ids_by_group, under_protocol
 from vqakit.errors import require_positive
@@ -154,11 +155,8 @@ def _contains(prediction: str, reference: str) -> bool:
 
 
 def _nearly_spells(prediction: str, reference: str) -> bool:
-    from rapidfuzz.distance import OSA
-
-    if prediction == reference or not re.search(r"[^\W\d]{3}", reference):
-        return False
     # Five letters carry one slip, and ten carry two. A space or a plural counts at any length.
     allowed = min(max(len(prediction), len(reference)) // 5, 2)
-    prediction, reference = (text.replace(" ", "").removesuffix("s") for text in (prediction, reference))
-    return OSA.distance(prediction, reference, score_cutoff=allowed) <= allowed
+    given, wanted = prediction.replace(" ", "").removesuffix("s"), reference.replace(" ", "").removesuffix("s")
+    near = prediction != reference and OSA.distance(given, wanted, score_cutoff=allowed) <= allowed
+    return near and re.search(r"[^\W\d]{3}", reference) is not None

@@ -35,7 +35,8 @@ class Batcher:
 
     def __init__(self, model: Any, data: Dataset, references: References, device: torch.device) -> None:
         self.data, self.device = data, device
-        self.image_of, self._image_ids = pd.factorize(data.rows["image_id"])
+        self.image_of, image_ids = pd.factorize(data.rows["image_id"])
+        self._image_ids = image_ids.to_numpy(dtype=object)
         self.order = np.argsort(self.image_of, kind="stable")
         self._question_ids = data.rows["question_id"].to_numpy(dtype=object)
         self._questions = data.rows["question"].to_numpy(dtype=object)

@@ -56,7 +56,7 @@ def interpret(
     outputs: dict[str, np.ndarray] = {}
     if prediction.logits is not None:
         logits = checked_logits(prediction.logits, size, answers)
-        top, probabilities, columns["cost"] = _rank(logits.detach().cpu().double(), batch)
+        top, probabilities, columns["cost"] = _rank(logits, batch)
         outputs = {TOP_LABELS: top, "top_probabilities": probabilities.astype(np.float32)}
         assert answers is not None
         columns["prediction"] = np.array([answers[label] for label in top[:, 0].tolist()], dtype=object)
@@ -79,21 +79,24 @@ def interpret(
     return columns, outputs
 
 
-def _rank(logits: torch.Tensor, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The top labels, their probabilities, and the cost."""
-    log_probabilities = logits.log_softmax(dim=1).numpy()
-    if (broken := np.isnan(log_probabilities[:, 0])).any():
+def _rank(tensor: torch.Tensor, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The top labels, their probabilities, and the cost. In NumPy, whose one thread leaves a core for reading."""
+    logits = tensor.detach().cpu().to(torch.promote_types(tensor.dtype, torch.float32)).numpy()
+    highest = logits.max(axis=1, keepdims=True)
+    if (broken := ~np.isfinite(highest[:, 0])).any():
         ids = name_some(np.array(batch.question_ids, dtype=object)[broken])
         raise InputError(f"the logits are NaN or infinite for the question ids {ids}")
+    with np.errstate(over="ignore"):
+        offset = highest + np.log(np.exp(logits - highest).sum(axis=1, keepdims=True, dtype=np.float64))
     rows, labels = np.arange(len(batch)), batch.labels.cpu().numpy()
     # Repeated argmax is faster than sorting, and gives ties to the lower index.
-    remaining = np.maximum(logits.numpy(), np.finfo(float).min)
+    remaining = np.maximum(logits, np.finfo(logits.dtype).min)
     top = np.empty((len(batch), min(_TOP, logits.shape[1])), dtype=np.int32)
     for place in range(top.shape[1]):
         top[:, place] = remaining.argmax(axis=1)
         remaining[rows, top[:, place]] = -np.inf
-    cost = np.where(labels >= 0, -log_probabilities[rows, labels], np.nan)
-    return top, np.exp(log_probabilities[rows[:, None], top]), cost
+    cost = np.where(labels >= 0, offset[:, 0] - logits[rows, labels], np.nan)
+    return top, np.exp(logits[rows[:, None], top] - offset), cost
 
 
 def _texts(texts: Any, size: int) -> np.ndarray:

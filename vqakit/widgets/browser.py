@@ -1,5 +1,6 @@
 """`vk.browse`."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from vqakit.widgets.picture import draw_cards
 
 PAGE_SIZE = 12
 _THUMBNAIL_SIDE = 200
+_LARGE = 30_000
 
 
 class Browser(Shown):
@@ -91,6 +93,9 @@ class Browser(Shown):
         self._show()
 
     def _traits(self) -> dict[str, Any]:
+        if len(self._examples.rows) > _LARGE and "error_kind" in self._setup["columns"]:
+            # This takes most of a second on a large run, so it is done while the user reads the first page.
+            threading.Timer(0.5, self._filters.categories, ["error_kind"]).start()
         return {"setup": self._setup, "page": self._page(), "detail": self._detail()}
 
     def _picture(self) -> bytes:
