@@ -42,9 +42,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     with running_lab(scratch) as lab:
         notebook = lab.open(on_frame=lambda frame: sent.append(len(frame)))
         start = time.perf_counter()
-        notebook.python(
-            f"import vqakit as vk; data = vk.load({str(scratch / 'vqa_sized')!r}); run = vk.open_run({str(folder)!r}, data=data)"
-        )
+        notebook.python(f"import vqakit as vk; run = vk.open_run({folder.name!r}, data=vk.load('vqa_sized'))")
         opening = time.perf_counter() - start
         sent.clear()
         start = time.perf_counter()

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from vqakit.engine.ask import ask
     from vqakit.engine.evaluate import evaluate
     from vqakit.engine.extract import extract
+    from vqakit.engine.inspection import film_coefficients
     from vqakit.engine.train import train
     from vqakit.engine.validate import validate
     from vqakit.models.batch import Batch, Prediction
-    from vqakit.engine.inspection import film_coefficients
     from vqakit.models.loading import load_model
     from vqakit.report.write import write_report
     from vqakit.runs.run import Run, open_run

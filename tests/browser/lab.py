@@ -123,7 +123,9 @@ class Notebook:
             """async code => {
                 const future = jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code});
                 let printed = "";
-                future.onIOPub = ({content}) => { printed += content.name === "stdout" ? content.text : content.evalue ?? "" };
+                future.onIOPub = ({content}) => {
+                    printed += content.name === "stdout" ? content.text : content.evalue ?? "";
+                };
                 const reply = await future.done;
                 return [printed, reply.content.status];
             }""",

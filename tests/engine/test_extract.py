@@ -72,11 +72,12 @@ def test_a_stopped_extraction_goes_on_and_is_never_taken_for_a_whole_one(coloure
 
 def test_a_killed_extraction_goes_on(coloured, tmp_path):
     script = """
-import os, vqakit as vk
+import os, sys, vqakit as vk
 from tests.engine.test_extract import Mean
 backbone = Mean()
 backbone.register_forward_hook(lambda module, *_: os._exit(9) if module.seen > 2 else None)
-vk.extract(backbone, vk.load(os.sys.argv[1] + "/data.csv", split="train"), os.sys.argv[1] + "/features.h5", batch_size=2)
+data = vk.load(sys.argv[1] + "/data.csv", split="train")
+vk.extract(backbone, data, sys.argv[1] + "/features.h5", batch_size=2)
 """
     assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == 9
     vk.extract(backbone := Mean(), coloured(), tmp_path / "features.h5")

@@ -59,7 +59,7 @@ def test_dollar_signs_are_not_typeset(name):
 
 def test_a_scored_file_has_no_batches_and_a_perfect_one_no_errors():
     run = run_scoring([1, 1])
-    with pytest.raises(vk.InputError, match="vk.validate"):
+    with pytest.raises(vk.InputError, match=r"vk\.validate"):
         drawn("batches", run)
     for name in ("error_kinds", "confusions", "weak_slices"):
         assert drawn(name, run).texts[0].get_text() == "Nothing to show"

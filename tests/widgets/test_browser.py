@@ -139,7 +139,7 @@ def test_paging_makes_no_widgets_and_closing_frees_them(sample_run):
     alive = ipywidgets.widgets.widget._instances
     before, browser = len(alive), vk.browse(sample_run)
     bundle = browser._repr_mimebundle_()
-    assert bundle["text/plain"] == "<Browser of sample: 2,181 of 2,181 questions>"
+    assert bundle["text/plain"] == "<Browser showing 2,181 of 2,181 questions>"
     assert bundle["image/png"].startswith(b"\x89PNG")
     widget = alive[bundle["application/vnd.jupyter.widget-view+json"]["model_id"]]
     for _ in range(200):

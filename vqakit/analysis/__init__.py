@@ -21,7 +21,7 @@ from vqakit.analysis.slices import weak_slices
 
 __all__ = [
     "calibration_error", "choose_temperature", "choose_threshold", "complementary_pairs", "confidence_measures",
-    "confusions", "coverage_at_risk", "effective_reliability", "error_kind_of", "error_kinds", "explain", "human_ceiling",
-    "image_reliance", "leaderboard", "question_prior", "reliability", "risk_coverage", "risk_coverage_area",
-    "weak_slices",
+    "confusions", "coverage_at_risk", "effective_reliability", "error_kind_of", "error_kinds", "explain",
+    "human_ceiling", "image_reliance", "leaderboard", "question_prior", "reliability", "risk_coverage",
+    "risk_coverage_area", "weak_slices",
 ]  # fmt: skip

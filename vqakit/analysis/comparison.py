@@ -188,6 +188,6 @@ def _refuse_other_references(runs: list[Run], places: list[np.ndarray], ids: pd.
     for run, where in zip(runs[1:], places[1:], strict=True):
         if (differing := digests(run)[where] != first).any():
             raise InputError(
-                f"{runs[0].name} and {run.name} have different references for {counted(int(differing.sum()), 'question')}"
-                f" ({name_some(ids[differing])}), so they were not scored on the same data set"
+                f"{runs[0].name} and {run.name} have different references for the ids {name_some(ids[differing])} "
+                f"({differing.sum():,} in all), so they were not scored on the same data set"
             )

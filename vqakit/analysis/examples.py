@@ -32,7 +32,7 @@ def explain(run: Run, question_id: Any) -> str:
     """Say in one line why a question has its score, and what the cause of any lost points is."""
     require_run(run, "explain")
     (place,) = np.flatnonzero(mask_of(run.rows, [question_id]))
-    return " ".join(filter(None, _reasons(run, place)))
+    return " ".join(filter(None, _reasons(run, int(place))))
 
 
 def shortened(text: str, limit: int = _CARD_CHARACTERS) -> str:
@@ -71,8 +71,8 @@ class Examples:
 
     @cached_property
     def data(self) -> Dataset | None:
-        if self.diff:
-            return self.diff.before.data or self.diff.after.data
+        if isinstance(self.source, Comparison):
+            return self.source.before.data or self.source.after.data
         return self.source.data if isinstance(self.source, Run) else self.source
 
     @cached_property
@@ -148,7 +148,8 @@ class Examples:
 def _reasons(run: Run, place: int) -> tuple[str, str]:
     """How the score came about, and the cause of the loss."""
     places, protocol = np.array([place]), run.protocol
-    references, prediction, score = run.references.take(places), *run.rows[["prediction", "score"]].iloc[place]
+    references = run.references.take(places)
+    prediction, score = run.rows["prediction"].iat[place], run.rows["score"].iat[place]
     kind = kinds_at(run, places)[0]
     cause = f"{kind.capitalize()}: {KINDS[kind]}." if kind else ""
     if not references.labelled[0]:

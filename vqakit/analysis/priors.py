@@ -23,7 +23,8 @@ def question_prior(train: Dataset, data: Dataset, *, protocol: str | None = None
     """A baseline that never sees an image, as a Run on `data`.
 
     It gives the answer with the largest share of references among the train questions with the same wording or,
-    where those are fewer than five, with the same first four, three, two, one or no words. That share is its confidence.
+    where those are fewer than five, with the same first four, three, two, one or no words. That share is its
+    confidence.
     """
     for given in (train, data):
         require_dataset(given, "question_prior(train, data)")

@@ -65,4 +65,5 @@ def _open(source: str, flags: dict[str, Any]) -> Dataset:
     if not flags.keys() - {"split"}:
         return load_sample(split)
     folder = shipped_folder("data_samples")
-    return load(folder, **{"annotations": folder / "official"} | flags | {"split": split})
+    flags = {"annotations": folder / "official"} | flags | {"split": split}
+    return load(folder, **flags)

@@ -1,6 +1,6 @@
 """Cutting a Dataset into Batches, in a model's own vocabularies."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -61,7 +61,7 @@ class Batcher:
             encoded=encoded,
         )
 
-    def batches(self, chunks: Iterable[np.ndarray]) -> Iterator[Batch]:
+    def batches(self, chunks: Iterable[np.ndarray]) -> Generator[Batch, None, None]:
         """While the model works on one batch, a thread reads for the next whatever the model has asked for so far."""
         used: set[str] = set()
 
@@ -132,7 +132,7 @@ def _labels(data: Dataset, references: References, answers: list[str]) -> tuple[
 def _encode(model: Any, data: Dataset) -> tuple[np.ndarray, np.ndarray] | None:
     words, encoding = words_of(model), data.encoding
     if words is None or (encoding and words == encoding.words):
-        return encoding and (encoding.tokens, encoding.lengths)
+        return None if encoding is None else (encoding.tokens, encoding.lengths)
     if encoding is None:
         tokens, lengths = encode_questions(data.rows["question"], words)
     else:

@@ -43,7 +43,7 @@ def extract(
         size: the side in pixels to which images are squashed.
         mean: for Caffe: the blue, green and red values to subtract; by default ImageNet's.
     """
-    splits = list(data) if isinstance(data, list | tuple) else [data]
+    splits: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     for split in splits:
         require_dataset(split, "vk.extract(backbone, data, out)")
         if split.image_store is None or not len(split):
@@ -65,8 +65,8 @@ def _fill(file: FeatureFile, backbone: Backbone, data: Dataset, batch_size: int,
         return list(map(data.image, file.image_ids[start : start + batch_size]))
 
     def step(number: int, start: int) -> np.ndarray:
-        nonlocal upcoming
-        images, upcoming = upcoming.result(), pool.submit(read, start + batch_size)
+        reading.append(pool.submit(read, start + batch_size))
+        images = reading.pop(0).result()
         features = backbone.run(images).numpy()
         if len(features) != len(images) or not np.isfinite(features).all():
             raise InputError(f"the backbone gave NaN, infinity or {len(features)} rows for {len(images)} images")
@@ -74,7 +74,7 @@ def _fill(file: FeatureFile, backbone: Backbone, data: Dataset, batch_size: int,
 
     bar = progress_bar(f"Extracting {data.split or ''}".strip(), len(file.image_ids), "images", progress, file.done)
     with bar, ThreadPoolExecutor(1, "vqakit reader") as pool:
-        upcoming = pool.submit(read, file.done)
+        reading = [pool.submit(read, file.done)]
         for features in infer_batches(step, enumerate(starts)):
             file.append(features)
             bar.update(len(features))

@@ -41,7 +41,7 @@ def risk_coverage(run: Any, *, ax: Axes | None = None) -> Axes:
     ax = _square(ax, "Risk and coverage", "questions answered, most confident first", f"error on those{under(run)}")
     area = f"area {analysis.risk_coverage_area(run):.3f}" if isinstance(run, Run) else "risk"
     _line(ax, table["coverage"], table["risk"], run, area, "upper left", marker="o" if len(table) < 30 else None)
-    ax.set_ylim(0, min(1.3 * max(max(line.get_ydata()) for line in ax.lines), 1.01) or 1)  # type: ignore[arg-type]
+    ax.set_ylim(0, min(1.3 * ax.dataLim.ymax, 1.01) or 1)
     return ax
 
 

@@ -25,10 +25,11 @@ def batches(run: Any, *, ax: Axes | None = None) -> Axes:
     if not (names := [name for name in means if table[name].notna().any()]):
         raise InputError("There is no cost or error to plot, since these questions have no references")
     title = " and ".join(names).capitalize() + " per batch" + (f": {shorten(run.name)}" if isinstance(run, Run) else "")
-    panels = [ax := prepare(ax, title, (7.2, 1.2 + 1.6 * len(names)))]
+    size = (7.2, 1.2 + 1.6 * len(names))
+    panels = [ax := prepare(ax, title, size)]
     if len(names) > 1:
         panels.insert(0, make_axes_locatable(ax).append_axes("top", size="100%", pad=0.18, sharex=ax))
-        prepare(panels[0], title, tuple(ax.figure.bbox.size / ax.figure.dpi)).tick_params(labelbottom=False)
+        prepare(panels[0], title, size).tick_params(labelbottom=False)
         ax.set_title("", loc="left")
     # Dots shrink and fade as they multiply, so that thousands show as a cloud behind the line.
     crowd = np.log10(max(len(table), 10))

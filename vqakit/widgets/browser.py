@@ -44,7 +44,7 @@ class Browser(Shown):
         self._message = ""
 
     def __repr__(self) -> str:
-        return f"<Browser of {self._examples.title}: {len(self._view):,} of {counted(len(self._examples.rows), 'question')}>"
+        return f"<Browser showing {len(self._view):,} of {counted(len(self._examples.rows), 'question')}>"
 
     @property
     def rows(self) -> pd.DataFrame:

@@ -105,7 +105,7 @@ class FeatureIntake(nn.Module):
     def fit(self, features: Tensor) -> None:
         arranged = self._arrange(features)
         self.mean.copy_(arranged.mean(dim=(0, 1)))
-        self.spread.copy_((arranged - self.mean).square().mean().sqrt().nan_to_num() or 1)
+        self.spread.fill_(float((arranged - self.mean).square().mean().sqrt()) or 1)
 
     def forward(self, batch: Batch) -> Tensor:
         return torch.addcdiv(-self.mean / self.spread, self._arrange(batch.distinct_features), self.spread)
