@@ -24,7 +24,7 @@ def timed_validation(out: Path) -> float:
 
     def model(batch: vk.Batch) -> torch.Tensor:
         x = batch.features.reshape(-1, 384)
-        for _ in range(1200):
+        for _ in range(120):
             x = layer(x).tanh_()
         return x[::8, : len(data.ix_to_ans)]
 

@@ -202,3 +202,21 @@ def test_a_dead_node_fails_the_job_and_another_number_of_ranks_goes_on(numbered,
     assert stored == {number for number in range(12) if number < fatal or number % 2 != fatal % 2}
     finish(torchrun(command(tmp_path, 2), ranks=3))
     assert_same_run(vk.open_run(tmp_path / "run"), expected)
+
+
+def test_memory_stays_flat_while_outputs_are_stored(tmp_path):
+    numbered_data(tmp_path, questions=3200)
+    script = f"""
+import os, resource, sys, torch, vqakit as vk
+if os.fork():  # a new process starts its count of peak memory afresh
+    sys.exit(os.wait()[1] != 0)
+def model(batch):
+    return vk.Prediction(answers=batch.questions, descriptor=torch.ones(len(batch), 65536))
+def peak(**options):
+    run = vk.validate(model, vk.load({str(tmp_path / "numbered.csv")!r}), batch_size=32, keep="descriptor", **options)
+    assert run.outputs("descriptor", [100]).sum() == 65536
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(-peak(out={str(tmp_path / "short")!r}, batches=20) + peak(out={str(tmp_path / "long")!r}))
+"""
+    # The long run stores 670 MB more than the short one.
+    assert int(finish(start(["-c", script]))) < 150e6

@@ -43,6 +43,7 @@ def mentions(rows, text):
             {"batch": [3, 4], "answer_type": "number"},
             lambda rows: rows["batch"].isin([3, 4]) & (rows["answer_type"] == "number"),
         ),
+        ({"batch": np.float64(3), "score": 1}, lambda rows: (rows["batch"] == 3) & (rows["score"] == 1)),
         ({"where": [201, 100]}, lambda rows: rows["question_id"].isin([100, 201])),
         ({"where": lambda rows: rows["cost"] > 3}, lambda rows: rows["cost"] > 3),
     ],

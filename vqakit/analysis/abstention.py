@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.subsets import halves, summarise_subsets, under_protocol
+from vqakit.analysis.subsets import halves, summarise_subsets
 from vqakit.errors import InputError
-from vqakit.runs.run import Run, confident_rows
+from vqakit.runs.run import Run, confident_rows, under_protocol
 
 
 def risk_coverage(run: Run) -> pd.DataFrame:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from vqakit.analysis.abstention import coverage_at_risk, risk_coverage_area
-from vqakit.analysis.subsets import halves, ids_by_group, under_protocol
+from vqakit.analysis.subsets import halves, ids_by_group
 from vqakit.errors import InputError, require_positive
 from vqakit.runs.groups import summarise
-from vqakit.runs.run import RIGHT_FROM, Run, confident_rows
+from vqakit.runs.run import RIGHT_FROM, Run, confident_rows, under_protocol
 
 _RISKS = (0.01, 0.05, 0.1, 0.2)
 _SHARPNESS = np.geomspace(1 / 16, 16, 33)

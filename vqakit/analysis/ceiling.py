@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.subsets import ids_by_group, under_protocol
+from vqakit.analysis.subsets import ids_by_group
 from vqakit.errors import InputError
 from vqakit.metrics.protocols import CONSENSUS_RULES
 from vqakit.runs.groups import group_codes, summarise
-from vqakit.runs.run import Run, scored_rows
+from vqakit.runs.run import Run, scored_rows, under_protocol
 
 
 def human_ceiling(run: Run, by: Any = None) -> pd.DataFrame:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from vqakit.analysis.conditions import conditions_of
-from vqakit.analysis.subsets import first_half, under_protocol
+from vqakit.analysis.subsets import first_half
 from vqakit.errors import require_positive
 from vqakit.runs.groups import image_clusters, summarise
-from vqakit.runs.run import Run, scored_rows
+from vqakit.runs.run import Run, scored_rows, under_protocol
 
 _COLUMNS = [
     "slice",

@@ -8,13 +8,6 @@ import pandas as pd
 
 from vqakit.errors import InputError
 from vqakit.runs.groups import image_clusters, summarise
-from vqakit.runs.run import Run
-
-
-def under_protocol(table: pd.DataFrame, run: Run) -> pd.DataFrame:
-    """Note the rule on a table, so that its plot can name it."""
-    table.attrs["protocol"] = run.protocol
-    return table
 
 
 def ids_by_group(rows: pd.DataFrame, codes: np.ndarray, groups: int) -> list[list[Any]]:

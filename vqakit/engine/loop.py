@@ -36,7 +36,9 @@ def device_for(model: Any, device: AnyDevice) -> torch.device:
 def evaluating(modules: Sequence[nn.Module], device: torch.device) -> Iterator[None]:
     """Put modules on the device in eval mode, and afterwards put back each one's place and each part's mode."""
     modes = [(part, part.training) for module in modules for part in module.modules()]
-    moved = [(module, home) for module in modules if (home := _home(module)) not in (None, device)]
+    homes = [(module, home) for module in modules if (home := _home(module))]
+    # Modules that the user has spread over several devices stay as they are.
+    moved = homes if len({home for _, home in homes}) == 1 and homes[0][1] != device else []
     try:
         for module, _ in moved:
             module.to(device)

@@ -54,7 +54,7 @@ def validate(
                 for answered in steps:
                     bar.update(answered - bar.n)
     except KeyboardInterrupt:
-        if validation.ranks.size > 1:
+        if validation.ranks.size > 1 or not validation.begun:
             raise
         warn_interrupted(validation.rows["batch"].nunique())
         return validation.run()

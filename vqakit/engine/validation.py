@@ -46,6 +46,7 @@ class Validation:
     Attributes:
         score, cost, batch: for each question of the data set; `batch` is -1 until it is answered.
         planned: how many questions this process will have seen answered when the current `steps` ends.
+        begun: whether there is a Run yet, which with `out` takes the folder's lock.
     """
 
     def __init__(
@@ -84,7 +85,7 @@ class Validation:
             self.header.data.fingerprint = fingerprint(data, self._references)
         self.score, self.cost = np.full((2, len(data)), np.nan)
         self.batch = np.full(len(data), -1)
-        self.planned = len(data)
+        self.planned, self.begun = len(data), False
         self._finished: list[Answered] = []
         self._shapes: dict[str, tuple[int, ...]] | None = None
         self._writer: PartWriter | None = None
@@ -105,6 +106,7 @@ class Validation:
             plan = dict(list(self._plan(batch_size, batches).items())[self.ranks.rank :: self.ranks.size])
             earlier, answered = len(self._finished), int((self.batch >= 0).sum())
             self.planned = answered + sum(map(len, plan.values()))
+            self.begun = True
             yield answered
 
             def step(number: int, batch: Batch) -> Answered:

@@ -3,7 +3,9 @@
 import hashlib
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import torch
@@ -16,16 +18,24 @@ def modules_of(model: Any) -> list[nn.Module]:
     """The model itself, or the modules that a function, method or object around it refers to."""
     if isinstance(model, nn.Module):
         return [model]
+    model = model if inspect.ismethod(model) else inspect.unwrap(model)
     if inspect.ismethod(model):
         return modules_of(model.__self__)
     if isinstance(model, partial):
         held = [*modules_of(model.func), *model.args, *model.keywords.values()]
     elif inspect.isfunction(model):
-        used = inspect.getclosurevars(inspect.unwrap(model))
-        held = [*used.nonlocals.values(), *used.globals.values(), *(model.__defaults__ or ())]
+        held = [*(model.__defaults__ or ()), *map(model.__globals__.get, _names_in(model.__code__))]
+        for cell in model.__closure__ or ():
+            with suppress(ValueError):  # a variable that has no value yet
+                held.append(cell.cell_contents)
     else:
         held = list(getattr(model, "__dict__", {}).values())
     return list(dict.fromkeys(item for item in held if isinstance(item, nn.Module)))
+
+
+def _names_in(code: CodeType) -> list[str]:
+    nested = [name for part in code.co_consts if isinstance(part, CodeType) for name in _names_in(part)]
+    return [*code.co_names, *nested]
 
 
 def describe_model(model: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vqakit.atomic import replacing
+from vqakit.data.collector import collector_paused
 from vqakit.data.files import DataFile
 from vqakit.data.parquet_files import open_parquet
 from vqakit.data.rows import COMPLEMENT, QUESTION_COLUMNS, RUN_COLUMNS
@@ -88,7 +89,8 @@ def read_parts(folder: Path) -> tuple[pd.DataFrame, References, Outputs]:
     names = [name for name in table.column_names if name not in RUN_COLUMNS and name != POSITION]
     names += [name for name in RUN_COLUMNS if name in table.column_names]
     rows = table.select([name for name in names if name != "answers"]).to_pandas(use_threads=False)
-    rows.insert(names.index("answers"), "answers", pd.Series(references.to_lists(), dtype=object))
+    with collector_paused():
+        rows.insert(names.index("answers"), "answers", pd.Series(references.to_lists(), dtype=object))
     for name in names:
         if pa.types.is_integer(table[name].type) and (name in ("batch", COMPLEMENT) or table[name].null_count):
             rows[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())

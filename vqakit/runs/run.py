@@ -118,7 +118,7 @@ class Run:
 
         `by` is a column name, a list of them, or a Series with a value for each row.
         """
-        return summarise(self.rows, self.rows["score"], by)
+        return under_protocol(summarise(self.rows, self.rows["score"], by), self)
 
     def rescore(self, protocol: str) -> "Run":
         """The same answers under another rule. The new run is not stored until you save it."""
@@ -203,6 +203,12 @@ def open_run(folder: AnyPath, *, data: Dataset | None = None) -> Run:
         require_dataset(data, "open_run")
         _check_same_questions(rows, data)
     return Run(rows, header, references, kept, data, path)
+
+
+def under_protocol(table: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """Note the rule on a table, so that its plot can name it."""
+    table.attrs["protocol"] = run.protocol
+    return table
 
 
 def require_run(run: Any, call: str) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -100,13 +101,14 @@ class Filters:
         """An exact match with the value, or with any of a list. Numbers match their text, and None a missing value."""
         codes, labels = self.categories(name)
         wanted = [NO_VALUE if item is None else str(item) for item in _several(value)]
+        # A number taken from a table's row is often a float, though the column holds integers.
+        whole = [int(item) for item in _several(value) if isinstance(item, Real) and float(item).is_integer()]
+        flags = labels.isin([*wanted, *map(str, whole), *(f"{number}.0" for number in whole)])[codes]
         if name == "error_kind":
             for kind in wanted:
                 require_choice("error_kind", kind, [*KINDS, NO_VALUE])
         shown = f"{value[0]} to {value[-1]}" if isinstance(value, range) and len(value) > 1 else name_some(wanted, 3)
-        return Filter(
-            wanted[0] if len(wanted) == 1 else None, f"{name.replace('_', ' ')}: {shown}", labels.isin(wanted)[codes]
-        )
+        return Filter(wanted[0] if len(wanted) == 1 else None, f"{name.replace('_', ' ')}: {shown}", flags)
 
     def categories(self, name: str) -> tuple[np.ndarray, pd.Index]:
         """A code for each row, and the text of each code."""
