@@ -141,6 +141,8 @@ def test_a_wrong_option_is_refused_by_name(numbered, options):
 def test_the_usual_mistakes_are_explained(numbered):
     for model, data, message in [
         (numbered, Reader(), "order of the arguments"),
+        (Reader, numbered, "pass an instance"),
+        (Reader().state_dict(), numbered, "into your module"),
         ("sample", numbered, "vk.load_model"),
         (Reader(), numbered.select([False] * 23), "no questions"),
         (Reader(), make_data([["a"]]), "features="),

@@ -121,3 +121,9 @@ def test_by_image_an_unknown_question_is_reported():
     rows = shuffled(question_id=IMAGE_IDS, prompt=[*PROMPTS[:5], "Is this a pipe?"], text=PREDICTIONS)
     with pytest.raises(vk.InputError, match=r"(?s)missing: 42002.*unknown id: 42"):
         vk.score(rows, dataset())
+
+
+def test_a_hexadecimal_id_is_not_taken_for_a_rounded_number():
+    data = vk.load(pd.DataFrame({"question": ["Why?"], "answer": ["so"]}))
+    with pytest.raises(vk.InputError, match="for this data set and split"):
+        vk.score({"7e40293817465021": "so"}, data)

@@ -61,6 +61,10 @@ def test_any_row_of_an_analysis_opens_its_questions(sample_run):
         vk.analysis.error_kinds(sample_run),
         vk.analysis.confusions(sample_run),
         vk.analysis.reliability(sample_run),
+        sample_run.summary(),
+        sample_run.summary("batch").head(2),
+        sample_run.summary(["answer_type", "question_type"]).tail(2),
+        vk.compare(sample_run, sample_run).summary("answer_type"),
     ):
         assert len(vk.browse(sample_run, where=table.iloc[0]).rows) == table["questions"].iloc[0]
         assert len(vk.browse(sample_run, where=table).rows) == table["questions"].sum()

@@ -13,7 +13,7 @@ from vqakit.data.rows import RUN_COLUMNS
 from vqakit.display import facts_html, facts_text, p_text, percent, points
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.metrics.intervals import ClusteredMeans, holm
-from vqakit.runs.groups import group_codes, image_clusters, summarise
+from vqakit.runs.groups import group_codes, grouped_table, image_clusters, summarise
 from vqakit.runs.run import Run, scored_rows
 
 _NO_CHANGE = 1e-9
@@ -76,7 +76,7 @@ class Comparison:
             "fixed": total(differences > _NO_CHANGE).astype(np.int64),
             "broken": total(differences < -_NO_CHANGE).astype(np.int64),
         }
-        return pd.DataFrame(columns, index=index)
+        return grouped_table(columns, index)
 
     def facts(self) -> dict[str, str]:
         before, after = (percent(self.rows[f"score_{side}"].mean()) for side in ("before", "after"))
@@ -158,6 +158,8 @@ def _reconcile(
     common = reduce(lambda kept, theirs: kept[locate(kept, theirs) >= 0], ids)
     if common.empty:
         raise InputError(f"The runs have no question in common: {name_some(ids[0], 3)} and {name_some(ids[-1], 3)}")
+    places = [locate(common, run.rows["question_id"]) for run in runs]
+    _refuse_other_references(runs, places, common)
     if any(len(theirs) > len(common) for theirs in ids):
         sizes = " and ".join(f"{len(theirs):,}" for theirs in ids)
         if questions == "same":
@@ -166,8 +168,6 @@ def _reconcile(
                 "Pass questions='common' (--questions common) to compare on those."
             )
         notes.append(f"only the {counted(len(common), 'question')} in common, of {sizes}")
-    places = [locate(common, run.rows["question_id"]) for run in runs]
-    _refuse_other_references(runs, places, common)
     if len({run.protocol for run in runs}) > 1:
         raise InputError(
             f"The runs are scored under different protocols ({', '.join(run.protocol for run in runs)}). "

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.errors import InputError
-from vqakit.runs.groups import image_clusters, summarise
+from vqakit.data.rows import mask_of
+from vqakit.errors import InputError, name_some
+from vqakit.runs.groups import group_codes, image_clusters, summarise
 
 
 def ids_by_group(rows: pd.DataFrame, codes: np.ndarray, groups: int) -> list[list[Any]]:
@@ -15,6 +16,31 @@ def ids_by_group(rows: pd.DataFrame, codes: np.ndarray, groups: int) -> list[lis
     order = np.argsort(codes, kind="stable")
     parts = np.split(rows["question_id"].to_numpy()[order], np.searchsorted(codes[order], np.arange(groups + 1)))
     return [part.tolist() for part in parts[1:-1]]
+
+
+def is_table_row(where: Any) -> bool:
+    return isinstance(where, pd.Series) and ("questions" in where.index or "question_ids" in where.index)
+
+
+def flags_of(rows: pd.DataFrame, where: Any) -> np.ndarray:
+    """The rows meant by ids, a mask, a function of the rows, or a row or rows of a summary or an analysis."""
+    where = where(rows) if callable(where) else where
+    by = getattr(where, "attrs", {}).get("by", [])
+    if is_table_row(where):
+        where = pd.DataFrame([where.to_dict()], index=[where.name])
+    if isinstance(where, pd.DataFrame):
+        names = [name for name in ("question_id", "question_ids") if name in where]
+        if not names and by and all(name in rows for name in by):
+            codes, groups = group_codes(rows, by)
+            return groups.isin(where.index.tolist())[codes]
+        if not names and where.index.tolist() == ["all"]:
+            return np.ones(len(rows), dtype=bool)
+        if not names:
+            raise InputError(f"where needs a table with question_id or question_ids; it has {name_some(where.columns)}")
+        where = where[names[0]]
+    if isinstance(where, pd.Series) and where.name == "question_ids":
+        where = where.explode().dropna().tolist()
+    return mask_of(rows, where) if np.size(where) else np.zeros(len(rows), dtype=bool)
 
 
 def summarise_subsets(subsets: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

@@ -41,7 +41,7 @@ class Evaluation:
         title = (
             f"Evaluation of {counted(int(self.batches['size'].sum()), 'row')} in {counted(len(self.batches), 'batch')}"
         )
-        facts = {name: np.array2string(np.asarray(value), precision=4) for name, value in self.totals.items()}
+        facts = {name: str(np.round(value, 4)) for name, value in self.totals.items()}
         return facts_text(title + ("" if self.complete else ", interrupted"), facts)
 
 

@@ -22,9 +22,12 @@ _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 
 def device_for(model: Any, device: AnyDevice) -> torch.device:
     """Without a choice, a bare module on the CPU goes to the best device, and any other model stays where it is."""
+    if isinstance(model, type):
+        raise InputError(f"The model is the class {model.__name__}; pass an instance, {model.__name__}(...)")
     if not callable(model):
-        hint = " Load it with vk.load_model." if isinstance(model, str) else " Check the order of the arguments."
-        raise InputError(f"The model must be a torch module or a function, got {type(model).__name__}.{hint}")
+        hints = {str: "Load it with vk.load_model", Mapping: "Load these weights into your module, and pass that"}
+        hint = next((hints[kind] for kind in hints if isinstance(model, kind)), "Check the order of the arguments")
+        raise InputError(f"The model must be a torch module or a function, got {type(model).__name__}. {hint}.")
     if device is not None:
         return choose_device(device)
     home = next(filter(None, map(_home, modules_of(model))), torch.device("cpu"))

@@ -36,15 +36,18 @@ def group_codes(rows: pd.DataFrame, by: Any) -> tuple[np.ndarray, pd.Index]:
     return grouped.ngroup().to_numpy(), grouped.size().index
 
 
-def grouped_means(rows: pd.DataFrame, values: Any, by: Any) -> tuple[ClusteredMeans, pd.Index]:
-    codes, index = group_codes(rows, by)
-    return ClusteredMeans.of(np.asarray(values, dtype=float), image_clusters(rows), codes, len(index)), index
+def grouped_table(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
+    """The table notes what it is grouped by, so that a single row of it still leads to its questions."""
+    table = pd.DataFrame(columns, index=index)
+    table.attrs["by"] = list(index.names)
+    return table
 
 
 def summarise(rows: pd.DataFrame, scores: Any, by: Any = None) -> pd.DataFrame:
-    means, index = grouped_means(rows, scores, by)
+    codes, index = group_codes(rows, by)
+    means = ClusteredMeans.of(np.asarray(scores, dtype=float), image_clusters(rows), codes, len(index))
     low, high = means.score_interval()
-    return pd.DataFrame({"questions": means.questions, "accuracy": means.mean, "low": low, "high": high}, index=index)
+    return grouped_table({"questions": means.questions, "accuracy": means.mean, "low": low, "high": high}, index)
 
 
 def describing_columns(rows: pd.DataFrame) -> list[str]:

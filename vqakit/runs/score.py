@@ -117,7 +117,7 @@ def _damage(keys: pd.Series, ids: pd.Series) -> str | None:
     keys, texts = keys.astype("str"), ids.astype("str")
     if keys[~keys.isin(texts)].isin(texts.str.lstrip("0")).any():
         return "The ids have lost their leading zeros; keep that column as text."
-    if keys.str.fullmatch(r"\d([.,]\d+)?[eE]\+?\d+").any():
+    if keys.str.fullmatch(r"\d([.,]\d+)?[eE]\+?\d\d?").any():
         return "The ids were rounded to a form like 2.62E+08; keep that column as text."
     if ids.dtype == np.int64:
         rounded = ids.astype(np.float32).astype(np.int64)

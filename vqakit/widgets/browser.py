@@ -34,7 +34,8 @@ class Browser(Shown):
         self._model, self._inputs = model, inputs or recorded.split()
         self._filters = Filters(self._examples)
         self._setup = describe_setup(self._examples, self._filters, model is not None)
-        self._bars = next((name for name in self._setup["columns"] if name != "error_kind"), None)
+        self._large = len(self._examples.rows) > _LARGE
+        self._bars = next((name for name in self._setup["columns"] if name != "error_kind" or not self._large), None)
         self._active: dict[str, Filter] = {}
         self._sort: tuple[str | None, bool] = None, False
         self._view = np.arange(len(self._examples.rows))
@@ -93,7 +94,7 @@ class Browser(Shown):
         self._show()
 
     def _traits(self) -> dict[str, Any]:
-        if len(self._examples.rows) > _LARGE and "error_kind" in self._setup["columns"]:
+        if self._large and "error_kind" in self._setup["columns"]:
             # This takes most of a second on a large run, so it is done while the user reads the first page.
             threading.Timer(0.5, self._filters.categories, ["error_kind"]).start()
         return {"setup": self._setup, "page": self._page(), "detail": self._detail()}

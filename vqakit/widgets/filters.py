@@ -1,5 +1,6 @@
 """Which rows are in view, and in what order."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from vqakit.analysis.examples import OUTCOMES, Examples, outcomes_of
 from vqakit.analysis.kinds import KINDS
-from vqakit.data.rows import mask_of
+from vqakit.analysis.subsets import flags_of, is_table_row
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.runs.groups import NO_VALUE
 
@@ -79,22 +80,8 @@ class Filters:
 
     def where(self, where: Any) -> Filter:
         """Ids, a mask, a function of the rows, or any row or rows of an analysis table."""
-        label = (
-            where.get("slice", where.name) if isinstance(where, pd.Series) and "question_ids" in where.index else None
-        )
-        if label is not None:
-            where = where["question_ids"]
-        elif isinstance(where, pd.DataFrame):
-            if not {"question_id", "question_ids"} & set(where.columns):
-                raise InputError(
-                    f"where needs a table with question_id or question_ids; it has {name_some(where.columns)}"
-                )
-            where = (
-                where["question_id"] if "question_id" in where else where["question_ids"].explode().dropna().tolist()
-            )
-        elif callable(where):
-            where = where(self._rows)
-        flags = mask_of(self._rows, where) if np.size(where) else np.zeros(len(self._rows), dtype=bool)
+        label = where.get("slice", where.name) if is_table_row(where) else None
+        flags = flags_of(self._rows, where)
         return Filter(None, label if isinstance(label, str) else counted(int(flags.sum()), "chosen question"), flags)
 
     def column(self, name: str, value: Any) -> Filter:
@@ -102,7 +89,7 @@ class Filters:
         codes, labels = self.categories(name)
         wanted = [NO_VALUE if item is None else str(item) for item in _several(value)]
         # A number taken from a table's row is often a float, though the column holds integers.
-        whole = [int(item) for item in _several(value) if isinstance(item, Real) and float(item).is_integer()]
+        whole = [math.floor(item) for item in _several(value) if isinstance(item, Real) and float(item).is_integer()]
         flags = labels.isin([*wanted, *map(str, whole), *(f"{number}.0" for number in whole)])[codes]
         if name == "error_kind":
             for kind in wanted:

@@ -2,7 +2,8 @@
 
 function plotsPane(setup, send, signal) {
   const columns = Object.keys(setup.columns);
-  const column = h("select", { "aria-label": "Group by", onchange: () => send({ action: "bars", column: column.value }) }, columns.map((name) => option(name, spaced(name))));
+  const column = h("select", { "aria-label": "Group by", onchange: () => send({ action: "bars", column: column.value }) },
+    h("option", { value: "", hidden: true }, "choose"), columns.map((name) => option(name, spaced(name))));
   const groups = h("div");
   const chart = setup.batches && batchChart(signal, (first, last) => send({ action: "batches", first, last }));
   const node = h("div.plots", {},
