@@ -23,6 +23,4 @@ jobs:
       - run: make lint
       - run: make test
       - run: make demo
-      # The check builds an environment of its own, and the runner has little room for two copies of torch.
-      - run: rm -rf .venv/lib/*/site-packages/nvidia
       - run: make check-install

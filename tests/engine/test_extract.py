@@ -60,6 +60,15 @@ def test_splits_share_a_file_and_a_finished_one_is_not_done_again(coloured, tmp_
     assert coloured(features=out)[0]["features"].shape == (2, 2, 3)
 
 
+def test_overwriting_does_every_split_again_and_loses_none(coloured, tmp_path):
+    backbone, names = Mean(), ("train", "val", "test")
+    for _ in range(2):
+        out = vk.extract(backbone, list(map(coloured, names)), tmp_path / "features.h5", size=8, overwrite=True)
+    assert backbone.seen == 18
+    for split in names:
+        assert_right_features(coloured(split, features=out))
+
+
 def test_a_stopped_extraction_goes_on_and_is_never_taken_for_a_whole_one(coloured, tmp_path):
     out = tmp_path / "features.h5"
     with pytest.raises(KeyboardInterrupt):

@@ -1,6 +1,6 @@
 """Why a model fails: Runs in, DataFrames out.
 
-Tables have a `question_ids` column, so `vk.browse(run, where=table.iloc[0])` opens a row's questions. Each has a plot
+`vk.browse(run, where=table.iloc[0])` opens the questions behind a table's row, and most tables have a plot
 of the same name in `vk.plots`. Every interval and test is clustered by image.
 """
 

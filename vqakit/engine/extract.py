@@ -42,6 +42,7 @@ def extract(
         layer: a Caffe blob, a module's submodule, or a hub model's "last", "pooled" or "hidden.N".
         size: the side in pixels to which images are squashed.
         mean: for Caffe: the blue, green and red values to subtract; by default ImageNet's.
+        overwrite: start a new file, in place of the one that is there.
     """
     splits: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     for split in splits:
@@ -52,8 +53,8 @@ def extract(
     path, chosen = Path(out).expanduser(), choose_device(device)
     loaded = load_backbone(backbone, layer, size, mean, chosen)
     with evaluating(loaded.modules, chosen):
-        for split in splits:
-            with closing(FeatureFile(path, split, loaded.record, overwrite)) as file:
+        for number, split in enumerate(splits):
+            with closing(FeatureFile(path, split, loaded.record, overwrite and number == 0)) as file:
                 _fill(file, loaded, split, batch_size, progress)
     return path
 

@@ -35,7 +35,7 @@ class FeatureFile:
         self._file: Any = None
         self.done = 0
         self._kept: list[str] = []
-        if path.exists() and not self._fits_existing(data.split, overwrite):
+        if overwrite or (path.exists() and not self._fits_existing(data.split)):
             refuse_existing(path, overwrite)
         self._draft = path.with_name(f".{path.name}.{self._side}.draft")
         if self.done:
@@ -83,7 +83,7 @@ class FeatureFile:
         same_backbone = f"images_{side}" in file and file[f"images_{side}"].attrs.get("backbone") == self._backbone
         return same_backbone and read_image_ids(file, f"image_ids_{side}") == self._names
 
-    def _fits_existing(self, split: str | None, overwrite: bool) -> bool:
+    def _fits_existing(self, split: str | None) -> bool:
         """Whether the file is from the same backbone, and has this split already or has room for it."""
         with suppress(InputError), open_h5(self._path) as file:
             sides = [key.removeprefix("images_") for key in file if key.startswith("images_")]
@@ -92,10 +92,10 @@ class FeatureFile:
             if any(self._holds_this(file, side) for side in sides if (side == "train") == (self._side == "train")):
                 self.done = len(self._names)
                 return True
-            if self._side in sides and self._side != "train" and not overwrite:
+            if self._side in sides and self._side != "train":
                 # Val and test both want the name that the old loaders read. The first has it.
                 self._side = re.sub(r"\W", "_", f"other_{split}")
-            self._kept = [key for key in file if key not in (f"images_{self._side}", f"image_ids_{self._side}")]
+            self._kept = list(file)
             return self._side not in sides
         return False
 

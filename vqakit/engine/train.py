@@ -60,7 +60,7 @@ class Fit:
 
 
 def train(
-    model: str | nn.Module,
+    model_or_name: str | nn.Module,
     train: Dataset,
     val: Dataset,
     *,
@@ -81,12 +81,13 @@ def train(
     Targets are each answer's share of the references, so they are soft where there are ten.
 
     Args:
-        model: "film", "blind", "san" or "lstm-cnn"; or a module that gives logits, which is changed in place.
+        model_or_name: "film", "blind", "san" or "lstm-cnn"; or a module that gives logits, which is changed in place.
         out: a safetensors file, written each time that the model improves.
         width: the size of a named model's hidden layers.
         max_answers: how many answers a named model learns, where the data set has no answer vocabulary.
         inputs: as for `vk.validate`.
     """
+    model = model_or_name
     for name, data in (("train", train), ("val", val)):
         require_dataset(data, f"vk.train(model, {name}=...)")
         if not data.rows["answers"].notna().any():
