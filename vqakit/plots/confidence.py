@@ -20,12 +20,14 @@ def roc(run: Run, *, ax: Axes | None = None) -> Axes:
 
 
 def precision_recall(run: Run, *, ax: Axes | None = None) -> Axes:
+    """Confidence as a sign of being right (a score of at least 0.5)."""
     x, y = _points(run, "pr")
     ax = _square(ax, "Precision and recall of confidence", "right answers accepted", "accepted answers that are right")
     return _line(ax, x, y, run, f"average precision {run.auc('pr'):.3f}", "lower left", drawstyle="steps-pre")
 
 
 def reliability(run: Any, *, ax: Axes | None = None) -> Axes:
+    """Accuracy against confidence, which meet on the diagonal where a model is calibrated."""
     table = table_of(run, analysis.reliability, ("questions", "confidence", "accuracy", "low", "high"), "reliability")
     error = ((table["confidence"] - table["accuracy"]).abs() * table["questions"]).sum() / table["questions"].sum()
     ax = _square(ax, "Reliability", "confidence (dot area: questions)", f"accuracy{under(run)}", diagonal=True)
@@ -37,6 +39,7 @@ def reliability(run: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def risk_coverage(run: Any, *, ax: Axes | None = None) -> Axes:
+    """The error on the questions answered, as the threshold on confidence falls."""
     table = table_of(run, analysis.risk_coverage, ("coverage", "risk"), "risk_coverage")
     ax = _square(ax, "Risk and coverage", "questions answered, most confident first", f"error on those{under(run)}")
     area = f"area {analysis.risk_coverage_area(run):.3f}" if isinstance(run, Run) else "risk"

@@ -12,11 +12,13 @@ from vqakit.plots.canvas import INK, ORANGE, labelled_rows, legend, note_rows, s
 
 
 def error_kinds(run: Any, *, ax: Axes | None = None) -> Axes:
+    """The points lost to each cause."""
     table = table_of(run, analysis.error_kinds, ("questions", "lost"), "error_kinds")
     return _losses(ax, f"Where {100 * table['lost'].sum():.1f} points were lost", table, table.index, under(run))
 
 
 def confusions(run: Any, *, ax: Axes | None = None) -> Axes:
+    """The points lost to each pair of reference and prediction."""
     table = table_of(run, analysis.confusions, ("reference", "prediction", "lost"), "confusions")
     pairs = zip(table["reference"], table["prediction"], strict=True)
     labels = [f"{shorten(wanted, 20)} → {shorten(given, 20) or '(empty)'}" for wanted, given in pairs]
@@ -24,6 +26,7 @@ def confusions(run: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def weak_slices(run: Any, *, ax: Axes | None = None) -> Axes:
+    """Each slice's accuracy, beside that of all other questions."""
     table = table_of(run, analysis.weak_slices, ("slice", "accuracy", "rest"), "weak_slices")
     ax = share_bars(ax, "Weak slices, by points lost", table.set_index("slice"), "accuracy", f"accuracy{under(run)}")
     _mark(ax, table["rest"], "all other questions")
@@ -31,16 +34,19 @@ def weak_slices(run: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def image_reliance(table: Any, *, ax: Axes | None = None) -> Axes:
+    """The table of `vk.analysis.image_reliance`."""
     table = table_of(table, None, ("questions", "accuracy"), "image_reliance")
     return share_bars(ax, "Does it look at the image?", table, "accuracy", f"accuracy{under(table)}")
 
 
 def complementary_pairs(run: Any, *, ax: Axes | None = None) -> Axes:
+    """The share of pairs with each outcome."""
     table = table_of(run, analysis.complementary_pairs, ("pairs", "share"), "complementary_pairs")
     return share_bars(ax, "Complementary pairs", table, "share", "share of pairs", "pairs")
 
 
 def human_ceiling(run: Any, *, ax: Axes | None = None) -> Axes:
+    """The references' own accuracy, beside the model's."""
     table = table_of(run, analysis.human_ceiling, ("accuracy", "model"), "human_ceiling")
     ax = share_bars(ax, "One reference against the others", table, "accuracy", f"accuracy{under(run)}")
     _mark(ax, table["model"], "model")

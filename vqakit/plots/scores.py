@@ -38,6 +38,7 @@ def protocols(run: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def leaderboard(table: Any, *, ax: Axes | None = None) -> Axes:
+    """The table of `vk.analysis.leaderboard`."""
     table = table_of(table, None, ("questions", "accuracy", "protocol"), "leaderboard")
     return share_bars(ax, "Accuracy by run", table, "accuracy", f"accuracy under {table['protocol'].iloc[0]}")
 

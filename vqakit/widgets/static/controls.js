@@ -11,7 +11,8 @@ function filterControls(setup, send) {
   let typing = null;
   const search = h("input.search", { type: "search", placeholder: "Search questions and answers", "aria-label": "Search", oninput: () => {
     clearTimeout(typing);
-    typing = setTimeout(() => set("text", search.value), TYPING_PAUSE);
+    // The text is taken now, since an update may reset the field during the pause.
+    typing = setTimeout(set, TYPING_PAUSE, "text", search.value);
   } });
   const outcomes = [null, ...setup.outcomes].map((outcome) => h("button", { "data-outcome": outcome ?? "", onclick: () => set("outcome", outcome) }, outcome ?? "all"));
   const sort = h("select", { "aria-label": "Sort", onchange: () => {
