@@ -10,7 +10,7 @@ from PIL import Image
 
 import vqakit as vk
 from tests.data import layouts as files
-from vqakit.data.images import decode_image
+from vqakit.data.media.images import decode_image
 
 
 def encoded(image, kind, **options):

@@ -17,7 +17,7 @@ from PIL import Image
 import vqakit as vk
 from tests.data import layouts as files
 from tests.data.mutation import damaged_bytes, damaged_structure
-from vqakit.data.images import decode_image
+from vqakit.data.media.images import decode_image
 
 quick = settings(max_examples=settings().max_examples // 4, suppress_health_check=list(HealthCheck))
 pytestmark = pytest.mark.filterwarnings("ignore")

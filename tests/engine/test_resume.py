@@ -15,7 +15,7 @@ import vqakit as vk
 from tests.browser.lab import free_port
 from tests.engine.models import Failing, Reader
 from tests.made import numbered_data
-from vqakit.runs import parts
+from vqakit.runs.store import parts
 
 ROOT = Path(__file__).parents[2]
 KEEP = ("descriptor", "attention")
@@ -110,7 +110,7 @@ def test_a_full_disk_leaves_a_run_that_opens_and_goes_on(numbered, tmp_path, mon
         written.append(write_table(table, path, **options))
 
     with monkeypatch.context() as patch:
-        patch.setattr("vqakit.runs.ledger.PART_ROWS", 4)
+        patch.setattr("vqakit.runs.store.part_writer.PART_ROWS", 4)
         patch.setattr(parts.pq, "write_table", until_full)
         with pytest.raises(OSError, match="No space"):
             vk.validate(Reader(), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")

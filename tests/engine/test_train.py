@@ -6,7 +6,7 @@ import torch
 
 import vqakit as vk
 from tests.made import make_data, numbered_data
-from vqakit.engine.epochs import Trainer
+from vqakit.training.epochs import Trainer
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqakit.errors import InputError
-from vqakit.metrics.protocols import CONSENSUS_RULES, PROTOCOLS, vqa_accuracy
+from vqakit.scoring.protocols import CONSENSUS_RULES, PROTOCOLS, vqa_accuracy
 
 YES = ["yes"] * 10
 

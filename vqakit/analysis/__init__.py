@@ -14,9 +14,9 @@ from vqakit.analysis.abstention import (
 from vqakit.analysis.calibration import calibration_error, choose_temperature, confidence_measures, reliability
 from vqakit.analysis.ceiling import human_ceiling
 from vqakit.analysis.comparison import leaderboard
-from vqakit.analysis.examples import explain
 from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds
 from vqakit.analysis.priors import complementary_pairs, image_reliance, question_prior
+from vqakit.analysis.reasons import explain
 from vqakit.analysis.slices import weak_slices
 
 __all__ = [

@@ -7,9 +7,9 @@ import pandas as pd
 
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.errors import InputError
-from vqakit.metrics.protocols import CONSENSUS_RULES
 from vqakit.runs.groups import group_codes, summarise
 from vqakit.runs.run import Run, scored_rows, under_protocol
+from vqakit.scoring.protocols import CONSENSUS_RULES
 
 
 def human_ceiling(run: Run, by: Any = None) -> pd.DataFrame:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.cells import locate
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.display import facts_html, facts_text, p_text, percent, points
 from vqakit.errors import InputError, counted, name_some, require_choice
+from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, holm
 from vqakit.runs.groups import group_codes, grouped_table, image_clusters, summarise
 from vqakit.runs.run import Run, scored_rows

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.errors import InputError, name_some
-from vqakit.metrics.normalise import fold_case
 from vqakit.runs.groups import describing_columns
 from vqakit.runs.run import Run
+from vqakit.scoring.normalise import fold_case
 
 Condition = tuple[str, np.ndarray]
 

@@ -10,11 +10,11 @@ from rapidfuzz.distance import OSA
 
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.errors import require_positive
-from vqakit.metrics.normalise import Normaliser
-from vqakit.metrics.protocols import CONSENSUS_RULES, consensus_score
-from vqakit.references import References
-from vqakit.runs.outputs import TOP_LABELS
 from vqakit.runs.run import Run, require_run, scored_rows, under_protocol
+from vqakit.runs.store.outputs import TOP_LABELS
+from vqakit.scoring.normalise import Normaliser
+from vqakit.scoring.protocols import CONSENSUS_RULES, consensus_score
+from vqakit.scoring.references import References
 
 KINDS = {
     "formatting": "right once case, punctuation, articles and number words are normalised",

@@ -5,15 +5,15 @@ import pandas as pd
 
 from vqakit.analysis.conditions import opening, split_questions
 from vqakit.analysis.subsets import summarise_subsets
-from vqakit.data.cells import locate
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError
-from vqakit.metrics.normalise import Normaliser
-from vqakit.references import References
+from vqakit.io.cells import locate
 from vqakit.runs.groups import image_clusters, summarise
 from vqakit.runs.run import RIGHT_FROM, Run, scored_rows, under_protocol
 from vqakit.runs.score import score
+from vqakit.scoring.normalise import Normaliser
+from vqakit.scoring.references import References
 
 _OPENINGS = (0, 1, 2, 3, 4, None)
 _FEWEST_QUESTIONS = 5

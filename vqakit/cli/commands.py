@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import vqakit as vk
-from vqakit.atomic import refuse_existing, replacing
 from vqakit.cli.results import Result
 from vqakit.cli.sources import open_all_splits, open_evaluation_split, open_train_and_val
 from vqakit.errors import InputError
+from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.runs.groups import group_codes
 
 

@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from vqakit.atomic import replacing
+from vqakit.io.atomic import replacing
 from vqakit.shipped import shipped_folder
 
 _TOUR = "01_tour.ipynb"

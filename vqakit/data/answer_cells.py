@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vqakit.data.cells import as_text, is_missing, refuse_long_answers
 from vqakit.errors import InputError, name_some
-from vqakit.limits import MAX_ANSWER_CHARACTERS
-from vqakit.references import References
+from vqakit.io.cells import as_text, is_missing, refuse_long_answers
+from vqakit.io.limits import MAX_ANSWER_CHARACTERS
+from vqakit.scoring.references import References
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 # NumPy prints a list without commas, and Python's parser would glue its items into one string.

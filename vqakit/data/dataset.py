@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from vqakit.data.features import FeatureStore
-from vqakit.data.images import ImageStore
+from vqakit.data.media.features import FeatureStore
+from vqakit.data.media.images import ImageStore
 from vqakit.data.rows import mask_of
 from vqakit.data.vocabulary import Encoding
 from vqakit.display import facts_html, facts_text

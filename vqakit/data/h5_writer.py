@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.atomic import refuse_existing, replacing
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.data.files import AnyPath
-from vqakit.data.image_files import ImageFiles
-from vqakit.data.image_names import match_images
-from vqakit.data.readers.h5json import OUTSIDE_VOCABULARY
+from vqakit.data.layouts.h5json import OUTSIDE_VOCABULARY
+from vqakit.data.media.image_files import ImageFiles
+from vqakit.data.media.image_names import match_images
 from vqakit.data.vocabulary import SEQ_LENGTH, build_vocabularies, encode_answers, encode_questions
 from vqakit.errors import InputError, counted, name_some, require_positive
-from vqakit.references import References
+from vqakit.io.atomic import refuse_existing, replacing
+from vqakit.io.files import AnyPath
+from vqakit.scoring.references import References
 
 
 def write_h5json(

@@ -9,18 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from vqakit.data.collector import collector_paused
 from vqakit.data.dataset import Dataset
-from vqakit.data.features import Transform, features_by_id
-from vqakit.data.files import AnyPath, DataFile, existing_path
 from vqakit.data.hub_download import HUB_PREFIX, download_shards
-from vqakit.data.image_files import find_image_files
-from vqakit.data.readers import h5json_files, native, official, table, vlmevalkit, vqa_rad
-from vqakit.data.readers.request import Request
+from vqakit.data.layouts import h5json_files, native, official, table, vlmevalkit, vqa_rad
+from vqakit.data.layouts.request import Request
+from vqakit.data.layouts.survey import Found, files_at, survey
+from vqakit.data.media.features import Transform, features_by_id
+from vqakit.data.media.image_files import find_image_files
 from vqakit.data.splits import ALL, SHARD_NUMBER, choose_split, standard_split
-from vqakit.data.survey import Found, files_at, survey
-from vqakit.data.tables import read_table
 from vqakit.errors import InputError, name_some
+from vqakit.io.files import AnyPath, DataFile, existing_path
+from vqakit.io.gc_pause import gc_paused
+from vqakit.io.table_files import read_table
 from vqakit.shipped import shipped_folder
 
 _READERS: dict[str | None, Callable[[Found, Request], Dataset]] = {
@@ -78,7 +78,7 @@ def load(
         downloaded=isinstance(source, str) and source.startswith(HUB_PREFIX),
     )
     pairs = None if pairs is None else existing_path(pairs, "pairs")
-    with collector_paused():
+    with gc_paused():
         data, folder, recorded = _read(vars(source) if isinstance(source, Namespace) else source, request)
         if request.annotations is not None:
             data = official.join_annotations(data, request.annotations)
@@ -132,7 +132,7 @@ def _read(source: Any, request: Request) -> tuple[Dataset, Path | None, Any]:
     chosen = _choose(found if single_file else _candidates(found, where), where, request.split)
     first = chosen[0]
     if first.kind == "parquet":
-        from vqakit.data.readers.parquet import read_shards
+        from vqakit.data.layouts.parquet import read_shards
 
         data = read_shards(chosen, request)
     elif first.kind in _READERS:

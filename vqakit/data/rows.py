@@ -1,15 +1,13 @@
 """The table of questions that every reader ends in."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vqakit.data.cells import as_ids, as_text, locate, plain_columns, plain_name
 from vqakit.errors import InputError, counted, name_some
+from vqakit.io.cells import as_ids, as_text, locate, plain_columns
 
 QUESTION_COLUMNS = ("question_id", "image_id", "question", "answers", "answer_type", "question_type")
 RUN_COLUMNS = ("prediction", "score", "confidence", "cost", "batch", "raw_prediction")
@@ -59,32 +57,6 @@ def build_rows(
             name = f"source_{name}"
         columns[name] = values
     return pd.DataFrame(columns)
-
-
-def record_columns(records: list[dict[str, Any]], where: object, required: tuple[str, ...] = ()) -> dict[str, list]:
-    """Records as columns. A key that a record lacks gives None, unless it is required."""
-    columns = _transpose(records, where)
-    for name in required:
-        if records and (name not in columns or None in columns[name]):
-            place = columns[name].index(None) if name in columns else 0
-            raise InputError(f"{where}: record {place + 1} has no {name!r}; it has {name_some(records[place], 12)}")
-        columns.setdefault(name, [])
-    return columns
-
-
-def _transpose(records: list[dict[str, Any]], where: object) -> dict[str, list]:
-    if len(set(map(len, records))) == 1:
-        with suppress(KeyError):
-            return {str(name): list(map(itemgetter(name), records)) for name in records[0]}
-    names = list(dict.fromkeys(name for record in records for name in record))
-    if len(names) * len(records) > 1_000_000 + 50 * sum(map(len, records)):
-        raise InputError(f"{where}: its records have {len(names):,} different keys, and do not form a table")
-    spellings: dict[str, str] = {}
-    for name in names:
-        other = spellings.setdefault(plain_name(name), name)
-        if other != name and not any(name in record and other in record for record in records):
-            raise InputError(f"{where}: some records have the key {other!r} and others {name!r}; use one spelling")
-    return {str(name): [record.get(name) for record in records] for name in names}
 
 
 def mask_of(rows: pd.DataFrame, ids_or_mask: Any) -> np.ndarray:

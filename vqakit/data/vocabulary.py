@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, require_positive
-from vqakit.references import References
+from vqakit.scoring.references import References
 
 UNKNOWN_WORD = "UNK"
 SEQ_LENGTH = 26

@@ -13,8 +13,7 @@ import torch
 from PIL.Image import Image
 
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.data.files import DataFile, existing_path
-from vqakit.data.images import decode_image
+from vqakit.data.media.images import decode_image
 from vqakit.data.rows import build_rows
 from vqakit.data.vocabulary import Encoding, encode_questions
 from vqakit.display import facts_text, percent
@@ -22,11 +21,12 @@ from vqakit.engine.batching import Batcher, batch_caller
 from vqakit.engine.interpret import as_prediction, interpret
 from vqakit.engine.loop import device_for, evaluating
 from vqakit.errors import InputError
+from vqakit.io.files import DataFile, existing_path
 from vqakit.models.backbones import Backbone, load_recorded
 from vqakit.models.batch import Batch, Model
 from vqakit.models.identity import modules_of
-from vqakit.references import References
-from vqakit.runs.outputs import TOP_LABELS
+from vqakit.runs.store.outputs import TOP_LABELS
+from vqakit.scoring.references import References
 
 
 @dataclass(eq=False, repr=False)

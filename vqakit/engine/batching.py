@@ -16,7 +16,7 @@ from vqakit.engine.loop import call_model
 from vqakit.errors import InputError, require_choice
 from vqakit.models.batch import Batch
 from vqakit.models.identity import answers_of, name_of, words_of
-from vqakit.references import References
+from vqakit.scoring.references import References
 
 FIELDS = (
     "question_ids", "questions", "tokens", "lengths", "labels", "label_texts", "features", "images",

@@ -10,7 +10,7 @@ import torch
 
 from vqakit.errors import InputError, name_some
 from vqakit.models.batch import Batch, Prediction
-from vqakit.runs.outputs import TOP_LABELS
+from vqakit.runs.store.outputs import TOP_LABELS
 
 KEEPABLE = ("logits", "descriptor", "attention")
 _TOP = 5

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from vqakit.engine.validation import Validation, choose_batch_size
+from vqakit.engine.runner import Runner, choose_batch_size
 from vqakit.errors import InputError
 from vqakit.runs.run import Run
 
@@ -21,7 +21,7 @@ class Job:
     """
 
     def __init__(
-        self, validation: Validation, batch_size: int | None, batches: int | None, on_change: Callable[[], None]
+        self, validation: Runner, batch_size: int | None, batches: int | None, on_change: Callable[[], None]
     ) -> None:
         self.validation, self.batches = validation, batches
         self.batch_size = choose_batch_size(validation.model, batch_size, batches)

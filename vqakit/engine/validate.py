@@ -6,9 +6,9 @@ from contextlib import closing
 import torch
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.files import AnyPath
 from vqakit.engine.loop import warn_interrupted, warn_ran_out
-from vqakit.engine.validation import Validation, choose_batch_size
+from vqakit.engine.runner import Runner, choose_batch_size
+from vqakit.io.files import AnyPath
 from vqakit.models.batch import Model
 from vqakit.models.devices import AnyDevice
 from vqakit.progress import progress_bar
@@ -44,7 +44,7 @@ def validate(
     Running out of memory raises `torch.OutOfMemoryError`, whose `run` attribute holds the finished batches.
     """
     batch_size = choose_batch_size(model, batch_size, batches)
-    validation = Validation(
+    validation = Runner(
         model, data, inputs=inputs, keep=keep, protocol=protocol, device=device, out=out, distributed=distributed
     )
     try:

@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from vqakit.data.files import existing_path
 from vqakit.errors import InputError, require_positive
+from vqakit.io.files import existing_path
 from vqakit.models.identity import modules_of, name_of, weights_digest
 from vqakit.models.imported import IMPORT_SPEC, import_callable
 from vqakit.nn import fold_batch_norm, load_caffe

@@ -8,8 +8,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
-from vqakit.atomic import replacing
 from vqakit.errors import InputError, require_choice
+from vqakit.io.atomic import replacing
 from vqakit.models.builtin import KINDS, BuiltinModel
 from vqakit.models.builtin.base import Configuration
 from vqakit.version import __version__

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from vqakit.data.files import AnyPath
 from vqakit.errors import InputError
+from vqakit.io.files import AnyPath
 from vqakit.models.checkpoint import CHECKPOINT_NAME, load_checkpoint
 from vqakit.models.devices import AnyDevice, choose_device, choose_dtype
 from vqakit.models.imported import IMPORT_SPEC, import_callable

@@ -9,17 +9,17 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from vqakit.analysis.comparison import Comparison
-from vqakit.analysis.examples import Examples, shortened
-from vqakit.atomic import refuse_existing, replacing
-from vqakit.data.cells import locate
-from vqakit.data.files import AnyPath
 from vqakit.display import formatted_table
 from vqakit.errors import InputError
+from vqakit.io.atomic import refuse_existing, replacing
+from vqakit.io.cells import locate
+from vqakit.io.files import AnyPath
 from vqakit.progress import progress_bar
 from vqakit.report.sections import Section, plan_for_comparison, plan_for_run
 from vqakit.runs.facts import run_facts
 from vqakit.runs.run import Run, require_run
 from vqakit.version import __version__
+from vqakit.views.questions import QuestionViews, shortened
 
 _CARDS_FOR_A_ROW, _CARDS_FOR_A_SECTION = 3, 12
 _THUMBNAIL_SIDE = 160
@@ -57,7 +57,7 @@ def write_report(
     parts, lacking, cards = [], [], _Cards()
     with progress_bar("Writing the report", sum(len(plan[3]) for plan in plans), "sections", progress) as bar:
         for subject, title, facts, plan in plans:
-            examples, sections = Examples(subject, "vk.write_report"), []
+            examples, sections = QuestionViews(subject, "vk.write_report"), []
             for name, make in plan:
                 try:
                     sections.append(_lay_out(make(name), examples, cards))
@@ -88,13 +88,13 @@ class _Cards:
         self._bytes = 0
         self._random = Random(0)
 
-    def pick(self, examples: Examples, ids: list[Any], most: int) -> list[dict[str, Any]]:
+    def pick(self, examples: QuestionViews, ids: list[Any], most: int) -> list[dict[str, Any]]:
         if not ids:
             return []
         positions = sorted(locate(self._random.sample(ids, min(most, len(ids))), examples.rows["question_id"]))
         return [examples.card(position) | {"thumbnail": self._thumbnail(examples, position)} for position in positions]
 
-    def _thumbnail(self, examples: Examples, position: int) -> int | None:
+    def _thumbnail(self, examples: QuestionViews, position: int) -> int | None:
         if self._bytes > _THUMBNAIL_BYTES or not (url := examples.picture(position, _THUMBNAIL_SIDE).get("url")):
             return None
         if url not in self._numbers:
@@ -103,7 +103,7 @@ class _Cards:
         return self._numbers[url]
 
 
-def _lay_out(section: Section, examples: Examples, cards: _Cards) -> dict[str, Any]:
+def _lay_out(section: Section, examples: QuestionViews, cards: _Cards) -> dict[str, Any]:
     def table(frame: pd.DataFrame) -> dict[str, Any]:
         cells = formatted_table(frame)
         ids = frame["question_ids"] if "question_ids" in frame else [[]] * len(frame)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from vqakit.atomic import refuse_existing, replacing
-from vqakit.data.tables import FORMULA_START
 from vqakit.errors import InputError
-from vqakit.runs.parts import rows_to_arrow
+from vqakit.io.atomic import refuse_existing, replacing
+from vqakit.io.table_files import FORMULA_START
+from vqakit.runs.store.parts import rows_to_arrow
 
 if TYPE_CHECKING:
     from vqakit.runs.run import Run

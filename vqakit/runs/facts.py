@@ -7,8 +7,8 @@ import numpy as np
 
 from vqakit.display import percent
 from vqakit.errors import counted
-from vqakit.metrics.protocols import CONSENSUS_RULES
 from vqakit.runs.groups import main_category
+from vqakit.scoring.protocols import CONSENSUS_RULES
 
 if TYPE_CHECKING:
     from vqakit.runs.run import Run

@@ -7,15 +7,15 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from vqakit.atomic import make_folder
 from vqakit.data.dataset import Dataset
 from vqakit.errors import InputError, name_some
-from vqakit.references import References
-from vqakit.runs.header import HEADER_NAME, Header
-from vqakit.runs.ledger import write_empty_part
-from vqakit.runs.parts import read_parts
+from vqakit.io.atomic import make_folder
 from vqakit.runs.run import Run
-from vqakit.runs.store import lock_for_writing, refuse_other_contents
+from vqakit.runs.store.folder import lock_for_writing, refuse_other_contents
+from vqakit.runs.store.header import HEADER_NAME, Header
+from vqakit.runs.store.part_writer import write_empty_part
+from vqakit.runs.store.parts import read_parts
+from vqakit.scoring.references import References
 
 
 def claim_folder(folder: Path, header: Header, data: Dataset, references: References, held: ExitStack) -> pd.DataFrame:

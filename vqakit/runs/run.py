@@ -10,21 +10,21 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from vqakit.data.cells import as_ids, locate
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.data.files import AnyPath, existing_path
 from vqakit.data.load import load_again
 from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted, name_some
+from vqakit.io.cells import as_ids, locate
+from vqakit.io.files import AnyPath, existing_path
 from vqakit.metrics.area import auc
-from vqakit.metrics.protocols import Scorer, protocols_for
-from vqakit.references import References
 from vqakit.runs.batches import batch_table
 from vqakit.runs.facts import run_facts
 from vqakit.runs.groups import summarise
-from vqakit.runs.header import Header, fingerprint
-from vqakit.runs.outputs import TOP_LABELS, Outputs
+from vqakit.runs.store.header import Header, fingerprint
+from vqakit.runs.store.outputs import TOP_LABELS, Outputs
 from vqakit.runs.tags import Tags
+from vqakit.scoring.protocols import Scorer, protocols_for
+from vqakit.scoring.references import References
 
 RIGHT_FROM = 0.5
 
@@ -162,8 +162,8 @@ class Run:
 
     def save(self, folder: AnyPath, *, overwrite: bool = False) -> Path:
         """Store the run, with its outputs and tags. `overwrite` replaces a stored run, and never anything else."""
-        from vqakit.runs.parts import read_parts
-        from vqakit.runs.store import save_run
+        from vqakit.runs.store.folder import save_run
+        from vqakit.runs.store.parts import read_parts
 
         if not self.header.data.fingerprint and (data := vars(self).get("data")) is not None:
             self.header.data.fingerprint = fingerprint(data, References.from_lists(data.rows["answers"]))
@@ -192,7 +192,7 @@ class Run:
 
 def open_run(folder: AnyPath, *, data: Dataset | None = None) -> Run:
     """Open a stored run, also while it is being written. `data` supplies the images if the files have moved."""
-    from vqakit.runs.parts import read_parts
+    from vqakit.runs.store.parts import read_parts
 
     path = existing_path(folder, "The run")
     header = Header.read(path)

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from vqakit.atomic import replacing
-from vqakit.data.cells import locate
 from vqakit.data.rows import mask_of
 from vqakit.errors import InputError
-from vqakit.runs.header import FORMAT_VERSION, read_versioned
+from vqakit.io.atomic import replacing
+from vqakit.io.cells import locate
+from vqakit.runs.store.header import FORMAT_VERSION, read_versioned
 
 TAGS_NAME = "tags.json"
 

@@ -13,12 +13,12 @@ import h5py
 
 from vqakit.data.h5_writer import write_h5json
 from vqakit.data.load import load
-from vqakit.engine.extract import extract
-from vqakit.engine.train import train
 from vqakit.errors import InputError
 from vqakit.progress import progress_bar
 from vqakit.samples.questions import Question, make_question, simulate_answers
 from vqakit.samples.scenes import Scene, draw_scene, make_scene, make_twin
+from vqakit.training.extract import extract
+from vqakit.training.train import train
 
 _QUESTIONS_PER_SCENE = {"train": (12, 16), "val": (4, 7)}
 _FIRST_IMAGE = {"train": 10_001, "val": 1}

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from vqakit.analysis.examples import shortened
 from vqakit.data.dataset import Dataset
-from vqakit.data.images import as_data_url, decode_image
+from vqakit.data.media.images import as_data_url, decode_image
 from vqakit.display import failure_text
 from vqakit.engine.ask import ask
+from vqakit.views.questions import shortened
 from vqakit.widgets.panes import LARGE_SIDE, describe_attention, numbers
 
 

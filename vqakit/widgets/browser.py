@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.examples import Examples
-from vqakit.data.cells import as_ids, locate
 from vqakit.data.rows import mask_of
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
+from vqakit.io.cells import as_ids, locate
+from vqakit.views.questions import QuestionViews
 from vqakit.widgets.filters import Filter, Filters
 from vqakit.widgets.front_end import Shown
 from vqakit.widgets.panes import describe_bars, describe_question, describe_setup
@@ -29,7 +29,7 @@ class Browser(Shown):
         super().__init__()
         if model is not None and not callable(model):
             raise InputError(f"model must be a torch module or a function, got {type(model).__name__}")
-        self._examples = Examples(source, "vk.browse")
+        self._examples = QuestionViews(source, "vk.browse")
         recorded = "" if self._examples.run is None else self._examples.run.model.get("inputs", "")
         self._model, self._inputs = model, inputs or recorded.split()
         self._filters = Filters(self._examples)

@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqakit.analysis.examples import OUTCOMES, Examples, outcomes_of
 from vqakit.analysis.kinds import KINDS
 from vqakit.analysis.subsets import flags_of, is_table_row
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.runs.groups import NO_VALUE
+from vqakit.views.questions import OUTCOMES, QuestionViews, outcomes_of
 
 CHANGES = ("fixed", "broken", "same")
 _SORTS = {"id": "question_id"}
@@ -33,7 +33,7 @@ class Filter:
 class Filters:
     """Makes each kind of filter. Work on text and categories is done once for each distinct value."""
 
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: QuestionViews) -> None:
         self._examples, self._rows = examples, examples.rows
         self._categories: dict[str, tuple[np.ndarray, pd.Index]] = {}
         self._orders: dict[tuple[str, bool], np.ndarray] = {}

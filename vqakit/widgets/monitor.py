@@ -6,11 +6,11 @@ from typing import Any
 
 from vqakit import plots
 from vqakit.data.dataset import Dataset
-from vqakit.data.files import AnyPath
 from vqakit.display import failure_text, percent
 from vqakit.engine.job import Job
-from vqakit.engine.validation import Validation
+from vqakit.engine.runner import Runner
 from vqakit.errors import InputError, counted
+from vqakit.io.files import AnyPath
 from vqakit.models.devices import AnyDevice
 from vqakit.plots.canvas import as_png
 from vqakit.runs.batches import batch_table
@@ -28,7 +28,7 @@ class Monitor(Shown):
         browser: shows the batch that was last clicked; None before that.
     """
 
-    def __init__(self, validation: Validation, batch_size: int | None, batches: int | None) -> None:
+    def __init__(self, validation: Runner, batch_size: int | None, batches: int | None) -> None:
         super().__init__()
         self._validation = validation
         self._job = Job(validation, batch_size, batches, self._show)
@@ -143,7 +143,7 @@ def monitor(
     The options are those of `vk.validate`; `progress` has no effect, as the widget has its own bar. Running the cell
     again stops the earlier job. Interrupting the kernel does not: press Stop, or call `cancel`.
     """
-    validation = Validation(model, data, inputs=inputs, keep=keep, protocol=protocol, device=device, out=out)
+    validation = Runner(model, data, inputs=inputs, keep=keep, protocol=protocol, device=device, out=out)
     shown = Monitor(validation, batch_size, batches)
     if start:
         shown.start()

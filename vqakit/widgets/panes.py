@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.examples import OUTCOMES, Examples, shortened
 from vqakit.analysis.kinds import KINDS
-from vqakit.data.cells import locate
 from vqakit.data.rows import COMPLEMENT
+from vqakit.io.cells import locate
 from vqakit.runs.batches import running_means
 from vqakit.runs.groups import category_columns, describing_columns
-from vqakit.runs.outputs import TOP_LABELS
+from vqakit.runs.store.outputs import TOP_LABELS
+from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
 from vqakit.widgets.filters import CHANGES, Filters
 
 LARGE_SIDE = 640
@@ -29,7 +29,7 @@ def numbers(values: Any, digits: int = 4) -> list[float | None]:
     ]
 
 
-def describe_setup(examples: Examples, filters: Filters, can_ask: bool) -> dict[str, Any]:
+def describe_setup(examples: QuestionViews, filters: Filters, can_ask: bool) -> dict[str, Any]:
     """What does not change while browsing."""
     run, diff = examples.run, examples.diff
     present = [name for name in ("score", "confidence", "cost") if not np.isnan(examples.numbers(name)).all()]
@@ -62,7 +62,7 @@ def describe_batches(table: pd.DataFrame) -> dict[str, Any] | None:
     return {"first": groups.first().tolist(), "last": groups.last().tolist(), "series": series}
 
 
-def describe_bars(examples: Examples, filters: Filters, column: str, flags: np.ndarray) -> dict[str, Any]:
+def describe_bars(examples: QuestionViews, filters: Filters, column: str, flags: np.ndarray) -> dict[str, Any]:
     """The size and accuracy of the largest groups among the flagged rows."""
     codes, labels = filters.categories(column)
     scored = flags & ~np.isnan(examples.scores)
@@ -78,7 +78,7 @@ def describe_bars(examples: Examples, filters: Filters, column: str, flags: np.n
     }
 
 
-def describe_question(examples: Examples, position: int) -> dict[str, Any]:
+def describe_question(examples: QuestionViews, position: int) -> dict[str, Any]:
     rows, run = examples.rows, examples.run
     row = rows.iloc[position]
     same_image = np.flatnonzero((rows["image_id"] == row["image_id"]).to_numpy())

@@ -1,0 +1,203 @@
+"""The official VQA layout: a questions file, an annotations file and a file of complementary pairs."""
+
+import re
+from dataclasses import replace
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from vqakit.data.answer_cells import group_answers
+from vqakit.data.dataset import Dataset
+from vqakit.data.layouts.request import Request
+from vqakit.data.layouts.survey import Found, files_at, survey, survey_beside
+from vqakit.data.layouts.table import take_answers
+from vqakit.data.media.image_names import match_images
+from vqakit.data.rows import COMPLEMENT, build_rows
+from vqakit.errors import InputError, counted, name_some
+from vqakit.io.cells import as_ids, locate
+from vqakit.io.files import DataFile
+from vqakit.io.records import record_columns
+
+_ROWS_COMPARED, _FEW = 500, 5
+
+
+class _Answer(msgspec.Struct, gc=False):
+    answer: str | int | float
+
+
+class _Questions(msgspec.Struct):
+    questions: list[dict[str, Any]]
+    data_type: Any = None
+
+
+def read_official(found: Found, request: Request) -> Dataset:
+    beside = survey_beside(found.file)
+    questions = found if found.kind == "questions" else companion(found, "questions", beside)
+    if questions is None:
+        raise InputError(f"{found.file} holds annotations, and no questions file is beside it")
+    content = questions.file.read_json(_Questions)
+    columns = record_columns(content.questions, questions.file, ("question_id", "image_id", "question"))
+    named = {name: columns.pop(name, None) for name in ("question_id", "image_id", "question")}
+    types = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
+    textvqa = str(content.data_type).lower() == "textvqa"
+    del content
+    data = Dataset(
+        rows=build_rows(
+            questions.file, **named, **types, answers=take_answers(columns, questions.file), others=columns
+        ),
+        layout="official VQA",
+        split=questions.split,
+        preferred_protocol="evalai" if textvqa else None,
+    )
+    if request.annotations is not None:
+        return data
+    annotations = found if found.kind == "annotations" else companion(questions, "annotations", beside)
+    return data if annotations is None else _annotate(data, annotations, beside)
+
+
+def join_annotations(data: Dataset, path: Path) -> Dataset:
+    """Give the rows the references in an annotations file, or in the one of a folder that covers their ids."""
+    found = survey(path) if path.is_dir() else [Found.of(file) for file in files_at(path)]
+    choices = [item for item in found if item.kind == "annotations"]
+    if not choices:
+        raise InputError(f"annotations: {path} holds no official VQA annotations (a list under 'annotations')")
+    failures = []
+    for annotations in sorted(choices, key=lambda item: (item.split == "train") != (data.split == "train")):
+        try:
+            joined = _annotate(data, annotations, found)
+        except _UncoveredError as error:
+            failures.append(error)
+            continue
+        if data.encoding is not None and (questions := companion(annotations, "questions", found)):
+            joined = _restore_wording(joined, questions.file)
+        return joined
+    raise failures[0]
+
+
+def companion(found: Found, kind: str, beside: list[Found]) -> Found | None:
+    """The file of another kind that belongs with this one, by its split and then by its name."""
+
+    def family(item: Found) -> set[str]:
+        words = set(re.split(r"[^a-z0-9]+", item.file.name.lower()))
+        return words - {"questions", "annotations", "openended", "multiplechoice", "complementary", "pairs", "gz"}
+
+    def named_so(item: Found) -> bool:
+        """An empty or odd file of that name is read, so that its fault is told and not taken for an absence."""
+        return item.kind in (None, "table") and item.file.suffix == ".json" and kind in item.file.name.lower()
+
+    same_kind = [item for item in beside if item.kind == kind]
+    same_kind += [item for item in beside if named_so(item) and item.split not in {i.split for i in same_kind}]
+    fitting = [item for item in same_kind if item.split == found.split]
+    if not fitting and found.split not in ("test", "test-dev"):
+        fitting = [item for item in same_kind if None in (item.split, found.split)]
+    if len(fitting) > 1:
+        fitting = [item for item in fitting if family(item) == family(found)] or fitting
+    if len(fitting) > 1:
+        names = name_some(item.file.name for item in fitting)
+        raise InputError(f"Several {kind} files could belong with {found.file}: {names}. Give the one that you mean.")
+    return fitting[0] if fitting else None
+
+
+class _UncoveredError(InputError):
+    pass
+
+
+def _annotate(data: Dataset, annotations: Found, beside: list[Found]) -> Dataset:
+    file = annotations.file
+    columns, answers = _read_annotations(annotations)
+    ids = as_ids(columns.pop("question_id"), f"{file}: question_id")
+    if not ids.is_unique:
+        raise InputError(f"{file} repeats the question ids {name_some(ids[ids.duplicated()])}")
+    rows = data.rows
+    places = locate(rows["question_id"], ids)
+    if (places < 0).any():
+        lacking = rows["question_id"][places < 0]
+        raise _UncoveredError(
+            f"{file} has no 'question_id' for {counted(len(lacking), 'question')} of {len(rows):,}: "
+            f"{name_some(lacking)}. Is it from the same split and version as the questions?"
+        )
+    _refuse_other_questions(rows, columns.pop("image_id", None), answers, places, file)
+    types = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
+    blank = [""] * len(ids)
+    joined = build_rows(file, question_id=None, image_id=None, question=blank, answers=answers, **types, others=columns)
+    joined = joined.iloc[places, 3:].reset_index(drop=True).dropna(axis="columns", how="all")
+    data = replace(data, rows=rows.assign(**{name: joined[name] for name in joined}))
+    pairs = companion(annotations, "pairs", beside)
+    return data if pairs is None else join_pairs(data, pairs.file, required=False)
+
+
+def _refuse_other_questions(
+    rows: pd.DataFrame, image_ids: list[Any] | None, answers: np.ndarray, places: np.ndarray, file: DataFile
+) -> None:
+    """Many data sets number their questions from 0, so equal ids prove little. Samples of the rest are compared."""
+    sample = np.arange(0, len(rows), max(len(rows) // _ROWS_COMPARED, 1))
+    advice = "Are the annotations for this data set and split?"
+    ours = rows.iloc[sample]
+    if image_ids is not None and not rows["image_id"].equals(rows["question_id"]):
+        image_of, distinct = pd.factorize(rows["image_id"])
+        theirs = as_ids([image_ids[place] for place in places[sample]], f"{file}: image_id", allow_empty=True)
+        named = match_images(theirs, distinct)
+        # Where few names are known, the two files call their images differently.
+        if (named >= 0).mean() > 0.5 and (wrong := named != image_of[sample]).mean() > 0.5:
+            ids = name_some(ours["question_id"][wrong])
+            raise _UncoveredError(f"{file} has another 'image_id' than the questions for the ids {ids}. {advice}")
+    agreeing = [
+        not {text.strip().lower() for text in own}.isdisjoint(text.strip().lower() for text in references)
+        for own, references in zip(ours["answers"], answers[places[sample]], strict=True)
+        if own and references
+    ]
+    if len(agreeing) > _FEW and np.mean(agreeing) < 0.5:
+        raise _UncoveredError(f"{file}: its 'answers' rarely include the answer that the questions have. {advice}")
+
+
+def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
+    # Naming the keys lets msgspec skip the rest, and build no dict for each of two million answers.
+    plain = found.keys | {"answer_type", "question_type"}
+    plain -= {"annotations", "question_id", "question", "answers", "answer", "answer_id", "answer_confidence"}
+    names = {f"field{place}": key for place, key in enumerate(sorted(plain)) if key.isprintable()}
+    required: list[Any] = [("question_id", int | float | str), ("answers", list[_Answer | str])]
+    record = msgspec.defstruct("Annotation", required + [(name, Any, None) for name in names], rename=names, gc=False)
+    records = found.file.read_json(msgspec.defstruct("Annotations", [("annotations", list[record])])).annotations  # type: ignore[valid-type]
+    if not records:
+        raise InputError(f"{found.file} holds no annotations")
+    used = {name: key for name, key in names.items() if any(getattr(r, name) is not None for r in records[:1000])}
+    used["question_id"] = "question_id"
+    columns = {key: list(map(attrgetter(name), records)) for name, key in used.items()}
+    lists = list(map(attrgetter("answers"), records))
+    try:
+        flat = list(map(attrgetter("answer"), chain.from_iterable(lists)))
+    except AttributeError:
+        flat = [getattr(answer, "answer", answer) for answer in chain.from_iterable(lists)]
+    counts = list(map(len, lists))
+    del records, lists
+    return columns, group_answers(flat, counts, f"{found.file}: answers")
+
+
+def _restore_wording(data: Dataset, file: DataFile) -> Dataset:
+    """Replace the text decoded from tokens, which has lost its case and its rare words."""
+    columns = record_columns(file.read_json(_Questions).questions, file, ("question_id", "question"))
+    asked = build_rows(file, question_id=columns["question_id"], image_id=None, question=columns["question"])
+    places = locate(data.rows["question_id"], asked["question_id"])
+    original = asked["question"].iloc[places].reset_index(drop=True)
+    return replace(data, rows=data.rows.assign(question=original.where(places >= 0, data.rows["question"])))
+
+
+def join_pairs(data: Dataset, file: DataFile, *, required: bool = True) -> Dataset:
+    """Add the id of each question's complement: the same question, on a similar image with another answer."""
+    pairs = file.read_json(list[tuple[int | str, int | str]])
+    ids = data.rows["question_id"]
+    places = locate(as_ids(list(chain.from_iterable(pairs)), str(file)), ids).reshape(-1, 2)
+    places = places[(places >= 0).all(axis=1)]
+    if not len(places):
+        if required:
+            raise InputError(f"None of the pairs in {file} has both its questions in this data set")
+        return data
+    other = np.full(len(ids), -1)
+    other[places[:, 0]], other[places[:, 1]] = places[:, 1], places[:, 0]
+    nullable = ids.astype("Int64") if ids.dtype == np.int64 else ids
+    return replace(data, rows=data.rows.assign(**{COMPLEMENT: pd.Series(nullable.array.take(other, allow_fill=True))}))

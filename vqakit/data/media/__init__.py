@@ -1,0 +1,1 @@
+"""Images and features, read on demand."""

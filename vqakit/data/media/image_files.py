@@ -1,0 +1,157 @@
+"""Images that are files in a folder or a zip, and finding that folder beside a data set."""
+
+import os
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+import pandas as pd
+
+from vqakit.data.media.image_names import IMAGE_SUFFIXES, number_in, stem_of
+from vqakit.data.media.images import ImageStore
+from vqakit.data.splits import named_split, split_in
+from vqakit.errors import InputError, name_some
+from vqakit.io.files import UNREADABLE, DataFile, open_member
+
+_IMAGE_FOLDER = re.compile(r"image|img|photo|picture|coco", re.IGNORECASE)
+
+
+class ImageFiles(ImageStore):
+    """Finds an image by its path below the root, by its name, or by the number that its name ends in.
+
+    Args:
+        names: file names by image id, where the id is not the name.
+        allow_absolute: whether a name may be an absolute path, as in a user's own table.
+        search: whether to list the root's subfolders for a name that is not found directly.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        split: str | None = None,
+        names: pd.Series | None = None,
+        allow_absolute: bool = False,
+        search: bool = True,
+    ) -> None:
+        if root.is_file() and not zipfile.is_zipfile(root):
+            raise InputError(f"images must be a folder or a zip file of images, but {root} is neither")
+        self.root, self.split, self.names = root, split, names
+        self.allow_absolute, self.search = allow_absolute, search
+        self._archives: dict[int, zipfile.ZipFile] = {}
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_listing"} | {"_archives": {}}
+
+    def read_bytes(self, image_id: Any) -> bytes:
+        name = self.find(image_id)
+        if not self.root.is_file() or (self.root / name).is_file():
+            return DataFile(self.root / name).read_bytes()
+        try:
+            with open_member(self._archive(), name, f"{self.root}/{name}") as member:
+                return member.read(self._archive().getinfo(name).file_size)
+        except InputError:
+            raise
+        except UNREADABLE as error:
+            raise InputError(f"{self.root}/{name} cannot be read: {error}") from error
+
+    def find(self, image_id: Any) -> str:
+        name = str(image_id if self.names is None else self.names.get(image_id, image_id))
+        path = PurePosixPath(name.replace("\\", "/"))
+        absolute = path.is_absolute() or bool(PureWindowsPath(name).drive)
+        if not (absolute and self.allow_absolute) and (absolute or ".." in path.parts):
+            raise InputError(f"The image name {name_some([name])} points outside the image folder {self.root}")
+        if os.path.isfile(self.root / path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+            return str(path)
+        matches = self._matches(path) if self.search and path.parts else []
+        if len(matches) > 1:
+            matches = [match for match in matches if split_in(match) == self.split] or matches
+        if len(matches) > 1:
+            raise InputError(f"Image {name} could be any of {name_some(matches)} in {self.root}")
+        if not matches:
+            raise InputError(f"Image {name_some([name])} is not in {self.root}")
+        return matches[0]
+
+    def finds_any(self, image_ids: Iterable[Any]) -> bool:
+        for image_id in image_ids:
+            with suppress(InputError):
+                return bool(self.find(image_id))
+        return False
+
+    def _matches(self, path: PurePosixPath) -> list[str]:
+        stem = stem_of(path.name)
+        found = self._listing.get(stem, [])
+        if stem.isdigit() and not found:
+            found = self._listing.get(f"#{number_in(stem)}", [])
+        # The folders in the name and those below the root must agree as far as both go.
+        return [
+            file
+            for file in found
+            if all(a == b for a, b in zip(path.parts[-2::-1], file.split("/")[-2::-1], strict=False))
+            and (path.name == stem or file.lower().endswith(path.suffix.lower()))
+        ]
+
+    @cached_property
+    def _listing(self) -> dict[str, list[str]]:
+        if self.root.is_file():
+            files = self._archive().namelist()
+        else:
+            files = []
+            # Linked folders are followed only one level down, where no cycle can form.
+            for top in [self.root, *(child for child in self.root.iterdir() if child.is_symlink() and child.is_dir())]:
+                for folder, _, names in os.walk(top):
+                    below = Path(folder).relative_to(self.root).as_posix()
+                    files += names if below == "." else [f"{below}/{name}" for name in names]
+        listing = defaultdict(list)
+        for file in files:
+            name = file.rpartition("/")[2]
+            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith("."):
+                stem = name.rpartition(".")[0]
+                listing[stem].append(file)
+                listing[f"#{number_in(stem)}"].append(file)
+        return dict(listing)
+
+    def _archive(self) -> zipfile.ZipFile:
+        # A forked worker would share its parent's file position.
+        if os.getpid() not in self._archives:
+            try:
+                self._archives[os.getpid()] = zipfile.ZipFile(self.root)
+            except UNREADABLE as error:
+                raise InputError(f"{self.root} is not a readable zip file: {error}") from error
+        return self._archives[os.getpid()]
+
+
+def find_image_files(
+    given: Path | None, folder: Path | None, image_ids: pd.Series, **options: Any
+) -> ImageFiles | None:
+    """The store for the folder that the user gave, or else for one beside the data that holds its images."""
+    distinct = image_ids.drop_duplicates()
+    probes = distinct.iloc[:: max(len(distinct) // 20, 1)].tolist()
+    if given is not None:
+        store = ImageFiles(given, **options)
+        if not store.finds_any(probes) and not store.finds_any(distinct.tolist()):
+            try:
+                store.find(probes[0])
+            except InputError as error:
+                raise InputError(f"None of the data set's images can be found. {error}") from None
+        return store
+    if folder is None:
+        return None
+    if (store := ImageFiles(folder, search=False, **options)).finds_any(probes):
+        return store
+    homes = [folder, folder.parent] if folder.name.lower() == "questions" else [folder]
+    for child in sorted(child for home in homes for child in home.iterdir()):
+        split = named_split(child.stem)
+        likely = _IMAGE_FOLDER.search(child.name) or (split and split[:3] == str(options.get("split"))[:3])
+        readable = likely and (child.is_dir() or (child.suffix == ".zip" and zipfile.is_zipfile(child)))
+        if readable and (store := ImageFiles(child, **options)).finds_any(probes):
+            return store
+    return None

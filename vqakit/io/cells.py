@@ -1,0 +1,131 @@
+"""Turning the cells of a column into text, ids and numbers without changing what they say."""
+
+import re
+import reprlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vqakit.errors import InputError
+from vqakit.io.limits import MAX_ANSWER_CHARACTERS
+
+_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+_PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
+
+
+@dataclass(frozen=True)
+class Reformatted:
+    """A spreadsheet cell whose typed text is lost, such as `1/2` turned into a date."""
+
+    value: Any
+    cell: str
+
+
+def plain_name(header: object) -> str:
+    """`Question ID`, `questionId` and `question-id` all give `questionid`."""
+    return re.sub(r"[\W_]+", "", str(header).lower())
+
+
+def find_column(columns: Iterable[str], names: Iterable[str]) -> str | None:
+    """The column that has the earliest of these plain names."""
+    by_name = {plain_name(column): column for column in reversed(list(columns))}
+    return next((by_name[name] for name in names if name in by_name), None)
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value)
+
+
+def as_list(values: Any) -> list[Any]:
+    if getattr(values, "dtype", None) == np.float32:
+        return list(np.asarray(values))  # as a Python float, 0.1 would be spelled 0.10000000149011612
+    return values.tolist() if hasattr(values, "tolist") else values if isinstance(values, list) else list(values)
+
+
+def as_text(values: Any, where: str) -> pd.Series:
+    """Cells as text. Numbers are spelled out and missing cells stay missing; `where` names the column in errors."""
+    if isinstance(values, pd.Series) and values.dtype == "str":
+        return values.reset_index(drop=True)
+    values = as_list(values)
+    try:
+        try:
+            array = pa.array(values, pa.large_string(), from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            array = pa.array([_cell_text(value, where) for value in values], pa.large_string())
+    except UnicodeError as error:
+        raise InputError(f"{where} holds text that is not valid Unicode: {error}") from error
+    return pd.Series(array, dtype="str")
+
+
+def refuse_long_answers(texts: pd.Series, where: str) -> None:
+    if (longest := texts.str.len().max()) > MAX_ANSWER_CHARACTERS:
+        raise InputError(f"{where} has an answer of {longest:,.0f} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
+
+
+def _cell_text(value: Any, where: str) -> str | None:
+    if is_missing(value):
+        return None
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, str | int | float | np.generic):
+        return str(value)
+    if isinstance(value, Reformatted):
+        raise InputError(
+            f"{where}: the spreadsheet has turned cell {value.cell} into a date or a formatted number "
+            f"({value.value}), so what was typed is unknown. Format the column as Text and fill it again."
+        )
+    raise InputError(f"{where} must hold text or numbers, but has a {type(value).__name__}: {reprlib.repr(value)}")
+
+
+def as_ids(values: Any, where: str, *, allow_empty: bool = False) -> pd.Series:
+    """int64 where all are plain integers, and otherwise text."""
+    values = as_list(values)
+    kinds = set(map(type, values))
+    if kinds <= {int} and min(values, default=0) > -(10**18) and max(values, default=0) < 10**18:
+        return pd.Series(np.array(values, dtype=np.int64))
+    if Reformatted in kinds:
+        values = [cell.value if type(getattr(cell, "value", None)) is int else cell for cell in values]
+    text = as_text(values, where).fillna("").str.strip()
+    if not allow_empty and (empty := np.flatnonzero(text == "")).size:
+        raise InputError(f"{where} is empty in {len(empty):,} of the rows, first in row {empty[0] + 1} of the data")
+    # A table library writes 42.0 once a column has passed through floats.
+    whole = pc.replace_substring_regex(pa.array(text), r"^([0-9]+)\.0+$", r"\1")
+    if pc.all(pc.match_substring_regex(whole, _PLAIN_INTEGER)).as_py():
+        return pd.Series(whole.cast(pa.int64()).to_numpy(zero_copy_only=False))
+    return text
+
+
+def locate(wanted: Any, known: pd.Series | pd.Index) -> np.ndarray:
+    """Each wanted id's place among the distinct known ids, or -1. The text "42" finds the number 42."""
+    wanted, known = pd.Index(wanted), pd.Index(known)
+    if wanted.dtype != known.dtype:
+        wanted, known = wanted.astype("str"), known.astype("str")
+    return known.get_indexer(wanted)
+
+
+def plain_columns(columns: Mapping[str, Any]) -> dict[str, pd.Series]:
+    """The columns that hold text, numbers or flags. Text that spells numbers throughout becomes numbers."""
+    kept = {}
+    for name, values in columns.items():
+        if isinstance(values, pd.Series) and (values.dtype.kind in "biuf" or values.dtype == "str"):
+            kept[name] = values.reset_index(drop=True)
+            continue
+        values = as_list(values)
+        kinds = set(map(type, values)) - {type(None), type(pd.NA)}
+        if Reformatted in kinds:
+            values = [str(cell.value) if isinstance(cell, Reformatted) else cell for cell in values]
+        elif not kinds or not kinds <= {str, int, float, bool}:
+            continue
+        if kinds == {bool} and not any(map(is_missing, values)):
+            kept[name] = pd.Series(values, dtype=bool)
+            continue
+        text = as_text(values, f"column {name!r}")
+        filled = text.where(text != "")
+        numeric = filled.notna().any() and filled.dropna().str.fullmatch(_PLAIN_NUMBER).all()
+        kept[name] = pd.to_numeric(filled) if numeric else text
+    return kept

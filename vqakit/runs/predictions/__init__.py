@@ -1,0 +1,1 @@
+"""Reading prediction files, and joining them to their questions."""

@@ -1,0 +1,166 @@
+"""Finding the question that each prediction answers. Whatever else a file says about it is used as a check."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vqakit.data.media.image_names import match_images
+from vqakit.data.vocabulary import UNKNOWN_WORD
+from vqakit.errors import InputError, counted, name_some
+from vqakit.io.cells import locate
+from vqakit.runs.predictions.reading import Predictions
+
+_SAME_WORDING = 90
+# Comparing costs the product of two lengths.
+_LONGEST_COMPARED = 2000
+
+
+def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
+    """Each prediction's place in `rows` (-1 if it has none), and the key that names it in messages."""
+    table, where = predictions.table, predictions.where
+    texts = table.get("question", table.get("prompt"))
+    if "id" not in table:
+        if "row" in table:
+            return _by_row_number(table["row"], texts, rows, where), table["row"]
+        return _by_image(table["image"], texts, rows, where), table["image"]
+    places = locate(table["id"], rows["question_id"])
+    agrees = places >= 0 if texts is None else _mentions(texts, rows, places)
+    # Either side may be a small part of the other.
+    if agrees.sum() < min(len(table), len(rows)) / 2 or (texts is not None and not table["id"].is_unique):
+        for other_places, keys in _other_joins(table, texts, rows, where, ids_known=bool(agrees.any())):
+            if len(set(other_places) - {-1}) > len(set(places[agrees])):
+                return other_places, keys
+    if texts is not None:
+        _check_wording(texts, table["id"], rows, places, (places >= 0) & ~agrees, where, "question" in table)
+    if "image" in table:
+        _check_images(predictions, rows, places)
+    return places, table["id"]
+
+
+def _other_joins(
+    table: pd.DataFrame, texts: pd.Series | None, rows: pd.DataFrame, where: str, *, ids_known: bool
+) -> Iterator[tuple[np.ndarray, pd.Series]]:
+    """What to try where the ids are not question ids. Without question text, only an image's full name is trusted."""
+    if "index" in table and texts is not None:
+        places = locate(table["index"], rows["question_id"])
+        if (_mentions(texts, rows, places) == (places >= 0)).all():
+            yield places, table["index"]
+    # LLaVA's TextVQA answers have the image id in question_id; other files have a row counter there.
+    for keys in (table[name] for name in ("id", "image") if name in table):
+        if texts is not None:
+            yield _by_image(keys, texts, rows, where), keys
+        elif keys.dtype == "str" and not ids_known:
+            named = match_images(keys, rows["image_id"].unique(), by_number=False) >= 0
+            if (named & ~keys.str.isdigit()).any():
+                yield _by_image(keys, None, rows, where), keys
+
+
+def _squeeze(texts: pd.Series) -> list[str]:
+    """Only the letters and digits, which survive tokenising and retyping."""
+    lowered = pc.utf8_lower(pc.utf8_normalize(pa.array(texts.fillna("")), "NFKD"))
+    return pc.replace_substring_regex(lowered, r"[^\pL\pN]+", "").to_pylist()
+
+
+def _pieces(questions: pd.Series) -> list[list[str]]:
+    """A question decoded from h5 tokens has gaps where it says UNK."""
+    marked = questions.str.replace(rf"\b{UNKNOWN_WORD}\b", "qunknownq", regex=True)
+    return [question.split("qunknownq") for question in _squeeze(marked)]
+
+
+def _mentions(texts: pd.Series, rows: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+    pairs = zip(_squeeze(texts), _pieces(rows["question"].iloc[places]), strict=True)
+    return np.array([all(piece in text for piece in pieces) for text, pieces in pairs]) & (places >= 0)
+
+
+def _check_wording(
+    texts: pd.Series, keys: pd.Series, rows: pd.DataFrame, places: np.ndarray, odd: np.ndarray, where: str, exact: bool
+) -> None:
+    """A prompt may reword a few questions, but a `question` column must agree throughout, apart from typing."""
+    from rapidfuzz import fuzz
+
+    suspects = np.flatnonzero(odd & (texts.fillna("") != "").to_numpy())
+    asked = rows["question"].iloc[places[suspects]]
+    likeness = map(
+        fuzz.partial_ratio, *(_squeeze(side.str[:_LONGEST_COMPARED]) for side in (texts.iloc[suspects], asked))
+    )
+    wrong = suspects[np.array(list(likeness)) < _SAME_WORDING]
+    # One prompt for every question is an instruction, and says nothing about the join.
+    if not exact and (len(wrong) <= 0.1 * (places >= 0).sum() or (len(texts) > 1 and texts.nunique() == 1)):
+        return
+    if len(wrong):
+        raise InputError(
+            f"{where} and the data set ask different questions under {counted(len(wrong), 'id')}: "
+            f"{_contrast(keys, texts, rows, places, wrong[0])} Are the predictions for this data set and split?"
+        )
+
+
+def _contrast(keys: pd.Series, texts: pd.Series, rows: pd.DataFrame, places: np.ndarray, first: int) -> str:
+    theirs, ours = name_some([repr(texts.iat[first])]), name_some([repr(rows["question"].iat[places[first]])])
+    return f"{keys.iat[first]} is {theirs} in the predictions and {ours} in the data."
+
+
+def _check_images(predictions: Predictions, rows: pd.DataFrame, places: np.ndarray) -> None:
+    table, where = predictions.table, predictions.where
+    # Where the data has the same column, such as VLMEvalKit's image_path, `image_id` names the images another way.
+    column = predictions.columns["image"]
+    image_of, distinct = pd.factorize(rows[column if column in rows and column != "answers" else "image_id"])
+    named = match_images(table["image"], distinct)
+    comparable = (places >= 0) & (named >= 0)
+    wrong = comparable & (named != image_of[places])
+    # A few names may end in an image's number by chance.
+    if wrong.any() and comparable.sum() >= (places >= 0).sum() / 2:
+        raise InputError(
+            f"{where} and the data set give different images for {counted(int(wrong.sum()), 'id')}: "
+            f"{name_some(table['id'][wrong])}. If that column is only a row counter, remove it."
+        )
+
+
+def _by_row_number(numbers: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, where: str) -> np.ndarray:
+    if texts is None:
+        raise InputError(f"{where} has only row numbers (doc_id), and no 'input' or question text to check them by")
+    places = locate(numbers, pd.RangeIndex(len(rows)))
+    wrong = np.flatnonzero((places >= 0) & ~_mentions(texts, rows, places))
+    if len(wrong):
+        raise InputError(
+            f"{where} is keyed by row number (doc_id), and the question text does not match in "
+            f"{counted(len(wrong), 'row')}: row {_contrast(numbers, texts, rows, places, wrong[0])} "
+            "Load the data in the order that the harness read it, from the same Parquet shards."
+        )
+    return places
+
+
+def _by_image(names: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, where: str) -> np.ndarray:
+    image_of, distinct = pd.factorize(rows["image_id"])
+    images = match_images(names, distinct)
+    if (images < 0).all():
+        return images
+    if texts is None:
+        sizes = np.append(np.bincount(image_of), 0)
+        if (shared := sizes[images] > 1).any():
+            raise InputError(
+                f"{where} is keyed by image, but {name_some(names[shared].unique(), 3)} have several questions each. "
+                "Add a question_id or question column."
+            )
+        return np.append(np.unique(image_of, return_index=True)[1], -1)[images]
+    asked = _pieces(rows["question"])
+    about = pd.Series(image_of).groupby(image_of).indices
+    first_lines = _squeeze(texts.str.replace(r"(?s)\n.*", "", regex=True))
+    places = np.full(len(names), -1)
+    verbatim = np.zeros(len(names), dtype=bool)
+    taken: Counter[int] = Counter()
+    for number, (image, text, line) in enumerate(zip(images, _squeeze(texts), first_lines, strict=True)):
+        fitting = [place for place in about.get(image, ()) if all(piece in text for piece in asked[place])]
+        if fitting:
+            best = max(fitting, key=lambda place: (asked[place] == [line], sum(map(len, asked[place]))))
+            # The same question may be asked twice of one image; its answers are then dealt out in order.
+            twins = [place for place in fitting if asked[place] == asked[best]]
+            places[number] = twins[taken[twins[0]] % len(twins)]
+            taken[twins[0]] += 1
+            verbatim[number] = asked[best] == [line]
+    # A longer question that the data set lacks may contain one that it has, and that has its own answer.
+    places[~verbatim & np.isin(places, places[verbatim])] = -1
+    return places

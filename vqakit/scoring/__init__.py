@@ -1,0 +1,1 @@
+"""Normalising, reading answers from replies, and the protocols that grade them."""

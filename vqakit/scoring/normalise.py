@@ -1,0 +1,64 @@
+"""The clean-up of answers. Every consensus rule is a choice among these steps."""
+
+import re
+from dataclasses import dataclass
+
+from vqakit.scoring.contractions import REPAIRS
+
+_MARKS = frozenset(';/[]"{}()=+\\_-><@`,?!')
+_DIGIT_COMMA = re.compile(r"\d,\d")
+_PERIOD = re.compile(r"\.(?!\d)")
+_PERIOD_OUTSIDE_NUMBERS = re.compile(r"(?<!\d)\.(?!\d)")
+# The scorers pass re.UNICODE, whose value is 32, as the number of periods to delete.
+_MOST_PERIODS = 32
+_NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_REPLACEMENTS = {"none": "0"} | {word: str(value) for value, word in enumerate(_NUMBER_WORDS)} | REPAIRS
+_ARTICLES = frozenset({"a", "an", "the"})
+
+
+@dataclass(frozen=True)
+class Normaliser:
+    """Steps to apply to an answer, in the order listed.
+
+    >>> Normaliser()("The two T-shirts.")
+    '2 t shirts'
+    """
+
+    evalai_tokens: bool = False
+    whitespace: bool = True
+    punctuation: bool = True
+    keep_period_after_digit: bool = False
+    words: bool = True
+
+    def __call__(self, text: str) -> str:
+        if self.evalai_tokens:
+            text = text.lower().replace(",", "").replace("?", "").replace("'s", " 's").strip()
+        if self.whitespace:
+            text = text.replace("\n", " ").replace("\t", " ").strip()
+        if self.punctuation:
+            text = _drop_marks(text)
+            if "." in text:
+                period = _PERIOD_OUTSIDE_NUMBERS if self.keep_period_after_digit else _PERIOD
+                text = period.sub("", text, count=_MOST_PERIODS)
+        if self.words:
+            text = " ".join([_REPLACEMENTS.get(word, word) for word in text.lower().split() if word not in _ARTICLES])
+        return text
+
+
+def _drop_marks(text: str) -> str:
+    if _MARKS.isdisjoint(text):
+        return text
+    grouped_digits = _DIGIT_COMMA.search(text) is not None
+    cleaned = text
+    for mark in _MARKS.intersection(text):
+        deleted = grouped_digits or f"{mark} " in text or f" {mark}" in text
+        cleaned = cleaned.replace(mark, "" if deleted else " ")
+    return cleaned
+
+
+def fold_case(text: str) -> str:
+    return text.strip().lower()
+
+
+def unchanged(text: str) -> str:
+    return text

@@ -1,0 +1,1 @@
+"""What a card, a pane or a report section shows, as plain data."""
