@@ -7,7 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqakit.errors import InputError
-from vqakit.scoring.protocols import CONSENSUS_RULES, PROTOCOLS, vqa_accuracy
+from vqakit.metrics import PROTOCOLS, vqa_accuracy
+
+CONSENSUS_RULES = ("official", "official-2016", "evalai", "lmms-eval", "vlmevalkit")
+
 
 YES = ["yes"] * 10
 

@@ -9,7 +9,7 @@ from vqakit.analysis.subsets import ids_by_group
 from vqakit.errors import InputError
 from vqakit.runs.groups import group_codes, summarise
 from vqakit.runs.run import Run, scored_rows, under_protocol
-from vqakit.scoring.protocols import CONSENSUS_RULES
+from vqakit.scoring.protocols.consensus import Consensus
 
 
 def human_ceiling(run: Run, by: Any = None) -> pd.DataFrame:
@@ -19,12 +19,12 @@ def human_ceiling(run: Run, by: Any = None) -> pd.DataFrame:
     of nine, so the two compare directly. A model can pass this ceiling, by always giving the commonest answer.
     """
     scored_rows(run, "human_ceiling")
-    if run.protocol not in CONSENSUS_RULES:
+    if not isinstance(rule := run.rule, Consensus):
         raise InputError(
             f"human_ceiling needs several references for each question and a consensus rule; "
             f"{run.name} is scored under {run.protocol}"
         )
-    references = run.references.cleaned(CONSENSUS_RULES[run.protocol].cleaning[1])
+    references = run.references.cleaned(rule.cleaning[1])
     owners, _, votes = references.votes()
     several = references.counts > 1
     totals = np.bincount(owners, votes * np.minimum((votes - 1) / 3, 1), len(references))

@@ -13,7 +13,7 @@ from vqakit.errors import require_positive
 from vqakit.runs.run import Run, require_run, scored_rows, under_protocol
 from vqakit.runs.store.outputs import TOP_LABELS
 from vqakit.scoring.normalise import Normaliser
-from vqakit.scoring.protocols import CONSENSUS_RULES, consensus_score
+from vqakit.scoring.protocols.consensus import Consensus, consensus_score
 from vqakit.scoring.references import References
 
 KINDS = {
@@ -95,7 +95,7 @@ def kinds_at(run: Run, places: np.ndarray) -> np.ndarray:
     losses = _Losses.of(run, places)
     given, wanted, references = losses.predictions, losses.commonest, losses.references
     matches = references.count(references.codes == pd.Index(references.texts).get_indexer(given)[references.owners])
-    most, consensus = references.commonest[1], run.protocol in CONSENSUS_RULES
+    most, consensus = references.commonest[1], isinstance(run.rule, Consensus)
     if consensus:
         lenient, best = (consensus_score(votes, references.counts) for votes in (matches, most))
     else:

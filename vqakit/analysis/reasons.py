@@ -7,7 +7,6 @@ import numpy as np
 from vqakit.analysis.kinds import KINDS, kinds_at
 from vqakit.data.rows import mask_of
 from vqakit.runs.run import Run, require_run
-from vqakit.scoring.protocols import CONSENSUS_RULES, Scorer
 
 
 def explain(run: Run, question_id: Any) -> str:
@@ -28,20 +27,7 @@ def reasons_at(run: Run, place: int) -> tuple[str, str]:
         return "Not scored, since there are no references.", ""
     if not isinstance(prediction, str):
         return "There is no prediction, which counts as wrong.", ""
-    if not (count := int(references.counts[0])):
+    if not references.counts[0]:
         return "The stored label is outside the answer vocabulary, which counts as wrong.", ""
-    scorer = Scorer([prediction], references)
-    if protocol in CONSENSUS_RULES:
-        special = CONSENSUS_RULES[protocol].when_unanimous
-        how = "after normalising"
-        if special and scorer.unanimous(special[1])[0]:
-            how = "as written (references that all agree are not normalised)"
-        matches = int(scorer.matches(protocol).sum())
-        found = f"{matches} of {count} references {'matches' if matches == 1 else 'match'} {how}"
-    else:
-        found = {
-            "exact": f"{'A' if score else 'No'} reference matches, ignoring case and outer space",
-            "anls": f"The nearest reference is {f'{score:.0%}' if score else 'under 50%'} alike by edit distance",
-            "relaxed": f"{'A' if score else 'No'} reference matches, allowing numbers to be 5% off",
-        }[protocol]
+    found = run.rule.explain(prediction, score, run.questions.take(places))
     return f"{found}: {score:.0%} under {protocol}.", cause

@@ -25,6 +25,9 @@ class Dataset:
     Attributes:
         rows: one row for each question, in file order. Columns that you add go into the runs that you make.
         split: the split's name, if the files give one.
+        benchmark: the published benchmark that this is, such as "textvqa"; None for other data.
+        default_protocols: the rule for a submission as it stands, and the rule for a chat model's raw replies.
+        stated_name: what the files' contents say that the data set is.
         feature_type: "VGG" or "Residual", as given in an option dict or as the channels suggest; else None.
         image_list: on h5/json files, the side ("train" or "test") and its images in the order of the feature rows.
     """
@@ -34,7 +37,9 @@ class Dataset:
     split: str | None = None
     feature_type: str | None = None
     notes: tuple[str, ...] = ()
-    preferred_protocol: str | None = None
+    benchmark: str | None = None
+    default_protocols: tuple[str, str] = ("exact", "exact")
+    stated_name: str = ""
     encoding: Encoding | None = None
     image_store: ImageStore | None = None
     feature_store: FeatureStore | None = None

@@ -16,11 +16,15 @@ from vqakit.data.layouts.request import Request
 from vqakit.data.layouts.survey import Found, files_at, survey
 from vqakit.data.media.features import Transform, features_by_id
 from vqakit.data.media.image_files import find_image_files
+from vqakit.data.rows import QUESTION_COLUMNS
 from vqakit.data.splits import ALL, SHARD_NUMBER, choose_split, standard_split
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath, DataFile, existing_path
 from vqakit.io.gc_pause import gc_paused
 from vqakit.io.table_files import read_table
+from vqakit.published.benchmark import Evidence
+from vqakit.published.catalogue import recognise
+from vqakit.published.defaults import default_protocols
 from vqakit.shipped import shipped_folder
 
 _READERS: dict[str | None, Callable[[Found, Request], Dataset]] = {
@@ -84,6 +88,10 @@ def load(
             data = official.join_annotations(data, request.annotations)
     if pairs is not None:
         data = official.join_pairs(data, next(files_at(pairs), DataFile(pairs)))
+    evidence = Evidence(data.rows, data.layout, (data.stated_name,))
+    if found := recognise(evidence):
+        data.benchmark, data.rows = found.name, found.prepare(data.rows)
+    data.default_protocols = default_protocols(replace(evidence, rows=data.rows), found)
     image_ids = data.rows["image_id"]
     if data.image_store is None and data.layout != "table":
         data.image_store = find_image_files(request.images, folder, image_ids, split=data.split)
@@ -138,7 +146,9 @@ def _read(source: Any, request: Request) -> tuple[Dataset, Path | None, Any]:
     elif first.kind in _READERS:
         data = _READERS[first.kind](first, request)
     else:
-        columns = read_table(first.file, table.is_data_header, "a question column and an image or answer column")
+        columns = read_table(
+            first.file, table.is_data_header, "a question column and an image or answer column", QUESTION_COLUMNS
+        )
         data = table.read_columns(columns, first.file, request, first.file.path.parent, first.split)
     return data, first.file.path.parent, str(where)
 

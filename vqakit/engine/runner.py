@@ -20,11 +20,13 @@ from vqakit.io.files import AnyPath
 from vqakit.models.batch import Batch, Model
 from vqakit.models.devices import AnyDevice
 from vqakit.models.identity import describe_model, modules_of
+from vqakit.published.catalogue import protocol_named
 from vqakit.runs.resume import claim_folder, close_folder, differences
 from vqakit.runs.run import Run, open_run
 from vqakit.runs.store.header import HEADER_NAME, DataRecord, Header, choose_protocol, fingerprint
 from vqakit.runs.store.part_writer import Answered, PartWriter, run_from_batches
-from vqakit.scoring.protocols import Scorer
+from vqakit.scoring.grading import grade_answers
+from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
 DEFAULT_BATCH_SIZE = 128
@@ -176,8 +178,10 @@ class Runner:
         if self._shapes not in (None, shapes):
             raise InputError(f"the outputs for one question are shaped {shapes}, and were {self._shapes} before")
         self._shapes = shapes
-        scorer = Scorer(columns["prediction"], self._references.take(positions))
-        return Answered(number, positions, columns | {"score": scorer.unchecked_scores(self.header.protocol)}, outputs)
+        questions = Questions(self.data.rows, self._references).take(positions)
+        answers = pd.Series(columns["prediction"], dtype="str")
+        scores = grade_answers(protocol_named(self.header.protocol), questions, answers)
+        return Answered(number, positions, columns | {"score": scores}, outputs)
 
     def _record(self, finished: Answered) -> None:
         (self._writer.add if self._writer else self._finished.append)(finished)

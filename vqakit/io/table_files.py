@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from vqakit.data.rows import QUESTION_COLUMNS
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import plain_name
 from vqakit.io.files import DataFile, invalid_json, too_deep
@@ -32,7 +31,7 @@ _QUOTING = 'Put such a cell in quotes and double the quotes inside it, as in """
 _RECORD_LISTS = ("logs", "results", "predictions", "data", "questions", "annotations", "answers")
 
 
-def read_table(file: DataFile, is_header: HeaderTest, wanted: str) -> Columns:
+def read_table(file: DataFile, is_header: HeaderTest, wanted: str, guarded: tuple[str, ...] = ()) -> Columns:
     """`is_header` tells the header from title rows above it, and `wanted` says in words what it looks for."""
     if file.suffix == ".parquet":
         from vqakit.io.parquet_files import read_parquet_columns
@@ -52,7 +51,8 @@ def read_table(file: DataFile, is_header: HeaderTest, wanted: str) -> Columns:
         text = file.read_text()
         separator = find_separator(text, is_header) or ","
         columns = _columns_under_header(file, _delimited_rows(file, text, separator), is_header, wanted)
-        if tuple(columns)[: len(QUESTION_COLUMNS)] == QUESTION_COLUMNS:
+        # A header that starts with `guarded` marks our own export, which guards formulas with an apostrophe.
+        if guarded and tuple(columns)[: len(guarded)] == guarded:
             return {name: [_GUARDED_FORMULA.sub("", cell) for cell in cells] for name, cells in columns.items()}
         return columns
     raise InputError(f"{file}: cannot read {file.suffix or 'such'} files; use one of {', '.join(TABLE_SUFFIXES)}")

@@ -8,7 +8,8 @@ import numpy as np
 from vqakit.display import percent
 from vqakit.errors import counted
 from vqakit.runs.groups import main_category
-from vqakit.scoring.protocols import CONSENSUS_RULES
+from vqakit.scoring.grading import grade_answers
+from vqakit.scoring.protocols.consensus import CONSENSUS_RULES, Consensus
 
 if TYPE_CHECKING:
     from vqakit.runs.run import Run
@@ -41,15 +42,17 @@ def run_facts(run: "Run") -> dict[str, str]:
     if unanswered := int(rows["prediction"].isna().sum()):
         notes.append(f"{counted(unanswered, 'question')} without a prediction counted wrong")
     counts = run.references.counts
-    if run.protocol in CONSENSUS_RULES and (few := int(((counts > 0) & (counts < _REFERENCES_FOR_FULL_MARKS)).sum())):
+    if isinstance(run.rule, Consensus) and (few := int(((counts > 0) & (counts < _REFERENCES_FOR_FULL_MARKS)).sum())):
         notes.append(f"{counted(few, 'question')} with under four references cannot score 100% under this rule")
     return facts | ({"note": "; ".join(notes)} if notes else {})
 
 
 def other_protocols(run: "Run") -> dict[str, float]:
     """The consensus rules that give half a point more or less than the run's own."""
-    if run.protocol not in CONSENSUS_RULES or math.isnan(run.accuracy):
+    if not isinstance(run.rule, Consensus) or math.isnan(run.accuracy):
         return {}
-    others = [name for name in CONSENSUS_RULES if name != run.protocol]
-    values = {name: float(np.nanmean(run.scorer.unchecked_scores(name))) for name in others}
+    others = [rule for rule in CONSENSUS_RULES if rule is not run.rule]
+    values = {
+        rule.name: float(np.nanmean(grade_answers(rule, run.questions, run.rows["prediction"]))) for rule in others
+    }
     return {name: value for name, value in values.items() if abs(value - run.accuracy) >= _NOTABLE_GAP - 1e-12}

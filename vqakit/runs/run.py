@@ -17,13 +17,16 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import as_ids, locate
 from vqakit.io.files import AnyPath, existing_path
 from vqakit.metrics.area import auc
+from vqakit.published.catalogue import protocol_named, protocols_for
 from vqakit.runs.batches import batch_table
 from vqakit.runs.facts import run_facts
 from vqakit.runs.groups import summarise
 from vqakit.runs.store.header import Header, fingerprint
 from vqakit.runs.store.outputs import TOP_LABELS, Outputs
 from vqakit.runs.tags import Tags
-from vqakit.scoring.protocols import Scorer, protocols_for
+from vqakit.scoring.grading import grade_answers, require_fit
+from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
 RIGHT_FROM = 0.5
@@ -109,9 +112,17 @@ class Run:
         # A transform is code, which a run cannot store, and without it the features would mislead a model.
         return replace(data, feature_store=None) if self.header.data.transformed else data
 
-    @cached_property
-    def scorer(self) -> Scorer:
-        return Scorer(self.rows["prediction"], self.references)
+    @property
+    def rule(self) -> Protocol:
+        return protocol_named(self.protocol)
+
+    @property
+    def questions(self) -> Questions:
+        return Questions(self.rows, self.references)
+
+    def scores_under(self, protocol: str) -> np.ndarray:
+        require_fit(protocol_named(protocol), self.questions)
+        return grade_answers(protocol_named(protocol), self.questions, self.rows["prediction"])
 
     def summary(self, by: Any = None) -> pd.DataFrame:
         """`questions`, `accuracy` and its 95% interval (`low`, `high`), clustered by image, for each group.
@@ -123,19 +134,19 @@ class Run:
     def rescore(self, protocol: str) -> "Run":
         """The same answers under another rule. The new run is not stored until you save it."""
         header = msgspec.structs.replace(self.header, protocol=protocol)
-        rows = self.rows.assign(score=self.scorer.scores(protocol))
+        rows = self.rows.assign(score=self.scores_under(protocol))
         run = Run(rows, header, self.references, self.kept, vars(self).get("data"))
-        run.scorer, run.tags = self.scorer, self.tags.copy()
+        run.tags = self.tags.copy()
         return run
 
     def protocols(self) -> pd.DataFrame:
         """`accuracy` under every rule that applies."""
-        names = pd.Index(protocols_for(self.references), name="protocol")
-        return pd.DataFrame({"accuracy": [pd.Series(self.scorer.scores(name)).mean() for name in names]}, index=names)
+        names = pd.Index([rule.name for rule in protocols_for(None) if rule.suits(self.questions)], name="protocol")
+        return pd.DataFrame({"accuracy": [pd.Series(self.scores_under(name)).mean() for name in names]}, index=names)
 
     def protocol_differences(self, other: str) -> pd.DataFrame:
         """The questions that score differently under another rule, with a column of scores for each rule."""
-        mine, theirs = self.rows["score"].to_numpy(), self.scorer.scores(other)
+        mine, theirs = self.rows["score"].to_numpy(), self.scores_under(other)
         shown = self.rows[["question_id", "question", "answers", "prediction"]]
         return shown.assign(**{self.protocol: mine, other: theirs})[np.abs(mine - theirs) > 1e-9]
 

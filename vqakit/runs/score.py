@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.errors import require_choice
+from vqakit.published.catalogue import protocol_named
 from vqakit.runs.predictions.matching import match_predictions
 from vqakit.runs.run import Run
 from vqakit.runs.store.header import DataRecord, Header, choose_protocol
 from vqakit.runs.store.outputs import Outputs
-from vqakit.scoring.protocols import PROTOCOLS, Scorer
+from vqakit.scoring.grading import grade_answers
+from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
 
@@ -35,18 +36,17 @@ def score(
         column: the column that holds the predictions, where its name does not say so.
     """
     if protocol is not None:
-        require_choice("protocol", protocol, PROTOCOLS)
+        protocol_named(protocol)
     matched = match_predictions(predictions, data, missing=missing, extra=extra, column=column)
     data, positions = matched.data, matched.positions
     references = References.from_lists(data.rows["answers"])
     protocol = choose_protocol(protocol, data, references)
     if len(positions) < len(data):
         references = references.take(positions)
-    scorer = Scorer(matched.table["reply"], references)
     rows = data.rows.iloc[positions].reset_index(drop=True)
     rows = rows.assign(
         prediction=matched.table["reply"],
-        score=scorer.unchecked_scores(protocol),
+        score=grade_answers(protocol_named(protocol), Questions(rows, references), matched.table["reply"]),
         confidence=matched.table.get("confidence", np.nan),
         cost=np.nan,
         batch=pd.Series(index=rows.index, dtype="Int64"),
@@ -55,6 +55,4 @@ def score(
     header.data.notes += matched.notes
     if not references.labelled.any():
         warnings.warn("This split has no references, so nothing is scored. You can browse and export it.", stacklevel=2)
-    run = Run(rows, header, references, Outputs(positions), data)
-    run.scorer = scorer
-    return run
+    return Run(rows, header, references, Outputs(positions), data)

@@ -1,9 +1,15 @@
 """The clean-up of answers. Every consensus rule is a choice among these steps."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from vqakit.scoring.contractions import REPAIRS
+
+Clean = Callable[[str], str]
 
 _MARKS = frozenset(';/[]"{}()=+\\_-><@`,?!')
 _DIGIT_COMMA = re.compile(r"\d,\d")
@@ -14,6 +20,8 @@ _MOST_PERIODS = 32
 _NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _REPLACEMENTS = {"none": "0"} | {word: str(value) for value, word in enumerate(_NUMBER_WORDS)} | REPAIRS
 _ARTICLES = frozenset({"a", "an", "the"})
+_PLAIN_WORDS = r"^[a-z0-9]+( [a-z0-9]+)*$"
+_CHANGED_WORD = rf"\b({'|'.join(word for word in [*_REPLACEMENTS, *sorted(_ARTICLES)] if word.isalnum())})\b"
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,17 @@ class Normaliser:
         if self.words:
             text = " ".join([_REPLACEMENTS.get(word, word) for word in text.lower().split() if word not in _ARTICLES])
         return text
+
+
+def clean_all(clean: Clean, texts: pa.Array) -> pa.Array:
+    """Clean an array of strings. Most answers are plain words that no Normaliser changes, and those skip Python."""
+    texts = texts.cast(pa.large_string())
+    if not isinstance(clean, Normaliser):
+        return texts if clean is unchanged else pa.array(list(map(clean, texts.to_pylist())), texts.type)
+    odd = pc.or_(
+        pc.invert(pc.match_substring_regex(texts, _PLAIN_WORDS)), pc.match_substring_regex(texts, _CHANGED_WORD)
+    )
+    return pc.replace_with_mask(texts, odd, pa.array(list(map(clean, texts.filter(odd).to_pylist())), texts.type))
 
 
 def _drop_marks(text: str) -> str:

@@ -1,14 +1,15 @@
 """Reference answers as integer codes, so that work is done once for each distinct string."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vqakit.errors import InputError
+from vqakit.scoring.normalise import Clean, clean_all
 
 ANSWER_LISTS = pa.list_(pa.string())
 
@@ -28,6 +29,7 @@ class References:
     codes: np.ndarray
     counts: np.ndarray
     labelled: np.ndarray
+    _cleaned: dict[Clean, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_lists(cls, lists: Any) -> Self:
@@ -66,11 +68,29 @@ class References:
         used, codes = np.unique(self.codes[self.places_of(positions)], return_inverse=True)
         return type(self)(self.texts[used], codes, self.counts[positions], self.labelled[positions])
 
-    def cleaned(self, clean: Callable[[str], str]) -> Self:
-        """The same references, with those that are equal after cleaning made one."""
-        merged = pa.array(list(map(clean, self.texts)), pa.string()).dictionary_encode()
-        texts = merged.dictionary.to_numpy(zero_copy_only=False)
-        return type(self)(texts, merged.indices.to_numpy()[self.codes], self.counts, self.labelled)
+    @cached_property
+    def distinct(self) -> pa.Array:
+        return pa.array(self.texts, pa.large_string())
+
+    @cached_property
+    def longest(self) -> int:
+        return pc.max(pc.utf8_length(self.distinct)).as_py() or 0
+
+    @cached_property
+    def unanimous(self) -> np.ndarray:
+        """Whether each question's references are all the same."""
+        filled = self.counts > 0
+        return self.count(self.codes != np.repeat(self.codes[self.starts[filled]], self.counts[filled])) == 0
+
+    def cleaned(self, clean: Clean) -> Self:
+        """The same references, with those that are equal after cleaning made one. Several rules share each result."""
+        if clean not in self._cleaned:
+            merged = clean_all(clean, self.distinct).dictionary_encode()
+            texts = merged.dictionary.to_numpy(zero_copy_only=False)
+            # Where nothing merged the codes are the same, and two million of them are worth sharing.
+            codes = self.codes if len(texts) == len(self.texts) else merged.indices.to_numpy()[self.codes]
+            self._cleaned[clean] = type(self)(texts, codes, self.counts, self.labelled)
+        return self._cleaned[clean]
 
     def count(self, flags: np.ndarray) -> np.ndarray:
         """Count, for each question, the references that are flagged."""

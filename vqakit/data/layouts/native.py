@@ -61,7 +61,7 @@ def read_textvqa(found: Found, request: Request) -> Dataset:
         answers=take_answers(columns, file),
         others=columns,
     )
-    return Dataset(rows=rows, layout="TextVQA", split=found.split, preferred_protocol="evalai")
+    return Dataset(rows=rows, layout="TextVQA", split=found.split, stated_name="textvqa")
 
 
 def read_vizwiz(found: Found, request: Request) -> Dataset:

@@ -52,7 +52,7 @@ def read_official(found: Found, request: Request) -> Dataset:
         ),
         layout="official VQA",
         split=questions.split,
-        preferred_protocol="evalai" if textvqa else None,
+        stated_name="textvqa" if textvqa else "",
     )
     if request.annotations is not None:
         return data

@@ -124,7 +124,7 @@ def table_dataset(columns: Columns, image_ids: Any, where: object, request: Requ
     if len(blank := rows["question_id"][rows["question"].str.strip() == ""]):
         raise InputError(f"{where} has no question text for the ids {name_some(blank)}. Remove any totals and notes.")
     textvqa = find_column(columns, ["flickroriginalurl"]) is not None
-    data = Dataset(rows=rows, layout="table", split=split, preferred_protocol="evalai" if textvqa else None)
+    data = Dataset(rows=rows, layout="table", split=split, stated_name="textvqa" if textvqa else "")
     column = find_column(rows.columns, ["split"])
     splits = as_text(rows[column] if column else [], f"{where}: {column}").fillna("").map(standard_split)
     several = len({name for name in splits.unique() if named_split(name)}) > 1

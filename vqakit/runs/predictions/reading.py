@@ -21,6 +21,7 @@ from vqakit.data.layouts.table import (
     QUESTION_NAMES,
     frame_columns,
 )
+from vqakit.data.rows import QUESTION_COLUMNS
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Reformatted, as_ids, as_text, find_column, is_missing, plain_name, refuse_long_answers
 from vqakit.io.files import DataFile, existing_path
@@ -80,7 +81,9 @@ def read_predictions(source: Any, column: str | None) -> Predictions:
     files = [file for item in sources for file in _files_of(item)]
     wanted = "a question_id column and a prediction or answer column"
     stem = re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
-    shards = [_standardise(read_table(file, _is_header, wanted), str(file), stem, column) for file in files]
+    shards = [
+        _standardise(read_table(file, _is_header, wanted, QUESTION_COLUMNS), str(file), stem, column) for file in files
+    ]
     first = shards[0]
     for shard in shards[1:]:
         if differing := (set(shard.table) ^ set(first.table)) & {"id", "row", "image"}:

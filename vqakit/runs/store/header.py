@@ -10,10 +10,12 @@ from typing import Any, Self
 import msgspec
 
 from vqakit.data.dataset import Dataset
-from vqakit.errors import InputError, require_choice
+from vqakit.errors import InputError
 from vqakit.io.atomic import replacing
 from vqakit.io.files import DataFile
-from vqakit.scoring.protocols import PROTOCOLS, check_protocol
+from vqakit.published.catalogue import protocol_named
+from vqakit.scoring.grading import require_fit
+from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 from vqakit.version import __version__
 
@@ -75,9 +77,7 @@ class Header(msgspec.Struct, kw_only=True):
                 f"{folder} is not a stored run: it has no {HEADER_NAME}. "
                 "To make a run from a predictions file, use vk.score (vqakit score DATA FILE --out FOLDER)."
             )
-        header = read_versioned(folder / HEADER_NAME, cls)
-        require_choice(f"{folder / HEADER_NAME}: protocol", header.protocol, PROTOCOLS)
-        return header
+        return read_versioned(folder / HEADER_NAME, cls)
 
 
 class _Version(msgspec.Struct):
@@ -96,10 +96,8 @@ def read_versioned(path: Path, schema: Any) -> Any:
 
 
 def choose_protocol(protocol: str | None, data: Dataset, references: References) -> str:
-    if protocol is None:
-        several = (references.counts > 1).sum() > references.labelled.sum() / 2
-        protocol = (data.preferred_protocol or "official") if several else "exact"
-    check_protocol(protocol, references)
+    protocol = data.default_protocols[0] if protocol is None else protocol
+    require_fit(protocol_named(protocol), Questions(data.rows, references))
     return protocol
 
 

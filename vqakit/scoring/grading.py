@@ -1,0 +1,71 @@
+"""From replies to grades, under any protocol."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from vqakit.errors import InputError
+from vqakit.io.limits import MAX_ANSWER_CHARACTERS
+from vqakit.scoring.protocol import Graded, Protocol
+from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.wrapping import unwrap_all
+
+Extract = Callable[[str], str | None]
+
+
+def grade_replies(
+    protocol: Protocol,
+    questions: Questions,
+    replies: pd.Series,
+    *,
+    extractions: pd.Series | None = None,
+    extract: Extract | None = None,
+) -> Graded:
+    """Read and grade. A question without a reply scores 0, and an unread reply is graded as it stands.
+
+    Args:
+        extractions: the answers that the source of the replies read from them, missing where it read none.
+        extract: replaces all other reading.
+    """
+    replied = replies.notna().to_numpy()
+    standing = replies.fillna("")
+    extracted = np.zeros(len(replies), dtype=bool)
+    if extract is not None:
+        read, extracted = _extracted(standing, replied, extract), replied
+    else:
+        standing = unwrap_all(standing)
+        if extractions is not None:
+            extracted = extractions.notna().to_numpy()
+        read = pd.Series(index=replies.index, dtype="str") if extracted.all() else protocol.read(standing, questions)
+        if extractions is not None and extracted.any():
+            read = read.mask(extracted, protocol.read_extracted(unwrap_all(extractions.fillna("")), questions))
+    unread = read.isna().to_numpy() & replied
+    answers = read.astype("str").fillna(standing) if read.hasnans else read.astype("str")
+    answers = answers if replied.all() else answers.where(replied)
+    return Graded(questions, answers, grade_answers(protocol, questions, answers), unread, extracted)
+
+
+def grade_answers(protocol: Protocol, questions: Questions, answers: pd.Series) -> np.ndarray:
+    """Grade answers as they stand."""
+    longest = max(answers.str.len().max() if answers.count() else 0, questions.references.longest)
+    if longest > MAX_ANSWER_CHARACTERS:
+        raise InputError(f"An answer has {int(longest):,} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
+    scores = np.asarray(protocol.grade(answers.fillna(""), questions), dtype=np.float64) * answers.notna().to_numpy()
+    return np.where(questions.references.labelled, scores, np.nan) if protocol.needs_references else scores
+
+
+def require_fit(protocol: Protocol, questions: Questions) -> None:
+    if refusal := protocol.refusal(questions):
+        raise InputError(refusal)
+
+
+def _extracted(replies: pd.Series, replied: np.ndarray, extract: Extract) -> pd.Series:
+    if not callable(extract):
+        raise InputError(f"extract must be a function from one reply to its answer or None, got {extract!r}")
+    codes, distinct = pd.factorize(replies.where(replied))
+    answers = [extract(reply) for reply in distinct.tolist()]
+    for reply, answer in zip(distinct, answers, strict=True):
+        if not isinstance(answer, str | None):
+            raise InputError(f"extract must return text or None, and gave {answer!r:.80} for {reply!r:.80}")
+    return pd.Series(pd.array([*answers, None], dtype="str").take(codes), index=replies.index)

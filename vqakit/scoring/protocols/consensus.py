@@ -1,0 +1,81 @@
+"""VQA accuracy: the five published rules that score an answer by how many people gave it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from vqakit.errors import counted
+from vqakit.scoring.matching import equal_references
+from vqakit.scoring.normalise import Clean, Normaliser, unchanged
+from vqakit.scoring.protocol import Graded, Protocol
+from vqakit.scoring.questions import Questions
+from vqakit.scoring.references import References
+
+_REFERENCES_FOR_FULL_MARKS = 4
+
+
+def consensus_score(matches: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """Leave each reference out in turn, score a third for each match among the rest up to 1, and average.
+
+    Each of the `matches` that agree takes a vote away when it sits out, and each of the others takes none.
+    """
+    thirds = matches * np.clip(matches - 1, 0, 3) + (references - matches) * np.minimum(matches, 3)
+    return thirds / (3 * np.maximum(references, 1))
+
+
+@dataclass(frozen=True, repr=False)
+class Consensus(Protocol):
+    """How to clean (the answer, the references), and how to do it instead where the references all agree."""
+
+    name: str
+    cleaning: tuple[Clean, Clean]
+    when_unanimous: tuple[Clean, Clean] | None = None
+
+    def refusal(self, questions: Questions) -> str | None:
+        references = questions.references
+        if references.counts.max(initial=0) > 1 or not references.labelled.any():
+            return None
+        return (
+            f"The {self.name!r} protocol needs several references for a question, and these have a single one. "
+            "Use protocol='exact', or for h5/json files load the ten answers with annotations=."
+        )
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        return consensus_score(self._matches(answers, questions.references), questions.references.counts)
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        references, how = question.references, "after normalising"
+        if self.when_unanimous and references.cleaned(self.when_unanimous[1]).unanimous[0]:
+            how = "as written (references that all agree are not normalised)"
+        matches = int(self._matches(pd.Series([answer], dtype="str"), references)[0])
+        return f"{matches} of {references.counts[0]} references {'matches' if matches == 1 else 'match'} {how}"
+
+    def notes(self, graded: Graded) -> list[str]:
+        counts = graded.questions.references.counts
+        few = int(((counts > 0) & (counts < _REFERENCES_FOR_FULL_MARKS)).sum())
+        return [f"{counted(few, 'question')} with under four references cannot score 100% under this rule"] * bool(few)
+
+    def _matches(self, answers: pd.Series, references: References) -> np.ndarray:
+        matches = references.count(equal_references(answers, references, *self.cleaning))
+        if self.when_unanimous is None:
+            return matches
+        unanimous = references.cleaned(self.when_unanimous[1]).unanimous
+        return np.where(
+            unanimous, references.count(equal_references(answers, references, *self.when_unanimous)), matches
+        )
+
+
+_FULL = Normaliser()
+_TRIM = Normaliser(punctuation=False, words=False)
+_EVALAI = Normaliser(evalai_tokens=True)
+_VLMEVALKIT = Normaliser(keep_period_after_digit=True)
+OFFICIAL = Consensus("official", (_FULL, _FULL), when_unanimous=(_TRIM, _TRIM))
+EVALAI = Consensus("evalai", (_EVALAI, _EVALAI))
+CONSENSUS_RULES = (
+    OFFICIAL,
+    Consensus("official-2016", (_FULL, Normaliser(whitespace=False, words=False)), (_FULL, unchanged)),
+    EVALAI,
+    Consensus("lmms-eval", (_FULL, _FULL)),
+    Consensus("vlmevalkit", (_VLMEVALKIT, _VLMEVALKIT)),
+)
