@@ -1,3 +1,8 @@
+import subprocess
+import sys
+import time
+
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,3 +88,77 @@ def test_features_that_do_not_fit(official, tmp_path, arrays, message):
 def test_transform_needs_features(official):
     with pytest.raises(vk.InputError, match="must have features"):
         vk.load(official, transform=abs)
+
+
+def write_virtual(folder, shards=2):
+    layout = h5py.VirtualLayout((4, 3), "f4")
+    for shard in range(shards):
+        write_h5(folder / f"{shard}.h5", {"part": numbered_rows(2, (3,), 2 * shard)})
+        layout[2 * shard : 2 * shard + 2] = h5py.VirtualSource(f"{shard}.h5", "part", (2, 3))
+    with h5py.File(folder / "all.h5", "w") as file:
+        file.create_virtual_dataset("features", layout)
+        file["ids"] = STORED
+    return folder / "all.h5"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.unlink(), r"1\.h5, which is missing"),
+        (lambda path: write_h5(path, {"other": np.zeros((2, 3))}), "no such array"),
+        (lambda path: write_h5(path, {"part": np.zeros((1, 3))}), "takes more"),
+    ],
+)
+def test_a_virtual_data_set_never_gives_zeros_for_a_lost_source(official, tmp_path, damage, message):
+    data = vk.load(official, features=write_virtual(tmp_path))
+    assert values(data) == [2, 2, 3, 3, 0, 0]
+    time.sleep(0.02)
+    damage(tmp_path / "1.h5")
+    with pytest.raises(vk.InputError, match=message):
+        data[0]
+    with pytest.raises(vk.InputError, match=message):
+        vk.load(official, features=tmp_path / "all.h5")
+
+
+def test_virtual_rows_without_a_source_are_refused(official, tmp_path):
+    with pytest.raises(vk.InputError, match="no source for 262148, 9"):
+        vk.load(official, features=write_virtual(tmp_path, shards=1))
+
+
+def test_stamps_see_the_sources_of_a_virtual_data_set(official, tmp_path):
+    store = vk.load(official, features=write_virtual(tmp_path)).feature_store
+    stamps, digests = store.stamps([42, 9]), store.digests([42, 9])
+    time.sleep(0.02)
+    write_h5(tmp_path / "1.h5", {"part": numbered_rows(2, (3,), 50)})
+    assert store.stamps([42, 9])[1] != stamps[1]
+    assert [old == new for old, new in zip(digests, store.digests([42, 9]), strict=True)] == [True, False]
+
+
+def test_a_replaced_file_is_never_read_through_its_old_ids(official, tmp_path):
+    path = write_h5(tmp_path / "f.h5", {"features": numbered_rows(4, (2,)), "ids": STORED})
+    data = vk.load(official, features=path)
+    assert values(data)[0] == 2
+    write_h5(tmp_path / "new.h5", {"features": numbered_rows(4, (2,), 10), "ids": STORED}).replace(path)
+    assert values(data)[0] == 12
+    time.sleep(0.02)
+    write_h5(tmp_path / "new.h5", {"features": numbered_rows(4, (2,)), "ids": STORED[::-1]}).replace(path)
+    with pytest.raises(vk.InputError, match="load it again"):
+        data[0]
+
+
+@pytest.mark.parametrize("own", ["resnet152", 152, '"vit"', '{"arch": "vit"}', np.arange(3)])
+def test_a_backbone_attribute_of_the_user(official, tmp_path, own):
+    path = write_h5(tmp_path / "f.h5", {"features": numbered_rows(4, (2,)), "ids": STORED})
+    with h5py.File(path, "r+") as file:
+        file["features"].attrs["backbone"] = own
+    data = vk.load(official, features=path)
+    assert (values(data)[0], data.feature_store.backbone) == (2, None)
+
+
+def test_a_file_that_another_process_is_writing(official, tmp_path):
+    path = write_h5(tmp_path / "f.h5", {"features": numbered_rows(4, (2,)), "ids": STORED})
+    code = "import h5py, sys; file = h5py.File(sys.argv[1], 'r+'); print(flush=True); sys.stdin.read()"
+    with subprocess.Popen([sys.executable, "-c", code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        with pytest.raises(vk.InputError, match="is locked by a program"):
+            vk.load(official, features=path)

@@ -1,6 +1,7 @@
 import base64
 import io
 import pickle
+import time
 import zipfile
 
 import numpy as np
@@ -97,3 +98,79 @@ def test_a_thumbnail_keeps_the_proportions():
     data = table([encoded(Image.new("RGB", (400, 200)), "JPEG")])
     prefix, content = data.image_store.thumbnail(0, 100).split(",")
     assert (prefix, Image.open(io.BytesIO(base64.b64decode(content))).size) == ("data:image/jpeg;base64", (100, 50))
+
+
+def rotated():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return encoded(Image.fromarray(np.array([[0, 255]], np.uint8)), "PNG", exif=exif)
+
+
+def ink(mode, kind="PNG", **options):
+    pixels = {"RGBA": [[[0, 0, 0, 255], [0, 0, 0, 0]]], "LA": [[[0, 255], [0, 0]]], "P": [[0, 1]]}[mode]
+    image = Image.fromarray(np.array(pixels, np.uint8))
+    if mode == "P":
+        image.putpalette([0] * 6)
+    return encoded(image, kind, **options)
+
+
+def grey(values, dtype, kind="TIFF"):
+    return encoded(Image.fromarray(np.array([values], dtype)), kind)
+
+
+SHOWN = {
+    "rgba": (ink("RGBA"), [[0, 255]]),
+    "grey and alpha": (ink("LA"), [[0, 255]]),
+    "palette": (ink("P", transparency=1), [[0, 255]]),
+    "webp": (ink("RGBA", "WEBP", lossless=True), [[0, 255]]),
+    "16 bits": (grey([0, 816, 4080], np.uint16, "PNG"), [[0, 51, 255]]),
+    "32 bits": (grey([0, 20_000, 100_000], np.int32), [[0, 51, 255]]),
+    "hounsfield": (grey([-1000, -600, 1000], np.int32), [[0, 51, 255]]),
+    "unit floats": (grey([0, 0.2, 0.8, np.nan], np.float32), [[0, 51, 204, 0]]),
+    "byte floats": (grey([0, 51, 204], np.float32), [[0, 51, 204]]),
+    "small floats": (grey([0, 2e-5, 1e-4], np.float32), [[0, 51, 255]]),
+    "standardised floats": (grey([-2, -1, 3], np.float32), [[0, 51, 255]]),
+    "rotated": (rotated(), [[0], [255]]),
+}
+
+
+@pytest.mark.parametrize("route", ["file", "bytes", "cell"])
+@pytest.mark.parametrize("case", SHOWN)
+def test_one_conversion_serves_files_and_cells(tmp_path, case, route):
+    content, expected = SHOWN[case]
+    cell = {
+        "file": str(files.write(tmp_path / "a.png", content)),
+        "bytes": content,
+        "cell": Image.open(io.BytesIO(content)),
+    }[route]
+    data = table([cell])
+    assert np.asarray(data.image(data.rows["image_id"][0]))[..., 1].tolist() == expected
+
+
+def test_sixteen_bit_cells_are_told_apart():
+    cells = [Image.fromarray(np.array([values], np.uint16)) for values in ([300, 4000], [4000, 300], [300, 4000])]
+    assert table(cells).rows["image_id"].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("kind", ["folder", "zip", "memory", "parquet"])
+def test_stamps_and_digests_notice_a_replaced_image(tmp_path, kind):
+    def store(*numbers):
+        contents = dict(zip(["a.png", "b.png"], map(files.png, numbers), strict=True))
+        if kind == "folder":
+            return table([files.write(tmp_path / name, png).name for name, png in contents.items()], images=tmp_path)
+        if kind == "zip":
+            return table(list(contents), images=files.write_zip(tmp_path / "a.zip", contents))
+        frame = pd.DataFrame({"question": "Why?", "image_id": list(contents), "image": list(contents.values())})
+        frame.to_parquet(tmp_path / "a.parquet")
+        return vk.load(frame if kind == "memory" else tmp_path / "a.parquet")
+
+    names = ["b.png", "a.png", "c.png"]
+    first = store(9, 42).image_store
+    stamps, digests = first.stamps(names), first.digests(names)
+    assert first.stamps(names) == stamps
+    time.sleep(0.02)
+    second = store(9, 262148).image_store
+    assert second.stamps(names)[0] != stamps[0]
+    assert [old == new for old, new in zip(digests, second.digests(names), strict=True)] == [False, True, True]
+    assert digests[2] == "missing"
+    assert tmp_path.name not in str(stamps)

@@ -1,5 +1,7 @@
 """Opening h5 files and reading their small arrays, with errors that name the file and the key."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +27,17 @@ def open_h5(path: Path) -> Iterator[Any]:
     except InputError:
         raise
     except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"{path} is not a readable h5 file; it may be cut short: {error}") from error
+        raise InputError(f"{path} {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, BlockingIOError) or "unable to lock" in str(error):
+        return "is locked by a program that has it open for writing. Close it there, or wait for that job to end."
+    if isinstance(error, FileNotFoundError | PermissionError):
+        return f"cannot be opened: {os.strerror(error.errno or errno.ENOENT)}"
+    if "truncated file" in str(error):
+        return f"is not a readable h5 file; it is cut short: {error}"
+    return f"is not a readable h5 file; it may be damaged or cut short: {error}"
 
 
 def arrays_in(file: Any) -> dict[str, Any]:

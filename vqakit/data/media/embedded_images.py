@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.media.images import ImageStore
+from vqakit.data.media.images import ImageStore, upright_rgb
 from vqakit.errors import InputError
 from vqakit.io.cells import as_ids, locate
 from vqakit.io.files import DataFile, refuse_oversized
+from vqakit.io.stamps import file_stamp
 from vqakit.io.table_files import split_lines
 
 # How JPEG, PNG, WebP, GIF, BMP and TIFF files begin.
@@ -55,6 +56,11 @@ class _ImagesInRows(ImageStore):
     def _read_row(self, row: int) -> bytes | None:
         raise NotImplementedError
 
+    def _rows_of(self, image_ids: Iterable[Any]) -> np.ndarray:
+        """The row of each image, or -1."""
+        places = locate(list(image_ids), self._first)
+        return np.where(places < 0, -1, self._first.index.to_numpy()[places])
+
 
 class ImagesInMemory(_ImagesInRows):
     def __init__(self, cells: list[Any], image_ids: Any, where: str) -> None:
@@ -69,7 +75,7 @@ class ImagesInMemory(_ImagesInRows):
         if not hasattr(cell, "convert"):
             return image_bytes(cell)
         buffer = io.BytesIO()
-        cell.convert("RGB").save(buffer, "BMP")
+        upright_rgb(cell).save(buffer, "BMP")
         return buffer.getvalue()
 
 
@@ -88,6 +94,19 @@ class ParquetImages(_ImagesInRows):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": (-1, None)}
+
+    def stamps(self, image_ids: Iterable[Any]) -> list[str]:
+        rows = self._rows_of(image_ids)
+        files = [file_stamp(file.path) for file, _, _ in self.groups]
+        groups = np.searchsorted(self.starts, rows, side="right") - 1
+        return [f"{files[group]}:{self.column}:{row}" for group, row in zip(groups, rows, strict=True)]
+
+    def digests(self, image_ids: Iterable[Any]) -> list[str]:
+        # In the file's order, so that each row group is read once.
+        image_ids = list(image_ids)
+        order = np.argsort(self._rows_of(image_ids))
+        digests = super().digests(image_ids[place] for place in order)
+        return [digests[place] for place in np.argsort(order)]
 
     def _read_row(self, row: int) -> bytes | None:
         group = int(np.searchsorted(self.starts, row, side="right")) - 1
@@ -113,6 +132,10 @@ class TsvImages(_ImagesInRows):
         self.file, self.column, self.offsets = file, column, offsets.to_numpy()
         super().__init__(image_ids, str(file))
 
+    def stamps(self, image_ids: Iterable[Any]) -> list[str]:
+        stamp = file_stamp(self.file.path)
+        return [f"{stamp}:{self.column}:{row}" for row in self._rows_of(image_ids)]
+
     def _read_row(self, row: int) -> bytes | None:
         with self.file.open() as stream:
             stream.seek(self.offsets[row])
@@ -134,7 +157,8 @@ def _from_base64(cell: str, row: int, where: str) -> bytes:
 
 def _content(cell: Any) -> bytes | None:
     if hasattr(cell, "convert"):
-        return f"{cell.size}".encode() + cell.convert("RGB").tobytes()
+        image = upright_rgb(cell)
+        return f"{image.size}".encode() + image.tobytes()
     return cell.encode(errors="replace") if isinstance(cell, str) else image_bytes(cell)
 
 

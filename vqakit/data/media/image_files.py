@@ -17,6 +17,7 @@ from vqakit.data.media.images import ImageStore
 from vqakit.data.splits import named_split, split_in
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import UNREADABLE, DataFile, open_member
+from vqakit.io.stamps import file_stamp
 
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture|coco", re.IGNORECASE)
 
@@ -62,6 +63,14 @@ class ImageFiles(ImageStore):
             raise
         except UNREADABLE as error:
             raise InputError(f"{self.root}/{name} cannot be read: {error}") from error
+
+    def _stamp(self, image_id: Any) -> str:
+        name = self.find(image_id)
+        if not self.root.is_file() or (self.root / name).is_file():
+            # Files that were unpacked together can agree in size and times.
+            return f"{file_stamp(self.root / name)}:{name.rpartition('/')[2]}"
+        member = self._archive().getinfo(name)
+        return f"{member.file_size}:{member.CRC}"
 
     def find(self, image_id: Any) -> str:
         name = str(image_id if self.names is None else self.names.get(image_id, image_id))

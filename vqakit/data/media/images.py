@@ -2,10 +2,12 @@
 
 import io
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError
 from vqakit.io.limits import MAX_IMAGE_PIXELS
+from vqakit.io.stamps import MISSING, content_digest
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -29,11 +31,34 @@ class ImageStore(ABC):
     def thumbnail(self, image_id: Any, longest_side: int) -> str:
         return as_data_url(self.read(image_id, longest_side))
 
+    def stamps(self, image_ids: Iterable[Any]) -> list[str]:
+        """For each image, a cheap text that changes whenever the image does, and sometimes when it does not."""
+        return _for_each(self._stamp, image_ids)
+
+    def digests(self, image_ids: Iterable[Any]) -> list[str]:
+        """For each image, a digest of its content. An image that cannot be found is "missing" here and in `stamps`."""
+        return _for_each(self._digest, image_ids)
+
+    def _stamp(self, image_id: Any) -> str:
+        return self._digest(image_id)
+
+    def _digest(self, image_id: Any) -> str:
+        return content_digest(self.read_bytes(image_id))
+
+
+def _for_each(describe: Callable[[Any], str], image_ids: Iterable[Any]) -> list[str]:
+    texts = []
+    for image_id in image_ids:
+        try:
+            texts.append(describe(image_id))
+        except InputError:
+            texts.append(MISSING)
+    return texts
+
 
 def decode_image(content: bytes, name: str, longest_side: int | None = None) -> "Image":
     """Decode to upright RGB, shrunk to `longest_side` if that is given."""
-    import numpy as np
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     too_large = f"{name} has more than the limit of {MAX_IMAGE_PIXELS:,} pixels"
     try:
@@ -42,12 +67,7 @@ def decode_image(content: bytes, name: str, longest_side: int | None = None) -> 
             raise InputError(too_large)
         if longest_side:
             image.draft("RGB", (longest_side, longest_side))
-        image = ImageOps.exif_transpose(image)
-        if image.mode.startswith("I;16"):
-            # Pillow clips 16-bit grey, which medical images use, instead of scaling it.
-            pixels = np.asarray(image)
-            image = Image.fromarray((pixels * (255 / max(pixels.max(), 255))).astype(np.uint8))
-        image = image.convert("RGB")
+        image = upright_rgb(image)
     except InputError:
         raise
     except Image.DecompressionBombError:
@@ -59,6 +79,35 @@ def decode_image(content: bytes, name: str, longest_side: int | None = None) -> 
     if longest_side:
         image.thumbnail((longest_side, longest_side))
     return image
+
+
+def upright_rgb(image: "Image") -> "Image":
+    """What a viewer shows, as a new image: turned as its EXIF says, scaled to 8 bits, and laid on white."""
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bit_grey(image)
+    if image.has_transparency_data:
+        straight = image.convert("LA") if image.mode == "La" else image
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), straight.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _eight_bit_grey(image: "Image") -> "Image":
+    """Pillow clips 16-bit, 32-bit and float grey, which medical and satellite images use, instead of scaling it."""
+    import numpy as np
+    from PIL import Image
+
+    pixels = np.asarray(image, dtype=np.float64)
+    finite = pixels[np.isfinite(pixels)]
+    low, high = finite.min(initial=0), finite.max() if finite.size else 0
+    if low == 0:
+        # Values that fit a usual range keep their brightness, unless that would leave floats all but black.
+        usual = 1 if image.mode == "F" and high <= 1 else 255
+        high = max(high, usual) if image.mode != "F" or high >= usual / 16 else high
+    scaled = (np.nan_to_num(pixels, nan=low).clip(low, high) - low) * (255 / (high - low or 1))
+    return Image.fromarray(scaled.round().astype(np.uint8))
 
 
 def as_data_url(image: "Image") -> str:
