@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from torch.nn import functional
 
 import vqakit as vk
+from vqakit.models.devices import to_device
 
 SAME = torch.nn.Identity()
 
@@ -171,3 +172,68 @@ def test_the_deepprior_cases(reference):
         np.testing.assert_allclose(result.batches["error"][: len(errors)], errors, atol=1e-5)
         # Unlike DeepPrior's, the total counts the last short batch, and a NaN batch.
         np.testing.assert_allclose(result.totals["error"], squared.sqrt().mean())
+
+
+WEIGHTS = torch.tensor([0.2, 1, 5], dtype=torch.float64)
+LOSSES = {
+    "ignored": torch.nn.CrossEntropyLoss(ignore_index=-1),
+    "weighted": torch.nn.CrossEntropyLoss(WEIGHTS, ignore_index=-1, label_smoothing=0.1),
+    "likelihood": torch.nn.NLLLoss(WEIGHTS, ignore_index=-1),
+    "summed": torch.nn.CrossEntropyLoss(ignore_index=-1, reduction="sum"),
+    "wrapped": lambda out, y: functional.cross_entropy(out, y, WEIGHTS, ignore_index=-1).item(),
+    "masked": lambda out, y: functional.cross_entropy(out[y > 0], y[y > 0]),
+    "perplexity": lambda out, y: functional.cross_entropy(out, y, ignore_index=-1).exp(),
+    "compound": lambda out, y: LOSSES["weighted"](out, y) + 0.5 * LOSSES["ignored"](-out, y) + out.square().mean(),
+    "by rows": lambda out, y: LOSSES["summed"](out, y) / len(y),
+    "soft": lambda out, y: functional.cross_entropy(out, out.flip(1).softmax(1), WEIGHTS),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("sizes", [[20], [2, 1, 17], [7, 7, 6], [1] * 20])
+def test_a_class_loss_totals_to_its_value_on_all_rows_at_once(name, sizes):
+    scores = torch.randn(20, 3, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    labels = torch.tensor([-1, -1, 2, 0, 1, 1, -1, 2, 2, 2, 0, -1, 1, 0, 0, 2, 1, -1, 0, -1])
+    result = vk.evaluate(SAME, batches_of(sizes, scores, labels), cost=LOSSES[name])
+    assert result.totals["cost"] == pytest.approx(float(LOSSES[name](scores, labels)), rel=1e-9)
+
+
+def test_a_cost_that_makes_up_for_ignored_rows_itself_is_left_alone():
+    def cost(out, y):
+        return functional.cross_entropy(out, y, ignore_index=-1) * (y >= 0).double().mean()
+
+    scores, labels = torch.arange(12.0).view(6, 2).sin(), torch.tensor([0, -1, -1, 1, 1, 0])
+    total = vk.evaluate(SAME, batches_of([3, 3], scores, labels), cost=cost).totals["cost"]
+    assert total == pytest.approx(float(cost(scores, labels)))
+
+
+def test_a_data_loader_over_a_data_set_gives_what_validation_gives(sample, sample_model):
+    few = sample.select(sample.rows.index < 100)
+    few.encoding.labels[::7] = -1
+    torch.manual_seed(0)
+    bag = torch.nn.EmbeddingBag(few.vocab_size + 1, len(few.ix_to_ans))
+    loader, cost = torch.utils.data.DataLoader(few, batch_size=32), torch.nn.CrossEntropyLoss()
+    tokens, labels = (torch.tensor(values).long() for values in (few.encoding.tokens, few.encoding.labels))
+    expected = {
+        "cost": pytest.approx(functional.cross_entropy(bag(tokens), labels, ignore_index=-1).item()),
+        "right": (bag(tokens).argmax(dim=1) == labels).double().mean(),
+    }
+    for module, inputs in [
+        (bag, "tokens"),
+        (lambda tokens, lengths: bag(tokens), None),
+        (lambda batch: bag(batch["tokens"]), None),
+    ]:
+        metrics = {"right": vk.metrics.StreamingAccuracy()}
+        assert vk.evaluate(module, loader, cost=cost, metrics=metrics, inputs=inputs).totals == expected
+    with pytest.raises(vk.InputError, match="inputs="):
+        vk.evaluate(bag, loader, cost=cost)
+    loader = torch.utils.data.DataLoader(sample, batch_size=128)
+    total = vk.evaluate(sample_model, loader, cost=cost, batches=1).totals["cost"]
+    assert total == pytest.approx(vk.validate(sample_model, sample.select(sample.rows.index < 128)).cost, rel=1e-5)
+
+
+def test_float64_is_narrowed_only_for_mps(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: tensor)
+    given = torch.ones(1, dtype=torch.float64)
+    assert [to_device(given, torch.device(name)).dtype for name in ("mps", "cuda")] == [torch.float32, torch.float64]

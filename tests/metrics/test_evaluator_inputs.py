@@ -48,7 +48,7 @@ def test_a_float64_tensor_keeps_its_precision():
         ([[0, 1], [math.nan, 1]], [0, 1], "row 1"),
         (SCORES, [0, 1, 1], "4 rows but labels have 3"),
         (SCORES, [0, 1, 1, 2], "found 2 in row 3"),
-        (SCORES, [0, -1, 1, 1], "found -1 in row 1"),
+        (SCORES, [0, -2, 1, 1], "found -2 in row 1"),
         (SCORES, [0, 0.5, 1, 1], "whole numbers"),
         (SCORES, [0, math.nan, 1, 1], "whole numbers"),
         (SCORES, np.zeros((4, 3)), "labels must"),

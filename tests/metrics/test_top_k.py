@@ -83,3 +83,8 @@ def test_no_rows_is_nan_with_a_warning_at_the_callers_line():
 def test_only_like_metrics_merge():
     with pytest.raises(InputError, match=r"k=1.*k=5"):
         StreamingAccuracy().merge(StreamingAccuracy(5))
+
+
+@pytest.mark.parametrize(("k", "expected"), [(1, 1 / 3), (3, 2 / 3)])
+def test_the_label_for_none_of_the_classes_is_wrong(k, expected):
+    assert accuracy([[0, 1, 2]] * 3, [2, -1, 0], k=k) == expected

@@ -1,7 +1,8 @@
 """`vk.evaluate`: the validation loop for any torch module over any batches."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from operator import length_hint
 from typing import Any
@@ -13,10 +14,12 @@ from torch import Tensor
 
 from vqakit.data.dataset import Dataset
 from vqakit.display import facts_text
+from vqakit.engine.loader_batches import require_same_vocabularies, split_items
 from vqakit.engine.loop import call_model, device_for, evaluating, infer_batches, warn_interrupted, warn_ran_out
 from vqakit.engine.measures import measure_for
 from vqakit.errors import InputError, counted, require_positive
-from vqakit.models.devices import AnyDevice
+from vqakit.models.batch import Prediction
+from vqakit.models.devices import AnyDevice, to_device
 from vqakit.models.identity import modules_of
 from vqakit.progress import progress_bar
 
@@ -51,40 +54,47 @@ def evaluate(
     *,
     cost: Callable[[Any, Any], Any],
     metrics: Mapping[str, Any] | None = None,
+    inputs: str | Sequence[str] | None = None,
     batches: int | None = None,
     keep_outputs: bool = False,
     device: AnyDevice = None,
     progress: bool = True,
 ) -> Evaluation:
-    """Measure a module over batches of `(inputs, targets)`. Totals are means over rows, summed in float64.
+    """Measure a module over batches of `(inputs, targets)`. A total is the value for all rows at once.
 
     Args:
         iterable: inputs and targets are each a tensor, tuple or dict. Tuple inputs are passed as `*args`, and dicts
-            as `**kwargs`.
+            as `**kwargs`. A batch may also be a dict with a "label", as from `DataLoader(data)`.
         cost: maps `(outputs, targets)` to a batch mean, or to a value for each row.
         metrics: by name: functions like `cost`, or streaming metrics, which are reset first.
+        inputs: for batches that are dicts: the entries to call the module with, if its arguments have other names.
         batches: stop after this many. An iterator can go on from there in the next call.
     """
     if batches is not None:
         require_positive("batches", batches)
     if isinstance(iterable, Dataset):
-        raise InputError("vk.evaluate takes batches of (inputs, targets). For a vqakit Dataset, use vk.validate.")
+        raise InputError("vk.evaluate takes batches. For a vqakit Dataset, use vk.validate, or pass DataLoader(data).")
     if not isinstance(metrics or {}, Mapping) or {"batch", "size", "cost"} & set(metrics or {}):
         raise InputError("metrics must be a dict of name to metric, without the names 'batch', 'size' and 'cost'")
     chosen = device_for(module, device)
     measures = {name: measure_for(name, measure) for name, measure in {"cost": cost, **(metrics or {})}.items()}
     rows: list[dict[str, Any]] = []
     outputs: list[Any] = []
+    send = partial(to_device, device=chosen)
+    require_same_vocabularies(module, iterable)
 
     def step(number: int, pair: Any) -> None:
+        if isinstance(pair, Mapping):
+            pair = split_items(module, _map_tensors(send, pair), inputs)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             found = f"{len(pair)} items" if isinstance(pair, tuple | list) else type(pair).__name__
             raise InputError(f"wanted a pair (inputs, targets), got {found}. Put several inputs in a tuple or dict.")
-        inputs, targets = _map_tensors(lambda tensor: tensor.to(chosen), pair)
-        if not (size := _count_rows(inputs, targets)):
+        given, targets = _map_tensors(send, pair)
+        if not (size := _count_rows(given, targets)):
             return
-        args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, tuple | list) else (inputs,)
-        output = call_model(module, args, inputs if isinstance(inputs, Mapping) else {}, "Check the batch's inputs.")
+        args = () if isinstance(given, Mapping) else given if isinstance(given, tuple | list) else (given,)
+        output = call_model(module, args, given if isinstance(given, Mapping) else {}, "Check the batch's inputs.")
+        output = output.logits if isinstance(output, Prediction) else output
         values = {name: measure.add(output, targets, size, number) for name, measure in measures.items()}
         rows.append({"batch": number, "size": size, **values})
         if keep_outputs:

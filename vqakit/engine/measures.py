@@ -11,15 +11,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from vqakit.engine.class_losses import LossCalls, PooledLosses
 from vqakit.errors import InputError
 
 
 class Mean:
-    """A function that gives a batch's mean, or a value for each row."""
+    """A function that gives a batch's mean, or a value for each row, or a torch loss with any reduction."""
 
     def __init__(self, name: str, function: Callable[[Any, Any], Any]) -> None:
         self._name, self._function = name, function
         self._reshape_targets: bool | None = None
+        self._losses, self._is_sum = PooledLosses(), True
 
     def add(self, outputs: Any, targets: Any, size: int, number: int) -> float:
         tensors = isinstance(outputs, Tensor) and isinstance(targets, Tensor)
@@ -27,21 +29,29 @@ class Mean:
             if self._reshape_targets is None:
                 self._reshape_targets = self._broadcasts(outputs, targets)
             targets = targets.reshape(outputs.shape) if self._reshape_targets else targets
-        values = self._values(outputs, targets)
+        with LossCalls() as calls:
+            given = self._function(outputs, targets)
+        values = _on_cpu(given)
         if values.shape not in ((), (1,), (size,), (size, 1), getattr(outputs, "shape", None)):
             raise InputError(
                 f"{self._name!r} is shaped {tuple(values.shape)}; wanted one value, or one for each of {size} rows"
             )
-        if math.isnan(mean := float(values.mean())):
+        self._is_sum &= any(given is result for result in calls.sums)
+        self._losses.add(calls, given, lambda: float(self._values(outputs, targets).mean()))
+        all_ignored = any(not divisor for _, divisor in calls.means)
+        if math.isnan(mean := float(values.mean())) and not all_ignored:
             warnings.warn(f"In batch {number}: {self._name!r} is NaN, so its total is NaN", stacklevel=2)
         return mean
 
     def total(self, values: pd.Series, sizes: pd.Series) -> float:
-        return float(np.average(values.to_numpy(), weights=sizes.to_numpy()))
+        if self._is_sum:
+            return float(values.to_numpy().sum())
+        with torch.inference_mode():
+            pooled = self._losses.total(sizes.to_numpy())
+        return float(np.average(values.to_numpy(), weights=sizes.to_numpy())) if pooled is None else pooled
 
     def _values(self, outputs: Any, targets: Any) -> Tensor:
-        values = self._function(outputs, targets)
-        return values.cpu().double() if isinstance(values, Tensor) else torch.tensor(np.asarray(values, dtype=float))
+        return _on_cpu(self._function(outputs, targets))
 
     def _broadcasts(self, outputs: Tensor, targets: Tensor) -> bool | None:
         """Whether the function pairs every row with every other, as torch does with (N, 1) against (N,).
@@ -92,6 +102,10 @@ def measure_for(name: str, measure: Any) -> Mean | Streamed:
     if not callable(measure):
         raise InputError(f"{name!r} must be a function of (outputs, targets) or a streaming metric; got {measure!r}")
     return Mean(name, measure)
+
+
+def _on_cpu(values: Any) -> Tensor:
+    return values.cpu().double() if isinstance(values, Tensor) else torch.tensor(np.asarray(values, dtype=float))
 
 
 def _plain(value: Any) -> Any:

@@ -79,13 +79,17 @@ class Scored:
             self.refuse(f"{rule}; found {values[row, column]} in row {row} ({faulty} at fault)")
 
     def classes(self) -> np.ndarray:
-        """Give each row's label as a column number, or as 0 or 1 where the scores are one column."""
+        """Give each row's label as a column number, or as 0 or 1 where the scores are one column.
+
+        -1 is the loader's label for an answer that no column stands for. Beside one column it is refused, since there
+        it would be the negative class of another convention.
+        """
         if self.labels.shape[1] != 1:
             self.refuse("labels must be one class number for each row; take the argmax of one-hot labels")
         last = max(self.scores.shape[1] - 1, 1)
         # A narrow type may be unable to hold the bound.
         labels = self.labels.astype(np.float64)
-        valid = (labels >= 0) & (labels <= last) & (labels == np.floor(labels))
+        valid = (labels >= -(self.scores.shape[1] > 1)) & (labels <= last) & (labels == np.floor(labels))
         self.require(valid, self.labels, f"labels must be whole numbers from 0 to {last}")
         return labels[:, 0].astype(np.intp)
 

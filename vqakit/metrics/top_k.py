@@ -24,7 +24,8 @@ def accuracy(
     """Give the share of rows whose label is among their `k` highest scores. Ties go to the lower index.
 
     `scores` is shaped (N, classes) and `labels` (N,) or (N, 1). One score per row is binary data and needs
-    `threshold`, above which the prediction is 1. Without rows the result is NaN, with a warning.
+    `threshold`, above which the prediction is 1. The label -1, for none of the classes, is wrong.
+    Without rows the result is NaN, with a warning.
 
     >>> accuracy([[0.1, 0.9], [0.5, 0.5]], [1, 1])
     0.5
@@ -93,7 +94,8 @@ class StreamingAccuracy:
             return scores.argmax(axis=1) == labels
         step = max(_SCORES_AT_A_TIME // columns, 1)
         parts = [slice(start, start + step) for start in range(0, len(labels), step)]
-        return np.concatenate([_places(scores[part], labels[part, None]) < self.k for part in parts])
+        places = np.concatenate([_places(scores[part], labels[part, None]) for part in parts])
+        return (places < self.k) & (labels >= 0)
 
 
 def _places(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -29,6 +29,12 @@ def choose_device(device: AnyDevice) -> torch.device:
     return chosen
 
 
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """MPS has no float64, which is NumPy's default."""
+    narrows = device.type == "mps" and tensor.dtype == torch.float64
+    return (tensor.float() if narrows else tensor).to(device)
+
+
 def choose_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
     if dtype is None:
         return None
