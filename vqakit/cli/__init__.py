@@ -1,5 +1,7 @@
 """The `vqakit` command."""
 
+import io
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,24 +17,31 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
     from vqakit.cli import commands
 
+    # A console may lack the letters of a name or an answer. Standard error escapes them already.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # Whatever a user's model prints must not spoil the result on standard output.
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.showwarning = lambda message, *_, **__: print(f"vqakit: warning: {message}", file=sys.stderr)
             result = getattr(commands, options.command)(options)
+        if result is None:
+            return 0
+        print(result.as_json() if options.json else result.text)
+        return _INTERRUPTED if result.interrupted else 0
     except InputError as error:
         print(f"vqakit: error: {error}", file=sys.stderr)
         return _BAD_INPUT
     except KeyboardInterrupt:
         print("vqakit: interrupted", file=sys.stderr)
         return _INTERRUPTED
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, MemoryError) as error:
         # A full disk or full memory is no bug, so its traceback would only hide the message.
-        if not isinstance(error, OSError) and type(error).__name__ != "OutOfMemoryError":
+        if isinstance(error, OSError) or str(error).startswith("Out of memory"):
+            message = str(error)
+        elif isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+            message = f"Out of memory. {error}".strip()
+        else:
             raise
-        print(f"vqakit: error: {error}", file=sys.stderr)
+        print(f"vqakit: error: {message}", file=sys.stderr)
         return _FAILED
-    if result is None:
-        return 0
-    print(result.as_json() if options.json else result.text)
-    return _INTERRUPTED if result.interrupted else 0

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from vqakit.io.atomic import replacing
 from vqakit.shipped import shipped_folder
 
 _TOUR = "01_tour.ipynb"
+_WINDOWS = os.name == "nt"
 
 
 def copy_tutorials(folder: Path) -> None:
@@ -26,4 +28,7 @@ def open_lab(folder: Path, *, browser: bool, port: int | None) -> None:
     flags += ["--no-browser"] * (not browser) + [f"--port={port}"] * (port is not None)
     # Containers often run as root, where Jupyter would otherwise refuse to start.
     flags += ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *flags])
+    command = [sys.executable, "-m", "jupyterlab", *flags]
+    if _WINDOWS:  # where execv splits arguments at their spaces, and hands the console back at once
+        sys.exit(subprocess.call(command))
+    os.execv(sys.executable, command)

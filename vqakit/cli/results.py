@@ -1,5 +1,6 @@
 """What a command prints, as text for people and as JSON for programs."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -45,5 +46,6 @@ class Result:
         return self
 
     def as_json(self) -> str:
-        """NaN becomes null, since JSON has no NaN."""
-        return msgspec.json.encode(self.values, enc_hook=lambda value: getattr(value, "item", lambda: None)()).decode()
+        """NaN becomes null, since JSON has no NaN. The text is ASCII, so that any console can take it."""
+        encoded = msgspec.json.encode(self.values, enc_hook=lambda value: getattr(value, "item", lambda: None)())
+        return json.dumps(json.loads(encoded), separators=(",", ":"))
