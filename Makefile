@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := build/lower-bounds
 
-.PHONY: demo lab test lint check-install benchmarks
+.PHONY: demo lab test lint check-install check-lower-bounds benchmarks
 
 demo: .venv/installed
 	$(BIN)/vqakit demo
@@ -21,6 +22,13 @@ lint: .venv/installed-dev
 
 check-install: .venv/installed-dev
 	$(BIN)/python -m scripts.check_install wheel
+
+# Installs the oldest version that pyproject.toml allows of each dependency, and runs the tests that need no browser.
+check-lower-bounds: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[hub,vision]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis pytest pytest-xdist playwright
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest tests --ignore tests/browser -m "not hub" -n auto --maxprocesses 4
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks
