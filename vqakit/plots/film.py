@@ -22,9 +22,10 @@ def film(coefficients: Any, *, ax: Axes | None = None) -> Axes:
     reach = np.quantile(np.abs(changes), 0.99) or 1
     image = ax.imshow(changes, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest")
     names = [f"{name}, block {block + 1}" for name in ("scale - 1", "bias") for block in order.unique("block")]
-    width = changes.shape[1] / len(names)
-    ax.set_xticks((np.arange(len(names)) + 0.5) * width - 0.5, names)
-    ax.vlines(np.arange(1, len(names)) * width - 0.5, -0.5, len(groups) - 0.5, color=INK, linewidth=1)
+    widths = np.tile(np.unique(order.get_level_values("block"), return_counts=True)[1], 2)
+    edges = widths.cumsum() - 0.5
+    ax.set_xticks(edges - widths / 2, names)
+    ax.vlines(edges[:-1], -0.5, len(groups) - 0.5, color=INK, linewidth=1)
     ax.set_ylim(len(groups) - 0.5, -0.5)
     ax.tick_params(length=0)
     ax.grid(visible=False)

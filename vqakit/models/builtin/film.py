@@ -46,6 +46,11 @@ class FiLMModel(BuiltinModel):
         attention = gate.reshape(len(gate), *self.intake.places) if self.intake.places else None
         return Prediction(logits=self.classify(descriptor), descriptor=descriptor, attention=attention)
 
+    def coefficients(self, batch: Batch) -> list[tuple[Tensor, Tensor]]:
+        """Each block's scale and bias, for which the images are not needed."""
+        question = self.question(batch.tokens)
+        return [film.coefficients(question) for film in self.films if isinstance(film, FiLM)]
+
     def _coordinates(self, like: Tensor) -> Tensor:
         axes = [torch.linspace(-1, 1, size, device=like.device, dtype=like.dtype) for size in self.grid]
         return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1) * self.spatial
