@@ -1,6 +1,10 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -10,7 +14,11 @@ import torch
 from PIL import Image
 
 import vqakit as vk
+from vqakit.models.backbones import load_recorded
 from vqakit.nn.caffe.schema import StoredNet
+from vqakit.training.feature_draft import FeatureDraft
+
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture
@@ -27,15 +35,34 @@ def coloured(tmp_path):
 
 
 class Mean(torch.nn.Module):
-    def __init__(self, fails_at=None):
+    def __init__(self):
         super().__init__()
-        self.pool, self.seen, self.fails_at = torch.nn.AdaptiveAvgPool2d(2), 0, fails_at
+        self.pool = torch.nn.AdaptiveAvgPool2d(2)
 
     def forward(self, pixels):
-        if self.seen == self.fails_at:
-            raise KeyboardInterrupt
-        self.seen += len(pixels)
         return self.pool(pixels.double()).mean(dim=(2, 3))
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """Counts the rows that are stored, and interrupts once there are `written.limit`."""
+    state, write = SimpleNamespace(rows=0, limit=None), FeatureDraft.write
+
+    def counting(draft, places, *rest):
+        if state.rows == state.limit:
+            state.limit = None
+            raise KeyboardInterrupt
+        write(draft, places, *rest)
+        state.rows += len(places)
+
+    monkeypatch.setattr(FeatureDraft, "write", counting)
+    return state
+
+
+def stop_after(rows, written, *arguments, **options):
+    written.limit = written.rows + rows
+    with pytest.raises(KeyboardInterrupt):
+        vk.extract(*arguments, batch_size=2, **options)
 
 
 def normalised(number):
@@ -47,11 +74,11 @@ def assert_right_features(data):
         np.testing.assert_allclose(data[position]["features"], normalised(int(name[0])), atol=1e-4)
 
 
-def test_splits_share_a_file_and_a_finished_one_is_not_done_again(coloured, tmp_path):
+def test_splits_share_a_file_and_a_finished_one_is_not_done_again(coloured, tmp_path, written):
     backbone, out = Mean(), tmp_path / "features.h5"
     for split in ("train", "val", "test", "val", "test", "train"):
         vk.extract(backbone, coloured(split), out, size=8)
-    assert backbone.seen == 9
+    assert written.rows == 9
     for split in ("train", "val", "test"):
         assert_right_features(coloured(split, features=out))
     with pytest.raises(vk.InputError, match="overwrite"):
@@ -60,38 +87,112 @@ def test_splits_share_a_file_and_a_finished_one_is_not_done_again(coloured, tmp_
     assert coloured(features=out)[0]["features"].shape == (2, 2, 3)
 
 
-def test_overwriting_does_every_split_again_and_loses_none(coloured, tmp_path):
+def test_overwriting_does_every_split_again_and_loses_none(coloured, tmp_path, written):
     backbone, names = Mean(), ("train", "val", "test")
     for _ in range(2):
         out = vk.extract(backbone, list(map(coloured, names)), tmp_path / "features.h5", size=8, overwrite=True)
-    assert backbone.seen == 18
+    assert written.rows == 18
     for split in names:
         assert_right_features(coloured(split, features=out))
 
 
-def test_a_stopped_extraction_goes_on_and_is_never_taken_for_a_whole_one(coloured, tmp_path):
+def test_a_stopped_extraction_goes_on_and_is_never_taken_for_a_whole_one(coloured, tmp_path, written):
     out = tmp_path / "features.h5"
-    with pytest.raises(KeyboardInterrupt):
-        vk.extract(Mean(fails_at=4), coloured(), out, batch_size=2)
+    stop_after(4, written, Mean(), coloured(), out)
     assert not out.exists()
-    vk.extract(backbone := Mean(), coloured(), out)
-    assert backbone.seen == 1
+    vk.extract(Mean(), coloured(), out)
+    assert written.rows == 5
     assert_right_features(coloured(features=out))
 
 
-def test_a_killed_extraction_goes_on(coloured, tmp_path):
+def test_a_killed_extraction_goes_on(coloured, tmp_path, written):
     script = """
-import os, sys, vqakit as vk
+import os, sys, torch, vqakit as vk
 from tests.engine.test_extract import Mean
-backbone = Mean()
-backbone.register_forward_hook(lambda module, *_: os._exit(9) if module.seen > 2 else None)
+backbone, calls = Mean(), iter([0, 9])
+torch.nn.modules.module.register_module_forward_hook(
+    lambda part, *_: os._exit(9) if part is backbone and next(calls) else None
+)
 data = vk.load(sys.argv[1] + "/data.csv", split="train")
 vk.extract(backbone, data, sys.argv[1] + "/features.h5", batch_size=2)
 """
     assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == 9
-    vk.extract(backbone := Mean(), coloured(), tmp_path / "features.h5")
-    assert backbone.seen == 3
+    vk.extract(Mean(), coloured(), tmp_path / "features.h5")
+    assert written.rows == 3
     assert_right_features(coloured(features=tmp_path / "features.h5"))
+
+
+def scaled(pixels):
+    """Its setting lies where no search of closures finds it."""
+    return pixels.mean(dim=(2, 3)) * float(os.environ.get("VQAKIT_TEST_SCALE", 1))
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_another_backbone_is_never_given_the_old_features(coloured, tmp_path, monkeypatch, split):
+    out = vk.extract(lambda pixels: pixels.mean(dim=(2, 3)), coloured(), tmp_path / "a.h5")
+    with pytest.raises(vk.InputError, match=r"another backbone.*overwrite=True"):
+        vk.extract(lambda pixels: pixels.amax(dim=(2, 3)) + 1, coloured(split), out)
+    out = vk.extract(scaled, coloured(), tmp_path / "b.h5")
+    monkeypatch.setenv("VQAKIT_TEST_SCALE", "1.001")
+    with pytest.raises(vk.InputError, match=r"another backbone.*other features"):
+        vk.extract(scaled, coloured(split), out)
+
+
+def test_a_changed_image_is_noticed_and_a_touched_one_is_not(coloured, tmp_path):
+    out = vk.extract(Mean(), coloured(), tmp_path / "features.h5")
+    copy = shutil.copytree(tmp_path, tmp_path / "copy")
+    vk.extract(Mean(), coloured(images=copy), out)
+    shutil.copyfile(copy / "8.png", copy / "1.png")
+    with pytest.raises(vk.InputError, match=r"1 image changed since it was made \(1\.png\)"):
+        vk.extract(Mean(), coloured(images=copy), out)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("change", ["backbone", "image"])
+def test_rows_from_before_a_stop_are_never_mixed_with_others(
+    coloured, tmp_path, monkeypatch, written, change, overwrite
+):
+    out, right = tmp_path / "features.h5", (tmp_path / "1.png").read_bytes()
+    with monkeypatch.context() as patch:
+        if change == "backbone":
+            patch.setenv("VQAKIT_TEST_SCALE", "2")
+        else:
+            shutil.copyfile(tmp_path / "8.png", tmp_path / "1.png")
+        stop_after(4, written, scaled, coloured(), out)
+    (tmp_path / "1.png").write_bytes(right)
+    vk.extract(scaled, coloured(), out, overwrite=overwrite)
+    assert_right_features(coloured(features=out))
+    assert written.rows == 4 + (2 if change == "image" and not overwrite else 5)
+
+
+def test_a_stopped_overwrite_keeps_the_old_file_and_can_be_finished(coloured, tmp_path, written):
+    out = vk.extract("patches", coloured(), tmp_path / "features.h5")
+    before = out.read_bytes()
+    stop_after(4, written, Mean(), coloured(), out, overwrite=True)
+    assert out.read_bytes() == before
+    vk.extract(Mean(), coloured(), out)
+    assert written.rows == 5 + 5
+    assert_right_features(coloured(features=out))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_feature_files_open_and_take_another_split(coloured, tmp_path, version):
+    out = Path(shutil.copy(STORED / f"features-{version}.h5", tmp_path))
+    table = pd.DataFrame({"image": ["2.png", "0.png", "1.png"], "question": "how red ?"})
+    vk.extract("patches", vk.load(table, images=tmp_path), out, size=4)
+    assert out.read_bytes() == (STORED / out.name).read_bytes()
+    vk.extract("patches", coloured(), out, size=4)
+    data = vk.load(table, images=tmp_path, features=STORED / out.name)
+    assert data.feature_store.backbone == {"kind": "patches", "size": 4}
+    np.testing.assert_allclose(data[0]["features"][::16] * 255, [20, 100, 200], rtol=1e-6)
+    np.testing.assert_allclose(coloured(features=out)[0]["features"][::16] * 255, [40, 100, 200], rtol=1e-6)
+    shutil.copyfile(tmp_path / "8.png", tmp_path / "0.png")
+    with pytest.raises(vk.InputError, match="overwrite=True"):
+        vk.extract("patches", data, out, size=4)
+    with h5py.File(out, "r+") as file:
+        file.attrs["vqakit_format_version"] = 3
+    with pytest.raises(vk.InputError, match="Upgrade"):
+        coloured(features=out)
 
 
 def test_rows_are_where_the_old_loaders_look_for_them(coloured, tmp_path):
@@ -122,6 +223,12 @@ def test_a_caffe_net_gets_bgr_less_the_mean_and_its_checkpoint_answers_about_a_n
     answer = vk.ask(model, "how red ?", tmp_path / "4.png")
     assert answer.confidence == pytest.approx(vk.validate(model, data).rows["confidence"][0])
     assert answer.attention.shape == (2, 2, 2)
+    for shared in ("features.h5", "m.safetensors"):
+        assert tmp_path.name.encode() not in (tmp_path / shared).read_bytes()
+    moved = [shutil.move(file, file.with_stem("moved")) for file in files]
+    with pytest.raises(vk.InputError, match=r"net\.prototxt and net\.caffemodel.*backbone="):
+        load_recorded(model.backbone, torch.device("cpu"))
+    assert vk.ask(model, "how red ?", tmp_path / "4.png", backbone=moved).confidence == answer.confidence
 
 
 def test_a_checkpoint_never_imports_its_backbone(coloured, tmp_path):

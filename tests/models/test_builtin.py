@@ -8,8 +8,10 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import vqakit as vk
+from vqakit.models.backbone_records import spec_in
 from vqakit.models.builtin import KINDS
 from vqakit.models.builtin.base import Configuration
+from vqakit.models.checkpoint import save_checkpoint
 from vqakit.models.devices import choose_device
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -64,12 +66,25 @@ def test_other_features_are_refused_with_both_shapes():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_checkpoints_of_format_1_still_give_their_logits(kind):
-    model = vk.load_model(STORED / f"checkpoint-1/{kind}.safetensors", device="cpu")
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_checkpoints_still_give_their_logits(kind, version):
+    model = vk.load_model(STORED / f"checkpoint-{version}/{kind}.safetensors", device="cpu")
     batch = make_batch(torch.arange(24.0).view(2, 2, 2, 3).sin(), [0, 0, 1], TOKENS)
     expected = json.loads((STORED / "checkpoint-1/logits.json").read_text())[kind]
     np.testing.assert_allclose(model(batch).logits.detach(), expected, atol=1e-5)
     assert (model.answers, model.ix_to_word) == (["x", "y", "z"], {"1": "a", "2": "b"})
+
+
+def test_the_paths_in_a_checkpoint_of_format_1_lead_to_its_backbone_and_are_not_passed_on(tmp_path):
+    files = [tmp_path / "net.prototxt", tmp_path / "net.caffemodel"]
+    for file in files:
+        file.touch()
+    model = build("film", (2, 2, 3))
+    model.configuration.backbone = {"kind": "caffe", "files": list(map(str, files)), "weights": "0"}
+    save_checkpoint(model, tmp_path / "again.safetensors")
+    again = vk.load_model(tmp_path / "again.safetensors")
+    assert again.backbone["files"] == ["net.prototxt", "net.caffemodel"]
+    assert spec_in(again.backbone) == spec_in(model.backbone) == files
 
 
 def test_a_damaged_newer_or_pickled_checkpoint_is_refused(tmp_path):
@@ -78,7 +93,7 @@ def test_a_damaged_newer_or_pickled_checkpoint_is_refused(tmp_path):
         record = json.loads(file.metadata()["vqakit"])
     huge = record["configuration"] | {"width": 10**6}
     for change, message in [
-        ({"format_version": 2}, "newer"),
+        ({"format_version": 3}, "newer"),
         ({"kind": "x"}, "kind"),
         ({"configuration": 1}, "damaged"),
         ({"configuration": huge}, "do not fit"),
@@ -134,3 +149,26 @@ def test_film_coefficients_are_the_means_of_what_the_layers_apply(sample, sample
     scale, bias = sample_model.films[1].coefficients(sample_model.question(tokens))
     expected = torch.stack([scale.mean(dim=0), bias.mean(dim=0)], dim=1).detach()
     np.testing.assert_allclose(table.loc[("how many", 1), ["scale", "bias"]], expected, atol=1e-4)
+
+
+class OwnFiLM(torch.nn.Module):
+    def __init__(self, words):
+        super().__init__()
+        self.late, self.early = vk.nn.FiLM(4, 2), vk.nn.FiLM(4, 3)
+        self.embed = torch.nn.EmbeddingBag(words + 1, 4)
+
+    def forward(self, features, tokens):
+        return self.late(self.early(features.flatten(1)[:, :3], self.embed(tokens))[:, :2], self.embed(tokens))
+
+
+def test_film_coefficients_of_a_users_own_net(sample):
+    few, model = sample.select(sample.rows.index < 200), OwnFiLM(sample.vocab_size)
+    table = vk.film_coefficients(model, few, inputs=("features", "tokens"))
+    tokens = torch.tensor(few.encoding.tokens[few.rows["question_type"] == "how many"]).long()
+    for block, film in enumerate([model.early, model.late]):
+        expected = torch.stack(film.coefficients(model.embed(tokens)), dim=2).mean(dim=0).detach()
+        given = table[(table["group"] == "how many") & (table["block"] == block)]
+        np.testing.assert_allclose(given[["scale", "bias"]], expected, atol=1e-6)
+    assert vk.plots.film(table).get_xticks().tolist() == [1, 3.5, 6, 8.5]
+    with pytest.raises(vk.InputError, match="has none"):
+        vk.film_coefficients(model.embed, few)

@@ -16,6 +16,7 @@ from vqakit.data.vocabulary import SEQ_LENGTH, build_vocabularies, encode_answer
 from vqakit.errors import InputError, counted, name_some, require_positive
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
+from vqakit.io.h5_writing import writing_h5
 from vqakit.scoring.references import References
 
 
@@ -33,8 +34,6 @@ def write_h5json(
     Both vocabularies come from `train`. As in the original files, train questions whose answer is not among the
     `max_answers` commonest are left out, and every test question is kept.
     """
-    import h5py
-
     for data in (train, test):
         require_dataset(data, "write_h5json")
         _require_storable_ids(data.rows["question_id"])
@@ -73,7 +72,7 @@ def write_h5json(
     content["uniuqe_img_test"] = content["unique_img_test"]
     with replacing(json_path) as json_temporary, replacing(h5_path) as h5_temporary:
         json_temporary.write_text(json.dumps(content), encoding="utf-8")
-        with h5py.File(h5_temporary, "w") as file:
+        with writing_h5(h5_temporary) as file:
             for key, values in arrays.items():
                 file.create_dataset(key, data=values.astype(np.uint32), compression="gzip", track_times=False)
     return folder

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from vqakit.errors import InputError, name_some
+from vqakit.io.atomic import WriteError
 from vqakit.io.files import refuse_oversized
 
 H5_SUFFIXES = (".h5", ".hdf5", ".hdf")
@@ -24,7 +25,7 @@ def open_h5(path: Path) -> Iterator[Any]:
     try:
         with h5py.File(path, "r") as file:
             yield file
-    except InputError:
+    except (InputError, WriteError):
         raise
     except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path} {_cause(error)}") from error

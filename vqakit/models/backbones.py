@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from vqakit.errors import InputError, require_positive
 from vqakit.io.files import existing_path
+from vqakit.models.backbone_records import shareable, spec_in
 from vqakit.models.identity import modules_of, name_of, weights_digest
 from vqakit.models.imported import IMPORT_SPEC, import_callable
 from vqakit.nn import fold_batch_norm, load_caffe
@@ -27,11 +28,12 @@ _PATCH = 4
 
 @dataclass(eq=False)
 class Backbone:
-    """`record` says how the features are made. Feature files and checkpoints store it."""
+    """`record` says how the features are made, and `code` is a digest of a function's code and settings."""
 
     run: Callable[[Images], Tensor]
     record: dict[str, Any]
     modules: Sequence[nn.Module] = ()
+    code: str = ""
 
 
 def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:
@@ -59,16 +61,13 @@ def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, dev
     from vqakit.models.hub import load_hub_backbone
 
     network = load_hub_backbone(spec, layer=layer, size=size, device=device)
-    record = {"kind": "hub", "name": network.name, "layer": network.layer, "size": network.size}
-    return Backbone(network, record | {"weights": weights_digest([network])})
+    record = {"kind": "hub", "name": network.place, "layer": network.layer, "size": network.size}
+    return Backbone(network, shareable(record | {"weights": weights_digest([network])}))
 
 
 def load_recorded(record: dict[str, Any], device: torch.device, spec: Any = None) -> Backbone:
-    """Make a backbone again from its record. Code is never imported on a stored file's word, so a module is `spec`."""
-    if spec is None:
-        spec = {"patches": "patches", "hub": record.get("name"), "caffe": record.get("files")}.get(record["kind"])
-        if spec is None or (isinstance(spec, str) and IMPORT_SPEC.fullmatch(spec)):
-            raise InputError(f"The features came from the module {record.get('name')}; pass it as backbone=")
+    """Make a backbone again from its record, or from `spec` where the record is not enough."""
+    spec = spec_in(record) if spec is None else spec
     backbone = load_backbone(spec, record.get("layer"), record.get("size"), record.get("mean"), device)
     if backbone.record.get("weights") != record.get("weights"):
         raise InputError("The backbone's weights are not those that made the features which the model was trained on")
@@ -87,7 +86,7 @@ def _channels_last(features: Any, name: str) -> Tensor:
         raise InputError(f"{name} must give a tensor with a row of features for each image, got {found}")
     if features.ndim == 4:
         features = features.flatten(1) if features.shape[2:] == (1, 1) else features.permute(0, 2, 3, 1)
-    return features.to("cpu", torch.float32)
+    return features.cpu().float()
 
 
 def _patches(images: Images, size: int) -> Tensor:
@@ -118,7 +117,7 @@ def _caffe(spec: Any, layer: str | None, size: int | None, mean: Any, device: to
         pixels = _pixels(images, (size or shapes[0][3], size or shapes[0][2])).flip(1) - shift
         return _channels_last(folded(pixels.to(device), outputs=[layer])[layer], f"Blob {layer!r}")
 
-    return Backbone(run, record | {"weights": weights_digest([net])})
+    return Backbone(run, shareable(record | {"weights": weights_digest([net])}))
 
 
 def _module(module: Any, layer: str | None, size: int, device: torch.device) -> Backbone:

@@ -10,11 +10,12 @@ from torch import nn
 
 from vqakit.errors import InputError, require_choice
 from vqakit.io.atomic import replacing
+from vqakit.models.backbone_records import shareable
 from vqakit.models.builtin import KINDS, BuiltinModel
 from vqakit.models.builtin.base import Configuration
 from vqakit.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT_NAME = "model.safetensors"
 _KEY = "vqakit"
 _OWN_WEIGHTS = "Build the model in code, load its weights into it, and pass it to vk.validate (--model module:name)."
@@ -34,7 +35,10 @@ def save_checkpoint(model: nn.Module, path: Path) -> None:
     weights = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
     metadata = None
     if isinstance(model, BuiltinModel):
-        metadata = {_KEY: msgspec.json.encode(_Record(FORMAT_VERSION, model.kind, model.configuration)).decode()}
+        configuration = msgspec.structs.replace(
+            model.configuration, backbone=model.backbone and shareable(model.backbone)
+        )
+        metadata = {_KEY: msgspec.json.encode(_Record(FORMAT_VERSION, model.kind, configuration)).decode()}
     with replacing(path) as temporary:
         temporary.write_bytes(save(weights, metadata))
 

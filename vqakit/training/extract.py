@@ -1,21 +1,20 @@
 """`vk.extract`: run a backbone over a data set's images."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from filelock import FileLock, Timeout
 
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.engine.loop import evaluating, infer_batches
+from vqakit.engine.loop import evaluating
 from vqakit.errors import InputError, require_positive
+from vqakit.io.atomic import make_folder, naming_write_failures, refuse_existing
 from vqakit.io.files import AnyPath
-from vqakit.models.backbones import Backbone, Images, load_backbone
+from vqakit.models.backbones import load_backbone
 from vqakit.models.devices import AnyDevice, choose_device
-from vqakit.progress import progress_bar
-from vqakit.training.feature_file import FeatureFile
+from vqakit.training.extraction import Extraction
 
 
 def extract(
@@ -42,7 +41,7 @@ def extract(
         layer: a Caffe blob, a module's submodule, or a hub model's "last", "pooled" or "hidden.N".
         size: the side in pixels to which images are squashed.
         mean: for Caffe: the blue, green and red values to subtract; by default ImageNet's.
-        overwrite: start a new file, in place of the one that is there.
+        overwrite: start a new file, in place of the one that is there and of any stopped work on it.
     """
     splits: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     for split in splits:
@@ -52,31 +51,23 @@ def extract(
     require_positive("batch_size", batch_size)
     path, chosen = Path(out).expanduser(), choose_device(device)
     loaded = load_backbone(backbone, layer, size, mean, chosen)
-    with evaluating(loaded.modules, chosen):
+    refuse_existing(path, overwrite=True)
+    outcome = "The rows made so far are kept: make room, and run this again without overwrite."
+    with naming_write_failures(path, outcome), _locked(path), evaluating(loaded.modules, chosen):
         for number, split in enumerate(splits):
-            with closing(FeatureFile(path, split, loaded.record, overwrite and number == 0)) as file:
-                _fill(file, loaded, split, batch_size, progress)
+            Extraction(loaded, split, chosen.type, batch_size, progress).write_to(path, overwrite and number == 0)
     return path
 
 
-def _fill(file: FeatureFile, backbone: Backbone, data: Dataset, batch_size: int, progress: bool) -> None:
-    starts = range(file.done, len(file.image_ids), batch_size)
-
-    def read(start: int) -> Images:
-        return list(map(data.image, file.image_ids[start : start + batch_size]))
-
-    def step(number: int, start: int) -> np.ndarray:
-        reading.append(pool.submit(read, start + batch_size))
-        images = reading.pop(0).result()
-        features = backbone.run(images).numpy()
-        if len(features) != len(images) or not np.isfinite(features).all():
-            raise InputError(f"the backbone gave NaN, infinity or {len(features)} rows for {len(images)} images")
-        return features
-
-    bar = progress_bar(f"Extracting {data.split or ''}".strip(), len(file.image_ids), "images", progress, file.done)
-    with bar, ThreadPoolExecutor(1, "vqakit reader") as pool:
-        reading = [pool.submit(read, file.done)]
-        for features in infer_batches(step, enumerate(starts)):
-            file.append(features)
-            bar.update(len(features))
-    file.finish()
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    make_folder(path.parent)
+    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another job is writing {path}. Wait for it, or choose another name.") from None
+    try:
+        yield
+    finally:
+        lock.release()

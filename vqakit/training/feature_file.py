@@ -1,103 +1,94 @@
-"""Writing one split's features, so that a crash loses little and never leaves a half-filled file under its name."""
+"""The file that `vk.extract` writes: what it holds for each split, and adding a finished draft to it."""
 
 import json
 import re
-from contextlib import ExitStack, suppress
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
-from filelock import FileLock, Timeout
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.media.features import read_image_ids
-from vqakit.errors import InputError
-from vqakit.io.atomic import make_folder, refuse_existing
+from vqakit.data.media.features import FORMAT_VERSION, VERSION_KEY, backbone_record, read_image_ids
+from vqakit.io.atomic import replacing
 from vqakit.io.h5_files import open_h5
+from vqakit.io.h5_writing import reserve_array, writing_h5
+from vqakit.models.backbone_records import shareable
 
-_DONE = "rows_done"
+DIGEST = "S16"
+WITNESS_SIZE = 256
+_COPY_VALUES = 2**24
 
 
-class FeatureFile:
-    """Rows go into a draft beside `path`. Its space is laid out at once, so later writes touch no h5 structure.
+@dataclass(frozen=True)
+class StoredSplit:
+    """One split of a feature file or a draft.
 
     Attributes:
-        image_ids: in the order of the rows.
-        done: how many rows are written, perhaps by an earlier call.
+        side: what its keys end in, such as "train".
+        names: the image ids as text, in the order of the rows.
+        code: a digest of a function's or module's code and settings; empty for other backbones, and in format 1.
+        sources: for each row, its image's stamp and digest; empty where the row is not written, and None in format 1.
+        witness: some of the features that a function or module gives a fixed picture; otherwise zeros.
     """
 
-    def __init__(self, path: Path, data: Dataset, backbone: dict[str, Any], overwrite: bool) -> None:
-        self._path, self._backbone = path, json.dumps(backbone, sort_keys=True)
-        self._side, self.image_ids = image_order(data)
-        self._names = list(map(str, self.image_ids))
-        self._held = ExitStack()
-        self._file: Any = None
-        self.done = 0
-        self._kept: list[str] = []
-        if overwrite or (path.exists() and not self._fits_existing(data.split)):
-            refuse_existing(path, overwrite)
-        self._draft = path.with_name(f".{path.name}.{self._side}.draft")
-        if self.done:
-            return
-        make_folder(path.parent)
-        try:
-            self._held.enter_context(FileLock(path.with_name(f".{path.name}.lock"), blocking=False))
-        except Timeout:
-            raise InputError(f"Another job is writing {path}. Wait for it, or choose another name.") from None
-        # A draft of other work, or one that a crash damaged, is started again.
-        with suppress(InputError), open_h5(self._draft) as draft:
-            self.done = int(draft[_DONE][0]) if self._holds_this(draft, self._side) else 0
-        if self.done:
-            self._file = self._held.enter_context(h5py.File(self._draft, "r+"))
+    path: Path
+    side: str
+    names: list[str]
+    backbone: dict[str, Any] | None
+    code: str
+    device: str
+    sources: np.ndarray | None = None
+    witness: np.ndarray | None = None
 
-    def append(self, features: np.ndarray) -> None:
-        if self._file is None:
-            self._file = self._held.enter_context(h5py.File(self._draft, "w"))
-            array = self._file.create_dataset(f"images_{self._side}", (len(self._names), *features.shape[1:]), "f4")
-            array.attrs["backbone"] = self._backbone
-            self._file[f"image_ids_{self._side}"] = np.array([name.encode() for name in self._names])
-            self._file[_DONE] = np.zeros(1, dtype=np.int64)
-        self._file[f"images_{self._side}"][self.done : self.done + len(features)] = features
-        self._file.flush()
-        self.done += len(features)
-        self._file[_DONE][0] = self.done
-        self._file.flush()
+    @classmethod
+    def all_in(cls, path: Path) -> list["StoredSplit"]:
+        splits = []
+        with open_h5(path) as file:
+            for side in [key.removeprefix("images_") for key in file if key.startswith("images_")]:
+                array = file[f"images_{side}"]
+                checks = [file[key][()] for key in _check_keys(side) if key in file]
+                record = backbone_record(array)
+                names = read_image_ids(file, f"image_ids_{side}") if record else []
+                made = array.attrs.get("code", ""), array.attrs.get("device", "")
+                splits.append(cls(path, side, names, record and shareable(record), *made, *checks))
+        return splits
 
-    def finish(self) -> None:
-        if self._file is None:
-            return
-        if self._kept:
-            with h5py.File(self._path, "r") as earlier:
-                for key in self._kept:
-                    self._file.pop(key, None)
-                    earlier.copy(key, self._file)
-        del self._file[_DONE]
-        self._file.close()
-        self._draft.replace(self._path)
+    def rows(self, places: Iterable[int]) -> np.ndarray:
+        with open_h5(self.path) as file:
+            return np.stack([file[f"images_{self.side}"][place] for place in places])
 
-    def close(self) -> None:
-        self._held.close()
 
-    def _holds_this(self, file: Any, side: str) -> bool:
-        same_backbone = f"images_{side}" in file and file[f"images_{side}"].attrs.get("backbone") == self._backbone
-        return same_backbone and read_image_ids(file, f"image_ids_{side}") == self._names
+def lay_out(file: Any, split: StoredSplit, row_shape: tuple[int, ...]) -> None:
+    """Make room for a split. Later writes then touch no h5 structure."""
+    file[f"image_ids_{split.side}"] = np.array([name.encode() for name in split.names])
+    file[f"image_sources_{split.side}"] = np.zeros((len(split.names), 2), DIGEST)
+    file[f"witness_{split.side}"] = np.zeros(WITNESS_SIZE, "<f4")
+    array = reserve_array(file, f"images_{split.side}", (len(split.names), *row_shape), "<f4")
+    array.attrs.update(backbone=json.dumps(split.backbone, sort_keys=True), code=split.code, device=split.device)
+    file.attrs[VERSION_KEY] = FORMAT_VERSION
 
-    def _fits_existing(self, split: str | None) -> bool:
-        """Whether the file is from the same backbone, and has this split already or has room for it."""
-        with suppress(InputError), open_h5(self._path) as file:
-            sides = [key.removeprefix("images_") for key in file if key.startswith("images_")]
-            if not sides or any(file[f"images_{side}"].attrs.get("backbone") != self._backbone for side in sides):
-                return False
-            if any(self._holds_this(file, side) for side in sides if (side == "train") == (self._side == "train")):
-                self.done = len(self._names)
-                return True
-            if self._side in sides and self._side != "train":
-                # Val and test both want the name that the old loaders read. The first has it.
-                self._side = re.sub(r"\W", "_", f"other_{split}")
-            self._kept = list(file)
-            return self._side not in sides
-        return False
+
+def add_split(path: Path, draft: StoredSplit) -> None:
+    """Replace the file by one that also holds the draft's split. A failure leaves both as they were."""
+    earlier, key = StoredSplit.all_in(path), f"images_{draft.side}"
+    with open_h5(draft.path) as source, replacing(path) as temporary:
+        shutil.copyfile(path, temporary)
+        with writing_h5(temporary, "r+") as file:
+            for split in earlier:  # format 1 held the paths of a backbone's files
+                file[f"images_{split.side}"].attrs["backbone"] = json.dumps(split.backbone, sort_keys=True)
+            lay_out(file, draft, source[key].shape[1:])
+            for check in _check_keys(draft.side):
+                file[check][...] = source[check][()]
+            step = max(_COPY_VALUES * len(draft.names) // source[key].size, 1)
+            for start in range(0, len(draft.names), step):
+                file[key][start : start + step] = source[key][start : start + step]
+
+
+def _check_keys(side: str) -> tuple[str, str]:
+    return f"image_sources_{side}", f"witness_{side}"
 
 
 def image_order(data: Dataset) -> tuple[str, list[Any]]:
@@ -105,3 +96,8 @@ def image_order(data: Dataset) -> tuple[str, list[Any]]:
     if data.image_list is not None:
         return data.image_list[0], data.image_list[1].tolist()
     return "train" if data.split == "train" else "test", data.rows["image_id"].unique().tolist()
+
+
+def other_side(data: Dataset) -> str:
+    """Val and test both want the name that the old loaders read. The first has it, and the second gets this."""
+    return re.sub(r"\W", "_", f"other_{data.split}")

@@ -1,10 +1,14 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 import transformers as hf
 from PIL import Image
 
+import vqakit as vk
 from tests.models.hub import tiny
+from vqakit.data.media.features import features_by_id
 from vqakit.errors import InputError
 from vqakit.models.hub import load_hub_backbone
 from vqakit.models.hub.backbone import SUPPORTED
@@ -98,6 +102,38 @@ def test_a_bad_layer_or_size_is_refused(tmp_path, kind, options, message):
     save(tmp_path, kind)
     with pytest.raises(InputError, match=message):
         load(tmp_path, **options)
+
+
+@torch.no_grad()
+def test_a_model_whose_own_size_is_no_multiple_of_its_patch(tmp_path):
+    network = hf.SiglipVisionModel(hf.SiglipVisionConfig(**tiny.LAYERS, image_size=38, patch_size=7)).eval()
+    network.save_pretrained(tmp_path)
+    hf.SiglipImageProcessorPil(size={"height": 38, "width": 38}).save_pretrained(tmp_path)
+    expected = network(squash(IMAGES, 38, 0.5, 0.5)).last_hidden_state.unflatten(1, (5, 5))
+    for size in (None, 38):
+        torch.testing.assert_close(load(tmp_path, size=size)(IMAGES), expected, atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_dinov3_needs_no_torchvision(tmp_path):
+    network = save(tmp_path, "dinov3_vit")
+    settings = {"image_processor_type": "DINOv3ViTImageProcessorFast", "size": {"height": 32, "width": 32}}
+    settings |= {"image_mean": MEAN, "image_std": STD, "resample": 3, "do_center_crop": None, "crop_size": None}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    expected = network(squash(IMAGES, 32)).pooler_output
+    torch.testing.assert_close(load(tmp_path, layer="pooled")(IMAGES), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_folder_is_found_again_and_named_in_nothing_that_is_shared(tmp_path, sample):
+    save(tmp_path / "private" / "net", "resnet")
+    few = sample.select(sample.rows.index < 10)
+    out = vk.extract(tmp_path / "private" / "net", few, tmp_path / "features.h5")
+    few.feature_store = features_by_id([out], few.rows["image_id"])
+    fit = vk.train("lstm-cnn", few, few, epochs=1, width=8, out=tmp_path / "m.safetensors")
+    assert b"private" not in out.read_bytes() + fit.checkpoint.read_bytes()
+    first = fit.run.rows.iloc[0]
+    answer = vk.ask(vk.load_model(fit.checkpoint), first["question"], few.image(first["image_id"]))
+    assert answer.confidence == pytest.approx(first["confidence"], abs=1e-4)
 
 
 def test_another_kind_of_model_is_refused(saved):

@@ -60,6 +60,7 @@ def test_a_downloaded_model_loads_offline_with_its_revision(folder, cache):
 def test_a_folder_has_one_name_however_it_is_written(folder, monkeypatch):
     monkeypatch.chdir(folder.parent)
     assert load("model").details == load("./model/").details == load(folder).details
+    assert load(folder).name == "model"
 
 
 @pytest.mark.parametrize(

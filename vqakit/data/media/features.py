@@ -20,6 +20,8 @@ from vqakit.io.stamps import MISSING, content_digest, file_stamp
 
 Transform = Callable[[np.ndarray], Any]
 
+FORMAT_VERSION, VERSION_KEY = 2, "vqakit_format_version"
+
 _FEATURE_KEYS = ("features", "image_features", "feats", "images")
 _ID_KEYS = ("ids", "image_ids", "image_id", "img_ids")
 _DIGEST_VALUES = 2**22
@@ -118,9 +120,18 @@ class FeatureStore:
 
 def backbone_record(array: Any) -> dict[str, Any] | None:
     """The record that `vk.extract` leaves. Other programs use the attribute's name for whatever they like."""
+    if (version := array.file.attrs.get(VERSION_KEY, 1)) > FORMAT_VERSION:
+        raise InputError(
+            f"{array.file.filename} has format version {version}, which is newer than the version {FORMAT_VERSION} "
+            "that this vqakit reads. Upgrade vqakit to open it."
+        )
     with suppress(ValueError, TypeError, OSError, RecursionError):
         record = json.loads(array.attrs.get("backbone"))
-        if isinstance(record, dict) and record.get("kind") in ("patches", "hub", "caffe", "module"):
+        if (
+            isinstance(record, dict)
+            and record.get("kind") in ("patches", "hub", "caffe", "module")
+            and "size" in record
+        ):
             return record
     return None
 

@@ -31,6 +31,7 @@ class HubBackbone(nn.Module):
     Attributes:
         layer, size: as chosen, or the defaults.
         layers: every name that `layer` may take.
+        place: the hub name, or the folder's absolute path.
         revision: the hub's commit hash; None for a folder.
     """
 
@@ -39,7 +40,10 @@ class HubBackbone(nn.Module):
 
         super().__init__()
         self.name, self.revision, self._kind = source.name, source.revision, source.model_type
-        self.processor = source.read_processor(transformers.AutoImageProcessor)
+        self.place = source.name if source.revision else str(source.folder)
+        # DINOv3's own processor needs torchvision. ViT's reads the same settings, and does the same with them.
+        preparer = transformers.ViTImageProcessorPil if self._kind == "dinov3_vit" else transformers.AutoImageProcessor
+        self.processor = source.read_processor(preparer)
         # Classification checkpoints have no weights for ViT's pooler; their head reads the class token.
         options = {"add_pooling_layer": False} if self._kind in CLASS_TOKEN else {}
         reader = getattr(transformers, TOWERS.get(self._kind, "AutoModel"))
@@ -52,7 +56,9 @@ class HubBackbone(nn.Module):
         require_choice(f"The layer of {self.name}", self.layer, self.layers)
         self.size = _own_size(self.processor) if size is None else int(size)
         self._patch = None if self._kind in CONVOLUTIONAL else config.patch_size
-        if self._patch and self.size % self._patch:
+        # Some models, such as SigLIP at 384 px with patches of 14, were trained with a margin that no patch covers.
+        self._own_size = self.size == getattr(config, "image_size", None)
+        if self._patch and self.size % self._patch and self.size != _own_size(self.processor):
             raise InputError(
                 f"size must be a multiple of {self._patch}, the patch size of {self.name}; got {self.size}"
             )
@@ -67,13 +73,13 @@ class HubBackbone(nn.Module):
         # Squashed, not cropped, since a question may be about the edge of the picture.
         squares = [image.resize((self.size, self.size), self.processor.resample) for image in images]
         pixels = self.processor(squares, do_resize=False, do_center_crop=False, return_tensors="pt")["pixel_values"]
-        fixed_positions = self._kind not in CONVOLUTIONAL + RESIZING
+        fixed_positions = self._kind not in CONVOLUTIONAL + RESIZING and not self._own_size
         output = self.network(
             pixel_values=pixels.to(self.network.device, self.network.dtype),
             output_hidden_states=self.layer.startswith("hidden."),
             **({"interpolate_pos_encoding": True} if fixed_positions else {}),
         )
-        return self._select(output).to("cpu", torch.float32).contiguous()
+        return self._select(output).cpu().float().contiguous()
 
     def _select(self, output: Any) -> Tensor:
         if self.layer == "pooled":

@@ -1,10 +1,12 @@
 """Find a model's files and read them, without running its code or unpickling anything."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ class Source:
     """A model whose settings are on disk. Weights are fetched last, so that a refusal costs no large download.
 
     Attributes:
-        name: the hub name, or the folder's absolute path.
+        name: the hub name, or the folder's last name. It goes into runs and reports, which people share.
         revision: the hub's commit hash; None for a folder.
     """
 
@@ -98,6 +100,11 @@ class Source:
         except (OSError, ValueError, ImportError, SafetensorError, StrictDataclassError) as error:
             if "trust_remote_code" in str(error):
                 raise _custom_code_error(self.name) from error
+            if "torchvision" in str(error).lower() and not find_spec("torchvision"):
+                raise InputError(
+                    f"The {what} of {self.name} need torchvision. Run: pip install torchvision "
+                    '(or, in a clone of vqakit: pip install ".[hub,vision]")'
+                ) from error
             raise InputError(f"Cannot read the {what} of {self.name}: {str(error).strip()}") from error
         finally:
             logging.set_verbosity(verbosity)
@@ -118,13 +125,15 @@ def open_source(name_or_folder: str) -> Source:
         raise InputError(f"{path} is a file; wanted a hub name, or the folder that holds the model's config.json")
     if name_or_folder and path.is_dir():
         folder = path.resolve()
-        name, revision = str(folder), None
+        name, revision = Path(os.path.abspath(path)).name, None  # noqa: PTH100  (a link keeps its own name)
     else:
         folder = _download(name_or_folder, SETTINGS_FILES, None)
         name, revision = name_or_folder, folder.name
 
     if not (folder / "config.json").is_file():
-        raise InputError(f"{name} has no config.json; wanted a model as transformers' save_pretrained writes it")
+        raise InputError(
+            f"{name_or_folder} has no config.json; wanted a model as transformers' save_pretrained writes it"
+        )
     config = _read_object(folder / "config.json")
     model_type = config.get("model_type")
     if not isinstance(model_type, str) or model_type not in CONFIG_MAPPING:

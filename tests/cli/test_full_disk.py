@@ -1,0 +1,135 @@
+"""Every writer, against a write that really fails."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import vqakit as vk
+from vqakit.io.atomic import replacing
+from vqakit.shipped import shipped_folder
+from vqakit.training.feature_draft import FeatureDraft
+
+# Run in a process of its own, since HDF5 used to crash it. A file size limit fails a write just as a full disk does.
+COMMANDS = """
+import contextlib, io, json, os, resource, sys
+from vqakit.cli import main
+hard = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+for line in sys.stdin:
+    limit, arguments, variables = json.loads(line)
+    os.environ.update({"VQAKIT_TEST_FULL": ""} | variables)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit or hard, hard))
+    with contextlib.redirect_stderr(io.StringIO()) as errors, contextlib.redirect_stdout(io.StringIO()):
+        code = main(arguments)
+    print(json.dumps([code, errors.getvalue()]), flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def command():
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", COMMANDS], text=True, **pipes) as process:
+
+        def run(*arguments, limit=None, **variables):
+            print(json.dumps([limit, list(map(str, arguments)), variables]), file=process.stdin, flush=True)
+            code, errors = json.loads(process.stdout.readline() or pytest.fail(process.stderr.read()))
+            return code, [line for line in errors.splitlines() if line.strip() and "%|" not in line]
+
+        yield run
+        assert (process.communicate()[1], process.returncode) == ("", 0)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"}
+
+
+def assert_one_message(result):
+    code, [message] = result
+    assert code == 1, message
+    assert message.startswith("vqakit: error: Cannot write ")
+    assert "File too large" in message
+
+
+def limited(pixels):
+    """A backbone with rows that fit HDF5's write buffer. The disk fills up once the draft has been laid out."""
+    if os.environ.get("VQAKIT_TEST_FULL") and any(Path(os.environ["VQAKIT_TEST_FULL"]).glob(".*.draft")):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+    return pixels.flatten(1)[:, :2048] + 3
+
+
+def test_extraction_counts_only_rows_on_disk_and_goes_on_to_the_right_file(command, tmp_path):
+    backbone = "tests.cli.test_full_disk:limited"
+    arguments = ["extract", "sample", "--split", "val", "--backbone", backbone, "--size", 32, "--out"]
+    assert_one_message(command(*arguments, tmp_path / "f.h5", limit=4000))
+    assert not contents(tmp_path)
+    assert_one_message(command(*arguments, tmp_path / "f.h5", VQAKIT_TEST_FULL=str(tmp_path)))
+    assert not (tmp_path / "f.h5").exists()
+    assert 100 < np.count_nonzero(FeatureDraft.left_at(tmp_path / ".f.h5.test.draft").split.sources[:, 1]) < 400
+    for name in ("f.h5", "whole.h5"):
+        assert command(*arguments, tmp_path / name) == (0, [])
+    with h5py.File(tmp_path / "f.h5") as resumed, h5py.File(tmp_path / "whole.h5") as whole:
+        np.testing.assert_array_equal(resumed["images_test"], whole["images_test"])
+
+
+def test_adding_a_split_loses_neither_the_file_nor_the_new_rows(command, tmp_path):
+    images = shipped_folder("data_samples") / "images"
+    names = [f"scene_{number:05}.png" for number in range(1, 41)]
+    pd.DataFrame({"image": names, "question": "?", "split": ["train", "val"] * 20}).to_csv(tmp_path / "data.csv")
+    arguments = [
+        "extract",
+        tmp_path / "data.csv",
+        "--images",
+        images,
+        "--backbone",
+        "patches",
+        "--out",
+        tmp_path / "f.h5",
+    ]
+    assert command(*arguments, "--split", "train")[0] == 0
+    before = (tmp_path / "f.h5").read_bytes()
+    assert_one_message(command(*arguments, "--split", "val", limit=len(before) * 3 // 2))
+    assert (tmp_path / "f.h5").read_bytes() == before
+    assert FeatureDraft.left_at(tmp_path / ".f.h5.test.draft").split.sources.all()
+    assert command(*arguments, "--split", "val")[0] == 0
+    assert vk.load(tmp_path / "data.csv", split="val", features=tmp_path / "f.h5")[19]["features"].all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "limit"),
+    [
+        ("convert sample --out OUT", 1000),
+        ("convert sample --out OUT", 150_000),
+        ("train sample --split val --val sample --model blind --epochs 1 --width 4 --out OUT/m.safetensors", 1000),
+    ],
+)
+def test_a_failed_write_leaves_the_earlier_result(command, tmp_path, arguments, limit):
+    arguments = [word.replace("OUT", str(tmp_path)) for word in arguments.split()]
+    assert command(*arguments)[0] == 0
+    before = contents(tmp_path)
+    assert_one_message(command(*arguments, "--overwrite", limit=limit))
+    assert contents(tmp_path) == before
+
+
+def test_the_next_write_removes_what_a_kill_left_and_spares_what_is_being_written(tmp_path):
+    script = """
+import os, pathlib, sys
+from vqakit.io.atomic import replacing
+with replacing(pathlib.Path(sys.argv[1])) as temporary:
+    temporary.write_text("half")
+    os._exit(9)
+"""
+    (tmp_path / ".other.0123abcd.tmp").touch()
+    with replacing(tmp_path / "slow") as slow:
+        slow.write_text("whole")
+        assert subprocess.run([sys.executable, "-c", script, tmp_path / "killed"]).returncode == 9
+        assert len(contents(tmp_path)) == 3
+        with replacing(tmp_path / "next") as temporary:
+            temporary.write_text("whole")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".other.0123abcd.tmp", "next", "slow"]
