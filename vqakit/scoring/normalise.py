@@ -1,6 +1,7 @@
 """The clean-up of answers. Every consensus rule is a choice among these steps."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,13 @@ _MOST_PERIODS = 32
 _NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _REPLACEMENTS = {"none": "0"} | {word: str(value) for value, word in enumerate(_NUMBER_WORDS)} | REPAIRS
 _ARTICLES = frozenset({"a", "an", "the"})
+_PLAIN_MARKS = str.maketrans(
+    "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212。、«»¿¡", "''\"\"----.,\"\"??", "\u200b\ufeff"
+)
+_MINUS = re.compile(r"(?<![\w)])-(?=\.?\d)|(?<=\b[abo])-$")
+# While punctuation is dropped, the signs hide as their full-width forms, which NFKC has just removed from the text.
+_HIDE_SIGNS = str.maketrans("+<>", "\uff0b\uff1c\uff1e")
+_SHOW_SIGNS = str.maketrans("\uff0b\uff1c\uff1e\u2212", "+<>-")
 _PLAIN_WORDS = r"^[a-z0-9]+( [a-z0-9]+)*$"
 _CHANGED_WORD = rf"\b({'|'.join(word for word in [*_REPLACEMENTS, *sorted(_ARTICLES)] if word.isalnum())})\b"
 
@@ -51,6 +59,20 @@ class Normaliser:
         if self.words:
             text = " ".join([_REPLACEMENTS.get(word, word) for word in text.lower().split() if word not in _ARTICLES])
         return text
+
+
+@dataclass(frozen=True)
+class UnicodeNormaliser(Normaliser):
+    """The same for any script. Signs that change a meaning stay, and no answer is cleaned away altogether.
+
+    >>> [UnicodeNormaliser()(text) for text in ["The ﬁve Straßen。", "-5", "A", "B+"]]
+    ['5 strassen', '-5', 'a', 'b+']
+    """
+
+    def __call__(self, text: str) -> str:
+        folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).translate(_PLAIN_MARKS)
+        signed = _MINUS.sub("\u2212", folded).translate(_HIDE_SIGNS)
+        return super().__call__(signed).translate(_SHOW_SIGNS) or folded.strip(" \t\n.") or folded.strip()
 
 
 def clean_all(clean: Clean, texts: pa.Array) -> pa.Array:

@@ -1,14 +1,15 @@
-"""The protocols that belong to no one benchmark. A new one is a file here and a line below."""
+"""The protocols that need nothing of a benchmark's files. A new one is a file here and a line below."""
 
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols.anls import Anls
-from vqakit.scoring.protocols.consensus import CONSENSUS_RULES
+from vqakit.scoring.protocols.consensus import CONSENSUS_RULES, VIZWIZ
 from vqakit.scoring.protocols.exact import Exact
+from vqakit.scoring.protocols.gqa import Gqa
+from vqakit.scoring.protocols.normalised import Choice, Normalised, YesNo
 from vqakit.scoring.protocols.relaxed import Relaxed
+from vqakit.scoring.protocols.tokens import TOKEN_F1, TOKEN_RECALL
 
-GENERAL_PROTOCOLS: tuple[Protocol, ...] = (
-    *CONSENSUS_RULES,
-    Exact(),
-    Anls(),
-    Relaxed(),
-)
+EXACT, NORMALISED, CHOICE, ANLS, RELAXED, GQA = Exact(), Normalised(), Choice(), Anls(), Relaxed(), Gqa()
+# A run is compared with each of these that suits its data.
+COMMON_PROTOCOLS: tuple[Protocol, ...] = (*CONSENSUS_RULES, EXACT, NORMALISED, CHOICE, YesNo())
+GENERAL_PROTOCOLS: tuple[Protocol, ...] = (*COMMON_PROTOCOLS, VIZWIZ, GQA, ANLS, RELAXED, TOKEN_F1, TOKEN_RECALL)

@@ -1,4 +1,4 @@
-"""VQA accuracy: the five published rules that score an answer by how many people gave it."""
+"""VQA accuracy: the published rules that score an answer by how many people gave it."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
+from vqakit.scoring.forms import VOTERS, has_votes
 from vqakit.scoring.matching import equal_references
 from vqakit.scoring.normalise import Clean, Normaliser, unchanged
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
-
-_REFERENCES_FOR_FULL_MARKS = 4
 
 
 def consensus_score(matches: np.ndarray, references: np.ndarray) -> np.ndarray:
@@ -31,6 +30,10 @@ class Consensus(Protocol):
     name: str
     cleaning: tuple[Clean, Clean]
     when_unanimous: tuple[Clean, Clean] | None = None
+    trims = True
+
+    def suits(self, questions: Questions) -> bool:
+        return has_votes(questions.rows)
 
     def refusal(self, questions: Questions) -> str | None:
         references = questions.references
@@ -38,7 +41,7 @@ class Consensus(Protocol):
             return None
         return (
             f"The {self.name!r} protocol needs several references for a question, and these have a single one. "
-            "Use protocol='exact', or for h5/json files load the ten answers with annotations=."
+            "Use protocol='normalised', or for h5/json files load the ten answers with annotations=."
         )
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
@@ -53,7 +56,7 @@ class Consensus(Protocol):
 
     def notes(self, graded: Graded) -> list[str]:
         counts = graded.questions.references.counts
-        few = int(((counts > 0) & (counts < _REFERENCES_FOR_FULL_MARKS)).sum())
+        few = int(((counts > 0) & (counts < VOTERS)).sum())
         return [f"{counted(few, 'question')} with under four references cannot score 100% under this rule"] * bool(few)
 
     def _matches(self, answers: pd.Series, references: References) -> np.ndarray:
@@ -72,6 +75,7 @@ _EVALAI = Normaliser(evalai_tokens=True)
 _VLMEVALKIT = Normaliser(keep_period_after_digit=True)
 OFFICIAL = Consensus("official", (_FULL, _FULL), when_unanimous=(_TRIM, _TRIM))
 EVALAI = Consensus("evalai", (_EVALAI, _EVALAI))
+VIZWIZ = Consensus("vizwiz", (_FULL, unchanged))
 CONSENSUS_RULES = (
     OFFICIAL,
     Consensus("official-2016", (_FULL, Normaliser(whitespace=False, words=False)), (_FULL, unchanged)),

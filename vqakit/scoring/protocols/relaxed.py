@@ -10,6 +10,7 @@ from vqakit.scoring.questions import Questions
 
 class Relaxed(Protocol):
     name = "relaxed"
+    trims = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         return questions.references.best(measure_references(answers, questions.references, _relaxed))

@@ -1,0 +1,65 @@
+"""What form questions take: with options, with votes, or to be answered with yes or no."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from vqakit.scoring.normalise import UnicodeNormaliser
+from vqakit.scoring.questions import Questions
+
+NORMALISE = UnicodeNormaliser()
+VOTERS = 4
+_OPEN_QUESTION = r"(?i)\s*(?:what|which|who|whose|where|when|why|how)\b"
+
+
+def options_of(rows: pd.DataFrame) -> list[Sequence[str]]:
+    """Each question's options; an open question has none."""
+    if "options" not in rows:
+        return [()] * len(rows)
+    return [cell if isinstance(cell, list | tuple | np.ndarray) else () for cell in rows["options"].tolist()]
+
+
+def with_options(rows: pd.DataFrame) -> np.ndarray:
+    return np.fromiter(map(len, options_of(rows)), dtype=bool, count=len(rows))
+
+
+def has_options(rows: pd.DataFrame) -> bool:
+    return "options" in rows and bool(rows["options"].notna().any())
+
+
+def has_votes(rows: pd.DataFrame) -> bool:
+    """Whether the references are several people's answers, rather than the accepted spellings of one answer.
+
+    A list of spellings may hold one twice by accident, so one repeat is proof only where no list is short.
+    """
+    repeats, short = False, False
+    for answers in rows["answers"].dropna():
+        if len(answers) < VOTERS:
+            short = short or len(answers) > 0
+        elif (repeated := len(answers) - len(set(answers))) > 1:
+            return True
+        else:
+            repeats = repeats or repeated > 0
+    return repeats and not short
+
+
+def refer_to(questions: Questions, word: str) -> np.ndarray:
+    """Which questions have this word among their references."""
+    references = questions.references.cleaned(NORMALISE)
+    return references.count((references.texts == word)[references.codes]) > 0
+
+
+def yes_or_no(questions: Questions) -> np.ndarray:
+    """Which questions are answered with yes or no. `What does the sign say?` is not one, even if it says no."""
+    flags = refer_to(questions, "yes") | refer_to(questions, "no")
+    if "question" in questions.rows:
+        asked = questions.rows["question"]
+        flags &= ~asked.str.match(_OPEN_QUESTION).to_numpy(bool, na_value=False) | asked.str.contains(
+            r"(?i)\byes\b"
+        ).to_numpy(bool, na_value=False)
+    return flags
+
+
+def question_texts(rows: pd.DataFrame) -> list[str]:
+    return rows["question"].fillna("").tolist() if "question" in rows else [""] * len(rows)

@@ -1,0 +1,163 @@
+"""The rules that use vqakit's own readers: `normalised`, `choice` and `yes-no`."""
+
+from string import ascii_uppercase
+
+import numpy as np
+import pandas as pd
+
+from vqakit.scoring.forms import (
+    NORMALISE,
+    has_options,
+    has_votes,
+    options_of,
+    question_texts,
+    refer_to,
+    with_options,
+    yes_or_no,
+)
+from vqakit.scoring.matching import equal_references
+from vqakit.scoring.protocol import Graded, Metric, Protocol
+from vqakit.scoring.protocols.tokens import token_metrics
+from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.choice import find_choice
+from vqakit.scoring.reading.columns import answer_of, read_distinct, read_each
+from vqakit.scoring.reading.found import Found
+from vqakit.scoring.reading.short import find_answer
+from vqakit.scoring.reading.yes_no import find_yes_no
+
+
+class Normalised(Protocol):
+    """Reads each reply as its question asks: as an option, as yes or no, or as a short answer."""
+
+    name = "normalised"
+
+    def suits(self, questions: Questions) -> bool:
+        return not has_options(questions.rows) and not has_votes(questions.rows) and not _all_yes_or_no(questions)
+
+    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        rows, lettered = questions.rows, with_options(questions.rows)
+        if lettered.all():
+            return read_each(replies, answer_of(find_choice), options_of(rows), question_texts(rows))
+        closed = yes_or_no(questions) & ~lettered
+        answers = read_distinct(replies.where(~closed & ~lettered), answer_of(find_answer))
+        if closed.any():
+            answers[closed] = _read_yes_no(replies[closed], rows[closed])
+        if lettered.any():
+            some = rows[lettered]
+            answers[lettered] = read_each(replies[lettered], answer_of(find_choice), options_of(some), question_texts(some))
+        # Reading must not spoil a reply that is right as it stands, such as the reference `I don't know`.
+        spoilt = (self.grade(replies, questions) > self.grade(answers.fillna(""), questions)) & ~lettered
+        return answers.mask(spoilt, replies)
+
+    def find(self, reply: str, question: Questions) -> Found | None:
+        options, asked = options_of(question.rows)[0], question_texts(question.rows)[0]
+        if len(options):
+            return find_choice(reply, options, asked)
+        return find_yes_no(reply, asked) if yes_or_no(question)[0] else find_answer(reply)
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        references, lettered = questions.references, with_options(questions.rows)
+        if lettered.any():
+            # An unread reply is here as it stands, and `the B` must not pass for B.
+            answers = answers.mask(lettered & (answers.str.len() > 1), "")
+        return references.best(equal_references(answers, references, NORMALISE, NORMALISE))
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        if len(options_of(question.rows)[0]):
+            return explain_choice(answer, score, question)
+        if yes_or_no(question)[0]:
+            return explain_yes_no(answer, score)
+        return f"{'A' if score else 'No'} reference matches after normalising"
+
+    def metrics(self, graded: Graded) -> dict[str, Metric]:
+        questions = graded.questions
+        closed = yes_or_no(questions) | with_options(questions.rows)
+        if "answer_type" in questions.rows:
+            closed |= (questions.rows["answer_type"].astype("str").str.lower() == "closed").to_numpy()
+        return {} if closed.all() else token_metrics(graded, ~closed)
+
+
+class Choice(Normalised):
+    name = "choice"
+
+    def refusal(self, questions: Questions) -> str | None:
+        if has_options(questions.rows) or not len(questions):
+            return None
+        return (
+            "The 'choice' protocol needs questions with options, and these have none. Name their column with "
+            "vk.load(..., columns={'options': NAME}), or use protocol='normalised'."
+        )
+
+    def suits(self, questions: Questions) -> bool:
+        return has_options(questions.rows)
+
+    def metrics(self, graded: Graded) -> dict[str, Metric]:
+        return {}
+
+
+class YesNo(Normalised):
+    name = "yes-no"
+
+    def refusal(self, questions: Questions) -> str | None:
+        if not questions.references.labelled.any() or yes_or_no(questions).any():
+            return None
+        return "The 'yes-no' protocol needs references that are yes or no, and these are not. Use protocol='normalised'."
+
+    def suits(self, questions: Questions) -> bool:
+        return _all_yes_or_no(questions) and not has_votes(questions.rows)
+
+    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        if questions.references.labelled.any():
+            return super().read(replies, questions)
+        return _read_yes_no(replies, questions.rows)
+
+    def metrics(self, graded: Graded) -> dict[str, Metric]:
+        counts = yes_no_counts(graded)
+        return {name: Metric(counts, figure) for name, figure in YES_NO_FIGURES.items()}
+
+
+def explain_choice(answer: str, score: float, question: Questions) -> str:
+    wanted = " or ".join(question.references.texts)
+    if len(answer) != 1 or answer not in ascii_uppercase:
+        return f"No single option could be read from the reply, and the right one is {wanted}"
+    return f"The reply chose {answer}, " + ("which is right" if score else f"and the right option is {wanted}")
+
+
+def explain_yes_no(answer: str, score: float) -> str:
+    if answer not in ("yes", "no"):
+        return "A reference matches after normalising" if score else "Neither yes nor no could be read from the reply"
+    return f"The reply was read as {answer}, {'as is' if score else 'unlike'} the reference"
+
+
+def yes_no_counts(graded: Graded) -> np.ndarray:
+    """For each yes/no question: a true yes, a yes said, a yes wanted, and 1. NaN for any other question."""
+    said = (read_distinct(graded.answers, NORMALISE) == "yes").to_numpy()
+    wanted = refer_to(graded.questions, "yes")
+    counts = np.column_stack([said & wanted, said, wanted, np.ones(len(said))])
+    counts[np.isnan(graded.scores) | ~(wanted | refer_to(graded.questions, "no"))] = np.nan
+    return counts
+
+
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
+
+
+YES_NO_FIGURES = {
+    "f1": lambda sums: ratio(2 * sums[..., 0], sums[..., 1] + sums[..., 2]),
+    "precision": lambda sums: ratio(sums[..., 0], sums[..., 1]),
+    "recall": lambda sums: ratio(sums[..., 0], sums[..., 2]),
+    "yes_ratio": lambda sums: ratio(sums[..., 1], sums[..., 3]),
+}
+
+
+def _read_yes_no(replies: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    """Only a reply of several words can need its question."""
+    wordy = replies.str.strip().str.contains(" ", regex=False).to_numpy(bool)
+    answers = read_distinct(replies.where(~wordy), answer_of(find_yes_no))
+    if wordy.any():
+        answers[wordy] = read_each(replies[wordy], answer_of(find_yes_no), question_texts(rows[wordy]))
+    return answers
+
+
+def _all_yes_or_no(questions: Questions) -> bool:
+    return set(questions.references.cleaned(NORMALISE).texts[:3]) in ({"yes"}, {"no"}, {"yes", "no"})

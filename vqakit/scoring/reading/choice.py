@@ -1,0 +1,117 @@
+"""Reading which option a reply chose. Each step is tried only if those before it found nothing."""
+
+import re
+from collections.abc import Sequence
+from string import ascii_uppercase
+
+from vqakit.scoring.reading.found import Found
+from vqakit.scoring.reading.letters import LISTED, NO_SINGLE_OPTION, has_company, is_rejected, label_at, sole, starts_list
+from vqakit.scoring.reading.prose import Prose
+from vqakit.scoring.reading.statements import statements
+
+_PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
+_NEXT_QUESTION = re.compile(r"\n(?:Question|Q|USER|Human): ")
+_NONE = re.compile(r"\W{0,6}(?:none|neither|not (?:listed|among|one|in|provided|given)|both|all of|either)\b")
+_VERDICT = re.compile(r"[)*]{0,3}[:,.]? (?:(?:is|are|does|can|would)(?:n|\b)|[-\u2013\u2014]|incorrect|wrong)")
+_SURVEY = re.compile(r"\b(?:each|every|the|all) (?:of the )?(?:option|choice)s?\b[^.\n]{0,30}:")
+_SHORT = 300
+_LONGEST_LINE = 700
+
+
+def find_choice(text: str, options: Sequence[str], question: str = "") -> Found | None:
+    """The letter of the one option that a reply chose; None if it chose several or none, or if that is unclear."""
+    if len(text) == 1 and text in ascii_uppercase[: len(options)]:
+        return Found(text, 0, 1)
+    # A base model may go on to ask itself another question, and answer that.
+    if (more := _NEXT_QUESTION.search(text, 1, _SHORT)) and (first := find_choice(text[: more.start()], options)):
+        return first
+    reply = Prose(text, options, question)
+    found = (
+        _whole(reply)
+        or _announced(reply, firm=True)
+        or _opening(reply)
+        or _announced(reply, firm=False)
+        or reply.dismissed()
+        or reply.praised()
+        or _own_line(reply)
+        or reply.named()
+    )
+    return found if found and found.answer else None
+
+
+def _whole(reply: Prose) -> Found | None:
+    """A reply that is one letter, or one option's text."""
+    text, options = reply.text, list(reply.options)
+    if len(text) > _SHORT:
+        return None
+    bare = text.strip(" \t\r\n.*_`\"'()[]")
+    if len(bare) == 1 and bare in ascii_uppercase[: len(options)]:
+        letter: str | None = bare
+    elif options.count(bare) == 1:
+        letter = ascii_uppercase[options.index(bare)]
+    elif LISTED.match(text) and label_at(text, 0, options, announced=False):
+        return None
+    else:
+        letter = reply.texts.equal_to(bare)
+    return Found(letter, text.find(bare), text.find(bare) + len(bare)) if letter else None
+
+
+def _announced(reply: Prose, *, firm: bool) -> Found | None:
+    """The last announcement that names anything."""
+    for statement in statements(reply.low):
+        if statement.firm == firm and (found := _chosen_at(reply, statement.start)):
+            return found
+    return None
+
+
+def _chosen_at(reply: Prose, start: int) -> Found | None:
+    text, options = reply.text, reply.options
+    label = label_at(text, start, options, announced=True)
+    if (label and len(text) - label.end < 3) or not (phrase := _PHRASE.match(text, start)):
+        return label
+    several = label and (has_company(text, label, options) or starts_list(text, label))
+    if label and not several and text[label.end] != " ":
+        return label
+    # `B cells` and `A and B` can be the text of an option.
+    if (not label or len(phrase[1].strip("* ")) > 1) and (letter := reply.texts.equal_to(phrase[1])):
+        return Found(letter, *phrase.span(1))
+    if label:
+        return NO_SINGLE_OPTION if several else label
+    if _NONE.match(reply.low, start):
+        return sole(reply.worded(*phrase.span(1))) if _NONE.match(options[-1].lower()) else NO_SINGLE_OPTION
+    return sole(reply.lettered(*phrase.span(1))) or sole(reply.worded(*phrase.span(1)))
+
+
+def _opening(reply: Prose) -> Found | None:
+    """A reply that starts with a letter, unless it goes through the options in turn."""
+    text = reply.text
+    label = label_at(text, 0, reply.options, announced=False)
+    if not label or starts_list(text, label):
+        return None
+    line = text[label.end : label.end + _LONGEST_LINE].partition("\n")[0]
+    if not line.strip(".):* \r") or reply.texts.equal_to(line) == label.answer:
+        return label
+    if has_company(text, label, reply.options):
+        return NO_SINGLE_OPTION
+    own = reply.texts.within(text, label.end, label.end + len(line))
+    after = own[0].end if own and own[0].answer == label.answer and own[0].start - label.end < 9 else label.end
+    surveyed = label.answer == "A" and ("B" in LISTED.findall(text) or (text[label.start] == "a" and "(b)" in text))
+    return None if surveyed or (_VERDICT.match(reply.low, after) and is_rejected(text, after)) else label
+
+
+def _own_line(reply: Prose) -> Found | None:
+    """A letter on a line of its own, perhaps with its option's text: the last line, or the only such line."""
+    text = reply.text
+    lines = list(LISTED.finditer(text))
+    start = text.rstrip().rfind("\n") + 1
+    if len(lines) == 1 and text[: lines[0].start()].rstrip("* \r\n").endswith(":"):
+        start = lines[0].start() if not _SURVEY.search(reply.low, 0, lines[0].start()) else start
+    if not start or not (label := label_at(text, start, reply.options, announced=False)):
+        return None
+    rest = text[label.end : label.end + _LONGEST_LINE].partition("\n")[0]
+    above = [line[1] for line in lines if line.start() < start]
+    # The first or the next item of a list that was cut off is no answer.
+    next_item = ord(above[-1]) + 1 == ord(label.answer) if above else label.answer == "A" and _SURVEY.search(reply.low)
+    if next_item and rest.strip() and not (above and text[:start].rstrip("* \r\n").endswith(":")):
+        return None
+    return label if not rest.strip(".):*]$\\} \r") or reply.texts.equal_to(rest) == label.answer else None

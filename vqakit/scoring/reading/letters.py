@@ -1,0 +1,91 @@
+"""Telling an option's letter from an article, an initial or a name."""
+
+import re
+from collections.abc import Sequence
+
+from vqakit.scoring.reading.found import Found
+
+# The answer of a reply that chose several options, or something that is no option. It ends the search.
+NO_SINGLE_OPTION = Found("", 0, 0)
+LISTED = re.compile(r"^[ \t*#>-]{0,8}(?:Option )?\(?([A-Z])(?:[.):]|\*\*)", re.MULTILINE)
+
+_DRESS = r"(?:[\s*_`\"'“\u2018(\uff08\[{<$#>:]|\\(?:text|textbf|mathrm|mathbf|boxed)\{|\\[(\[]|- ){0,16}"
+_NAMED = rf"(?:(?i:the )?(?P<named>(?i:option|choice|letter|选项))s?{_DRESS})?"
+_LETTER = r"(?P<letter>[A-Za-z])(?![A-Za-z\d\u00c0-\u024f]|['\u2019][a-z]|[-+=^_&][A-Za-z\d{(]|\. ?[A-Z]\. ?[A-Z])"
+_LABEL = re.compile(_DRESS + _NAMED + _LETTER)
+_CLOSED = re.compile(
+    r"[*_`\"'”\u2019$]{0,3}(?:[)\uff09\]}>.。:\uff1a,\uff0c;!/]| ?\\[)\]]|[ \t]*(?:\r?\n|$)| [-\u2013\u2014(])|\*\*"
+)
+_CONTINUED = re.compile(r" (?:because|since|as|which|is|seems|appears|with|and|or|but|given|based|for)\b")
+_REASONED = re.compile(r" (?:because|since|(?:and|or) [A-Z]\b)")
+_JOINED = re.compile(r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/or|and|or|&)(?: possibly| maybe)? |, ?| ?/ ?)")
+_JOINED_LATER = re.compile(r"(?:,| and| or|;)\s+(?:\(([A-Z])\)|([A-Z])[.):] |(?i:option) ([A-Z])\b)")
+_REST_OF_SENTENCE = re.compile(r"[^\w\n]{0,4}(?:[^.\n]|\.(?=\S)|(?<=\b[A-Z])\.){0,160}")
+_DENIED = r"(?:\b(?:not|incorrect|wrong|false|unlikely|ruled out|eliminated)\b|n['\u2019]t\b)"
+_REJECTED = re.compile(rf"[.:)*]{{0,4}}[^.,;\n]{{0,60}}?{_DENIED}", re.IGNORECASE)
+_INITIAL = re.compile(r"[A-Z]\. ?[^\W\d_]{2,}")
+_LONGEST_LINE = 700
+
+
+def label_at(text: str, start: int, options: Sequence[str], *, announced: bool) -> Found | None:
+    """The option's letter that stands at this place. After `the answer is`, less is needed to be sure of it."""
+    if not (label := _LABEL.match(text, start)):
+        return None
+    letter, (first, end) = label["letter"], label.span("letter")
+    if (place := ord(letter.upper()) - ord("A")) >= len(options):
+        return None
+    closed, sure = _CLOSED.match(text, end), False
+    if letter.islower():
+        if closed and not text[closed.end() : closed.end() + 1].isalpha():
+            sure = announced or ")" in closed[0] or bool(label["named"]) or len(text) - end < 4
+            sure = sure or _starts_with(text, closed.end() + 1, options[place])
+    elif closed:
+        initial = _INITIAL.match(text, first)
+        sure = not (initial and any(initial[0] in option for option in options))
+    elif announced:
+        sure = letter not in "AI" or bool(label["named"] or _CONTINUED.match(text, end))
+    else:
+        sure = bool(label["named"] or _REASONED.match(text, end))
+        sure = sure or (letter not in "AI" and _starts_with(text, end + 1, options[place]))
+    return Found(letter.upper(), first, end) if sure else None
+
+
+def has_company(text: str, label: Found, options: Sequence[str]) -> bool:
+    """Whether another option is chosen along with this one, as in `A and C` or `(A) red or (C) blue`."""
+    joined = _JOINED.match(text, label.end)
+    if joined and (other := label_at(text, joined.end(), options, announced=not joined[0].endswith((",", ", ")))):
+        return other.answer != label.answer and not is_rejected(text, other.end)
+    sentence = _REST_OF_SENTENCE.match(text, label.end)
+    for later in _JOINED_LATER.finditer(text, label.end, sentence.end() + 1 if sentence else label.end):
+        letter, own = later[later.lastindex or 0], options[ord(label.answer) - ord("A")]
+        is_other = letter != label.answer and ord(letter) - ord("A") < len(options)
+        if is_other and later[0] not in own and not is_rejected(text, later.end()):
+            return True
+    return False
+
+
+def starts_list(text: str, label: Found) -> bool:
+    """Whether the next line also starts with a letter, and not merely to dismiss that option."""
+    line, _, rest = text[label.end : label.end + _LONGEST_LINE].partition("\n")
+    rest = rest.lstrip("\r\n")
+    following = LISTED.match(rest)
+    if not following or following[1] <= label.answer:
+        return False
+    return not is_rejected(rest, following.end()) or is_rejected(line, 0)
+
+
+def is_rejected(text: str, end: int) -> bool:
+    """Whether the words after an option say that it is not the answer."""
+    return _REJECTED.match(text, end) is not None
+
+
+def sole(named: Sequence[Found]) -> Found | None:
+    """The option that all of these agree on."""
+    if not named:
+        return None
+    return named[-1] if len({each.answer for each in named}) == 1 else NO_SINGLE_OPTION
+
+
+def _starts_with(text: str, start: int, option: str) -> bool:
+    option = option.strip(" .").lower()
+    return bool(option) and text[start : start + len(option)].lower() == option

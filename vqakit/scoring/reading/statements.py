@@ -1,0 +1,50 @@
+"""The places where a reply announces its answer, as in `Answer:`, `the best option is` and `\\boxed{}`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_NOUNS = ("answer", "option", "choice", "boxed", "答案")
+_QUALIFIER = r"(?:[ ](?:to|for|of|from|among|based|that|which|here|given|in|with)\b[^\n:.?]{0,120}?)?"
+_ADVERBS = r"(?:[ ](?:\w{2,12}ly|most|therefore|thus|then|still|indeed|also|hence)\b,?){0,2}"
+_CUE = re.compile(
+    rf"""boxed[ ]?\{{ | 答案(?:应该?|选项)?[是为:\uff1a\s]{{1,4}}
+    | (?:answer|option|choice)(?:[ ](?:choice|option|letter))?s?(?:\(s\))?[*_"'`]{{0,3}}
+      (?: [ ]?[:\uff1a=] | [ ][-\u2013\u2014](?=[ ]) | [ ]*\n | (?=[ ]\(?[a-z]\)?\.?$)
+        | {_QUALIFIER}{_ADVERBS}[ ](?: is | are | remains | (?:must|should|will|has[ ]to)[ ]be
+            | (?P<hedged>(?:would|could|might|may|(?:seems|appears)[ ]to){_ADVERBS}[ ]be)
+          )\b(?:[ ]likely[ ]to[ ]be)?{_ADVERBS}[*_]{{0,3}}[ ]?:?
+      )""",
+    re.VERBOSE,
+)
+_PRAISED = re.compile(r"\b(?:correct|right|best|final|closest|nearest|most \w+|my|chosen|selected|matching)[ *_]+$")
+_DISOWNED = re.compile(r"\b(?:incorrect|wrong|other|another|possible|tempting|initial|previous|first|not the \w+) $")
+_SUPPOSED = re.compile(r"\b(?:if|whether|unless|suppose|assume|think that|might think|check|verify)\b[^.\n]*$")
+_LOOK_BACK = 100
+# Keeps the work bounded on a reply that repeats itself.
+_MOST_CUES = 200
+
+
+class Statement(NamedTuple):
+    """`start` is where the announced answer begins. One that is not `firm` is a supposition."""
+
+    start: int
+    firm: bool
+    boxed: bool
+
+
+def statements(low: str) -> Iterator[Statement]:
+    """The announcements in a reply, given in lower case, from the last to the first."""
+    places = [low.rfind(noun) for noun in _NOUNS]
+    for _ in range(_MOST_CUES):
+        if (place := max(places)) < 0:
+            return
+        which = places.index(place)
+        noun = _NOUNS[which]
+        if cue := _CUE.match(low, place):
+            before = low[max(place - _LOOK_BACK, 0) : place]
+            if noun == "boxed" or before[-1:] in ("", "\n") and noun == "answer":
+                yield Statement(cue.end(), not cue["hedged"], noun == "boxed")
+            elif not _DISOWNED.search(before[-20:]) and (noun in ("answer", "答案") or _PRAISED.search(before[-30:])):
+                yield Statement(cue.end(), not cue["hedged"] and not _SUPPOSED.search(before), False)
+        places[which] = low.rfind(noun, 0, place)

@@ -1,0 +1,82 @@
+"""Reading yes or no from a reply."""
+
+import re
+
+from vqakit.scoring.reading.found import Found, lowered
+from vqakit.scoring.reading.refusals import declines, is_refusal
+from vqakit.scoring.reading.statements import statements
+
+_WORDS = {"yes": "yes", "yeah": "yes", "yep": "yes", "yup": "yes", "no": "no", "nope": "no"}
+_ALONE = _WORDS | {"y": "yes", "true": "yes", "是": "yes", "是的": "yes", "n": "no", "false": "no", "否": "no"}
+_DRESS = r"(?:[\s*_`\"'“\u2018(\[{$#>:-]|\\text(?:bf)?\{){0,12}"
+_WORD = r"(yes|yeah|yep|yup|nope|no)(?![^\W_]|-\w|\. ?\d)"
+_STATED = re.compile(rf"{_DRESS}(?:(?:[a-z][.)]|\(?[a-z]\)|a|assistant:|well,) {_DRESS})?{_WORD}")
+_BOTH = re.compile(r"\W{0,4}(?:or|and|nor|/|,|\n)\W{0,4}(?:yes|no)\b(?! \w)|\W{0,2}\?")
+# In `no one` and `no doubt` the word is not an answer.
+_DETERMINER = re.compile(r" (?!(?:it|there|the|this|that|they|he|she|i|because|since|as|but|not)\b)[a-z]")
+_IDIOM = re.compile(r" (?:doubt|idea|problem|question|way|comment|answer|matter|clue|one (?:can|knows)|image|inform)")
+_SET_OFF = re.compile(rf"(?:[.,:;!\n]|\b(?:so|say|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}(?=[*_\"'”]{{0,3}}(?:[.,;!\n]|$))")
+_SENTENCE = re.compile(r"[^.!?\n]{1,400}")
+_PREAMBLE = re.compile(r"\W*(?:(?:based on|from|in|according to|looking at|if) [^,]{1,80}, )?")
+_NEGATION = re.compile(r"\b(?:not?|never|none|neither|cannot|without)\b|n['\u2019]t\b")
+_CLAUSE_END = re.compile(r"[,;:]| (?:but|and|because|which|that|while|although|so|as|with|who) ")
+_DENIAL = re.compile(
+    r"(?!i |we )[\w'-]+(?: [\w'-]+){0,6}?"
+    r"(?:['\u2019](?:s|re)| (?:is|are|was|were|does|do|did|has|have|should|appears to be|seems to be))"
+    r"(?: not?\b|n['\u2019]t\b)"
+)
+_AGREEMENT = re.compile(r"(?:there|it|they|he|she) (?:is|are|was|were|does|do|did|has|have|can)$|.{0,60}\bindeed\b|correct$")
+_HEDGE = re.compile(r"\b(?:whether|if|may|might|maybe|perhaps|possibl[ey]|could|either|or|clear|sure|certain)\b")
+_TOKEN = re.compile(r"[^\W_]+")
+_FILLERS = frozenset(
+    "is are was were does do did has have can a an the this that these those there any some it they in on of "
+    "image picture photo shown visible present".split()
+)
+
+
+def find_yes_no(text: str, question: str = "") -> Found | None:
+    """The yes or no that a reply states. With the question, a sentence that repeats or denies it also counts."""
+    low = lowered(text)
+    if (word := low.strip(" \t\r\n.!*_`\"'。")) in _ALONE:
+        return Found(_ALONE[word], low.find(word), low.find(word) + len(word))
+    for start, firm, _ in statements(low):
+        if firm and (stated := _STATED.match(low, start)):
+            return _unless_both(low, stated)
+    opening = _STATED.match(low)
+    if opening and not (opening[1] == "no" and _DETERMINER.match(low, opening.end())):
+        return _unless_both(low, opening)
+    if set_off := list(_SET_OFF.finditer(low)):
+        agreed = len({_WORDS[each[1]] for each in set_off}) == 1
+        return _unless_both(low, set_off[-1]) if agreed and not is_refusal(low) else None
+    if opening:
+        idiom = _IDIOM.match(low, opening.end()) or is_refusal(low)
+        return None if idiom else _unless_both(low, opening)
+    return _implied(low, question)
+
+
+def _unless_both(low: str, word: re.Match[str]) -> Found | None:
+    other = _BOTH.match(low, word.end())
+    return None if other and word[1] not in other[0] else Found(_WORDS[word[1]], *word.span(1))
+
+
+def _implied(low: str, question: str) -> Found | None:
+    """What a first sentence without a yes or a no says."""
+    preamble = _PREAMBLE.match(low)
+    sentence = _SENTENCE.match(low, preamble.end() if preamble else 0)
+    if not sentence or low.startswith("?", sentence.end()) or declines(sentence[0]):
+        return None
+    clause = _CLAUSE_END.split(sentence[0], maxsplit=1)[0]
+    span = sentence.start(), sentence.start() + len(clause)
+    asked = question[:1000].lower().partition("?")[0].replace("<image>", "")
+    if _HEDGE.search(clause) or _NEGATION.search(asked):
+        return None
+    if _AGREEMENT.match(clause) and not _NEGATION.search(clause):
+        return Found("yes", *span)
+    topic, said = _content(asked), _content(clause)
+    if _DENIAL.match(clause):
+        return Found("no", *span) if not topic or topic & said or len(said) <= 2 else None
+    return Found("yes", *span) if topic and topic <= said and not _NEGATION.search(sentence[0]) else None
+
+
+def _content(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in _TOKEN.findall(text) if word not in _FILLERS}
