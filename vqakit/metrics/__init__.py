@@ -1,8 +1,8 @@
 """Answer protocols, accuracy and AUC: pure functions on lists, arrays and tensors."""
 
-from vqakit.metrics.answers import PROTOCOLS, vqa_accuracy
+from vqakit.metrics.answers import PROTOCOLS, read_answer, read_choice, read_yes_no, vqa_accuracy
 from vqakit.metrics.area import auc, curve_points
 from vqakit.metrics.streaming_area import StreamingAUC
 from vqakit.metrics.top_k import StreamingAccuracy, accuracy
 
-__all__ = ["PROTOCOLS", "StreamingAUC", "StreamingAccuracy", "accuracy", "auc", "curve_points", "vqa_accuracy"]
+__all__ = ["PROTOCOLS", "StreamingAUC", "StreamingAccuracy", "accuracy", "auc", "curve_points", "read_answer", "read_choice", "read_yes_no", "vqa_accuracy"]

@@ -1,5 +1,7 @@
-"""Scoring answers without a Run."""
+"""Reading and scoring answers without a Run."""
 
+from collections.abc import Iterable
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,11 @@ from vqakit.errors import InputError, require_choice
 from vqakit.scoring.grading import grade_answers, require_fit
 from vqakit.scoring.protocols import GENERAL_PROTOCOLS
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.choice import find_choice
+from vqakit.scoring.reading.columns import answer_of, read_distinct, read_each
+from vqakit.scoring.reading.short import find_answer
+from vqakit.scoring.reading.wrapping import unwrap_all
+from vqakit.scoring.reading.yes_no import find_yes_no
 from vqakit.scoring.references import References
 
 PROTOCOLS = tuple(protocol.name for protocol in GENERAL_PROTOCOLS)
@@ -33,10 +40,79 @@ def vqa_accuracy(predictions: Any, references: Any, *, protocol: str = "official
     return grade_answers(rule, questions, answers)
 
 
-def _as_answers(predictions: Any) -> pd.Series:
+def read_answer(replies: Any) -> list[str | None]:
+    """The short answer in each reply. A reply that marks none is returned whole, and a refusal gives None.
+
+    >>> read_answer(["<think>Two?</think> The answer is **three**.", "Red.\\nIt is a rose.", "I can't tell."])
+    ['three', 'Red', None]
+    """
+    return _as_list(read_distinct(_unwrapped(replies), answer_of(find_answer)))
+
+
+def read_choice(replies: Any, options: Any) -> list[str | None]:
+    """The letter of the option that each reply chose; None where it chose several or none, or that is unclear.
+
+    Args:
+        options: the options' texts in letter order: a list for each reply, or one list for all of them.
+
+    >>> read_choice(["A dog is on the mat.", "Not (B). The answer is A.", "A or B"], ["cat", "dog"])
+    ['B', 'A', None]
+    """
+    texts = _unwrapped(replies)
+    return _as_list(read_each(texts, answer_of(find_choice), _as_options(options, len(texts))))
+
+
+def read_yes_no(replies: Any, *, questions: Any = None) -> list[str | None]:
+    """`yes` or `no` for each reply; None where it says both or neither.
+
+    Args:
+        questions: the question of each reply. With it, a reply that only repeats the question is read as yes.
+
+    >>> read_yes_no(["**No**, it is a fox.", "There is no dog.", "Notice the tail."])
+    ['no', 'no', None]
+    """
+    texts = _unwrapped(replies)
+    if questions is None:
+        return _as_list(read_distinct(texts, answer_of(find_yes_no)))
+    asked = _as_answers(questions, "questions").fillna("").tolist()
+    if len(asked) != len(texts):
+        raise InputError(f"There are {len(texts):,} replies and {len(asked):,} questions")
+    return _as_list(read_each(texts, answer_of(find_yes_no), asked))
+
+
+def _unwrapped(replies: Any) -> pd.Series:
+    return unwrap_all(_as_answers(replies, "replies").fillna(""))
+
+
+def _as_list(answers: pd.Series) -> list[str | None]:
+    return pa.array(answers).to_pylist()
+
+
+def _as_options(options: Any, replies: int) -> list[list[str]]:
+    def is_list(value: Any) -> bool:
+        return isinstance(value, Iterable) and not isinstance(value, str | bytes | dict | set)
+
+    wanted = "options must be a list of texts in letter order, or one such list for each reply"
+    if not is_list(options):
+        raise InputError(f"{wanted}; got {options!r:.80}")
+    lists = list(options)
+    if lists and all(isinstance(text, str) for text in lists):
+        lists = [lists] * replies
+    if len(lists) != replies:
+        raise InputError(f"There are {replies:,} replies and options for {len(lists):,} questions")
+    for texts in lists:
+        if not is_list(texts) and not pd.isna(texts):
+            raise InputError(f"{wanted}; got {texts!r:.80}")
+    lists = [list(map(str, texts)) if is_list(texts) else [] for texts in lists]
+    if (most := max(map(len, lists), default=0)) > len(ascii_uppercase):
+        raise InputError(f"A question has {most:,} options; the limit is {len(ascii_uppercase)}, one for each letter")
+    return lists
+
+
+def _as_answers(predictions: Any, name: str = "predictions") -> pd.Series:
     if isinstance(predictions, str):
-        raise InputError("predictions must be a list with one string for each question, not a bare string")
+        raise InputError(f"{name} must be a list with one string for each question, not a bare string")
     try:
         return pd.Series(pa.array(predictions, pa.large_string(), from_pandas=True), dtype="str")
     except (pa.ArrowException, TypeError, UnicodeError) as error:
-        raise InputError(f"predictions must hold one string for each question: {error}") from error
+        raise InputError(f"{name} must hold one string for each question: {error}") from error

@@ -1,29 +1,16 @@
 """What every published benchmark is: one object that knows its files, its rule, its prompt and its submissions."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from vqakit.published.evidence import Evidence
 from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.protocols import COMMON_PROTOCOLS
 
 SHORT_ANSWER = "Answer the question using a single word or phrase."
 LETTER_ANSWER = "Answer with the option's letter from the given choices directly."
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What is known of a data set as a whole when it is loaded.
-
-    Attributes:
-        layout: the name of the layout that read it.
-        names: in lower case, the names of its file and of the folders above, nearest first, and any that it states.
-    """
-
-    rows: pd.DataFrame
-    layout: str
-    names: tuple[str, ...] = ()
 
 
 class Benchmark(ABC):
@@ -32,19 +19,23 @@ class Benchmark(ABC):
     Attributes:
         protocol: the default rule.
         raw_protocol: the default for a chat model's raw replies, where that is another.
+        alternatives: the rules that a run is compared with, where they suit the data.
         circular: whether the rows of a group are rotations of one question, which must all be right.
         instruction, choice_instruction: what follows an open question, and one with options.
         reply_tokens: how long a reply may need to be, reasoning aside.
+        note: what a summary under the default rule must add.
     """
 
     name: str
     title: str
     protocol: Protocol
     raw_protocol: Protocol | None = None
+    alternatives: tuple[Protocol, ...] = COMMON_PROTOCOLS
     circular = False
     instruction = SHORT_ANSWER
     choice_instruction = LETTER_ANSWER
     reply_tokens = 64
+    note = ""
 
     @abstractmethod
     def recognises(self, evidence: Evidence) -> bool: ...
@@ -61,3 +52,11 @@ class Benchmark(ABC):
 def official_results(rows: pd.DataFrame, key: str = "question_id", column: str = "question_id") -> list[dict[str, Any]]:
     pairs = zip(rows[column].tolist(), rows["prediction"].fillna("").tolist(), strict=True)
     return [{key: name, "answer": answer} for name, answer in pairs]
+
+
+def by_id(rows: pd.DataFrame, values: pd.Series) -> dict[str, Any]:
+    return dict(zip(rows["question_id"].astype("str").tolist(), values.tolist(), strict=True))
+
+
+def whole_replies(rows: pd.DataFrame) -> pd.Series:
+    return rows.get("raw_prediction", rows["prediction"]).fillna(rows["prediction"]).fillna("")

@@ -9,6 +9,8 @@ from vqakit.errors import InputError
 from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.columns import read_distinct
+from vqakit.scoring.reading.short import trim
 from vqakit.scoring.reading.wrapping import unwrap_all
 
 Extract = Callable[[str], str | None]
@@ -21,12 +23,14 @@ def grade_replies(
     *,
     extractions: pd.Series | None = None,
     extract: Extract | None = None,
+    chat: bool = False,
 ) -> Graded:
     """Read and grade. A question without a reply scores 0, and an unread reply is graded as it stands.
 
     Args:
         extractions: the answers that the source of the replies read from them, missing where it read none.
         extract: replaces all other reading.
+        chat: whether vqakit asked a chat model for the replies, so that no harness has trimmed them.
     """
     replied = replies.notna().to_numpy()
     standing = replies.fillna("")
@@ -34,10 +38,14 @@ def grade_replies(
     if extract is not None:
         read, extracted = _extracted(standing, replied, extract), replied
     else:
-        standing = unwrap_all(standing)
+        whole, standing = standing, unwrap_all(standing)
+        only_reasoning = (standing == "") & (whole != "")
+        if chat and protocol.trims:
+            standing = read_distinct(standing, trim)
         if extractions is not None:
             extracted = extractions.notna().to_numpy()
         read = pd.Series(index=replies.index, dtype="str") if extracted.all() else protocol.read(standing, questions)
+        read = read.mask(only_reasoning) if only_reasoning.any() else read
         if extractions is not None and extracted.any():
             read = read.mask(extracted, protocol.read_extracted(unwrap_all(extractions.fillna("")), questions))
     unread = read.isna().to_numpy() & replied

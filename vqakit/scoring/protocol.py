@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.found import Found, find_text
+from vqakit.scoring.reading.wrapping import bounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +51,13 @@ class Protocol(ABC):
     Attributes:
         headline: the metric that papers report under this rule.
         needs_references: whether a question without references goes unscored.
+        trims: whether the rule expects a bare answer, so that the replies of a chat model are trimmed for it.
     """
 
     name: str
     headline = "accuracy"
     needs_references = True
+    trims = False
 
     def refusal(self, questions: Questions) -> str | None:
         """Why this rule cannot grade these questions, and what would work; None if it can."""
@@ -70,6 +74,18 @@ class Protocol(ABC):
     def read_extracted(self, answers: pd.Series, questions: Questions) -> pd.Series:
         """The same, for answers that somebody has already taken out of the replies."""
         return self.read(answers, questions)
+
+    def find(self, reply: str, question: Questions) -> Found | None:
+        """What `read` makes of one reply, and from which words. Needed only where it is not a quotation."""
+        return None
+
+    def span(self, reply: str, answer: str, question: Questions) -> tuple[int, int] | None:
+        """Which part of a whole reply gave the answer, as `reply[start:end]`; None if no part can be named."""
+        start, end = bounds(reply)
+        found = self.find(reply[start:end], question)
+        if not found or found.answer != answer:
+            found = find_text(reply[start:end], answer)
+        return found and (start + found.start, start + found.end)
 
     @abstractmethod
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:

@@ -14,7 +14,7 @@ class Gqa(Protocol):
     trims = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
-        scores = questions.references.best(equal_references(answers, questions.references, _clean, _clean))
+        scores = questions.references.best(equal_references(answers, questions.references, clean_for_gqa, clean_for_gqa))
         return np.where(_unbalanced(questions), np.nan, scores)
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
@@ -27,7 +27,7 @@ class Gqa(Protocol):
         return [f"{counted(left_out, 'unbalanced question')} not scored, as in GQA's own scorer"] * bool(left_out)
 
 
-def _clean(text: str) -> str:
+def clean_for_gqa(text: str) -> str:
     return text.strip().rstrip(".").lower()
 
 

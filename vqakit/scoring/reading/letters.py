@@ -22,7 +22,7 @@ _JOINED = re.compile(r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/o
 _JOINED_LATER = re.compile(r"(?:,| and| or|;)\s+(?:\(([A-Z])\)|([A-Z])[.):] |(?i:option) ([A-Z])\b)")
 _REST_OF_SENTENCE = re.compile(r"[^\w\n]{0,4}(?:[^.\n]|\.(?=\S)|(?<=\b[A-Z])\.){0,160}")
 _DENIED = r"(?:\b(?:not|incorrect|wrong|false|unlikely|ruled out|eliminated)\b|n['\u2019]t\b)"
-_REJECTED = re.compile(rf"[.:)*]{{0,4}}[^.,;\n]{{0,60}}?{_DENIED}", re.IGNORECASE)
+_REJECTED = re.compile(rf"\.?[^.,;\n]{{0,60}}?{_DENIED}", re.IGNORECASE)
 _INITIAL = re.compile(r"[A-Z]\. ?[^\W\d_]{2,}")
 _LONGEST_LINE = 700
 

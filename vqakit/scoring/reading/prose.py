@@ -38,7 +38,7 @@ _ASSERTING = re.compile(
     r"(?: the| an?)?[\s*$\\(\"]{0,6}$"
 )
 _SUBJECT_CHOSEN = re.compile(r"\W{0,2}(?:[.,\n]|$)| (?:because|is the (?:most|best|correct|answer))")
-_SUM_GOES_ON = re.compile(r"\s?[-+*/×=^]\s?[\w(]")
+_SUM_GOES_ON = re.compile(r"\s?[+*/×=^]\s?[\w(]")
 _REASON = re.compile(r"\b(?:because|since|as|which)\b")
 _NONE_FITS = re.compile(r"\b(?:none of|not (?:\w+ )?(?:among|one of|in|match any of)) the (?:\w+ )?(?:options|choices|answers)")
 _PLEASANTRY = re.compile(r"\W{0,3}(?:i hope|hope this|let me know|please let|feel free|do you |would you |is there anything)")
@@ -130,7 +130,7 @@ class Prose:
             before, words = self.low[max(each.start - _NEARBY, start) : each.start], self.low[each.start : each.end]
             if _DENYING.search(before) or _DENIED.match(self.low, each.end) or (hedged and not declines(words)):
                 continue
-            if _SUM_GOES_ON.match(self.low, each.end) and self.low[each.end] != "-":
+            if _SUM_GOES_ON.match(self.low, each.end):
                 continue
             if not _is_slight(words) or self._is_result(each, start, end):
                 found.append(each)

@@ -25,7 +25,7 @@ _LONGEST_ANSWER = 1000
 
 def find_answer(text: str) -> Found | None:
     """The answer that a reply announces, opens with or ends on; else the whole reply. None for a refusal."""
-    if found := _announced(text):
+    if found := find_announced(text):
         return None if is_refusal(found.answer) else found
     found = _opening(text) or _closing(text) or _emphasised(text) or _bare(text, 0, len(text))
     return None if found is None or is_refusal(found.answer) else found
@@ -37,11 +37,11 @@ def trim(reply: str) -> str:
     >>> [trim(reply) for reply in [" Yes.", "\\n2.5.\\nIt is on the dial.", "5 p.m.", "Let me see.\\nIt is red."]]
     ['Yes', '2.5', '5 p.m.', 'Let me see.\\nIt is red']
     """
-    found = _opening(reply) if "\n" in reply and not _announced(reply) else None
+    found = _opening(reply) if "\n" in reply and not find_announced(reply) else None
     return found.answer if found else _without_stop(reply.strip())
 
 
-def _announced(text: str) -> Found | None:
+def find_announced(text: str) -> Found | None:
     supposed = None
     for start, firm, boxed in statements(lowered(text)):
         if found := _boxed(text, start) if boxed else _following(text, start):

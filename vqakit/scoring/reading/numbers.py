@@ -1,0 +1,53 @@
+"""Reading a number from a worked solution."""
+
+import re
+
+from vqakit.scoring.reading.found import Found, lowered
+from vqakit.scoring.reading.refusals import is_refusal
+from vqakit.scoring.reading.short import find_announced
+
+_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()
+_NUMBER = re.compile(
+    r"(?<![\w.^{/])(?<!\\frac)[-\u2212]?\$?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,40})(?:\.\d{1,40})?(?![\d/]|\.\d|\^)"
+    rf"|(?<!the )(?<!this )(?<!each )\b(?:{'|'.join(_WORDS)})\b(?! of|-)"
+)
+_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|\n")
+_CONCLUDING = re.compile(r"\W*(?:therefore|thus|so|hence|in total|this means)\b")
+_RESULT = re.compile(r"(?:\b(?:is|are|be|was|were|equals?|approximately|about)|[=≈:]|\*\*)[\s*$\\(]{0,6}$")
+_EDGE = 600
+
+
+def find_number(text: str) -> Found | None:
+    """The number that a reply announces, concludes with or opens with; None where that is unclear."""
+    low = lowered(text).rstrip()
+    if announced := find_announced(text):
+        bare = announced.answer.replace("\\", "").strip("$ ")
+        if _NUMBER.fullmatch(bare):
+            return announced._replace(answer=_plain(bare))
+        if found := _result(low, announced.start, announced.end):
+            return found
+    if is_refusal(low):
+        return None
+    ends = [end.end() for end in _SENTENCE_END.finditer(low, max(len(low) - _EDGE, 0), len(low) - 1)]
+    last = ends[-1] if ends else max(len(low) - _EDGE, 0)
+    if _CONCLUDING.match(low, last) and (found := _result(low, last, len(low))):
+        return found
+    first = _SENTENCE_END.search(low, 0, _EDGE)
+    worked = first and "=" in low[first.end() :]
+    return (None if worked else _result(low, 0, first.start() if first else _EDGE)) or _result(low, last, len(low))
+
+
+def _result(low: str, start: int, end: int) -> Found | None:
+    """A sentence's only number, or the last that it gives as a result."""
+    numbers = list(_NUMBER.finditer(low, start, end))
+    if len({_plain(number[0]) for number in numbers}) > 1:
+        numbers = [number for number in numbers if _RESULT.search(low[max(number.start() - 20, 0) : number.start()])]
+    if not numbers or re.match(r"\s?(?:[-+*/×]\s?\d|or \d)", low[numbers[-1].end() : numbers[-1].end() + 5]):
+        return None
+    return Found(_plain(numbers[-1][0]), *numbers[-1].span())
+
+
+def _plain(number: str) -> str:
+    if number in _WORDS:
+        return str(_WORDS.index(number))
+    return number.replace("\u2212", "-").replace("$", "").replace(",", "")
