@@ -22,9 +22,9 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath, DataFile, existing_path
 from vqakit.io.gc_pause import gc_paused
 from vqakit.io.table_files import read_table
-from vqakit.published.benchmark import Evidence
 from vqakit.published.catalogue import recognise
 from vqakit.published.defaults import default_protocols
+from vqakit.published.evidence import Evidence
 from vqakit.shipped import shipped_folder
 
 _READERS: dict[str | None, Callable[[Found, Request], Dataset]] = {

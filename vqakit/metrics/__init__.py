@@ -5,4 +5,15 @@ from vqakit.metrics.area import auc, curve_points
 from vqakit.metrics.streaming_area import StreamingAUC
 from vqakit.metrics.top_k import StreamingAccuracy, accuracy
 
-__all__ = ["PROTOCOLS", "StreamingAUC", "StreamingAccuracy", "accuracy", "auc", "curve_points", "read_answer", "read_choice", "read_yes_no", "vqa_accuracy"]
+__all__ = [
+    "PROTOCOLS",
+    "StreamingAUC",
+    "StreamingAccuracy",
+    "accuracy",
+    "auc",
+    "curve_points",
+    "read_answer",
+    "read_choice",
+    "read_yes_no",
+    "vqa_accuracy",
+]

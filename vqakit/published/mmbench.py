@@ -45,10 +45,10 @@ class MmBenchRule(LetterRule):
         return quoted[0] if len(quoted) == 1 else None
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
-        ids = graded.questions.rows["question_id"]
-        if not pd.api.types.is_integer_dtype(ids) or not (rotated := (ids >= _ROTATION).to_numpy()).any():
-            return {}
-        return {"single_pass": Metric(np.where(rotated, np.nan, graded.scores))}
+        rows = graded.questions.rows
+        ids = rows["question_id"]
+        first = ids == ids.groupby(rows.get("group_id", ids)).transform("min")
+        return {"single_pass": Metric(np.where(first, graded.scores, np.nan))}
 
     def notes(self, graded: Graded) -> list[str]:
         rows, notes = graded.questions.rows, []

@@ -14,7 +14,12 @@ from vqakit.scoring.forms import with_options
 from vqakit.scoring.matching import measure_references
 from vqakit.scoring.questions import Questions
 
-_ID = r"(?:dev|validation|test)_[A-Z][A-Za-z_]+_\d+$"
+_SUBJECT = (
+    "Accounting|Agriculture|Architecture|Art|Basic_Medical|Biology|Chemistry|Clinical|Computer|Design|Diagnostics|"
+    "Economics|Electronics|Energy|Finance|Geography|History|Literature|Manage|Marketing|Materials|Math|Mechanical|"
+    "Music|Pharmacy|Physics|Psychology|Public_Health|Sociology"
+)
+_ID = rf"(?:dev|validation|test)_(?:{_SUBJECT})[A-Za-z_]*_\d+$"
 _END_MARKS = ",.!?;:'"
 _CUES = ("could be ", "so ", "is ", "thus ", "therefore ", "final ", "answer ", "result ")
 _NUMBERS = (
@@ -104,15 +109,16 @@ class MmmuPro(Mmmu):
 
 
 def _has_ids(evidence: Evidence) -> bool:
-    subject = r"(?:Acc|Agr|Arc|Art|Bas|Bio|Che|Cli|Com|Des|Dia|Eco|Ele|Ene|Fin|Geo|His|Lit|Ma[nrt]|Mec|Mus|Ph[ay]|Psy|Pub|Soc)"
-    pattern = rf"(?=[a-z]+_{subject}){_ID}"
-    return evidence.all_match("question_id", pattern) or evidence.all_match("id", pattern)
+    return evidence.all_match("question_id", _ID) or evidence.all_match("id", _ID)
 
 
 def _is_open(questions: Questions) -> np.ndarray:
     """An answer key lists no options, but gives the type of each question."""
     rows, references = questions.rows, questions.references
-    if "question_type" in rows and (typed := rows["question_type"].isin(["multiple-choice", "open", "short-answer"])).all():
+    if (
+        "question_type" in rows
+        and (typed := rows["question_type"].isin(["multiple-choice", "open", "short-answer"])).all()
+    ):
         return (typed & (rows["question_type"] != "multiple-choice")).to_numpy()
     if "options" in rows:
         return ~with_options(rows)

@@ -17,7 +17,7 @@ def options_of(rows: pd.DataFrame) -> list[Sequence[str]]:
     """Each question's options; an open question has none."""
     if "options" not in rows:
         return [()] * len(rows)
-    return [cell if isinstance(cell, list | tuple | np.ndarray) else () for cell in rows["options"].tolist()]
+    return [cell if isinstance(cell, list | tuple) else () for cell in rows["options"].tolist()]
 
 
 def with_options(rows: pd.DataFrame) -> np.ndarray:

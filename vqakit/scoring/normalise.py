@@ -22,7 +22,7 @@ _NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", 
 _REPLACEMENTS = {"none": "0"} | {word: str(value) for value, word in enumerate(_NUMBER_WORDS)} | REPAIRS
 _ARTICLES = frozenset({"a", "an", "the"})
 _PLAIN_MARKS = str.maketrans(
-    "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212。、«»¿¡", "''\"\"----.,\"\"??", "\u200b\ufeff"
+    "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212。、«»¿¡", '\'\'""----.,""??', "\u200b\ufeff"
 )
 _MINUS = re.compile(r"(?<![\w)])-(?=\.?\d)|(?<=\b[abo])-$")
 # While punctuation is dropped, the signs hide as their full-width forms, which NFKC has just removed from the text.

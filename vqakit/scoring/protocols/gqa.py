@@ -14,7 +14,9 @@ class Gqa(Protocol):
     trims = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
-        scores = questions.references.best(equal_references(answers, questions.references, clean_for_gqa, clean_for_gqa))
+        scores = questions.references.best(
+            equal_references(answers, questions.references, clean_for_gqa, clean_for_gqa)
+        )
         return np.where(_unbalanced(questions), np.nan, scores)
 
     def explain(self, answer: str, score: float, question: Questions) -> str:

@@ -44,7 +44,9 @@ class Normalised(Protocol):
             answers[closed] = _read_yes_no(replies[closed], rows[closed])
         if lettered.any():
             some = rows[lettered]
-            answers[lettered] = read_each(replies[lettered], answer_of(find_choice), options_of(some), question_texts(some))
+            answers[lettered] = read_each(
+                replies[lettered], answer_of(find_choice), options_of(some), question_texts(some)
+            )
         # Reading must not spoil a reply that is right as it stands, such as the reference `I don't know`.
         spoilt = (self.grade(replies, questions) > self.grade(answers.fillna(""), questions)) & ~lettered
         return answers.mask(spoilt, replies)
@@ -101,7 +103,9 @@ class YesNo(Normalised):
     def refusal(self, questions: Questions) -> str | None:
         if not questions.references.labelled.any() or yes_or_no(questions).any():
             return None
-        return "The 'yes-no' protocol needs references that are yes or no, and these are not. Use protocol='normalised'."
+        return (
+            "The 'yes-no' protocol needs references that are yes or no, and these are not. Use protocol='normalised'."
+        )
 
     def suits(self, questions: Questions) -> bool:
         return _all_yes_or_no(questions) and not has_votes(questions.rows)

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from vqakit.scoring.reading.found import Found
-from vqakit.scoring.reading.letters import LISTED, NO_SINGLE_OPTION, has_company, is_rejected, label_at, sole, starts_list
+from vqakit.scoring.reading.letters import (
+    LISTED,
+    NO_SINGLE_OPTION,
+    has_company,
+    is_rejected,
+    label_at,
+    sole,
+    starts_list,
+)
 from vqakit.scoring.reading.prose import Prose
 from vqakit.scoring.reading.statements import statements
 

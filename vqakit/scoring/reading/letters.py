@@ -18,7 +18,9 @@ _CLOSED = re.compile(
 )
 _CONTINUED = re.compile(r" (?:because|since|as|which|is|seems|appears|with|and|or|but|given|based|for)\b")
 _REASONED = re.compile(r" (?:because|since|(?:and|or) [A-Z]\b)")
-_JOINED = re.compile(r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/or|and|or|&)(?: possibly| maybe)? |, ?| ?/ ?)")
+_JOINED = re.compile(
+    r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/or|and|or|&)(?: possibly| maybe)? |, ?| ?/ ?)"
+)
 _JOINED_LATER = re.compile(r"(?:,| and| or|;)\s+(?:\(([A-Z])\)|([A-Z])[.):] |(?i:option) ([A-Z])\b)")
 _REST_OF_SENTENCE = re.compile(r"[^\w\n]{0,4}(?:[^.\n]|\.(?=\S)|(?<=\b[A-Z])\.){0,160}")
 _DENIED = r"(?:\b(?:not|incorrect|wrong|false|unlikely|ruled out|eliminated)\b|n['\u2019]t\b)"

@@ -6,7 +6,15 @@ from functools import cached_property
 from string import ascii_uppercase
 
 from vqakit.scoring.reading.found import Found, lowered
-from vqakit.scoring.reading.letters import LISTED, NO_SINGLE_OPTION, has_company, is_rejected, label_at, sole, starts_list
+from vqakit.scoring.reading.letters import (
+    LISTED,
+    NO_SINGLE_OPTION,
+    has_company,
+    is_rejected,
+    label_at,
+    sole,
+    starts_list,
+)
 from vqakit.scoring.reading.option_texts import OptionTexts
 from vqakit.scoring.reading.refusals import declines, is_refusal
 from vqakit.scoring.reading.yes_no import find_yes_no
@@ -27,7 +35,9 @@ _PRAISED = re.compile(r"\b[A-Z](?:[)*]{0,3}|[).:*]{1,3} [^.,;\n]{1,60}|,? \([^()
 _NAMING = re.compile(r"\b(?:point|vitamin|figure|fig\.|panel|part|step|image|curve|line|type|label\w*|marked) \(?$")
 _CONCLUDING = re.compile(r"\W{0,3}(?:therefore|thus|so|hence|in (?:conclusion|summary)|overall|this means|finally)\b")
 _PREMISE = re.compile(r"(?:based on [^,\n]{1,60}, )?(?:if|when|since|given|although|while) [^,\n]{1,200}, ")
-_EXPLORING = re.compile(r"\W{0,3}(?:let|to |first|next|now|if |we (?:need|are given|will)|i need|consider|looking at op)")
+_EXPLORING = re.compile(
+    r"\W{0,3}(?:let|to |first|next|now|if |we (?:need|are given|will)|i need|consider|looking at op)"
+)
 _DENYING = re.compile(
     r"(?:\b(?:not|no|never|neither|nor|than|unlike|instead of|except|rule out|eliminate|exclude)\b|n['\u2019]t\b)"
     r"(?:(?!\bbut\b)[^,;:.\n]){0,40}$"
@@ -40,8 +50,12 @@ _ASSERTING = re.compile(
 _SUBJECT_CHOSEN = re.compile(r"\W{0,2}(?:[.,\n]|$)| (?:because|is the (?:most|best|correct|answer))")
 _SUM_GOES_ON = re.compile(r"\s?[+*/×=^]\s?[\w(]")
 _REASON = re.compile(r"\b(?:because|since|as|which)\b")
-_NONE_FITS = re.compile(r"\b(?:none of|not (?:\w+ )?(?:among|one of|in|match any of)) the (?:\w+ )?(?:options|choices|answers)")
-_PLEASANTRY = re.compile(r"\W{0,3}(?:i hope|hope this|let me know|please let|feel free|do you |would you |is there anything)")
+_NONE_FITS = re.compile(
+    r"\b(?:none of|not (?:\w+ )?(?:among|one of|in|match any of)) the (?:\w+ )?(?:options|choices|answers)"
+)
+_PLEASANTRY = re.compile(
+    r"\W{0,3}(?:i hope|hope this|let me know|please let|feel free|do you |would you |is there anything)"
+)
 _NEARBY = 60
 _LONGEST_SENTENCE = 700
 _LONGEST_SEARCH = 10_000
@@ -174,7 +188,9 @@ class Prose:
 
     @cached_property
     def _yes_and_no(self) -> dict[str, str]:
-        letters = {text.strip(" .").lower(): letter for letter, text in zip(ascii_uppercase, self.options, strict=False)}
+        letters = {
+            text.strip(" .").lower(): letter for letter, text in zip(ascii_uppercase, self.options, strict=False)
+        }
         if {"true", "false"} <= letters.keys():
             return {"yes": letters["true"], "no": letters["false"]}
         return letters if {"yes", "no"} <= letters.keys() else {}

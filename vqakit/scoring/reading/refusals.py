@@ -4,10 +4,11 @@ import re
 
 _CANNOT = r"(?:can ?not|can['\u2019]t|could not|couldn['\u2019]t|unable to|not able to|won['\u2019]t be able to)"
 _KNOW = r"(?:answer|determin|tell|say|identif|assist|help|provid|know|confirm|conclud|decid|solv|assess|verif)"
+_SEE = r"(?:see|view|read|make|do|access|process)\b"
 _REFUSAL = re.compile(
     "|".join(
         [
-            rf"\b(?:i|we)(?:['\u2019]m| am| are)? (?:\w+ly )?{_CANNOT} (?:\w+ly )?(?:{_KNOW}|see\b|view|read|make|do\b)",
+            rf"\b(?:i|we)(?:['\u2019]m| am| are)? (?:\w+ly )?{_CANNOT} (?:\w+ly )?(?:{_KNOW}|{_SEE})",
             rf"^\W*(?:sorry\W+)?(?:but )?(?:unable|{_CANNOT}) (?:to )?{_KNOW}",
             rf"\b{_CANNOT} be (?:\w+ly )?(?:answered|determined|provided|identified|solved|inferred|known|told)",
             rf"\b(?:impossible|not possible|difficult|hard|no way) (?:for me )?to (?:\w+ly )?{_KNOW}",

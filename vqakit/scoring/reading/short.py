@@ -12,7 +12,9 @@ _LEAD_IN = re.compile(
     r"determine)|looking|i (?:need|will|see)|we (?:need|are|have))\b)|.*:\W{0,3}$"
 )
 _EXPLANATION = re.compile(r"\W{0,4}(?:because|since|explanation|reason|rationale|note|question|this|it|the|i)\b", re.I)
-_SENTENCE_END = re.compile(r"(?<![A-Z.])(?<!\b[A-Z][a-z])(?<!\.[a-z])(?<!\bMrs)\.\s+(?=[A-Z])|,? (?:because|since) |, (?:as|which) ")
+_SENTENCE_END = re.compile(
+    r"(?<![A-Z.])(?<!\b[A-Z][a-z])(?<!\.[a-z])(?<!\bMrs)\.\s+(?=[A-Z])|,? (?:because|since) |, (?:as|which) "
+)
 _ABBREVIATED = re.compile(r"(?:\b[^\W\d]\.){2}$")
 _BRACE = re.compile("[{}]")
 _TEXT_COMMAND = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
@@ -81,7 +83,9 @@ def _opening(text: str) -> Found | None:
     rest = rest.lstrip()
     if not rest or len(first.split(None, _MOST_WORDS)) > _MOST_WORDS or _LEAD_IN.match(first.lower()):
         return None
-    explained = first.rstrip("* \r").endswith((".", "!", "。")) or _EXPLANATION.match(rest) or len(rest.split(None, 4)) > 4
+    explained = (
+        first.rstrip("* \r").endswith((".", "!", "。")) or _EXPLANATION.match(rest) or len(rest.split(None, 4)) > 4
+    )
     return _bare(text, start, start + len(first)) if explained else None
 
 

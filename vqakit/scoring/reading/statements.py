@@ -43,7 +43,7 @@ def statements(low: str) -> Iterator[Statement]:
         noun = _NOUNS[which]
         if cue := _CUE.match(low, place):
             before = low[max(place - _LOOK_BACK, 0) : place]
-            if noun == "boxed" or before[-1:] in ("", "\n") and noun == "answer":
+            if noun == "boxed" or (before[-1:] in ("", "\n") and noun == "answer"):
                 yield Statement(cue.end(), not cue["hedged"], noun == "boxed")
             elif not _DISOWNED.search(before[-20:]) and (noun in ("answer", "答案") or _PRAISED.search(before[-30:])):
                 yield Statement(cue.end(), not cue["hedged"] and not _SUPPOSED.search(before), False)

@@ -15,7 +15,9 @@ _BOTH = re.compile(r"\W{0,4}(?:or|and|nor|/|,|\n)\W{0,4}(?:yes|no)\b(?! \w)|\W{0
 # In `no one` and `no doubt` the word is not an answer.
 _DETERMINER = re.compile(r" (?!(?:it|there|the|this|that|they|he|she|i|because|since|as|but|not)\b)[a-z]")
 _IDIOM = re.compile(r" (?:doubt|idea|problem|question|way|comment|answer|matter|clue|one (?:can|knows)|image|inform)")
-_SET_OFF = re.compile(rf"(?:[.,:;!\n]|\b(?:so|say|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}(?=[*_\"'”]{{0,3}}(?:[.,;!\n]|$))")
+_SET_OFF = re.compile(
+    rf"(?:[.,:;!\n]|\b(?:so|say|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}(?=[*_\"'”]{{0,3}}(?:[.,;!\n]|$))"
+)
 _SENTENCE = re.compile(r"[^.!?\n]{1,400}")
 _PREAMBLE = re.compile(r"\W*(?:(?:based on|from|in|according to|looking at|if) [^,]{1,80}, )?")
 _NEGATION = re.compile(r"\b(?:not?|never|none|neither|cannot|without)\b|n['\u2019]t\b")
@@ -25,12 +27,14 @@ _DENIAL = re.compile(
     r"(?:['\u2019](?:s|re)| (?:is|are|was|were|does|do|did|has|have|should|appears to be|seems to be))"
     r"(?: not?\b|n['\u2019]t\b)"
 )
-_AGREEMENT = re.compile(r"(?:there|it|they|he|she) (?:is|are|was|were|does|do|did|has|have|can)$|.{0,60}\bindeed\b|correct$")
+_AGREEMENT = re.compile(
+    r"(?:there|it|they|he|she) (?:is|are|was|were|does|do|did|has|have|can)$|.{0,60}\bindeed\b|correct$"
+)
 _HEDGE = re.compile(r"\b(?:whether|if|may|might|maybe|perhaps|possibl[ey]|could|either|or|clear|sure|certain)\b")
 _TOKEN = re.compile(r"[^\W_]+")
-_FILLERS = frozenset(
-    "is are was were does do did has have can a an the this that these those there any some it they in on of "
-    "image picture photo shown visible present".split()
+_FILLER = re.compile(
+    r"is|are|was|were|does|do|did|has|have|can|an?|the|this|that|these|those|there|any|some|it|they|in|on|of"
+    r"|image|picture|photo|shown|visible|present"
 )
 
 
@@ -79,4 +83,4 @@ def _implied(low: str, question: str) -> Found | None:
 
 
 def _content(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in _TOKEN.findall(text) if word not in _FILLERS}
+    return {word.removesuffix("s") for word in _TOKEN.findall(text) if not _FILLER.fullmatch(word)}
