@@ -29,7 +29,7 @@ def split_questions(questions: pd.Series) -> tuple[np.ndarray, pa.ListArray]:
 
 
 def opening(words: pa.ListArray, length: int | None) -> np.ndarray:
-    if not length:  # pyarrow before 24 refuses an empty slice
+    if length == 0:  # pyarrow before 24 refuses an empty slice
         return np.full(len(words), "", dtype=object)
     return pc.binary_join(pc.list_slice(words, 0, length), " ").to_numpy(zero_copy_only=False)
 
