@@ -42,14 +42,14 @@ def test_unlike_runs_are_refused_or_reconciled_in_plain_sight():
         vk.compare(full, loose)
     assert vk.compare(full, loose, protocol="evalai").difference == 0
     assert "rescored from official" in repr(vk.compare(full, loose, protocol="evalai"))
-    part = vk.score({2: "yes", 0: "no"}, data, missing="skip")
+    part = vk.score({2: "yes", 0: "no"}, data, protocol="official", missing="skip")
     with pytest.raises(vk.InputError, match="3 and 2, with 2 in common"):
         vk.compare(full, part)
     diff = vk.compare(full, part, questions="common")
     assert diff.rows["difference"].tolist() == [0, 1]
     assert "2 questions in common" in repr(diff)
     with pytest.raises(vk.InputError, match="different references"):
-        vk.compare(full, make_run(["no"] * 3, [["no"] * 10] * 3))
+        vk.compare(full, make_run(["no"] * 3, [["no"] * 10] * 3, protocol="official"))
 
 
 def test_rows_are_paired_by_id_whatever_their_order():

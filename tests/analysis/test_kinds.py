@@ -29,7 +29,8 @@ from tests.made import make_data, make_run
     ],
 )
 def test_each_cause(prediction, references, kind):
-    run = make_run([prediction], [references], questions=["How many, or what?"])
+    protocol = "official" if len(references) > 1 else "exact"
+    run = make_run([prediction], [references], protocol=protocol, questions=["How many, or what?"])
     assert vk.analysis.error_kind_of(run).tolist() == [kind]
     assert kind.capitalize() in vk.analysis.explain(run, 0)
 
@@ -52,7 +53,7 @@ WORDS = st.sampled_from(["yes", "No", "2", "three", "", "a", "the red bus", "red
 
 @given(
     st.lists(st.tuples(WORDS, st.lists(WORDS.filter(bool), min_size=2, max_size=10)), min_size=1, max_size=8),
-    st.sampled_from(vk.metrics.PROTOCOLS),
+    st.sampled_from([name for name in vk.metrics.PROTOCOLS if name not in ("choice", "yes-no")]),
 )
 def test_the_losses_add_up_to_the_gap(cases, protocol):
     run = make_run(*map(list, zip(*cases, strict=True)), protocol=protocol, questions=["How many?"] * len(cases))
@@ -72,7 +73,7 @@ def test_confusions_are_ranked_by_loss():
 
 def test_explanations_count_the_matches_and_partial_credit_is_never_called_right():
     run = make_run(["Two"], [["2"] * 2 + ["3"] * 8])
-    assert vk.analysis.explain(run, 0).startswith("2 of 10 references match after normalising: 60% under official.")
+    assert vk.analysis.explain(run, 0).startswith("2 of 10 references match after normalising: 60% under evalai.")
     browser = vk.browse(make_run(["unlikely"], [["likely"]], protocol="anls"))
     assert browser.widget().page["cards"][0]["answers"][0]["outcome"] == "partly right"
 

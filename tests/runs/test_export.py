@@ -31,7 +31,7 @@ def test_vizwiz_json_is_keyed_by_image(tmp_path):
     data = vk.load(files.write_json(tmp_path / "val.json", files.vizwiz()))
     path = scored(data=data).export(tmp_path / "results.json")
     assert json.loads(path.read_text()) == files.records(image=data.rows["image_id"], answer=PREDICTIONS)
-    assert_scored(vk.score(path, data))
+    assert_scored(vk.score(path, data, protocol="official"))
 
 
 def test_a_server_gets_every_question_or_the_user_a_warning(tmp_path):

@@ -51,8 +51,9 @@ def test_vlmevalkit(tmp_path, suffix, extra):
 def test_vizwiz_results_are_keyed_by_image(tmp_path):
     data = vk.load(write_json(tmp_path / "val.json", files.vizwiz()))
     names = data.rows["image_id"].tolist()
-    assert_scored(vk.score(write_json(tmp_path / "results.json", shuffled(image=names, answer=PREDICTIONS)), data))
-    assert_scored(vk.score(dict(zip(names, PREDICTIONS, strict=True)), data))
+    results = write_json(tmp_path / "results.json", shuffled(image=names, answer=PREDICTIONS))
+    assert_scored(vk.score(results, data, protocol="official"))
+    assert_scored(vk.score(dict(zip(names, PREDICTIONS, strict=True)), data, protocol="official"))
 
 
 @pytest.mark.parametrize("suffix", files.TABLE_SUFFIXES)

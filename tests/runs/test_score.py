@@ -22,7 +22,7 @@ quick = settings(max_examples=settings().max_examples // 4, suppress_health_chec
 def test_the_table_of_a_scored_file(tmp_path):
     run = vk.score(files.write_table(tmp_path / "blip.json", LAYOUTS["results.json"]), data := dataset())
     assert list(run.rows) == [*data.rows, "prediction", "score", "confidence", "cost", "batch"]
-    assert (run.name, run.protocol, run.accuracy) == ("blip", "official", pytest.approx(4.6 / 6))
+    assert (run.name, run.protocol, run.accuracy) == ("blip", "evalai", pytest.approx(4.6 / 6))
     assert run.batches.empty and run.rows[["confidence", "cost"]].isna().all(axis=None)
 
 
@@ -55,7 +55,7 @@ def test_the_prompt_is_recorded_so_that_runs_can_be_told_apart():
 def test_the_default_protocol_follows_the_references():
     single = dataset(answers=[["Maybe"]] * 6)
     run = vk.score(LAYOUTS["results.json"], single)
-    assert (run.protocol, run.accuracy) == ("exact", 1 / 6)
+    assert (run.protocol, run.accuracy) == ("normalised", 1 / 6)
     with pytest.raises(vk.InputError, match="needs several references"):
         vk.score(LAYOUTS["results.json"], single, protocol="official")
 
@@ -99,8 +99,8 @@ def test_scoring_needs_neither_images_nor_torch(tmp_path):
         ("textvqa", "llava-v1.5-13b.results.json", "evalai", 0.61254),
         ("textvqa", "qwen2.5-vl-3b_zero_shot.jsonl", "evalai", 0.6755),
         ("textvqa", "qwen2.5-vl-3b_finetuned.jsonl", "evalai", 0.7348),
-        ("vizwiz", "clip.json", "official", 0.545404),
-        ("vizwiz", "t5.json", "official", None),
+        ("vizwiz", "clip.json", "vizwiz", 0.545404),
+        ("vizwiz", "t5.json", "vizwiz", None),
     ],
 )
 def test_real_predictions_get_the_published_scorers_values(reference, folder, name, protocol, accuracy):
@@ -108,7 +108,7 @@ def test_real_predictions_get_the_published_scorers_values(reference, folder, na
     expected = pd.read_csv(reference / folder / "expected_scores.csv.gz", index_col=["model", "question_id"])
     expected = expected.loc[name.partition(".json")[0].removesuffix(".results")].loc[run.rows["question_id"]]
     assert (run.protocol, run.complete, len(expected.columns)) == (protocol, True, 5)
-    assert f"{100 * (accuracy or expected[protocol].mean()):.2f}% under {protocol}" in repr(run)
+    assert f"{100 * (accuracy or expected['official-2016'].mean()):.2f}% under {protocol}" in repr(run)
     for rule in expected:
         np.testing.assert_allclose(run.rescore(rule).rows["score"], expected[rule], atol=1e-9)
 

@@ -83,7 +83,8 @@ class Choice(Normalised):
     name = "choice"
 
     def refusal(self, questions: Questions) -> str | None:
-        if has_options(questions.rows) or not len(questions):
+        # vk.metrics.vqa_accuracy has no questions, and compares letters as they stand.
+        if has_options(questions.rows) or questions.rows.empty:
             return None
         return (
             "The 'choice' protocol needs questions with options, and these have none. Name their column with "
@@ -101,7 +102,7 @@ class YesNo(Normalised):
     name = "yes-no"
 
     def refusal(self, questions: Questions) -> str | None:
-        if not questions.references.labelled.any() or yes_or_no(questions).any():
+        if questions.rows.empty or not questions.references.labelled.any() or yes_or_no(questions).any():
             return None
         return (
             "The 'yes-no' protocol needs references that are yes or no, and these are not. Use protocol='normalised'."
