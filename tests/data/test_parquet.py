@@ -97,10 +97,16 @@ def test_shards_must_have_the_same_columns(tmp_path, column):
         vk.load(tmp_path)
 
 
-def test_several_images_for_a_question_are_refused(tmp_path):
-    images = [row["image"] for row in hub_records()]
-    with pytest.raises(vk.InputError, match=r"several image columns \(image_1, image_2\)"):
-        vk.load(write_shards(tmp_path, changed(image=None, image_1=images, image_2=images)))
+@pytest.mark.parametrize("as_list", [False, True])
+def test_none_or_several_images_for_a_question(tmp_path, as_list):
+    first, second, third = (row["image"] for row in hub_records()[::2])
+    lists = [[first, second], [], [second], [third, first], [third], []]
+    numbered = {f"image_{n + 1}": [images[n] if n < len(images) else None for images in lists] for n in range(3)}
+    columns = {"images": lists} if as_list else numbered
+    data = vk.load(write_shards(tmp_path, changed(image=None, image_id=None, **columns)))
+    assert data.rows["image_ids"].tolist() == [[0, 1], [], [1], [2, 0], [2], []]
+    assert data.rows["image_id"].tolist() == [0, IDS[1], 1, 2, 2, IDS[5]]
+    assert [data.image(number).getpixel((0, 0)) for number in range(3)] == files.TRUE_COLOURS[::2]
 
 
 def test_a_cut_shard_is_named(tmp_path):
@@ -136,7 +142,7 @@ def test_columns_of_other_types_do_no_harm(tmp_path):
     rows = vk.load(tmp_path).rows
     assert (rows["answers"].tolist(), rows.iloc[5, 6:].to_dict()) == (
         TEN_ANSWERS,
-        {"kind": "c", "large": "f", "a.b": 5},
+        {"kind": "c", "large": "f", "view": "a", "a.b": 5},
     )
 
 

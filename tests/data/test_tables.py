@@ -171,7 +171,7 @@ def test_an_answer_that_a_spreadsheet_made_a_date_is_refused(tmp_path):
 
 def test_images_need_a_column(tmp_path):
     with pytest.raises(vk.InputError, match="no image or image_id column"):
-        vk.load(pd.DataFrame({"question": ["Why?"], "pic": ["9.png"]}), images=files.write_images(tmp_path))
+        vk.load(pd.DataFrame({"question": ["Why?"], "pic": ["9"]}), images=files.write_images(tmp_path))
 
 
 def test_an_empty_image_column_beside_the_ids(tmp_path):

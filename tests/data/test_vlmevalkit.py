@@ -49,7 +49,7 @@ def test_line_breaks_in_cells_and_pointers_to_later_rows(tmp_path):
     rows[2]["image"], rows[4]["image"] = "3", repr([rows[4]["image"]])
     rows[5]["image"] = "4"
     assert_whole(data := vk.load(write_table(tmp_path / "set.tsv", rows)))
-    assert set(data.rows["hint"]) == {"two\nlines\tand a tab"}
+    assert set(data.rows["context"]) == {"two\nlines\tand a tab"}
 
 
 def test_index_is_the_id_where_another_id_repeats(tmp_path):
@@ -76,11 +76,14 @@ def test_broken_rows(tmp_path, change, message):
         vk.load(write_table(tmp_path / "set.tsv", rows))
 
 
-def test_several_images_in_a_cell_are_refused_when_shown(tmp_path):
+@pytest.mark.parametrize("through_pandas", [False, True])
+def test_none_or_several_images_in_a_cell(tmp_path, through_pandas):
     rows = vlmevalkit_records()
-    rows[5]["image"] = repr([rows[0]["image"], rows[2]["image"]])
-    with pytest.raises(vk.InputError, match=r"Row 6.*several images"):
-        vk.load(write_table(tmp_path / "set.tsv", rows)).image(5)
+    rows[1]["image"], rows[5]["image"] = "", repr([rows[2]["image"], rows[0]["image"]])
+    path = write_table(tmp_path / "set.tsv", rows)
+    data = vk.load(pd.read_csv(path, sep="\t") if through_pandas else path)
+    shown = [[data.image(name).getpixel((0, 0)) for name in names] for names in data.rows["image_ids"]]
+    assert (shown[1], shown[5]) == ([], [files.TRUE_COLOURS[2], files.TRUE_COLOURS[0]])
 
 
 def test_a_file_that_shrank_is_noticed(tmp_path):

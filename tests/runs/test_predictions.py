@@ -163,10 +163,10 @@ def test_the_data_or_its_prompts_given_as_predictions_warn(data):
 
 @pytest.mark.parametrize("suffix", files.TABLE_SUFFIXES)
 def test_an_empty_prediction_is_scored_as_empty_and_counted(tmp_path, data, suffix):
-    rows = shuffled(question_id=IDS, prediction=[None, "Failed to obtain answer via API.", *PREDICTIONS[2:]])
+    rows = shuffled(question_id=IDS, prediction=[None, "9", *PREDICTIONS[2:]])
     run = vk.score(write_table(tmp_path / f"p{suffix}", rows), data)
     assert (run.rows["prediction"][0], run.rows["score"].tolist()) == ("", [0, 0, 1, 1, 1, 0])
-    assert "1 prediction left empty; 1 prediction from failed calls" in repr(run)
+    assert "1 prediction left empty" in repr(run)
 
 
 def test_spaces_in_a_csv_of_sentences_are_kept(tmp_path, data):

@@ -9,16 +9,23 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import as_text, is_missing, refuse_long_answers
+from vqakit.io.cells import as_text, is_missing
 from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 from vqakit.scoring.references import References
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 # NumPy prints a list without commas, and Python's parser would glue its items into one string.
 _QUOTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+\]")
+_SIMPLE_LIST = re.compile(r"\['[^'\\]*+'(?:, '[^'\\]*+')*+\]")
+
+
+def refuse_long_answers(texts: pd.Series, where: str) -> None:
+    if (longest := texts.str.len().max()) > MAX_ANSWER_CHARACTERS:
+        raise InputError(f"{where} has an answer of {longest:,.0f} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
 
 
 def group_answers(flat: Any, counts: Any, where: str) -> np.ndarray:
@@ -36,6 +43,8 @@ def group_answers(flat: Any, counts: Any, where: str) -> np.ndarray:
 def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.ndarray:
     """Take, for each question: one answer, a list of them or of records, a record of lists, or a list as text."""
     lists = list(cells)
+    if set(map(type, lists)) == {str} and not any(text.lstrip()[:1] in ("", "[") for text in set(lists)):
+        return group_answers(lists, np.ones(len(lists)), where)
     if not _are_filled_lists(lists):
         lists = [_answers_in(cell, where, lists_expected) for cell in lists]
     return group_answers(list(chain.from_iterable(lists)), list(map(len, lists)), where)
@@ -49,8 +58,7 @@ def _are_filled_lists(cells: list[Any]) -> bool:
 
 
 def _answers_in(cell: Any, where: str, lists_expected: bool) -> list[Any]:
-    if isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) <= MAX_ANSWER_CHARACTERS:
-        cell = _parse_list(cell.strip(), where, lists_expected)
+    cell = parse_list(cell, where, lists_expected=lists_expected)
     if isinstance(cell, dict):
         cell = _answer_field(cell, where)
     if not isinstance(cell, list | tuple | np.ndarray):
@@ -67,11 +75,17 @@ def _answer_field(record: dict[str, Any], where: str) -> Any:
     return record["answer"]
 
 
-def _parse_list(text: str, where: str, lists_expected: bool) -> Any:
+def parse_list(cell: Any, where: str, *, lists_expected: bool) -> Any:
+    """A list that is written as text, in JSON or as Python or NumPy prints it. Any other cell is returned as it is."""
+    if not (isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) <= MAX_ANSWER_CHARACTERS):
+        return cell
+    text = cell.strip()
+    if _SIMPLE_LIST.fullmatch(text):
+        return text.split("'")[1::2]
     quoted = _QUOTED_LIST.fullmatch(text)
     # Under a singular heading, `[1, 2]` is as likely one answer as two.
     if not quoted and not lists_expected:
-        return text
+        return cell
     # JSON first, since its escapes differ from Python's.
     with suppress(ValueError, RecursionError):
         return json.loads(text, parse_float=str)

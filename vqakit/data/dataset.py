@@ -9,10 +9,10 @@ import pandas as pd
 
 from vqakit.data.media.features import FeatureStore
 from vqakit.data.media.images import ImageStore
-from vqakit.data.rows import mask_of
+from vqakit.data.rows import all_image_ids, linked_questions, mask_of, object_array
 from vqakit.data.vocabulary import Encoding
 from vqakit.display import facts_html, facts_text
-from vqakit.errors import InputError, counted
+from vqakit.errors import InputError, counted, require_positive
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,6 +28,7 @@ class Dataset:
         benchmark: the published benchmark that this is, such as "textvqa"; None for other data.
         default_protocols: the rule for a submission as it stands, and the rule for a chat model's raw replies.
         stated_name: what the files' contents say that the data set is.
+        source_columns: for a table, the names that its columns had.
         feature_type: "VGG" or "Residual", as given in an option dict or as the channels suggest; else None.
         image_list: on h5/json files, the side ("train" or "test") and its images in the order of the feature rows.
     """
@@ -40,6 +41,7 @@ class Dataset:
     benchmark: str | None = None
     default_protocols: tuple[str, str] = ("exact", "exact")
     stated_name: str = ""
+    source_columns: tuple[str, ...] = ()
     encoding: Encoding | None = None
     image_store: ImageStore | None = None
     feature_store: FeatureStore | None = None
@@ -102,28 +104,46 @@ class Dataset:
         encoding = self.encoding and self.encoding.take(positions)
         return replace(self, rows=self.rows.iloc[positions].reset_index(drop=True), encoding=encoding)
 
+    def sample(self, n: int, seed: int = 0) -> Self:
+        """About `n` questions in file order, drawn by whole images and groups. A larger `n` includes a smaller."""
+        require_positive("n", n)
+        if n >= len(self):
+            return self.select(np.ones(len(self), dtype=bool))
+        cluster_of = linked_questions(self.rows)
+        order = np.random.default_rng(seed).permutation(cluster_of.max() + 1)
+        totals = np.cumsum(np.bincount(cluster_of)[order])
+        part = self.select(np.isin(cluster_of, order[: np.abs(totals - n).argmin() + 1]))
+        return replace(part, notes=(*self.notes, f"a sample of {counted(len(self), 'question')} (seed {seed})"))
+
     def shuffle_images(self, seed: int = 0) -> Self:
-        """The same questions on the wrong images. Questions that shared an image still do."""
-        places, distinct = pd.factorize(self.rows["image_id"])
-        if len(distinct) < 2:
+        """The same questions on the wrong images. Those that shared an image still do, and each has as many."""
+        if len(all_image_ids(self.rows)) < 2:
             raise InputError("Shuffling needs at least two images")
-        ring = np.random.default_rng(seed).permutation(len(distinct))
-        following = np.empty_like(ring)
-        following[ring] = np.roll(ring, -1)
-        rows = self.rows.assign(image_id=distinct[following[places]])
+        if "image_ids" in self.rows:
+            rows = _with_shuffled_lists(self.rows, seed)
+        else:
+            places, ids = pd.factorize(self.rows["image_id"])
+            rows = self.rows.assign(image_id=ids[_following(len(ids), seed)[places]])
         return replace(self, rows=rows, notes=(*self.notes, f"images are shuffled (seed {seed})"))
 
     def facts(self) -> dict[str, str]:
         """What the summary shows."""
         facts = {"layout": self.layout + (f", split {self.split}" if self.split else "")}
+        if self.benchmark:
+            facts["benchmark"] = self.benchmark
         sizes = self.rows["answers"].dropna().map(len)
         if sizes.empty:
             facts["references"] = "none: this split is unlabelled"
         else:
             filled = sizes[sizes > 0] if sizes.any() else sizes
-            span = f"{filled.min()}" + (f" to {filled.max()}" if filled.max() > filled.min() else "")
             unlabelled = len(self) - len(sizes)
-            facts["references"] = f"{span} for each question" + (f"; {unlabelled:,} unlabelled" if unlabelled else "")
+            facts["references"] = f"{_span(filled)} for each question" + (
+                f"; {unlabelled:,} unlabelled" if unlabelled else ""
+            )
+        if "options" in self.rows and not (counts := self.rows["options"].dropna().map(len)).empty:
+            facts["options"] = f"{_span(counts)} for {counted(len(counts), 'question')}"
+        if "group_id" in self.rows:
+            facts["groups"] = f"{self.rows['group_id'].nunique():,}"
         if not (types := self.rows["answer_type"].value_counts().head(6)).empty:
             facts["answer types"] = ", ".join(f"{name} {count:,}" for name, count in types.items())
         if self.encoding is not None:
@@ -135,13 +155,44 @@ class Dataset:
         return facts | ({"note": "; ".join(self.notes)} if self.notes else {})
 
     def _title(self) -> str:
-        return f"Dataset of {counted(len(self), 'question')} on {counted(self.rows['image_id'].nunique(), 'image')}"
+        return f"Dataset of {counted(len(self), 'question')} on {counted(len(all_image_ids(self.rows)), 'image')}"
 
     def __repr__(self) -> str:
         return facts_text(self._title(), self.facts())
 
     def _repr_html_(self) -> str:
         return facts_html(self._title(), self.facts())
+
+
+def _span(counts: pd.Series) -> str:
+    return f"{counts.min()}" + (f" to {counts.max()}" if counts.max() > counts.min() else "")
+
+
+def _following(size: int, seed: int) -> np.ndarray:
+    """Each item's successor in a random ring, so that none stays in its place."""
+    ring = np.random.default_rng(seed).permutation(size)
+    following = np.empty_like(ring)
+    following[ring] = np.roll(ring, -1)
+    return following
+
+
+def _with_shuffled_lists(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Images that are shown together move together, so that no question gets one of its own in another place."""
+    lists = rows["image_ids"].tolist()
+    cluster_of = linked_questions(rows[["image_id", "image_ids"]]).tolist()
+    members: dict[int, dict[Any, None]] = {}
+    for cluster, images in zip(cluster_of, lists, strict=True):
+        if images:
+            members.setdefault(cluster, {}).update(dict.fromkeys(images))
+    clusters = [list(images) for images in members.values()]
+    # Where shared images link all the questions, there is no other cluster to draw from.
+    clusters = clusters if len(clusters) > 1 else [[image] for image in clusters[0]]
+    ring = [image for place in np.random.default_rng(seed).permutation(len(clusters)) for image in clusters[place]]
+    step = min(max(map(len, clusters)), len(ring) // 2)
+    wrong = dict(zip(ring, ring[step:] + ring[:step], strict=True))
+    lists = [[wrong[image] for image in images] for images in lists]
+    first = [images[0] if images else own for images, own in zip(lists, rows["image_id"].tolist(), strict=True)]
+    return rows.assign(image_id=pd.array(first, dtype=rows["image_id"].dtype), image_ids=object_array(lists))
 
 
 def require_dataset(data: Any, call: str) -> None:

@@ -1,7 +1,9 @@
 """Fetching one split's Parquet shards from the Hugging Face hub, into its own cache."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from vqakit.data.layouts.parquet import images_config
 from vqakit.data.splits import ALL, choose_split, split_of_file
 from vqakit.errors import InputError, name_some
 
@@ -22,16 +24,26 @@ def download_shards(address: str, split: str | None) -> list[Path]:
         shards = {
             path: split_of_file(path) or ALL
             for path in sorted(paths)
-            if path.suffix == ".parquet" and list(path.parts[: len(parts) - 2]) == parts[2:]
+            if path.suffix == ".parquet" and _is_below(path, parts[2:])
         }
         if not shards:
             raise InputError(f"{address} has no Parquet files. Loader scripts are never run.")
         split = choose_split(address, split, shards.values())
         wanted = [shard for shard, its_split in shards.items() if its_split == split]
-        if len(folders := sorted({shard.parent for shard in wanted})) > 1:
-            raise InputError(f"{address} has several subsets. Add one to the address: {name_some(folders, 20)}")
+        if len(folders := sorted({shard.parent for shard in wanted})) > 1 and "*" not in address:
+            raise InputError(
+                f"{address} has several subsets. Add one to the address: {name_some(folders, 20)}; or * for all"
+            )
+        pictures = [path for path in paths if path.parent.name == images_config(folders[0].name)]
+        for path in pictures:
+            if path.suffix == ".parquet" and split_of_file(path) == split:
+                hub.hf_hub_download(name, str(path), repo_type="dataset", revision=info.sha)
         return [Path(hub.hf_hub_download(name, str(shard), repo_type="dataset", revision=info.sha)) for shard in wanted]
     except InputError:
         raise
     except Exception as error:  # the client's transport errors share no base class with its own
         raise InputError(f"Cannot fetch {address}: {error}") from error
+
+
+def _is_below(path: PurePosixPath, parts: list[str]) -> bool:
+    return len(path.parts) >= len(parts) and all(map(fnmatchcase, path.parts, parts))

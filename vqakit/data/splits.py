@@ -7,7 +7,7 @@ from pathlib import PurePath
 from vqakit.errors import InputError
 
 ALL = "all"
-_SPLIT = r"(trainval|train(?:ing)?|val(?:id(?:ation)?)?|test[-_]?dev|test(?:ing)?)"
+_SPLIT = r"(trainval|train(?:ing)?|val(?:id(?:ation|ate)?)?|test[-_]?dev|test(?:ing)?|dev)(?:[-_ ]?(?:set|split|data))?"
 _IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT}(?![a-z])")
 _WHOLE_NAME = re.compile(rf"{_SPLIT}\d*")
 SHARD_NUMBER = re.compile(r"-\d+-of-(\d+).*")
@@ -41,9 +41,8 @@ def split_in(name: str) -> str | None:
 def split_of_file(path: PurePath) -> str | None:
     """From the file's name, else its folder's. The hub names shards after their split, whatever that is called."""
     shard = SHARD_NUMBER.search(path.name)
-    return (
-        split_in(path.name) or named_split(path.parent.name) or (path.name[: shard.start()].lower() if shard else None)
-    )
+    own = path.name[: shard.start()].lower() if shard and path.suffix != ".arrow" else None
+    return split_in(path.name) or named_split(path.parent.name) or own
 
 
 def choose_split(where: object, wanted: str | None, splits: Iterable[str]) -> str:
@@ -52,12 +51,14 @@ def choose_split(where: object, wanted: str | None, splits: Iterable[str]) -> st
         return splits[0]
     if wanted is not None and wanted in splits:
         return wanted
+    if wanted == "val" and "dev" in splits:
+        return "dev"
     problem = "has several splits" if wanted is None else f"has no split {wanted!r}"
     advice = f"Pass split= (--split) with one of: {', '.join(splits)}" if splits else "It names none; leave split out"
     raise SplitError(f"{where} {problem}. {advice}.", splits)
 
 
 def _standard(mention: str) -> str:
-    if mention.endswith("dev"):
+    if mention.startswith("test") and mention.endswith("dev"):
         return "test-dev"
     return "val" if mention.startswith("val") else mention.removesuffix("ing")

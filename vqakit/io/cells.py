@@ -4,6 +4,7 @@ import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.errors import InputError
-from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 
+Columns = dict[str, Any]
+
+_CELLS_TRIED = 200
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
 
@@ -41,6 +44,23 @@ def is_missing(value: Any) -> bool:
     return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value)
 
 
+def is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else is_missing(value)
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray)
+
+
+def first_cells(cells: Iterable[Any]) -> list[Any]:
+    """Enough filled cells to tell what a column holds."""
+    return list(islice(filterfalse(is_blank, cells), _CELLS_TRIED))
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values()), ()))
+
+
 def as_list(values: Any) -> list[Any]:
     if getattr(values, "dtype", None) == np.float32:
         return list(np.asarray(values))  # as a Python float, 0.1 would be spelled 0.10000000149011612
@@ -62,11 +82,6 @@ def as_text(values: Any, where: str) -> pd.Series:
     return pd.Series(array, dtype="str")
 
 
-def refuse_long_answers(texts: pd.Series, where: str) -> None:
-    if (longest := texts.str.len().max()) > MAX_ANSWER_CHARACTERS:
-        raise InputError(f"{where} has an answer of {longest:,.0f} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
-
-
 def _cell_text(value: Any, where: str) -> str | None:
     if is_missing(value):
         return None
@@ -84,6 +99,8 @@ def _cell_text(value: Any, where: str) -> str | None:
 
 def as_ids(values: Any, where: str, *, allow_empty: bool = False) -> pd.Series:
     """int64 where all are plain integers, and otherwise text."""
+    if isinstance(values, pd.Series) and values.dtype == np.int64 and not (values.abs() >= 10**18).any():
+        return values.reset_index(drop=True)
     values = as_list(values)
     kinds = set(map(type, values))
     if kinds <= {int} and min(values, default=0) > -(10**18) and max(values, default=0) < 10**18:
@@ -125,7 +142,10 @@ def plain_columns(columns: Mapping[str, Any]) -> dict[str, pd.Series]:
             kept[name] = pd.Series(values, dtype=bool)
             continue
         text = as_text(values, f"column {name!r}")
-        filled = text.where(text != "")
-        numeric = filled.notna().any() and filled.dropna().str.fullmatch(_PLAIN_NUMBER).all()
-        kept[name] = pd.to_numeric(filled) if numeric else text
+        numeric = _spells_numbers(text.head(_CELLS_TRIED)) and _spells_numbers(text) and (text.str.len() > 0).any()
+        kept[name] = pd.to_numeric(text.where(text != "")) if numeric else text
     return kept
+
+
+def _spells_numbers(text: pd.Series) -> bool:
+    return bool(text.fillna("").str.fullmatch(f"({_PLAIN_NUMBER})?").all())

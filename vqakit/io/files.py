@@ -1,5 +1,6 @@
 """Reading a data file, plain, gzipped or inside a zip, within the limits on size."""
 
+import glob
 import gzip
 import json
 import os
@@ -39,6 +40,21 @@ def existing_path(path: Any, role: str) -> Path:
     except (OSError, ValueError) as error:
         raise InputError(f"{role}: cannot open {str(resolved)[:200]}: {type(error).__name__}") from error
     return resolved
+
+
+def matching_paths(pattern: Any, role: str) -> list[Path]:
+    """What a pattern with `*` stands for, with part-2 before part-10; or else the one path."""
+    if not isinstance(pattern, str | PathLike) or "*" not in str(pattern) or os.path.lexists(pattern):
+        return [existing_path(pattern, role)]
+    # Brackets are commoner in file names than in patterns.
+    wildcards = os.path.expanduser(pattern).replace("[", "[[]")  # noqa: PTH111
+    if not (matches := glob.glob(wildcards, recursive=True)):  # noqa: PTH207  (the pattern may be absolute)
+        raise InputError(f"{role}: there is no file or folder that matches {pattern}")
+    return [Path(match).absolute() for match in sorted(matches, key=counting_order)]
+
+
+def counting_order(name: object) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", str(name))]
 
 
 @dataclass(frozen=True)
@@ -102,9 +118,9 @@ class DataFile:
             return stream.read()
 
     def read_text(self) -> str:
-        return self._decode(self.read_bytes())
+        return self.decode(self.read_bytes())
 
-    def _decode(self, content: bytes) -> str:
+    def decode(self, content: bytes) -> str:
         try:
             return content.decode(json.detect_encoding(content))
         except UnicodeDecodeError as error:
@@ -118,13 +134,13 @@ class DataFile:
         content = self.read_bytes()
         # msgspec reads UTF-8 itself, which saves a copy of a large file.
         if json.detect_encoding(content) != "utf-8":
-            content = self._decode(content).encode()
+            content = self.decode(content).encode()
         try:
             return msgspec.json.decode(content, type=schema)
         except msgspec.ValidationError as error:
             raise InputError(f"{self} does not have the expected layout: {error}") from error
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            text = self._decode(content)
+            text = self.decode(content)
             byte = re.search(r"byte (\d+)", str(error))
             place = len(content[: int(byte[1])].decode(errors="ignore")) if byte else len(text)
             raise invalid_json(self, error, text, place) from error

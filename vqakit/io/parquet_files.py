@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from vqakit.errors import InputError, name_some
+from vqakit.io.arrow_columns import class_names, holds_bytes, python_cells
 from vqakit.io.files import DataFile, refuse_oversized
 from vqakit.io.limits import MAX_ROWS
 
@@ -26,18 +27,12 @@ def open_parquet(file: DataFile, **options: Any) -> Iterator[pq.ParquetFile]:
         raise InputError(f"{file} is not a readable Parquet file: {error}") from error
 
 
-def holds_images(field: pa.Field) -> bool:
-    kind = field.type
-    if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
-        return True
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
-
-
-def read_parquet_columns(file: DataFile) -> dict[str, list[Any]]:
-    """Every column but those of images."""
+def read_parquet_columns(file: DataFile, field_kept: str) -> dict[str, list[Any]]:
+    """Every column but those of bytes. A list of records that have `field_kept` becomes a list of that field."""
     with open_parquet(file) as parquet:
-        names = [field.name for field in parquet.schema_arrow if not holds_images(field)]
+        names = [field.name for field in parquet.schema_arrow if not holds_bytes(field)]
         texts = [leaf.path for leaf in parquet.schema if leaf.physical_type == "BYTE_ARRAY"]
+        classes = class_names(parquet.schema_arrow)
         groups = range(parquet.num_row_groups)
         # Only totals are consulted, since pyarrow ends the process when asked about a damaged column's metadata.
         # Images do not compress, so taking off the file's size leaves them out.
@@ -54,8 +49,7 @@ def read_parquet_columns(file: DataFile) -> dict[str, list[Any]]:
             table.validate(full=True)
             refuse_oversized(file, unpacked := unpacked + sum(_expanded_bytes(c) for f in table for c in f.chunks))
             for name, values in columns.items():
-                for chunk in table[name].chunks:
-                    values += _decoded(_without_annotators(chunk)).to_pylist()
+                values += python_cells(table[name], field_kept, classes.get(name))
     return columns
 
 
@@ -65,33 +59,3 @@ def _expanded_bytes(array: pa.Array) -> int:
     if isinstance(array, pa.StructArray):
         return sum(map(_expanded_bytes, array.flatten()))
     return _expanded_bytes(array.values) if pa.types.is_nested(array.type) else array.nbytes
-
-
-def _decoded(array: pa.Array) -> pa.Array:
-    """Plain text turns into Python strings much faster than a dictionary does."""
-    if isinstance(array, pa.DictionaryArray):
-        return array.dictionary_decode()
-    if pa.types.is_list(array.type) and pa.types.is_dictionary(array.type.value_type):
-        return array.cast(pa.list_(array.type.value_type.value_type))
-    return array
-
-
-def _without_annotators(column: pa.Array) -> pa.Array:
-    """Reduce lists of answer records to lists of text, before each record would become a dict."""
-    kind = column.type
-    if not (pa.types.is_list(kind) and pa.types.is_struct(kind.value_type) and "answer" in kind.value_type.names):
-        return column
-    answers = pc.struct_field(column.values, "answer")
-    return pa.ListArray.from_arrays(column.offsets.to_numpy(), answers, mask=column.is_null())
-
-
-def read_image_paths(file: DataFile, column: str) -> list[Any] | None:
-    """The file names in an image column whose first row has one in place of its bytes."""
-    with open_parquet(file) as parquet:
-        kind = parquet.schema_arrow.field(column).type
-        if not (pa.types.is_struct(kind) and "path" in kind.names and parquet.metadata.num_rows):
-            return None
-        first = next(parquet.iter_batches(1, columns=[column], use_threads=False))[column][0].as_py()
-        if not first or first["bytes"] or not first["path"]:
-            return None
-        return pc.struct_field(parquet.read([f"{column}.path"], use_threads=False)[column], "path").to_pylist()

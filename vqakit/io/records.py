@@ -1,11 +1,12 @@
 """Records as columns."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import plain_name
+from vqakit.io.cells import Columns, as_list, plain_name, row_count
 
 
 def record_columns(records: list[dict[str, Any]], where: object, required: tuple[str, ...] = ()) -> dict[str, list]:
@@ -17,6 +18,17 @@ def record_columns(records: list[dict[str, Any]], where: object, required: tuple
             raise InputError(f"{where}: record {place + 1} has no {name!r}; it has {name_some(records[place], 12)}")
         columns.setdefault(name, [])
     return columns
+
+
+def end_to_end(parts: Sequence[Columns]) -> Columns:
+    """Several tables as one. A column that a part lacks gives None."""
+    if len(parts) == 1:
+        return parts[0]
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {
+        name: [cell for part in parts for cell in (as_list(part[name]) if name in part else [None] * row_count(part))]
+        for name in names
+    }
 
 
 def _transpose(records: list[dict[str, Any]], where: object) -> dict[str, list]:

@@ -2,22 +2,22 @@
 
 import csv
 import io
-import json
 import re
-import reprlib
+import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from vqakit.errors import InputError, name_some
-from vqakit.io.cells import plain_name
-from vqakit.io.files import DataFile, invalid_json, too_deep
-from vqakit.io.limits import MAX_FILE_BYTES, MAX_TITLE_ROWS
-from vqakit.io.records import record_columns
+import pandas as pd
 
-Columns = dict[str, Any]
-HeaderTest = Callable[[list[str]], bool]
+from vqakit.errors import InputError, name_some
+from vqakit.io.cells import Columns, plain_name
+from vqakit.io.files import UNREADABLE, DataFile
+from vqakit.io.json_tables import json_columns
+from vqakit.io.limits import MAX_FILE_BYTES, MAX_TITLE_ROWS
+from vqakit.io.table_shape import HeaderTest, TableShape
 
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -25,43 +25,67 @@ TABLE_SUFFIXES = (*DELIMITED_SUFFIXES, *JSON_SUFFIXES, ".xlsx", ".parquet")
 # An exported CSV has an apostrophe before such text, so that spreadsheets do not run it. Reading takes it off.
 FORMULA_START = r"'*[=+\-@\t\r]"
 _GUARDED_FORMULA = re.compile(f"^'(?={FORMULA_START})")
-_SEPARATORS = ",\t;|"
-_MOST_COLUMNS = 1000
+_SEPARATORS = "\t|;,"
 _QUOTING = 'Put such a cell in quotes and double the quotes inside it, as in """Stop"" sign".'
-_RECORD_LISTS = ("logs", "results", "predictions", "data", "questions", "annotations", "answers")
 
 
-def read_table(file: DataFile, is_header: HeaderTest, wanted: str, guarded: tuple[str, ...] = ()) -> Columns:
-    """`is_header` tells the header from title rows above it, and `wanted` says in words what it looks for."""
+def files_at(path: Path) -> Iterator[DataFile]:
+    """The file itself, or the JSON and table files inside a zip."""
+    if path.suffix.lower() != ".zip":
+        yield DataFile(path)
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [DataFile(path, name) for name in archive.namelist()]
+    except UNREADABLE as error:
+        raise InputError(f"{path} is not a readable zip file; its download may be cut short: {error}") from error
+    yield from (member for member in members if member.suffix in TABLE_SUFFIXES and not member.name.startswith("."))
+
+
+def read_table(file: DataFile, shape: TableShape) -> Columns:
     if file.suffix == ".parquet":
         from vqakit.io.parquet_files import read_parquet_columns
 
-        return read_parquet_columns(file)
+        return read_parquet_columns(file, shape.value)
     if file.suffix == ".xlsx":
         from vqakit.io.spreadsheets import read_sheets
 
         sheets = read_sheets(file)
-        fitting = [name for name, rows in sheets.items() if _header_place(rows, is_header) is not None]
+        fitting = [name for name, rows in sheets.items() if _header_place(rows, shape.is_header) is not None]
         if len(fitting) > 1:
             raise InputError(f"{file} has several sheets that fit ({name_some(fitting)}); keep one in the file")
-        return _columns_under_header(file, sheets[(fitting or list(sheets))[0]], is_header, wanted)
+        return _columns_under_header(file, sheets[(fitting or list(sheets))[0]], shape)
     if file.suffix in JSON_SUFFIXES:
-        return _json_columns(file, is_header)
-    if file.suffix in DELIMITED_SUFFIXES:
-        text = file.read_text()
-        separator = find_separator(text, is_header) or ","
-        columns = _columns_under_header(file, _delimited_rows(file, text, separator), is_header, wanted)
-        # A header that starts with `guarded` marks our own export, which guards formulas with an apostrophe.
-        if guarded and tuple(columns)[: len(guarded)] == guarded:
-            return {name: [_GUARDED_FORMULA.sub("", cell) for cell in cells] for name, cells in columns.items()}
-        return columns
-    raise InputError(f"{file}: cannot read {file.suffix or 'such'} files; use one of {', '.join(TABLE_SUFFIXES)}")
+        return json_columns(file, shape)
+    if file.suffix not in DELIMITED_SUFFIXES:
+        raise InputError(f"{file}: cannot read {file.suffix or 'such'} files; use one of {', '.join(TABLE_SUFFIXES)}")
+    text = file.read_text()
+    separator = find_separator(text, shape.is_header)
+    if separator is None and (mark := even_separator(text)) and mark in "\t|" and '"' + mark not in text:
+        # Such files are written without quoting, and their text may begin with a quotation mark.
+        rows = [line.split(mark) for line in re.split(r"\r\n?|\n", text)]
+    else:
+        rows = _delimited_rows(file, text, separator or even_separator(text) or ",")
+    columns = _columns_under_header(file, rows, shape)
+    if shape.guarded and tuple(columns)[: len(shape.guarded)] == shape.guarded:
+        return {name: [_GUARDED_FORMULA.sub("", cell) for cell in cells] for name, cells in columns.items()}
+    return columns
+
+
+def frame_columns(frame: pd.DataFrame) -> Columns:
+    """A DataFrame's columns, with a named index among them and empty rows left out."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    if not frame.columns.is_unique:
+        raise InputError(f"The DataFrame repeats the columns {name_some(frame.columns[frame.columns.duplicated()])}")
+    frame = frame.dropna(how="all").reset_index(drop=True)
+    return {str(name): frame[name] for name in frame.columns}
 
 
 def find_separator(text: str, is_header: HeaderTest) -> str | None:
     """The separator under which one of the first lines is the header, with the space that was typed after each."""
-    for line in text[: 2**16].splitlines()[:MAX_TITLE_ROWS]:
-        splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in _SEPARATORS}
+    for line in text[: 2**16].splitlines()[: MAX_TITLE_ROWS + 1]:
+        splits = {mark: _cells_of(line, mark) for mark in reversed(_SEPARATORS)}
         fitting = [mark for mark, cells in splits.items() if is_header(cells)]
         if fitting:
             mark = max(fitting, key=lambda mark: len(splits[mark]))
@@ -69,10 +93,21 @@ def find_separator(text: str, is_header: HeaderTest) -> str | None:
     return None
 
 
-def split_lines(lines: Iterable[str], separator: str, *, skip_space: bool = False) -> Any:
+def even_separator(text: str) -> str | None:
+    """Where there is no header: the separator that cuts each of the first lines into two cells or more."""
+    lines = [line for line in text[: 2**16].splitlines() if line.strip()]
+    lines = (lines[:-1] or lines)[:MAX_TITLE_ROWS]  # the last may be cut
+    return next((mark for mark in _SEPARATORS if lines and all(mark in line for line in lines)), None)
+
+
+def _cells_of(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def split_lines(lines: Iterable[str], separator: str, *, skip_space: bool = False, strict: bool = True) -> Any:
     # A cell may hold a whole image.
     csv.field_size_limit(min(MAX_FILE_BYTES, 2**31 - 1))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=skip_space, strict=True)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=skip_space, strict=strict)
 
 
 def _delimited_rows(file: DataFile, text: str, separator: str) -> list[list[Any]]:
@@ -96,20 +131,31 @@ def _delimited_rows(file: DataFile, text: str, separator: str) -> list[list[Any]
 
 
 def _header_place(rows: Sequence[Sequence[Any]], is_header: HeaderTest) -> int | None:
-    starts = enumerate(islice(rows, MAX_TITLE_ROWS))
+    starts = enumerate(islice(rows, MAX_TITLE_ROWS + 1))
     return next((place for place, row in starts if is_header([str(cell) for cell in row])), None)
 
 
-def _columns_under_header(file: DataFile, rows: list[list[Any]], is_header: HeaderTest, wanted: str) -> Columns:
-    place = _header_place(rows, is_header)
+def _columns_under_header(file: DataFile, rows: list[list[Any]], shape: TableShape) -> Columns:
+    place = _header_place(rows, shape.is_header)
     if place is None:
-        first = next((row for row in rows if any(row)), None)
-        found = f"Its first row is: {name_some(first, 12)}" if first else "The file is empty."
-        raise InputError(f"{file}: found no header row with {wanted}. {found}")
+        filled = [row for row in rows if any(str(cell).strip() for cell in row)]
+        if shape.headerless and filled:
+            return _numbered_columns(file, filled)
+        found = f"Its first row is: {name_some(filled[0], 12)}. {shape.advice}" if filled else "The file is empty."
+        raise InputError(f"{file}: found no header row with {shape.wanted}. {found}".strip())
     header = [str(cell).strip() for cell in rows[place]]
     refuse_repeated_names(file, header)
     body = list(_body_rows(file, rows, place, header))
     return {name: [row[column] for row in body] for column, name in enumerate(header) if name}
+
+
+def _numbered_columns(file: DataFile, rows: list[list[Any]]) -> Columns:
+    width = len(rows[0])
+    if file.suffix == ".xlsx":
+        width = max(map(len, rows))
+    elif odd := next((row for row in rows if len(row) != width), None):
+        raise InputError(f"{file}: the first row has {width} cells, but this one has {len(odd)}: {name_some(odd, 8)}")
+    return {str(place): [row[place] if place < len(row) else "" for row in rows] for place in range(width)}
 
 
 def refuse_repeated_names(file: DataFile, header: list[str]) -> None:
@@ -129,70 +175,3 @@ def _body_rows(file: DataFile, rows: list[list[Any]], place: int, header: list[s
                 "A cell that holds the separator must be in quotes."
             )
         yield row + [""] * (width - len(row))
-
-
-class _RepeatedKeyError(ValueError):
-    pass
-
-
-def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    for key, value in pairs:
-        if record.setdefault(key, value) != value:
-            raise _RepeatedKeyError(key)
-    return record
-
-
-def _json_documents(file: DataFile) -> list[Any]:
-    """One JSON value, or many in a row. Decimals are kept as typed, so that the answer 2.50 is not 2.5."""
-    text = file.read_text()
-    # Only an object of ids to answers can lose data to a repeated key, and the check would slow long lists.
-    hook = _refuse_repeated_keys if text.lstrip()[:1] == "{" else None
-    decoder = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None, object_pairs_hook=hook)
-    documents, place = [], 0
-    try:
-        while (place := json.decoder.WHITESPACE.match(text, place).end()) < len(text):  # type: ignore[attr-defined]
-            document, place = decoder.raw_decode(text, place)
-            documents.append(document)
-    except _RepeatedKeyError as error:
-        raise InputError(f"{file} has conflicting duplicate values under the key {name_some(error.args)}") from None
-    except ValueError as error:
-        raise invalid_json(file, error, text, getattr(error, "pos", place)) from error
-    except RecursionError:
-        raise too_deep(file) from None
-    return documents
-
-
-def _json_columns(file: DataFile, is_header: HeaderTest) -> Columns:
-    documents = _json_documents(file)
-    if not documents:
-        raise InputError(f"{file} is empty")
-    if len(documents) == 1 and isinstance(only := documents[0], dict):
-        lists = [only[key] for key in _RECORD_LISTS if isinstance(only.get(key), list) and only[key]]
-        if not (lists and isinstance(lists[0][0], dict) and only.keys().isdisjoint(("question", "question_id"))):
-            return object_columns(only, file, is_header)
-        documents = lists[0]
-    elif all(isinstance(document, list) for document in documents):
-        documents = [record for document in documents for record in document]
-    if not set(map(type, documents)) <= {dict}:
-        odd = next(document for document in documents if not isinstance(document, dict))
-        raise InputError(f"{file} must hold a list of records, but one item is {reprlib.repr(odd)}")
-    return record_columns(documents, file)
-
-
-def object_columns(content: dict[Any, Any], where: object, is_header: HeaderTest) -> Columns:
-    """Take `{id: answer}`, `{id: record}`, one record, or columns as pandas writes them."""
-    values = list(content.values())
-    kinds = set(map(type, values))
-    if len(content) > _MOST_COLUMNS or not is_header(list(map(str, content))):
-        if values and all(issubclass(kind, dict) for kind in kinds):
-            return {"question_id": list(content)} | record_columns(values, where)
-        return {"question_id": list(content), "answer": values}
-    if kinds == {dict}:
-        labels = dict.fromkeys(label for column in values for label in column)
-        return {str(name): list(map(column.get, labels)) for name, column in content.items()}
-    if not all(isinstance(column, list | tuple) or getattr(column, "ndim", 0) for column in values):
-        return record_columns([content], where)
-    if len(sizes := set(map(len, values))) > 1:
-        raise InputError(f"{where}: its columns have different lengths ({name_some(sorted(sizes))})")
-    return {str(name): list(column) for name, column in content.items()}

@@ -6,14 +6,36 @@ from pathlib import Path
 from typing import Any
 
 from vqakit.data.dataset import Dataset
+from vqakit.data.layouts.found import Found, Survey
 from vqakit.data.layouts.h5json import choose_side, read_h5json, read_vocabularies
-from vqakit.data.layouts.request import Request
-from vqakit.data.layouts.survey import Found, survey
+from vqakit.data.layouts.layout import Layout, Rank
+from vqakit.data.request import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import DataFile, existing_path
 from vqakit.io.h5_files import H5_SUFFIXES, arrays_in, open_h5
 
 PATH_OPTIONS = ("h5_ques_file", "json_file", "h5_img_file_train", "h5_img_file_test")
+_VOCABULARY_KEYS = {"ix_to_word", "ix_to_ans", "word_to_ix", "ans_to_ix"}
+_IMAGE_LIST_KEYS = {"unique_img_train", "unique_img_test", "uniuqe_img_test"}
+
+
+class H5Json(Layout):
+    name = "h5/json"
+    splits_inside = True
+
+    def recognises(self, found: Found) -> bool:
+        return _is_vocabulary(found) or found.file.suffix in H5_SUFFIXES
+
+    def rank(self, found: Found) -> Rank | None:
+        """Other h5 files in a folder hold features."""
+        return Rank.KNOWN if _is_vocabulary(found) else Rank.PART if "prepro" in found.file.name else None
+
+    def read(self, files: list[Found], request: Request) -> Dataset:
+        return _read_beside(files[0], request)
+
+
+def _is_vocabulary(found: Found) -> bool:
+    return bool(found.keys & (_VOCABULARY_KEYS | _IMAGE_LIST_KEYS))
 
 
 def read_options(options: Mapping[str, Any], request: Request) -> Dataset:
@@ -28,10 +50,10 @@ def read_options(options: Mapping[str, Any], request: Request) -> Dataset:
     return replace(data, feature_type=options.get("feature_type") or data.feature_type)
 
 
-def read_beside(found: Found, request: Request) -> Dataset:
+def _read_beside(found: Found, request: Request) -> Dataset:
     """Start from the json or from the question file, and find the rest in its folder."""
     path = found.file.path
-    if found.kind == "h5json":
+    if _is_vocabulary(found):
         # First, so that a look-alike json is refused for what it is and not for a file that it never had.
         read_vocabularies(found.file)
         vocabulary = found.file
@@ -39,7 +61,7 @@ def read_beside(found: Found, request: Request) -> Dataset:
     else:
         questions = path
         choose_side(questions, request.split)
-        jsons = [item.file.path for item in survey(path.parent) if item.kind == "h5json"]
+        jsons = [item.file.path for item in next(Survey().levels(path.parent)) if _is_vocabulary(item)]
         vocabulary = DataFile(_single(jsons, path, "json file with 'ix_to_word'"))
     key = f"images_{choose_side(questions, request.split)[1]}"
     features = request.features or _h5_files_with(path.parent, key)

@@ -1,6 +1,5 @@
 """The official VQA layout: a questions file, an annotations file and a file of complementary pairs."""
 
-import re
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
@@ -13,11 +12,13 @@ import pandas as pd
 
 from vqakit.data.answer_cells import group_answers
 from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.request import Request
-from vqakit.data.layouts.survey import Found, files_at, survey, survey_beside
-from vqakit.data.layouts.table import take_answers
+from vqakit.data.layouts.found import Found
+from vqakit.data.layouts.layout import Layout, Rank
+from vqakit.data.layouts.official_files import companion, files_beside, official_files_at, part_of
 from vqakit.data.media.image_names import match_images
+from vqakit.data.request import Request
 from vqakit.data.rows import COMPLEMENT, build_rows
+from vqakit.data.tables.references import pop_answers
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import as_ids, locate
 from vqakit.io.files import DataFile
@@ -32,38 +33,54 @@ class _Answer(msgspec.Struct, gc=False):
 
 class _Questions(msgspec.Struct):
     questions: list[dict[str, Any]]
-    data_type: Any = None
+    data_type: Any = ""
 
 
-def read_official(found: Found, request: Request) -> Dataset:
-    beside = survey_beside(found.file)
-    questions = found if found.kind == "questions" else companion(found, "questions", beside)
+class Official(Layout):
+    name = "official VQA"
+
+    def recognises(self, found: Found) -> bool:
+        return part_of(found) in ("questions", "annotations")
+
+    def rank(self, found: Found) -> Rank:
+        return Rank.KNOWN if part_of(found) == "questions" else Rank.PART
+
+    def read(self, files: list[Found], request: Request) -> Dataset:
+        return _read(files[0], request)
+
+
+def _question_columns(found: Found, *required: str) -> tuple[dict[str, list[Any]], str]:
+    """The columns, and the name that the header gives the data."""
+    content = found.file.read_json(_Questions | list[dict[str, Any]])
+    return record_columns(getattr(content, "questions", content), found.file, required), str(
+        getattr(content, "data_type", "")
+    ).lower()
+
+
+def _read(found: Found, request: Request) -> Dataset:
+    beside = files_beside(found.file)
+    questions = found if part_of(found) == "questions" else companion(found, "questions", beside)
     if questions is None:
         raise InputError(f"{found.file} holds annotations, and no questions file is beside it")
-    content = questions.file.read_json(_Questions)
-    columns = record_columns(content.questions, questions.file, ("question_id", "image_id", "question"))
-    named = {name: columns.pop(name, None) for name in ("question_id", "image_id", "question")}
-    types = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
-    textvqa = str(content.data_type).lower() == "textvqa"
-    del content
+    columns, stated_name = _question_columns(questions, "question_id", "image_id", "question")
+    named: dict[str, Any] = {name: columns.pop(name, None) for name in ("question_id", "image_id", "question")}
+    types: dict[str, Any] = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
     data = Dataset(
-        rows=build_rows(
-            questions.file, **named, **types, answers=take_answers(columns, questions.file), others=columns
-        ),
-        layout="official VQA",
+        rows=build_rows(questions.file, **named, **types, answers=pop_answers(columns, questions.file), others=columns),
+        layout=Official.name,
         split=questions.split,
-        stated_name="textvqa" if textvqa else "",
+        stated_name=stated_name,
     )
     if request.annotations is not None:
         return data
-    annotations = found if found.kind == "annotations" else companion(questions, "annotations", beside)
+    annotations = found if part_of(found) == "annotations" else companion(questions, "annotations", beside)
     return data if annotations is None else _annotate(data, annotations, beside)
 
 
 def join_annotations(data: Dataset, path: Path) -> Dataset:
     """Give the rows the references in an annotations file, or in the one of a folder that covers their ids."""
-    found = survey(path) if path.is_dir() else [Found.of(file) for file in files_at(path)]
-    choices = [item for item in found if item.kind == "annotations"]
+    found = official_files_at(path)
+    choices = [item for item in found if part_of(item) == "annotations"]
     if not choices:
         raise InputError(f"annotations: {path} holds no official VQA annotations (a list under 'annotations')")
     failures = []
@@ -74,33 +91,9 @@ def join_annotations(data: Dataset, path: Path) -> Dataset:
             failures.append(error)
             continue
         if data.encoding is not None and (questions := companion(annotations, "questions", found)):
-            joined = _restore_wording(joined, questions.file)
+            joined = _restore_wording(joined, questions)
         return joined
     raise failures[0]
-
-
-def companion(found: Found, kind: str, beside: list[Found]) -> Found | None:
-    """The file of another kind that belongs with this one, by its split and then by its name."""
-
-    def family(item: Found) -> set[str]:
-        words = set(re.split(r"[^a-z0-9]+", item.file.name.lower()))
-        return words - {"questions", "annotations", "openended", "multiplechoice", "complementary", "pairs", "gz"}
-
-    def named_so(item: Found) -> bool:
-        """An empty or odd file of that name is read, so that its fault is told and not taken for an absence."""
-        return item.kind in (None, "table") and item.file.suffix == ".json" and kind in item.file.name.lower()
-
-    same_kind = [item for item in beside if item.kind == kind]
-    same_kind += [item for item in beside if named_so(item) and item.split not in {i.split for i in same_kind}]
-    fitting = [item for item in same_kind if item.split == found.split]
-    if not fitting and found.split not in ("test", "test-dev"):
-        fitting = [item for item in same_kind if None in (item.split, found.split)]
-    if len(fitting) > 1:
-        fitting = [item for item in fitting if family(item) == family(found)] or fitting
-    if len(fitting) > 1:
-        names = name_some(item.file.name for item in fitting)
-        raise InputError(f"Several {kind} files could belong with {found.file}: {names}. Give the one that you mean.")
-    return fitting[0] if fitting else None
 
 
 class _UncoveredError(InputError):
@@ -122,7 +115,7 @@ def _annotate(data: Dataset, annotations: Found, beside: list[Found]) -> Dataset
             f"{name_some(lacking)}. Is it from the same split and version as the questions?"
         )
     _refuse_other_questions(rows, columns.pop("image_id", None), answers, places, file)
-    types = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
+    types: dict[str, Any] = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
     blank = [""] * len(ids)
     joined = build_rows(file, question_id=None, image_id=None, question=blank, answers=answers, **types, others=columns)
     joined = joined.iloc[places, 3:].reset_index(drop=True).dropna(axis="columns", how="all")
@@ -162,7 +155,9 @@ def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     names = {f"field{place}": key for place, key in enumerate(sorted(plain)) if key.isprintable()}
     required: list[Any] = [("question_id", int | float | str), ("answers", list[_Answer | str])]
     record = msgspec.defstruct("Annotation", required + [(name, Any, None) for name in names], rename=names, gc=False)
-    records = found.file.read_json(msgspec.defstruct("Annotations", [("annotations", list[record])])).annotations  # type: ignore[valid-type]
+    listed: Any = list[record]  # type: ignore[valid-type]
+    records = found.file.read_json(msgspec.defstruct("Annotations", [("annotations", listed)]) | listed)
+    records = getattr(records, "annotations", records)
     if not records:
         raise InputError(f"{found.file} holds no annotations")
     used = {name: key for name, key in names.items() if any(getattr(r, name) is not None for r in records[:1000])}
@@ -178,9 +173,9 @@ def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     return columns, group_answers(flat, counts, f"{found.file}: answers")
 
 
-def _restore_wording(data: Dataset, file: DataFile) -> Dataset:
+def _restore_wording(data: Dataset, questions: Found) -> Dataset:
     """Replace the text decoded from tokens, which has lost its case and its rare words."""
-    columns = record_columns(file.read_json(_Questions).questions, file, ("question_id", "question"))
+    file, columns = questions.file, _question_columns(questions, "question_id", "question")[0]
     asked = build_rows(file, question_id=columns["question_id"], image_id=None, question=columns["question"])
     places = locate(data.rows["question_id"], asked["question_id"])
     original = asked["question"].iloc[places].reset_index(drop=True)

@@ -2,61 +2,108 @@
 
 import csv
 import hashlib
+import json
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
-import pandas as pd
-
-from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.request import Request
-from vqakit.data.layouts.survey import Found
-from vqakit.data.layouts.table import QUESTION_ID_NAMES, table_dataset
-from vqakit.data.media.embedded_images import TsvImages
+from vqakit.data.layouts.found import Found
+from vqakit.data.layouts.layout import TableLayout
+from vqakit.data.layouts.table import refuse_other_columns
+from vqakit.data.media.embedded_images import StoredImage, is_image
+from vqakit.data.request import Request
+from vqakit.data.tables import names
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import find_column
+from vqakit.io.cells import Columns, find_column
 from vqakit.io.files import DataFile, refuse_oversized
-from vqakit.io.table_files import refuse_repeated_names, split_lines
+from vqakit.io.records import end_to_end
+from vqakit.io.stamps import file_stamp
+from vqakit.io.table_files import DELIMITED_SUFFIXES, refuse_repeated_names, split_lines
 
 # A cell this short is the index of the row that holds the image.
 _LONGEST_INDEX = 64
 _MAX_ROW_BYTES = 64 * 2**20
 
 
-def read_vlmevalkit(found: Found, request: Request) -> Dataset:
-    file = found.file
+class VlmEvalKit(TableLayout):
+    name = "VLMEvalKit TSV"
+
+    def recognises(self, found: Found) -> bool:
+        header = found.head.partition("\n")[0].replace('"', "").strip().split("\t")
+        if found.file.suffix not in DELIMITED_SUFFIXES or not {"index", "image", "question"} <= set(header):
+            return False
+        # Images are found by their byte offsets. A file saved in another encoding is read like any table.
+        with found.file.open() as stream:
+            encoding = json.detect_encoding(stream.read(4))
+        return encoding.startswith("utf-8") and any(map(is_image, re.split("[\"'\t\n]", found.head)))
+
+    def columns(self, files: list[Found], request: Request) -> Columns:
+        parts = [_read_file(item.file) for item in files]
+        refuse_other_columns(files, parts)
+        return end_to_end(parts)
+
+
+class _TsvHolder:
+    def __init__(self, file: DataFile, column: int) -> None:
+        self.file, self.column = file, column
+
+    def stamp(self) -> str:
+        return file_stamp(self.file.path)
+
+    def read(self, place: tuple[int, int]) -> str:
+        offset, item = place
+        with self.file.open() as stream:
+            stream.seek(offset)
+            try:
+                return _images_in(next(split_lines(map(bytes.decode, stream), "\t"))[self.column])[item]
+            except (StopIteration, IndexError, csv.Error):
+                raise InputError(f"{self.file} has changed since it was loaded; load it again") from None
+
+
+def _images_in(cell: str) -> list[str]:
+    cell = cell.strip()
+    return re.split("['\"]", cell)[1::2] if cell.startswith("[") else [cell]
+
+
+def _read_file(file: DataFile) -> Columns:
     lines = _rows_with_offsets(file)
     header = [name.strip() for name in next(lines)[1]]
     if not {"index", "image"} <= set(header):
         raise InputError(f"{file} has no 'index' and 'image' columns; it has {name_some(header, 12)}")
     refuse_repeated_names(file, header)
     index, image = header.index("index"), header.index("image")
+    holder = _TsvHolder(file, image)
     rows: list[list[str]] = []
-    holders: dict[str, str] = {}
-    offsets: dict[str, int] = {}
-    seen: dict[bytes, str] = {}
+    # For each index: the id and the place of each of its images, or the index of the row that has them.
+    held: dict[str, Any] = {}
+    seen: dict[bytes, tuple[str, StoredImage]] = {}
     for offset, row in lines:
         if len(row) != len(header):
             raise InputError(f"{file}: row {len(rows) + 2} has {len(row)} cells, not {len(header)}")
-        own, holder = row[index].strip(), row[image].strip()
-        if own in holders:
+        own, cell = row[index].strip(), row[image].strip()
+        if own in held:
             raise InputError(f"{file} repeats the index {name_some([own])}")
-        if len(holder) > _LONGEST_INDEX:
-            holder = seen.setdefault(hashlib.sha256(holder.encode()).digest(), own)
-            offsets.setdefault(holder, offset)
-        holders[own], row[image] = holder, ""
+        if cell and len(cell) <= _LONGEST_INDEX:
+            held[own] = cell
+        else:
+            digests = [hashlib.sha256(text.encode()).digest() for text in _images_in(cell) if text]
+            held[own] = [
+                seen.setdefault(digest, (f"{own}-{item + 1}" if item else own, StoredImage(holder, (offset, item))))
+                for item, digest in enumerate(digests)
+            ]
+        row[image] = ""
         rows.append(row)
-    # A row may point at one whose image is a repeat of an earlier one.
-    image_ids = pd.Series([holders.get(holder) for holder in holders.values()], dtype=object)
-    if (dangling := ~image_ids.isin(list(offsets))).any():
-        indices = name_some(own for own, flag in zip(holders, dangling, strict=True) if flag)
-        raise InputError(f"{file}: 'image' is neither an image nor the index of a row with one, at index {indices}")
-    columns = {name: [row[place] for row in rows] for place, name in enumerate(header) if name and place != image}
-    # The ids of the set that the file was made from need not be distinct; `index` always is.
-    while (name := find_column(columns, QUESTION_ID_NAMES)) and len(set(columns[name])) < len(rows):
+    images = [held.get(cell) if isinstance(cell, str) else cell for cell in held.values()]
+    if dangling := [own for own, found in zip(held, images, strict=True) if not isinstance(found, list)]:
+        raise InputError(
+            f"{file}: 'image' is neither an image nor the index of a row with one, at index {name_some(dangling)}"
+        )
+    columns: Columns = {name: [row[place] for row in rows] for place, name in enumerate(header) if name}
+    while name := find_column(columns, names.IMAGE_ID):
         columns[f"source_{name}"] = columns.pop(name)
-    store = TsvImages(file, image, image_ids, image_ids.map(offsets))
-    data = table_dataset(columns, store.image_ids, file, request, found.split)
-    return replace(data, layout="VLMEvalKit TSV", image_store=store)
+    columns["image_id"] = [[image_id for image_id, _ in found or ()] for found in images]
+    columns["image"] = [[stored for _, stored in found or ()] for found in images]
+    return columns
 
 
 def _rows_with_offsets(file: DataFile) -> Iterator[tuple[int, list[str]]]:

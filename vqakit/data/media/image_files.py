@@ -19,7 +19,10 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.files import UNREADABLE, DataFile, open_member
 from vqakit.io.stamps import file_stamp
 
-_IMAGE_FOLDER = re.compile(r"image|img|photo|picture|coco", re.IGNORECASE)
+_IMAGE_FOLDER = re.compile(
+    r"image|img|photo|picture|coco|^(pics?|pngs?|jpe?gs?|fig(ure)?s|charts|documents|frames)$", re.IGNORECASE
+)
+_TEXT_FOLDER = re.compile("questions?|annotations?|labels|json|qa", re.IGNORECASE)
 
 
 class ImageFiles(ImageStore):
@@ -144,6 +147,8 @@ def find_image_files(
     """The store for the folder that the user gave, or else for one beside the data that holds its images."""
     distinct = image_ids.drop_duplicates()
     probes = distinct.iloc[:: max(len(distinct) // 20, 1)].tolist()
+    if not probes:
+        return None
     if given is not None:
         store = ImageFiles(given, **options)
         if not store.finds_any(probes) and not store.finds_any(distinct.tolist()):
@@ -156,11 +161,22 @@ def find_image_files(
         return None
     if (store := ImageFiles(folder, search=False, **options)).finds_any(probes):
         return store
-    homes = [folder, folder.parent] if folder.name.lower() == "questions" else [folder]
-    for child in sorted(child for home in homes for child in home.iterdir()):
+    homes = [folder, folder.parent] if _TEXT_FOLDER.fullmatch(folder.name) else [folder]
+    children = [child for home in homes for child in _children(home)]
+    for child in children:
         split = named_split(child.stem)
         likely = _IMAGE_FOLDER.search(child.name) or (split and split[:3] == str(options.get("split"))[:3])
         readable = likely and (child.is_dir() or (child.suffix == ".zip" and zipfile.is_zipfile(child)))
         if readable and (store := ImageFiles(child, **options)).finds_any(probes):
             return store
-    return None
+    # A whole file name is proof enough, whatever its folder is called.
+    stores = (ImageFiles(child, search=False, **options) for child in children if child.is_dir())
+    fitting = [store for store in stores if store.finds_any(probes)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _children(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []

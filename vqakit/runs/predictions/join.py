@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.data.media.image_names import match_images
+from vqakit.data.tables.prompts import without_instructions
+from vqakit.data.tables.question_ids import SOURCE_IDS, are_placeholders
 from vqakit.data.vocabulary import UNKNOWN_WORD
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import locate
 from vqakit.runs.predictions.reading import Predictions
 
+_OTHER_KEYS = ("row", "image", "question", "prompt")
+_AFTER_FIRST_LINE = r"(?s)\n.*"
 _SAME_WORDING = 90
 # Comparing costs the product of two lengths.
 _LONGEST_COMPARED = 2000
@@ -21,12 +26,18 @@ _LONGEST_COMPARED = 2000
 
 def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
     """Each prediction's place in `rows` (-1 if it has none), and the key that names it in messages."""
-    table, where = predictions.table, predictions.where
+    table, where = predictions.keys, predictions.where
     texts = table.get("question", table.get("prompt"))
+    if "id" in table and table.columns.isin(_OTHER_KEYS).any() and are_placeholders(table["id"]):
+        table = table.drop(columns="id")
     if "id" not in table:
         if "row" in table:
             return _by_row_number(table["row"], texts, rows, where), table["row"]
-        return _by_image(table["image"], texts, rows, where), table["image"]
+        if "image" in table:
+            places = _by_image(table["image"], texts, rows, where)
+            if texts is None or (places >= 0).any() or not rows["image_id"].equals(rows["question_id"]):
+                return places, table["image"]
+        return _by_text(texts, rows, where), texts
     places = locate(table["id"], rows["question_id"])
     agrees = places >= 0 if texts is None else _mentions(texts, rows, places)
     # Either side may be a small part of the other.
@@ -36,6 +47,11 @@ def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.nda
                 return other_places, keys
     if texts is not None:
         _check_wording(texts, table["id"], rows, places, (places >= 0) & ~agrees, where, "question" in table)
+    elif _has_source_ids(rows) and len(table) < len(rows) and (_source_places(table["id"], rows)[0] >= 0).all():
+        raise InputError(
+            f"The ids in {where} are those that repeat in the data set, so they do not say which question each "
+            "prediction answers. Add a question column."
+        )
     if "image" in table:
         _check_images(predictions, rows, places)
     return places, table["id"]
@@ -45,18 +61,42 @@ def _other_joins(
     table: pd.DataFrame, texts: pd.Series | None, rows: pd.DataFrame, where: str, *, ids_known: bool
 ) -> Iterator[tuple[np.ndarray, pd.Series]]:
     """What to try where the ids are not question ids. Without question text, only an image's full name is trusted."""
-    if "index" in table and texts is not None:
-        places = locate(table["index"], rows["question_id"])
-        if (_mentions(texts, rows, places) == (places >= 0)).all():
-            yield places, table["index"]
+    if texts is None:
+        for keys in (table[name] for name in ("id", "image") if name in table):
+            if keys.dtype == "str" and not ids_known:
+                named = match_images(keys, rows["image_id"].unique(), by_number=False) >= 0
+                if (named & ~keys.str.isdigit()).any():
+                    yield _by_image(keys, None, rows, where), keys
+        return
+    for name, known in (("index", rows["question_id"]), ("row", pd.RangeIndex(len(rows)))):
+        if name in table:
+            places = locate(table[name], known)
+            if (_mentions(texts, rows, places) == (places >= 0)).all():
+                yield places, table[name]
+    if _has_source_ids(rows):
+        yield _by_text_within(*_source_places(table["id"], rows), texts, rows), table["id"]
     # LLaVA's TextVQA answers have the image id in question_id; other files have a row counter there.
     for keys in (table[name] for name in ("id", "image") if name in table):
-        if texts is not None:
-            yield _by_image(keys, texts, rows, where), keys
-        elif keys.dtype == "str" and not ids_known:
-            named = match_images(keys, rows["image_id"].unique(), by_number=False) >= 0
-            if (named & ~keys.str.isdigit()).any():
-                yield _by_image(keys, None, rows, where), keys
+        yield _by_image(keys, texts, rows, where), keys
+    # Data without ids of its own is numbered, and the predictions' author may have counted another way.
+    if _is_numbered(rows) and len(table) == len(rows):
+        with suppress(InputError):
+            if len(set(places := _by_text(texts, rows, where)) - {-1}) == len(rows):
+                yield places, table["id"]
+
+
+def _is_numbered(rows: pd.DataFrame) -> bool:
+    return np.array_equal(rows["question_id"], np.arange(len(rows)))
+
+
+def _has_source_ids(rows: pd.DataFrame) -> bool:
+    return SOURCE_IDS in rows and not rows[SOURCE_IDS].is_unique
+
+
+def _source_places(ids: pd.Series, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """For each prediction and for each question, the place of its id among the source's distinct ones."""
+    key_of, distinct = pd.factorize(rows[SOURCE_IDS])
+    return locate(ids, distinct), key_of
 
 
 def _squeeze(texts: pd.Series) -> list[str]:
@@ -67,13 +107,17 @@ def _squeeze(texts: pd.Series) -> list[str]:
 
 def _pieces(questions: pd.Series) -> list[list[str]]:
     """A question decoded from h5 tokens has gaps where it says UNK."""
-    marked = questions.str.replace(rf"\b{UNKNOWN_WORD}\b", "qunknownq", regex=True)
+    marked = without_instructions(questions).str.replace(rf"\b{UNKNOWN_WORD}\b", "qunknownq", regex=True)
     return [question.split("qunknownq") for question in _squeeze(marked)]
 
 
 def _mentions(texts: pd.Series, rows: pd.DataFrame, places: np.ndarray) -> np.ndarray:
-    pairs = zip(_squeeze(texts), _pieces(rows["question"].iloc[places]), strict=True)
-    return np.array([all(piece in text for piece in pieces) for text, pieces in pairs]) & (places >= 0)
+    asked = rows["question"].iloc[places]
+    flags = np.fromiter(map(str.__contains__, texts.fillna("").tolist(), asked.tolist()), dtype=bool, count=len(texts))
+    retyped = np.flatnonzero(~flags & (places >= 0))
+    pairs = zip(_squeeze(texts.iloc[retyped]), _pieces(asked.iloc[retyped]), strict=True)
+    flags[retyped] = [all(piece in text for piece in pieces) for text, pieces in pairs]
+    return flags & (places >= 0)
 
 
 def _check_wording(
@@ -104,9 +148,9 @@ def _contrast(keys: pd.Series, texts: pd.Series, rows: pd.DataFrame, places: np.
 
 
 def _check_images(predictions: Predictions, rows: pd.DataFrame, places: np.ndarray) -> None:
-    table, where = predictions.table, predictions.where
+    table, where = predictions.keys, predictions.where
     # Where the data has the same column, such as VLMEvalKit's image_path, `image_id` names the images another way.
-    column = predictions.columns["image"]
+    column = predictions.image_column
     image_of, distinct = pd.factorize(rows[column if column in rows and column != "answers" else "image_id"])
     named = match_images(table["image"], distinct)
     comparable = (places >= 0) & (named >= 0)
@@ -146,14 +190,39 @@ def _by_image(names: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, whe
                 "Add a question_id or question column."
             )
         return np.append(np.unique(image_of, return_index=True)[1], -1)[images]
+    return _by_text_within(images, image_of, texts, rows)
+
+
+def _by_text(texts: pd.Series, rows: pd.DataFrame, where: str) -> np.ndarray:
+    """A wording that occurs twice is told apart only by the order, where the whole file is in the data set's."""
+    asked = pd.Series(_squeeze(without_instructions(rows["question"])))
+    in_order = np.arange(len(rows))
+    if len(texts) == len(rows) and asked.nunique() > len(rows) / 2 and _mentions(texts, rows, in_order).all():
+        return in_order
+    first_places = dict(zip(asked[::-1], in_order[::-1], strict=True))
+    first_places.pop("", None)
+    bare = without_instructions(texts.fillna(""))
+    # A prompt may go on with the options.
+    forms = zip(_squeeze(bare), _squeeze(bare.str.replace(_AFTER_FIRST_LINE, "", regex=True)), strict=True)
+    places = np.array([first_places.get(whole, first_places.get(line, -1)) for whole, line in forms])
+    if (twins := asked.duplicated(keep=False).to_numpy()[places] & (places >= 0)).any():
+        raise InputError(
+            f"{where} names its questions only by their text, and the data set asks {name_some(texts[twins], 1)!r} "
+            "more than once. Add a question_id or image column, or put all the predictions in the data set's order."
+        )
+    return places
+
+
+def _by_text_within(keys: np.ndarray, key_of: np.ndarray, texts: pd.Series, rows: pd.DataFrame) -> np.ndarray:
+    """Among the questions with a prediction's key, such as its image, the one that its text has."""
     asked = _pieces(rows["question"])
-    about = pd.Series(image_of).groupby(image_of).indices
-    first_lines = _squeeze(texts.str.replace(r"(?s)\n.*", "", regex=True))
-    places = np.full(len(names), -1)
-    verbatim = np.zeros(len(names), dtype=bool)
+    about = pd.Series(key_of).groupby(key_of).indices
+    first_lines = _squeeze(without_instructions(texts).str.replace(_AFTER_FIRST_LINE, "", regex=True))
+    places = np.full(len(keys), -1)
+    verbatim = np.zeros(len(keys), dtype=bool)
     taken: Counter[int] = Counter()
-    for number, (image, text, line) in enumerate(zip(images, _squeeze(texts), first_lines, strict=True)):
-        fitting = [place for place in about.get(image, ()) if all(piece in text for piece in asked[place])]
+    for number, (key, text, line) in enumerate(zip(keys, _squeeze(texts), first_lines, strict=True)):
+        fitting = [place for place in about.get(key, ()) if all(piece in text for piece in asked[place])]
         if fitting:
             best = max(fitting, key=lambda place: (asked[place] == [line], sum(map(len, asked[place]))))
             # The same question may be asked twice of one image; its answers are then dealt out in order.

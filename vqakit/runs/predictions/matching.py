@@ -1,8 +1,8 @@
 """From whatever holds predictions to one reply for each question."""
 
 import re
-import warnings
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset, require_dataset
+from vqakit.data.load import as_benchmark
+from vqakit.data.tables.roles import checked_roles
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.io.gc_pause import gc_paused
 from vqakit.runs.predictions.join import find_questions
-from vqakit.runs.predictions.reading import Predictions, read_predictions
-from vqakit.scoring.normalise import fold_case
+from vqakit.runs.predictions.misreading import refuse_misread_column
+from vqakit.runs.predictions.reading import read_predictions
+from vqakit.runs.predictions.with_references import read_with_references
 
 _ROWS_SAMPLED = 200
-_FAILED_CALL = "Failed to obtain answer"
 
 
 @dataclass(eq=False)
@@ -27,7 +29,8 @@ class Matched:
     Attributes:
         positions: the places in `data` of the questions that are to have a row, in rising order.
         table: a row for each position. `reply` is missing where a question has none. It may also have `confidence`,
-            `extraction` (the answer that the file's author read from the reply), and `failed` and `cut` flags.
+            `extraction` (the answer that the file's author read from the reply), `failed` and `cut` flags, and a
+            server's `reasoning`, `prompt_tokens` and `reply_tokens`.
         model: its `name`, and its `prompt` where the file shows it.
         notes: what the summary should say about the file.
         raw: whether these are a chat model's raw replies, as in a harness's log, and not a submission as it stands.
@@ -41,36 +44,79 @@ class Matched:
     raw: bool = False
 
 
-def match_predictions(predictions: Any, data: Dataset, *, missing: str, extra: str, column: str | None) -> Matched:
-    require_dataset(data, "vk.score(predictions, data)")
+def match_predictions(
+    predictions: Any,
+    data: Dataset | None = None,
+    *,
+    missing: str = "error",
+    extra: str = "error",
+    column: str | None = None,
+    benchmark: str | None = None,
+    columns: Mapping[str, Any] | None = None,
+) -> Matched:
+    """Without `data`, the predictions have their own references. `columns` is always about the predictions."""
     require_choice("missing", missing, ("error", "wrong", "skip"))
     require_choice("extra", extra, ("error", "ignore"))
+    given = checked_roles(columns) | checked_roles({} if column is None else {"prediction": column})
+    if isinstance(predictions, Dataset):
+        raise InputError(
+            "vk.score(predictions, data) takes the predictions first, got Dataset. Check the order of the arguments."
+        )
+    if isinstance(predictions, tuple) or hasattr(predictions, "__next__"):
+        predictions = list(predictions)
+    with gc_paused():
+        if data is None:
+            data, replies, prompts, name = read_with_references(predictions, given, benchmark)
+            model = _model(name, prompts, data.rows)
+            return Matched(data, np.arange(len(data)), replies.table, model, _remarks(replies.table), replies.raw)
+        require_dataset(data, "vk.score(predictions, data)")
+        return _joined(predictions, data if benchmark is None else as_benchmark(data, benchmark), given, missing, extra)
+
+
+def _joined(predictions: Any, data: Dataset, columns: Mapping[str, Any], missing: str, extra: str) -> Matched:
     if not len(data):
         raise InputError("The data set has no questions to score; its selection is empty")
-    with gc_paused():
-        given = read_predictions(predictions, column)
-        places, keys = find_questions(given, data.rows)
-    joined = given.table.assign(place=places)[places >= 0].drop_duplicates(["place", "prediction"])
-    _refuse_faults(given.where, data, joined["place"], keys[places < 0], missing, extra)
+    given = read_predictions(predictions, columns)
+    found, keys = find_questions(given, data.rows)
+    lines = _lines_that_count(given.replies.table, found)
+    places = found[lines]
+    _refuse_faults(given.where, data, places, keys[found < 0], missing, extra)
+    refuse_misread_column(given, lines, data, places)
 
-    positions = np.arange(len(data)) if missing == "wrong" else np.sort(joined["place"].to_numpy())
-    joined = joined.set_index("place").reindex(positions).reset_index(drop=True)
-    rows = data.rows.iloc[positions].reset_index(drop=True)
-    _refuse_misread_column(given, joined, rows)
-    model = {"name": given.name} | ({"prompt": _prompt_template(joined["prompt"], rows)} if "prompt" in joined else {})
-    remarks = {
-        "{} for unknown questions ignored": places < 0,
-        "{} left empty": joined["prediction"].str.strip() == "",
-        "{} from failed calls, scored as given": joined["prediction"].str.contains(_FAILED_CALL, regex=False),
-    }
-    notes = [remark.format(counted(int(flags.sum()), "prediction")) for remark, flags in remarks.items() if flags.any()]
-    table = joined.filter(["prediction", "confidence"]).rename(columns={"prediction": "reply"})
-    return Matched(data, positions, table, model, notes)
+    positions = np.arange(len(data)) if missing == "wrong" else places
+    table = given.replies.table.iloc[lines].set_axis(places).reindex(positions).reset_index(drop=True)
+    table = table.assign(**{name: table[name].eq(True) for name in ("failed", "cut") if name in table})
+    first = slice(_ROWS_SAMPLED)
+    prompts = given.keys["prompt"].iloc[lines[first]] if "prompt" in given.keys else None
+    unknown = int((found < 0).sum())
+    notes = [f"{counted(unknown, 'prediction')} for unknown questions ignored"] * bool(unknown) + _remarks(table)
+    model = _model(given.name, prompts, data.rows.iloc[places[first]])
+    return Matched(data, positions, table, model, notes, given.replies.raw)
 
 
-def _refuse_faults(where: str, data: Dataset, places: pd.Series, unknown: pd.Series, missing: str, extra: str) -> None:
+def _lines_that_count(replies: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+    """In the order of their questions. A copy of a reply is dropped, and so is a failure that was asked again."""
+    lines = np.flatnonzero(places >= 0)
+    if len(lines) and np.bincount(places[lines]).max() > 1:
+        table = replies.assign(place=places).iloc[lines]
+        if "failed" in table:
+            table = table[~(table["failed"] & table["place"].isin(table["place"][~table["failed"]]))]
+        lines = table.drop_duplicates(["place", "reply"]).index.to_numpy()
+    return lines[np.argsort(places[lines], kind="stable")]
+
+
+def _remarks(table: pd.DataFrame) -> list[str]:
+    empty = table["reply"].str.fullmatch(r"\s*") & ~table.get("failed", np.False_)
+    return [f"{counted(int(empty.sum()), 'prediction')} left empty"] * bool(empty.any())
+
+
+def _model(name: str, prompts: pd.Series | None, rows: pd.DataFrame) -> dict[str, Any]:
+    return {"name": name} | ({} if prompts is None else {"prompt": _prompt_template(prompts, rows)})
+
+
+def _refuse_faults(where: str, data: Dataset, places: np.ndarray, unknown: pd.Series, missing: str, extra: str) -> None:
     ids = data.rows["question_id"]
-    if places.empty:
+    if not len(places):
         raise InputError(
             f"None of the ids in {where} ({name_some(unknown, 3)}) is in the data set ({name_some(ids, 3)}): all "
             f"{len(unknown):,} are unknown and {len(ids):,} are missing. "
@@ -106,40 +152,6 @@ def _damage(keys: pd.Series, ids: pd.Series) -> str | None:
         if (rounded != ids).any() and set(keys) == set(rounded.astype("str")):
             return "The ids have passed through float32, which rounds those above 16,777,216."
     return None
-
-
-def _refuse_misread_column(given: Predictions, joined: pd.DataFrame, rows: pd.DataFrame) -> None:
-    """Catch questions or references that were taken for predictions, and predictions that were taken for references."""
-    answered = np.flatnonzero(joined["prediction"].notna())
-    sample = answered[:: max(len(answered) // _ROWS_SAMPLED, 1)]
-    joined, rows = joined.iloc[sample], rows.iloc[sample]
-    if len(rows) > 1 and all(map(str.startswith, joined["prediction"], rows["question"])):
-        warnings.warn(f"The predictions in {given.where} begin with their questions. Are they prompts?", stacklevel=3)
-    advice = "Name the right one with column= (--column)."
-    if "answer" in joined and not joined["answer"].equals(joined["prediction"]):
-        if _reference_share(joined["answer"], rows) < 0.9:
-            raise InputError(
-                f"{given.where}: 'answer' does not hold the references, so the predictions could be in it or in "
-                f"{given.columns['prediction']!r}. {advice}"
-            )
-    elif given.rivals is not None and len(rows) > 2 and _reference_share(joined["prediction"], rows) > 0.98:
-        if rivals := [name for name in given.rivals if name not in rows]:
-            raise InputError(
-                f"{given.where}: 'answer' holds the references, so the predictions may be in another column "
-                f"({name_some(rivals)}). {advice}"
-            )
-        if "question" in joined:
-            warnings.warn(f"'answer' in {given.where} holds the references. Is it the data set?", stacklevel=3)
-
-
-def _reference_share(cells: pd.Series, rows: pd.DataFrame) -> float:
-    """The share of cells that are one of their question's references or list them all; NaN without references."""
-    flags = [
-        any(fold_case(text) == cell for text in texts) or all(fold_case(text) in cell for text in texts)
-        for cell, texts in zip(map(fold_case, cells.fillna("")), rows["answers"], strict=True)
-        if isinstance(texts, list) and texts
-    ]
-    return float(np.mean(flags)) if flags else np.nan
 
 
 def _prompt_template(prompts: pd.Series, rows: pd.DataFrame) -> str:

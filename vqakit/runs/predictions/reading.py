@@ -1,42 +1,47 @@
 """Reading predictions, whatever wrote them, into one table."""
 
-import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import filterfalse, islice
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vqakit.data.layouts.survey import files_at
-from vqakit.data.layouts.table import (
-    ANSWER_NAMES,
-    IMAGE_FILE_NAMES,
-    IMAGE_ID_NAMES,
-    QUESTION_ID_NAMES,
-    QUESTION_NAMES,
-    frame_columns,
-)
-from vqakit.data.rows import QUESTION_COLUMNS
+from vqakit.data.layouts.arrow import hub_object_table, is_hub_object
+from vqakit.data.layouts.catalogue import layout_of
+from vqakit.data.layouts.found import Found
+from vqakit.data.layouts.layout import TableLayout
+from vqakit.data.request import Request
+from vqakit.data.tables import names
+from vqakit.data.tables.nesting import flatten
+from vqakit.data.tables.roles import Roles, shape_for
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import Reformatted, as_ids, as_text, find_column, is_missing, plain_name, refuse_long_answers
-from vqakit.io.files import DataFile, existing_path
+from vqakit.io.cells import Columns, as_ids, as_text, find_column, first_cells, is_missing, row_count
+from vqakit.io.files import DataFile, counting_order, matching_paths
+from vqakit.io.json_tables import object_columns
 from vqakit.io.records import record_columns
-from vqakit.io.table_files import TABLE_SUFFIXES, Columns, object_columns, read_table
+from vqakit.io.table_files import TABLE_SUFFIXES, files_at, frame_columns, read_table
+from vqakit.runs.predictions.reply_columns import Replies, is_guess, take_replies
 
-_IMAGE_NAMES = (*IMAGE_ID_NAMES, *IMAGE_FILE_NAMES)
-_KEY_NAMES = (*QUESTION_ID_NAMES, *_IMAGE_NAMES, "docid")
-_SURE_NAMES = ("prediction", "filteredresps")
-_LIKELY_NAME = re.compile("pred|response|output|generat|completion|modelans")
-_UNLIKELY_NAME = re.compile(
-    "conf|prob|score|logit|token|time|length|correct|predicate|(id|idx|path|file|dir|type|format|args|by)$"
+_IMAGE_NAMES = (*names.IMAGE_ID, *names.IMAGE)
+_KEY_NAMES = (*names.QUESTION_ID, *_IMAGE_NAMES, "docid", *names.QUESTION)
+
+
+def _is_header(cells: list[str]) -> bool:
+    return find_column(cells, _KEY_NAMES) is not None and sum(bool(cell.strip()) for cell in cells) > 1
+
+
+_SHAPE = replace(
+    names.DATA_SHAPE,
+    is_header=_is_header,
+    wanted="a question_id column and a prediction or answer column",
+    advice="Give their names, or their positions from 0, as in columns={'question_id': 0, 'prediction': 1}.",
 )
-_CONFIDENCE_NAMES = ("confidence", "conf", "probability", "prob")
-_CELLS_SAMPLED = 200
 
 
 @dataclass(eq=False)
@@ -44,170 +49,156 @@ class Predictions:
     """What a file says about each of its predictions.
 
     Attributes:
-        table: `prediction`, and whichever of `id`, `index`, `row`, `image`, `question`, `prompt` and `confidence`
-            exist. Where the prediction's column is a guess, `answer` holds the one of that name that was passed over.
-        columns: the file's own name for each column of `table`.
-        rivals: the text columns of unknown meaning, where the prediction was taken from one called just `answer`.
+        keys: about their questions, whichever of `id`, `index`, `row`, `image`, `question` and `prompt` exist.
+        image_column: the file's own name for `image`.
+        others: its other plain columns, where the reply's column is a guess.
+        files: those that were read.
     """
 
-    table: pd.DataFrame
+    replies: Replies
+    keys: pd.DataFrame
     where: str
     name: str
-    columns: dict[str, str]
-    rivals: list[str] | None
+    image_column: str | None
+    others: pd.DataFrame | None
+    files: list[Path]
 
 
-def read_predictions(source: Any, column: str | None) -> Predictions:
+def read_predictions(source: Any, given: Mapping[str, Any]) -> Predictions:
+    """`given` is `columns=`, checked."""
+    if (held := columns_in_memory(source)) is not None:
+        columns, where = held
+        return _standardise(flatten(columns, where, given), where, "predictions", given)
+    files = [file for path in prediction_paths(source) for file in _files_in(path)]
+    shards = [_standardise(_read(file, given), str(file), file_title(files), given) for file in files]
+    first = shards[0]
+    if len(shards) == 1:
+        return replace(first, files=[files[0].path])
+    for shard in shards[1:]:
+        if differing := (set(shard.keys) ^ set(first.keys)) & {"id", "row", "image"}:
+            raise InputError(f"{shard.where} and {first.where} are keyed differently ({name_some(differing)})")
+    table = _end_to_end([shard.replies.table for shard in shards], flags=("failed", "cut"))
+    others = [shard.others for shard in shards if shard.others is not None]
+    return replace(
+        first,
+        replies=replace(first.replies, table=table),
+        keys=_end_to_end([shard.keys for shard in shards]),
+        where=f"{first.where} (and {len(files) - 1} more)",
+        others=_end_to_end(others) if len(others) == len(shards) else None,
+        files=[file.path for file in files],
+    )
+
+
+def columns_in_memory(source: Any) -> tuple[Columns, str] | None:
+    """The columns and a name for errors; None for files."""
     if isinstance(source, pd.Series) and source.index.nlevels == 1:
         source = source.to_frame("prediction").rename_axis("question_id")
     if isinstance(source, pd.DataFrame):
-        return _standardise(frame_columns(source), "The DataFrame", "predictions", column)
+        return frame_columns(source), "The DataFrame"
+    if is_hub_object(source):
+        table, _ = hub_object_table(source, Request())
+        return table.columns, str(table.where)
     if isinstance(source, Mapping):
-        return _standardise(object_columns(dict(source), "The dict", _is_header), "The dict", "predictions", column)
-    sources: list[Any] = (
-        [source] if isinstance(source, str | PathLike) else list(source) if isinstance(source, Iterable) else []
-    )
-    if sources and all(isinstance(item, dict) for item in sources):
-        return _standardise(record_columns(sources, "The list"), "The list", "predictions", column)
-    if not sources or not all(isinstance(item, str | PathLike) for item in sources):
+        return object_columns(dict(source), "The dict", _SHAPE), "The dict"
+    if isinstance(source, list) and source and all(isinstance(item, dict) for item in source):
+        return record_columns(source, "The list"), "The list"
+    return None
+
+
+def prediction_paths(source: Any) -> list[Path]:
+    items = [source] if isinstance(source, str | PathLike) else list(source) if isinstance(source, Iterable) else []
+    if not items or not all(isinstance(item, str | PathLike) for item in items):
         raise InputError(
             f"predictions must be paths, a dict of id to answer or a DataFrame; got {type(source).__name__}"
         )
-
-    if len(sources) > 1 and not any(map(os.path.exists, sources)) and not re.search(r"[/*.]\w", str(sources[0])):
-        raise InputError(
-            f"predictions ({name_some(sources, 3)}) are not files, and answers need their ids: pass a dict"
-        )
-    files = [file for item in sources for file in _files_of(item)]
-    wanted = "a question_id column and a prediction or answer column"
-    stem = re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
-    shards = [
-        _standardise(read_table(file, _is_header, wanted, QUESTION_COLUMNS), str(file), stem, column) for file in files
-    ]
-    first = shards[0]
-    for shard in shards[1:]:
-        if differing := (set(shard.table) ^ set(first.table)) & {"id", "row", "image"}:
-            raise InputError(f"{shard.where} and {first.where} are keyed differently ({name_some(differing)})")
-    table = pd.concat([shard.table for shard in shards], ignore_index=True)
-    table = table.astype({name: "str" for name in table if table[name].dtype == object})
-    where = first.where + (f" (and {len(files) - 1} more)" if len(files) > 1 else "")
-    return Predictions(table, where, first.name, first.columns, first.rivals)
+    if len(items) > 1 and not any(map(os.path.exists, items)) and not re.search(r"[/*.]\w", str(items[0])):
+        raise InputError(f"predictions ({name_some(items, 3)}) are not files, and answers need their ids: pass a dict")
+    paths = [path for item in items for path in matching_paths(item, "predictions")]
+    if stored := next((path for path in paths if (path / "run.json").exists()), None):
+        raise InputError(f"{stored} is a stored run; open it with vk.open_run")
+    return paths
 
 
-def _is_header(cells: list[str]) -> bool:
-    return find_column(cells, _KEY_NAMES) is not None and sum(bool(cell.strip()) for cell in cells) > 1
+def file_title(files: list[DataFile]) -> str:
+    """The file's name, or for several, that of the folder which has them all."""
+    paths = list(dict.fromkeys(file.path for file in files))
+    if len(paths) > 1 and (folder := Path(os.path.commonpath(paths)).name):
+        return folder
+    return re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
 
 
-def _files_of(source: str | PathLike[str]) -> list[DataFile]:
-    pattern = os.path.expanduser(source)  # noqa: PTH111  (Path.expanduser raises on `~$book.xlsx`)
-    matches = sorted(glob.glob(pattern)) if "*" in pattern else []  # noqa: PTH207  (the pattern may be absolute)
-    paths = [existing_path(path, "predictions") for path in matches or [pattern]]
-    if paths[0].is_dir():
-        if (paths[0] / "run.json").exists():
-            raise InputError(f"{paths[0]} is a stored run; open it with vk.open_run")
-        paths = [path for path in sorted(paths[0].glob("[!.~]*")) if DataFile(path).suffix in TABLE_SUFFIXES]
+def _files_in(path: Path) -> list[DataFile]:
+    paths = [path]
+    if path.is_dir():
+        for depth in ("[!.~]*", "[!.~]*/[!.~]*"):
+            if paths := [child for child in path.glob(depth) if DataFile(child).suffix in TABLE_SUFFIXES]:
+                break
         # lmms-eval writes its totals beside its samples.
-        paths = [path for path in paths if "_samples_" in path.name] or paths
-    if not (files := [file for path in paths for file in files_at(path)]):
-        raise InputError(f"{source} holds no predictions file")
+        paths = sorted([child for child in paths if "_samples_" in child.name] or paths, key=counting_order)
+    if not (files := [file for child in paths for file in files_at(child)]):
+        raise InputError(f"{path} holds no predictions file")
     return files
 
 
-def _standardise(columns: Columns, where: str, name: str, column: str | None) -> Predictions:
-    if not columns or not len(next(iter(columns.values()))):
+def _read(file: DataFile, given: Mapping[str, Any]) -> Columns:
+    layout = layout_of(found := Found.of(file))
+    if isinstance(layout, TableLayout) and not layout.general:
+        return layout.table([found], Request(columns=dict(given))).columns
+    return flatten(read_table(file, shape_for(given, _SHAPE)), file, given)
+
+
+def _end_to_end(tables: list[pd.DataFrame], flags: tuple[str, ...] = ()) -> pd.DataFrame:
+    table = pd.concat(tables, ignore_index=True)
+    table = table.assign(**{name: table[name].eq(True) for name in flags if name in table})
+    return table.astype({name: "str" for name in table if table[name].dtype == object})
+
+
+def _standardise(columns: Columns, where: str, name: str, given: Mapping[str, Any]) -> Predictions:
+    if not row_count(columns):
         raise InputError(f"{where} holds no predictions")
-    columns = _with_nested_fields(columns)
-    guessed = column is None
-    column = _prediction_column(columns, where, column)
-    cells = columns[column]
-    if plain_name(column) == "filteredresps":
-        cells = [_only_response(cell, where) for cell in cells]
-    table = {"prediction": as_text(cells, f"{where}: column {column!r}").fillna("")}
-    refuse_long_answers(table["prediction"], f"{where}: column {column!r}")
-    others = [other for other in columns if other != column]
-    plain = [other for other in others if _is_plain(columns[other])]
-    id_column = find_column(others, QUESTION_ID_NAMES)
-    roles = {
-        "id": id_column,
-        "index": find_column(set(plain) - {id_column or ""}, ["index"]),
-        "row": None if id_column else find_column(others, ["docid"]),
-        "image": find_column(plain, _IMAGE_NAMES),
-        "question": find_column(others, QUESTION_NAMES),
-        "prompt": find_column(plain, ["prompt", "input"]),
-        "confidence": find_column(others, _CONFIDENCE_NAMES),
-        "answer": find_column(plain, ["answer"]) if guessed and plain_name(column) not in _SURE_NAMES else None,
+    roles = Roles(columns, given, where)
+    named = next(iter(roles.given.get("prediction", ())), None)
+    replies = take_replies(columns if named else roles.rest, where, named)
+    roles.pop(column for column in replies.used if column in roles.rest)
+    plain = [column for column, cells in roles.rest.items() if is_plain(first_cells(cells))]
+    roles.pop(column for column in list(roles.rest) if column not in plain and not _names_the_question(column))
+    found = {
+        "id": roles.take("question_id", names.QUESTION_ID),
+        "index": roles.take("index", ["index"]),
+        "image": roles.take("image", ()) or roles.take("image_id", _IMAGE_NAMES),
+        "question": roles.take("question", names.QUESTION),
+        "prompt": roles.take("prompt", ["prompt", "input"]),
     }
-    if not (roles["id"] or roles["row"] or roles["image"]):
-        raise InputError(f"{where} has no question_id (or id, index, image) column; it has {name_some(columns, 12)}")
-    for role, found in roles.items():
-        if found is not None:
-            read: Any = {"id": as_ids, "row": as_ids, "confidence": _confidences}.get(role, as_text)
-            table[role] = read(columns[found], f"{where}: column {found!r}")
-    if (model := find_column(others, ["modelid"])) and isinstance(given := next(iter(columns[model])), str):
-        name = given.encode(errors="replace").decode()
-    names = {role: found for role, found in roles.items() if found} | {"prediction": column}
-    rivals = [other for other in plain if other not in names.values() and plain_name(other) not in ANSWER_NAMES]
-    return Predictions(
-        pd.DataFrame(table), where, name, names, rivals if guessed and plain_name(column) == "answer" else None
-    )
-
-
-def _is_plain(cells: Any) -> bool:
-    """Whether a column holds text or whole numbers, and not lists, records or images."""
-    kinds = set(map(type, filterfalse(is_missing, islice(cells, _CELLS_SAMPLED))))
-    return bool(kinds) and all(issubclass(kind, str | int | np.integer) for kind in kinds)
-
-
-def _with_nested_fields(columns: Columns) -> Columns:
-    """lmms-eval keeps the question's id inside `doc` or `submission`."""
-    for parent in ("doc", "submission"):
-        records = list(columns.get(parent, []))
-        if records and all(isinstance(record, dict) for record in records):
-            for names in (QUESTION_ID_NAMES[:3], QUESTION_NAMES):
-                if (key := find_column(records[0], names)) and not find_column(columns, names):
-                    columns = columns | {key: [record.get(key) for record in records]}
-    return columns
-
-
-def _prediction_column(columns: Columns, where: str, column: str | None) -> str:
-    advice = f"Name it with column= (--column); the columns are {name_some(columns, 15)}"
-    if column is not None:
-        if found := column if column in columns else find_column(columns, [plain_name(column)]):
-            return found
-        raise InputError(f"{where} has no column {column!r}; it has {name_some(columns, 15)}")
-    if found := find_column(columns, _SURE_NAMES):
-        return found
-    names = {name: plain_name(name) for name in columns}
-    likely = [name for name, plain in names.items() if _LIKELY_NAME.search(plain) and not _UNLIKELY_NAME.search(plain)]
-    if not likely:
-        text, answer = find_column(columns, ["text"]), find_column(columns, ["answer"])
-        # LLaVA puts the answer in `text`; an `answer` beside it is then the reference.
-        from_llava = text and find_column(columns, ["prompt", "answerid", "modelid"])
-        likely = [name for name in (text, None if from_llava else answer) if name]
-    if len(likely) > 1:
-        raise InputError(f"{where}: the prediction could be in any of {name_some(likely)}. {advice}")
-    if not likely:
-        hint = " It looks like data and not like predictions." if find_column(columns, ["answers", "question"]) else ""
-        raise InputError(f"{where} has no prediction or answer column.{hint} {advice}")
-    return likely[0]
-
-
-def _only_response(cell: Any, where: str) -> Any:
-    while isinstance(cell, list) and len(cell) == 1:
-        cell = cell[0]
-    if isinstance(cell, list):
-        raise InputError(f"{where}: 'filtered_resps' holds {len(cell)} responses to one question; wanted one")
-    return cell
-
-
-def _confidences(cells: Any, where: str) -> pd.Series:
-    numbers = [cell.value if isinstance(cell, Reformatted) else cell for cell in cells]
-    text = as_text(numbers, where).fillna("").str.strip()
-    # A confidence never runs to thousands, so a comma in it is a decimal comma.
-    values = pd.to_numeric(text.str.rstrip("% ").str.replace(",", "."), errors="coerce").astype(float)
-    unreadable = ~np.isfinite(values) & ~text.str.lower().isin(["", "nan", "na", "n/a", "#n/a", "null", "none"])
-    if unreadable.any():
+    if "filtered_resps" in columns or not found["id"]:
+        found["row"] = roles.take("row", ["docid"])
+    keys = {
+        role: (as_ids if role == "row" else _ids if role == "id" else as_text)(cells, roles.place(taken))
+        for role, taken in found.items()
+        for cells in list(taken.values())[:1]
+    }
+    if not keys.keys() & {"id", "row", "image", "question", "prompt"}:
         raise InputError(
-            f"{where} must hold numbers, but has {name_some(text[unreadable].unique())}. Mend or rename it."
+            f"{where} has no question_id (or id, index, image, question) column; it has {name_some(columns, 12)}. "
+            "Name it, as in columns={'question_id': '...'} (--columns)."
         )
-    return values.where(~text.str.endswith("%"), values / 100)
+    others = None
+    if named is None and is_guess(replies.column):
+        texts = {key: as_text(cells, roles.place([key])) for key, cells in roles.rest.items() if is_plain(cells)}
+        others = pd.DataFrame(texts).reindex(range(row_count(columns)))
+    image_column = next(iter(found["image"]), None)
+    return Predictions(replies, pd.DataFrame(keys), where, replies.model or name, image_column, others, [])
+
+
+def _ids(cells: Any, where: str) -> pd.Series:
+    """Ids that are all empty are placeholders, which the join passes over."""
+    return as_ids(cells, where, allow_empty=not first_cells(cells))
+
+
+def _names_the_question(column: str) -> bool:
+    return find_column([column], (*names.QUESTION_ID, *names.QUESTION, "docid")) is not None
+
+
+def is_plain(cells: Any) -> bool:
+    """Whether a column holds text or whole numbers, and not lists, records or images."""
+    kinds = set(map(type, filterfalse(is_missing, cells)))
+    return bool(kinds) and all(issubclass(kind, str | int | np.integer) and kind is not bool for kind in kinds)

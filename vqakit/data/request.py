@@ -1,7 +1,8 @@
 """What the user asked `vk.load` for, as every reader receives it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,4 +13,5 @@ class Request:
     images: Path | None = None
     features: tuple[Path, ...] = ()
     annotations: Path | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
     downloaded: bool = False

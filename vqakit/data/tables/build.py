@@ -1,0 +1,177 @@
+"""A Dataset from the columns of a flat table."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.dataset import Dataset
+from vqakit.data.media.image_files import find_image_files
+from vqakit.data.request import Request
+from vqakit.data.rows import all_image_ids, build_rows, object_array
+from vqakit.data.splits import ALL, choose_split, named_split, standard_split
+from vqakit.data.tables import names
+from vqakit.data.tables.option_letters import as_letters, names_an_option
+from vqakit.data.tables.options import Options, options_in_questions, take_options, without_absent
+from vqakit.data.tables.pictures import take_pictures
+from vqakit.data.tables.prompts import bare_questions
+from vqakit.data.tables.question_ids import take_question_ids
+from vqakit.data.tables.references import GivenAnswers, take_answers
+from vqakit.data.tables.roles import Roles
+from vqakit.errors import InputError, name_some
+from vqakit.io.cells import Columns, as_text, find_column, first_cells, plain_name
+
+
+@dataclass(frozen=True, eq=False)
+class FlatTable:
+    """A source's columns, with one row for each question.
+
+    Attributes:
+        where: names the source in errors.
+        folder: where its images may lie.
+        split: the one that its name gives.
+        needs_questions: whether to refuse it if it has no question text.
+    """
+
+    columns: Columns
+    where: object
+    layout: str = "table"
+    folder: Path | None = None
+    split: str | None = None
+    needs_questions: bool = True
+
+
+def table_dataset(table: FlatTable, request: Request) -> Dataset:
+    """All the rows, of whatever split."""
+    where, roles = table.where, Roles(table.columns, request.columns, table.where)
+    if not roles.size:
+        raise InputError(f"{where} holds no questions")
+    questions = _take_questions(roles, table.needs_questions)
+    has_text = questions is not None
+    questions = pd.Series([""] * roles.size, dtype="str") if questions is None else questions
+    ids, notes = take_question_ids(roles, questions)
+    if has_text and len(blank := ids[questions.fillna("").str.strip() == ""]):
+        raise InputError(f"{where} has no question text for the ids {name_some(blank)}. Remove any totals and notes.")
+    options = take_options(roles)
+    given = take_answers(roles, has_options=options is not None)
+    if options is not None and _are_free_answers(given, options):
+        options = None
+    elif "options" not in roles.given:
+        questions, options = _with_options_apart(questions, options, given.lists)
+    answers = given.lists
+    if options is not None:
+        answers = as_letters(given, options, where, stated=given.role in roles.given)
+        options = without_absent(options, answers)
+    context, group = roles.cells("context", names.CONTEXT), roles.cells("group", names.GROUP)
+    pictures = take_pictures(roles)
+    if pictures is None and request.images is not None:
+        raise InputError(
+            f"{where} has no image or image_id column to look up in {request.images}; it has "
+            f"{name_some(roles.found, 20)}. Name it, as in columns={{'image': '...'}} (--columns)."
+        )
+    rows = build_rows(
+        where,
+        question_id=ids,
+        **(pictures.columns(ids) if pictures else {"image_id": None}),
+        question=questions,
+        answers=answers,
+        answer_type=roles.cells("answer_type", names.ANSWER_TYPE),
+        question_type=roles.cells("question_type", names.QUESTION_TYPE),
+        options=None if options is None else object_array(options),
+        context=context,
+        group_id=group,
+        others=roles.rest | (pictures.kept if pictures else {}),
+    )
+    store = pictures and pictures.store(where)
+    if pictures and store is None:
+        finding = {"split": request.split or table.split, "names": pictures.files}
+        store = find_image_files(  # type: ignore[assignment]
+            request.images, table.folder, all_image_ids(rows), **finding, allow_absolute=not request.downloaded
+        )
+    return Dataset(
+        rows=rows,
+        layout=table.layout,
+        split=table.split,
+        notes=(*notes, *given.notes),
+        stated_name="textvqa" if find_column(roles.found, ["flickroriginalurl"]) else "",
+        source_columns=tuple(roles.found),
+        image_store=store or None,
+    )
+
+
+def row_splits(table: FlatTable, request: Request) -> pd.Series | None:
+    """The split of each row, where a column gives it."""
+    columns = Roles(table.columns, request.columns, table.where).take("split", ["split"])
+    if not columns or not all(isinstance(cell, str | int) for cell in first_cells(next(iter(columns.values())))):
+        return None
+    names = as_text(next(iter(columns.values())), f"{table.where}: the split").fillna("")
+    return names.map({name: standard_split(name) for name in names.unique()})
+
+
+def rows_of_split(table: FlatTable, request: Request) -> tuple[str | None, np.ndarray | None]:
+    """The split that is meant, and its rows if those are not all."""
+    splits = row_splits(table, request)
+    found = [] if splits is None else list(splits.unique())
+    several = len([name for name in found if named_split(name) or "split" in request.columns]) > 1
+    if not several and request.split in (None, ALL, table.split):
+        return table.split, None
+    if splits is None:
+        return choose_split(table.where, request.split, [table.split] if table.split else []), None
+    split = choose_split(table.where, request.split, [*found, ALL])
+    return split, None if split == ALL else (splits == split).to_numpy()
+
+
+def split_dataset(table: FlatTable, request: Request) -> Dataset:
+    """The rows of the split that is asked for."""
+    data = table_dataset(table, request)
+    split, kept = rows_of_split(table, request)
+    return replace(data if kept is None else data.select(kept), split=split)
+
+
+def _take_questions(roles: Roles, required: bool) -> pd.Series | None:
+    name = names.question_column([*roles.rest, *(role for role in roles.given if roles.given[role])])
+    columns = roles.take("question", [plain_name(name)] if name else [])
+    if columns:
+        ((name, cells),) = columns.items()
+        text = as_text(cells, f"{roles.where}: the question")
+        return text if plain_name(name) in names.QUESTION else bare_questions(text)
+    # An answer key has no questions, but an `answer` alone is likelier to be some model's.
+    is_key = find_column(roles.rest, (*names.TRUTH, *names.OPTIONS)) and find_column(roles.rest, names.QUESTION_ID)
+    asking = [name for name, cells in roles.rest.items() if _are_questions(cells)]
+    if "question" in roles.given or not required or (is_key and not asking):
+        return None
+    call = f"columns={{'question': {asking[0] if asking else '...'!r}, 'answers': '...', 'image': '...'}}"
+    raise InputError(
+        f"{roles.where} has no question column; it has {name_some(roles.found, 20)}. Is it a predictions file? If "
+        f"not, name the columns, as in vk.load(..., {call}) (--columns). Without question text, 'question' is None."
+    )
+
+
+def _are_questions(cells: object) -> bool:
+    sample = first_cells(cells)  # type: ignore[arg-type]
+    return sum(isinstance(cell, str) and "?" in cell for cell in sample) > len(sample) / 2
+
+
+def _are_free_answers(given: GivenAnswers, options: Options) -> bool:
+    """People's votes belong to the open form of a question, whatever options the table also has."""
+    if given.lists is None:
+        return False
+    pairs = [(answers, texts) for answers, texts in zip(given.lists, options, strict=True) if answers and texts]
+    return bool(pairs) and all(len(answers) > 3 for answers, _ in pairs)
+
+
+def _with_options_apart(
+    questions: pd.Series, options: Options | None, answers: np.ndarray | None
+) -> tuple[pd.Series, Options | None]:
+    """Lettered lines are options if the reference names one of them, or if they repeat the options' own column."""
+    bare, found = {}, options or [None] * len(questions)
+    for place, question, texts in options_in_questions(questions):
+        if own := found[place]:
+            if own[: len(texts)] == texts:
+                bare[place] = question
+        elif answers is None or not answers[place] or names_an_option(answers[place], texts):
+            bare[place], found[place] = question, texts
+    if not bare:
+        return questions, options
+    return pd.Series([bare.get(place, text) for place, text in enumerate(questions.tolist())], dtype="str"), found

@@ -1,0 +1,97 @@
+"""Records that chat models are trained on or return: conversations, and the output of batch requests."""
+
+from typing import Any
+
+import pandas as pd
+
+from vqakit.data.tables import names
+from vqakit.data.tables.prompts import bare_questions
+from vqakit.errors import InputError
+from vqakit.io.cells import Columns, as_text, find_column, first_cells, is_list
+
+_ASKING, _ANSWERING = ("human", "user"), ("gpt", "assistant", "model", "bot")
+_CUT = ("length", "max_tokens", "max_output_tokens")
+
+
+def conversation_lists(columns: Columns, where: object) -> Columns:
+    """Turns as a list of questions and a list of answers for each row, with any images that the turns name."""
+    name = find_column(columns, names.CONVERSATION)
+    if name is None or not any(is_list(cell) and len(cell) and type(cell[0]) is dict for cell in columns[name]):
+        return columns
+    rows = [_exchanges(cell, f"{where}: {name!r} in row {row}") for row, cell in enumerate(columns[name], 1)]
+    prompts = as_text([prompt for asked, _, _ in rows for prompt in asked], f"{where}: column {name!r}")
+    bare = iter(bare_questions(pd.Series(prompts)).tolist())
+    flat = {key: cells for key, cells in columns.items() if key != name and not find_column([key], names.QUESTION)}
+    flat["question"] = [[next(bare) for _ in asked] for asked, _, _ in rows]
+    if not find_column(flat, names.ANSWER):
+        flat["answer"] = [answers for _, answers, _ in rows]
+    if any(images for _, _, images in rows) and not find_column(flat, names.IMAGE):
+        flat["image"] = [images for _, _, images in rows]
+    return flat
+
+
+def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]:
+    asked: list[Any] = []
+    answers: list[Any] = []
+    images: list[Any] = []
+    for turn in turns if is_list(turns) else ():
+        if not isinstance(turn, dict):
+            raise InputError(f"{where} must be a list of turns, each a record")
+        if "user" in turn:
+            asked.append(turn["user"])
+            answers.append(turn.get("assistant"))
+            continue
+        speaker, content = str(turn.get("from", turn.get("role"))).lower(), turn.get("value", turn.get("content"))
+        if speaker in _ASKING:
+            asked.append(_text_of(content))
+            answers.append(None)
+            parts: Any = content if is_list(content) else ()
+            images += filter(None, (_at(part, "image") or _at(part, "image_url", "url") for part in parts))
+        elif speaker in _ANSWERING and asked:
+            answers[-1] = _text_of(content)
+    if not asked:
+        raise InputError(f"{where} has no turn from {' or '.join(_ASKING)}")
+    return asked, answers, images
+
+
+def batch_output_columns(columns: Columns) -> Columns:
+    """A batch's output has the caller's id in `custom_id`, and the server's whole reply in `response` or `result`."""
+    name = next((name for name in ("response", "result") if name in columns), None)
+    if "custom_id" not in columns or name is None or any(type(cell) is not dict for cell in first_cells(columns[name])):
+        return columns
+    replies = [_reply(_at(cell, "body") or _at(cell, "message") or cell) for cell in columns[name]]
+    return {"question_id": columns["custom_id"]} | {key: [reply[key] for reply in replies] for key in replies[0]}
+
+
+def _reply(body: Any) -> dict[str, Any]:
+    """From OpenAI's chat completions and responses, and from Anthropic's messages."""
+    message = _at(body, "choices", 0, "message")
+    output = [item for item in _at(body, "output") or () if _at(item, "type") == "message"]
+    content = _at(message, "content") or _at(message, "refusal") or _at(output, -1, "content") or _at(body, "content")
+    ending = _at(body, "choices", 0, "finish_reason") or _at(body, "incomplete_details", "reason")
+    return {
+        "response": _text_of(content),
+        "failed": not (_at(body, "choices") or _at(body, "output") or _at(body, "stop_reason") or content),
+        "cut": (ending or _at(body, "stop_reason")) in _CUT,
+        "model_id": _at(body, "model"),
+        "reasoning": _at(message, "reasoning_content") or _at(message, "reasoning"),
+        "prompt_tokens": _at(body, "usage", "prompt_tokens") or _at(body, "usage", "input_tokens"),
+        "reply_tokens": _at(body, "usage", "completion_tokens") or _at(body, "usage", "output_tokens"),
+    }
+
+
+def _text_of(content: Any) -> Any:
+    if not is_list(content):
+        return content
+    texts = (part if isinstance(part, str) else _at(part, "text") for part in content)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _at(value: Any, *steps: str | int) -> Any:
+    """What lies at the end of a path through records and lists, or None."""
+    for step in steps:
+        if isinstance(step, str):
+            value = value.get(step) if isinstance(value, dict) else None
+        else:
+            value = value[step] if isinstance(value, list) and value else None
+    return value

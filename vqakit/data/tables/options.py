@@ -1,0 +1,143 @@
+"""The options of multiple-choice questions: in one column, in a column each, or as lines of the question."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from string import ascii_uppercase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.answer_cells import parse_list
+from vqakit.data.tables import names
+from vqakit.data.tables.roles import Roles
+from vqakit.errors import InputError, name_some
+from vqakit.io.cells import Columns, as_list, as_text, first_cells, is_blank, is_list, plain_name
+
+Options = list[list[str] | None]
+
+_SERIES = re.compile(r"(option|choice|opt|)([a-z]|\d{1,2})")
+_MARKS = (r"\({}\)", r"{}\.", r"{}\)", "{}:")
+_LABEL = re.compile(r"\s*(?:\(([A-Z])\)|([A-Z])[.):])\s+")
+_HEADING = r"(?i:(?:options|choices)\s*:)"
+_FIRST_MARK = re.compile(rf"(?:^|\n|{_HEADING})[ \t]*(\(A\)|A[.):])[ \t]*|[?:.][ \t]+(\(A\)|A[.)])[ \t]+")
+_MAY_HAVE_OPTIONS = r"(?s)\bA[.):].*\bB[.):]"
+_LAST_HEADING = re.compile(rf"{_HEADING}$")
+_INSTRUCTION = re.compile(r"(?i)\n\s*(please|answer|respond|reply|select|choose|give|output|only|think)\b")
+
+
+def take_options(roles: Roles) -> Options | None:
+    """A list of texts for each question, or None for an open one. A missing option keeps its place, as ""."""
+    columns = roles.take("options", names.OPTIONS)
+    if not columns and "options" not in roles.given:
+        columns = roles.pop(_lettered_columns(roles.rest))
+    where = roles.place(columns)
+    if len(columns) > 1:
+        texts = (as_text(cells, where).fillna("").str.strip().tolist() for cells in columns.values())
+        lists = list(map(list, zip(*texts, strict=True)))
+    elif columns:
+        lists = [_options_in(cell, where) for cell in as_list(next(iter(columns.values())))]
+    else:
+        return None
+    if (most := max(map(len, lists), default=0)) > len(ascii_uppercase):
+        raise InputError(f"{where} has {most} options for one question; the limit is 26. {WITHOUT_OPTIONS}")
+    options = [texts if any(texts) else None for texts in lists]
+    return options if any(options) else None
+
+
+WITHOUT_OPTIONS = "To treat the questions as open, pass columns={'options': None}."
+
+
+def _lettered_columns(columns: Columns) -> list[str]:
+    """A, B, C; option_a, option_b; choice1, choice2."""
+    series: dict[str, dict[str, str]] = {}
+    for name in columns:
+        if match := _SERIES.fullmatch(plain_name(name)):
+            series.setdefault(match[1], {})[match[2]] = name
+    for prefix, members in series.items():
+        orders = [list(ascii_uppercase.lower())] + [list(map(str, range(start, 27))) for start in (0, 1) if prefix]
+        for order in orders:
+            found = [members[key] for key in takewhile(members.__contains__, order)]
+            if len(found) > 1 and not any(is_list(cell) for name in found for cell in first_cells(columns[name])):
+                return found
+    return []
+
+
+def _options_in(cell: Any, where: str) -> list[str]:
+    if type(cell) is not list:
+        cell = _as_items(parse_list(cell, where, lists_expected=True), where)
+    if len(cell) == 1 and is_list(cell[0]):
+        cell = list(cell[0])
+    if not all(type(item) is str for item in cell):
+        cell = as_text([item.get("text", item) if isinstance(item, dict) else item for item in cell], where).fillna("")
+    texts = list(map(str.strip, cell))
+    if len(texts) > 1 and texts[0][:2] in ("A.", "A)", "A:", "(A"):
+        labels = list(map(_LABEL.match, texts))
+        if [label and (label[1] or label[2]) for label in labels] == list(ascii_uppercase[: len(texts)]):
+            return [text[label.end() :] for text, label in zip(texts, labels, strict=True) if label]
+    return texts
+
+
+def _as_items(cell: Any, where: str) -> list[Any]:
+    if is_list(cell):
+        return list(cell)
+    if is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in ("nan", "none", "null")):
+        return []
+    if isinstance(cell, dict):
+        by_letter = {str(key).strip("(). ").upper(): text for key, text in cell.items()}
+        if set(by_letter) == set(letters := ascii_uppercase[: len(cell)]):
+            return [by_letter[letter] for letter in letters]
+        if is_list(cell.get("text")):
+            return list(cell["text"])
+    elif isinstance(cell, str):
+        if (parts := split_options(f"Options: {cell}")) is not None:
+            return parts[1]
+        if mark := next((mark for mark in "\n|;" if mark in cell), None):
+            return cell.strip().split(mark)
+    raise InputError(
+        f"{where}: cannot read {name_some([repr(cell)])} as options. Write them as a list, like ['cat', 'dog'], or in "
+        f"columns A, B and so on. {WITHOUT_OPTIONS}"
+    )
+
+
+def options_in_questions(questions: pd.Series) -> Iterator[tuple[int, str, list[str]]]:
+    """The place, the bare question and the options, for each question that ends in lettered options."""
+    places = np.flatnonzero(questions.str.contains(_MAY_HAVE_OPTIONS, na=False))
+    for place, text in zip(places.tolist(), questions.iloc[places].tolist(), strict=True):
+        if (parts := split_options(text)) is not None:
+            yield place, *parts
+
+
+def split_options(text: str) -> tuple[str, list[str]] | None:
+    # A passage may have a lettered list of its own, so the last one counts. Only a few are tried, to stay linear.
+    for first in reversed(list(_FIRST_MARK.finditer(text))[-5:]):
+        group = 1 if first[1] else 2
+        style = next(mark for mark in _MARKS if re.fullmatch(mark.format("A"), first[group]))
+        # Options that have a line each may well mention a letter inside.
+        for gap in (r"\n[ \t]*", r"[,;]?\s"):
+            options = _following_options(text, first.end(), gap + style + r"(?:[ \t]|$)")
+            if len(options) > 1:
+                return _LAST_HEADING.sub("", text[: first.start(group)].rstrip()).rstrip(), options
+    return None
+
+
+def _following_options(text: str, start: int, mark: str) -> list[str]:
+    options = []
+    for letter in ascii_uppercase[1:]:
+        if (following := re.compile(mark.format(letter)).search(text, start)) is None:
+            break
+        options.append(text[start : following.start()].strip())
+        start = following.end()
+    return [*options, _INSTRUCTION.split(text[start:], maxsplit=1)[0].strip()]
+
+
+def without_absent(options: Options, letters: np.ndarray | None) -> Options:
+    """Drop the empty places at the end of each list, which pandas writes as nan, unless one is the right answer."""
+    for place, texts in enumerate(options):
+        if texts and texts[-1] in ("", "nan"):
+            needed = ascii_uppercase.index(max(letters[place])) + 1 if letters is not None and letters[place] else 0
+            while len(texts) > needed and texts[-1] in ("", "nan"):
+                texts.pop()
+            options[place] = texts or None
+    return options

@@ -1,0 +1,92 @@
+"""Predictions that come with their own references. The file is read once, and each row is its own question."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.dataset import Dataset
+from vqakit.data.load import Opened, as_dataset, open_in_memory, open_source
+from vqakit.data.request import Request
+from vqakit.data.splits import SplitError
+from vqakit.data.tables import names
+from vqakit.data.tables.build import FlatTable, rows_of_split
+from vqakit.data.tables.roles import REFERENCE_ROLES, Roles
+from vqakit.errors import InputError, name_some
+from vqakit.io.cells import as_text, find_column, first_cells, plain_name
+from vqakit.runs.predictions.misreading import reference_share, sampled
+from vqakit.runs.predictions.reading import columns_in_memory, file_title, is_plain, prediction_paths
+from vqakit.runs.predictions.reply_columns import Replies, take_replies
+
+_WITH_DATA = "Give the data set too, as in vk.score(predictions, vk.load(...))"
+
+
+def read_with_references(
+    source: Any, given: Mapping[str, Any], benchmark: str | None
+) -> tuple[Dataset, Replies, pd.Series | None, str]:
+    """The questions, a reply for each, their prompts if the file has them, and the model's name."""
+    opened = _open(source, Request(columns={"prediction": None, **given}))
+    table = opened.content
+    if not isinstance(table, FlatTable):
+        raise InputError(f"The {table.layout} layout holds questions, and no predictions. {_WITH_DATA}.")
+    roles = Roles(table.columns, given, table.where)
+    if not roles.size:
+        raise InputError(f"{table.where} holds no predictions")
+    named = next(iter(roles.given.get("prediction", ())), None)
+    replies = take_replies(table.columns if named else roles.rest, table.where, named)
+    request = Request(columns={**given, "prediction": replies.used})
+    if names.question_column([name for name in roles.rest if name not in replies.used] + list(given)) is None:
+        request.columns.setdefault("question", None)
+    request, kept = _one_split(table, request)
+    data = as_dataset(opened, request, benchmark)
+    if data.rows["answers"].isna().all():
+        raise InputError(
+            f"{table.where} has no references beside its predictions in {replies.column!r}; it has "
+            f"{name_some(roles.found, 15)}. {_WITH_DATA}, or name the two columns, as in "
+            "columns={'prediction': '...', 'answers': '...'} (--columns)."
+        )
+    prompt = find_column(
+        [name for name, cells in roles.rest.items() if is_plain(first_cells(cells))], ["prompt", "input"]
+    )
+    prompts = as_text(roles.rest[prompt], roles.place([prompt])) if prompt else None
+    if kept is not None:
+        replies = replace(replies, table=replies.table[kept].reset_index(drop=True))
+        prompts = None if prompts is None else prompts[kept].reset_index(drop=True)
+    if named is None and plain_name(replies.column) == "answer":
+        _refuse_doubtful_answer(replies, data, roles)
+    return data, replies, prompts, replies.model or (file_title(opened.files) if opened.files else "predictions")
+
+
+def _open(source: Any, request: Request) -> Opened:
+    if (held := columns_in_memory(source)) is not None:
+        return open_in_memory(*held, request)
+    return open_source(prediction_paths(source), request)
+
+
+def _one_split(table: FlatTable, request: Request) -> tuple[Request, np.ndarray | None]:
+    try:
+        return request, rows_of_split(table, request)[1]
+    except SplitError as error:
+        # MMMU's dev rows are worked examples for prompts, and its published figure is on val.
+        if set(error.splits) != {"dev", "val", "all"}:
+            raise InputError(
+                f"{table.where} has several splits. Choose one of {name_some(error.splits)}, as in "
+                f"vk.score(file, vk.load(file, split={error.splits[0]!r}), extra='ignore')."
+            ) from None
+    request = replace(request, split="val")
+    return request, rows_of_split(table, request)[1]
+
+
+def _refuse_doubtful_answer(replies: Replies, data: Dataset, roles: Roles) -> None:
+    """`answer` is a model's in some files and the truth in others, where it would score itself."""
+    share = reference_share(replies.table["reply"][sampled(len(data))], data.rows[sampled(len(data))])
+    if roles.given.keys() & set(REFERENCE_ROLES):
+        return
+    if share > 0.98 or (share == 0 and not find_column(roles.rest, names.TRUTH)):
+        raise InputError(
+            f"{roles.where}: 'answer' {'agrees with the references throughout' if share else 'never is a reference'}, "
+            f"so it may be no model's. The columns are {name_some(roles.found, 15)}. Name the predictions with column= "
+            "(--column), even if they are in 'answer'."
+        )
