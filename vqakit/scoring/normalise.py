@@ -18,8 +18,8 @@ _PERIOD = re.compile(r"\.(?!\d)")
 _PERIOD_OUTSIDE_NUMBERS = re.compile(r"(?<!\d)\.(?!\d)")
 # The scorers pass re.UNICODE, whose value is 32, as the number of periods to delete.
 _MOST_PERIODS = 32
-_NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_REPLACEMENTS = {"none": "0"} | {word: str(value) for value, word in enumerate(_NUMBER_WORDS)} | REPAIRS
+NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_REPLACEMENTS = {"none": "0"} | {word: str(value) for value, word in enumerate(NUMBER_WORDS)} | REPAIRS
 _ARTICLES = frozenset({"a", "an", "the"})
 _PLAIN_MARKS = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212。、«»¿¡", '\'\'""----.,""??', "\u200b\ufeff"

@@ -1,6 +1,7 @@
 """Reading which option a reply chose. Each step is tried only if those before it found nothing."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from string import ascii_uppercase
 
@@ -15,10 +16,9 @@ from vqakit.scoring.reading.letters import (
     starts_list,
 )
 from vqakit.scoring.reading.prose import Prose
-from vqakit.scoring.reading.statements import statements
+from vqakit.scoring.reading.statements import first_turn, statements
 
 _PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
-_NEXT_QUESTION = re.compile(r"\n(?:Question|Q|USER|Human): ")
 _NONE = re.compile(r"\W{0,6}(?:none|neither|not (?:listed|among|one|in|provided|given)|both|all of|either)\b")
 _VERDICT = re.compile(r"[)*]{0,3}[:,.]? (?:(?:is|are|does|can|would)(?:n|\b)|[-\u2013\u2014]|incorrect|wrong)")
 _SURVEY = re.compile(r"\b(?:each|every|the|all) (?:of the )?(?:option|choice)s?\b[^.\n]{0,30}:")
@@ -30,10 +30,7 @@ def find_choice(text: str, options: Sequence[str], question: str = "") -> Found 
     """The letter of the one option that a reply chose; None if it chose several or none, or if that is unclear."""
     if len(text) == 1 and text in ascii_uppercase[: len(options)]:
         return Found(text, 0, 1)
-    # A base model may go on to ask itself another question, and answer that.
-    if (more := _NEXT_QUESTION.search(text, 1, _SHORT)) and (first := find_choice(text[: more.start()], options)):
-        return first
-    reply = Prose(text, options, question)
+    reply = Prose(first_turn(text), options, question)
     found = (
         _whole(reply)
         or _announced(reply, firm=True)
@@ -53,8 +50,8 @@ def _whole(reply: Prose) -> Found | None:
     if len(text) > _SHORT:
         return None
     bare = text.strip(" \t\r\n.*_`\"'()[]")
-    if len(bare) == 1 and bare in ascii_uppercase[: len(options)]:
-        letter: str | None = bare
+    if len(bare) == 1 and (narrow := unicodedata.normalize("NFKC", bare)) in list(ascii_uppercase[: len(options)]):
+        letter: str | None = narrow
     elif options.count(bare) == 1:
         letter = ascii_uppercase[options.index(bare)]
     elif LISTED.match(text) and label_at(text, 0, options, announced=False):
@@ -68,7 +65,8 @@ def _announced(reply: Prose, *, firm: bool) -> Found | None:
     """The last announcement that names anything."""
     for statement in statements(reply.low):
         if statement.firm == firm and (found := _chosen_at(reply, statement.start)):
-            return found
+            # `It could be A, but it could also be B.`
+            return found if firm else sole([found, *reply.lettered(found.end, reply.sentence_end(found.end))])
     return None
 
 
@@ -85,9 +83,11 @@ def _chosen_at(reply: Prose, start: int) -> Found | None:
         return Found(letter, *phrase.span(1))
     if label:
         return NO_SINGLE_OPTION if several else label
+    span = phrase.span(1)
     if _NONE.match(reply.low, start):
-        return sole(reply.worded(*phrase.span(1))) if _NONE.match(options[-1].lower()) else NO_SINGLE_OPTION
-    return sole(reply.lettered(*phrase.span(1))) or sole(reply.worded(*phrase.span(1)))
+        worded = [found for found in reply.worded(*span) if _NONE.match(reply.low, found.start)]
+        return sole(worded) or NO_SINGLE_OPTION
+    return sole(reply.lettered(*span)) or reply.yes_or_no(*span) or sole(reply.worded(*span))
 
 
 def _opening(reply: Prose) -> Found | None:

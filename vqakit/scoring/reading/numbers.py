@@ -2,11 +2,12 @@
 
 import re
 
+from vqakit.scoring.normalise import NUMBER_WORDS
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.refusals import is_refusal
 from vqakit.scoring.reading.short import find_announced
 
-_WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
+_WORDS = (*NUMBER_WORDS, "eleven", "twelve")
 _NUMBER = re.compile(
     r"(?<![\w.^{/])(?<!\\frac)[-\u2212]?\$?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,40})(?:\.\d{1,40})?(?![\d/]|\.\d|\^)"
     rf"|(?<!the )(?<!this )(?<!each )\b(?:{'|'.join(_WORDS)})\b(?! of|-)"

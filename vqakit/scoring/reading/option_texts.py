@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
+from vqakit.scoring.normalise import NUMBER_WORDS
 from vqakit.scoring.reading.found import Found, lowered
 
 _TOKEN = re.compile(r"(?<![\w)])[-\u2212]?\d+(?:[.,/:]\d+)*|[^\W_]+|[+<>=√π^]")
@@ -55,4 +56,6 @@ def _plain(word: str) -> str:
     if word[-1].isdigit():
         word = word.replace("\u2212", "-")
         return (word.rstrip("0").rstrip(".") if _DECIMAL.fullmatch(word) else word).replace(",", "")
+    if word in NUMBER_WORDS[2:]:  # `one` is as often a pronoun
+        return str(NUMBER_WORDS.index(word))
     return word[:-1] if len(word) > 3 and word[-1] == "s" else word

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from string import ascii_uppercase
 
+from vqakit.scoring.normalise import NUMBER_WORDS
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.letters import (
     LISTED,
@@ -24,7 +25,7 @@ Span = tuple[int, int]
 _BREAK = re.compile(r"(?<!\b[A-Z])[.!?]\s{1,9}(?=[A-Z*])|(?<=[^:\s])[ \t]{0,9}\n\s{0,9}")
 _MARKED = re.compile(
     r"\b(?i:option|choice)s? [*(]{0,3}(?P<named>[A-Z])\b|(?<![\w)}])\((?P<bracketed>[A-Z])\)|\*\*(?P<bold>[A-Z])[.):*]"
-    r"|(?:\b(?i:is|be|are|choose|select|pick|go with|say|so|thus|therefore|hence|it's)\b[,:]?|[:→])"
+    r"|(?:\b(?i:is|be|are|choose|select|pick|go with|say|think|guess|so|thus|therefore|hence|it's)\b[,:]?|[:→])"
     r"\s{1,4}(?P<plain>[A-Z])\b"
 )
 _PRAISE = re.compile(
@@ -39,7 +40,7 @@ _EXPLORING = re.compile(
     r"\W{0,3}(?:let|to |first|next|now|if |we (?:need|are given|will)|i need|consider|looking at op)"
 )
 _DENYING = re.compile(
-    r"(?:\b(?:not|no|never|neither|nor|than|unlike|instead of|except|rule out|eliminate|exclude)\b|n['\u2019]t\b)"
+    r"(?:\b(?:not|no|never|neither|nor|than|unlike|instead of|except|other(?= option| choice)|rule out|eliminate|exclude)\b|n['\u2019]t\b)"
     r"(?:(?!\bbut\b)[^,;:.\n]){0,40}$"
 )
 _DENIED = re.compile(r" (?:is|are)(?: not|n['\u2019]t| incorrect| wrong| unlikely)")
@@ -102,9 +103,17 @@ class Prose:
             return found
         if found := sole(self.lettered(*opening) + self.lettered(*closing)):
             return found
-        if self._yes_and_no and (said := find_yes_no(self.text, self.question)):
-            return said._replace(answer=self._yes_and_no[said.answer])
-        return self._in_words(opening, closing, concluded=concluded, brief=first == last)
+        said = self.yes_or_no(0, len(self.text))
+        return said or self._in_words(opening, closing, concluded=concluded, brief=first == last)
+
+    def yes_or_no(self, start: int, end: int) -> Found | None:
+        """Where the options are yes and no, or true and false, the one that a passage says."""
+        said = find_yes_no(self.text[start:end], self.question) if self._yes_and_no else None
+        return said and said.moved(start)._replace(answer=self._yes_and_no[said.answer])
+
+    def sentence_end(self, start: int) -> int:
+        stop = _BREAK.search(self.text, start, start + _LONGEST_SENTENCE)
+        return stop.start() if stop else min(len(self.text), start + _LONGEST_SENTENCE)
 
     def _in_words(self, opening: Span, closing: Span, *, concluded: bool, brief: bool) -> Found | None:
         if (found := sole(self.worded(*closing))) and (concluded or brief):
@@ -155,7 +164,7 @@ class Prose:
         after = _REASON.split(self.low[number.end : min(end, number.end + _NEARBY)], maxsplit=1)[0]
         if after.startswith(" or ") or self.low.endswith(" or ", start, number.start):
             return True
-        opens = number.start - start < 4 and end - start < _NEARBY
+        opens = number.start - start < 4 and end - start < _NEARBY and self.low[number.end - 1].isdigit()
         further = re.search(r"(?<![\w^{])\d", after)
         return (opens or self._is_asserted(number)) and not further
 
@@ -177,14 +186,12 @@ class Prose:
         """The first sentence, and the last that says anything."""
         end = len(self.text.rstrip())
         start = end - len(self.text.strip())
-        reach = min(end, start + _LONGEST_SENTENCE)
-        stop = _BREAK.search(self.text, start, reach)
-        first = start, stop.start() if stop else reach
+        first = start, min(self.sentence_end(start), end)
         for gap in reversed(list(_BREAK.finditer(self.text, max(end - _LONGEST_SENTENCE, start), end))):
             if not _PLEASANTRY.match(self.low, gap.end()):
                 return first, (gap.end(), end)
             end = gap.start()
-        return first, first if end <= reach else (end - _LONGEST_SENTENCE // 2, end)
+        return first, first if end - start <= _LONGEST_SENTENCE else (end - _LONGEST_SENTENCE // 2, end)
 
     @cached_property
     def _yes_and_no(self) -> dict[str, str]:
@@ -197,4 +204,4 @@ class Prose:
 
 
 def _is_slight(words: str) -> bool:
-    return len(words) < 2 or words in ("yes", "no") or not any(map(str.isalpha, words))
+    return len(words) < 2 or words in ("yes", "no", *NUMBER_WORDS) or not any(map(str.isalpha, words))

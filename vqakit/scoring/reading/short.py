@@ -4,7 +4,7 @@ import re
 
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.refusals import is_refusal
-from vqakit.scoring.reading.statements import statements
+from vqakit.scoring.reading.statements import first_turn, statements
 
 _LINE = re.compile(r"[^\s*_][^\n]*")
 _LEAD_IN = re.compile(
@@ -15,6 +15,11 @@ _EXPLANATION = re.compile(r"\W{0,4}(?:because|since|explanation|reason|rationale
 _SENTENCE_END = re.compile(
     r"(?<![A-Z.])(?<!\b[A-Z][a-z])(?<!\.[a-z])(?<!\bMrs)\.\s+(?=[A-Z])|,? (?:because|since) |, (?:as|which) "
 )
+_ABOUT_THE_ANSWER = re.compile(
+    r"(?:not|based|derived|obtained|found|located|shown|given|written|determined|supported|calculated) "
+    r"|(?:visible|clear|evident|obvious|correct|as follows)\b[.: ]"
+)
+_FENCED = re.compile(r"\s*(?:```\w*\n([^`]+)```|#{1,6} ([^\n]+))\s*")
 _ABBREVIATED = re.compile(r"(?:\b[^\W\d]\.){2}$")
 _BRACE = re.compile("[{}]")
 _TEXT_COMMAND = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
@@ -27,8 +32,11 @@ _LONGEST_ANSWER = 1000
 
 def find_answer(text: str) -> Found | None:
     """The answer that a reply announces, opens with or ends on; else the whole reply. None for a refusal."""
+    text = first_turn(text)
     if found := find_announced(text):
         return None if is_refusal(found.answer) else found
+    if len(text) < _LONGEST_ANSWER and (fenced := _FENCED.fullmatch(text)):
+        return _bare(text, *fenced.span(fenced.lastindex or 0))
     found = _opening(text) or _closing(text) or _emphasised(text) or _bare(text, 0, len(text))
     return None if found is None or is_refusal(found.answer) else found
 
@@ -39,6 +47,7 @@ def trim(reply: str) -> str:
     >>> [trim(reply) for reply in [" Yes.", "\\n2.5.\\nIt is on the dial.", "5 p.m.", "Let me see.\\nIt is red."]]
     ['Yes', '2.5', '5 p.m.', 'Let me see.\\nIt is red']
     """
+    reply = first_turn(reply)
     found = _opening(reply) if "\n" in reply and not find_announced(reply) else None
     return found.answer if found else _without_stop(reply.strip())
 
@@ -66,7 +75,7 @@ def _boxed(text: str, start: int) -> Found | None:
 def _following(text: str, start: int) -> Found | None:
     if quoted := _QUOTED.match(text, start, start + _LONGEST_ANSWER):
         return _bare(text, *quoted.span(1))
-    if not (line := _LINE.search(text, start, start + _LONGEST_ANSWER)) or line[0].startswith("not "):
+    if not (line := _LINE.search(text, start, start + _LONGEST_ANSWER)) or _ABOUT_THE_ANSWER.match(line[0]):
         return None
     if bold := _BOLD.match(text, max(line.start() - 2, start), line.end()):
         return _bare(text, *bold.span(1))

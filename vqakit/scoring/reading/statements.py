@@ -10,7 +10,7 @@ _ADVERBS = r"(?:[ ](?:\w{2,12}ly|most|therefore|thus|then|still|indeed|also|henc
 _CUE = re.compile(
     rf"""boxed[ ]?\{{ | 答案(?:应该?|选项)?[是为:\uff1a\s]{{1,4}}
     | (?:answer|option|choice)(?:[ ](?:choice|option|letter))?s?(?:\(s\))?[*_"'`]{{0,3}}
-      (?: [ ]?[:\uff1a=] | [ ][-\u2013\u2014](?=[ ]) | [ ]*\n | (?=[ ]\(?[a-z]\)?\.?$)
+      (?: [ ]?[:\uff1a=] | [ ][-\u2013\u2014](?=[ ]) | ['\u2019]s[ ] | [ ]*\n | (?=[ ]\(?[a-z]\)?\.?$)
         | {_QUALIFIER}{_ADVERBS}[ ](?: is | are | remains | (?:must|should|will|has[ ]to)[ ]be
             | (?P<hedged>(?:would|could|might|may|(?:seems|appears)[ ]to){_ADVERBS}[ ]be)
           )\b(?:[ ]likely[ ]to[ ]be)?{_ADVERBS}[*_]{{0,3}}[ ]?:?
@@ -20,6 +20,8 @@ _CUE = re.compile(
 _PRAISED = re.compile(r"\b(?:correct|right|best|final|closest|nearest|most \w+|my|chosen|selected|matching)[ *_]+$")
 _DISOWNED = re.compile(r"\b(?:incorrect|wrong|other|another|possible|tempting|initial|previous|first|not the \w+) $")
 _SUPPOSED = re.compile(r"\b(?:if|whether|unless|suppose|assume|think that|might think|check|verify)\b[^.\n]*$")
+_NEXT_QUESTION = re.compile(r"\n(?:Question|Q|USER|Human): ")
+_FIRST_TURN = 300
 _LOOK_BACK = 100
 # Keeps the work bounded on a reply that repeats itself.
 _MOST_CUES = 200
@@ -31,6 +33,13 @@ class Statement(NamedTuple):
     start: int
     firm: bool
     boxed: bool
+
+
+def first_turn(text: str) -> str:
+    """A base model may give a short answer, then ask itself another question and answer that."""
+    more = _NEXT_QUESTION.search(text, 1, _FIRST_TURN)
+    answered = more and not text[: more.start()].rstrip().endswith((":", "?"))
+    return text[: more.start()] if more and answered and text.count("\n", 0, more.start()) < 3 else text
 
 
 def statements(low: str) -> Iterator[Statement]:

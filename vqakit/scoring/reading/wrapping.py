@@ -1,6 +1,7 @@
 """What chat models put around a reply: reasoning blocks, answer tags and special tokens."""
 
 import re
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ _MARK = re.compile(
             rf"(?P<open><{_RESULT}>|<\|begin_of_(?:box|solution)\|>)",
             rf"(?P<close></{_RESULT}>|<\|end_of_(?:box|solution)\|>)",
             r"(?P<turn>(?:<\|im_start\|>assistant|<start_of_turn>model|<\|assistant\|>|assistant<\|end_header_id\|>))",
+            r"(?P<user>(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:user|system)|<\|user\|>)",
             rf"(?P<token></?s>|<(?:eos|bos|pad)>|<end_of_\w{{1,20}}>|<{_BAR}[\w▁]{{1,40}}{_BAR}>|\[(?:SEP|CLS|PAD)\])",
         ]
     ),
@@ -30,28 +32,45 @@ def bounds(reply: str) -> tuple[int, int]:
     """Where the reply proper starts and ends. It is empty if the reasoning was cut off."""
     if not _HAS_HINT(reply) or not (marks := list(_MARK.finditer(reply))):
         return 0, len(reply)
-    tagged = plain = None
-    thinking = in_tags = ended = False
-    start = 0
-    for kind, stop, following in [*((m.lastgroup, m.start(), m.end()) for m in marks), ("end", len(reply), 0)]:
-        if not ended and _VISIBLE.search(reply, start, stop):
-            # Reasoning may talk about the tags, so inside it they count only if nothing else follows.
-            if in_tags and (kind == "close" or not thinking):
-                tagged = (start, stop)
-            elif thinking or (kind == "thought" and not in_tags):
-                tagged = None
-            else:
-                plain, ended = (start, stop), kind == "token"
-        if kind == "thought" and not thinking:
-            plain = None  # the opening tag was in the prompt, so all so far was reasoning
-        if kind in ("thought", "turn") and not (ended and kind == "turn" and "<|channel|>" not in reply):
-            tagged, thinking, ended = None if thinking else tagged, False, False
-        thinking = thinking or kind == "think"
-        in_tags = kind == "open" or (in_tags and kind == "token")
-        start = following
-    start, stop = tagged or plain or (0, 0)
+    scan, start = _Scan(), 0
+    for mark in marks:
+        if _VISIBLE.search(reply, start, mark.start()):
+            scan.take((start, mark.start()), mark.lastgroup)
+        scan.pass_mark(mark.lastgroup)
+        start = mark.end()
+    if _VISIBLE.search(reply, start):
+        scan.take((start, len(reply)), None)
+    start, stop = scan.tagged or scan.plain or (0, 0)
     text = reply[start:stop]
     return start + len(text) - len(text.lstrip()), start + len(text.rstrip())
+
+
+@dataclass
+class _Scan:
+    """The last passages seen inside and outside answer tags. What follows the end of the model's turn is ignored."""
+
+    tagged: tuple[int, int] | None = None
+    plain: tuple[int, int] | None = None
+    aside: bool = False
+    in_tags: bool = False
+    ended: bool = False
+
+    def take(self, passage: tuple[int, int], next_mark: str | None) -> None:
+        if self.ended:
+            return
+        if self.in_tags and (next_mark == "close" or not self.aside):
+            self.tagged = passage
+        elif self.aside or next_mark == "thought":
+            self.tagged = None  # reasoning may talk about the tags, so they count only if it ends with them
+        else:
+            self.plain, self.ended = passage, next_mark in ("token", "user")
+
+    def pass_mark(self, mark: str | None) -> None:
+        if mark == "thought" and not self.aside:
+            self.plain, self.ended = None, False  # the opening tag was in the prompt, so all so far was reasoning
+        if mark in ("think", "user", "thought", "turn"):
+            self.aside = mark in ("think", "user")
+        self.in_tags = mark == "open" or (self.in_tags and mark == "token")
 
 
 def unwrap(reply: str) -> str:

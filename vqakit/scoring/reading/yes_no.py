@@ -4,7 +4,7 @@ import re
 
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.refusals import declines, is_refusal
-from vqakit.scoring.reading.statements import statements
+from vqakit.scoring.reading.statements import first_turn, statements
 
 _WORDS = {"yes": "yes", "yeah": "yes", "yep": "yes", "yup": "yes", "no": "no", "nope": "no"}
 _ALONE = _WORDS | {"y": "yes", "true": "yes", "是": "yes", "是的": "yes", "n": "no", "false": "no", "否": "no"}
@@ -16,21 +16,23 @@ _BOTH = re.compile(r"\W{0,4}(?:or|and|nor|/|,|\n)\W{0,4}(?:yes|no)\b(?! \w)|\W{0
 _DETERMINER = re.compile(r" (?!(?:it|there|the|this|that|they|he|she|i|because|since|as|but|not)\b)[a-z]")
 _IDIOM = re.compile(r" (?:doubt|idea|problem|question|way|comment|answer|matter|clue|one (?:can|knows)|image|inform)")
 _SET_OFF = re.compile(
-    rf"(?:[.,:;!\n]|\b(?:so|say|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}(?=[*_\"'”]{{0,3}}(?:[.,;!\n]|$))"
+    rf"(?:[.,:;!\n]|\b(?:so|say|think|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}(?=[*_\"'”]{{0,3}}(?:[.,;!\n]|$))"
 )
 _SENTENCE = re.compile(r"[^.!?\n]{1,400}")
 _PREAMBLE = re.compile(r"\W*(?:(?:based on|from|in|according to|looking at|if) [^,]{1,80}, )?")
 _NEGATION = re.compile(r"\b(?:not?|never|none|neither|cannot|without)\b|n['\u2019]t\b")
 _CLAUSE_END = re.compile(r"[,;:]| (?:but|and|because|which|that|while|although|so|as|with|who) ")
 _DENIAL = re.compile(
-    r"(?!i |we )[\w'-]+(?: [\w'-]+){0,6}?"
+    r"i (?:do not|don['\u2019]t) see |(?!i |we )[\w'-]+(?: [\w'-]+){0,6}?"
     r"(?:['\u2019](?:s|re)| (?:is|are|was|were|does|do|did|has|have|should|appears to be|seems to be))"
     r"(?: not?\b|n['\u2019]t\b)"
 )
 _AGREEMENT = re.compile(
     r"(?:there|it|they|he|she) (?:is|are|was|were|does|do|did|has|have|can)$|.{0,60}\bindeed\b|correct$"
 )
-_HEDGE = re.compile(r"\b(?:whether|if|may|might|maybe|perhaps|possibl[ey]|could|either|or|clear|sure|certain)\b")
+_HEDGE = re.compile(
+    r"\b(?:whether|if|may|might|maybe|perhaps|possibl[ey]|could|either|or|clear|sure|certain|known|specified|stated)\b"
+)
 _TOKEN = re.compile(r"[^\W_]+")
 _FILLER = re.compile(
     r"is|are|was|were|does|do|did|has|have|can|an?|the|this|that|these|those|there|any|some|it|they|in|on|of"
@@ -40,7 +42,7 @@ _FILLER = re.compile(
 
 def find_yes_no(text: str, question: str = "") -> Found | None:
     """The yes or no that a reply states. With the question, a sentence that repeats or denies it also counts."""
-    low = lowered(text)
+    low = lowered(first_turn(text))
     if (word := low.strip(" \t\r\n.!*_`\"'。")) in _ALONE:
         return Found(_ALONE[word], low.find(word), low.find(word) + len(word))
     for start, firm, _ in statements(low):
