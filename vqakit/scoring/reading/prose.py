@@ -40,7 +40,8 @@ _EXPLORING = re.compile(
     r"\W{0,3}(?:let|to |first|next|now|if |we (?:need|are given|will)|i need|consider|looking at op)"
 )
 _DENYING = re.compile(
-    r"(?:\b(?:not|no|never|neither|nor|than|unlike|instead of|except|other(?= option| choice)|rule out|eliminate|exclude)\b|n['\u2019]t\b)"
+    r"(?:\b(?:not|no|never|neither|nor|than|unlike|instead of|except|other(?= option| choice)"
+    r"|rule out|eliminate|exclude)\b|n['\u2019]t\b)"
     r"(?:(?!\bbut\b)[^,;:.\n]){0,40}$"
 )
 _DENIED = re.compile(r" (?:is|are)(?: not|n['\u2019]t| incorrect| wrong| unlikely)")

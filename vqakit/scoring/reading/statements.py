@@ -20,8 +20,9 @@ _CUE = re.compile(
 _PRAISED = re.compile(r"\b(?:correct|right|best|final|closest|nearest|most \w+|my|chosen|selected|matching)[ *_]+$")
 _DISOWNED = re.compile(r"\b(?:incorrect|wrong|other|another|possible|tempting|initial|previous|first|not the \w+) $")
 _SUPPOSED = re.compile(r"\b(?:if|whether|unless|suppose|assume|think that|might think|check|verify)\b[^.\n]*$")
-_NEXT_QUESTION = re.compile(r"\n(?:Question|Q|USER|Human): ")
-_FIRST_TURN = 300
+_FIRST_TURN = re.compile(
+    r"\s{0,9}(?!Let|Sure|Ok|Context|Image)\S[^\n]{0,80}(?<![:?])(?=\n{1,3}(?:Question|Q|USER|Human): )"
+)
 _LOOK_BACK = 100
 # Keeps the work bounded on a reply that repeats itself.
 _MOST_CUES = 200
@@ -37,9 +38,8 @@ class Statement(NamedTuple):
 
 def first_turn(text: str) -> str:
     """A base model may give a short answer, then ask itself another question and answer that."""
-    more = _NEXT_QUESTION.search(text, 1, _FIRST_TURN)
-    answered = more and not text[: more.start()].rstrip().endswith((":", "?"))
-    return text[: more.start()] if more and answered and text.count("\n", 0, more.start()) < 3 else text
+    turn = _FIRST_TURN.match(text)
+    return turn[0] if turn else text
 
 
 def statements(low: str) -> Iterator[Statement]:
