@@ -50,6 +50,7 @@ _ASSERTING = re.compile(
     r"(?: the| an?)?[\s*$\\(\"]{0,6}$"
 )
 _SUBJECT_CHOSEN = re.compile(r"\W{0,2}(?:[.,\n]|$)| (?:because|is the (?:most|best|correct|answer))")
+_VERB = re.compile(r" (?!only|is)[a-z]|['\u2019]")
 _SUM_GOES_ON = re.compile(r"\s?[+*/×=^]\s?[\w(]")
 _REASON = re.compile(r"\b(?:because|since|as|which)\b")
 _NONE_FITS = re.compile(
@@ -126,7 +127,8 @@ class Prose:
         if worked_on:
             return None
         if len(stated) == 1:
-            return stated[0] if not found or not found.answer or found.answer == stated[0].answer else None
+            rival = found and found.answer not in ("", stated[0].answer) and self._is_asserted(found)
+            return None if rival else stated[0]
         # Otherwise it may be a step on the way to another option, unless the reply speaks of no other.
         found = sole(self.worded(*opening)) if not found and not concluded else found
         return found and sole([found, *self.worded(0, min(len(self.text), _LONGEST_SEARCH))])
@@ -154,7 +156,7 @@ class Prose:
             before, words = self.low[max(each.start - _NEARBY, start) : each.start], self.low[each.start : each.end]
             if _DENYING.search(before) or _DENIED.match(self.low, each.end) or (hedged and not declines(words)):
                 continue
-            if _SUM_GOES_ON.match(self.low, each.end):
+            if _SUM_GOES_ON.match(self.low, each.end) or (words == "i" and _VERB.match(self.low, each.end)):
                 continue
             if not _is_slight(words) or self._is_result(each, start, end):
                 found.append(each)
