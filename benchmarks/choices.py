@@ -76,7 +76,20 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
 def _growth_on_hostile_text() -> Figure:
     def read(size: int) -> None:
-        units = ("<think>", "\\boxed{", "answer is ", "(A) ", "A.\n", "*", " ", "\n", "1", "is correct ", "no, ", "cat ")
+        units = (
+            "<think>",
+            "\\boxed{",
+            "answer is ",
+            "(A) ",
+            "A.\n",
+            "*",
+            " ",
+            "\n",
+            "1",
+            "is correct ",
+            "no, ",
+            "cat ",
+        )
         replies = ["x " + unit * (size // len(unit)) for unit in units]
         vk.metrics.read_choice(replies, ["cat", "dog"])
         vk.metrics.read_yes_no(replies)

@@ -12,7 +12,7 @@ from benchmarks.vqa_sized import QUESTIONS, write_vqa_sized
 
 _JSON_LOAD = "import json, sys; files = [json.load(open(name)) for name in sys.argv[1:]]"
 # A child's recorded peak starts from its parent's, so a small process stands in between.
-_PEAK = """
+PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
@@ -35,7 +35,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     yield Figure(
         "Ten times the rows", ours / small, "x the time", at_most=12, detail=f"{ours:.2f} s against {small:.2f} s"
     )
-    yield Figure("Peak memory", int(python("-c", _PEAK, sys.executable, *command).stdout) / 1e6, "MB", at_most=800)
+    yield Figure("Peak memory", int(python("-c", PEAK, sys.executable, *command).stdout) / 1e6, "MB", at_most=800)
     imported = [line.rpartition("|")[2].strip() for line in python("-X", "importtime", *tenth).stderr.splitlines()]
     yield Figure("Importing torch", imported.count("torch"), "times", at_most=0)
 

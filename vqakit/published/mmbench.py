@@ -93,5 +93,7 @@ def _has_rotations(rows: pd.DataFrame) -> bool:
         return False
     groups = ids % _ROTATION
     repeated = rows[groups.isin(groups[groups.duplicated()].head(20))]
+    if repeated.empty:
+        return False
     asked = repeated["question"] + [repr(sorted(options)) for options in options_of(repeated)]
-    return len(repeated) > 0 and bool(asked.groupby(groups).nunique().median() == 1)
+    return bool(asked.groupby(groups).nunique().median() == 1)
