@@ -134,3 +134,40 @@ def test_a_failed_load_leaves_the_collector_on(tmp_path):
     with pytest.raises(vk.InputError, match="Found no VQA data"):
         vk.load(tmp_path)
     assert gc.isenabled()
+
+
+def linked(seed):
+    """Questions with up to three images each, some of them shared, in groups of two."""
+    random = np.random.default_rng(seed)
+    images = [[f"{number}.png" for number in random.choice(150, random.integers(4), replace=False)] for _ in range(40)]
+    return vk.load(pd.DataFrame({"question": "Why?", "images": images, "group_id": np.arange(40) // 2}))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sample_cuts_through_no_image_or_group(seed):
+    data = linked(seed)
+    part = data.sample(15, seed=seed).rows
+    rest = data.rows[~data.rows["question_id"].isin(part["question_id"])]
+    assert len(part) and len(rest)
+    assert set(part["group_id"]).isdisjoint(rest["group_id"])
+    assert set(part["image_ids"].sum()).isdisjoint(rest["image_ids"].sum())
+
+
+def test_samples_are_seeded_nested_and_near_their_size(sample):
+    small, large = (set(sample.sample(n).rows["question_id"]) for n in (100, 500))
+    assert abs(len(small) - 100) <= sample.rows["image_id"].value_counts().max() / 2 and small < large
+    assert small == set(sample.sample(100).rows["question_id"]) != set(sample.sample(100, seed=1).rows["question_id"])
+    assert (len(sample.sample(10**9)), sample.sample(1).rows["image_id"].nunique()) == (len(sample), 1)
+    assert len(sample.sample(100).encoding.tokens) == len(small)
+    with pytest.raises(vk.InputError, match="n must be a positive integer"):
+        sample.sample(0.1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffling_replaces_each_of_several_images(seed):
+    before, after = linked(seed).rows, linked(seed).shuffle_images(seed).rows
+    for old, new, first, own in zip(before["image_ids"], after["image_ids"], after["image_id"], before["image_id"], strict=True):
+        assert len(old) == len(new) and set(old).isdisjoint(new)
+        assert first == (new[0] if new else own)
+    pairs = set(zip(before["image_ids"].sum(), after["image_ids"].sum(), strict=True))
+    assert len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs})

@@ -117,19 +117,37 @@ def as_frame(records):
     return pd.DataFrame([record for record in records if isinstance(record, dict)], dtype=object)
 
 
+def saved_copies(frame, folder):
+    frame.to_csv(folder / "t.tsv", sep="\t", index=False, escapechar="\\")
+    # Parquet cannot hold a column of mixed types.
+    with suppress(pa.ArrowException, OverflowError):
+        frame.to_parquet(folder / "t.parquet")
+        return [frame, folder / "t.tsv", folder / "t.parquet"]
+    return [frame, folder / "t.tsv"]
+
+
 @pytest.mark.parametrize("records", [files.table_records(), files.hub_records(), files.vlmevalkit_records()])
-@quick
-@given(data=st.data())
-def test_damaged_tables(tmp_path, records, data):
-    frame = as_frame(data.draw(damaged_structure(records)))
-    sound_or_refused(frame, images=emptied(tmp_path))
-    frame.to_csv(tmp_path / "t.tsv", sep="\t", index=False, escapechar="\\")
-    sound_or_refused(tmp_path / "t.tsv")
-    try:
-        frame.to_parquet(tmp_path / "t.parquet")
-    except (pa.ArrowException, OverflowError):
-        return  # Parquet cannot hold a column of mixed types
-    sound_or_refused(tmp_path / "t.parquet")
+def test_damaged_tables(tmp_path, records):
+    """What is loaded is what the table says, and a damaged cell that nothing needs stops nothing."""
+    loaded = []
+    assert vk.load(as_frame(records)).rows["question"].tolist() == files.QUESTIONS
+
+    @quick
+    @given(damaged_structure(records))
+    def check(damaged):
+        frame = as_frame(damaged)
+        for source in saved_copies(frame, emptied(tmp_path)):
+            sound_or_refused(source)
+        with suppress(vk.InputError):
+            questions = vk.load(frame).rows["question"].tolist()
+            loaded.append(frame)
+            given = frame["question"].tolist()
+            assert [text for text in questions if text in files.QUESTIONS] == [t for t in given if t in files.QUESTIONS]
+
+    check()
+    assert loaded
+    for source in saved_copies(as_frame(records).assign(note=[{"a": [1]}, None, 2.5, "", [], "x"]), emptied(tmp_path)):
+        assert vk.load(source).rows["question"].tolist() == files.QUESTIONS
 
 
 ARRAYS = st.builds(

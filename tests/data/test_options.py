@@ -1,0 +1,157 @@
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import vqakit as vk
+from tests.data import layouts as files
+from tests.data.layouts import records, write_table
+
+pytestmark = pytest.mark.filterwarnings("error")
+ASKED = ["Which pet?", "How many?", "Is it wet?"]
+OPTIONS = [["cat", "dog, wet", "None"], ["two", "it's three", "four"], ["yes", "no"]]
+LETTERS = [["A"], ["C"], ["B"]]
+
+
+def load(columns=None, **cells):
+    return vk.load(pd.DataFrame({"question": ASKED, "answer": ["A", "C", "B"]} | cells), columns=columns)
+
+
+def assert_whole(data):
+    assert data.rows["question"].tolist() == ASKED
+    assert data.rows["options"].tolist() == OPTIONS
+    assert data.rows["answers"].tolist() == LETTERS
+
+
+def in_columns(names, absent):
+    return {name: [[*texts, absent][place] for texts in OPTIONS] for place, name in enumerate(names)}
+
+
+def lettered(mark, between):
+    return [between.join(map(mark.format, "ABC", texts)) for texts in OPTIONS]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"options": OPTIONS},
+        {"Choices": list(map(repr, OPTIONS))},
+        {"options": list(map(json.dumps, OPTIONS))},
+        {"options": [[texts] for texts in OPTIONS]},
+        {"options": [" | ".join(texts) for texts in OPTIONS]},
+        {"options": lettered("{}. {}", "\n")},
+        {"options": [text.split("\n") for text in lettered("({}) {}", "\n")]},
+        {"index2ans": [dict(zip("ABC", texts, strict=False)) for texts in OPTIONS]},
+        in_columns("ABC", None),
+        in_columns("ABC", "nan"),
+        in_columns(["choice_a", "choice_b", "choice_c"], ""),
+        in_columns(["Option 1", "Option 2", "Option 3"], ""),
+    ],
+)
+def test_ways_to_give_options(cells):
+    assert_whole(load(**cells))
+
+
+@pytest.mark.parametrize("suffix", files.TABLE_SUFFIXES)
+def test_lettered_columns_in_every_format(tmp_path, suffix):
+    rows = records(question=ASKED, answer="ACB", hint=["A hint.", "", "nan"], **in_columns("ABC", ""))
+    assert_whole(data := vk.load(write_table(tmp_path / f"mine{suffix}", rows)))
+    assert data.rows["context"].fillna("-").tolist() == ["A hint.", "-", "-"]
+
+
+@pytest.mark.parametrize(
+    ("start", "mark", "between", "end"),
+    [
+        ("\n", "{}. {}", "\n", ""),
+        ("\nChoices:\n", "({}) {}", "\n", "\nAnswer with the option's letter."),
+        ("\nOptions: ", "{}: {}", ", ", ""),
+        (" ", "({}) {}", " ", ""),
+        ("\r\n\r\n", "{}) {}", "\r\n", "\r\n"),
+    ],
+)
+def test_options_as_lines_of_the_question(start, mark, between, end):
+    asked = [question + start + text + end for question, text in zip(ASKED, lettered(mark, between), strict=True)]
+    assert_whole(load(question=asked))
+    assert_whole(load(question=asked, options=OPTIONS))
+
+
+def test_a_lettered_list_is_not_options_unless_the_reference_names_one():
+    asked = ["Which plan is on the left?\nA. red\nB. blue", "Steps:\nA. cut\nB. fold\nHow many?", "Is plan A. or B. ok?"]
+    rows = load(question=asked, answer=["blue", "2", "no"]).rows
+    assert (rows["options"].tolist(), rows["answers"].tolist()) == ([["red", "blue"], None, None], [["B"], ["2"], ["no"]])
+    assert rows["question"].tolist()[1:] == asked[1:]
+    assert "options" not in load({"options": None}, question=asked, answer=["blue", "2", "no"]).rows
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ["a", "(C)", "B."],
+        [0, 2, 1],
+        ["1", "3", "2"],
+        ["cat", "Four.", "no"],
+        ["A. cat", "C. four", "(B) no"],
+        ["A", "four", "no"],
+    ],
+)
+def test_ways_to_name_the_right_option(answers):
+    assert_whole(load(options=OPTIONS, answer=answers))
+
+
+@pytest.mark.parametrize(
+    ("options", "answers", "readings"),
+    [
+        (["x", "y", "z"], [1, 2, 1], {"answer_index": "BCB", "answer_number": "ABA"}),
+        (["2", "0", "1"], [0, 2, 1], {"answer_index": "ACB", "answer_text": "BAC"}),
+        (["B", "A", "C"], ["A", "B", "C"], {"answer_letter": "ABC", "answer_text": "BAC"}),
+    ],
+)
+def test_an_ambiguous_reference_is_refused_with_calls_that_work(options, answers, readings):
+    with pytest.raises(vk.InputError, match="several ways") as caught:
+        load(options=[options] * 3, answer=answers)
+    for role, letters in readings.items():
+        assert repr({role: "answer"}) in str(caught.value)
+        assert load({role: "answer"}, options=[options] * 3, answer=answers).rows["answers"].sum() == list(letters)
+
+
+def test_one_row_settles_how_the_whole_column_is_read():
+    options = [["B", "A"], ["x", "y"], ["p", "q"]]
+    assert load(options=options, answer=["A", "B", "A"]).rows["answers"].sum() == ["A", "B", "A"]
+    assert load(options=options, answer=["A", "y", "p"]).rows["answers"].sum() == ["B", "B", "A"]
+
+
+@pytest.mark.parametrize("answers", [["A", "D", "B"], ["cat", "five", "no"], [0, 7, 1], ["A", "A, C", "B"]])
+def test_a_reference_that_is_no_option_is_refused(answers):
+    with pytest.raises(vk.InputError, match=r"1 of the rows.*Row 2 has"):
+        load(options=OPTIONS, answer=answers)
+
+
+def test_open_and_unlabelled_questions_among_those_with_options():
+    rows = load(options=[OPTIONS[0], "[]", OPTIONS[2]], answer=["dog, wet", "B", None]).rows
+    assert (rows["options"].tolist(), rows["answers"].tolist()) == ([OPTIONS[0], None, OPTIONS[2]], [["B"], ["B"], None])
+
+
+def test_a_gap_keeps_the_letters_and_equal_options_are_equally_right():
+    rows = load(A=["x", "x", "same"], B=["", "nan", "other"], C=["z", "", "same"], answer=["z", "nan", "same"]).rows
+    assert rows["options"].tolist() == [["x", "", "z"], ["x", "nan"], ["same", "other", "same"]]
+    assert rows["answers"].tolist() == [["C"], ["B"], ["A", "C"]]
+
+
+def test_a_okvqa_has_both_tasks():
+    votes = [[text] * 10 for text in ("kitten", "4", "no")]
+    frame = pd.DataFrame({"question": ASKED, "choices": OPTIONS, "correct_choice_idx": [0, 2, 1]})
+    frame["direct_answers"] = list(map(repr, votes))
+    assert_whole(vk.load(frame))
+    assert vk.load(frame.iloc[2:]).rows["answers"].tolist() == [["B"]]
+    rows = vk.load(frame, columns={"answers": "direct_answers"}).rows
+    assert (rows["answers"].tolist(), "options" in rows) == (votes, False)
+
+
+@given(st.lists(st.text("ab ,'\"\\[]é", min_size=1).map(str.strip).filter(bool), min_size=2, max_size=10), st.data())
+def test_any_list_written_as_text_reads_back(options, data):
+    letter = "ABCDEFGHIJ"[data.draw(st.integers(0, len(options) - 1))]
+    frame = pd.DataFrame({"question": "Why?", "options": [repr(options), json.dumps(options)], "key": letter})
+    rows = vk.load(frame, columns={"answer_letter": "key"}).rows
+    assert (rows["options"].tolist(), rows["answers"].tolist()) == ([options] * 2, [[letter]] * 2)
