@@ -166,7 +166,9 @@ def test_samples_are_seeded_nested_and_near_their_size(sample):
 @pytest.mark.parametrize("seed", range(5))
 def test_shuffling_replaces_each_of_several_images(seed):
     before, after = linked(seed).rows, linked(seed).shuffle_images(seed).rows
-    for old, new, first, own in zip(before["image_ids"], after["image_ids"], after["image_id"], before["image_id"], strict=True):
+    for old, new, first, own in zip(
+        before["image_ids"], after["image_ids"], after["image_id"], before["image_id"], strict=True
+    ):
         assert len(old) == len(new) and set(old).isdisjoint(new)
         assert first == (new[0] if new else own)
     pairs = set(zip(before["image_ids"].sum(), after["image_ids"].sum(), strict=True))

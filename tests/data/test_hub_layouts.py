@@ -76,8 +76,12 @@ def test_a_cut_arrow_file_is_named(held, tmp_path):
 
 
 def test_pope_has_a_distinct_id_beside_one_that_repeats(tmp_path):
-    changes = records(id="012345", question_id="121212", category=["random"] * 2 + ["popular"] * 2 + ["adversarial"] * 2)
-    rows = [{"question": "Is there a cat?", "answer": "no", "image": row["image"]} for row in hub_records()]
+    changes = records(
+        id="012345", question_id="121212", category=["random"] * 2 + ["popular"] * 2 + ["adversarial"] * 2
+    )
+    rows = [
+        {"question": "Is there a cat in the image?", "answer": "no", "image": row["image"]} for row in hub_records()
+    ]
     data = vk.load(write_table(tmp_path / "t.parquet", list(map(dict.__or__, rows, changes))))
     assert (data.rows["question_id"].tolist(), data.benchmark) == (list(range(6)), "pope")
     assert files.colours_shown(data) == files.TRUE_COLOURS
@@ -87,7 +91,9 @@ def test_gqa_has_its_images_in_another_folder(tmp_path):
     shard = "testdev-00000-of-00001.parquet"
     types = [{"structural": "query", "semantic": "rel", "detailed": "relS"}] * 6
     names = [f"n{number}" for number in files.IMAGE_IDS]
-    asked = records(id=IDS, imageId=names, question=files.QUESTIONS, answer="abcdef", isBalanced=[True] * 6, types=types)
+    asked = records(
+        id=IDS, imageId=names, question=files.QUESTIONS, answer="abcdef", isBalanced=[True] * 6, types=types
+    )
     write_table(tmp_path / "testdev_balanced_instructions" / shard, asked)
     images = [{"id": name, "image": row["image"]} for name, row in zip(names, hub_records(), strict=True)][::-2]
     write_table(tmp_path / "testdev_balanced_images" / shard, images)

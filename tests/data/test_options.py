@@ -78,9 +78,16 @@ def test_options_as_lines_of_the_question(start, mark, between, end):
 
 
 def test_a_lettered_list_is_not_options_unless_the_reference_names_one():
-    asked = ["Which plan is on the left?\nA. red\nB. blue", "Steps:\nA. cut\nB. fold\nHow many?", "Is plan A. or B. ok?"]
+    asked = [
+        "Which plan is on the left?\nA. red\nB. blue",
+        "Steps:\nA. cut\nB. fold\nHow many?",
+        "Is plan A. or B. ok?",
+    ]
     rows = load(question=asked, answer=["blue", "2", "no"]).rows
-    assert (rows["options"].tolist(), rows["answers"].tolist()) == ([["red", "blue"], None, None], [["B"], ["2"], ["no"]])
+    assert (rows["options"].tolist(), rows["answers"].tolist()) == (
+        [["red", "blue"], None, None],
+        [["B"], ["2"], ["no"]],
+    )
     assert rows["question"].tolist()[1:] == asked[1:]
     assert "options" not in load({"options": None}, question=asked, answer=["blue", "2", "no"]).rows
 
@@ -130,7 +137,10 @@ def test_a_reference_that_is_no_option_is_refused(answers):
 
 def test_open_and_unlabelled_questions_among_those_with_options():
     rows = load(options=[OPTIONS[0], "[]", OPTIONS[2]], answer=["dog, wet", "B", None]).rows
-    assert (rows["options"].tolist(), rows["answers"].tolist()) == ([OPTIONS[0], None, OPTIONS[2]], [["B"], ["B"], None])
+    assert (rows["options"].tolist(), rows["answers"].tolist()) == (
+        [OPTIONS[0], None, OPTIONS[2]],
+        [["B"], ["B"], None],
+    )
 
 
 def test_a_gap_keeps_the_letters_and_equal_options_are_equally_right():

@@ -133,7 +133,9 @@ NESTED = {
         for name, rows in BY_IMAGE.items()
     ],
     "lists of one": [{name: [cell] for name, cell in row.items()} for row in ROWS],
-    "a harness's log": [{"doc_id": n, "doc": row, "target": "x", "filtered_resps": ["y"]} for n, row in enumerate(ROWS)],
+    "a harness's log": [
+        {"doc_id": n, "doc": row, "target": "x", "filtered_resps": ["y"]} for n, row in enumerate(ROWS)
+    ],
     "LLaVA's questions": records(image=IMAGES, text=[f"{text}\nAnswer briefly." for text in ASKED], label=ANSWERS),
     "plural names": records(Image_ID=IMAGES, Questions=ASKED, Answers=ANSWERS),
     "the model's answer too": records(image=IMAGES, question=ASKED, answer="wxyz", annotation=ANSWERS),
@@ -155,7 +157,10 @@ def test_nested_records_in_parquet_and_frames(tmp_path, name):
 
 
 def test_fields_of_records_become_columns():
-    rows = [row | {"meta": {"source": "web", "size": {"width": 3}}, "qa": {"text": row.pop("question")}} for row in map(dict, ROWS)]
+    rows = [
+        row | {"meta": {"source": "web", "size": {"width": 3}}, "qa": {"text": row.pop("question")}}
+        for row in map(dict, ROWS)
+    ]
     rows = [{name: cell for name, cell in row.items() if name != "question"} for row in rows]
     assert_whole(data := vk.load(rows, columns={"question": "qa.text"}))
     assert data.rows.iloc[0, 6:].to_dict() == {"meta.source": "web", "meta.size.width": 3}
@@ -221,7 +226,9 @@ def test_images_are_found_under_other_folder_names(tmp_path, table, images):
 def test_none_or_several_image_files(tmp_path):
     files.write_images(tmp_path / "images")
     cells = ["9.png", "", "['42.png', '9.png']", "[]"]
-    data = vk.load(write_table(tmp_path / "t.csv", [row | {"image": cell} for row, cell in zip(ROWS, cells, strict=True)]))
+    data = vk.load(
+        write_table(tmp_path / "t.csv", [row | {"image": cell} for row, cell in zip(ROWS, cells, strict=True)])
+    )
     assert data.rows["image_ids"].tolist() == [["9.png"], [], ["42.png", "9.png"], []]
     assert data.rows["image_id"].tolist() == ["9.png", "12", "42.png", "14"]
     assert ("on 2 images" in repr(data), data.image("42.png").getpixel((0, 0))) == (True, files.COLOURS[42])

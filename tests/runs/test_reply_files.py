@@ -78,7 +78,9 @@ def test_nor_does_a_frame_whose_answer_was_taken_for_the_truth(truth):
 
 
 def test_a_harness_log_is_its_own_data(tmp_path):
-    lines = records(doc_id=range(4), input=[f"{text}\nAnswer briefly." for text in ASKED], target=TRUTH, filtered_resps=SAID)
+    lines = records(
+        doc_id=range(4), input=[f"{text}\nAnswer briefly." for text in ASKED], target=TRUTH, filtered_resps=SAID
+    )
     write_json(tmp_path / "1_results.json", {"configs": {"task": {"prompt": "x", "target": "y"}}})
     write_table(tmp_path / "1_samples_task.jsonl", lines)
     assert_matched(matched := match_predictions(tmp_path))
@@ -90,7 +92,9 @@ def test_a_harness_log_is_its_own_data(tmp_path):
 
 def test_several_splits_in_one_file():
     rows = records(question=[*ASKED, "Why?"], answer=[*TRUTH, "so"], prediction=[*SAID, "so"])
-    assert_matched(match_predictions(pd.DataFrame(rows).assign(split=["validation"] * 4 + ["dev"]).iloc[[4, 0, 1, 2, 3]]))
+    assert_matched(
+        match_predictions(pd.DataFrame(rows).assign(split=["validation"] * 4 + ["dev"]).iloc[[4, 0, 1, 2, 3]])
+    )
     with pytest.raises(vk.InputError, match=r"vk.load\(file, split='train'\)"):
         match_predictions(pd.DataFrame(rows).assign(split=["val"] * 4 + ["train"]))
 
@@ -109,23 +113,37 @@ def completion(text, ending):
 def response(text, ending):
     output = [{"type": "reasoning"}, {"type": "message", "content": [{"type": "output_text", "text": text}]}]
     body = {"model": "tuned", "output": output, "usage": {"input_tokens": 9, "output_tokens": 2}}
-    return {"response": {"body": body | {"incomplete_details": {"reason": "max_output_tokens"} if ending == "length" else None}}}
+    return {
+        "response": {
+            "body": body | {"incomplete_details": {"reason": "max_output_tokens"} if ending == "length" else None}
+        }
+    }
 
 
 def message(text, ending):
-    body = {"model": "tuned", "content": [{"type": "text", "text": text}], "usage": {"input_tokens": 9, "output_tokens": 2}}
+    body = {
+        "model": "tuned",
+        "content": [{"type": "text", "text": text}],
+        "usage": {"input_tokens": 9, "output_tokens": 2},
+    }
     return {"result": {"type": "succeeded", "message": body | {"stop_reason": ending.replace("length", "max_tokens")}}}
 
 
 @pytest.mark.parametrize("written", [completion, response, message])
 def test_batch_output(tmp_path, written):
     endings = ["stop", "length", "stop", "stop"]
-    lines = [{"id": f"req_{key}", "custom_id": str(key)} | written(*said) for key, *said in zip(IDS, SAID, endings, strict=True)]
+    lines = [
+        {"id": f"req_{key}", "custom_id": str(key)} | written(*said)
+        for key, *said in zip(IDS, SAID, endings, strict=True)
+    ]
     failure = {"custom_id": "13", "response": {"status_code": 500, "body": {"error": {"message": "Down"}}}}
     first = write_table(tmp_path / "1.jsonl", [lines[3], lines[0], lines[1]])
     errors, again = write_table(tmp_path / "2.jsonl", [failure]), write_table(tmp_path / "3.jsonl", [lines[2]])
     table = match_predictions([first, errors], vk.load(DATA)).table
-    assert (table["failed"].tolist(), table["cut"].tolist()) == ([False, False, True, False], [False, True, False, False])
+    assert (table["failed"].tolist(), table["cut"].tolist()) == (
+        [False, False, True, False],
+        [False, True, False, False],
+    )
     assert_matched(matched := match_predictions([first, errors, again], vk.load(DATA)))
     assert (matched.raw, matched.model["name"], matched.table["failed"].any()) == (True, "tuned", False)
     assert matched.table["reply_tokens"].tolist() == [2] * 4
@@ -145,7 +163,12 @@ def test_a_models_path_gives_only_its_last_name(path):
 @pytest.mark.parametrize(
     "content",
     [
-        {"acc": 75.0, "args": {"seed": 3}, "results": dict.fromkeys(IDS, 1), "outputs": dict(zip(IDS, SAID, strict=True))},
+        {
+            "acc": 75.0,
+            "args": {"seed": 3},
+            "results": dict.fromkeys(IDS, 1),
+            "outputs": dict(zip(IDS, SAID, strict=True)),
+        },
         {"model": "m", "predictions": dict(zip(IDS, SAID, strict=True))},
         records(question_id=IDS, answer=SAID, pred_source=[["OCR"]] * 4),
         records(question_id=IDS, output=[[text] for text in SAID]),

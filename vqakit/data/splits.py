@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from vqakit.errors import InputError
 
@@ -41,6 +41,8 @@ def split_in(name: str) -> str | None:
 def split_of_file(path: PurePath) -> str | None:
     """From the file's name, else its folder's. The hub names shards after their split, whatever that is called."""
     shard = SHARD_NUMBER.search(path.name)
+    if path.suffix == ".arrow" and Path(path.parent.parent, "dataset_dict.json").exists():
+        return standard_split(path.parent.name)
     own = path.name[: shard.start()].lower() if shard and path.suffix != ".arrow" else None
     return split_in(path.name) or named_split(path.parent.name) or own
 

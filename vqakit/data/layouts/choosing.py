@@ -1,10 +1,11 @@
 """Choosing, among the files that the user points at, those of one data set and split, and their layout."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from vqakit.data.layouts.catalogue import TABLE, layout_of
-from vqakit.data.layouts.found import Found, Survey
+from vqakit.data.layouts.found import Found, levels
 from vqakit.data.layouts.layout import Layout, Rank, TableLayout
 from vqakit.data.request import Request
 from vqakit.data.splits import ALL, SHARD_NUMBER, choose_split
@@ -17,35 +18,49 @@ Claimed = list[tuple[Layout, Found]]
 
 def choose_files(paths: list[Path], where: object, request: Request) -> tuple[Layout, list[Found]]:
     """One path may be a folder or a zip, to be searched. Several are shards, which the user says belong together."""
-    if len(paths) > 1:
-        claimed = [pair for path in paths for pair in _claimed_at(path, request)]
-    else:
-        claimed = _claimed_at(paths[0], request)
+    searched = [_claimed_at(path, request) for path in paths]
+    damaged = [found for _, failed in searched for found in failed]
+    claimed = [pair for pairs, _ in searched for pair in pairs]
+    if request.split and request.split not in {found.split for _, found in claimed}:
+        _raise_first(found for found in damaged if found.split == request.split)
     claimed = _of_split(claimed, where, request.split)
     layout, files = claimed[0][0], [found for _, found in claimed]
     alike = all(other is layout for other, _ in claimed)
     shards = len(paths) > 1 and isinstance(layout, TableLayout)
     if len(files) > 1 and not (alike and (shards or layout.together(files))):
         raise InputError(f"Several data files fit in {where}; give one: {name_some((f.file for f in files), 10)}")
+    _raise_first(found for found in damaged if layout.together([*files, found]))
     if len(paths) == 1 and paths[0].is_dir():
         _refuse_missing_shards(files)
     return layout, files
 
 
-def _claimed_at(path: Path, request: Request) -> Claimed:
+def _raise_first(damaged: Iterable[Found]) -> None:
+    if failure := next((found.failure for found in damaged), None):
+        raise failure
+
+
+def _claimed_at(path: Path, request: Request) -> tuple[Claimed, list[Found]]:
+    """The best files at the shallowest level that has any, and those there that cannot be read."""
     if not path.is_dir() and path.suffix.lower() != ".zip":
         found = Found.of(DataFile(path))
-        return [(_layout(found, request) or TABLE, found)]
-    survey = Survey()
+        return [(_layout(found, request) or TABLE, found)], []
     unsure: Claimed = []
-    for level in survey.levels(path) if path.is_dir() else [survey.files(path)]:
-        rank, claimed = _best(level, request)
-        if rank < Rank.UNSURE:
-            return claimed
+    damaged: list[Found] = []
+    for level in levels(path):
+        damaged += [found for found in level if found.failure]
+        rank, claimed = _best((found for found in level if not found.failure), request)
+        if rank < Rank.PART:
+            return claimed, damaged
+        # A damaged questions file must be told, and not passed over for something lesser.
+        _raise_first(found for found in damaged if re.search("question|prepro", found.file.name.lower()))
+        if rank == Rank.PART:
+            return claimed, damaged
         unsure = unsure or claimed
     if unsure:
-        return unsure
-    raise survey.failure or InputError(
+        return unsure, damaged
+    _raise_first(damaged)
+    raise InputError(
         f"Found no VQA data in {path}. Wanted h5/json files, official questions and annotations, a benchmark's own "
         "files, Parquet or Arrow shards, or a table with a question column. For another table, give the file itself."
     )

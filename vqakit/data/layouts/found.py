@@ -27,12 +27,14 @@ class Found:
         split: the one that its name, its folder or its header gives.
         head: the first 64 kB of a JSON or text file.
         keys: in a JSON file, the keys in `head`, at any depth.
+        failure: why it cannot be read, for a file that was only come across.
     """
 
     file: DataFile
     split: str | None
     head: str = ""
     keys: frozenset[str] = frozenset()
+    failure: InputError | None = None
 
     @classmethod
     def of(cls, file: DataFile) -> Self:
@@ -48,49 +50,38 @@ class Found:
         return stated[1].lower() if stated else ""
 
 
-class Survey:
-    """Looks at files, and holds back the error of a damaged one, since the others may be all that is wanted."""
-
-    def __init__(self) -> None:
-        self.failure: InputError | None = None
-
-    def levels(self, folder: Path) -> Iterator[list[Found]]:
-        """The files in a folder, then those in its folders, and so on."""
-        level = [folder]
-        for _ in range(_DEPTH + 1):
-            try:
-                children = [child for home in level for child in home.iterdir() if child.name[0] not in ".~"]
-            except OSError as error:
-                raise InputError(f"Cannot list {folder}: {error}") from error
-            children.sort(key=counting_order)
-            found = [
-                item
-                for child in children
-                if child.name.lower().endswith(_SUFFIXES) and child.is_file()
-                for item in self.files(child)
-            ]
-            # A zip is often kept beside what was unpacked from it.
-            unpacked = {item.file.name for item in found if not item.file.packed}
-            yield [item for item in found if not (item.file.packed and item.file.name.removesuffix(".gz") in unpacked)]
-            level = [child for child in children if child.is_dir()]
-
-    def files(self, path: Path) -> list[Found]:
-        """The file, or the members of a zip."""
-        found = []
+def files_in(path: Path) -> list[Found]:
+    """The file, or the members of a zip. One that cannot be read has a `failure`, and does not hide the others."""
+    try:
+        members = list(files_at(path))
+    except InputError as error:
+        # Without such a zip, a data set would silently lack its references.
+        if re.search("question|annotation", path.name.lower()):
+            raise
+        return [Found(DataFile(path), None, failure=error)]
+    found = []
+    for member in members:
         try:
-            members = list(files_at(path))
+            found.append(Found.of(member))
         except InputError as error:
-            self._hold_back(error, path.name)
-            return []
-        for member in members:
-            try:
-                found.append(Found.of(member))
-            except InputError as error:
-                self._hold_back(error, "" if member.member else member.name)
-        return found
+            found.append(Found(member, split_of_file(Path(str(member))), failure=error))
+    return found
 
-    def _hold_back(self, error: InputError, name: str) -> None:
-        # Without such a file, a data set would silently lack its references.
-        if re.search("question|annotation|prepro", name.lower()):
-            raise error
-        self.failure = error
+
+def levels(path: Path) -> Iterator[list[Found]]:
+    """The files in a zip; or those in a folder, then those in its folders, and so on."""
+    if not path.is_dir():
+        yield files_in(path)
+        return
+    level = [path]
+    for _ in range(_DEPTH + 1):
+        try:
+            children = [child for home in level for child in home.iterdir() if child.name[0] not in ".~"]
+        except OSError as error:
+            raise InputError(f"Cannot list {path}: {error}") from error
+        files = sorted((child for child in children if child.name.lower().endswith(_SUFFIXES)), key=counting_order)
+        found = [item for file in files if file.is_file() for item in files_in(file)]
+        # A zip is often kept beside what was unpacked from it.
+        unpacked = {item.file.name for item in found if not item.file.packed}
+        yield [item for item in found if not (item.file.packed and item.file.name.removesuffix(".gz") in unpacked)]
+        level = [child for child in children if child.is_dir()]

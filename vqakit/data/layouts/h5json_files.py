@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.found import Found, Survey
+from vqakit.data.layouts.found import Found, levels
 from vqakit.data.layouts.h5json import choose_side, read_h5json, read_vocabularies
 from vqakit.data.layouts.layout import Layout, Rank
 from vqakit.data.request import Request
@@ -61,7 +61,7 @@ def _read_beside(found: Found, request: Request) -> Dataset:
     else:
         questions = path
         choose_side(questions, request.split)
-        jsons = [item.file.path for item in next(Survey().levels(path.parent)) if _is_vocabulary(item)]
+        jsons = [item.file.path for item in next(levels(path.parent)) if _is_vocabulary(item)]
         vocabulary = DataFile(_single(jsons, path, "json file with 'ix_to_word'"))
     key = f"images_{choose_side(questions, request.split)[1]}"
     features = request.features or _h5_files_with(path.parent, key)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from vqakit.data.layouts.found import Found, Survey
+from vqakit.data.layouts.found import Found, levels
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import DataFile
 
@@ -29,12 +29,13 @@ def part_of(found: Found) -> str | None:
 
 def official_files_at(path: Path) -> list[Found]:
     """The files at the shallowest level that has any part of the layout."""
-    survey = Survey()
-    for level in survey.levels(path) if path.is_dir() else [survey.files(path)]:
+    failures = []
+    for level in levels(path):
         if any(part_of(item) in _HOMES for item in level):
             return level
-    if survey.failure:
-        raise survey.failure
+        failures += [item.failure for item in level if item.failure]
+    if failures:
+        raise failures[0]
     return []
 
 
