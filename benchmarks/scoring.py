@@ -29,13 +29,13 @@ def measure(scratch: Path) -> Iterator[Figure]:
         f"Scoring {QUESTIONS:,} questions",
         ours / parsing,
         "x the time of json.load",
-        at_most=0.9,
+        at_most=0.55,
         detail=f"{ours:.2f} s against {parsing:.2f} s",
     )
     yield Figure(
         "Ten times the rows", ours / small, "x the time", at_most=12, detail=f"{ours:.2f} s against {small:.2f} s"
     )
-    yield Figure("Peak memory", int(python("-c", PEAK, sys.executable, *command).stdout) / 1e6, "MB", at_most=800)
+    yield Figure("Peak memory", int(python("-c", PEAK, sys.executable, *command).stdout) / 1e6, "MB", at_most=650)
     imported = [line.rpartition("|")[2].strip() for line in python("-X", "importtime", *tenth).stderr.splitlines()]
     yield Figure("Importing torch", imported.count("torch"), "times", at_most=0)
 

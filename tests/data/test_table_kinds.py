@@ -77,7 +77,7 @@ def test_without_a_header(tmp_path, template):
 def test_columns_by_position(tmp_path, header):
     path = write(tmp_path / "t.txt", header + lines("{question}|{answer}|kind|{image}"))
     if not header:
-        with pytest.raises(vk.InputError, match="several ways.*positions"):
+        with pytest.raises(vk.InputError, match=r"several ways.*positions"):
             vk.load(path)
     assert_whole(vk.load(path, columns={"question": 0, "answers": 1, "image": 3}))
 

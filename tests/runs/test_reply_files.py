@@ -65,7 +65,7 @@ def test_any_columns_can_be_named(tmp_path):
 def test_a_file_never_scores_itself(tmp_path, columns, size):
     path = write_json(tmp_path / "r.json", records(question_id=IDS, question=ASKED, **columns)[:size])
     for data in (None, vk.load(path)):
-        with pytest.raises(vk.InputError, match="columns?="):
+        with pytest.raises(vk.InputError, match=r"columns?="):
             match_predictions(path, data)
 
 
