@@ -42,5 +42,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev,hub]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev,hub,served]"
 	@touch $@ .venv/installed

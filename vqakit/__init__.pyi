@@ -10,14 +10,15 @@ from .data.load import load as load
 from .data.load import load_sample as load_sample
 from .engine.ask import ask as ask
 from .engine.evaluate import evaluate as evaluate
+from .engine.judge import judge as judge
 from .engine.validate import validate as validate
 from .errors import InputError as InputError
 from .models.batch import Batch as Batch
 from .models.batch import Prediction as Prediction
 from .models.loading import load_model as load_model
 from .report.write import write_report as write_report
+from .runs.opening import open_run as open_run
 from .runs.run import Run as Run
-from .runs.run import open_run as open_run
 from .runs.score import score as score
 from .training.extract import extract as extract
 from .training.inspection import film_coefficients as film_coefficients

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A file or argument is not what was wanted. The message names it, what was found and what would work."""
 
 
+class InterruptedWarning(UserWarning):
+    """A long call was interrupted, and returns what it had finished."""
+
+
 def name_some(values: Iterable[object], limit: int = 5) -> str:
     """List the first few values for a message, shortening long ones.
 
@@ -22,7 +26,7 @@ def name_some(values: Iterable[object], limit: int = 5) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Give a number with its noun, as in `1 image` and `2,000 images`."""
-    plural = noun + ("es" if noun.endswith(("tch", "s")) else "s")
+    plural = noun[:-1] + "ies" if noun.endswith("ly") else noun + ("es" if noun.endswith(("tch", "s")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"
 
 

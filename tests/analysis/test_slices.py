@@ -60,8 +60,7 @@ def test_shuffled_real_scores_give_no_slice(reference):
     assert not vk.analysis.weak_slices(run).empty
     random, empty = np.random.default_rng(0), 0
     for _ in range(20):
-        run.rows["score"] = random.permutation(run.rows["score"])
-        empty += vk.analysis.weak_slices(run).empty
+        empty += vk.analysis.weak_slices(run.rescore(lambda rows: random.permutation(rows["score"]))).empty
     assert empty >= 19
 
 

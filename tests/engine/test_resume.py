@@ -15,7 +15,7 @@ import vqakit as vk
 from tests.browser.lab import free_port
 from tests.engine.models import Failing, Reader
 from tests.made import numbered_data
-from vqakit.runs.store import parts
+from vqakit.runs.store import frames
 
 ROOT = Path(__file__).parents[2]
 KEEP = ("descriptor", "attention")
@@ -86,9 +86,9 @@ def test_a_run_goes_on_after_a_models_exception_without_repeating_work(numbered,
         vk.validate(Failing(3, ZeroDivisionError()), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
     assert (len(stopped := vk.open_run(tmp_path / "run")), stopped.complete) == (8, False)
     model = Failing(None, None)
-    for _ in range(2):
-        run = vk.validate(model, numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
-        assert model.calls == 4
+    for reused in (8, 23):
+        run = vk.validate(model, numbered, batch_size=4, keep=KEEP, out=tmp_path / "run", resume=True)
+        assert (model.calls, run.reused) == (4, reused)
         assert_same_run(run, vk.validate(Reader(), numbered, batch_size=4, keep=KEEP))
     assert json.loads((tmp_path / "run/run.json").read_text())["status"] == "complete"
 
@@ -101,17 +101,17 @@ def test_another_batch_size_resumes_and_stored_batches_keep_their_numbers(number
 
 
 def test_a_full_disk_leaves_a_run_that_opens_and_goes_on(numbered, tmp_path, monkeypatch):
-    write_table, written = parts.pq.write_table, []
+    write_table, written = frames.pq.write_table, []
 
     def until_full(table, path, **options):
-        if len(written) == 3:
+        if len(written) == 4:
             path.write_bytes(b"PAR1")
             raise OSError(errno.ENOSPC, "No space left on device")
         written.append(write_table(table, path, **options))
 
     with monkeypatch.context() as patch:
         patch.setattr("vqakit.runs.store.part_writer.PART_ROWS", 4)
-        patch.setattr(parts.pq, "write_table", until_full)
+        patch.setattr(frames.pq, "write_table", until_full)
         with pytest.raises(OSError, match="No space"):
             vk.validate(Reader(), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
     assert len(vk.open_run(tmp_path / "run")) == 8
@@ -135,7 +135,6 @@ def test_a_different_call_is_refused_by_name_and_the_folder_is_untouched(numbere
         (reader(prompt="{question}"), numbered, {}, "prompt"),
         (reader(), reworded, {}, "data set's questions"),
         (reader(), numbered.shuffle_images(), {}, "image ids"),
-        (reader(), numbered, {"protocol": "anls"}, "protocol"),
         (reader(), numbered, {"keep": "logits"}, "keep"),
     ]:
         with pytest.raises(vk.InputError, match=difference):

@@ -21,7 +21,7 @@ quick = settings(max_examples=settings().max_examples // 4, suppress_health_chec
 
 def test_the_table_of_a_scored_file(tmp_path):
     run = vk.score(files.write_table(tmp_path / "blip.json", LAYOUTS["results.json"]), data := dataset())
-    assert list(run.rows) == [*data.rows, "prediction", "score", "confidence", "cost", "batch"]
+    assert list(run.rows) == [*data.rows, "prediction", "score", "confidence", "cost", "batch", "reply_status"]
     assert (run.name, run.protocol, run.accuracy) == ("blip", "evalai", pytest.approx(4.6 / 6))
     assert run.batches.empty and run.rows[["confidence", "cost"]].isna().all(axis=None)
 

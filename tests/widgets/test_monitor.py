@@ -41,7 +41,7 @@ def test_a_stop_takes_effect_within_one_batch_and_resuming_gives_the_unbroken_ru
     )
     job.start()
     pd.testing.assert_frame_equal(job.result().rows, vk.validate(Reader(), data, batch_size=4).rows)
-    assert (model.calls, job.state, model.training) == (6, "finished", True)
+    assert (model.calls, job.state, model.training) == (6 + 3, "finished", True)
 
 
 def test_an_exception_is_shown_and_raised_again(tmp_path, capfd):

@@ -24,13 +24,13 @@ def human_ceiling(run: Run, by: Any = None) -> pd.DataFrame:
             f"human_ceiling needs several references for each question and a consensus rule; "
             f"{run.name} is scored under {run.protocol}"
         )
-    references = run.references.cleaned(rule.cleaning[1])
+    by, references = run.aligned(by), run.references.cleaned(rule.cleaning[1])
     owners, _, votes = references.votes()
     several = references.counts > 1
     totals = np.bincount(owners, votes * np.minimum((votes - 1) / 3, 1), len(references))
-    table = summarise(run.rows, totals / np.where(several, references.counts, np.nan), by)
-    codes, index = group_codes(run.rows, by)
-    model = summarise(run.rows, run.rows["score"].where(several), by)["accuracy"]
+    table = summarise(run.table, totals / np.where(several, references.counts, np.nan), by)
+    codes, index = group_codes(run.table, by)
+    model = summarise(run.table, run.table["score"].where(several), by)["accuracy"]
     return under_protocol(
-        table.assign(model=model, question_ids=ids_by_group(run.rows, np.where(several, codes, -1), len(index))), run
+        table.assign(model=model, question_ids=ids_by_group(run.table, np.where(several, codes, -1), len(index))), run
     )

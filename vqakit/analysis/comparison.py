@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from vqakit.analysis.pairing import reconcile
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.display import facts_html, facts_text, p_text, percent, points
-from vqakit.errors import InputError, counted, name_some, require_choice
-from vqakit.io.cells import locate
+from vqakit.errors import InputError
 from vqakit.metrics.intervals import ClusteredMeans, holm
+from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, grouped_table, image_clusters, summarise
-from vqakit.runs.run import Run, scored_rows
+from vqakit.runs.run import Run
 
 _NO_CHANGE = 1e-9
 
@@ -99,14 +99,14 @@ class Comparison:
         return facts_html(self.title, self.facts())
 
 
-def compare(before: Run, after: Run, *, protocol: str | None = None, questions: str = "same") -> Comparison:
+def compare(before: Run, after: Run, *, protocol: AnyProtocol | None = None, questions: str = "same") -> Comparison:
     """Compare two runs on the same questions. `vk.analysis.leaderboard` takes more than two.
 
     Args:
         protocol: score both under this rule. It is needed where theirs differ.
         questions: "same" refuses runs with different questions, and "common" compares those that both have.
     """
-    (before, after), (old, new), notes = _reconcile([before, after], protocol, questions, "vk.compare")
+    (before, after), (old, new), notes = reconcile([before, after], protocol, questions, "vk.compare")
     differences = new["score"] - old["score"]
     changes = np.select([differences > _NO_CHANGE, differences < -_NO_CHANGE], ["fixed", "broken"], "same")
     added = {
@@ -122,11 +122,14 @@ def compare(before: Run, after: Run, *, protocol: str | None = None, questions: 
         notes.append(f"the prompts differ: {prompts[0]!r} and {prompts[1]!r}")
     if old["image_id"].dtype == new["image_id"].dtype and not old["image_id"].equals(new["image_id"]):
         notes.append("the runs saw different images")
+    notes += [
+        f"{run.name} is {flag}" for run in (before, after) for flag in run.flags if flag in ("reviewed", "estimated")
+    ]
     return Comparison(before, after, rows, notes)
 
 
 def leaderboard(
-    runs: Sequence[Run] | Mapping[str, Run], *, protocol: str | None = None, questions: str = "same"
+    runs: Sequence[Run] | Mapping[str, Run], *, protocol: AnyProtocol | None = None, questions: str = "same"
 ) -> pd.DataFrame:
     """One row for each run: its accuracy, and its paired difference from the first. See `vk.compare`.
 
@@ -135,7 +138,7 @@ def leaderboard(
     if isinstance(runs, Run) or len(runs) < 2:
         raise InputError("leaderboard takes a list or dict of at least two runs")
     given = list(runs.values() if isinstance(runs, Mapping) else runs)
-    scored, tables, _ = _reconcile(given, protocol, questions, "leaderboard")
+    scored, tables, _ = reconcile(given, protocol, questions, "leaderboard")
     names = pd.Series(list(runs) if isinstance(runs, Mapping) else [run.name for run in given], dtype="str")
     names = names.where(~names.duplicated(keep=False), names + " (" + (names.index + 1).astype("str") + ")")
     table = pd.concat([summarise(rows, rows["score"]) for rows in tables]).set_axis(pd.Index(names, name="run"))
@@ -145,49 +148,3 @@ def leaderboard(
     difference = table["accuracy"] - table["accuracy"].iloc[0]
     table = table.assign(difference=difference, difference_low=low, difference_high=high, p_value=holm(p_value))
     return table.assign(protocol=scored[0].protocol)
-
-
-def _reconcile(
-    runs: list[Run], protocol: str | None, questions: str, call: str
-) -> tuple[list[Run], list[pd.DataFrame], list[str]]:
-    """The runs under one protocol, their rows for the same questions in one order, and notes on what that took."""
-    require_choice("questions", questions, ("same", "common"))
-    ids = [scored_rows(run, call)["question_id"] for run in runs]
-    notes = [f"{run.name} was rescored from {run.protocol}" for run in runs if protocol not in (None, run.protocol)]
-    runs = [run if protocol in (None, run.protocol) else run.rescore(str(protocol)) for run in runs]
-    common = reduce(lambda kept, theirs: kept[locate(kept, theirs) >= 0], ids)
-    if common.empty:
-        raise InputError(f"The runs have no question in common: {name_some(ids[0], 3)} and {name_some(ids[-1], 3)}")
-    places = [locate(common, run.rows["question_id"]) for run in runs]
-    _refuse_other_references(runs, places, common)
-    if any(len(theirs) > len(common) for theirs in ids):
-        sizes = " and ".join(f"{len(theirs):,}" for theirs in ids)
-        if questions == "same":
-            raise InputError(
-                f"The runs have different questions: {sizes}, with {len(common):,} in common. "
-                "Pass questions='common' (--questions common) to compare on those."
-            )
-        notes.append(f"only the {counted(len(common), 'question')} in common, of {sizes}")
-    if len({run.protocol for run in runs}) > 1:
-        raise InputError(
-            f"The runs are scored under different protocols ({', '.join(run.protocol for run in runs)}). "
-            "Pass protocol= (--protocol) to score them all under one."
-        )
-    return runs, [run.rows.iloc[where].reset_index(drop=True) for run, where in zip(runs, places, strict=True)], notes
-
-
-def _refuse_other_references(runs: list[Run], places: list[np.ndarray], ids: pd.Series) -> None:
-    """Ids alone prove little: many data sets number their questions from 0."""
-
-    def digests(run: Run) -> np.ndarray:
-        references = run.references
-        hashes = (pd.util.hash_array(references.texts) >> np.uint64(16)).astype(np.int64)
-        return references.count(hashes[references.codes])
-
-    first = digests(runs[0])[places[0]]
-    for run, where in zip(runs[1:], places[1:], strict=True):
-        if (differing := digests(run)[where] != first).any():
-            raise InputError(
-                f"{runs[0].name} and {run.name} have different references for the ids {name_some(ids[differing])} "
-                f"({differing.sum():,} in all), so they were not scored on the same data set"
-            )

@@ -36,7 +36,7 @@ def opening(words: pa.ListArray, length: int | None) -> np.ndarray:
 
 def conditions_of(run: Run, columns: Sequence[str] | None, fewest: int) -> Iterator[Condition]:
     """Yield a name and a flag for each row. Of two conditions that say the same, the earlier is the plainer."""
-    rows = run.rows
+    rows = run.table
     for name in _usable_columns(run, columns):
         yield from _of_column(rows[name], str(name), fewest)
     places, words = split_questions(rows["question"])
@@ -91,13 +91,13 @@ def _of_numbers(values: pd.Series, name: str) -> Iterator[Condition]:
 
 def _usable_columns(run: Run, columns: Sequence[str] | None) -> list[str]:
     barred = {"multiple_choice_answer", "error_kind", *(f"source_{name}" for name in RUN_COLUMNS)}
-    names = [name for name in describing_columns(run.rows) if name not in barred]
+    names = [name for name in describing_columns(run.table) if name not in barred]
     if columns is not None:
         columns = [columns] if isinstance(columns, str) else list(columns)
         if unusable := [name for name in columns if name not in names]:
             raise InputError(f"Cannot slice on {name_some(unusable)}. The usable columns are: {name_some(names, 30)}")
         return columns
-    if derived := [name for name in names if name not in run.header.data.columns and _is_derived(run.rows, name)]:
+    if derived := [name for name in names if name not in run.header.data.columns and _is_derived(run.table, name)]:
         warnings.warn(
             f"Not slicing on {name_some(derived)}, which seems derived from the predictions or scores. "
             "If it is not, name it in columns=.",

@@ -48,8 +48,8 @@ class _Losses:
     @classmethod
     def of(cls, run: Run, among: np.ndarray | None = None) -> Self:
         places = np.arange(len(run)) if among is None else among
-        places = places[run.rows["score"].to_numpy()[places] < _FULL_MARKS]
-        rows = run.rows.iloc[places].reset_index(drop=True)
+        places = places[run.table["score"].to_numpy()[places] < _FULL_MARKS]
+        rows = run.table.iloc[places].reset_index(drop=True)
         codes, texts = pd.factorize(rows["prediction"].fillna(""))
         predictions = pd.Series(pd.array(list(map(_clean, texts)), dtype="str").take(codes))
         references = run.references.take(places).cleaned(_clean)
@@ -59,15 +59,15 @@ class _Losses:
 def error_kind_of(run: Run) -> pd.Series:
     """The cause of each row's lost points, aligned with `run.rows`; missing where none were lost."""
     require_run(run, "error_kind_of")
-    return pd.Series(kinds_at(run, np.arange(len(run))), index=run.rows.index, dtype="str", name="error_kind")
+    return run.as_shown(pd.Series(kinds_at(run, np.arange(len(run))), dtype="str", name="error_kind"))
 
 
 def error_kinds(run: Run) -> pd.DataFrame:
     """`questions`, the accuracy `lost` and the `share` of all loss for each cause. `lost` adds up to 1 - accuracy."""
     scored = len(scored_rows(run, "error_kinds"))
     codes = pd.Index(KINDS).get_indexer(kinds_at(run, np.arange(len(run))))
-    lost = np.bincount(codes[codes >= 0], 1 - run.rows["score"][codes >= 0], len(KINDS)) / scored
-    ids = ids_by_group(run.rows, codes, len(KINDS))
+    lost = np.bincount(codes[codes >= 0], 1 - run.table["score"][codes >= 0], len(KINDS)) / scored
+    ids = ids_by_group(run.table, codes, len(KINDS))
     columns = {"questions": list(map(len, ids)), "lost": lost, "share": lost / (lost.sum() or 1), "question_ids": ids}
     table = pd.DataFrame(columns, index=pd.Index(KINDS, name="error_kind"))
     return under_protocol(table[table["questions"] > 0].sort_values("lost", ascending=False, kind="stable"), run)

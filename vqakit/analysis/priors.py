@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.analysis.conditions import opening, split_questions
+from vqakit.analysis.pairing import require_one_data_set
 from vqakit.analysis.subsets import summarise_subsets
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.rows import COMPLEMENT
@@ -44,9 +45,7 @@ def question_prior(train: Dataset, data: Dataset, *, protocol: str | None = None
         chosen = best.loc[keys[len(train) :][enough]]
         answers[enough], confidence[enough] = chosen["code"], np.minimum(chosen["total"] / support[enough], 1)
     table = data.rows[["question_id"]].assign(prediction=references.texts[answers], confidence=confidence)
-    run = score(table, data, protocol=protocol)
-    run.name = "question prior"
-    return run
+    return score(table, data, protocol=protocol, name="question prior")
 
 
 def image_reliance(run: Run, *, prior: Run | None = None, shuffled: Run | None = None) -> pd.DataFrame:
@@ -65,10 +64,13 @@ def image_reliance(run: Run, *, prior: Run | None = None, shuffled: Run | None =
 
     def aligned(other: Run) -> pd.DataFrame:
         scored_rows(other, "image_reliance")
-        if ((places := locate(rows["question_id"], other.rows["question_id"])) < 0).any():
+        if ((places := locate(rows["question_id"], other.table["question_id"])) < 0).any():
             raise InputError(f"{other.name} lacks {(places < 0).sum():,} of the questions of {run.name}")
-        other = other if other.protocol == run.protocol else other.rescore(run.protocol)
-        return rows.assign(score=other.rows["score"].to_numpy()[places])
+        require_one_data_set([run, other], [rows.index.to_numpy(), places])
+        if other.grading != run.grading and len(run.grading) > 1:
+            raise InputError(f"Grade {other.name} as {run.name} is graded first, with the same function or judge")
+        other = other if other.grading == run.grading else other.rescore(run.protocol)
+        return rows.assign(score=other.counted[places])
 
     subsets = {"model": rows} | ({} if shuffled is None else {"model, on shuffled images": aligned(shuffled)})
     if prior is not None:

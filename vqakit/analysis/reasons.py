@@ -12,7 +12,7 @@ from vqakit.runs.run import Run, require_run
 def explain(run: Run, question_id: Any) -> str:
     """Say in one line why a question has its score, and what the cause of any lost points is."""
     require_run(run, "explain")
-    (place,) = np.flatnonzero(mask_of(run.rows, [question_id]))
+    (place,) = np.flatnonzero(mask_of(run.table, [question_id]))
     return " ".join(filter(None, reasons_at(run, int(place))))
 
 
@@ -20,14 +20,20 @@ def reasons_at(run: Run, place: int) -> tuple[str, str]:
     """How the score came about, and the cause of the loss."""
     places, protocol = np.array([place]), run.protocol
     references = run.references.take(places)
-    prediction, score = run.rows["prediction"].iat[place], run.rows["score"].iat[place]
+    row = run.table.iloc[place]
+    prediction, score = row["prediction"], row["score"]
     kind = kinds_at(run, places)[0]
     cause = f"{kind.capitalize()}: {KINDS[kind]}." if kind else ""
-    if not references.labelled[0]:
+    given = row.get("reason")
+    if row["reply_status"] == "failed":
+        return f"Not scored, since the request failed: {given}", ""
+    if np.isnan(score) and references.labelled[0]:
+        return f"Not scored under {protocol}." + (f" {given}" if isinstance(given, str) else ""), ""
+    if np.isnan(score):
         return "Not scored, since there are no references.", ""
     if not isinstance(prediction, str):
         return "There is no prediction, which counts as wrong.", ""
-    if not references.counts[0]:
+    if references.labelled[0] and not references.counts[0]:
         return "The stored label is outside the answer vocabulary, which counts as wrong.", ""
-    found = run.rule.explain(prediction, score, run.questions.take(places))
+    found = given if isinstance(given, str) else run.rule.explain(prediction, score, run.questions.take(places))
     return f"{found}: {score:.0%} under {protocol}.", cause

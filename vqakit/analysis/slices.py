@@ -51,7 +51,7 @@ def weak_slices(
     rows = scored_rows(run, "weak_slices")
     require_positive("top", top)
     require_positive("min_questions", min_questions)
-    scored, scores = run.rows["score"].notna().to_numpy(), rows["score"].to_numpy()
+    scored, scores = ~np.isnan(run.counted), rows["score"].to_numpy()
     conditions = {name: flags[scored] for name, flags in conditions_of(run, columns, min_questions)}
     names, flags = list(conditions), np.array(list(conditions.values()))
     finding = first_half(rows, seed)

@@ -19,16 +19,21 @@ def ids_by_group(rows: pd.DataFrame, codes: np.ndarray, groups: int) -> list[lis
 
 
 def is_table_row(where: Any) -> bool:
-    return isinstance(where, pd.Series) and ("questions" in where.index or "question_ids" in where.index)
+    return isinstance(where, pd.Series) and not {"questions", "question_ids", "value"}.isdisjoint(where.index[:20])
 
 
 def flags_of(rows: pd.DataFrame, where: Any) -> np.ndarray:
     """The rows meant by ids, a mask, a function of the rows, or a row or rows of a summary or an analysis."""
     where = where(rows) if callable(where) else where
     by = getattr(where, "attrs", {}).get("by", [])
+    is_metric = "highest" in getattr(where, "attrs", {})
     if is_table_row(where):
         where = pd.DataFrame([where.to_dict()], index=[where.name])
     if isinstance(where, pd.DataFrame):
+        if is_metric:
+            # A row of `run.metrics` is named by its metric, and then by its group.
+            keys = [(key[1:] if len(key) > 2 else key[1]) if isinstance(key, tuple) else "all" for key in where.index]
+            where = pd.DataFrame(index=pd.Index(list(dict.fromkeys(keys)), tupleize_cols=False))
         names = [name for name in ("question_id", "question_ids") if name in where]
         if not names and by and all(name in rows for name in by):
             codes, groups = group_codes(rows, by)

@@ -1,14 +1,17 @@
 """One function for each command. The API is imported on use, so scoring never pays for torch."""
 
 import os
+import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import vqakit as vk
 from vqakit.cli.results import Result
-from vqakit.cli.sources import open_all_splits, open_evaluation_split, open_train_and_val
-from vqakit.errors import InputError
+from vqakit.cli.sources import assignments, open_all_splits, open_evaluation_split, open_train_and_val
+from vqakit.errors import InputError, InterruptedWarning
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.runs.groups import group_codes
 
@@ -46,32 +49,54 @@ def info(options: Namespace) -> Result:
 
 def score(options: Namespace) -> Result:
     _check_export(options.export, options.overwrite)
-    data = open_evaluation_split(options)
-    run = vk.score(options.predictions, data, **_given(options, "protocol missing extra column"))
-    result = Result.of_run(run, options.by)
+    how = _given(options, "protocol extract name missing extra column")
+    if options.predictions:
+        columns = assignments(options.prediction_columns, "--prediction-columns")
+        run = vk.score(options.predictions, open_evaluation_split(options), columns=columns, **how)
+    else:
+        columns = assignments([*(options.columns or ()), *(options.prediction_columns or ())], "--columns")
+        if unused := _given(options, "split images features annotations pairs"):
+            raise InputError(f"--{next(iter(unused))} says how to open a data set; give DATA and then PREDICTIONS")
+        run = vk.score(options.data, benchmark=options.benchmark, columns=columns, **how)
     if options.out:
         run.save(options.out, overwrite=options.overwrite)
-        result.add_file("run", options.out)
-    if options.export:
-        result.add_file("export", run.export(options.export, overwrite=options.overwrite))
-    return result
+    return _with_files(run, options)
 
 
 def validate(options: Namespace) -> Result | None:
     data = open_evaluation_split(options)
+    data = data.sample(options.sample) if options.sample else data
     data = data.shuffle_images() if options.shuffle_images else data
     # Refused now, and not after hours of work.
-    group_codes(data.rows.assign(prediction="", score=0, batch=0), options.by)
-    _check_export(options.export, overwrite=False)
-    model = vk.load_model(options.model, **_given(options, "device dtype prompt"))
-    run = vk.validate(model, data, **_given(options, "batch_size batches inputs keep protocol device out"))
+    group_codes(data.rows.assign(prediction="", score=0, batch=0, reply_status="", tag=""), options.by)
+    _check_export(options.export, options.overwrite)
+    how = _given(options, "batch_size batches precision inputs keep protocol extract name out overwrite resume device")
+    with _noting_interrupts() as interrupts:
+        run = vk.validate(_model(options, **_given(options, "prompt")), data, **how)
     if int(os.environ.get("RANK", 0)) and "MASTER_ADDR" in os.environ:
         return None
-    result = Result.of_run(run, options.by)
-    result.interrupted = not run.complete and len(run.batches) < (options.batches or len(data))
-    if options.export and not result.interrupted:
-        result.add_file("export", run.export(options.export))
-    return result.add_file("run", options.out) if options.out else result
+    options.export = None if interrupts else options.export
+    result = _with_files(run, options)
+    result.interrupted = bool(interrupts)
+    return result
+
+
+def rescore(options: Namespace) -> Result:
+    _check_export(options.export, options.overwrite)
+    run = vk.open_run(options.run)
+    run.name = options.name or run.name
+    if how := _given(options, "protocol extract"):
+        run = run.rescore(**how)
+    return _regraded(run.select(options.select) if options.select else run, options)
+
+
+def judge(options: Namespace) -> Result:
+    _check_export(options.export, options.overwrite)
+    with _noting_interrupts() as interrupts:
+        run = vk.judge(vk.open_run(options.run), _model(options), prompt=options.prompt)
+    return (
+        Result(repr(run), Result.of_run(run, None).values, interrupted=True) if interrupts else _regraded(run, options)
+    )
 
 
 def compare(options: Namespace) -> Result:
@@ -93,7 +118,7 @@ def report(options: Namespace) -> Result:
     if len(options.runs) > 2:
         raise InputError(f"report takes one run or two, got {len(options.runs)}")
     first, *second = _open_runs(options.runs, open_evaluation_split(options) if options.data else None)
-    subject: Any = first.rescore(options.protocol) if options.protocol else first
+    subject: Any = first.rescore(**_given(options, "protocol")) if options.protocol else first
     if second:
         subject = vk.compare(first, second[0], **_given(options, "protocol questions"))
     baselines: Any = {name: vk.open_run(folder) for name, folder in _given(options, "prior shuffled").items()}
@@ -134,7 +159,50 @@ def convert(options: Namespace) -> Result:
 
 def _given(options: Namespace, names: str) -> dict[str, Any]:
     """The flags that were given, so that the API's own defaults apply to the rest."""
-    return {name: value for name in names.split() if (value := getattr(options, name)) is not None}
+    given = {name: value for name in names.split() if (value := getattr(options, name)) is not None}
+    for name in given.keys() & {"protocol", "extract"}:
+        if name == "extract" or ":" in given[name]:
+            from vqakit.models.imported import import_callable
+
+            given[name] = import_callable(given[name])
+    return given
+
+
+@contextmanager
+def _noting_interrupts() -> Iterator[list[Any]]:
+    """A run may be incomplete for other reasons, so the warning is the only sure sign of an interrupt."""
+    interrupts, show = [], warnings.showwarning
+
+    def note(message: Any, *details: Any, **more: Any) -> None:
+        if isinstance(message, InterruptedWarning):
+            interrupts.append(message)
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InterruptedWarning)
+        warnings.showwarning = note
+        yield interrupts
+
+
+def _model(options: Namespace, **more: Any) -> Any:
+    how = _given(options, "device dtype base_url api_key concurrency timeout max_retries")
+    return vk.load_model(options.model, **how, **more, **assignments(options.request_option, "--request-option"))
+
+
+def _regraded(run: "vk.Run", options: Namespace) -> Result:
+    run = run.reviewed() if options.reviewed else run
+    if options.out:
+        run.save(options.out, overwrite=options.overwrite)
+    return _with_files(run, options)
+
+
+def _with_files(run: "vk.Run", options: Namespace) -> Result:
+    result = Result.of_run(run, options.by)
+    if options.out:
+        result.add_file("run", options.out)
+    if options.export:
+        result.add_file("export", run.export(options.export, overwrite=options.overwrite))
+    return result
 
 
 def _check_export(file: str | None, overwrite: bool) -> None:

@@ -11,9 +11,12 @@ LOAD_FLAGS = {
     "features": "an h5 file of image features; may be repeated",
     "annotations": "official annotations, joined to the questions by id",
     "pairs": "the complementary pairs file",
+    "benchmark": "which published benchmark it is, where that is not recognised",
+    "columns": "which column has which role, such as question=query; may be repeated",
 }
-_PROTOCOL = "official, official-2016, evalai, lmms-eval, vlmevalkit, exact, anls or relaxed"
+_PROTOCOL = "a rule such as evalai, exact or choice, or your own as package.module:function; by default the data's"
 _DEVICE = "such as cpu, cuda:1 or mps; by default the best that there is"
+_EXPORT = "write the benchmark's submission (.json) or a table (.csv, .xlsx, .parquet)"
 _DATA = "a data set's folder or main file, or 'sample'"
 
 
@@ -40,6 +43,10 @@ def make_parser() -> ArgumentParser:
         add("--protocol", help=_PROTOCOL)
         add("--by", action="append", metavar="COLUMN", help="also print a row for each value; may be repeated")
 
+    def named_and_read(add: Any) -> None:
+        add("--name", help="the model's name in tables and plots")
+        add("--extract", metavar="MODULE:FUNCTION", help="your own function from one reply to its answer")
+
     def stored_runs(add: Any, purpose: str) -> None:
         add("runs", nargs="+", metavar="RUN", help=purpose)
         add("--questions", choices=["same", "common"], default="same", help="'common' uses those that all runs have")
@@ -55,28 +62,55 @@ def make_parser() -> ArgumentParser:
     command("info", "describe a data set, or each of its splits", data=True)
 
     add, _ = command("score", "score predictions that already exist", data=True)
-    add("predictions", nargs="+", metavar="PREDICTIONS", help="a file, or the shards of one model's answers")
+    add(
+        "predictions",
+        nargs="*",
+        metavar="PREDICTIONS",
+        help="a file, or the shards of one model's answers. Without it, DATA holds both predictions and references",
+    )
+    named_and_read(add)
     scored(add)
     add("--missing", choices=["error", "wrong", "skip"], default="error", help="for questions without a prediction")
     add("--extra", choices=["error", "ignore"], default="error", help="for predictions of unknown questions")
     add("--column", help="the column that holds the predictions")
+    add("--prediction-columns", action="append", metavar="ROLE=COLUMN", help="as --columns, for PREDICTIONS")
     add("--out", metavar="DIR", help="store the run")
-    add("--export", metavar="FILE", help="write official results (.json) or a table (.csv, .xlsx, .parquet)")
+    add("--export", metavar="FILE", help=_EXPORT)
     overwrite(add)
 
-    add, _ = command("validate", "run a model over a data set, and score it", data=True)
-    add("--model", required=True, metavar="SPEC", help="sample, a checkpoint, package.module:name, or a hub name")
+    add, sub = command("validate", "run a model over a data set, and score it", data=True)
+    _add_model_flags(sub, "for chat models, with {question} where the question goes")
+    named_and_read(add)
+    add("--precision", type=float, help="take random images until the 95%% interval is this narrow, such as 0.02")
+    add("--sample", type=int, metavar="N", help="use about this many questions, on random images")
     add("--batch-size", type=int, metavar="N")
     add("--batches", type=int, metavar="N", help="stop when the run has this many")
     add("--inputs", nargs="+", metavar="FIELD", help="call the model with these Batch fields")
     add("--keep", nargs="+", default=[], metavar="NAME", help="store logits, descriptor or attention")
     scored(add)
-    add("--device", help=_DEVICE)
     add("--shuffle-images", action="store_true", help="pair questions with the wrong images, to see if the model looks")
-    add("--dtype", help="such as bfloat16")
-    add("--prompt", help="for chat models, with {question} where the question goes")
     add("--out", metavar="DIR", help="store batches as they finish; the same command goes on after a crash")
-    add("--export", metavar="FILE", help="write official results (.json) or a table (.csv, .xlsx, .parquet)")
+    add("--export", metavar="FILE", help=_EXPORT)
+    add("--resume", action="store_true", help="keep the stored answers although the model or data seems changed")
+    overwrite(add)
+
+    def regrading(name: str, purpose: str) -> Any:
+        add, sub = command(name, purpose)
+        add("run", metavar="RUN", help="a stored run")
+        add("--reviewed", action="store_true", help="apply people's verdicts, corrections and exclusions")
+        add("--out", metavar="DIR", help="store the result, which may be in RUN itself with --overwrite")
+        add("--export", metavar="FILE", help=_EXPORT)
+        overwrite(add)
+        return add, sub
+
+    add, _ = regrading("rescore", "print a stored run, or grade its replies again")
+    scored(add)
+    named_and_read(add)
+    add("--select", nargs="+", metavar="ID", help="keep only these questions")
+
+    add, sub = regrading("judge", "have a language model grade a stored run; its verdicts stay with the run")
+    add("--by", action="append", metavar="COLUMN", help="also print a row for each value; may be repeated")
+    _add_model_flags(sub, "your own, with {question}, {references} and {reply}")
 
     add, _ = command("compare", "compare stored runs question by question")
     stored_runs(add, "two runs, before and after; more give one table")
@@ -122,11 +156,31 @@ def make_parser() -> ArgumentParser:
     return parser
 
 
+def _add_model_flags(parser: ArgumentParser, prompt: str) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add(
+        "--model",
+        required=True,
+        metavar="SPEC",
+        help="sample, a checkpoint, package.module:name, a hub name or openai:NAME",
+    )
+    add("--prompt", help=prompt)
+    add("--device", help=_DEVICE)
+    add("--dtype", help="such as bfloat16")
+    add = parser.add_argument_group("a served model, openai:NAME").add_argument
+    add("--base-url", metavar="URL", help="such as http://localhost:8000/v1")
+    add("--api-key", metavar="KEY", help="by default OPENAI_API_KEY, for the host that it is meant for")
+    add("--concurrency", type=int, metavar="N", help="requests at a time; default: 16")
+    add("--timeout", type=float, metavar="SECONDS")
+    add("--max-retries", type=int, metavar="N")
+    add("--request-option", action="append", metavar="NAME=VALUE", help="such as max_tokens=512; may be repeated")
+
+
 def _add_load_flags(parser: ArgumentParser, title: str, prefix: str = "") -> Any:
     group = parser.add_argument_group(title)
     for name, purpose in LOAD_FLAGS.items():
-        action = "append" if name == "features" else "store"
-        metavar = "NAME" if name == "split" else "PATH"
+        action = "append" if name in ("features", "columns") else "store"
+        metavar = {"split": "NAME", "benchmark": "NAME", "columns": "ROLE=COLUMN"}.get(name, "PATH")
         group.add_argument(f"--{prefix}{name}", action=action, metavar=metavar, help=None if prefix else purpose)
     return group
 

@@ -19,21 +19,30 @@ class Result:
 
     @classmethod
     def of_run(cls, run: Run, by: list[str] | None) -> Self:
-        overall = run.summary().iloc[0]
+        findings = run.findings()
+        metrics = findings.metrics
         values = {
             "model": run.name,
+            "benchmark": run.benchmark,
             "split": run.header.data.split,
             "questions": len(run),
             "complete": run.complete,
+            "flags": run.flags,
             "protocol": run.protocol,
             "accuracy": run.accuracy,
-            "low": overall["low"],
-            "high": overall["high"],
+            **metrics.loc["accuracy", ["low", "high"]].to_dict(),
+            "headline": run.headline,
+            "metrics": metrics.to_dict("index"),
+            "other_rules": findings.other_rules,
+            "replies": findings.counts,
+            "reused": run.reused,
+            **findings.tokens,
             "cost": run.cost,
-            "notes": run.header.data.notes,
+            "notes": findings.notes,
+            "summary": findings.facts(),
         }
         result = cls(repr(run), values)
-        return result.add_table("groups", run.summary(by)) if by else result
+        return result.add_table("groups", run.summary(by[0] if by == ["tag"] else by)) if by else result
 
     def add_table(self, name: str, table: pd.DataFrame) -> Self:
         self.text = f"{self.text}\n\n{formatted_table(table).to_string()}".lstrip("\n")

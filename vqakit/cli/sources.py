@@ -1,5 +1,6 @@
 """Opening the data sets that the flags name."""
 
+import json
 from argparse import Namespace
 from typing import Any
 
@@ -44,7 +45,21 @@ def open_train_and_val(options: Namespace) -> tuple[Dataset, Dataset]:
 
 
 def _flags(options: Namespace, prefix: str = "") -> dict[str, Any]:
-    return {name: value for name in LOAD_FLAGS if (value := getattr(options, prefix + name)) is not None}
+    flags = {name: value for name in LOAD_FLAGS if (value := getattr(options, prefix + name)) is not None}
+    return flags | ({"columns": assignments(flags["columns"], "--columns")} if "columns" in flags else {})
+
+
+def assignments(texts: list[str] | None, flag: str) -> dict[str, Any]:
+    """Flags like `name=value`. A value is JSON where it can be, and otherwise text."""
+    found = {}
+    for name, equals, value in (text.partition("=") for text in texts or ()):
+        if not equals:
+            raise InputError(f"{flag} takes NAME=VALUE, got {name!r}")
+        try:
+            found[name] = json.loads(value)
+        except ValueError:
+            found[name] = value
+    return found
 
 
 def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, ...]) -> Dataset:

@@ -5,28 +5,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
 from PIL.Image import Image
 
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.data.media.images import decode_image
+from vqakit.data.media.images import decode_image, upright_rgb
 from vqakit.data.rows import build_rows
 from vqakit.data.vocabulary import Encoding, encode_questions
 from vqakit.display import facts_text, percent
 from vqakit.engine.batching import Batcher, batch_caller
-from vqakit.engine.interpret import as_prediction, interpret
-from vqakit.engine.loop import device_for, evaluating
+from vqakit.engine.interpret import Interpreter, as_prediction
+from vqakit.engine.loop import device_for, device_if_needed, evaluating, inference_mode
 from vqakit.errors import InputError
 from vqakit.io.files import DataFile, existing_path
-from vqakit.models.backbones import Backbone, load_recorded
 from vqakit.models.batch import Batch, Model
 from vqakit.models.identity import modules_of
 from vqakit.runs.store.outputs import TOP_LABELS
 from vqakit.scoring.references import References
+
+if TYPE_CHECKING:
+    import torch
+
+    from vqakit.models.backbones import Backbone
 
 
 @dataclass(eq=False, repr=False)
@@ -71,16 +74,18 @@ def ask(
     if known := single.encoding:
         tokens, lengths = encode_questions(rows["question"], known.words, known.tokens.shape[1])
         single.encoding = Encoding(known.words, known.answers, tokens, lengths, None)
-    device = device_for(model, None)
+    device = device_if_needed(model, None)
     batcher = Batcher(model, single, References.from_lists([None]), device)
     batch = batcher.batch(batcher.order)
     if not stored:
-        batch = _about_new_image(batch, _open_image(image), model, single, backbone, device)
-    with evaluating(modules_of(model), device), torch.inference_mode():
+        _show_new_image(batch, _open_image(image), model, single, backbone)
+    with evaluating(modules_of(model), device), inference_mode():
         prediction = as_prediction(batch_caller(model, inputs)(batch))
         keep = ["attention"] * (prediction.attention is not None)
-        columns, outputs = interpret(prediction, batch, batcher.answers, keep, 0)
-    text, confidence = columns["prediction"][0], float(columns["confidence"][0])
+        columns, outputs = Interpreter(batcher.answers, keep)(prediction, batch, 0)
+    if "failure" in columns:
+        raise InputError(f"The model gave no reply: {columns['failure'][0]}")
+    text, confidence = columns.get("extraction", columns["reply"])[0].strip(), float(columns["confidence"][0])
     top = {} if np.isnan(confidence) else {text: confidence}
     if TOP_LABELS in outputs and batcher.answers:
         answers = pd.Index(batcher.answers)[outputs[TOP_LABELS][0]]
@@ -90,7 +95,7 @@ def ask(
 
 def _open_image(image: Any) -> Image:
     if isinstance(image, Image):
-        return image.convert("RGB")
+        return upright_rgb(image)
     if isinstance(image, bytes):
         return decode_image(image, "The image")
     if not isinstance(image, str | PathLike):
@@ -98,10 +103,15 @@ def _open_image(image: Any) -> Image:
     return decode_image(DataFile(existing_path(image, "image")).read_bytes(), str(image))
 
 
-def _about_new_image(batch: Batch, image: Image, model: Any, data: Dataset, spec: Any, device: torch.device) -> Batch:
+def _show_new_image(batch: Batch, image: Image, model: Any, data: Dataset, spec: Any) -> None:
     store = data.feature_store
 
-    def read_features() -> torch.Tensor:
+    def read_features() -> Any:
+        import torch
+
+        from vqakit.models.backbones import load_recorded
+
+        device = device_for(model, None)
         own = getattr(model, "backbone", None)
         record = own if isinstance(own, dict) else store and store.backbone
         if not record:
@@ -116,11 +126,16 @@ def _about_new_image(batch: Batch, image: Image, model: Any, data: Dataset, spec
             features = torch.as_tensor(store.transform(features[0].numpy()))[None]
         return features.to(device)
 
-    return replace(batch, read_images=lambda: [image], read_features=read_features)
+    batch.read_images, batch.read_features = lambda: [image], read_features
+    batch.read_image_lists = batch.read_image_files = None
 
 
 @lru_cache(maxsize=1)
-def _recorded(record: str, device: torch.device) -> Backbone:
+def _recorded(record: str, device: "torch.device") -> "Backbone":
     """Kept, since people ask several questions in a row and a backbone takes seconds to load."""
+    import torch
+
+    from vqakit.models.backbones import load_recorded
+
     with torch.inference_mode(False):
         return load_recorded(json.loads(record), device)

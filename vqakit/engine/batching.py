@@ -2,27 +2,31 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.vocabulary import UNKNOWN_WORD, encode_answers, encode_questions
 from vqakit.engine.loop import call_model
 from vqakit.errors import InputError, require_choice
-from vqakit.models.batch import Batch
+from vqakit.models.batch import Batch, as_tensor_on
 from vqakit.models.identity import answers_of, name_of, words_of
+from vqakit.published.catalogue import benchmark_named
+from vqakit.runs.groups import image_clusters
 from vqakit.scoring.references import References
+
+if TYPE_CHECKING:
+    import torch
 
 FIELDS = (
     "question_ids", "questions", "tokens", "lengths", "labels", "label_texts", "features", "images",
-    "distinct_features", "distinct_images", "image_index", "image_ids",
+    "distinct_features", "distinct_images", "image_index", "image_ids", "prompts", "options", "image_lists", "rows",
 )  # fmt: skip
 _INPUTS_ADVICE = "Name the Batch fields that it takes, in order, such as inputs=('features', 'tokens', 'lengths')."
+_REFERENCE_COLUMNS = ["answers", "multiple_choice_answer"]
 
 
 class Batcher:
@@ -30,16 +34,19 @@ class Batcher:
 
     Attributes:
         answers: what the logits cover: the model's answers, or else the data set's.
-        order: every position, with the questions about one image next to each other.
+        order: every position, with the questions about one image, and those of one group, next to each other.
     """
 
-    def __init__(self, model: Any, data: Dataset, references: References, device: torch.device) -> None:
+    def __init__(self, model: Any, data: Dataset, references: References, device: "torch.device | None") -> None:
         self.data, self.device = data, device
-        self.image_of, image_ids = pd.factorize(data.rows["image_id"])
+        self._rows = rows = data.rows.drop(columns=_REFERENCE_COLUMNS, errors="ignore")
+        self.image_of, image_ids = pd.factorize(rows["image_id"])
         self._image_ids = image_ids.to_numpy(dtype=object)
-        self.order = np.argsort(self.image_of, kind="stable")
-        self._question_ids = data.rows["question_id"].to_numpy(dtype=object)
-        self._questions = data.rows["question"].to_numpy(dtype=object)
+        self.clusters = image_clusters(rows)
+        self.order = np.lexsort([self.image_of, self.clusters])
+        self._question_ids = rows["question_id"].to_numpy(dtype=object)
+        self._questions = rows["question"].to_numpy(dtype=object)
+        self._benchmark = benchmark_named(data.benchmark)
         self.answers = answers_of(model) or (data.encoding.answers if data.encoding else None)
         self._label_texts, self.labels = _labels(data, references, self.answers or [])
         self.encoded = _encode(model, data)
@@ -47,18 +54,23 @@ class Batcher:
     def batch(self, positions: np.ndarray) -> Batch:
         """`positions` must have the questions about one image next to each other."""
         image_index, distinct = pd.factorize(self.image_of[positions])
-        image_ids = self._image_ids[distinct].tolist()
-        encoded = self.encoded and (self._send(self.encoded[0][positions]), self._send(self.encoded[1][positions]))
+        image_ids, store = self._image_ids[distinct].tolist(), self.data.feature_store
+        several = "image_ids" in self._rows or self._text_only
         return Batch(
             question_ids=self._question_ids[positions].tolist(),
             questions=self._questions[positions].tolist(),
             image_ids=image_ids,
-            image_index=self._send(image_index),
-            labels=self._send(self.labels[positions]),
+            image_index=image_index,
+            labels=self.labels[positions],
             label_texts=self._label_texts[positions].tolist(),
-            read_images=lambda: list(map(self.data.image, image_ids)),
-            read_features=partial(self._read_features, image_ids) if self.data.feature_store else None,
-            encoded=encoded,
+            read_images=partial(self._read_first_images, positions, image_ids),
+            read_features=None if store is None else lambda: as_tensor_on(store.read(image_ids), self.device),
+            encoded=self.encoded and (self.encoded[0][positions], self.encoded[1][positions]),
+            read_rows=lambda: self._rows.iloc[positions].reset_index(drop=True),
+            read_image_lists=partial(self._read_each, positions, self.data.image) if several else None,
+            read_image_files=partial(self._read_each, positions, self._read_file),
+            benchmark=self._benchmark,
+            device=self.device,
         )
 
     def batches(self, chunks: Iterable[np.ndarray]) -> Generator[Batch, None, None]:
@@ -70,11 +82,11 @@ class Batcher:
             return read() if early is None else early.result()
 
         def prepare(positions: np.ndarray) -> Batch:
-            batch, readers = self.batch(positions), dict[str, Any]()
-            for name in ("read_images", "read_features"):
+            batch = self.batch(positions)
+            for name in ("read_images", "read_features", "read_image_lists"):
                 if read := getattr(batch, name):
-                    readers[name] = partial(deliver, name, read, pool.submit(read) if name in used else None)
-            return replace(batch, **readers)
+                    setattr(batch, name, partial(deliver, name, read, pool.submit(read) if name in used else None))
+            return batch
 
         pool = ThreadPoolExecutor(1, "vqakit reader")
         try:
@@ -88,18 +100,33 @@ class Batcher:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _send(self, values: np.ndarray) -> torch.Tensor:
-        return self._to_device(torch.from_numpy(values.astype(np.int64)))
+    def image_id_lists(self, positions: np.ndarray) -> list[list[Any]]:
+        """The ids of all the images of each question."""
+        if "image_ids" in self._rows:
+            return self._rows["image_ids"].to_numpy()[positions].tolist()
+        return [[] if self._text_only else [image_id] for image_id in self._image_ids[self.image_of[positions]]]
 
-    def _read_features(self, image_ids: list[Any]) -> torch.Tensor:
-        assert self.data.feature_store is not None
-        return self._to_device(torch.from_numpy(self.data.feature_store.read(image_ids)))
+    @cached_property
+    def _text_only(self) -> bool:
+        """A table that names no image. Where images are named and not found, a model must not answer blind."""
+        nothing = self.data.image_store is None and self.data.benchmark is None
+        return nothing and self._rows["image_id"].equals(self._rows["question_id"])
 
-    def _to_device(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.device.type != "cuda":
-            return tensor.to(self.device)
-        with torch.cuda.device(self.device):
-            return tensor.pin_memory().to(self.device, non_blocking=True)
+    def _read_first_images(self, positions: np.ndarray, image_ids: list[Any]) -> list[Any]:
+        if "image_ids" not in self._rows:
+            return list(map(self.data.image, image_ids))
+        firsts = self._image_ids[self.image_of[positions]]
+        lacking = {first for first, ids in zip(firsts, self.image_id_lists(positions), strict=True) if not ids}
+        return [None if image_id in lacking else self.data.image(image_id) for image_id in image_ids]
+
+    def _read_each(self, positions: np.ndarray, read: Callable[[Any], Any]) -> list[list[Any]]:
+        lists = self.image_id_lists(positions)
+        distinct = {image_id: read(image_id) for image_id in dict.fromkeys(each for ids in lists for each in ids)}
+        return [[distinct[image_id] for image_id in ids] for ids in lists]
+
+    def _read_file(self, image_id: Any) -> Any:
+        store = self.data.image_store
+        return self.data.image(image_id) if store is None else store.read_bytes(image_id)
 
 
 def batch_caller(model: Any, inputs: str | Sequence[str] | None) -> Callable[[Batch], Any]:

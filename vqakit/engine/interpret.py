@@ -1,4 +1,4 @@
-"""Turning whatever a model returns into a batch's columns and kept outputs."""
+"""Turning whatever a model returns into a batch's replies and kept outputs. It needs no torch."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,11 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
-import torch
 
 from vqakit.errors import InputError, name_some
 from vqakit.models.batch import Batch, Prediction
 from vqakit.runs.store.outputs import TOP_LABELS
+from vqakit.runs.store.replies import CUT, FAILED, OK, UNREAD
 
 KEEPABLE = ("logits", "descriptor", "attention")
 _TOP = 5
@@ -25,15 +25,15 @@ def as_prediction(output: Any) -> Prediction:
     if isinstance(output, tuple) and output and getattr(output[0], "ndim", 0) == 2:
         # An existing `forward` often returns its attention after its logits.
         return Prediction(logits=output[0])
-    if isinstance(output, torch.Tensor) or (isinstance(output, np.ndarray) and output.dtype.kind in "fiub"):
-        return Prediction(logits=torch.as_tensor(output))
+    if _is_tensor(output) or (isinstance(output, np.ndarray) and output.dtype.kind in "fiub"):
+        return Prediction(logits=output)
     if isinstance(output, list | tuple) or hasattr(output, "tolist"):
         return Prediction(answers=list(output))
     raise InputError(f"the model returned {type(output).__name__}; wanted {_WANTED}")
 
 
-def checked_logits(logits: Any, size: int, answers: Sequence[str] | None) -> torch.Tensor:
-    logits = torch.as_tensor(logits)
+def checked_logits(logits: Any, size: int, answers: Sequence[str] | None) -> Any:
+    logits = logits if _is_tensor(logits) else np.asarray(logits)
     if answers is None:
         raise InputError(
             "the model gives logits, and neither it nor the data set says which answers they stand for. "
@@ -47,48 +47,117 @@ def checked_logits(logits: Any, size: int, answers: Sequence[str] | None) -> tor
     return logits
 
 
-def interpret(
-    prediction: Prediction, batch: Batch, answers: Sequence[str] | None, keep: Sequence[str], number: int
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The columns `prediction`, `confidence`, `cost` and perhaps `raw_prediction`; and the outputs to keep."""
-    size = len(batch)
-    columns = {"confidence": np.full(size, np.nan), "cost": np.full(size, np.nan)}
-    outputs: dict[str, np.ndarray] = {}
-    if prediction.logits is not None:
-        logits = checked_logits(prediction.logits, size, answers)
-        top, probabilities, columns["cost"] = _rank(logits, batch)
-        outputs = {TOP_LABELS: top, "top_probabilities": probabilities.astype(np.float32)}
-        assert answers is not None
-        columns["prediction"] = np.array([answers[label] for label in top[:, 0].tolist()], dtype=object)
-        columns["confidence"] = probabilities[:, 0]
-    elif prediction.answers is None:
-        raise InputError("the Prediction has neither answers nor logits")
-    for name, texts in (("prediction", prediction.answers), ("raw_prediction", prediction.raw_answers)):
-        if texts is not None:
-            columns[name] = _texts(texts, size)
-    for name in ("confidence", "cost", *keep):
-        if (given := getattr(prediction, name)) is None:
-            if name in keep:
-                raise InputError(f"keep names {name!r}, which the model does not give. Return Prediction({name}=...).")
-            continue
-        values = _numbers(given, name, size)
-        # A NaN cost is how a model says that a question has no label.
-        if name != "cost" and np.isnan(values).any():
-            warnings.warn(f"In batch {number}: the {name} holds NaN", stacklevel=2)
-        (outputs if name in keep else columns)[name] = values
-    return columns, outputs
+def are_probabilities(scores: Any) -> bool:
+    """Whether every row is non-negative and sums to 1, as far as its type can tell."""
+    values = _as_floats(scores)
+    slack = 0.02 if "16" in str(getattr(scores, "dtype", "")) else 1e-3
+    return bool(values.min() >= 0 and (np.abs(values.sum(axis=-1) - 1) <= slack).all())
 
 
-def _rank(tensor: torch.Tensor, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class Interpreter:
+    """Reads the outputs of one run.
+
+    Attributes:
+        probabilities: whether the model's logits are really probabilities. The first batch decides for all.
+    """
+
+    def __init__(self, answers: Sequence[str] | None, keep: Sequence[str]) -> None:
+        self._answers, self._keep = answers, keep
+        self.probabilities: bool | None = None
+        self._shapes: dict[str, tuple[int, ...]] | None = None
+
+    def __call__(self, prediction: Prediction, batch: Batch, number: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The columns of the replies, and the outputs to keep."""
+        size, given = len(batch), vars(prediction).copy()
+        columns: dict[str, Any] = {"confidence": np.full(size, np.nan), "cost": np.full(size, np.nan)}
+        outputs: dict[str, Any] = {}
+        if prediction.logits is not None:
+            logits = given["logits"] = self._logits(prediction, size)
+            top, probabilities, columns["cost"] = _rank(logits, batch)
+            outputs = {TOP_LABELS: top, "top_probabilities": probabilities.astype(np.float32)}
+            assert self._answers is not None
+            columns["reply"] = np.array([self._answers[label] for label in top[:, 0].tolist()], dtype=object)
+            columns["confidence"] = probabilities[:, 0]
+        elif prediction.answers is None:
+            raise InputError("the Prediction has neither answers nor logits")
+        columns |= _reply_columns(prediction, columns.get("reply"), size)
+        for name in ("confidence", "cost", *self._keep):
+            if given[name] is None:
+                if name in self._keep:
+                    raise InputError(
+                        f"keep names {name!r}, which the model does not give. Return Prediction({name}=...)."
+                    )
+                continue
+            values = _numbers(given[name], name, size)
+            # A NaN cost is how a model says that a question has no label.
+            if name != "cost" and np.isnan(values).any():
+                warnings.warn(f"In batch {number}: the {name} holds NaN", stacklevel=2)
+            (outputs if name in self._keep else columns)[name] = values
+        shapes = {name: values.shape[1:] for name, values in outputs.items()}
+        if self._shapes not in (None, shapes):
+            raise InputError(f"the outputs for one question are shaped {shapes}, and were {self._shapes} before")
+        self._shapes = shapes
+        return columns, outputs
+
+    def _logits(self, prediction: Prediction, size: int) -> np.ndarray:
+        scores = checked_logits(prediction.logits, size, self._answers)
+        if self.probabilities is None:
+            stated = prediction.probabilities
+            self.probabilities = stated if isinstance(stated, bool) else are_probabilities(scores)
+        values = _as_floats(scores)
+        if not self.probabilities:
+            return values
+        if values.min() < 0 or not (prediction.probabilities or are_probabilities(scores) or np.isnan(values).any()):
+            raise InputError(
+                "the run takes the model's outputs as probabilities, and these are negative or do not sum to 1. "
+                "If they are logits, return vk.Prediction(logits=..., probabilities=False)."
+            )
+        # A softmax rounds small values to 0, whose cost would be infinite.
+        return np.log(np.maximum(values, np.finfo(values.dtype).tiny))
+
+
+def _reply_columns(prediction: Prediction, likeliest: Any, size: int) -> dict[str, np.ndarray]:
+    columns = {"reply": likeliest if prediction.answers is None else _texts(prediction.answers, size)}
+    if prediction.raw_answers is not None:
+        columns = {"reply": _texts(prediction.raw_answers, size), "extraction": columns["reply"]}
+    for name in ("reasoning", "prompt_tokens", "reply_tokens", "latency", "cut", "declined", "failures"):
+        if (given := getattr(prediction, name)) is not None:
+            values = given.tolist() if hasattr(given, "tolist") else list(given)
+            if len(values) != size:
+                raise InputError(f"the model gave {len(values):,} values of {name} for {size:,} questions")
+            columns[name] = np.array(values, dtype=object)
+    cut, declined, failures = (columns.pop(name, np.full(size, None)) for name in ("cut", "declined", "failures"))
+    flags = [values.astype(bool) for values in (failures, cut, declined)]
+    if flags[0].any() or flags[2].any():
+        columns |= {
+            "reply": np.where(flags[0], np.array(None), columns["reply"]),
+            "failure": np.where(flags[0], failures, declined),
+        }
+    return columns | {"status": np.select(flags, [FAILED, CUT, UNREAD], OK).astype(object)}
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "detach")
+
+
+def _as_floats(values: Any) -> np.ndarray:
+    """In at least 32 bits. NumPy has no bfloat16, and MPS no float64, so a tensor is converted once on the CPU."""
+    if _is_tensor(values):
+        values = values.detach().cpu()
+        values = (values.float() if values.is_floating_point() and values.element_size() < 4 else values).numpy()
+    values = np.asarray(values)
+    return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
+
+
+def _rank(logits: np.ndarray, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The top labels, their probabilities, and the cost. In NumPy, whose one thread leaves a core for reading."""
-    logits = tensor.detach().cpu().to(torch.promote_types(tensor.dtype, torch.float32)).numpy()
     highest = logits.max(axis=1, keepdims=True)
     if (broken := ~np.isfinite(highest[:, 0])).any():
         ids = name_some(np.array(batch.question_ids, dtype=object)[broken])
         raise InputError(f"the logits are NaN or infinite for the question ids {ids}")
     with np.errstate(over="ignore"):
         offset = highest + np.log(np.exp(logits - highest).sum(axis=1, keepdims=True, dtype=np.float64))
-    rows, labels = np.arange(len(batch)), batch.labels.cpu().numpy()
+    rows, labels = np.arange(len(batch)), batch.label_numbers
     # Repeated argmax is faster than sorting, and gives ties to the lower index.
     remaining = np.maximum(logits, np.finfo(logits.dtype).min)
     top = np.empty((len(batch), min(_TOP, logits.shape[1])), dtype=np.int32)
@@ -109,13 +178,11 @@ def _texts(texts: Any, size: int) -> np.ndarray:
 
 
 def _numbers(given: Any, name: str, size: int) -> np.ndarray:
-    dtype = torch.float32 if name in KEEPABLE else torch.float64
     try:
-        tensor = given.detach().cpu() if isinstance(given, torch.Tensor) else torch.tensor(np.array(given, dtype=float))
+        # Copied, since the model may reuse its buffer.
+        values = _as_floats(given).astype(np.float32 if name in KEEPABLE else np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"the {name} must be numbers: {error}") from error
-    # Copied, since the model may reuse its buffer.
-    values = tensor.to(dtype, copy=True).numpy()
     if values.shape[:1] != (size,) or not values.size or (name not in KEEPABLE and values.size != size):
         raise InputError(f"the {name} is shaped {values.shape}; wanted one row for each of {size:,} questions")
     return values if name in KEEPABLE else values.reshape(size)

@@ -1,65 +1,111 @@
 """The loop that `validate`, `evaluate` and `extract` share. It knows nothing of widgets or threads."""
 
+from __future__ import annotations
+
 import inspect
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
-from torch import nn
-
-from vqakit.errors import InputError, counted
-from vqakit.models.devices import AnyDevice, choose_device
+from vqakit.errors import InputError, InterruptedWarning, counted
 from vqakit.models.identity import modules_of, name_of
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+    from vqakit.models.devices import AnyDevice
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
+# For each module part that jobs are using: how many they are, and the mode and the device to put back after the last.
+_in_use: dict[tuple[str, int], list[Any]] = {}
+_in_use_lock = threading.Lock()
 
 
-def device_for(model: Any, device: AnyDevice) -> torch.device:
-    """Without a choice, a bare module on the CPU goes to the best device, and any other model stays where it is."""
+def require_model(model: Any) -> None:
     if isinstance(model, type):
         raise InputError(f"The model is the class {model.__name__}; pass an instance, {model.__name__}(...)")
     if not callable(model):
         hints = {str: "Load it with vk.load_model", Mapping: "Load these weights into your module, and pass that"}
         hint = next((hints[kind] for kind in hints if isinstance(model, kind)), "Check the order of the arguments")
         raise InputError(f"The model must be a torch module or a function, got {type(model).__name__}. {hint}.")
+
+
+def device_for(model: Any, device: AnyDevice) -> torch.device:
+    """Without a choice, a bare module on the CPU goes to the best device, and any other model stays where it is."""
+    import torch
+
+    from vqakit.models.devices import choose_device
+
+    require_model(model)
     if device is not None:
         return choose_device(device)
     home = next(filter(None, map(_home, modules_of(model))), torch.device("cpu"))
-    movable = isinstance(model, nn.Module) and home.type == "cpu" and not hasattr(model, "device")
+    movable = isinstance(model, torch.nn.Module) and home.type == "cpu" and not hasattr(model, "device")
     return choose_device(None) if movable else home
 
 
+def device_if_needed(model: Any, device: AnyDevice) -> torch.device | None:
+    """None for a model without torch modules, so that torch need not be imported."""
+    require_model(model)
+    return device_for(model, device) if device is not None or modules_of(model) else None
+
+
 @contextmanager
-def evaluating(modules: Sequence[nn.Module], device: torch.device) -> Iterator[None]:
-    """Put modules on the device in eval mode, and afterwards put back each one's place and each part's mode."""
-    modes = [(part, part.training) for module in modules for part in module.modules()]
+def evaluating(modules: Sequence[nn.Module], device: torch.device | None) -> Iterator[None]:
+    """Put modules on the device in eval mode. When the last job on them ends, places and modes are put back."""
     homes = [(module, home) for module in modules if (home := _home(module))]
     # Modules that the user has spread over several devices stay as they are.
-    moved = homes if len({home for _, home in homes}) == 1 and homes[0][1] != device else []
-    try:
-        for module, _ in moved:
-            module.to(device)
+    together = device is not None and len({home for _, home in homes}) == 1
+    with ExitStack() as held:
+        with _in_use_lock:
+            for module, home in homes:
+                if together and home != device and ("place", id(module)) in _in_use:
+                    raise InputError(f"Another job is using this model on {home}. Wait for it, or use that device.")
+                held.callback(_release, *_hold("place", module, lambda m=module, h=home: _home(m) == h or m.to(h)))
+            for part in (part for module in modules for part in module.modules()):
+                held.callback(
+                    _release, *_hold("mode", part, lambda p=part, was=part.training: setattr(p, "training", was))
+                )
+        for module, home in homes:
+            if together and home != device:
+                module.to(device)
         for module in modules:
             module.eval()
         yield
-    finally:
-        for part, training in modes:
-            part.training = training
-        for module, home in moved:
-            module.to(home)
+
+
+def _hold(aspect: str, module: nn.Module, put_back: Callable[..., Any]) -> tuple[str, int]:
+    _in_use.setdefault((aspect, id(module)), [0, put_back])[0] += 1
+    return aspect, id(module)
+
+
+def _release(aspect: str, key: int) -> None:
+    with _in_use_lock:
+        holders = _in_use[aspect, key]
+        holders[0] -= 1
+        if not holders[0]:
+            _in_use.pop((aspect, key))[1]()
+
+
+def inference_mode() -> Any:
+    """If torch has not been imported, no model is using it."""
+    torch = sys.modules.get("torch")
+    return nullcontext() if torch is None else torch.inference_mode()
 
 
 def infer_batches(step: Callable[[int, Item], Result], batches: Iterable[tuple[int, Item]]) -> Iterator[Result]:
     """Yield `step(number, batch)` for each batch. A failure names its batch."""
     for number, batch in batches:
         # Inference mode ends before the yield, or it would stay on in the caller's code.
-        with naming_failures(number), torch.inference_mode():
+        with naming_failures(number), inference_mode():
             result = step(number, batch)
         yield result
 
@@ -72,9 +118,10 @@ def naming_failures(number: int) -> Iterator[None]:
         raise InputError(f"In batch {number}: {error}") from error
     except Exception as error:
         full = isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
-        if full or isinstance(error, MemoryError | torch.OutOfMemoryError):
+        torch_error = getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)
+        if full or isinstance(error, MemoryError | torch_error):
             advice = f"Out of memory in batch {number}. Use a smaller batch_size (--batch-size)."
-            raise torch.OutOfMemoryError(advice) from error
+            raise torch_error(advice) from error
         error.add_note(f"This happened in batch {number}.")
         raise
 
@@ -84,7 +131,7 @@ def call_model(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], advic
     try:
         return model(*args, **kwargs)
     except TypeError as error:
-        signature = inspect.signature(model.forward if isinstance(model, nn.Module) else model)
+        signature = inspect.signature(model.forward if hasattr(model, "register_module") else model)
         try:
             signature.bind(*args, **kwargs)
         except TypeError as misfit:
@@ -101,7 +148,11 @@ def warn_ran_out(found: int, wanted: int | None) -> None:
 
 
 def warn_interrupted(done: int) -> None:
-    warnings.warn(f"Interrupted. The result is incomplete, and holds {counted(done, 'finished batch')}.", stacklevel=3)
+    warnings.warn(
+        f"Interrupted. The result is incomplete, and holds {counted(done, 'finished batch')}.",
+        InterruptedWarning,
+        stacklevel=3,
+    )
 
 
 def _home(module: nn.Module) -> torch.device | None:

@@ -2,13 +2,11 @@
 
 import atexit
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self, TypeVar
-
-import torch
-import torch.distributed as dist
 
 from vqakit.errors import InputError
 
@@ -24,14 +22,18 @@ class Ranks:
     size: int = 1
 
     @classmethod
-    def join(cls, device: torch.device) -> Self:
+    def join(cls) -> Self:
         """Join the job's other processes, if there are any."""
+        launched = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_ADDR" in os.environ
+        if not launched and "torch.distributed" not in sys.modules:
+            return cls()
+        import torch.distributed as dist
+
         if not (dist.is_available() and dist.is_initialized()):
-            if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:
+            if not launched:
                 return cls()
-            if device.type == "cuda":
-                torch.cuda.set_device(device)
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+            # Only Python objects pass between ranks, and NCCL would refuse two ranks on one GPU.
+            dist.init_process_group("gloo", timeout=_PATIENCE)
             atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
         return cls(dist.get_rank(), dist.get_world_size())
 
@@ -39,6 +41,8 @@ class Ranks:
         """Wait for every rank, and give the value of each."""
         if self.size == 1:
             return [value]
+        import torch.distributed as dist
+
         values: list[Any] = [None] * self.size
         dist.all_gather_object(values, value)
         return values

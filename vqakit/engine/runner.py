@@ -1,35 +1,49 @@
 """One model on one data set: what is done, what remains, and the Run so far."""
 
-from collections.abc import Generator, Sequence
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from itertools import count
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.engine.batching import Batcher, batch_caller
-from vqakit.engine.interpret import KEEPABLE, as_prediction, interpret
-from vqakit.engine.loop import device_for, evaluating, infer_batches
+from vqakit.engine.asker import Asker, Plan
+from vqakit.engine.description import describe, steady_arguments
+from vqakit.engine.planning import RandomRounds, accuracy_interval, plan_batches
 from vqakit.engine.ranks import Ranks
-from vqakit.errors import InputError, require_choice, require_positive
+from vqakit.engine.resume import differences, go_on_from, incompatibilities
+from vqakit.engine.tally import Tally
+from vqakit.errors import InputError, counted, require_positive
 from vqakit.io.files import AnyPath
-from vqakit.models.batch import Batch, Model
-from vqakit.models.devices import AnyDevice
-from vqakit.models.identity import describe_model, modules_of
-from vqakit.published.catalogue import protocol_named
-from vqakit.runs.resume import claim_folder, close_folder, differences
-from vqakit.runs.run import Run, open_run
-from vqakit.runs.store.header import HEADER_NAME, DataRecord, Header, choose_protocol, fingerprint
-from vqakit.runs.store.part_writer import Answered, PartWriter, run_from_batches
-from vqakit.scoring.grading import grade_answers
-from vqakit.scoring.questions import Questions
-from vqakit.scoring.references import References
+from vqakit.models.batch import Model
+from vqakit.models.identity import name_of
+from vqakit.published.catalogue import benchmark_named
+from vqakit.runs.fingerprint import fingerprint
+from vqakit.runs.graded_run import GradedRun
+from vqakit.runs.grades import AnyProtocol, Grader
+from vqakit.runs.measures import circular_scores
+from vqakit.runs.recording import FolderRecorder, MemoryRecorder
+from vqakit.runs.rows import questions_of
+from vqakit.runs.run import Run
+from vqakit.runs.source import DataSource
+from vqakit.runs.store.contents import Contents
+from vqakit.runs.store.data_record import DataRecord
+from vqakit.runs.store.header import HEADER_NAME, Header
+from vqakit.runs.store.replies import Answered, reply_table
+from vqakit.scoring.grading import Extract, require_fit
+
+if TYPE_CHECKING:
+    from vqakit.models.devices import AnyDevice
 
 DEFAULT_BATCH_SIZE = 128
+_GRADING_FIELDS = ("protocol", "grading", "name")
 
 
 def choose_batch_size(model: Any, batch_size: int | None, batches: int | None) -> int:
@@ -45,10 +59,13 @@ def choose_batch_size(model: Any, batch_size: int | None, batches: int | None) -
 class Runner:
     """`steps` may be stopped and called again, and goes on where it was. See `vk.validate` for the arguments.
 
+    Args:
+        once: `steps` will be called only once, so without a folder nothing need be kept for going on.
+
     Attributes:
-        score, cost, batch: for each question of the data set; `batch` is -1 until it is answered.
-        planned: how many questions this process will have seen answered when the current `steps` ends.
-        begun: whether there is a Run yet, which with `out` takes the folder's lock.
+        planned: how many questions this process expects to have seen asked when the current `steps` ends.
+        reused: how many answers the folder held before this job.
+        begun: whether there is a Run yet.
     """
 
     def __init__(
@@ -58,133 +75,232 @@ class Runner:
         *,
         inputs: str | Sequence[str] | None = None,
         keep: str | Sequence[str] = (),
-        protocol: str | None = None,
+        protocol: AnyProtocol | None = None,
+        extract: Extract | None = None,
+        name: str | None = None,
+        precision: float | None = None,
         device: AnyDevice = None,
         out: AnyPath | None = None,
+        overwrite: bool = False,
+        resume: bool = False,
         distributed: bool = False,
+        once: bool = False,
     ) -> None:
         require_dataset(data, "vk.validate(model, data)")
         if not len(data):
             raise InputError("The data set has no questions to validate on")
-        self.model, self.data, self.device = model, data, device_for(model, device)
-        self.folder = None if out is None else Path(out).expanduser().absolute()
-        self._keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-        for name in self._keep:
-            require_choice("Each of keep", name, KEEPABLE)
-        self._call = batch_caller(model, inputs)
-        self._references = References.from_lists(data.rows["answers"])
-        self._batcher = Batcher(model, data, self._references, self.device)
-        self.header = Header(
-            protocol=choose_protocol(protocol, data, self._references),
-            model=describe_model(model) | ({"inputs": " ".join(np.atleast_1d(inputs))} if inputs else {}),
-            data=DataRecord.of(data),
-            keep=self._keep,
-            answers=self._batcher.answers,
-        )
-        self.header.versions["torch"] = str(torch.__version__)
-        self.ranks = Ranks.join(self.device) if distributed else Ranks()
-        if self.folder or self.ranks.size > 1:
-            self.header.data.fingerprint = fingerprint(data, self._references)
-        self.score, self.cost = np.full((2, len(data)), np.nan)
-        self.batch = np.full(len(data), -1)
-        self.planned, self.begun = len(data), False
-        self._finished: list[Answered] = []
-        self._shapes: dict[str, tuple[int, ...]] | None = None
-        self._writer: PartWriter | None = None
-        self._closed_run: Run | None = None
+        if overwrite and resume:
+            raise InputError("overwrite=True starts again and resume=True goes on; pass only one")
+        self.model, self.data, self.precision = model, data, precision
+        self._questions = questions_of(data)
+        self._asker = Asker(model, data, self._questions.references, inputs=inputs, keep=keep, device=device)
+        self._chat = bool(getattr(model, "writes_replies", False))
+        self._default = ("submission", "raw")[self._chat] if protocol is None else None
+        self._grader = Grader.choose(data.default_protocols[self._chat] if protocol is None else protocol, extract)
+        require_fit(self._grader.rule, self._questions)
+        self._given_name, self.name, self.protocol = name, name or name_of(model), self._grader.rule.name
+        self._rounds = None if precision is None else self._random_rounds(precision)
+        self.ranks = Ranks.join() if distributed else Ranks()
+        self._recorder = MemoryRecorder(self._questions)
+        if out is not None:
+            self._recorder = FolderRecorder(self._questions, Path(out).expanduser().absolute(), overwrite=overwrite)
+        self._resume, self._resumable = resume, out is not None or not once
+        self._store_grades = protocol is not None or extract is not None or name is not None
+        self._tally = Tally(len(data), self._grade)
+        self.planned, self.reused, self.begun = len(data), 0, False
+        if not once:
+            self._show_stored()
+
+    @property
+    def folder(self) -> Path | None:
+        return self._recorder.folder
 
     @property
     def rows(self) -> pd.DataFrame:
         """`batch`, `score` and `cost` of the questions answered so far. It is quick, and safe from any thread."""
-        done = self.batch >= 0
-        return pd.DataFrame({"batch": self.batch[done], "score": self.score[done], "cost": self.cost[done]})
+        done, scores = self._scores()
+        return pd.DataFrame(
+            {"batch": self._tally.batch[done], "score": scores[done], "cost": self._tally.costs()[done]}
+        )
+
+    def interval(self) -> tuple[float, float, float]:
+        """The accuracy so far and its 95% interval; under `precision`, those of the random sample alone."""
+        done, scores = self._scores()
+        if self._rounds:
+            return self._rounds.interval(self._tally.batch >= 0, scores)
+        return accuracy_interval(scores[done], self._asker.batcher.clusters[done])
 
     def steps(self, batch_size: int, batches: int | None) -> Generator[int, None, None]:
-        """Yield the number of questions answered: once at the start, and after each batch."""
-        self._refuse_unlike_ranks(batch_size, batches)
+        """Yield the number of questions done: once at the start, and after each batch."""
+        header = self._describe()
+        self._refuse_unlike_ranks(header, batch_size, batches)
         with ExitStack() as held:
-            if self.folder:
-                self._open_folder(self.folder, held)
-            plan = dict(list(self._plan(batch_size, batches).items())[self.ranks.rank :: self.ranks.size])
-            earlier, answered = len(self._finished), int((self.batch >= 0).sum())
-            self.planned = answered + sum(map(len, plan.values()))
+            self._take_up(header, batch_size, batches, held)
+            plans = self._plans(batch_size, batches)
+            plan = next(plans, None)
             self.begun = True
-            yield answered
-
-            def step(number: int, batch: Batch) -> Answered:
-                return self._answer(number, plan[number], batch)
-
-            with evaluating(modules_of(self.model), self.device), closing(self._batcher.batches(plan.values())) as made:
-                for finished in infer_batches(step, zip(plan, made, strict=True)):
-                    self._record(finished)
-                    answered += len(finished.positions)
-                    yield answered
-            if self._writer:
-                self._writer.flush()
-            # Reached only when all went well: a failed rank must not wait for the others.
-            for rank, theirs in enumerate(self.ranks.gather(self._finished[earlier:])):
-                for finished in theirs if rank != self.ranks.rank else ():
-                    self._record(finished)
+            yield self._tally.count
+            while plan is not None:
+                mine: list[Answered] = []
+                with closing(self._asker.ask(plan, partial(self._keep, mine=mine), digests=self._resumable)) as asking:
+                    for number, _ in enumerate(asking):
+                        if not number:
+                            self._note_model(store=True)
+                        yield self._tally.count
+                self._recorder.flush()
+                # Reached only when all went well: a failed rank must not wait for the others.
+                for rank, theirs in enumerate(self.ranks.gather(mine)):
+                    for answered in theirs if rank != self.ranks.rank else ():
+                        self._tally.add(answered)
+                        self._recorder.add_from_other_rank(answered)
+                plan = next(plans, None)
 
     def run(self) -> Run:
         """The questions answered so far."""
-        if self.folder is None:
-            finished = list(self._finished)
-            header = self.header.closed(sum(len(batch.positions) for batch in finished))
-            return run_from_batches(finished, header, self.data, self._references)
-        if writer := self._writer:
-            writer.flush()
-        return self._closed_run or open_run(self.folder, data=self.data)
+        graded, journals, folder = self._recorder.result(self._graded, self._describe)
+        if self._rounds and len(sample := self._rounds.sample(self._tally.batch >= 0)) < len(graded.replies):
+            # The folder also holds answers that were not drawn at random, and they would bias the estimate.
+            graded = graded.selected(np.isin(graded.kept.positions, sample))
+            graded.header, folder = graded.header.replace(selected=False, precision=self.precision), None
+        run = Run(replace(graded), journals, DataSource(self.data), folder)
+        if not journals.notes_seen:
+            run.tags.read_notes()
+        run.reused = min(self.reused, len(run))
+        return run
 
-    def _refuse_unlike_ranks(self, batch_size: int, batches: int | None) -> None:
-        (first, sizes), *others = self.ranks.gather((self.header, (batch_size, batches)))
-        for rank, (header, its_sizes) in enumerate(others, 1):
-            if found := differences(first, header) + ["batch_size or batches"] * (its_sizes != sizes):
+    def _describe(self) -> Header:
+        record = DataRecord.of(self.data)
+        record.columns = list(map(str, self._questions.rows.columns))
+        if self._resumable or self.ranks.size > 1:
+            record.fingerprint = fingerprint(self.data, self._questions.references)
+        header = describe(self._asker, record, self._given_name)
+        return header.replace(
+            protocol=self.protocol, grading=self._grader.details, default_protocol=self._default, chat=self._chat
+        )
+
+    def _take_up(self, header: Header, batch_size: int, batches: int | None, held: ExitStack) -> None:
+        """Rank 0 checks the stored replies and claims the folder. A refusal leaves it untouched."""
+
+        def check() -> tuple[Header, pd.DataFrame, np.ndarray, bool]:
+            stored, current = self._recorder.earlier(), header
+            if stored is not None:
+                where = str(self.folder or "This job")
+                current = go_on_from(
+                    stored,
+                    header,
+                    self._asker,
+                    self._questions,
+                    where=where,
+                    vouched=self._resume,
+                    batch_size=batch_size,
+                )
+            replies, positions = (
+                (stored.replies, stored.kept.positions) if stored else (reply_table({}, 0), np.empty(0, int))
+            )
+            self._start_from(replies, positions)
+            writing = stored is None or next(self._plans(batch_size, batches), None) is not None
+            if stored is not None and self._store_grades:
+                writing |= any(getattr(stored.header, name) != getattr(current, name) for name in _GRADING_FIELDS)
+            return self._recorder.begin(current, stored, held) if writing else current, replies, positions, writing
+
+        header, replies, positions, writing = self.ranks.from_first(check)
+        if self.folder and not all(self.ranks.gather((self.folder / HEADER_NAME).exists())):
+            raise InputError(f"Not every rank sees {self.folder}. The folder must be shared between the machines.")
+        self._start_from(replies, positions)
+        self._asker.interpreter.probabilities = header.probabilities
+        if writing:
+            held.callback(self._close)
+            self._recorder.attach(header, held)
+        if not self.begun:
+            self.reused = self._tally.count
+            if self.reused and self.folder and not self.ranks.rank:
+                print(f"{counted(self.reused, 'answer')} reused from {self.folder.name}", file=sys.stderr)
+
+    def _start_from(self, replies: pd.DataFrame, positions: np.ndarray) -> None:
+        tally = Tally(len(self.data), self._grade)
+        tally.start_from(replies, positions)
+        self._tally = tally
+
+    def _show_stored(self) -> None:
+        """So that a monitor shows how far its folder is before it starts."""
+        with suppress(InputError):
+            stored = self._recorder.earlier()
+            if stored and stored.header.data.questions == len(self.data):
+                self._start_from(stored.replies, stored.kept.positions)
+
+    def _plans(self, batch_size: int, batches: int | None) -> Iterator[Plan]:
+        """This rank's share of each round. Without `precision` there is one."""
+        tally, order, tried = self._tally, self._asker.batcher.order, np.zeros(len(self.data), dtype=bool)
+        self.planned = tally.count
+        while True:
+            if self._rounds:
+                order, goal = self._rounds.next_round(tally.batch >= 0, self._scores()[1])
+            plan = plan_batches(order[~tried[order]], tally, batch_size, batches)
+            if not plan:
+                self.planned = tally.count
+                return
+            tried[order] = True
+            plan = plan[self.ranks.rank :: self.ranks.size]
+            self.planned = tally.count + sum(len(positions) for _, positions in plan)
+            self.planned += max(goal - len(order), 0) if self._rounds else 0
+            yield plan
+
+    def _keep(self, answered: Answered, mine: list[Answered]) -> None:
+        self._recorder.add(answered)
+        self._tally.add(answered)
+        if self.ranks.size > 1:
+            mine.append(Answered(answered.number, answered.positions, answered.columns) if self.folder else answered)
+
+    def _note_model(self, *, store: bool) -> None:
+        """What only running the model shows."""
+        assert self._recorder.header is not None
+        steady = steady_arguments(self._recorder.header, self._asker)
+        self._recorder.update(
+            store=store and not self.ranks.rank, arguments=steady, probabilities=self._asker.interpreter.probabilities
+        )
+
+    def _close(self) -> None:
+        self._note_model(store=False)
+        asked = self._tally.batch >= 0
+        fair = self._rounds is not None and len(self._rounds.sample(asked)) == asked.sum()
+        self._recorder.update(store=False, precision=self.precision if fair else None)
+        if self.ranks.rank == 0:
+            self._recorder.finish(self._graded)
+
+    def _graded(self, contents: Contents) -> GradedRun:
+        same = (contents.header.protocol, contents.header.grading) == (self.protocol, self._grader.details)
+        if not same or self._grader.details or contents.header.reviewed is not None:
+            contents = replace(
+                contents, grades=None, header=contents.header.replace(reviewed=None, default_protocol=self._default)
+            )
+        return GradedRun.of(contents, self._grader)
+
+    def _grade(self, replies: pd.DataFrame, positions: np.ndarray) -> np.ndarray:
+        return self._grader.grade(self._questions.take(positions), replies, chat=self._chat)["score"].to_numpy()
+
+    def _scores(self) -> tuple[np.ndarray, np.ndarray]:
+        done, scores = self._tally.scores()
+        benchmark = benchmark_named(self.data.benchmark)
+        return done, circular_scores(self._questions.rows, scores) if benchmark and benchmark.circular else scores
+
+    def _random_rounds(self, precision: float) -> RandomRounds:
+        rounds = RandomRounds(self._asker.batcher.order, self._asker.batcher.clusters, precision)
+        labelled = np.flatnonzero(self._questions.references.labelled)[:1]
+        if self._grader.rule.needs_references and not (
+            len(labelled) and self._grade(reply_table({"reply": ""}, 1), labelled)[0] >= 0
+        ):
+            raise InputError(
+                "precision= needs a score for each reply as it comes, and this data lacks references or needs a judge. "
+                "Validate on data.sample(n) instead."
+            )
+        return rounds
+
+    def _refuse_unlike_ranks(self, header: Header, batch_size: int, batches: int | None) -> None:
+        (first, sizes), *others = self.ranks.gather((header, (batch_size, batches, self.precision)))
+        for rank, (theirs, its_sizes) in enumerate(others, 1):
+            found = incompatibilities(first, theirs) + differences(first, theirs)
+            if found := found + ["batch_size, batches or precision"] * (its_sizes != sizes):
                 raise InputError(
                     f"Ranks 0 and {rank} differ in: {'; '.join(found)}. Every rank must make the same call, "
                     "or pass distributed=False to work alone."
                 )
-
-    def _open_folder(self, folder: Path, held: ExitStack) -> None:
-        done = self.ranks.from_first(lambda: claim_folder(folder, self.header, self.data, self._references, held))
-        if not all(self.ranks.gather((folder / HEADER_NAME).exists())):
-            raise InputError(f"Not every rank sees {folder}. The folder must be shared between the machines.")
-        for name in done:
-            getattr(self, name)[done.index] = done[name]
-        self._closed_run, self._writer = None, PartWriter(folder, self.data, self._references)
-        held.callback(self._close_folder, folder, self._writer)
-
-    def _close_folder(self, folder: Path, writer: PartWriter) -> None:
-        self._writer = None
-        writer.close()
-        if self.ranks.rank == 0:
-            self._closed_run = open_run(folder, data=self.data)
-            # The rows are what counts: on a full disk the run still opens, with its status out of date.
-            with suppress(OSError):
-                close_folder(folder, self._closed_run)
-
-    def _plan(self, batch_size: int, batches: int | None) -> dict[int, np.ndarray]:
-        """The remaining batches take the lowest free numbers, so they fill the gaps that a stopped job left."""
-        order = self._batcher.order
-        remaining, taken = order[self.batch[order] < 0], set(np.unique(self.batch).tolist())
-        free = (number for number in count() if number not in taken)
-        plan = {next(free): remaining[start : start + batch_size] for start in range(0, len(remaining), batch_size)}
-        return {number: positions for number, positions in plan.items() if batches is None or number < batches}
-
-    def _answer(self, number: int, positions: np.ndarray, batch: Batch) -> Answered:
-        prediction = as_prediction(self._call(batch))
-        columns, outputs = interpret(prediction, batch, self._batcher.answers, self._keep, number)
-        shapes = {name: values.shape[1:] for name, values in outputs.items()}
-        if self._shapes not in (None, shapes):
-            raise InputError(f"the outputs for one question are shaped {shapes}, and were {self._shapes} before")
-        self._shapes = shapes
-        questions = Questions(self.data.rows, self._references).take(positions)
-        answers = pd.Series(columns["prediction"], dtype="str")
-        scores = grade_answers(protocol_named(self.header.protocol), questions, answers)
-        return Answered(number, positions, columns | {"score": scores}, outputs)
-
-    def _record(self, finished: Answered) -> None:
-        (self._writer.add if self._writer else self._finished.append)(finished)
-        self.score[finished.positions] = finished.columns["score"]
-        self.cost[finished.positions] = finished.columns["cost"]
-        self.batch[finished.positions] = finished.number

@@ -1,5 +1,7 @@
 """Means with 95% intervals, for questions that come in clusters (those about one image)."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -72,6 +74,28 @@ class ClusteredMeans:
 
     def _variance(self) -> np.ndarray:
         return self.squared_residuals / self.questions**2 * self.clusters / np.maximum(self.clusters - 1, 1)
+
+
+def jackknife_interval(
+    parts: np.ndarray, clusters: np.ndarray, combine: Callable[[np.ndarray], np.ndarray], highest: float
+) -> tuple[float, float, float]:
+    """A function of column sums, such as F1, with a 95% interval from 0 to `highest`.
+
+    Its variance comes from leaving out each cluster in turn, and then takes the place of a mean's in `score_interval`.
+    """
+    if not len(parts):
+        return np.nan, np.nan, np.nan
+    codes = pd.factorize(clusters)[0]
+    sums = np.column_stack([np.bincount(codes, column) for column in parts.T])
+    with np.errstate(divide="ignore", invalid="ignore"), warnings.catch_warnings(action="ignore"):
+        value = float(combine(sums.sum(axis=0))) / highest
+        without = np.asarray(combine(sums.sum(axis=0) - sums), dtype=float) / highest
+    without, count, size = without[np.isfinite(without)], len(sums), len(parts)
+    variance = (count - 1) * without.var() if len(without) else 0.0
+    residuals = variance * size**2 * max(count - 1, 1) / count
+    figures = (size, count, value, residuals, np.square(np.bincount(codes), dtype=float).sum())
+    low, high = ClusteredMeans(*(np.array([figure]) for figure in figures)).score_interval()
+    return value * highest, float(low[0]) * highest, float(high[0]) * highest
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -1,37 +1,60 @@
 """What a model is given, and what it may give back."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from PIL.Image import Image
-from torch import Tensor
+import numpy as np
+import pandas as pd
 
 from vqakit.errors import InputError
+from vqakit.published.benchmark import Benchmark
+from vqakit.published.prompts import full_questions, prompts_for
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+    from torch import Tensor, device
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class Batch:
-    """Some questions, with those about one image next to each other. Images and features are read on first use.
+    """Some questions, with those about one image next to each other.
+
+    Images and features are read on first use, and torch is imported only when a tensor is asked for.
 
     Attributes:
         question_ids, questions: ids and text.
         image_ids: the id of each distinct image.
-        image_index: int64; each question's place among the distinct images.
-        labels: int64, counted from 0 over the answers that the logits cover; -1 is "none".
         label_texts: each label as text, for models that write their answers; None where there is none.
+        image_places, label_numbers: `image_index` and `labels` as they were given, on the CPU.
     """
 
-    question_ids: list[Any]
-    questions: list[str]
-    image_ids: list[Any]
-    image_index: Tensor
-    labels: Tensor
-    label_texts: list[str | None]
-    read_images: Callable[[], list[Image]]
-    read_features: Callable[[], Tensor] | None = None
-    encoded: tuple[Tensor, Tensor] | None = None
+    def __init__(
+        self,
+        *,
+        question_ids: list[Any],
+        questions: list[str],
+        image_ids: list[Any],
+        image_index: Any,
+        labels: Any,
+        label_texts: list[str | None],
+        read_images: Callable[[], list[Image]],
+        read_features: Callable[[], Any] | None = None,
+        encoded: tuple[Any, Any] | None = None,
+        read_rows: Callable[[], pd.DataFrame] | None = None,
+        read_image_lists: Callable[[], list[list[Image]]] | None = None,
+        read_image_files: Callable[[], list[list[bytes]]] | None = None,
+        benchmark: Benchmark | None = None,
+        device: device | None = None,
+    ) -> None:
+        self.question_ids, self.questions, self.image_ids = question_ids, questions, image_ids
+        self.image_places, self.label_numbers = np.asarray(image_index), np.asarray(labels)
+        self.label_texts, self.encoded = label_texts, encoded
+        self.read_images, self.read_features, self.read_rows = read_images, read_features, read_rows
+        self.read_image_lists, self.read_image_files = read_image_lists, read_image_files
+        self._benchmark, self._device = benchmark, device
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -39,15 +62,54 @@ class Batch:
     def __repr__(self) -> str:
         return f"<Batch of {len(self)} questions on {len(self.image_ids)} images>"
 
-    @property
-    def tokens(self) -> Tensor:
-        """Word ids, int64, shaped (questions, seq_length). They count from 1, and 0 pads on the right."""
-        return self._require_encoded()[0]
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The questions' columns, without their references."""
+        return (
+            self.read_rows()
+            if self.read_rows
+            else pd.DataFrame({"question_id": self.question_ids, "question": self.questions})
+        )
+
+    @cached_property
+    def options(self) -> list[list[str] | None]:
+        """The texts of each question's options, in the order of their letters; None for an open question."""
+        return [cell if isinstance(cell, list) else None for cell in self.rows.get("options", [None] * len(self))]
+
+    @cached_property
+    def full_questions(self) -> list[str]:
+        """Each question after its context and before its lettered options."""
+        return full_questions(self.rows)
+
+    @cached_property
+    def prompts(self) -> list[str]:
+        """What a chat model is asked: the full question, and the benchmark's instruction."""
+        return prompts_for(self.rows, self._benchmark)
 
     @property
+    def reply_tokens(self) -> int:
+        """How long a reply may need to be on this benchmark, reasoning aside."""
+        return (self._benchmark or Benchmark).reply_tokens
+
+    @cached_property
+    def image_index(self) -> Tensor:
+        """Each question's place among the distinct images, int64."""
+        return self._send(self.image_places.astype(np.int64))
+
+    @cached_property
+    def labels(self) -> Tensor:
+        """int64, counted from 0 over the answers that the logits cover; -1 is "none"."""
+        return self._send(self.label_numbers.astype(np.int64))
+
+    @cached_property
+    def tokens(self) -> Tensor:
+        """Word ids, int64, shaped (questions, seq_length). They count from 1, and 0 pads on the right."""
+        return self._encoded(0)
+
+    @cached_property
     def lengths(self) -> Tensor:
         """The number of words in each question, int64."""
-        return self._require_encoded()[1]
+        return self._encoded(1)
 
     @cached_property
     def distinct_features(self) -> Tensor:
@@ -57,7 +119,7 @@ class Batch:
                 "The model asks for image features, and the data set has none. "
                 "Pass features= to vk.load (--features), or make them with vk.extract."
             )
-        return self.read_features()
+        return self._send(self.read_features())
 
     @cached_property
     def distinct_images(self) -> list[Image]:
@@ -71,16 +133,38 @@ class Batch:
 
     @cached_property
     def images(self) -> list[Image]:
-        """The image of each question."""
-        return [self.distinct_images[place] for place in self.image_index.tolist()]
+        """The first image of each question; None for one that has no image."""
+        return [self.distinct_images[place] for place in self.image_places.tolist()]
 
-    def _require_encoded(self) -> tuple[Tensor, Tensor]:
+    @cached_property
+    def image_lists(self) -> list[list[Image]]:
+        """All the images of each question, which may be none. Questions that share an image share the object."""
+        return self.read_image_lists() if self.read_image_lists else [[image] for image in self.images]
+
+    def _encoded(self, part: int) -> Tensor:
         if self.encoded is None:
             raise InputError(
                 "The model asks for tokens, and neither it nor the data set has a word vocabulary. "
                 "Use batch.questions, give the model an ix_to_word attribute, or load h5/json files."
             )
-        return self.encoded
+        return self._send(np.asarray(self.encoded[part]).astype(np.int64))
+
+    def _send(self, values: Any) -> Tensor:
+        return as_tensor_on(values, self._device)
+
+
+def as_tensor_on(values: Any, target: device | None) -> Tensor:
+    import torch
+
+    from vqakit.models.devices import to_device
+
+    tensor = torch.as_tensor(values)
+    if target is None or tensor.device == target:
+        return tensor
+    if target.type != "cuda" or tensor.device.type != "cpu":
+        return to_device(tensor, target)
+    with torch.cuda.device(target):
+        return tensor.pin_memory().to(target, non_blocking=True)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -88,13 +172,19 @@ class Prediction:
     """A model's output for one Batch: `answers` or `logits`, and one row per question in every field.
 
     Attributes:
-        answers: the text to score.
+        answers: the replies, whole. The protocol reads the answer in each.
         logits: shaped (questions, answers), over `model.answers` or else the data set's answer vocabulary.
+        probabilities: whether `logits` are really probabilities. By default they are if the first batch's rows are
+            non-negative and sum to 1. You may also give the probabilities here, in place of `logits`.
         confidence: by default the softmax probability of the top logit.
         cost: by default the label's negative log-likelihood under the logits; NaN where there is no label.
         descriptor: any vector worth keeping, such as the last hidden layer.
         attention: shaped (questions, height, width), (questions, maps, height, width) or (questions, regions).
         raw_answers: what the model wrote, where `answers` is a trimmed form of it.
+        cut: whether each reply was cut off by a limit on tokens.
+        declined: why a reply holds no answer, such as a refusal or a filter; None where it may hold one.
+        failures: why a question got no reply, or None where it got one. The same call asks those again.
+        reasoning, prompt_tokens, reply_tokens, latency: kept as columns of the run. Latency is in seconds.
     """
 
     answers: Sequence[str] | None = None
@@ -104,6 +194,20 @@ class Prediction:
     descriptor: Tensor | None = None
     attention: Tensor | None = None
     raw_answers: Sequence[str] | None = None
+    probabilities: bool | Tensor | None = None
+    cut: Sequence[bool] | None = None
+    declined: Sequence[str | None] | None = None
+    failures: Sequence[str | None] | None = None
+    reasoning: Sequence[str | None] | None = None
+    prompt_tokens: Sequence[int | None] | None = None
+    reply_tokens: Sequence[int | None] | None = None
+    latency: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.probabilities is not None and not isinstance(self.probabilities, bool):
+            if self.logits is not None:
+                raise InputError("A Prediction takes logits or probabilities, and not both")
+            self.logits, self.probabilities = self.probabilities, True
 
 
 Model: TypeAlias = Callable[..., Any]

@@ -1,41 +1,26 @@
 """What can be learnt about any model: its torch modules, its vocabularies, and a record that identifies it."""
 
 import hashlib
-import inspect
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
-from types import CodeType
-from typing import Any
-
-import torch
-from torch import nn
+from pathlib import PureWindowsPath
+from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError, name_some
+from vqakit.provenance import trace
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
-def modules_of(model: Any) -> list[nn.Module]:
-    """The model itself, or the modules that a function, method or object around it refers to."""
-    if isinstance(model, nn.Module):
-        return [model]
-    model = model if inspect.ismethod(model) else inspect.unwrap(model)
-    if inspect.ismethod(model):
-        return modules_of(model.__self__)
-    if isinstance(model, partial):
-        held = [*modules_of(model.func), *model.args, *model.keywords.values()]
-    elif inspect.isfunction(model):
-        held = [*(model.__defaults__ or ()), *map(model.__globals__.get, _names_in(model.__code__))]
-        for cell in model.__closure__ or ():
-            with suppress(ValueError):  # a variable that has no value yet
-                held.append(cell.cell_contents)
-    else:
-        held = list(getattr(model, "__dict__", {}).values())
-    return list(dict.fromkeys(item for item in held if isinstance(item, nn.Module)))
+def modules_of(model: Any) -> list["nn.Module"]:
+    """The model itself, or the modules that it reaches through closures, helpers, lists and objects."""
+    return outermost(trace(model, values=False).modules)
 
 
-def _names_in(code: CodeType) -> list[str]:
-    nested = [name for part in code.co_consts if isinstance(part, CodeType) for name in _names_in(part)]
-    return [*code.co_names, *nested]
+def outermost(modules: list["nn.Module"]) -> list["nn.Module"]:
+    inner = {id(part) for module in modules for part in module.modules() if part is not module}
+    return [module for module in modules if id(module) not in inner]
 
 
 def describe_model(model: Any) -> dict[str, Any]:
@@ -43,27 +28,39 @@ def describe_model(model: Any) -> dict[str, Any]:
     details = getattr(model, "details", None)
     record = {"name": name_of(model), "weights": weights_digest(modules_of(model))}
     record |= details if isinstance(details, dict) else {}
-    return {key: value if isinstance(value, int) else str(value) for key, value in record.items() if value is not None}
+    return {
+        key: value if isinstance(value, int) else _without_folders(str(value))
+        for key, value in record.items()
+        if value is not None
+    }
 
 
 def name_of(model: Any) -> str:
     if isinstance(name := getattr(model, "name", None), str):
-        return name
+        return _without_folders(name)
     if isinstance(model, partial):
         return name_of(model.func)
     named = model if hasattr(model, "__qualname__") else type(model)
     return f"{named.__module__}.{named.__qualname__}".removeprefix("__main__.")
 
 
-def weights_digest(modules: Iterable[nn.Module]) -> str | None:
-    states = [item for module in modules for item in module.state_dict().items()]
+def _without_folders(text: str) -> str:
+    path = PureWindowsPath(text)
+    return path.name if path.root and path.name and "\n" not in text and "{" not in text else text
+
+
+def weights_digest(modules: Iterable["nn.Module"]) -> str | None:
+    if not (states := [item for module in modules for item in module.state_dict().items()]):
+        return None
+    import torch
+
     digest = hashlib.sha256()
     for name, tensor in states:
-        if isinstance(tensor, torch.Tensor) and not nn.parameter.is_lazy(tensor) and not tensor.is_meta:
+        if isinstance(tensor, torch.Tensor) and not torch.nn.parameter.is_lazy(tensor) and not tensor.is_meta:
             dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
             digest.update(f"{name}{tuple(dense.shape)}".encode())
             digest.update(dense.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()[:16] if states else None
+    return digest.hexdigest()[:16]
 
 
 def words_of(model: Any) -> list[str] | None:

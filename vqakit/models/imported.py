@@ -7,8 +7,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from vqakit.errors import InputError
 
 IMPORT_SPEC = re.compile(r"([^\W\d][\w.]*):([^\W\d][\w.]*)")
@@ -37,6 +35,6 @@ def import_callable(spec: str) -> Any:
                 raise InputError(f"{spec} needs arguments ({error}); name a function that builds it") from None
         else:
             found = found()
-    if not callable(found) or (inspect.isclass(found) and issubclass(found, nn.Module)):
+    if not callable(found) or inspect.isclass(found):
         raise InputError(f"{spec} gives {type(found).__name__}; wanted a module, a function, or a function making one")
     return found

@@ -1,38 +1,63 @@
 """`vk.load_model`."""
 
+from __future__ import annotations
+
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import nn
-
-from vqakit.errors import InputError
+from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath
-from vqakit.models.checkpoint import CHECKPOINT_NAME, load_checkpoint
-from vqakit.models.devices import AnyDevice, choose_device, choose_dtype
 from vqakit.models.imported import IMPORT_SPEC, import_callable
+from vqakit.models.served.model import PREFIX, ServedModel
 from vqakit.shipped import shipped_folder
+
+if TYPE_CHECKING:
+    import torch
+
+    from vqakit.models.devices import AnyDevice
 
 _SAMPLE_MODELS = {"sample": "film.safetensors", "sample-blind": "blind.safetensors"}
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)")
 
 
 def load_model(
-    spec: AnyPath, *, device: AnyDevice = None, dtype: str | torch.dtype | None = None, prompt: str | None = None
+    spec: AnyPath,
+    *,
+    device: AnyDevice = None,
+    dtype: str | torch.dtype | None = None,
+    prompt: str | None = None,
+    **options: Any,
 ) -> Any:
-    """Load a model for `vk.validate`.
+    """Load a model for `vk.validate` or `vk.judge`.
 
     Args:
-        spec: "sample", "sample-blind", a checkpoint from `vk.train`, "package.module:name", or a Hugging Face name
-            or folder.
+        spec: "sample", "sample-blind", a checkpoint from `vk.train`, "package.module:name", a Hugging Face name or
+            folder, or "openai:NAME" for a model behind an OpenAI-compatible endpoint.
         device: by default CUDA, then MPS, then the CPU.
         dtype: such as "bfloat16". It can change answers, so on the CPU the default is float32.
         prompt: for chat models: the message, with `{question}` where the question goes.
+        options: for a served model, `base_url`, `api_key`, `concurrency`, `timeout`, `max_retries`, and any field of
+            its requests, such as `max_tokens`.
     """
     if not isinstance(spec, str | PathLike):
         raise InputError(f"load_model takes a name or a path, got {type(spec).__name__}")
+    if str(spec).startswith(PREFIX):
+        if device is not None or dtype is not None:
+            raise InputError("A served model takes no device or dtype; its server chooses them")
+        return ServedModel(str(spec).removeprefix(PREFIX), prompt=prompt, **options)
+    if options:
+        raise InputError(f"{Path(spec).name} takes no {name_some(options)}. For a served model, write '{PREFIX}NAME'.")
+    return _load_local(spec, device, dtype, prompt)
+
+
+def _load_local(spec: AnyPath, device: AnyDevice, dtype: str | torch.dtype | None, prompt: str | None) -> Any:
+    from torch import nn
+
+    from vqakit.models.checkpoint import CHECKPOINT_NAME, load_checkpoint
+    from vqakit.models.devices import choose_device, choose_dtype
+
     chosen, precision = choose_device(device), choose_dtype(dtype)
     name, path = str(spec), Path(spec).expanduser()
     if name in _SAMPLE_MODELS:
@@ -51,6 +76,6 @@ def load_model(
     else:
         raise InputError(
             f"There is no model {name!r}. Wanted 'sample', 'sample-blind', a checkpoint from vk.train, "
-            "'package.module:name', or a Hugging Face name or folder."
+            "'package.module:name', a Hugging Face name or folder, or 'openai:NAME'."
         )
     return model.to(device=chosen, dtype=precision) if isinstance(model, nn.Module) else model

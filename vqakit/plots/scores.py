@@ -60,7 +60,7 @@ def comparison(diff: Comparison, by: Any = None, *, ax: Axes | None = None) -> A
 
 
 def _or_main(by: Any, source: Any) -> Any:
-    return main_category(source.rows) if by is None else by
+    return main_category(source.table if isinstance(source, Run) else source.rows) if by is None else by
 
 
 def _largest(table: Any, title: str) -> tuple[Any, str]:

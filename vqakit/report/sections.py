@@ -38,15 +38,15 @@ Planned = tuple[str, Callable[[str], Section]]
 def plan_for_run(run: Run, prior: Run | None, shuffled: Run | None) -> Iterator[Planned]:
     """Each section's title, and a function that makes it or raises `InputError` with what the run lacks."""
     yield "Cost and error per batch", partial(_batches, run)
-    if run.rows["score"].isna().all():
+    if run.table["score"].isna().all():
         yield (
             "Answers",
             lambda title: Section(
-                title, "Some questions, picked at random.", examples=run.rows["question_id"].tolist()
+                title, "Some questions, picked at random.", examples=run.table["question_id"].tolist()
             ),
         )
         return
-    for column in category_columns(run.rows)[:_MOST_BREAKDOWNS]:
+    for column in category_columns(run.table)[:_MOST_BREAKDOWNS]:
         yield f"Accuracy by {str(column).replace('_', ' ')}", partial(_breakdown, run, column)
     steps = {
         "Where the points went": _kinds,
@@ -59,7 +59,7 @@ def plan_for_run(run: Run, prior: Run | None, shuffled: Run | None) -> Iterator[
     }
     yield "Does it look at the image?", partial(_reliance, run, prior, shuffled)
     yield from ((title, partial(step, run)) for title, step in steps.items())
-    wrong = run.rows["question_id"][run.rows["score"] == 0].tolist()
+    wrong = run.table["question_id"][run.table["score"] == 0].tolist()
     yield (
         "Wrong answers",
         lambda title: Section(title, f"Picked at random from the {len(wrong):,} that score 0.", examples=wrong),
@@ -67,7 +67,7 @@ def plan_for_run(run: Run, prior: Run | None, shuffled: Run | None) -> Iterator[
 
 
 def plan_for_comparison(diff: Comparison) -> Iterator[Planned]:
-    for column in category_columns(diff.before.rows)[:_MOST_BREAKDOWNS]:
+    for column in category_columns(diff.before.table)[:_MOST_BREAKDOWNS]:
         yield f"Change by {str(column).replace('_', ' ')}", partial(_change, diff, column)
     for title, rows, verb in (("Fixed", diff.fixed, "higher"), ("Broken", diff.broken, "lower")):
         text = f"Picked at random from the {len(rows):,} questions that score {verb} than before."
@@ -86,7 +86,7 @@ def _batches(run: Run, title: str) -> Section:
 
 
 def _breakdown(run: Run, column: str, title: str) -> Section:
-    table = _largest(run.summary(column), run.rows, column, run.rows["score"] < 1)
+    table = _largest(run.summary(column), run.table, column, run.table["score"] < 1)
     return Section(
         title, "The examples are questions that lost points.", [as_png(plots.accuracy, run, column)], [table]
     )
@@ -144,12 +144,12 @@ def _confidence(run: Run, title: str) -> Section:
     drawn: list[Callable[..., object]] = [plots.risk_coverage]
     if "ROC AUC" in tables[0].index:
         drawn += [plots.roc, plots.precision_recall]
-    if run.rows["image_id"].nunique() > 1:
+    if run.table["image_id"].nunique() > 1:
         tables.append(analysis.choose_threshold(run, risk=0.05))
     if "calibration error" in tables[0].index:
         drawn.insert(0, plots.reliability)
         tables.append(analysis.reliability(run))
-        if run.rows["image_id"].nunique() > 1:
+        if run.table["image_id"].nunique() > 1:
             tables.append(analysis.choose_temperature(run).drop(columns="question_ids"))
     text = (
         "Risk is the error on the questions answered. The threshold, for a risk of 5%, and the temperature are chosen "
@@ -159,7 +159,7 @@ def _confidence(run: Run, title: str) -> Section:
 
 
 def _ceiling(run: Run, title: str) -> Section:
-    table = analysis.human_ceiling(run, "answer_type" if 1 < run.rows["answer_type"].nunique() <= MOST_BARS else None)
+    table = analysis.human_ceiling(run, "answer_type" if 1 < run.table["answer_type"].nunique() <= MOST_BARS else None)
     text = "Each reference is scored against the others. Always giving the commonest answer would score higher still."
     return Section(title, text, [as_png(plots.human_ceiling, table)], [table])
 

@@ -16,7 +16,6 @@ from vqakit.io.cells import locate
 from vqakit.io.files import AnyPath
 from vqakit.progress import progress_bar
 from vqakit.report.sections import Section, plan_for_comparison, plan_for_run
-from vqakit.runs.facts import run_facts
 from vqakit.runs.run import Run, require_run
 from vqakit.version import __version__
 from vqakit.views.questions import QuestionViews, shortened
@@ -51,7 +50,7 @@ def write_report(
 
         # A baseline that does not fit is the caller's mistake, and not something that the run lacks.
         image_reliance(run, prior=prior, shuffled=shuffled)
-    plans: list[Any] = [(run, run.name, run_facts(run), list(plan_for_run(run, prior, shuffled)))]
+    plans: list[Any] = [(run, run.name, run.facts(), list(plan_for_run(run, prior, shuffled)))]
     if isinstance(source, Comparison):
         plans.insert(0, (source, source.title, source.facts(), list(plan_for_comparison(source))))
     parts, lacking, cards = [], [], _Cards()

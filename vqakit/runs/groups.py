@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.rows import COMPLEMENT, RUN_COLUMNS
+from vqakit.data.rows import COMPLEMENT, RUN_COLUMNS, linked_questions
 from vqakit.errors import InputError, name_some
 from vqakit.metrics.intervals import ClusteredMeans
+from vqakit.runs.rows import in_order_of
 
 NO_VALUE = "(none)"
 _MOST_CATEGORIES = 200
+_LISTS = ("answers", "options", "image_ids")
 
 
 def image_clusters(rows: pd.DataFrame) -> np.ndarray:
-    return pd.factorize(rows["image_id"])[0]
+    """A code for each row. Questions that share an image or a group are in one cluster."""
+    return linked_questions(rows)
 
 
 def group_codes(rows: pd.DataFrame, by: Any) -> tuple[np.ndarray, pd.Index]:
@@ -24,10 +27,10 @@ def group_codes(rows: pd.DataFrame, by: Any) -> tuple[np.ndarray, pd.Index]:
     if isinstance(by, pd.Series | np.ndarray):
         if len(by) != len(rows):
             raise InputError(f"by has {len(by):,} values for {len(rows):,} questions")
-        keys = [pd.Series(by).reset_index(drop=True)]
+        keys = [(in_order_of(rows.index, by) if isinstance(by, pd.Series) else pd.Series(by)).reset_index(drop=True)]
     else:
         names = list(by) if isinstance(by, list | tuple) else [by]
-        choices = [name for name in rows.columns if name != "answers"]
+        choices = [name for name in rows.columns if name not in _LISTS]
         if not names or any(name not in choices for name in names):
             raise InputError(f"Cannot group by {by!r}. The columns are: {name_some(choices, 30)}")
         keys = [rows[name] for name in names]
@@ -50,9 +53,18 @@ def summarise(rows: pd.DataFrame, scores: Any, by: Any = None) -> pd.DataFrame:
     return grouped_table({"questions": means.questions, "accuracy": means.mean, "low": low, "high": high}, index)
 
 
+def summarise_tags(rows: pd.DataFrame, scores: np.ndarray, flags: dict[str, np.ndarray]) -> pd.DataFrame:
+    """A question counts under each of its tags, so the groups may overlap."""
+    untagged = ~np.any([np.zeros(len(rows), dtype=bool), *flags.values()], axis=0)
+    flags = flags | ({NO_VALUE: untagged} if untagged.any() or not flags else {})
+    table = pd.concat([summarise(rows[chosen], scores[chosen]) for chosen in flags.values()])
+    ids = [rows["question_id"][chosen].tolist() for chosen in flags.values()]
+    return table.set_axis(pd.Index(flags, name="tag")).assign(question_ids=ids)
+
+
 def describing_columns(rows: pd.DataFrame) -> list[str]:
     """The plain columns that say something about a question, and nothing about a model's answer to it."""
-    fixed = ("question_id", "image_id", "question", "answers", COMPLEMENT, *RUN_COLUMNS)
+    fixed = ("question_id", "image_id", "question", "context", "group_id", *_LISTS, COMPLEMENT, *RUN_COLUMNS)
     names = [name for name in rows.columns if name not in fixed]
     return [name for name in names if rows[name].dtype != object or set(map(type, rows[name].dropna())) <= {str, bool}]
 

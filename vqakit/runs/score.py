@@ -1,58 +1,95 @@
 """`vk.score`: a Run from predictions that already exist."""
 
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.published.catalogue import protocol_named
+from vqakit.errors import InputError
+from vqakit.io.files import AnyPath
+from vqakit.runs.graded_run import GradedRun
+from vqakit.runs.grades import AnyProtocol, Grader
+from vqakit.runs.opening import open_run
 from vqakit.runs.predictions.matching import match_predictions
+from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
-from vqakit.runs.store.header import DataRecord, Header, choose_protocol
+from vqakit.runs.source import DataSource
+from vqakit.runs.store.contents import Contents
+from vqakit.runs.store.data_record import DataRecord
+from vqakit.runs.store.header import Header
+from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.outputs import Outputs
-from vqakit.scoring.grading import grade_answers
-from vqakit.scoring.questions import Questions
-from vqakit.scoring.references import References
+from vqakit.runs.store.replies import CUT, FAILED, OK, reply_table
+from vqakit.scoring.grading import Extract, require_fit
 
 
 def score(
     predictions: Any,
-    data: Dataset,
+    data: Dataset | None = None,
     *,
-    protocol: str | None = None,
+    benchmark: str | None = None,
+    protocol: AnyProtocol | None = None,
+    extract: Extract | None = None,
+    name: str | None = None,
+    out: AnyPath | None = None,
+    overwrite: bool = False,
     missing: str = "error",
     extra: str = "error",
     column: str | None = None,
+    columns: Mapping[str, Any] | None = None,
 ) -> Run:
     """Score predictions against a data set.
 
     Args:
         predictions: a file, several shards, a folder of shards, `{question_id: answer}` or a DataFrame.
-        protocol: the scoring rule. By default `official` for several references, `evalai` for TextVQA, else `exact`.
+        data: may be left out where the predictions come with their references.
+        benchmark: which published benchmark this is, where that is not recognised.
+        protocol: a rule's name, or a function from the rows to a score for each. By default it is the benchmark's own.
+        extract: a function from one reply to its answer or None, in place of the protocol's own reading.
+        name: the model's name in plots and tables; by default that of the file.
+        out: a folder in which to store the run. `overwrite` replaces another run there, and keeps its review.
         missing: for questions without a prediction: "error", "wrong" (score 0) or "skip" (an incomplete run).
         extra: for predictions of unknown questions: "error" or "ignore".
         column: the column that holds the predictions, where its name does not say so.
+        columns: the same for any role in the predictions, such as `{"question_id": "uid"}`.
     """
-    if protocol is not None:
-        protocol_named(protocol)
-    matched = match_predictions(predictions, data, missing=missing, extra=extra, column=column)
-    data, positions = matched.data, matched.positions
-    references = References.from_lists(data.rows["answers"])
-    protocol = choose_protocol(protocol, data, references)
-    if len(positions) < len(data):
-        references = references.take(positions)
-    rows = data.rows.iloc[positions].reset_index(drop=True)
-    rows = rows.assign(
-        prediction=matched.table["reply"],
-        score=grade_answers(protocol_named(protocol), Questions(rows, references), matched.table["reply"]),
-        confidence=matched.table.get("confidence", np.nan),
-        cost=np.nan,
-        batch=pd.Series(index=rows.index, dtype="Int64"),
+    chosen = None if protocol is None else Grader.choose(protocol, extract)
+    matched = match_predictions(
+        predictions, data, missing=missing, extra=extra, column=column, benchmark=benchmark, columns=columns
     )
-    header = Header(protocol=protocol, model=matched.model, data=DataRecord.of(data))
-    header.data.notes += matched.notes
-    if not references.labelled.any():
+    data, table = matched.data, matched.table
+    grader, questions = chosen or Grader.choose(data.default_protocols[matched.raw], extract), questions_of(data)
+    require_fit(grader.rule, questions)
+    flags = [table[flag].eq(True).to_numpy() if flag in table else np.zeros(len(table), bool) for flag in (FAILED, CUT)]
+    replies = dict(table, reply=table["reply"].mask(flags[0]))
+    if any(flag.any() for flag in flags):
+        replies["status"] = np.select([flags[0] & (missing != "wrong"), flags[1]], [FAILED, CUT], OK)
+    header = Header(
+        protocol="",
+        default_protocol=None if chosen else ("submission", "raw")[matched.raw],
+        name=name,
+        model=matched.model,
+        data=DataRecord.of(data),
+        notes=matched.notes,
+    )
+    contents = Contents(
+        header, questions.take(matched.positions), reply_table(replies, len(table)), None, Outputs(matched.positions)
+    )
+    run = Run(GradedRun.of(contents, grader), Journals(), DataSource(data))
+    if not run.references.labelled.any() and grader.rule.needs_references:
         warnings.warn("This split has no references, so nothing is scored. You can browse and export it.", stacklevel=2)
-    return Run(rows, header, references, Outputs(positions), data)
+    return run if out is None else _stored(run, out, overwrite)
+
+
+def _stored(run: Run, out: AnyPath, overwrite: bool) -> Run:
+    """Running the cell again is no overwriting: a folder that holds these very replies and grades is just opened."""
+    with suppress(InputError):
+        stored = open_run(out, data=run.data)
+        table, theirs = run.table, stored.table
+        if (stored.name, stored.grading) == (run.name, run.grading) and theirs.filter(table.columns).equals(table):
+            return stored
+    run.save(out, overwrite=overwrite)
+    return run

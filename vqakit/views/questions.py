@@ -45,7 +45,7 @@ class QuestionViews:
                 f"{call} needs a Dataset, a Run or the result of vk.compare; got {type(source).__name__}. "
                 "Open files with vk.load, and stored runs with vk.open_run."
             )
-        self.source, self.rows = source, source.rows
+        self.source, self.rows = source, source.table if isinstance(source, Run) else source.rows
         self.diff = source if isinstance(source, Comparison) else None
         self.run = self.diff.after if self.diff else source if isinstance(source, Run) else None
         self.places = (
@@ -92,7 +92,7 @@ class QuestionViews:
         """A run's `score`, `confidence`, `cost` or `batch` for each row; NaN where there is none."""
         if self.run is None:
             return np.full(len(self.rows), np.nan)
-        return self.run.rows[name].to_numpy(dtype=float, na_value=np.nan)[self.places]
+        return self.run.table[name].to_numpy(dtype=float, na_value=np.nan)[self.places]
 
     def votes(self, position: int) -> list[tuple[str, int]]:
         """The distinct references with their counts, commonest first."""

@@ -118,7 +118,7 @@ class Filters:
         if name in self._rows.columns and name != "answers":
             return self._rows[name]
         if run is not None and name in ("score", "confidence", "cost", "batch", "prediction"):
-            return run.rows[name].iloc[self._examples.places]
+            return run.table[name].iloc[self._examples.places]
         if run is not None and name == "error_kind":
             return self._examples.kinds
         names = [name for name in self._rows.columns if name != "answers"] + ["error_kind"] * (run is not None)

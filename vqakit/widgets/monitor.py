@@ -38,9 +38,7 @@ class Monitor(Shown):
         when_cell_runs_again(self.close)
 
     def __repr__(self) -> str:
-        return (
-            f"<Monitor of {self._validation.header.model['name']} on {counted(len(self._validation.data), 'question')}>"
-        )
+        return f"<Monitor of {self._validation.name} on {counted(len(self._validation.data), 'question')}>"
 
     @property
     def state(self) -> str:
@@ -107,7 +105,7 @@ class Monitor(Shown):
         left = (validation.planned - len(rows)) / job.rate if state == "running" and job.rate else None
         scored = rows["score"].count() > 0
         return {
-            "title": validation.header.model["name"],
+            "title": validation.name,
             "state": state,
             "batch_size": job.batch_size,
             "batch_limit": job.batches and int(job.batches),
@@ -117,7 +115,7 @@ class Monitor(Shown):
             "rate": job.rate,
             "seconds_left": left,
             "accuracy": percent(rows["score"].mean()) if scored else None,
-            "protocol": validation.header.protocol,
+            "protocol": validation.protocol,
             "cost": f"{rows['cost'].mean():.3f}" if rows["cost"].count() else None,
             "batches": describe_batches(batch_table(rows)),
             "problem": self._refusal or (failure_text(job.error) if job.error else ""),

@@ -101,7 +101,7 @@ def describe_question(examples: QuestionViews, position: int) -> dict[str, Any]:
         detail["pair"] = examples.card(pair) | {"picture": examples.picture(pair, 160)}
     if run is None:
         return detail | {"facts": facts}
-    question_id, answered = row["question_id"], run.rows.iloc[examples.places[position]]
+    question_id, answered = row["question_id"], run.table.iloc[examples.places[position]]
     for name, form in (("confidence", ".3f"), ("cost", ".3f"), ("batch", "d")):
         facts |= {name: format(answered[name], form)} if pd.notna(answered[name]) else {}
     if TOP_LABELS in run.kept.names:

@@ -68,7 +68,7 @@ def match_predictions(
         if data is None:
             data, replies, prompts, name = read_with_references(predictions, given, benchmark)
             model = _model(name, prompts, data.rows)
-            return Matched(data, np.arange(len(data)), replies.table, model, _remarks(replies.table), replies.raw)
+            return Matched(data, np.arange(len(data)), replies.table, model, [], replies.raw)
         require_dataset(data, "vk.score(predictions, data)")
         return _joined(predictions, data if benchmark is None else as_benchmark(data, benchmark), given, missing, extra)
 
@@ -89,7 +89,7 @@ def _joined(predictions: Any, data: Dataset, columns: Mapping[str, Any], missing
     first = slice(_ROWS_SAMPLED)
     prompts = given.keys["prompt"].iloc[lines[first]] if "prompt" in given.keys else None
     unknown = int((found < 0).sum())
-    notes = [f"{counted(unknown, 'prediction')} for unknown questions ignored"] * bool(unknown) + _remarks(table)
+    notes = [f"{counted(unknown, 'prediction')} for unknown questions ignored"] * bool(unknown)
     model = _model(given.name, prompts, data.rows.iloc[places[first]])
     return Matched(data, positions, table, model, notes, given.replies.raw)
 
@@ -103,11 +103,6 @@ def _lines_that_count(replies: pd.DataFrame, places: np.ndarray) -> np.ndarray:
             table = table[~(table["failed"] & table["place"].isin(table["place"][~table["failed"]]))]
         lines = table.drop_duplicates(["place", "reply"]).index.to_numpy()
     return lines[np.argsort(places[lines], kind="stable")]
-
-
-def _remarks(table: pd.DataFrame) -> list[str]:
-    empty = table["reply"].str.fullmatch(r"\s*") & ~table.get("failed", np.False_)
-    return [f"{counted(int(empty.sum()), 'prediction')} left empty"] * bool(empty.any())
 
 
 def _model(name: str, prompts: pd.Series | None, rows: pd.DataFrame) -> dict[str, Any]:

@@ -1,24 +1,21 @@
-"""Saving a whole run, and the lock that keeps a folder to one writer."""
+"""A run's folder: the names of its files, its one writer, and finding it after a rename."""
 
-import shutil
-import uuid
-from contextlib import ExitStack
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
 
 from vqakit.errors import InputError, name_some
-from vqakit.io.atomic import make_folder
 from vqakit.runs.store.header import HEADER_NAME
-from vqakit.runs.store.parts import EMPTY_PART, PART_BYTES, part_path, rows_to_arrow, write_part
-from vqakit.runs.tags import TAGS_NAME
 
-if TYPE_CHECKING:
-    from vqakit.runs.run import Run
+REVIEW_NAME, VERDICTS_NAME = "review.jsonl", "judge.jsonl"
+_TABLE = re.compile(r"(?:questions|grades|replies)-([0-9a-f]{12})[\w-]*\.parquet")
+_DRAFT = re.compile(r"\.(questions-|grades-|replies-|part-|run\.json).*\.tmp")
 
-_SAVED_PART_ROWS = 65536
+
+def table_path(folder: Path, kind: str, generation: str, part: str = "") -> Path:
+    """Tables carry the generation that run.json names, so replacing that one file replaces the whole run."""
+    return folder / ("-".join(filter(None, [kind, generation, part])) + ".parquet")
 
 
 def lock_for_writing(folder: Path) -> BaseFileLock:
@@ -33,51 +30,53 @@ def lock_for_writing(folder: Path) -> BaseFileLock:
     return lock
 
 
-def refuse_other_contents(folder: Path) -> None:
-    """A run goes into a new or empty folder."""
+def require_room(folder: Path, *, may_hold_run: bool) -> None:
+    """A run goes into a folder that is new, or empty apart from what a killed writer left."""
     if folder.is_file():
         raise InputError(f"{folder} is a file, and a run is stored as a folder")
-    names = [path.name for path in folder.glob("[!.]*") if path.name != EMPTY_PART]
-    if HEADER_NAME in names:
+    if (folder / HEADER_NAME).exists():
+        if may_hold_run:
+            return
         raise InputError(f"{folder} already holds a run. Choose another folder, or pass overwrite=True (--overwrite).")
-    if names:
-        raise InputError(f"{folder} is not empty and holds no run ({name_some(names, 3)}). Choose a new folder.")
+    names = [path.name for path in folder.glob("[!.]*")]
+    if others := [name for name in names if not _TABLE.fullmatch(name) and name not in (REVIEW_NAME, VERDICTS_NAME)]:
+        raise InputError(f"{folder} is not empty and holds no run ({name_some(others, 3)}). Choose a new folder.")
 
 
-def save_run(run: "Run", folder: Path, overwrite: bool) -> Path:
-    replacing_run = overwrite and (folder / HEADER_NAME).is_file()
-    if not replacing_run:
-        refuse_other_contents(folder)
-    folder = folder.resolve()
-    draft, old = (folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.{end}") for end in ("tmp", "old"))
-    make_folder(draft)
-    with ExitStack() as cleanup:
-        cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
-        _write(run, draft)
-        if not folder.exists():
-            draft.rename(folder)
-            return folder
-        cleanup.callback(lock_for_writing(folder).release)
-        # The folder itself stays, with whatever else the user keeps in it. Without run.json it is no run, so a crash
-        # in between leaves no mixture that opens, and both whole runs can still be put together from beside it.
-        old.mkdir()
-        for path in [*folder.glob(HEADER_NAME), *folder.glob(TAGS_NAME), *folder.glob("part-*.parquet")]:
-            path.rename(old / path.name)
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == HEADER_NAME):
-            path.rename(folder / path.name)
-        shutil.rmtree(old)
-    return folder
+def sweep(folder: Path, generation: str) -> None:
+    """Delete drafts, and the tables of other generations. Only the holder of the lock may."""
+    for path in folder.iterdir():
+        table = _TABLE.fullmatch(path.name)
+        if (table and table[1] != generation) or _DRAFT.fullmatch(path.name):
+            path.unlink(missing_ok=True)
 
 
-def _write(run: "Run", folder: Path) -> None:
-    if len(run.rows) != len(run.kept.positions):
-        raise InputError("Rows were added to or dropped from run.rows, so the run cannot be stored")
-    table, kept = rows_to_arrow(run.rows, run.references), run.kept
-    row_bytes = sum(kept.read(name, np.arange(1)).nbytes for name in kept.names)
-    step = min(_SAVED_PART_ROWS, max(PART_BYTES // max(row_bytes, 1), 1))
-    for number, start in enumerate(range(0, max(len(table), 1), step)):
-        rows = np.arange(start, min(start + step, len(table)))
-        outputs = {name: kept.read(name, rows) for name in kept.names}
-        write_part(part_path(folder, f"{number:05d}"), table.slice(start, step), kept.positions[rows], outputs)
-    run.tags.write(folder)
-    run.header.closed(len(table)).write(folder)
+class Folder:
+    """A folder that is still found after it, or one above it, has been renamed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._nodes = [_node(each) for each in (path, *path.parents)]
+
+    @property
+    def path(self) -> Path:
+        if _node(self._path) != self._nodes[0] and (found := self._renamed()):
+            self._path = found
+        return self._path
+
+    def _renamed(self) -> Path | None:
+        found = Path(self._path.anchor)
+        for name, node in zip(self._path.parts[1:], self._nodes[-2::-1], strict=True):
+            siblings = found.glob("*")
+            found /= name
+            if _node(found) != node:
+                found = next((sibling for sibling in siblings if _node(sibling) == node), found)
+        return found if (found / HEADER_NAME).exists() else None
+
+
+def _node(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

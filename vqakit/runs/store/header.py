@@ -1,70 +1,59 @@
-"""What a run records besides its rows. A stored run keeps it in run.json."""
+"""What a run records besides its tables. A stored run keeps it in run.json."""
 
-import hashlib
 import platform
-from collections.abc import Iterable
-from contextlib import suppress
+import uuid
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
-from vqakit.data.dataset import Dataset
 from vqakit.errors import InputError
 from vqakit.io.atomic import replacing
-from vqakit.io.files import DataFile
-from vqakit.published.catalogue import protocol_named
-from vqakit.scoring.grading import require_fit
-from vqakit.scoring.questions import Questions
-from vqakit.scoring.references import References
+from vqakit.runs.store.data_record import DataRecord
+from vqakit.runs.store.versions import FORMAT_VERSION, read_versioned
 from vqakit.version import __version__
 
-FORMAT_VERSION = 1
 HEADER_NAME = "run.json"
 
 
-class DataRecord(msgspec.Struct, kw_only=True):
-    questions: int
-    layout: str
-    split: str | None = None
-    columns: list[str] = []
-    notes: list[str] = []
-    load_options: dict[str, Any] = {}
-    transformed: bool = False
-    fingerprint: dict[str, str] = {}
-
-    @classmethod
-    def of(cls, data: Dataset) -> Self:
-        return cls(
-            questions=len(data),
-            layout=data.layout,
-            split=data.split,
-            columns=list(map(str, data.rows.columns)),
-            notes=list(data.notes),
-            load_options=data.load_options,
-            transformed=data.feature_store is not None and data.feature_store.transform is not None,
-        )
+def new_token() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 class Header(msgspec.Struct, kw_only=True):
-    """`rows` is the number of stored rows once writing has ended; `answers` is the vocabulary of the logits."""
+    """See "A run" in docs/stored-formats.md for the fields."""
 
     format_version: int = FORMAT_VERSION
+    id: str = msgspec.field(default_factory=new_token)
+    generation: str = ""
     status: str = "running"
     rows: int = 0
-    protocol: str
+    name: str | None = None
     model: dict[str, Any]
+    code: dict[str, str] = {}
+    arguments: dict[str, str] = {}
+    vouched_batches: list[int] = []
+    chat: bool = False
+    probabilities: bool | None = None
+    protocol: str
+    default_protocol: str | None = None
+    grading: dict[str, str] = {}
     data: DataRecord
+    notes: list[str] = []
+    selected: bool = False
+    precision: float | None = None
+    reviewed: dict[str, int] | None = None
     keep: list[str] = []
     versions: dict[str, str] = msgspec.field(
         default_factory=lambda: {"vqakit": __version__, "python": platform.python_version()}
     )
     answers: list[str] | None = None
 
-    def closed(self, rows: int) -> Self:
-        return msgspec.structs.replace(
-            self, rows=rows, status="complete" if rows == self.data.questions else "incomplete"
-        )
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    def closed(self, rows: int, failed: int) -> Self:
+        return self.replace(rows=rows, status="complete" if rows - failed == self.data.questions else "incomplete")
 
     def write(self, folder: Path) -> None:
         with replacing(folder / HEADER_NAME) as temporary:
@@ -77,55 +66,7 @@ class Header(msgspec.Struct, kw_only=True):
                 f"{folder} is not a stored run: it has no {HEADER_NAME}. "
                 "To make a run from a predictions file, use vk.score (vqakit score DATA FILE --out FOLDER)."
             )
-        return read_versioned(folder / HEADER_NAME, cls)
-
-
-class _Version(msgspec.Struct):
-    format_version: int
-
-
-def read_versioned(path: Path, schema: Any) -> Any:
-    """Read a stored JSON file. The version is checked first, since a newer file may fit no known schema."""
-    file = DataFile(path)
-    if (version := file.read_json(_Version).format_version) > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, which is newer than the version {FORMAT_VERSION} that this vqakit "
-            f"({__version__}) reads. Upgrade vqakit to open it."
-        )
-    return file.read_json(schema)
-
-
-def choose_protocol(protocol: str | None, data: Dataset, references: References) -> str:
-    protocol = data.default_protocols[0] if protocol is None else protocol
-    require_fit(protocol_named(protocol), Questions(data.rows, references))
-    return protocol
-
-
-def fingerprint(data: Dataset, references: References) -> dict[str, str]:
-    """A digest of each aspect of the data. Images and features are sampled, since they may be many gigabytes."""
-    rows = data.rows
-    probes = rows["image_id"].iloc[[0, len(rows) // 2, -1]].tolist()
-    digests = {
-        "question ids": _digest_texts(rows["question_id"].astype("str").tolist()),
-        "questions": _digest_texts(rows["question"].tolist()),
-        "image ids": _digest_texts(rows["image_id"].astype("str").tolist()),
-        "references": _digest(
-            _digest_texts(references.texts).encode(),
-            references.codes.astype("<i8").tobytes(),
-            references.counts.astype("<i8").tobytes(),
-        ),
-    }
-    if data.feature_store is not None:
-        digests["features"] = _digest(data.feature_store.read(probes).tobytes())
-    if data.image_store is not None:
-        with suppress(InputError):
-            digests["images"] = _digest(*map(data.image_store.read_bytes, probes))
-    return digests
-
-
-def _digest_texts(texts: Iterable[str]) -> str:
-    return _digest("\0".join(texts).encode())
-
-
-def _digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+        header = read_versioned(folder / HEADER_NAME, cls)
+        if header.format_version > 1 and not header.generation.isalnum():
+            raise InputError(f"{folder / HEADER_NAME} is damaged: its generation is {header.generation!r:.40}")
+        return header

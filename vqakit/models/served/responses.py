@@ -1,0 +1,108 @@
+"""What a server sends back, in the spellings that servers have."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+
+@dataclass
+class Reply:
+    """`declined` says why the model gave no answer, and `failure` why there was no reply at all."""
+
+    text: str = ""
+    reasoning: str | None = None
+    confidence: float = math.nan
+    cut: bool = False
+    declined: str | None = None
+    failure: str | None = None
+    prompt_tokens: int | None = None
+    reply_tokens: int | None = None
+    latency: float = math.nan
+
+
+class _Part(msgspec.Struct):
+    text: str | None = None
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+
+
+class _Token(msgspec.Struct):
+    logprob: float | None = None
+
+
+class _Logprobs(msgspec.Struct):
+    content: list[_Token] | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message | None = None
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+    usage: _Usage | None = None
+
+
+def parse_reply(body: bytes, latency: float) -> Reply:
+    """Raises ValueError, or one of msgspec's errors, for anything that is not a chat completion."""
+    completion = msgspec.json.decode(body, type=_Completion)
+    if not completion.choices or completion.choices[0].finish_reason == "error":
+        raise ValueError("no choices")
+    choice, usage = completion.choices[0], completion.usage or _Usage()
+    message = choice.message or _Message()
+    text = (
+        "".join(part.text or "" for part in message.content) if isinstance(message.content, list) else message.content
+    )
+    logprobs = [
+        token.logprob for token in (choice.logprobs and choice.logprobs.content) or () if token.logprob is not None
+    ]
+    declined = None
+    if choice.finish_reason == "content_filter":
+        declined = "The server's content filter stopped the reply"
+    elif not text and choice.finish_reason != "length":
+        declined = "The model refused" if message.refusal else "The model returned no text"
+    return Reply(
+        text=text or message.refusal or "",
+        reasoning=next(
+            (each for each in (message.reasoning, message.reasoning_content) if each and isinstance(each, str)), None
+        ),
+        confidence=math.exp(min(sum(logprobs), 0)) if logprobs and text else math.nan,
+        cut=choice.finish_reason == "length",
+        declined=declined,
+        prompt_tokens=usage.prompt_tokens,
+        reply_tokens=usage.completion_tokens,
+        latency=latency,
+    )
+
+
+def server_message(body: bytes) -> str:
+    """The server's own words: under `error`, `message` or `detail`, perhaps in a list; or else the page's text."""
+    try:
+        found = msgspec.json.decode(body)
+    except (msgspec.DecodeError, ValueError):
+        found = re.sub(r"<[^<>]*>", " ", body[:20_000].decode(errors="replace"))
+    while isinstance(found, dict | list) and found:
+        inner = (
+            found[0]
+            if isinstance(found, list)
+            else next(filter(None, map(found.get, ("error", "message", "detail"))), None)
+        )
+        if inner is None:
+            break
+        found = inner
+    return " ".join(str(found).split())[:2000] or "(no message)"

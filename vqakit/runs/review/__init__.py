@@ -1,0 +1,1 @@
+"""People's work on a run: tags, notes, verdicts, corrections and exclusions."""
