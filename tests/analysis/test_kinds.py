@@ -16,16 +16,25 @@ from tests.made import make_data, make_run
         ("nothing", ["no"] * 10, "wrong kind"),
         ("giraffes", ["giraffe"] * 9 + ["zebra"], "near spelling"),
         ("girafe", ["giraffe"], "near spelling"),
-        ("unlikely", ["likely"], "otherwise wrong"),
+        ("unlikely", ["likely"], "similar spelling"),
         ("cat", ["car"], "otherwise wrong"),
         ("three", ["4"] * 9 + ["5"], "off by one"),
-        ("2", ["4"] * 10, "otherwise wrong"),
+        ("2", ["4"] * 10, "another number"),
         ("no", ["yes"] * 9 + ["no"], "yes/no swapped"),
         ("no", ["yes"] * 7 + ["no"] * 3, "references disagree"),
-        ("z", list("bcdefghijk"), "references disagree"),
+        ("z", list("bcdefghijk"), "no agreed answer"),
         ("red", ["4"] * 10, "wrong kind"),
         ("b", ["a"], "otherwise wrong"),
         ("  ", ["red"] * 10, "empty"),
+        ("No, there is a cat and nothing else.", ["yes"] * 10, "yes/no swapped"),
+        ("I'm sorry, I can't tell from this image.", ["red"] * 10, "refused"),
+        ("Unanswerable", ["red"] * 10, "refused"),
+        ("<think>It could be", ["red"], "cut"),
+        ("charms", ["lucky charms"] * 10, "part of the reference"),
+        ("fire speed", ["fire special"], "shares words"),
+        ("soup", ["unanswerable"] * 10, "unanswerable"),
+        ("12 oz", ["16 oz"], "another number"),
+        ("many", ["cats"], "words of the question"),
     ],
 )
 def test_each_cause(prediction, references, kind):
@@ -35,8 +44,33 @@ def test_each_cause(prediction, references, kind):
     assert kind.capitalize() in vk.analysis.explain(run, 0)
 
 
+def test_unread_and_wrong_options_are_kept_apart():
+    run = make_run(["B", "A or B", "I don't know", "A"], [["A"]] * 4, options=[["cat", "dog"]] * 4)
+    assert vk.analysis.error_kind_of(run).fillna("").tolist() == ["wrong option", "unread", "refused", ""]
+    assert vk.analysis.confusions(run.select([0]))[["reference", "prediction"]].to_numpy().tolist() == [["cat", "dog"]]
+
+
+def test_a_reply_that_stopped_at_the_token_limit():
+    run = vk.validate(
+        lambda batch: vk.Prediction(answers=["It is a", "red"], cut=[True, True]), make_data([["red"]] * 2)
+    )
+    assert vk.analysis.error_kind_of(run).fillna("").tolist() == ["cut", ""]
+
+
+def test_text_from_elsewhere_in_the_image():
+    tokens = [["SONY", "Exit"], ["SONY", "Exit"], ["Open", "Daily"], ["Open"]]
+    run = make_run(
+        ["exit", "exit", "daily", "exit"],
+        [["sony"], ["exit"], ["open"], ["open"]],
+        images=[1, 1, 2, 3],
+        ocr_tokens=tokens,
+    )
+    kinds = ["answers another question", "", "other text in the image", "otherwise wrong"]
+    assert vk.analysis.error_kind_of(run).fillna("").tolist() == kinds
+
+
 def test_a_year_is_no_count():
-    assert vk.analysis.error_kind_of(make_run(["2011"], [["2012"]], questions=["What year?"]))[0] == "otherwise wrong"
+    assert vk.analysis.error_kind_of(make_run(["2011"], [["2012"]], questions=["What year?"]))[0] == "another number"
 
 
 def test_an_answer_that_the_model_cannot_give():
@@ -45,7 +79,7 @@ def test_an_answer_that_the_model_cannot_give():
 
     logits.answers = ["red", "blue"]
     run = vk.validate(logits, make_data([["mauve"], ["blue"]]))
-    assert vk.analysis.error_kind_of(run).tolist() == ["outside vocabulary", "otherwise wrong"]
+    assert vk.analysis.error_kind_of(run).tolist() == ["outside vocabulary", "another colour"]
 
 
 WORDS = st.sampled_from(["yes", "No", "2", "three", "", "a", "the red bus", "red", "rde", "٣", "1,000", "$5"])
@@ -86,3 +120,8 @@ def test_llava_loses_about_12_points_to_formatting(reference):
         608,
         pytest.approx(0.1216),
     ]
+
+
+def test_most_of_llavas_wrong_answers_have_a_cause(reference):
+    run = vk.score(reference / "textvqa/predictions/llava-v1.5-13b.jsonl", vk.load(reference / "textvqa/data"))
+    assert (vk.analysis.error_kind_of(run)[run.rows["score"] == 0] == "otherwise wrong").mean() < 0.35

@@ -15,6 +15,7 @@ from vqakit.analysis.calibration import calibration_error, choose_temperature, c
 from vqakit.analysis.ceiling import human_ceiling
 from vqakit.analysis.comparison import leaderboard
 from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds
+from vqakit.analysis.positions import option_bias
 from vqakit.analysis.priors import complementary_pairs, image_reliance, question_prior
 from vqakit.analysis.reasons import explain
 from vqakit.analysis.slices import weak_slices
@@ -22,6 +23,6 @@ from vqakit.analysis.slices import weak_slices
 __all__ = [
     "calibration_error", "choose_temperature", "choose_threshold", "complementary_pairs", "confidence_measures",
     "confusions", "coverage_at_risk", "effective_reliability", "error_kind_of", "error_kinds", "explain",
-    "human_ceiling", "image_reliance", "leaderboard", "question_prior", "reliability", "risk_coverage",
-    "risk_coverage_area", "weak_slices",
+    "human_ceiling", "image_reliance", "leaderboard", "option_bias", "question_prior", "reliability",
+    "risk_coverage", "risk_coverage_area", "weak_slices",
 ]  # fmt: skip

@@ -1,59 +1,67 @@
 """One cause for each question that lost points."""
 
-import re
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Iterator
+from string import ascii_lowercase
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from rapidfuzz.distance import OSA
 
+from vqakit.analysis.likeness import (
+    FULL_MARKS,
+    Losses,
+    holds,
+    is_part,
+    lenient,
+    looks_like,
+    nearly_spells,
+    shares_words,
+)
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.errors import require_positive
+from vqakit.published.catalogue import benchmark_named
 from vqakit.runs.run import Run, require_run, scored_rows, under_protocol
 from vqakit.runs.store.outputs import TOP_LABELS
-from vqakit.scoring.normalise import Normaliser
+from vqakit.runs.store.replies import CUT, UNREAD
+from vqakit.scoring.forms import options_of, with_options
 from vqakit.scoring.protocols.consensus import Consensus, consensus_score
-from vqakit.scoring.references import References
+from vqakit.scoring.reading.refusals import is_refusal
+from vqakit.scoring.reading.yes_no import find_yes_no
 
 KINDS = {
+    "cut": "the reply stopped at the token limit",
+    "refused": "the model declined to answer",
+    "empty": "no answer was given",
+    "unread": "no answer could be read from the reply",
+    "depends on order": "the question is right in one order of its options, and wrong in another rotation",
+    "wrong option": "another option was chosen",
     "formatting": "right once case, punctuation, articles and number words are normalised",
+    "references disagree": "some references say so too, but too few for full marks",
+    "outside vocabulary": "the model cannot give the commonest reference",
+    "yes/no swapped": "yes for no, or no for yes",
+    "off by one": "a count that is one too high or too low",
     "wordy": "a longer answer that contains a reference",
     "near spelling": "a letter or two away from a reference",
-    "off by one": "a count that is one too high or too low",
-    "yes/no swapped": "yes for no, or no for yes",
+    "part of the reference": "the answer leaves out some of a reference",
+    "no agreed answer": "so few references agree that no answer could get full marks",
+    "unanswerable": "most references say that the question cannot be answered",
+    "another number": "a number, but not that of the references",
+    "another colour": "a colour, but not that of the references",
+    "shares words": "some words of a reference, with others that are wrong",
+    "similar spelling": "over half of the letters of a reference, as when text is misread",
+    "words of the question": "the answer repeats the question, or picks the wrong one of its alternatives",
+    "answers another question": "it is the reference of another question on this image",
+    "other text in the image": "words that are in the image, but not those asked for",
     "wrong kind": "another kind of answer (yes/no, number or other) than the references",
-    "references disagree": "some references say so too, or too few agree for any answer to get full marks",
-    "outside vocabulary": "the model cannot give the commonest reference",
-    "empty": "no answer was given",
     "otherwise wrong": "none of the other causes fits",
 }
-_LENIENT = Normaliser(evalai_tokens=True)
 _COUNTING = r"(?i)\bhow many\b|\bnumber of\b|\bcount\b"
-_NUMBER = r"\$?\d[\d.,: ]*%?"
-_STRONG_VOTES = 3
-_FULL_MARKS = 1 - 1e-9
-
-
-@dataclass
-class _Losses:
-    """The questions that lost points, with their answers leniently normalised."""
-
-    places: np.ndarray
-    rows: pd.DataFrame
-    predictions: pd.Series
-    references: References
-    commonest: pd.Series
-
-    @classmethod
-    def of(cls, run: Run, among: np.ndarray | None = None) -> Self:
-        places = np.arange(len(run)) if among is None else among
-        places = places[run.table["score"].to_numpy()[places] < _FULL_MARKS]
-        rows = run.table.iloc[places].reset_index(drop=True)
-        codes, texts = pd.factorize(rows["prediction"].fillna(""))
-        predictions = pd.Series(pd.array(list(map(_clean, texts)), dtype="str").take(codes))
-        references = run.references.take(places).cleaned(_clean)
-        return cls(places, rows, predictions, references, pd.Series(references.commonest[0], dtype="str"))
+_NUMBER = r"[$€£#]?\d[\d.,: ]*%?"
+_WITH_UNIT = rf"{_NUMBER} ?[a-z]{{0,10}}"
+_COLOUR = "(?:(?:light|dark) )?(?:black|white|gr[ae]y|red|orange|yellow|green|blue|purple|pink|brown|tan|silver|gold)"
+# As the people who labelled VizWiz and TextVQA were told to put it.
+_NO_ANSWER = ("unanswerable", "unsuitable", "unsuitable image", "not question")
+_NEEDS_NO_TEXT = "answering does not require reading text in image"
 
 
 def error_kind_of(run: Run) -> pd.Series:
@@ -64,9 +72,9 @@ def error_kind_of(run: Run) -> pd.Series:
 
 def error_kinds(run: Run) -> pd.DataFrame:
     """`questions`, the accuracy `lost` and the `share` of all loss for each cause. `lost` adds up to 1 - accuracy."""
-    scored = len(scored_rows(run, "error_kinds"))
-    codes = pd.Index(KINDS).get_indexer(kinds_at(run, np.arange(len(run))))
-    lost = np.bincount(codes[codes >= 0], 1 - run.table["score"][codes >= 0], len(KINDS)) / scored
+    scored, counted = len(scored_rows(run, "error_kinds")), run.counted
+    codes = np.where(counted < FULL_MARKS, pd.Index(KINDS).get_indexer(kinds_at(run, np.arange(len(run)))), -1)
+    lost = np.bincount(codes[codes >= 0], 1 - counted[codes >= 0], len(KINDS)) / scored
     ids = ids_by_group(run.table, codes, len(KINDS))
     columns = {"questions": list(map(len, ids)), "lost": lost, "share": lost / (lost.sum() or 1), "question_ids": ids}
     table = pd.DataFrame(columns, index=pd.Index(KINDS, name="error_kind"))
@@ -74,12 +82,18 @@ def error_kinds(run: Run) -> pd.DataFrame:
 
 
 def confusions(run: Run, top: int = 20) -> pd.DataFrame:
-    """The pairs of commonest `reference` and `prediction`, both normalised, that lose the most accuracy."""
+    """The pairs of commonest `reference` and `prediction`, both normalised, that lose the most accuracy.
+
+    For a question with options they are the options' texts, since its letters say little.
+    """
     scored = len(scored_rows(run, "confusions"))
     require_positive("top", top)
-    losses = _Losses.of(run)
+    table = run.table
+    losses = Losses.of(table, run.references, np.flatnonzero((table["score"] < FULL_MARKS) & ~np.isnan(run.counted)))
     pairs = losses.rows[["question_id"]].assign(
-        reference=losses.commonest, prediction=losses.predictions, lost=(1 - losses.rows["score"]) / scored
+        reference=_as_option(losses.commonest, losses.rows),
+        prediction=_as_option(losses.predictions, losses.rows),
+        lost=(1 - losses.rows["score"]) / scored,
     )
     pairs = pairs[pairs["reference"].notna() & (pairs["reference"] != pairs["prediction"])]
     grouped = pairs.groupby(["reference", "prediction"])
@@ -91,72 +105,108 @@ def confusions(run: Run, top: int = 20) -> pd.DataFrame:
 
 
 def kinds_at(run: Run, places: np.ndarray) -> np.ndarray:
-    """The first cause that fits each of these rows; None where no points were lost."""
-    losses = _Losses.of(run, places)
-    given, wanted, references = losses.predictions, losses.commonest, losses.references
-    matches = references.count(references.codes == pd.Index(references.texts).get_indexer(given)[references.owners])
-    most, consensus = references.commonest[1], isinstance(run.rule, Consensus)
-    if consensus:
-        lenient, best = (consensus_score(votes, references.counts) for votes in (matches, most))
-    else:
-        lenient, best = matches > 0, np.ones(len(given))
-    wordy, near = _likeness(losses)
-    counting = losses.rows["question"].str.contains(_COUNTING) & given.str.fullmatch("[0-9]{1,9}")
-    numbers = [pd.to_numeric(texts.where(counting), errors="coerce") for texts in (given, wanted)]
-    sorts = [texts.isin(["yes", "no"]) + 2 * texts.str.fullmatch(_NUMBER) for texts in (given, wanted)]
-    causes = [
-        ("empty", losses.rows["prediction"].fillna("").str.strip() == ""),
-        ("formatting", (lenient >= best) & (lenient > losses.rows["score"] + 1e-9)),
-        ("references disagree", (matches > 1) | ((matches > 0) & (matches == most))),
-        ("outside vocabulary", _outside_vocabulary(run, wanted)),
-        ("yes/no swapped", (sorts[0] == 1) & (sorts[1] == 1)),
-        ("off by one", (numbers[0] - numbers[1]).abs() == 1),
-        ("wordy", wordy),
-        ("near spelling", near),
-        ("references disagree", (matches > 0) | (consensus & (best < _FULL_MARKS) & (most < references.counts))),
-        ("wrong kind", sorts[0] != sorts[1]),
-    ]
-    kinds = np.full(len(run), None, dtype=object)
-    tests = [np.asarray(fits, dtype=bool) for _, fits in causes]
-    kinds[losses.places] = np.select(tests, [name for name, _ in causes], "otherwise wrong").tolist()
+    """The first cause that fits each of these rows of `run.table`; None where no points were lost."""
+    table = run.table
+    scores = table["score"].to_numpy()
+    losses = Losses.of(table, run.references, places[scores[places] < FULL_MARKS])
+    kinds, unexplained = np.full(len(run), None, dtype=object), np.ones(len(losses.places), dtype=bool)
+    for name, fits in _causes(run, table, losses):
+        fits = unexplained & np.asarray(fits, dtype=bool)
+        kinds[losses.places[fits]] = name
+        unexplained &= ~fits
+        if not unexplained.any():
+            break
+    if (benchmark := benchmark_named(run.benchmark)) and benchmark.circular and "group_id" in table:
+        partly_right = table["group_id"].isin(table["group_id"][scores >= FULL_MARKS].dropna()).to_numpy()
+        kinds[partly_right & ((kinds == "wrong option") | (run.counted < FULL_MARKS))] = "depends on order"
     return kinds[places]
 
 
-def _clean(text: str) -> str:
-    # An answer such as "A" is no article, and would be normalised to nothing.
-    return _LENIENT(text) or text.strip().lower()
+def _causes(run: Run, table: pd.DataFrame, losses: Losses) -> Iterator[tuple[str, Any]]:
+    """Each kind with the rows that it fits, in the order in which they are tried."""
+    rows, given, wanted = losses.rows, losses.predictions, losses.commonest
+    answers, lettered = rows["prediction"].fillna(""), with_options(rows)
+    unread, matches = (rows["reply_status"] == UNREAD).to_numpy() & ("judged" not in run.flags), losses.matches()
+    yield "cut", (rows["reply_status"] == CUT) | (unread & _only_reasoning(rows))
+    yield "empty", answers.str.strip() == ""
+    yield "refused", (_flags(answers, is_refusal) | given.isin(_NO_ANSWER)) & (matches == 0)
+    yield "unread", unread & (lettered | ~_flags(answers, _is_one_word))
+    yield "wrong option", lettered
+
+    most, consensus = losses.references.commonest[1], isinstance(run.rule, Consensus)
+    lenient_score, best = matches > 0, np.ones(len(given))
+    if consensus:
+        lenient_score, best = (consensus_score(votes, losses.references.counts) for votes in (matches, most))
+    yield "formatting", (lenient_score >= best) & (lenient_score > rows["score"] + 1e-9)
+    yield "references disagree", (matches > 1) | ((matches > 0) & (matches == most) & consensus)
+    yield "outside vocabulary", _outside_vocabulary(run, wanted)
+
+    closed = wanted.isin(["yes", "no"])
+    said = _each(answers.where(closed), _yes_or_no)
+    yield "yes/no swapped", said.notna() & (said != wanted)
+    counting = rows["question"].str.contains(_COUNTING) & given.str.fullmatch("[0-9]{1,9}")
+    numbers = [pd.to_numeric(texts.where(counting), errors="coerce") for texts in (given, wanted)]
+    yield "off by one", (numbers[0] - numbers[1]).abs() == 1
+    yield "wordy", losses.resemble(holds) | (said.notna() & (given != wanted))
+    yield "near spelling", losses.resemble(nearly_spells)
+    yield "part of the reference", losses.resemble(is_part)
+    yield "references disagree", (matches > 0) & consensus
+    yield "unanswerable", wanted.isin([*_NO_ANSWER, _NEEDS_NO_TEXT])
+    yield "no agreed answer", consensus & (best < FULL_MARKS) & (most < losses.references.counts)
+
+    yield "another number", given.str.fullmatch(_WITH_UNIT) & wanted.str.fullmatch(_WITH_UNIT) & (given != wanted)
+    yield "another colour", given.str.fullmatch(_COLOUR) & wanted.str.fullmatch(_COLOUR) & (given != wanted)
+    yield "shares words", losses.resemble(shares_words)
+    yield "similar spelling", losses.resemble(looks_like)
+    sorts = [texts.isin(["yes", "no"]) + 2 * texts.str.fullmatch(_NUMBER) for texts in (given, wanted)]
+    yield "words of the question", losses.quote(rows["question"].str.lower()) & (sorts[0] != 1)
+    in_words = (sorts[0] == 0) & (matches == 0)
+    yield "answers another question", losses.answer_a_neighbour(table, run.references) & in_words
+    if "ocr_tokens" in rows:
+        yield "other text in the image", losses.quote(rows["ocr_tokens"].map(_joined).str.lower())
+    yield "wrong kind", sorts[0] != sorts[1]
+    yield "otherwise wrong", np.ones(len(given))
+
+
+def _each(texts: pd.Series, function: Callable[[str], Any]) -> pd.Series:
+    return texts.map({text: function(text) for text in texts.dropna().unique()})
+
+
+def _flags(texts: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
+    return _each(texts, test).to_numpy(dtype=bool)
+
+
+def _is_one_word(answer: str) -> bool:
+    """`red` to a yes/no question is unread, but it says more to call it the wrong kind of answer."""
+    return len(answer.split(None, 1)) == 1
+
+
+def _yes_or_no(answer: str) -> str | None:
+    found = find_yes_no(answer)
+    return found.answer if found else None
+
+
+def _only_reasoning(rows: pd.DataFrame) -> np.ndarray:
+    """A file does not say that a reply was cut, but a reasoning block that never ends does."""
+    whole = rows.get("raw_prediction", rows["prediction"]).fillna("")
+    return ((rows["prediction"] == "") & whole.str.contains("<think") & ~whole.str.contains("</think")).to_numpy(bool)
+
+
+def _joined(tokens: Any) -> str:
+    return " ".join(map(str, tokens)) if isinstance(tokens, list | np.ndarray) else str(tokens)
+
+
+def _as_option(letters: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    if "options" not in rows:
+        return letters
+    texts = [
+        dict(zip(ascii_lowercase, options, strict=False)).get(letter, letter).lower()
+        for letter, options in zip(letters.fillna("").tolist(), options_of(rows), strict=True)
+    ]
+    return pd.Series(texts, dtype="str").where(letters.notna())
 
 
 def _outside_vocabulary(run: Run, wanted: pd.Series) -> pd.Series:
     if TOP_LABELS not in run.kept.names:
-        return wanted.isna()
-    return ~wanted.isin(set(map(_clean, run.header.answers or ())))
-
-
-def _likeness(losses: _Losses) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each prediction contains, and whether it nearly spells, a reference that has real support."""
-    references = losses.references
-    owners, codes, votes = references.votes()
-    strong = votes >= np.minimum(references.commonest[1], _STRONG_VOTES)[owners]
-    owners, codes = owners[strong], codes[strong]
-    given, texts = pd.factorize(losses.predictions)
-    places, keys = pd.factorize(given[owners] * len(references.texts) + codes)
-    mine, theirs = np.divmod(keys, max(len(references.texts), 1))
-    pairs = list(zip(texts[mine].tolist(), references.texts[theirs].tolist(), strict=True))
-    found = []
-    for test in (_contains, _nearly_spells):
-        fits = np.array([test(*pair) for pair in pairs], dtype=bool)[places]
-        found.append(np.bincount(owners[fits], minlength=len(references)) > 0)
-    return found[0], found[1]
-
-
-def _contains(prediction: str, reference: str) -> bool:
-    return prediction != reference and f" {reference} " in f" {prediction} "
-
-
-def _nearly_spells(prediction: str, reference: str) -> bool:
-    # Five letters carry one slip, and ten carry two. A space or a plural counts at any length.
-    allowed = min(max(len(prediction), len(reference)) // 5, 2)
-    given, wanted = prediction.replace(" ", "").removesuffix("s"), reference.replace(" ", "").removesuffix("s")
-    near = prediction != reference and OSA.distance(given, wanted, score_cutoff=allowed) <= allowed
-    return near and re.search(r"[^\W\d]{3}", reference) is not None
+        return wanted.isna() & run.rule.needs_references
+    return ~wanted.isin(set(map(lenient, run.header.answers or ())))

@@ -27,13 +27,15 @@ def reasons_at(run: Run, place: int) -> tuple[str, str]:
     given = row.get("reason")
     if row["reply_status"] == "failed":
         return f"Not scored, since the request failed: {given}", ""
+    question = run.questions.take(places)
     if np.isnan(score) and references.labelled[0]:
-        return f"Not scored under {protocol}." + (f" {given}" if isinstance(given, str) else ""), ""
+        why = given if isinstance(given, str) else run.rule.explain(prediction, score, question) + "."
+        return f"Not scored under {protocol}. {why}", ""
     if np.isnan(score):
         return "Not scored, since there are no references.", ""
     if not isinstance(prediction, str):
         return "There is no prediction, which counts as wrong.", ""
     if references.labelled[0] and not references.counts[0]:
         return "The stored label is outside the answer vocabulary, which counts as wrong.", ""
-    found = given if isinstance(given, str) else run.rule.explain(prediction, score, run.questions.take(places))
+    found = given if isinstance(given, str) else run.rule.explain(prediction, score, question)
     return f"{found}: {score:.0%} under {protocol}.", cause

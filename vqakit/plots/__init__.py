@@ -8,6 +8,7 @@ from vqakit.plots.explanations import (
     error_kinds,
     human_ceiling,
     image_reliance,
+    option_bias,
     weak_slices,
 )
 from vqakit.plots.film import film
@@ -15,6 +16,6 @@ from vqakit.plots.scores import accuracy, comparison, leaderboard, protocols
 
 __all__ = [
     "accuracy", "batches", "comparison", "complementary_pairs", "confusions", "error_kinds", "film", "human_ceiling",
-    "image_reliance", "leaderboard", "precision_recall", "protocols", "reliability", "risk_coverage", "roc",
-    "training", "weak_slices",
+    "image_reliance", "leaderboard", "option_bias", "precision_recall", "protocols", "reliability", "risk_coverage",
+    "roc", "training", "weak_slices",
 ]  # fmt: skip

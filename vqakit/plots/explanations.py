@@ -8,7 +8,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from vqakit import analysis
-from vqakit.plots.canvas import INK, ORANGE, labelled_rows, legend, note_rows, share_bars, shorten, table_of, under
+from vqakit.plots.canvas import (
+    BLUE,
+    INK,
+    ORANGE,
+    as_percent,
+    labelled_rows,
+    legend,
+    note_rows,
+    share_bars,
+    shorten,
+    table_of,
+    under,
+)
 
 
 def error_kinds(run: Any, *, ax: Axes | None = None) -> Axes:
@@ -50,6 +62,23 @@ def human_ceiling(run: Any, *, ax: Axes | None = None) -> Axes:
     table = table_of(run, analysis.human_ceiling, ("accuracy", "model"), "human_ceiling")
     ax = share_bars(ax, "One reference against the others", table, "accuracy", f"accuracy{under(run)}")
     _mark(ax, table["model"], "model")
+    return ax
+
+
+def option_bias(run: Any, *, ax: Axes | None = None) -> Axes:
+    """How often each option is chosen, beside how often it is right. The line is the interval of the difference."""
+    table = table_of(run, analysis.option_bias, ("chosen", "right", "bias", "low", "high"), "option_bias")
+    ax, rows = labelled_rows(ax, "Does it favour a position?", table.index), np.arange(len(table))
+    low, high = table["right"] + table["low"], table["right"] + table["high"]
+    ax.barh(rows, table["chosen"], height=0.62, color=BLUE, alpha=0.75, label="chosen")
+    ax.hlines(rows, low, high, color=INK, linewidth=1.2)
+    _mark(ax, table["right"], "right")
+    note_rows(ax, (f"{100 * bias:+.1f} points" for bias in table["bias"]))
+    ax.set(
+        xlim=(0, min(1.08 * max(high.max(), table["right"].max()), 1)),
+        xlabel=f"share of the replies read{under(run)}, with 95% interval",
+    )
+    as_percent(ax.xaxis)
     return ax
 
 
