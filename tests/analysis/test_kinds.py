@@ -58,15 +58,8 @@ def test_a_reply_that_stopped_at_the_token_limit():
 
 
 def test_text_from_elsewhere_in_the_image():
-    tokens = [["SONY", "Exit"], ["SONY", "Exit"], ["Open", "Daily"], ["Open"]]
-    run = make_run(
-        ["exit", "exit", "daily", "exit"],
-        [["sony"], ["exit"], ["open"], ["open"]],
-        images=[1, 1, 2, 3],
-        ocr_tokens=tokens,
-    )
-    kinds = ["answers another question", "", "other text in the image", "otherwise wrong"]
-    assert vk.analysis.error_kind_of(run).fillna("").tolist() == kinds
+    run = make_run(["exit"] * 3, [["sony"], ["exit"], ["open"]], images=[1, 1, 2])
+    assert vk.analysis.error_kind_of(run).fillna("").tolist() == ["answers another question", "", "otherwise wrong"]
 
 
 def test_a_year_is_no_count():

@@ -51,7 +51,6 @@ KINDS = {
     "similar spelling": "over half of the letters of a reference, as when text is misread",
     "words of the question": "the answer repeats the question, or picks the wrong one of its alternatives",
     "answers another question": "it is the reference of another question on this image",
-    "other text in the image": "words that are in the image, but not those asked for",
     "wrong kind": "another kind of answer (yes/no, number or other) than the references",
     "otherwise wrong": "none of the other causes fits",
 }
@@ -162,8 +161,6 @@ def _causes(run: Run, table: pd.DataFrame, losses: Losses) -> Iterator[tuple[str
     yield "words of the question", losses.quote(rows["question"].str.lower()) & (sorts[0] != 1)
     in_words = (sorts[0] == 0) & (matches == 0)
     yield "answers another question", losses.answer_a_neighbour(table, run.references) & in_words
-    if "ocr_tokens" in rows:
-        yield "other text in the image", losses.quote(rows["ocr_tokens"].map(_joined).str.lower())
     yield "wrong kind", sorts[0] != sorts[1]
     yield "otherwise wrong", np.ones(len(given))
 
@@ -190,10 +187,6 @@ def _only_reasoning(rows: pd.DataFrame) -> np.ndarray:
     """A file does not say that a reply was cut, but a reasoning block that never ends does."""
     whole = rows.get("raw_prediction", rows["prediction"]).fillna("")
     return ((rows["prediction"] == "") & whole.str.contains("<think") & ~whole.str.contains("</think")).to_numpy(bool)
-
-
-def _joined(tokens: Any) -> str:
-    return " ".join(map(str, tokens)) if isinstance(tokens, list | np.ndarray) else str(tokens)
 
 
 def _as_option(letters: pd.Series, rows: pd.DataFrame) -> pd.Series:

@@ -29,8 +29,8 @@ def reasons_at(run: Run, place: int) -> tuple[str, str]:
         return f"Not scored, since the request failed: {given}", ""
     question = run.questions.take(places)
     if np.isnan(score) and references.labelled[0]:
-        why = given if isinstance(given, str) else run.rule.explain(prediction, score, question) + "."
-        return f"Not scored under {protocol}. {why}", ""
+        why = given if "judged" in run.flags else run.rule.explain(prediction, score, question) + "."
+        return f"Not scored under {protocol}." + (f" {why}" if isinstance(why, str) else ""), ""
     if np.isnan(score):
         return "Not scored, since there are no references.", ""
     if not isinstance(prediction, str):
