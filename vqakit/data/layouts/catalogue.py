@@ -5,9 +5,12 @@ from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.h5json_files import H5Json
 from vqakit.data.layouts.headerless import AlternatingLines, HeaderlessTable
 from vqakit.data.layouts.layout import Layout
+from vqakit.data.layouts.mme import MmeText
 from vqakit.data.layouts.native import Clevr, Gqa, TextVqa, VizWiz
 from vqakit.data.layouts.official import Official
 from vqakit.data.layouts.parquet import Parquet
+from vqakit.data.layouts.pope import PopeLabels
+from vqakit.data.layouts.scienceqa import ScienceQaResults
 from vqakit.data.layouts.table import Table
 from vqakit.data.layouts.vlmevalkit import VlmEvalKit
 from vqakit.data.layouts.vqa_rad import VqaRad
@@ -22,6 +25,9 @@ LAYOUTS: tuple[Layout, ...] = (
     Gqa(),
     VqaRad(),
     VizWiz(),
+    PopeLabels(),
+    MmeText(),
+    ScienceQaResults(),
     VlmEvalKit(),
     Parquet(),
     SavedDataset(),

@@ -1,0 +1,143 @@
+"""Which benchmark a data set is taken for, and which rule it then gets."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import vqakit as vk
+from tests.made import make_data
+from vqakit.published.catalogue import BENCHMARKS
+
+VOTES = ["red"] * 8 + ["pink"] * 2
+OPEN = {"question": "What colour is it?", "answer": "red"}
+VOTED = {"question": "What colour is it?", "answers": VOTES}
+CLOSED = {"question": "Is there a dog in the image?", "answer": "yes"}
+LETTERED = {"question": "What is it?", "options": ["cat", "dog"], "answer": "B"}
+
+
+def load(folder, name, *records, **options):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".csv":
+        pd.DataFrame(records).to_csv(path, index=False)
+    else:
+        path.write_text("\n".join(map(json.dumps, records)))
+    return vk.load(path, **options)
+
+
+@pytest.mark.parametrize(
+    ("record", "benchmark", "protocol"),
+    [
+        (VOTED | {"question_id": 262148000, "image": "COCO_val2014_000000262148.jpg"}, "vqa-v2", "official"),
+        (VOTED | {"question_id": 2621480, "image": "COCO_val2014_000000262148.jpg"}, "vqa-v1", "official"),
+        (VOTED | {"question_id": 2971475, "image": "COCO_val2014_000000297147.jpg"}, "ok-vqa", "official"),
+        (VOTED | {"multiple_choice_answer": "red"}, "vqa-v2", "official"),
+        (VOTED | {"coco_split": "val2014"}, "vqa-cp", "official"),
+        (VOTED | {"image_id": "003a8ae2ef43b901"}, "textvqa", "evalai"),
+        (VOTED | {"question_id": "VizWiz_val_00000007"}, "vizwiz", "vizwiz"),
+        (OPEN | {"isBalanced": True}, "gqa", "gqa"),
+        (OPEN | {"ucsf_document_id": "x"}, "docvqa", "anls"),
+        (OPEN | {"image_local_name": "1.jpeg"}, "infographicvqa", "anls"),
+        ({"imgname": "1.png", "query": "How many?", "label": "3"}, "chartqa", "relaxed"),
+        (OPEN | {"type": "human_test"}, "chartqa", "relaxed"),
+        (LETTERED | {"id": "validation_Art_Theory_3", "question_type": "multiple-choice"}, "mmmu", "mmmu"),
+        (LETTERED | {"id": "test_History_1", "subject": "History"}, "mmmu-pro", "mmmu-pro"),
+        (LETTERED | {"l2_category": "counting", "bench": "SEED"}, "mmstar", "mmstar"),
+        (LETTERED | {"lecture": "", "solution": "", "grade": "grade2"}, "scienceqa", "scienceqa"),
+        (OPEN | {"question_type": "free_form", "precision": 1}, "mathvista", "mathvista"),
+        (CLOSED | {"category": "popular"}, "pope", "pope"),
+        (CLOSED | {"category": "code_reasoning"}, "mme", "mme"),
+        (OPEN | {"image_organ": "HEAD", "phrase_type": "para"}, "vqa-rad", "normalised"),
+        (OPEN | {"answer": "3<AND>4"}, "mm-vet", "unscored"),
+    ],
+)
+def test_by_columns_and_ids(record, benchmark, protocol):
+    data = vk.load(pd.DataFrame([record]))
+    assert (data.benchmark, data.default_protocols[0]) == (benchmark, protocol)
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "benchmark"),
+    [
+        ("qwen_TextVQA_VAL.jsonl", VOTED, "textvqa"),
+        ("m_OK-VQA.jsonl", VOTED, "ok-vqa"),
+        ("x_samples_docvqa_val.jsonl", OPEN, "docvqa"),
+        ("m_InfoVQA_VAL.csv", OPEN, "infographicvqa"),
+        ("stvqa.jsonl", OPEN, "st-vqa"),
+        ("chartqa/test_human.jsonl", OPEN, "chartqa"),
+        ("DocVQA/data/validation-00000-of-00001.jsonl", OPEN, "docvqa"),
+        ("m_MMMU_Pro_10c.jsonl", LETTERED, "mmmu-pro"),
+        ("m_MMMU_DEV_VAL.jsonl", LETTERED, "mmmu"),
+        ("m_MMBench_DEV_EN.jsonl", LETTERED, "mmbench"),
+        ("m_POPE.csv", CLOSED, "pope"),
+        ("m_MMVet.csv", OPEN, "mm-vet"),
+    ],
+)
+def test_by_name(tmp_path, name, record, benchmark):
+    assert load(tmp_path, name, record).benchmark == benchmark
+
+
+@pytest.mark.parametrize(
+    ("name", "record"),
+    [
+        ("docvqa/my_invoices.jsonl", OPEN),
+        ("docvqa/test.csv", OPEN),
+        ("not_docvqa_at_all/test.jsonl", OPEN),
+        ("mmmu/test.jsonl", OPEN),
+        ("mmbench/our_exam.jsonl", LETTERED),
+        ("programme.jsonl", CLOSED | {"category": "color"}),
+        ("pope_francis.jsonl", {"question": "Is he waving?", "answer": "yes"}),
+        ("bestvqa.jsonl", OPEN),
+        ("a-okvqa.jsonl", VOTED),
+        ("mine.jsonl", CLOSED),
+        ("mine.jsonl", VOTED | {"question_id": 15, "image_id": 1}),
+        ("mine.jsonl", LETTERED | {"id": "test_Cats_1"}),
+    ],
+)
+def test_a_persons_own_data_is_not_mistaken(tmp_path, name, record):
+    assert load(tmp_path, name, record).benchmark is None
+
+
+def test_the_benchmark_can_be_named_in_any_spelling():
+    assert vk.load(pd.DataFrame([LETTERED]), benchmark="MMMU_Pro").benchmark == "mmmu-pro"
+    with pytest.raises(vk.InputError, match="'docvqa'"):
+        vk.load(pd.DataFrame([OPEN]), benchmark="documents")
+
+
+@pytest.mark.parametrize(
+    ("answers", "protocol"),
+    [
+        ([["red"], ["blue"]], "normalised"),
+        ([["a b", "A B", "a-b", "ab"], ["c"]], "normalised"),
+        ([["a", "a", "A", "b"], ["c"]], "normalised"),
+        ([["a", "a", "b", "c"], list("defg")], "evalai"),
+        ([VOTES, *[["red"]] * 9], "evalai"),
+    ],
+)
+def test_votes_are_told_from_accepted_spellings_and_a_subset_keeps_the_rule(answers, protocol):
+    data = make_data(answers)
+    assert data.default_protocols == (protocol, protocol)
+    assert vk.score({1: "x"}, data.select([1])).protocol == protocol
+
+
+def test_the_sample_is_scored_as_vqa_is(sample):
+    assert sample.default_protocols == ("official", "evalai")
+
+
+@pytest.mark.parametrize("benchmark", BENCHMARKS, ids=lambda benchmark: benchmark.name)
+def test_every_benchmark_scores_explains_and_reads_its_own_submission_back(tmp_path, benchmark):
+    lettered = benchmark.name in ("mmmu", "mmmu-pro", "mmbench", "mmstar", "scienceqa", "mathvista")
+    voted = benchmark.protocol.name in ("official", "evalai", "vizwiz")
+    record = LETTERED if lettered else {"question": "Is it red?", "answers": ["yes"] * (10 if voted else 1)}
+    table = pd.DataFrame([record | {"question_id": n, "image": f"{n}.jpg", "category": "color"} for n in (1, 2)])
+    data = vk.load(table, benchmark=benchmark.name)
+    run = vk.score({1: "B", 2: "A"} if lettered else {1: "yes", 2: "no"}, data)
+    again = vk.score(run.export(tmp_path / "submission.json"), data)
+    pd.testing.assert_series_equal(again.rows["score"], run.rows["score"])
+    if benchmark.protocol.name == "unscored":
+        assert "vk.judge" in repr(run) and "judge" in vk.analysis.explain(run, 1)
+    else:
+        assert run.rows["score"].tolist() == [1, 0] and f"under {run.protocol}" in repr(run)
+        assert f"100% under {run.protocol}" in vk.analysis.explain(run, 1)
+        assert f"0% under {run.protocol}" in vk.analysis.explain(run, 2)

@@ -1,0 +1,124 @@
+"""Each benchmark's own rule on small cases, with the faults that its published figures include."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import vqakit as vk
+
+ANIMALS = ["cat", "dog", "fox", "owl"]
+
+
+def run_of(benchmark, replies, **columns):
+    table = pd.DataFrame({"question": "What is it?", "response": replies, **columns})
+    return vk.score(table, benchmark=benchmark)
+
+
+def read(run):
+    return [
+        answer if status == "ok" else None for answer, status in run.rows[["prediction", "reply_status"]].to_numpy()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "expected"),
+    [
+        ("mmmu", {"(C) or (B)": "B", "A dog.": "A", "B. dog": None, "so it must be the fox here": "C", "fox": None}),
+        ("mmmu-pro", {"Not (A).\nAnswer: B": "B", "B. dog": "B", "D. A wise bird": "A", "hm": None}),
+        ("mmbench", {"B. dog": "B", "a fox": "C", "A or B": None, "B is what I would go for": None}),
+        ("mmstar", {"(b)": "B", "Option C": "C", "The answer is D": "D", "Based on it, A": "B", "I say A": None}),
+        ("scienceqa", {"B": "B", "B. dog": "B", "The answer is C.": "C", "B.": None, "The answer is C": None}),
+    ],
+)
+def test_letters(benchmark, expected):
+    run = run_of(benchmark, list(expected), answer="B", options=[ANIMALS] * len(expected))
+    assert read(run) == list(expected.values())
+    assert run.rows["score"].tolist() == [answer == "B" for answer in expected.values()]
+
+
+def test_mmmus_open_answers():
+    replies = ["So the total is 1,200.004 m", "x = 3", "It is in Paris, France", "3 apples\nthe answer is 4", "cab"]
+    run = run_of("mmmu", replies, answer=["1200", "3", "paris", "3", "A"], question_type="open")
+    assert run.rows["score"].tolist() == [1, 1, 1, 0, 0]
+
+
+def test_mmbench_counts_a_question_once_and_only_if_every_rotation_is_right():
+    table = pd.DataFrame(
+        {
+            "index": [1, 2, 1000001, 1000002],
+            "question": ["What is it?", "What else?"] * 2,
+            "A": ["cat", "fox", "dog", "owl"],
+            "B": ["dog", "owl", "cat", "fox"],
+            "answer": list("AABB"),
+            "prediction": list("AABA"),
+        }
+    )
+    run = vk.score(table)
+    assert (run.benchmark, run.metrics()["value"].to_dict()) == ("mmbench", {"accuracy": 0.5, "single_pass": 1})
+    assert vk.analysis.error_kinds(run)["lost"].to_dict() == {"depends on order": 0.5}
+    assert "another rotation" in vk.analysis.explain(run, 2)
+    assert "rotations are missing" in repr(vk.score(table[:2], benchmark="mmbench"))
+
+
+def test_mathvista_grades_an_extraction_as_its_scorer_does():
+    columns = {
+        "answer": ["dog", "dog", "3", "1.2", "3"],
+        "choices": [ANIMALS, ANIMALS, None, None, None],
+        "answer_type": ["text", "text", "integer", "float", "integer"],
+        "precision": [None, None, None, 1, None],
+    }
+    replies = ["It barks: (B)", "No idea", "There are three.", "So x = 1.24 m.", "I cannot tell"]
+    extracted = run_of("mathvista", replies, extraction=["(b) x", "log", "3.9", "1.24", "N/A"], **columns)
+    assert read(extracted) == ["B", "B", "3", "1.2", None] and "own reader" not in repr(extracted)
+    own = run_of("mathvista", replies, **columns)
+    assert read(own) == ["B", None, "3", "1.2", None] and "own reader" in repr(own)
+
+
+def write_pope(folder, labels):
+    for subset, answers in labels.items():
+        records = [
+            {"question_id": n, "image": f"{n}.jpg", "text": f"Is there a {subset} thing {n}?", "label": label}
+            for n, label in enumerate(answers, 1)
+        ]
+        (folder / f"coco_pope_{subset}.json").write_text("\n".join(map(json.dumps, records)))
+    return vk.load(folder)
+
+
+def test_pope_joins_llavas_ids_and_averages_f1_over_the_subsets(tmp_path):
+    data = write_pope(tmp_path, {"adversarial": ["yes", "no"], "random": ["yes", "yes"], "popular": ["yes", "no"]})
+    replies = {1: "Yes", 2: "NO", 10000001: "There is not.", 10000002: "Yes. No.", 20000001: "Hm", 20000002: "No, none"}
+    run = vk.score(replies, data)
+    assert dict(run.rows[["question_id", "prediction"]].to_numpy()) == dict(
+        zip(replies, ["yes", "yes", "no", "yes", "yes", "no"], strict=True)
+    )
+    assert (run.headline, run.metrics()["value"]["f1"]) == ("f1", pytest.approx((2 / 3 + 2 / 3 + 1) / 3))
+
+
+def test_mme_adds_accuracy_and_the_share_of_right_pairs(tmp_path):
+    def write(category, *replies):
+        lines = [f"{n // 2}.jpg\tIs it {n}?\t{('Yes', 'No')[n % 2]}\t{reply}" for n, reply in enumerate(replies)]
+        (tmp_path / f"{category}.txt").write_text("\r\n".join(lines) + "\r\n")
+
+    write("count", "Yes", "Notice\tthis", "yes, it is", "It is not")
+    write("OCR", "no", "no")
+    write("code_reasoning", "YES", "no")
+    run = vk.score(tmp_path)
+    assert run.metrics()["value"].to_dict() == {"perception": 75 + 50 + 50, "accuracy": 0.75, "cognition": 200}
+    assert "lack the categories" in repr(run)
+    write("OCR", "yes,\nit is", "no")
+    with pytest.raises(vk.InputError, match=r"OCR.txt, line 2"):
+        vk.score(tmp_path)
+
+
+def test_scienceqas_result_file_is_read_from_its_replies_and_not_from_its_guesses(tmp_path):
+    data = vk.load(pd.DataFrame({"id": [4, 5], "question": "?", "answer": "B", "options": [ANIMALS] * 2}))
+    content = {"acc": 100, "results": {"4": 1, "5": 1}, "outputs": {"4": "The answer is B.", "5": "Hm"}}
+    (tmp_path / "results.json").write_text(json.dumps(content))
+    assert vk.score(tmp_path / "results.json", data, benchmark="scienceqa").rows["score"].tolist() == [1, 0]
+
+
+def test_gqa_scores_only_balanced_questions_and_submits_what_its_server_compares(tmp_path):
+    run = run_of("gqa", ["Red.", "blue"], answer="red", isBalanced=[True, False], question_id=[7, 8])
+    assert run.accuracy == 1 and "1 unbalanced question" in repr(run) and "other rules" not in repr(run)
+    assert json.loads(run.export(tmp_path / "x.json").read_text())[0] == {"questionId": "7", "prediction": "red"}
