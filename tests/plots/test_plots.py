@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import vqakit as vk
-from tests.made import hostile_run, run_scoring
+from tests.made import hostile_run, make_run, run_scoring
 
 
 def drawn(name, *args):
@@ -23,6 +23,7 @@ def test_every_plot_draws_on_its_axes_and_leaves_pyplot_alone(sample, sample_mod
         "image_reliance": vk.analysis.image_reliance(sample_run, prior=sample_run),
         "film": vk.film_coefficients(sample_model, sample),
         "training": history,
+        "option_bias": make_run(["A", "B"], [["A"]] * 2, options=[["cat", "dog"]] * 2),
     }
     figures = plt.get_fignums()
     for name in vk.plots.__all__:

@@ -118,7 +118,7 @@ def test_the_benchmark_can_be_named_in_any_spelling():
 def test_votes_are_told_from_accepted_spellings_and_a_subset_keeps_the_rule(answers, protocol):
     data = make_data(answers)
     assert data.default_protocols == (protocol, protocol)
-    assert vk.score({1: "x"}, data.select([1])).protocol == protocol
+    assert vk.score({0: "x"}, data.select([0])).protocol == protocol
 
 
 def test_the_sample_is_scored_as_vqa_is(sample):

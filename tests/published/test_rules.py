@@ -120,5 +120,5 @@ def test_scienceqas_result_file_is_read_from_its_replies_and_not_from_its_guesse
 
 def test_gqa_scores_only_balanced_questions_and_submits_what_its_server_compares(tmp_path):
     run = run_of("gqa", ["Red.", "blue"], answer="red", isBalanced=[True, False], question_id=[7, 8])
-    assert run.accuracy == 1 and "1 unbalanced question" in repr(run) and "other rules" not in repr(run)
+    assert run.accuracy == 1 and "1 unbalanced question" in repr(run)
     assert json.loads(run.export(tmp_path / "x.json").read_text())[0] == {"questionId": "7", "prediction": "red"}

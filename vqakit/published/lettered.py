@@ -10,7 +10,7 @@ import pandas as pd
 from vqakit.scoring.forms import options_of
 from vqakit.scoring.matching import equal_references
 from vqakit.scoring.normalise import unchanged
-from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.protocols.normalised import explain_choice
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.choice import find_choice
@@ -46,6 +46,10 @@ class LetterRule(Protocol):
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         return explain_choice(answer, score, question)
+
+    def notes(self, graded: Graded) -> list[str]:
+        blind = "options" not in graded.questions.rows and graded.unread.any()
+        return ["the data lists no options, so a reply that gives only an option's text cannot be read"] * bool(blind)
 
 
 def letters_of(options: Sequence[str], *, unknown: int) -> str:

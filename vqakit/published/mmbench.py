@@ -51,7 +51,7 @@ class MmBenchRule(LetterRule):
         return {"single_pass": Metric(np.where(first, graded.scores, np.nan))}
 
     def notes(self, graded: Graded) -> list[str]:
-        rows, notes = graded.questions.rows, []
+        rows, notes = graded.questions.rows, super().notes(graded)
         groups = rows.get("group_id", rows["question_id"])
         # A few published questions have fewer rotations than options, but none has only one.
         asked = groups.map(groups.value_counts()).to_numpy()

@@ -22,7 +22,7 @@ class OkVqa(_OfficiallyScored):
     name, title = "ok-vqa", "OK-VQA"
 
     def recognises(self, evidence: Evidence) -> bool:
-        by_ids = _numbered_by_image(evidence, 10) and evidence.all_match("question_id", r"\d+5$")
+        by_ids = _numbered_by_image(evidence, 10) and _is_coco(evidence) and evidence.all_match("question_id", r"\d+5$")
         return (by_ids or (evidence.named("ok vqa") and not evidence.named("a ok vqa"))) and evidence.may_be_voted
 
 

@@ -6,6 +6,7 @@ _IMAGE_TAGS = r"^(\s*(<image>|<img>[^<]*</img>))+\s*|(\s*<image>)+\s*$"
 _HOW_TO_ANSWER = r"(please )?(answer|respond|reply)\b[^\n?]*"
 _LAST_INSTRUCTION = rf"(?i)(\s*\n\s*{_HOW_TO_ANSWER})+\s*$"
 _INSTRUCTION_AFTER_QUESTION = rf"(?i)\?\s+{_HOW_TO_ANSWER}$"
+_YES_OR_NO = r"(?i)\s+please answer yes or no\.?$"
 
 
 def bare_questions(prompts: pd.Series) -> pd.Series:
@@ -19,4 +20,5 @@ def bare_questions(prompts: pd.Series) -> pd.Series:
 
 def without_instructions(questions: pd.Series) -> pd.Series:
     """For comparing: also drops an instruction on the question's own line, which programs often reword."""
-    return bare_questions(questions).str.replace(_INSTRUCTION_AFTER_QUESTION, "?", regex=True)
+    bare = bare_questions(questions).str.replace(_YES_OR_NO, "", regex=True)
+    return bare.str.replace(_INSTRUCTION_AFTER_QUESTION, "?", regex=True)

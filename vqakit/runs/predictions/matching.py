@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.load import as_benchmark
 from vqakit.data.tables.roles import checked_roles
 from vqakit.errors import InputError, counted, name_some, require_choice
+from vqakit.io.cells import locate
 from vqakit.io.gc_pause import gc_paused
 from vqakit.runs.predictions.join import find_questions
 from vqakit.runs.predictions.misreading import refuse_misread_column
@@ -70,7 +71,22 @@ def match_predictions(
             model = _model(name, prompts, data.rows)
             return Matched(data, np.arange(len(data)), replies.table, model, [], replies.raw)
         require_dataset(data, "vk.score(predictions, data)")
+        data = _with_options_of(predictions, data, given)
         return _joined(predictions, data if benchmark is None else as_benchmark(data, benchmark), given, missing, extra)
+
+
+def _with_options_of(predictions: Any, data: Dataset, columns: Mapping[str, Any]) -> Dataset:
+    """An answer key lists no options, but a model's output may, and a reply may name an option only by its text."""
+    if "options" in data.rows or not (data.rows["question"] == "").all():
+        return data
+    try:
+        own = read_with_references(predictions, columns, None)[0].rows
+    except InputError:
+        return data
+    if "options" not in own:
+        return data
+    options = np.append(own["options"].to_numpy(), None)[locate(data.rows["question_id"], own["question_id"])]
+    return replace(data, rows=data.rows.assign(options=options))
 
 
 def _joined(predictions: Any, data: Dataset, columns: Mapping[str, Any], missing: str, extra: str) -> Matched:
