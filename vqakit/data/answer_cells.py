@@ -4,13 +4,14 @@ import ast
 import json
 import re
 import warnings
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text, is_missing
@@ -28,16 +29,17 @@ def refuse_long_answers(texts: pd.Series, where: str) -> None:
         raise InputError(f"{where} has an answer of {longest:,.0f} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
 
 
-def group_answers(flat: Any, counts: Any, where: str) -> np.ndarray:
+def group_answers(flat: Iterable[Any], counts: Any, where: str) -> np.ndarray:
     """Cut answers that are laid end to end into a list for each question. No answers means unlabelled."""
-    texts = as_text(flat, where)
+    counts = np.asarray(counts, dtype=np.int64)
+    # Two million answers have few spellings, so each is checked once, and the lists share their strings.
+    places: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, flat), dtype=np.int32, count=counts.sum())
+    texts = as_text(list(places), where)
     if texts.isna().any():
         raise InputError(f"{where} has a null among its answers")
     refuse_long_answers(texts, where)
-    counts = np.asarray(counts, dtype=np.int64)
-    offsets = pa.array(np.append(0, np.cumsum(counts)), pa.int64())
-    lists = pa.LargeListArray.from_arrays(offsets, _one_chunk(pa.array(texts)), mask=pa.array(counts == 0))
-    return References.from_lists(lists).to_lists()
+    return References(texts.to_numpy(dtype=object), codes, counts, counts > 0).to_lists()
 
 
 def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.ndarray:
@@ -47,7 +49,10 @@ def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.
         return group_answers(lists, np.ones(len(lists)), where)
     if not _are_filled_lists(lists):
         lists = [_answers_in(cell, where, lists_expected) for cell in lists]
-    return group_answers(list(chain.from_iterable(lists)), list(map(len, lists)), where)
+        # As text first, since True equals 1 and a record has no hash.
+        texts = as_text(list(chain.from_iterable(lists)), where).to_numpy(dtype=object)
+        return group_answers(texts, list(map(len, lists)), where)
+    return group_answers(chain.from_iterable(lists), list(map(len, lists)), where)
 
 
 def _are_filled_lists(cells: list[Any]) -> bool:
@@ -102,7 +107,3 @@ def parse_list(cell: Any, where: str, *, lists_expected: bool) -> Any:
 def _literal(text: str) -> Any:
     with warnings.catch_warnings(action="ignore"):  # a stray backslash warns, and is kept
         return ast.literal_eval(text)
-
-
-def _one_chunk(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

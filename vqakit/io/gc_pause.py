@@ -14,4 +14,8 @@ def gc_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            # This moves them to the oldest generation unsearched, where they would otherwise be searched thrice.
+            if not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()

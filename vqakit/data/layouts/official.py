@@ -62,19 +62,23 @@ def _read(found: Found, request: Request) -> Dataset:
     questions = found if part_of(found) == "questions" else companion(found, "questions", beside)
     if questions is None:
         raise InputError(f"{found.file} holds annotations, and no questions file is beside it")
+    data = _read_questions(questions)
+    if request.annotations is not None:
+        return data
+    annotations = found if part_of(found) == "annotations" else companion(questions, "annotations", beside)
+    return data if annotations is None else _annotate(data, annotations, beside)
+
+
+def _read_questions(questions: Found) -> Dataset:
     columns, stated_name = _question_columns(questions, "question_id", "image_id", "question")
     named: dict[str, Any] = {name: columns.pop(name, None) for name in ("question_id", "image_id", "question")}
     types: dict[str, Any] = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
-    data = Dataset(
+    return Dataset(
         rows=build_rows(questions.file, **named, **types, answers=pop_answers(columns, questions.file), others=columns),
         layout=Official.name,
         split=questions.split,
         stated_name=stated_name,
     )
-    if request.annotations is not None:
-        return data
-    annotations = found if part_of(found) == "annotations" else companion(questions, "annotations", beside)
-    return data if annotations is None else _annotate(data, annotations, beside)
 
 
 def join_annotations(data: Dataset, path: Path) -> Dataset:
@@ -164,13 +168,13 @@ def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     used["question_id"] = "question_id"
     columns = {key: list(map(attrgetter(name), records)) for name, key in used.items()}
     lists = list(map(attrgetter("answers"), records))
+    del records
+    counts, where = list(map(len, lists)), f"{found.file}: answers"
     try:
-        flat = list(map(attrgetter("answer"), chain.from_iterable(lists)))
+        return columns, group_answers(map(attrgetter("answer"), chain.from_iterable(lists)), counts, where)
     except AttributeError:
-        flat = [getattr(answer, "answer", answer) for answer in chain.from_iterable(lists)]
-    counts = list(map(len, lists))
-    del records, lists
-    return columns, group_answers(flat, counts, f"{found.file}: answers")
+        flat = (getattr(answer, "answer", answer) for answer in chain.from_iterable(lists))
+        return columns, group_answers(flat, counts, where)
 
 
 def _restore_wording(data: Dataset, questions: Found) -> Dataset:
