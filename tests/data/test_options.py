@@ -149,6 +149,11 @@ def test_a_gap_keeps_the_letters_and_equal_options_are_equally_right():
     assert rows["answers"].tolist() == [["C"], ["B"], ["A", "C"]]
 
 
+def test_lettered_columns_that_no_reference_names_stay_columns():
+    rows = load(a=[1.5, 2.5, 3.5], b=["x", "y", "z"], answer=["cat", "four", "no"]).rows
+    assert (list(rows)[6:], rows["answers"].sum()) == (["a", "b"], ["cat", "four", "no"])
+
+
 def test_a_okvqa_has_both_tasks():
     votes = [[text] * 10 for text in ("kitten", "4", "no")]
     frame = pd.DataFrame({"question": ASKED, "choices": OPTIONS, "correct_choice_idx": [0, 2, 1]})

@@ -65,6 +65,7 @@ def test_mistakes_in_columns(columns, message):
         "{image}|organ|{question}|{answer}\r",
         "{n}\t{image}\t{question}\t{answer}",
         '{image},"{question}",{answer}',
+        "{image}|{question}|{answer}|",
         "kind;{image};{question};{answer}",
     ],
 )
@@ -138,7 +139,9 @@ NESTED = {
     ],
     "LLaVA's questions": records(image=IMAGES, text=[f"{text}\nAnswer briefly." for text in ASKED], label=ANSWERS),
     "plural names": records(Image_ID=IMAGES, Questions=ASKED, Answers=ANSWERS),
-    "the model's answer too": records(image=IMAGES, question=ASKED, answer="wxyz", annotation=ANSWERS),
+    "the model's answer too": records(image=IMAGES, question=ASKED, answer=["Yes.", *"xyz"], annotation=ANSWERS),
+    "a remark": records(image=IMAGES, question=ASKED, answer=ANSWERS, annotation=["yes, blurred", *"xyz"]),
+    "names that mean something else": records(image=IMAGES, question=ASKED, answer=ANSWERS, pid="ppqq"),
     "any name for images": records(scan=IMAGES, question=ASKED, answer=ANSWERS),
 }
 
@@ -221,6 +224,16 @@ def test_dev_serves_as_val_where_there_is_none(tmp_path):
 def test_images_are_found_under_other_folder_names(tmp_path, table, images):
     files.write_images(tmp_path / images)
     assert vk.load(write_table(tmp_path / table, ROWS)).image("42.png").getpixel((0, 0)) == files.COLOURS[42]
+
+
+def test_the_images_of_another_split_are_not_taken(tmp_path):
+    files.write_images(tmp_path / "train")
+    assert vk.load(write_table(tmp_path / "val.csv", ROWS)).image_store is None
+
+
+def test_an_unknown_speaker_is_not_taken_for_no_answer():
+    with pytest.raises(vk.InputError, match="row 1 has a turn from 'llava'"):
+        vk.load([{"conversations": [{"from": " Human", "value": "Why?"}, {"from": "llava", "value": "so"}]}])
 
 
 def test_none_or_several_image_files(tmp_path):

@@ -51,7 +51,7 @@ class HeaderlessTable(TableLayout):
         numbered = end_to_end(parts)
         if request.columns:
             return numbered
-        cells = [[cell.strip() for cell in column] for column in numbered.values()]
+        cells = [[cell.strip() for cell in column] for column in numbered.values() if any(map(str.strip, column))]
         asking = [place for place, column in enumerate(cells) if _are_questions(column[:_LINES_TRIED])]
         if len(asking) != 1 or len(cells) - asking[0] > 2:
             raise InputError(
@@ -60,6 +60,8 @@ class HeaderlessTable(TableLayout):
                 f"columns={{'image': 0, 'question': {asking[0] if asking else 1}, 'answers': {len(cells) - 1}}}."
             )
         before, (question, *answer) = cells[: asking[0]], cells[asking[0] :]
+        if answer and answer[0][0].lower().endswith(IMAGE_SUFFIXES):
+            before.append(answer.pop())
         return _leading_columns(before) | {"question": question} | dict(zip(["answer"], answer, strict=False))
 
 

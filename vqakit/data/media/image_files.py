@@ -170,7 +170,12 @@ def find_image_files(
         if readable and (store := ImageFiles(child, **options)).finds_any(probes):
             return store
     # A whole file name is proof enough, whatever its folder is called.
-    stores = (ImageFiles(child, search=False, **options) for child in children if child.is_dir())
+    splits = (None, options.get("split"))
+    stores = (
+        ImageFiles(child, search=False, **options)
+        for child in children
+        if child.is_dir() and split_in(child.name) in splits
+    )
     fitting = [store for store in stores if store.finds_any(probes)]
     return fitting[0] if len(fitting) == 1 else None
 

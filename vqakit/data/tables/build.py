@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.media.image_files import find_image_files
+from vqakit.data.media.images import ImageStore
 from vqakit.data.request import Request
 from vqakit.data.rows import all_image_ids, build_rows, object_array
 from vqakit.data.splits import ALL, choose_split, named_split, standard_split
@@ -42,7 +44,7 @@ class FlatTable:
     needs_questions: bool = True
 
 
-def table_dataset(table: FlatTable, request: Request) -> Dataset:
+def _whole_dataset(table: FlatTable, request: Request) -> Dataset:
     """All the rows, of whatever split."""
     where, roles = table.where, Roles(table.columns, request.columns, table.where)
     if not roles.size:
@@ -53,16 +55,7 @@ def table_dataset(table: FlatTable, request: Request) -> Dataset:
     ids, notes = take_question_ids(roles, questions)
     if has_text and len(blank := ids[questions.fillna("").str.strip() == ""]):
         raise InputError(f"{where} has no question text for the ids {name_some(blank)}. Remove any totals and notes.")
-    options = take_options(roles)
-    given = take_answers(roles, has_options=options is not None)
-    if options is not None and _are_free_answers(given, options):
-        options = None
-    elif "options" not in roles.given:
-        questions, options = _with_options_apart(questions, options, given.lists)
-    answers = given.lists
-    if options is not None:
-        answers = as_letters(given, options, where, stated=given.role in roles.given)
-        options = without_absent(options, answers)
+    questions, options, given = _take_options_and_answers(roles, questions)
     context, group = roles.cells("context", names.CONTEXT), roles.cells("group", names.GROUP)
     pictures = take_pictures(roles)
     if pictures is None and request.images is not None:
@@ -75,7 +68,7 @@ def table_dataset(table: FlatTable, request: Request) -> Dataset:
         question_id=ids,
         **(pictures.columns(ids) if pictures else {"image_id": None}),
         question=questions,
-        answers=answers,
+        answers=given.lists,
         answer_type=roles.cells("answer_type", names.ANSWER_TYPE),
         question_type=roles.cells("question_type", names.QUESTION_TYPE),
         options=None if options is None else object_array(options),
@@ -83,10 +76,10 @@ def table_dataset(table: FlatTable, request: Request) -> Dataset:
         group_id=group,
         others=roles.rest | (pictures.kept if pictures else {}),
     )
-    store = pictures and pictures.store(where)
+    store: ImageStore | None = pictures.store(where) if pictures else None
     if pictures and store is None:
         finding = {"split": request.split or table.split, "names": pictures.files}
-        store = find_image_files(  # type: ignore[assignment]
+        store = find_image_files(
             request.images, table.folder, all_image_ids(rows), **finding, allow_absolute=not request.downloaded
         )
     return Dataset(
@@ -96,22 +89,22 @@ def table_dataset(table: FlatTable, request: Request) -> Dataset:
         notes=(*notes, *given.notes),
         stated_name="textvqa" if find_column(roles.found, ["flickroriginalurl"]) else "",
         source_columns=tuple(roles.found),
-        image_store=store or None,
+        image_store=store,
     )
 
 
-def row_splits(table: FlatTable, request: Request) -> pd.Series | None:
+def _row_splits(table: FlatTable, request: Request) -> pd.Series | None:
     """The split of each row, where a column gives it."""
     columns = Roles(table.columns, request.columns, table.where).take("split", ["split"])
     if not columns or not all(isinstance(cell, str | int) for cell in first_cells(next(iter(columns.values())))):
         return None
-    names = as_text(next(iter(columns.values())), f"{table.where}: the split").fillna("")
-    return names.map({name: standard_split(name) for name in names.unique()})
+    texts = as_text(next(iter(columns.values())), f"{table.where}: the split").fillna("")
+    return texts.map({text: standard_split(text) for text in texts.unique()})
 
 
 def rows_of_split(table: FlatTable, request: Request) -> tuple[str | None, np.ndarray | None]:
     """The split that is meant, and its rows if those are not all."""
-    splits = row_splits(table, request)
+    splits = _row_splits(table, request)
     found = [] if splits is None else list(splits.unique())
     several = len([name for name in found if named_split(name) or "split" in request.columns]) > 1
     if not several and request.split in (None, ALL, table.split):
@@ -124,7 +117,7 @@ def rows_of_split(table: FlatTable, request: Request) -> tuple[str | None, np.nd
 
 def split_dataset(table: FlatTable, request: Request) -> Dataset:
     """The rows of the split that is asked for."""
-    data = table_dataset(table, request)
+    data = _whole_dataset(table, request)
     split, kept = rows_of_split(table, request)
     return replace(data if kept is None else data.select(kept), split=split)
 
@@ -148,17 +141,34 @@ def _take_questions(roles: Roles, required: bool) -> pd.Series | None:
     )
 
 
-def _are_questions(cells: object) -> bool:
-    sample = first_cells(cells)  # type: ignore[arg-type]
+def _are_questions(cells: Any) -> bool:
+    sample = first_cells(cells)
     return sum(isinstance(cell, str) and "?" in cell for cell in sample) > len(sample) / 2
 
 
-def _are_free_answers(given: GivenAnswers, options: Options) -> bool:
-    """People's votes belong to the open form of a question, whatever options the table also has."""
+def _take_options_and_answers(roles: Roles, questions: pd.Series) -> tuple[pd.Series, Options | None, GivenAnswers]:
+    before = dict(roles.rest)
+    options = take_options(roles)
+    taken = {name: cells for name, cells in before.items() if name not in roles.rest}
+    given = take_answers(roles, has_options=options is not None)
+    if options is not None and _are_open(given, options, lettered=len(taken) > 1):
+        roles.rest |= taken
+        return questions, None, given
+    if "options" not in roles.given:
+        questions, options = _with_options_apart(questions, options, given.lists)
+    if options is None:
+        return questions, None, given
+    letters = as_letters(given, options, roles.where, stated=given.role in roles.given)
+    return questions, without_absent(options, letters), replace(given, lists=letters)
+
+
+def _are_open(given: GivenAnswers, options: Options, *, lettered: bool) -> bool:
+    """Votes belong to a question's open form, and columns `a` and `b` that no reference names are no options."""
     if given.lists is None:
         return False
     pairs = [(answers, texts) for answers, texts in zip(given.lists, options, strict=True) if answers and texts]
-    return bool(pairs) and all(len(answers) > 3 for answers, _ in pairs)
+    unnamed = lettered and not any(names_an_option(*pair) or len(pair[0][0]) == 1 for pair in pairs)
+    return bool(pairs) and (unnamed or all(len(answers) > 3 for answers, _ in pairs))
 
 
 def _with_options_apart(

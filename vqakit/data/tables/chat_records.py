@@ -10,6 +10,7 @@ from vqakit.errors import InputError
 from vqakit.io.cells import Columns, as_text, find_column, first_cells, is_list
 
 _ASKING, _ANSWERING = ("human", "user"), ("gpt", "assistant", "model", "bot")
+_OTHERS = ("system", "developer", "tool", "function", "function_call", "observation")
 _CUT = ("length", "max_tokens", "max_output_tokens")
 
 
@@ -41,7 +42,10 @@ def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]
             asked.append(turn["user"])
             answers.append(turn.get("assistant"))
             continue
-        speaker, content = str(turn.get("from", turn.get("role"))).lower(), turn.get("value", turn.get("content"))
+        speaker, content = (
+            str(turn.get("from", turn.get("role"))).strip().lower(),
+            turn.get("value", turn.get("content")),
+        )
         if speaker in _ASKING:
             asked.append(_text_of(content))
             answers.append(None)
@@ -49,6 +53,8 @@ def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]
             images += filter(None, (_at(part, "image") or _at(part, "image_url", "url") for part in parts))
         elif speaker in _ANSWERING and asked:
             answers[-1] = _text_of(content)
+        elif speaker not in _OTHERS + _ANSWERING:
+            raise InputError(f"{where} has a turn from {speaker!r}; wanted {', '.join(_ASKING + _ANSWERING)} or system")
     if not asked:
         raise InputError(f"{where} has no turn from {' or '.join(_ASKING)}")
     return asked, answers, images

@@ -8,11 +8,11 @@ from vqakit.io.table_shape import TableShape
 QUESTION = ("question", "questiontext", "query", "questions", "ques")
 # These hold a question only beside an image or a reference, and may have an instruction after it.
 PROMPT = ("prompt", "problem", "input", "text")
-QUESTION_ID = ("questionid", "qid", "quesid", "qaid", "questionindex", "id", "index", "pid", "uid", "customid")
+QUESTION_ID = ("questionid", "qid", "quesid", "qaid", "questionindex", "id", "index", "pid", "customid")
 IMAGE_ID = ("imageid", "imgid", "imageids")
 IMAGE: tuple[str, ...] = ("imagepath", "image", "imagename", "imagefile", "imagefilename", "imgpath", "imgname", "img")
 IMAGE += ("images", "imagepaths", "imagefiles", "imagelocalname", "filename", "filepath", "photo", "picture")
-SEVERAL_ANSWERS = ("gtanswers", "references", "answers", "annotations", "directanswers")
+SEVERAL_ANSWERS = ("gtanswers", "references", "answers", "directanswers")
 # Beside a column that is plainly the truth, `answer` is some model's.
 TRUTH: tuple[str, ...] = ("groundtruth", "gtanswer", "gtans", "gt", "correctanswer", "trueanswer", "goldanswer", "gold")
 TRUTH += ("annotation", "referenceanswer", "expectedanswer", "truth")

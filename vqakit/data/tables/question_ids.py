@@ -8,7 +8,7 @@ import pandas as pd
 from vqakit.data.tables import names
 from vqakit.data.tables.roles import Roles
 from vqakit.errors import InputError, counted, name_some
-from vqakit.io.cells import as_ids, find_column, first_cells, is_list
+from vqakit.io.cells import as_ids, find_column, first_cells, is_list, plain_name
 
 # Where a source's ids repeat and the questions are numbered instead, its own stay in this column.
 SOURCE_IDS = "source_question_id"
@@ -23,6 +23,8 @@ def take_question_ids(roles: Roles, questions: pd.Series) -> tuple[pd.Series, tu
         return (as_ids(next(iter(given.values())), roles.place(given)) if given else numbers), ()
     usual = (*names.QUESTION_ID, *["docid"] * bool(find_column(roles.found, names.LOG_REPLY)))
     candidates = [name for plain in usual if (name := find_column(roles.rest, [plain]))]
+    # MathVista's problem id, and a patient's id in medical data.
+    candidates = [name for name in candidates if plain_name(name) != "pid" or _tell_apart(roles.rest[name], name)]
     if not candidates:
         return numbers, ()
     first, where = candidates[0], f"{roles.where}: the question id"
@@ -32,7 +34,7 @@ def take_question_ids(roles: Roles, questions: pd.Series) -> tuple[pd.Series, tu
         cells = roles.rest.pop(first)
         return (as_ids(cells, where) if ids.dtype == "str" else ids), ()
     for name in candidates[1:]:
-        if _are_plain(roles.rest[name]) and as_ids(roles.rest[name], where, allow_empty=True).is_unique:
+        if _tell_apart(roles.rest[name], where):
             return as_ids(roles.rest.pop(name), where), ()
     if not placeholder:
         _refuse_accidents(as_ids(roles.rest[first], where), questions, roles)
@@ -47,8 +49,9 @@ def are_placeholders(ids: pd.Series) -> bool:
     return first in _PLACEHOLDERS and bool((ids == ids.iat[0]).all()) and (len(ids) > 1 or first != "0")
 
 
-def _are_plain(cells: Any) -> bool:
-    return not any(is_list(cell) or isinstance(cell, dict) for cell in first_cells(cells))
+def _tell_apart(cells: Any, where: str) -> bool:
+    plain = not any(is_list(cell) or isinstance(cell, dict) for cell in first_cells(cells))
+    return plain and as_ids(cells, where, allow_empty=True).is_unique
 
 
 def _refuse_accidents(ids: pd.Series, questions: pd.Series, roles: Roles) -> None:

@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from vqakit.data.answer_cells import read_answers
+from vqakit.data.answer_cells import parse_list, read_answers
 from vqakit.data.tables import names
 from vqakit.data.tables.roles import REFERENCE_ROLES, Roles
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import Columns, as_list, find_column, is_blank, plain_name
+from vqakit.io.cells import Columns, as_list, find_column, is_blank, is_list, plain_name
 
 _JOINED = re.compile("[|;,\n]")
 # VQA-Med's way to list accepted answers. "C#", "#1" and "item #4" are left alone.
@@ -63,11 +64,27 @@ def _has_alternatives(text: str) -> bool:
     return "#" in text and "://" not in text and not text.lstrip().startswith("[") and bool(_ALTERNATIVE.search(text))
 
 
+def _ever_agree(answers: Any, truths: Any) -> bool:
+    for answer, truth in zip(answers, truths, strict=True):
+        listed = parse_list(truth, "", lists_expected=False)
+        texts = (
+            item.get("answer") if isinstance(item, dict) else item for item in (listed if is_list(listed) else [listed])
+        )
+        if not is_blank(answer) and str(answer).lower().strip(" .") in (
+            str(text).lower().strip(" .") for text in texts
+        ):
+            return True
+    return False
+
+
 def _reference_columns(roles: Roles, has_options: bool) -> tuple[str, Columns]:
     if given := [role for role in REFERENCE_ROLES if role in roles.given]:
         role = max(given, key=lambda role: len(roles.given[role]))
         return role, roles.given[role]
     name = find_column(roles.rest, names.ANSWER)
+    answer = find_column(roles.rest, ["answer"])
+    if name and answer and plain_name(name) == "annotation" and not _ever_agree(roles.rest[answer], roles.rest[name]):
+        name = answer  # the annotation is somebody's remark
     if has_options and (letter := find_column(roles.rest, names.ANSWER_LETTER)):
         return "answers", roles.pop([letter])
     # A-OKVQA has free answers too, which belong to its other task.

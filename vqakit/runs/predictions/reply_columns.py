@@ -91,7 +91,7 @@ def _last_name(model: Any) -> str | None:
 
 def _are_raw(column: str, others: list[str]) -> bool:
     from_llava = plain_name(column) == "text" and find_column(others, ["prompt", "answerid", "modelid"])
-    from_vlmevalkit = column == "prediction" and {"index", "question"} <= set(others)
+    from_vlmevalkit = {"prediction", "index", "question"} <= set(map(plain_name, [column, *others]))
     return bool(from_llava or from_vlmevalkit or _WHOLE_REPLY.search(plain_name(column)))
 
 

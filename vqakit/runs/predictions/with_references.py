@@ -84,7 +84,7 @@ def _refuse_doubtful_answer(replies: Replies, data: Dataset, roles: Roles) -> No
     share = reference_share(replies.table["reply"][sampled(len(data))], data.rows[sampled(len(data))])
     if roles.given.keys() & set(REFERENCE_ROLES):
         return
-    if share > 0.98 or (share == 0 and not find_column(roles.rest, names.TRUTH)):
+    if share > 0.98 or (share == 0 and not find_column(roles.rest, set(names.TRUTH) - {"annotation"})):
         raise InputError(
             f"{roles.where}: 'answer' {'agrees with the references throughout' if share else 'never is a reference'}, "
             f"so it may be no model's. The columns are {name_some(roles.found, 15)}. Name the predictions with column= "
