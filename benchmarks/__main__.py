@@ -6,7 +6,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ["loading", "scoring", "choices", "analysis", "browser", "attention", "caffe_resnet", "blip", "ranks"]
+NAMES = [
+    "loading",
+    "scoring",
+    "choices",
+    "analysis",
+    "browser",
+    "attention",
+    "caffe_resnet",
+    "blip",
+    "smolvlm",
+    "ranks",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

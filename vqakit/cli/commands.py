@@ -185,7 +185,9 @@ def _noting_interrupts() -> Iterator[list[Any]]:
 
 
 def _model(options: Namespace, **more: Any) -> Any:
-    how = _given(options, "device dtype base_url api_key concurrency timeout max_retries")
+    how = _given(
+        options, "device dtype base_url api_key concurrency timeout max_retries max_new_tokens thinking one_tile"
+    )
     return vk.load_model(options.model, **how, **more, **assignments(options.request_option, "--request-option"))
 
 

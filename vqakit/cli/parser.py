@@ -167,6 +167,10 @@ def _add_model_flags(parser: ArgumentParser, prompt: str) -> None:
     add("--prompt", help=prompt)
     add("--device", help=_DEVICE)
     add("--dtype", help="such as bfloat16")
+    add = parser.add_argument_group("a local chat model").add_argument
+    add("--max-new-tokens", type=int, metavar="N", help="by default fitted to the task")
+    add("--thinking", action="store_true", default=None, help="let it reason before it answers")
+    add("--one-tile", action="store_true", default=None, help="do not split images: faster, and worse on small print")
     add = parser.add_argument_group("a served model, openai:NAME").add_argument
     add("--base-url", metavar="URL", help="such as http://localhost:8000/v1")
     add("--api-key", metavar="KEY", help="by default OPENAI_API_KEY, for the host that it is meant for")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from vqakit.models.devices import AnyDevice
 
 _SAMPLE_MODELS = {"sample": "film.safetensors", "sample-blind": "blind.safetensors"}
+_CHAT_OPTIONS = ("max_new_tokens", "thinking", "one_tile")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)")
 
 
@@ -39,20 +40,28 @@ def load_model(
         dtype: such as "bfloat16". It can change answers, so on the CPU the default is float32.
         prompt: for chat models: the message, with `{question}` where the question goes.
         options: for a served model, `base_url`, `api_key`, `concurrency`, `timeout`, `max_retries`, and any field of
-            its requests, such as `max_tokens`.
+            its requests, such as `max_tokens`. For a local chat model, `max_new_tokens` in place of the task's limit,
+            `thinking=True` to let it reason first, and `one_tile=True` to keep images from being split into tiles.
     """
     if not isinstance(spec, str | PathLike):
         raise InputError(f"load_model takes a name or a path, got {type(spec).__name__}")
     if str(spec).startswith(PREFIX):
         if device is not None or dtype is not None:
             raise InputError("A served model takes no device or dtype; its server chooses them")
+        if local := [name for name in options if name in _CHAT_OPTIONS]:
+            raise InputError(
+                f"{name_some(local)} is for local models. A server takes its own fields, such as max_tokens."
+            )
         return ServedModel(str(spec).removeprefix(PREFIX), prompt=prompt, **options)
-    if options:
-        raise InputError(f"{Path(spec).name} takes no {name_some(options)}. For a served model, write '{PREFIX}NAME'.")
-    return _load_local(spec, device, dtype, prompt)
+    if unknown := [name for name in options if name not in _CHAT_OPTIONS]:
+        raise InputError(
+            f"{Path(spec).name} takes no {name_some(unknown)}. A local chat model takes {', '.join(_CHAT_OPTIONS)}. "
+            f"For a served model, write '{PREFIX}NAME'."
+        )
+    return _load_local(spec, device, dtype, options | ({} if prompt is None else {"prompt": prompt}))
 
 
-def _load_local(spec: AnyPath, device: AnyDevice, dtype: str | torch.dtype | None, prompt: str | None) -> Any:
+def _load_local(spec: AnyPath, device: AnyDevice, dtype: str | torch.dtype | None, settings: dict[str, Any]) -> Any:
     from torch import nn
 
     from vqakit.models.checkpoint import CHECKPOINT_NAME, load_checkpoint
@@ -65,9 +74,9 @@ def _load_local(spec: AnyPath, device: AnyDevice, dtype: str | torch.dtype | Non
     elif (path / "config.json").is_file() or (_HUB_NAME.fullmatch(name) and not path.exists()):
         from vqakit.models.hub import load_hub_model
 
-        return load_hub_model(name, device=chosen, dtype=precision, prompt=prompt)
-    if prompt is not None:
-        raise InputError(f"{name} takes no prompt; only chat models from the hub do")
+        return load_hub_model(name, device=chosen, dtype=precision, **settings)
+    if settings:
+        raise InputError(f"{name} takes no {name_some(settings)}; only chat models from the hub do")
     if (file := path / CHECKPOINT_NAME if path.is_dir() else path).is_file():
         model: Any = load_checkpoint(file)
         model.name = name if name in _SAMPLE_MODELS else path.absolute().name.removesuffix(".safetensors")

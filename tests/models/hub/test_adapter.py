@@ -1,6 +1,7 @@
 """What every kind of hub model promises."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -39,15 +40,15 @@ def cost(model, image):
 def test_it_describes_itself(model, saved, kind):
     assert not any(module.training for module in model.modules())
     assert model.batch_size > 1
-    assert {"name": saved(kind), "revision": None, "dtype": "float32"}.items() <= model.details.items()
-    assert (model.details["prompt"] is not None) == (kind == "idefics")
+    assert {"name": Path(saved(kind)).name, "revision": None, "dtype": "float32"}.items() <= model.details.items()
+    assert getattr(model, "writes_replies", False) == (kind == "idefics")
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 7])
 def test_each_image_is_encoded_once(model, kind, batch_size):
     calls = tiny.count_calls(model.network.get_submodule(FIRST_IMAGE_LAYER[kind]))
     tiny.predict(model, tiny.examples(), batch_size)
-    assert calls == [1, 1, 1]
+    assert calls == [5 if kind == "idefics" else 1] * 3  # four tiles and an overview
 
 
 def test_the_kept_encoding_is_known_by_the_picture_and_not_its_id(model, saved, kind):

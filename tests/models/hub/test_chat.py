@@ -1,48 +1,73 @@
 import pytest
-import torch
 import transformers as hf
 
 from tests.models.hub import stock, tiny
 from vqakit.errors import InputError
 from vqakit.models.hub import load_hub_model
-from vqakit.models.hub.chat_images import encode_separately, with_encodings
-from vqakit.models.hub.conversation import trim_answer
-
-INSTRUCTION = "\nAnswer the question using a single word or phrase."
+from vqakit.models.hub.source import open_source
 
 
 def load(folder, **options):
-    model = load_hub_model(folder, device=tiny.CPU, **options)
-    model.max_new_tokens = 6
-    return model
+    return load_hub_model(folder, device=tiny.CPU, **{"max_new_tokens": 6} | options)
 
 
-def one_at_a_time(folder, rows, *, before="", after=INSTRUCTION, **options):
-    loaded = hf.AutoModelForImageTextToText.from_pretrained(folder), hf.AutoProcessor.from_pretrained(folder)
+def one_at_a_time(folder, rows, *, before="", after=tiny.INSTRUCTION, **options):
+    loaded = hf.AutoModelForImageTextToText.from_pretrained(folder), open_source(folder).read_chat_processor()
     return [
-        stock.chat(*loaded, image, before + question + after, label, max_new_tokens=6, **options)
-        for image, question, label in rows
+        stock.chat(*loaded, images, (before + question + after).lstrip(), label, max_new_tokens=6, **options)
+        for images, question, label in rows
     ]
 
 
-@pytest.mark.parametrize("kind", ["idefics", "llava_next", "gemma", "mllama"])
+@pytest.mark.parametrize("kind", ["idefics", "llava", "llava_next", "qwen", "qwen2_5", "qwen3", "gemma", "mllama"])
 def test_every_batch_size_agrees_with_transformers_one_at_a_time(saved, kind):
-    options = {"do_image_splitting": False} if kind == "idefics" else {}
-    expected = one_at_a_time(saved(kind), tiny.examples(), **options)
+    rows = tiny.examples()
+    rows[2:2] = [(None, "what is two and two?", "four"), ([rows[3][0], rows[0][0]], "which is red?", "the first")]
+    expected, model = one_at_a_time(saved(kind), rows), load(saved(kind))
+    assert model._shares_prefixes == (kind not in ("gemma", "mllama"))
+    for batch_size in (1, 4, 9):
+        stock.assert_agree(tiny.predict(model, rows, batch_size), expected)
+    assert model.complete([rows[2][1] + tiny.INSTRUCTION]) == [expected[2][0]]
+
+
+@pytest.mark.parametrize("kind", ["qwen3", "idefics"])
+def test_encodings_are_shared_where_prefixes_cannot_be(saved, kind):
     model = load(saved(kind))
-    for batch_size in (1, 2, 7):
-        result = tiny.predict(model, tiny.examples(), batch_size)
-        stock.assert_agree(result, expected, text="raw_answers")
-        assert result["answers"] == [trim_answer(reply) for reply in result["raw_answers"]]
+    model._shares_prefixes = False
+    stock.assert_agree(tiny.predict(model, tiny.examples(), 4), one_at_a_time(saved(kind), tiny.examples()))
+    assert model._shares_encodings
 
 
-def test_image_splitting_can_be_turned_on(saved):
-    model, rows = load(saved("idefics")), tiny.examples()[2:5]
-    tiny.predict(model, rows[:1], 1)
-    assert model.details["image_splitting"] == "False"
+def test_an_image_is_prepared_and_read_once_for_all_its_questions(saved):
+    model, read = load(saved("idefics")), []
+    tiles = tiny.count_calls(model.network.model.connector)
+    model.network.get_input_embeddings().register_forward_hook(lambda _, inputs, __: read.append(inputs[0]))
+    tiny.predict(model, tiny.examples(), 2)
+    assert len(tiles) == 3
+    assert sum(
+        int((tokens == model.processor.image_token_id).sum()) for tokens in read if tokens.shape[1] > 1
+    ) == 4 * sum(tiles)
+
+
+def test_the_checkpoints_own_tiling_is_the_default_and_one_tile_is_an_argument(saved):
+    rows, model = tiny.examples()[2:5], load(saved("idefics"), one_tile=True)
+    stock.assert_agree(tiny.predict(model, rows, 3), one_at_a_time(saved("idefics"), rows, do_image_splitting=False))
+    assert (model.details["image_splitting"], load(saved("idefics")).details["image_splitting"]) == ("False", "True")
     model.processor.image_processor.do_image_splitting = True
-    assert model.details["image_splitting"] == "True"
-    stock.assert_agree(tiny.predict(model, rows, 3), one_at_a_time(saved("idefics"), rows), text="raw_answers")
+    stock.assert_agree(tiny.predict(model, rows[::-1], 3), one_at_a_time(saved("idefics"), rows[::-1]))
+    with pytest.raises(InputError, match="one_tile does not apply"):
+        load(saved("llava_next"), one_tile=True)
+
+
+def test_the_token_limit_is_the_tasks_as_far_as_the_context_has_room(saved):
+    model, rows = (
+        load(saved("llava"), max_new_tokens=None),
+        [(tiny.picture(0), "why " * count, None) for count in (1, 81)],
+    )
+    prediction = model(tiny.make_batch(rows, reply_tokens=9))
+    assert prediction.reply_tokens == [9, 400 - prediction.prompt_tokens[1]]
+    assert prediction.reply_tokens[1] < 9
+    assert prediction.cut == [True, True]
 
 
 def test_other_braces_in_a_prompt_or_question_are_plain_text(saved):
@@ -50,7 +75,7 @@ def test_other_braces_in_a_prompt_or_question_are_plain_text(saved):
     model = load(saved("llava_next"), prompt=prompt)
     rows = [(tiny.picture(0), "is {question} or {{ x }} shown?", "yes")]
     expected = one_at_a_time(saved("llava_next"), rows, before='Reply as {"answer": {}} {0}: ', after=" }")
-    stock.assert_agree(tiny.predict(model, rows, 1), expected, text="raw_answers")
+    stock.assert_agree(tiny.predict(model, rows, 1), expected)
     assert model.details["prompt"] == prompt
 
 
@@ -64,15 +89,16 @@ def test_replies_that_end_at_different_steps_are_greedy_whatever_the_checkpoint_
 
     result = tiny.predict(load(folder), tiny.examples(), 7)
     assert len(set(map(len, replies))) > 2
+    assert not all(result["cut"])
     # These end tokens are ordinary letters, which transformers leaves in the text.
-    assert all(ours in (theirs, theirs[:-1]) for ours, theirs in zip(result["raw_answers"], replies, strict=True))
-    stock.assert_agree(result, zip(result["raw_answers"], confidence, cost, strict=True), text="raw_answers")
+    assert all(ours in (theirs, theirs[:-1]) for ours, theirs in zip(result["answers"], replies, strict=True))
+    stock.assert_agree(result, zip(result["answers"], confidence, cost, strict=True))
 
 
 def test_a_label_may_be_empty_or_spell_the_end_token(saved):
     rows = [(tiny.picture(0), "what?", label) for label in ("", "a<end_of_utterance>b")]
     expected = one_at_a_time(saved("llava_next"), rows)
-    stock.assert_agree(tiny.predict(load(saved("llava_next")), rows, 1), expected, text="raw_answers")
+    stock.assert_agree(tiny.predict(load(saved("llava_next")), rows, 1), expected)
 
 
 @pytest.mark.parametrize("prompt", ["", "Answer briefly.", "{Question}", 3])
@@ -99,44 +125,3 @@ def test_a_model_without_a_chat_template_is_refused(tmp_path):
     (tmp_path / "chat_template.jinja").unlink()
     with pytest.raises(InputError, match="chat template"):
         load(folder)
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer"),
-    [
-        (" Yes.", "Yes"),
-        ("\n 2.5.\nIt is on the dial.", "2.5"),
-        ("St. Paul .", "St. Paul"),
-        ("5 p.m.", "5 p.m."),
-        ("The U.S.", "The U.S."),
-        ("Plan B.", "Plan B"),
-        ("Yahoo!", "Yahoo!"),
-        (" ", ""),
-    ],
-)
-def test_an_answer_is_the_first_line_without_its_full_stop(reply, answer):
-    assert trim_answer(reply) == answer
-
-
-@torch.inference_mode()
-def test_encodings_that_feed_several_layers_and_carry_positions_can_be_shared():
-    # Qwen3-VL's processor needs torchvision for video, so its inputs are put together here.
-    torch.manual_seed(0)
-    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
-    vision = {"hidden_size": 32, "intermediate_size": 32, "out_hidden_size": 32, "num_heads": 4, "depth": 2}
-    config = hf.Qwen3VLConfig(
-        text_config=tiny.LAYERS | {"vocab_size": 20, "num_key_value_heads": 2, "head_dim": 8, "rope_parameters": rope},
-        vision_config=vision | {"patch_size": 4, "deepstack_visual_indexes": [0, 1], "num_position_embeddings": 16},
-        image_token_id=19,
-    )
-    network = hf.Qwen3VLForConditionalGeneration(config).eval()
-    processor = hf.Qwen2VLImageProcessorPil(patch_size=4, size={"shortest_edge": 64, "longest_edge": 4096})
-    images = [tiny.picture(0, (16, 16)), tiny.picture(1, (24, 16))]
-    tokens = torch.tensor([[0, 0, 1, *[19] * 4, 2, 3], [0, 0, 1, *[19] * 4, 4, 5], [1, *[19] * 6, 2, 3]])
-    inputs = {"input_ids": tokens, "attention_mask": (tokens > 0).long(), "mm_token_type_ids": (tokens == 19).int()}
-    inputs |= processor([images[0], *images], return_tensors="pt")
-
-    first, second = (encode_separately(network, processor(image, return_tensors="pt")) for image in images)
-    options = {"max_new_tokens": 3, "output_logits": True, "return_dict_in_generate": True}
-    shared = network.generate(**with_encodings(inputs, [first, first, second]), **options)
-    torch.testing.assert_close(shared.logits, network.generate(**inputs, **options).logits)

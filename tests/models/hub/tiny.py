@@ -1,10 +1,13 @@
 """Tiny models with random weights, saved as transformers saves them, and batches to give them."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import torch
 import transformers as hf
 from PIL import Image
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from vqakit.models.batch import Batch
 
@@ -26,6 +29,11 @@ TEMPLATE = (
     "{% if part.type == 'image' %}IMAGE{% else %} {{ part.text }}{% endif %}{% endfor %}<end_of_utterance>\n"
     "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
 )
+TEXT_TEMPLATE = (
+    "<s>{% for message in messages %}{{ message.role }}: {{ message.content }}<end_of_utterance>\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
+INSTRUCTION = "\nAnswer the question using a single word or phrase."
 
 
 def picture(seed, size=(48, 40)):
@@ -39,17 +47,24 @@ def examples():
     return [(images[place], question, label) for place, question, label in QUESTIONS]
 
 
-def make_batch(rows):
+def as_list(images):
+    return images if isinstance(images, list) else [] if images is None else [images]
+
+
+def make_batch(rows, reply_tokens=64):
+    """Rows are (an image, a list of them or None; the question; the label)."""
     images = list({id(image): image for image, _, _ in rows}.values())
     places = {id(image): place for place, image in enumerate(images)}
     return Batch(
         question_ids=list(range(100, 100 + len(rows))),
         questions=[question for _, question, _ in rows],
         image_ids=list(range(len(images))),
-        image_index=torch.tensor([places[id(image)] for image, _, _ in rows]),
-        labels=torch.full((len(rows),), -1),
+        image_index=[places[id(image)] for image, _, _ in rows],
+        labels=[-1] * len(rows),
         label_texts=[label for _, _, label in rows],
         read_images=lambda: [image.copy() for image in images],
+        read_image_lists=lambda: [as_list(image) for image, _, _ in rows],
+        benchmark=SimpleNamespace(instruction=INSTRUCTION.strip(), choice_instruction="", reply_tokens=reply_tokens),
     )
 
 
@@ -196,3 +211,57 @@ def save_mllama(folder):
         image_token_index=tokenizer.image_token_id,
     )
     return save(folder, hf.MllamaForConditionalGeneration, config, processor)
+
+
+def save_qwen(folder, generation=2):
+    """Image tokens with a row and a column for a position. The third generation feeds them to several layers."""
+    names = {"image_token": "<|image_pad|>", "video_token": "<|video_pad|>", "vision_start_token": "<|vision_start|>"}
+    tokenizer = byte_tokenizer(**names, vision_end_token="<|vision_end|>")
+    tokenizer.chat_template = TEMPLATE.replace("IMAGE", "<|vision_start|><|image_pad|><|vision_end|>")
+    family = {2: "Qwen2VL", 2.5: "Qwen2_5_VL", 3: "Qwen3VL"}[generation]
+    vision = {"hidden_size": 32, "num_heads": 4, "depth": 2, "patch_size": 4}
+    vision |= {"embed_dim": 32} if generation == 2 else {"intermediate_size": 32, "out_hidden_size": 32}
+    vision |= {"deepstack_visual_indexes": [0, 1], "num_position_embeddings": 16} if generation == 3 else {}
+    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
+    config = getattr(hf, f"{family}Config")(
+        text_config=language(tokenizer, rope_parameters=rope),
+        vision_config=vision,
+        **{f"{name}_id": tokenizer.convert_tokens_to_ids(token) for name, token in names.items()},
+    )
+    # Part by part, as in the published checkpoints, since the whole processor cannot be made without torchvision.
+    hf.Qwen2VLImageProcessorPil(patch_size=4, size={"shortest_edge": 64, "longest_edge": 1500}).save_pretrained(folder)
+    return save(folder, getattr(hf, f"{family}ForConditionalGeneration"), config, tokenizer)
+
+
+save_qwen2_5 = partial(save_qwen, generation=2.5)
+save_qwen3 = partial(save_qwen, generation=3)
+
+
+def save_llava(folder):
+    tokenizer = byte_tokenizer(image_token="<image>")
+    images = hf.CLIPImageProcessorPil(size={"shortest_edge": 32}, crop_size=32)
+    options = {"vision_feature_select_strategy": "default", "num_additional_image_tokens": 1, "patch_size": 16}
+    processor = hf.LlavaProcessor(images, tokenizer, chat_template=TEMPLATE.replace("IMAGE", "<image>"), **options)
+    config = hf.LlavaConfig(
+        text_config=language(tokenizer, model_type="llama"),
+        vision_config=LAYERS | {"model_type": "clip_vision_model", "image_size": 32, "patch_size": 16},
+        image_token_index=tokenizer.image_token_id,
+    )
+    return save(folder, hf.LlavaForConditionalGeneration, config, processor)
+
+
+def save_llama(folder, template=TEXT_TEMPLATE):
+    tokenizer = byte_tokenizer(think_token="<think>", thought_token="</think>")
+    tokenizer.chat_template = template
+    return save(folder, hf.LlamaForCausalLM, hf.LlamaConfig(**language(tokenizer)), tokenizer)
+
+
+def save_t5(folder):
+    tokenizer = byte_tokenizer(filler_token="<pad>")
+    end = (tokenizer.eos_token, tokenizer.eos_token_id)
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(f"$A {end[0]}", special_tokens=[end])
+    ids = {"eos_token_id": end[1]} | dict.fromkeys(
+        ["pad_token_id", "decoder_start_token_id"], tokenizer.filler_token_id
+    )
+    config = hf.T5Config(vocab_size=len(tokenizer), d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, **ids)
+    return save(folder, hf.T5ForConditionalGeneration, config, tokenizer)

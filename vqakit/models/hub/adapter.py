@@ -1,13 +1,15 @@
 """What all hub models share: their description, and encoding each image once."""
 
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
+from vqakit.errors import InputError, counted
+from vqakit.io.stamps import content_digest
 from vqakit.models.batch import Batch
 from vqakit.models.hub.source import Source
 
@@ -58,14 +60,27 @@ class Adapter(nn.Module):
         raise NotImplementedError
 
     def encodings(self, batch: Batch) -> Iterator[Any]:
-        """Yield the encoding of each distinct image. The last is kept, as the next batch may go on with it."""
+        """Yield the encoding of each distinct image."""
+        for question_id, image_ids in zip(batch.question_ids, batch.rows.get("image_ids", ()), strict=False):
+            if len(image_ids) != 1:
+                raise InputError(
+                    f"Question {question_id} has {counted(len(image_ids), 'image')}, and {self.name} reads "
+                    "exactly one. Use a chat model, or data.select(data.rows['image_ids'].str.len() == 1)."
+                )
         for image in batch.distinct_images:
-            # Ids cannot be the key: data sets reuse them, and shuffling puts other pictures behind them.
-            key = (hashlib.sha256(image.tobytes()).digest(), image.size, image.mode, self.device, self.details)
-            last = self._last_image
-            if last is None or last[0] != key:
-                last = self._last_image = (key, self.encode_image(image))
-            yield last[1]
+            yield self.shared(self.key_of([image]), partial(self.encode_image, image))
+
+    def key_of(self, images: Sequence[Image]) -> object:
+        """Ids cannot be the key: data sets reuse them, and shuffling puts other pictures behind them."""
+        contents = [(content_digest(image.tobytes()), image.size, image.mode) for image in images]
+        return contents, self.device, self.dtype, images and repr(vars(self.processor.image_processor))
+
+    def shared(self, key: object, work: Callable[[], Any]) -> Any:
+        """Do the work, unless the last had the same key. The next batch may go on with the same image."""
+        last = self._last_image
+        if last is None or last[0] != key:
+            last = self._last_image = (key, work())
+        return last[1]
 
     def send(self, values: Any) -> Tensor:
         """Copy a tensor or list to the model's device without waiting for it, with floats in the model's type."""

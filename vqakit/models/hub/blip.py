@@ -18,14 +18,14 @@ class Blip(Adapter):
     """Greedy answers of at most `max_new_tokens`. The descriptor is the state of the question's first token."""
 
     batch_size = 32
-    max_new_tokens = 10
 
-    def __init__(self, source: Source, dtype: torch.dtype | str) -> None:
+    def __init__(self, source: Source, dtype: torch.dtype | str, max_new_tokens: int | None) -> None:
         from transformers import BlipForQuestionAnswering, BlipProcessor
 
         processor = source.read_processor(BlipProcessor)
         network = source.read_network(BlipForQuestionAnswering, wanted="trained for question answering", dtype=dtype)
         super().__init__(source, network, processor)
+        self.max_new_tokens = max_new_tokens or 10
         text = network.config.text_config
         self._start, self._end, self._positions = text.bos_token_id, text.sep_token_id, text.max_position_embeddings
 
@@ -47,7 +47,9 @@ class Blip(Adapter):
         tokens, confidence = self._write(questions, mask)
         require_numbers(confidence, batch)
         answers = self.processor.tokenizer.batch_decode(tokens, skip_special_tokens=True)
-        return Prediction(answers=answers, confidence=confidence, cost=cost.cpu(), descriptor=states[:, 0].float())
+        cut = [self._end not in row for row in tokens]
+        descriptor = states[:, 0].float()
+        return Prediction(answers=answers, confidence=confidence, cost=cost.cpu(), cut=cut, descriptor=descriptor)
 
     def _tokenize_labels(self, batch: Batch) -> dict[int, list[int]]:
         labels = {}
@@ -77,20 +79,23 @@ class Blip(Adapter):
 
     def _write(self, questions: list[Memory], mask: Tensor) -> tuple[list[list[int]], Tensor]:
         """Decode greedily. Return each answer's tokens, and its probability with its end token."""
+        steps = min(self.max_new_tokens, self._positions)
+        written = torch.full((len(mask), steps), self._end, device=self.device)
+        total = torch.zeros(len(mask), dtype=torch.float32, device=self.device)
+        rows = torch.arange(len(mask), device=self.device)
         tokens = torch.full((len(mask), 1), self._start, device=self.device)
-        ended = torch.zeros_like(tokens, dtype=torch.bool)
-        total = torch.zeros_like(tokens, dtype=torch.float32)
         past: list[Memory] = []
-        written = []
-        for _ in range(min(self.max_new_tokens, self._positions)):
+        for step in range(steps):
             logits, past = decode(self.network.text_decoder, tokens, questions, mask, past)
-            tokens = logits.argmax(-1).masked_fill(ended, self._end)
-            total += log_probability(logits, tokens).masked_fill(ended, 0)
-            written.append(tokens)
-            ended = tokens == self._end
-            if ended.all():
+            tokens = logits.argmax(-1)
+            total[rows] += log_probability(logits, tokens)[:, 0]
+            written[rows, step] = tokens[:, 0]
+            if not (going := tokens[:, 0] != self._end).any():
                 break
-        return torch.cat(written, dim=1).tolist(), total[:, 0].exp().cpu()
+            if not going.all():
+                rows, tokens, mask = rows[going], tokens[going], mask[going]
+                past, questions = ([(key[going], value[going]) for key, value in kept] for kept in (past, questions))
+        return written.tolist(), total.exp().cpu()
 
     def _cost(self, labels: dict[int, list[int]], questions: list[Memory], mask: Tensor) -> Tensor:
         # Labels of like length go together, or one sentence would make every "yes" cost as much as itself.

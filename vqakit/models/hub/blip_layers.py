@@ -34,13 +34,15 @@ def cross_memories(tower: Any, states: Tensor) -> list[Memory]:
 
 def encode_questions(encoder: Any, tokens: Tensor, mask: Tensor, image: Sequence[Memory]) -> Tensor:
     """Map the padded tokens of questions about one image to (questions, tokens, hidden)."""
-    states = encoder.embeddings(input_ids=tokens)
+    # All stand in one row, so that no work goes into padding and one copy of the image serves them.
+    question, position = mask.nonzero(as_tuple=True)
+    own = question[:, None] == question
+    states = encoder.embeddings(input_ids=tokens[mask][None], position_ids=position[None])
     for layer, memory in zip(encoder.encoder.layer, image, strict=True):
-        states = _attend(layer.attention, states, _project(layer.attention, states), mask[:, None, None])
-        # Tokens do not see each other in cross-attention, so all can stand in one row, on one copy of the image.
-        states = _attend(layer.crossattention, states.flatten(0, 1)[None], memory, None).view_as(states)
+        states = _attend(layer.attention, states, _project(layer.attention, states), own)
+        states = _attend(layer.crossattention, states, memory, None)
         states = layer.feed_forward_chunk(states)
-    return states
+    return states.new_zeros(*tokens.shape, states.shape[-1]).index_put_((question, position), states[0])
 
 
 def decode(

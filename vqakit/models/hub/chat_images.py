@@ -1,5 +1,6 @@
 """Run a chat model's image encoder apart from its language model, so that questions can share the result."""
 
+import copy
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,23 @@ PIXELS = "pixel_values"
 KNOWN_FIELDS = {"pooler_output", "deepstack_features", "last_hidden_state", "hidden_states", "attentions"}
 
 
+class PreparedOnce:
+    """Stands in for an image processor, and gives its last result again while `key` stays the same."""
+
+    def __init__(self, image_processor: Any) -> None:
+        self._processor = image_processor
+        self.key: object = None
+        self._last: tuple[object, Any] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._processor, name)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if self._last is None or self._last[0] != self.key:
+            self._last = self.key, self._processor(*arguments, **options)
+        return copy.copy(self._last[1])  # since processors take entries out of it
+
+
 @dataclass(frozen=True)
 class ImageEncoding:
     """What the language model reads of one image: features for its input, and for some models for later layers too."""
@@ -23,7 +41,7 @@ class ImageEncoding:
 
 
 def encode_separately(network: Any, inputs: Mapping[str, Tensor]) -> ImageEncoding | None:
-    """Encode the processor's output for one image. None means that this architecture has to be given the pixels."""
+    """Encode the processor's output for one message. None means that this architecture has to be given the pixels."""
     encoder = getattr(network.base_model, "get_image_features", None)
     takes_encodings = "mm_encoder_outputs" in inspect.signature(network.forward).parameters
     if encoder is None or not takes_encodings or PIXELS not in inputs:

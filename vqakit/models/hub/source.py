@@ -1,5 +1,6 @@
 """Find a model's files and read them, without running its code or unpickling anything."""
 
+import inspect
 import json
 import os
 import sys
@@ -42,10 +43,24 @@ class Source:
         with self._reading("preprocessing files"):
             processor = reader.from_pretrained(self.folder, trust_remote_code=False)
         # Without its files a tokenizer still loads, and reads every word as unknown.
-        tokenizer = getattr(processor, "tokenizer", None)
-        if tokenizer is not None and tokenizer.get_vocab().keys() <= tokenizer.get_added_vocab().keys():
+        tokenizer = getattr(processor, "tokenizer", processor)
+        if hasattr(tokenizer, "get_vocab") and tokenizer.get_vocab().keys() <= tokenizer.get_added_vocab().keys():
             raise InputError(f"The tokenizer of {self.name} has no vocabulary; wanted a tokenizer.json or vocab.txt")
         return processor
+
+    def read_chat_processor(self) -> Any:
+        """Qwen-VL's processor and others also load one for video, which alone needs torchvision and is never used."""
+        import transformers
+        from transformers.models.auto.processing_auto import PROCESSOR_MAPPING_NAMES
+
+        with self._reading("preprocessing files"):
+            own: Any = getattr(transformers, PROCESSOR_MAPPING_NAMES.get(self.model_type, "ProcessorMixin"))
+            parts = own.get_attributes()
+        video = inspect.signature(own).parameters.get("video_processor")
+        if video is None or video.default is video.empty or transformers.utils.is_torchvision_available():
+            return self.read_processor(transformers.AutoProcessor)
+        stills = [part for part in parts if part != "video_processor"]
+        return self.read_processor(type(own.__name__, (own,), {"get_attributes": classmethod(lambda _: stills)}))
 
     def read_network(self, reader: Any, *, wanted: str, dtype: torch.dtype | str, **options: Any) -> Any:
         """Load the weights into a transformers class. `wanted` says what kind of checkpoint holds them all."""

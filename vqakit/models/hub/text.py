@@ -27,6 +27,11 @@ def pad_right(rows: Sequence[Sequence[int]], filler: int = 0) -> tuple[Tensor, T
     return tokens, torch.arange(width) < torch.tensor([len(row) for row in rows])[:, None]
 
 
+def pad_left(rows: Sequence[Sequence[int]], filler: int) -> tuple[Tensor, Tensor]:
+    tokens, real = pad_right([row[::-1] for row in rows], filler)
+    return tokens.flip(1), real.flip(1)
+
+
 def log_probability(logits: Tensor, tokens: Tensor) -> Tensor:
     """Pick each token's log-probability from logits with one more axis, in float32 whatever the model's type."""
     return logits.float().log_softmax(-1).gather(-1, tokens[..., None])[..., 0]
