@@ -69,6 +69,15 @@ def test_a_users_own_module_is_trained_in_place(few, tmp_path):
         vk.load_model(tmp_path)
 
 
+def test_a_module_that_ends_in_softmax_learns_as_its_logits_would(few):
+    def history(*last):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.EmbeddingBag(few.vocab_size + 1, len(few.ix_to_ans)), *last)
+        return vk.train(model, few, few, inputs="tokens", epochs=3, learning_rate=0.1).history
+
+    np.testing.assert_allclose(history(torch.nn.Softmax(dim=1)), history(), rtol=1e-3)
+
+
 def test_what_cannot_be_trained_is_refused(few):
     unlabelled = replace(few, rows=few.rows.assign(answers=None))
     for name, train, val, message in [

@@ -12,14 +12,16 @@ from torch import nn
 from vqakit.data.dataset import Dataset
 from vqakit.data.vocabulary import encode_answers
 from vqakit.engine.batching import Batcher, batch_caller
-from vqakit.engine.interpret import as_prediction, checked_logits
+from vqakit.engine.interpret import are_probabilities, as_prediction, checked_logits
 from vqakit.engine.loop import naming_failures
 from vqakit.errors import InputError
+from vqakit.models.batch import Batch
 from vqakit.scoring.references import References
 
 # Questions about one image travel in small groups: fewer reads than singly, and better mixed than all together.
 _GROUP = 4
 _WARM_UP = 0.05
+_LEAST_PROBABILITY = 1e-30
 
 
 class Trainer:
@@ -54,6 +56,7 @@ class Trainer:
         self.size, self.cost = len(self._usable), math.nan
         if not self.size:
             raise InputError("No reference of the train data is among the model's answers. Does it set model.answers?")
+        self._probabilities: bool | None = None
         self._random = np.random.default_rng(seed)
         self._optimiser = torch.optim.AdamW(model.parameters(), learning_rate)
         steps = epochs * math.ceil(self.size / batch_size)
@@ -69,9 +72,7 @@ class Trainer:
         with closing(self._batcher.batches(chunks)) as batches:
             for number, (positions, batch) in enumerate(zip(chunks, batches, strict=True)):
                 with naming_failures(number):
-                    if (logits := as_prediction(self._call(batch)).logits) is None:
-                        raise InputError("a model must give logits to be trained")
-                    log_probabilities = checked_logits(logits, len(batch), self._batcher.answers).log_softmax(dim=1)
+                    log_probabilities = self._log_probabilities(batch)
                     loss = -(self.targets(positions).to(log_probabilities) * log_probabilities).sum() / len(batch)
                     if not loss.isfinite():
                         raise InputError("the training cost is NaN or infinite. Check the features and learning_rate.")
@@ -86,6 +87,19 @@ class Trainer:
                 labelled += int((self._batcher.labels[positions] >= 0).sum())
                 yield len(batch)
         self.cost = total / labelled if labelled else math.nan
+
+    def _log_probabilities(self, batch: Batch) -> torch.Tensor:
+        prediction = as_prediction(self._call(batch))
+        if prediction.logits is None:
+            raise InputError("a model must give logits or probabilities to be trained")
+        scores = checked_logits(prediction.logits, len(batch), self._batcher.answers)
+        if self._probabilities is None:
+            stated = prediction.probabilities
+            self._probabilities = stated if isinstance(stated, bool) else are_probabilities(scores)
+        # A softmax can round to 0, whose logarithm would make the gradient NaN.
+        return (scores.float().clamp(min=_LEAST_PROBABILITY).log() if self._probabilities else scores).log_softmax(
+            dim=1
+        )
 
     def targets(self, positions: np.ndarray) -> torch.Tensor:
         """Each answer's share of those references that the model can give."""
