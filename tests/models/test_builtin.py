@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,6 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import vqakit as vk
-from vqakit.models.backbone_records import spec_in
 from vqakit.models.builtin import KINDS
 from vqakit.models.builtin.base import Configuration
 from vqakit.models.checkpoint import save_checkpoint
@@ -75,16 +75,21 @@ def test_stored_checkpoints_still_give_their_logits(kind, version):
     assert (model.answers, model.ix_to_word) == (["x", "y", "z"], {"1": "a", "2": "b"})
 
 
-def test_the_paths_in_a_checkpoint_of_format_1_lead_to_its_backbone_and_are_not_passed_on(tmp_path):
-    files = [tmp_path / "net.prototxt", tmp_path / "net.caffemodel"]
-    for file in files:
-        file.touch()
+def test_a_backbones_files_are_found_again_and_their_folder_is_never_stored(tmp_path):
+    def files_in(folder):
+        return [str(tmp_path / folder / "nets" / name) for name in ("net.prototxt", "net.caffemodel")]
+
+    (tmp_path / "private/nets").mkdir(parents=True)
+    for file in files_in("private"):
+        Path(file).touch()
     model = build("film", (2, 2, 3))
-    model.configuration.backbone = {"kind": "caffe", "files": list(map(str, files)), "weights": "0"}
-    save_checkpoint(model, tmp_path / "again.safetensors")
-    again = vk.load_model(tmp_path / "again.safetensors")
-    assert again.backbone["files"] == ["net.prototxt", "net.caffemodel"]
-    assert spec_in(again.backbone) == spec_in(model.backbone) == files
+    model.configuration.backbone = {"kind": "caffe", "files": files_in("private"), "weights": "0"}
+    save_checkpoint(model, path := tmp_path / "private/m.safetensors")
+    assert b"private" not in path.read_bytes()
+    assert vk.load_model(shutil.copy(path, tmp_path)).backbone["files"] == files_in("private")
+    (tmp_path / "private").rename(tmp_path / "moved")
+    assert vk.load_model(tmp_path / "moved/m.safetensors").backbone["files"] == files_in("moved")
+    assert vk.load_model(tmp_path / "m.safetensors").backbone["files"] == ["net.prototxt", "net.caffemodel"]
 
 
 def test_a_damaged_newer_or_pickled_checkpoint_is_refused(tmp_path):

@@ -68,7 +68,10 @@ class Dataset:
             if self.encoding.labels is not None:
                 item["label"] = int(self.encoding.labels[position])
         if self.feature_store is not None:
-            item["features"] = self.feature_store.read([self.rows["image_id"].iat[position]])[0]
+            image_ids = [self.rows["image_id"].iat[position]]
+            item["features"] = self.feature_store.read(image_ids)[0]
+            if (mask := self.feature_store.region_mask(image_ids)) is not None:
+                item["region_mask"] = mask[0]
         return item
 
     @property

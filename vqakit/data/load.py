@@ -15,7 +15,8 @@ from vqakit.data.layouts import h5json_files, official
 from vqakit.data.layouts.arrow import hub_object_table, is_hub_object
 from vqakit.data.layouts.choosing import choose_files
 from vqakit.data.layouts.layout import TableLayout
-from vqakit.data.media.features import Transform, features_by_id
+from vqakit.data.media.feature_search import features_by_id
+from vqakit.data.media.features import Transform
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.request import Request
 from vqakit.data.rows import all_image_ids, with_roles

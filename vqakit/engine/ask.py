@@ -127,7 +127,7 @@ def _show_new_image(batch: Batch, image: Image, model: Any, data: Dataset, spec:
         return features.to(device)
 
     batch.read_images, batch.read_features = lambda: [image], read_features
-    batch.read_image_lists = batch.read_image_files = None
+    batch.read_image_lists = batch.read_image_files = batch.read_region_mask = None
 
 
 @lru_cache(maxsize=1)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 FIELDS = (
     "question_ids", "questions", "tokens", "lengths", "labels", "label_texts", "features", "images",
     "distinct_features", "distinct_images", "image_index", "image_ids", "prompts", "options", "image_lists", "rows",
+    "region_mask", "distinct_region_mask",
 )  # fmt: skip
 _INPUTS_ADVICE = "Name the Batch fields that it takes, in order, such as inputs=('features', 'tokens', 'lengths')."
 _REFERENCE_COLUMNS = ["answers", "multiple_choice_answer"]
@@ -65,6 +66,7 @@ class Batcher:
             label_texts=self._label_texts[positions].tolist(),
             read_images=partial(self._read_first_images, positions, image_ids),
             read_features=None if store is None else lambda: as_tensor_on(store.read(image_ids), self.device),
+            read_region_mask=partial(store.region_mask, image_ids) if store else None,
             encoded=self.encoded and (self.encoded[0][positions], self.encoded[1][positions]),
             read_rows=lambda: self._rows.iloc[positions].reset_index(drop=True),
             read_image_lists=partial(self._read_each, positions, self.data.image) if several else None,

@@ -57,4 +57,10 @@ def _as_batch(model: BuiltinModel, items: Mapping[str, Any]) -> Any:
     if lacking := {"tokens", *["features"] * model.looks} - items.keys():
         raise InputError(f"{model.name} needs {' and '.join(sorted(lacking))}, which these batches lack")
     index = torch.arange(len(items["tokens"]), device=items["tokens"].device)
-    return SimpleNamespace(tokens=items["tokens"], distinct_features=items.get("features"), image_index=index)
+    features = items.get("features")
+    mask = items.get(
+        "region_mask", None if features is None else features.new_ones(features.shape[:2], dtype=torch.bool)
+    )
+    return SimpleNamespace(
+        tokens=items["tokens"], distinct_features=features, distinct_region_mask=mask, image_index=index
+    )

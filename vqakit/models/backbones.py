@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from vqakit.data.media.backbone_records import paths_in, without_paths
 from vqakit.errors import InputError, require_positive
 from vqakit.io.files import existing_path
-from vqakit.models.backbone_records import shareable, spec_in
+from vqakit.io.stamps import content_digest
 from vqakit.models.identity import modules_of, name_of, weights_digest
 from vqakit.models.imported import IMPORT_SPEC, import_callable
 from vqakit.nn import fold_batch_norm, load_caffe
 from vqakit.nn.caffe.net import CaffeNet
+from vqakit.provenance import trace
 
 Images = Sequence[Image.Image]
 
@@ -28,7 +31,7 @@ _PATCH = 4
 
 @dataclass(eq=False)
 class Backbone:
-    """`record` says how the features are made, and `code` is a digest of a function's code and settings."""
+    """`record` says how the features are made, and `code` is a digest of a function's or module's code."""
 
     run: Callable[[Images], Tensor]
     record: dict[str, Any]
@@ -62,16 +65,34 @@ def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, dev
 
     network = load_hub_backbone(spec, layer=layer, size=size, device=device)
     record = {"kind": "hub", "name": network.place, "layer": network.layer, "size": network.size}
-    return Backbone(network, shareable(record | {"weights": weights_digest([network])}))
+    return Backbone(network, record | {"weights": weights_digest([network])})
 
 
 def load_recorded(record: dict[str, Any], device: torch.device, spec: Any = None) -> Backbone:
     """Make a backbone again from its record, or from `spec` where the record is not enough."""
-    spec = spec_in(record) if spec is None else spec
+    spec = _spec_in(record) if spec is None else spec
     backbone = load_backbone(spec, record.get("layer"), record.get("size"), record.get("mean"), device)
     if backbone.record.get("weights") != record.get("weights"):
         raise InputError("The backbone's weights are not those that made the features which the model was trained on")
     return backbone
+
+
+def _spec_in(record: dict[str, Any]) -> Any:
+    """Code is never imported on a stored file's word, and a folder's name is never taken for a hub name."""
+    kind, name = record["kind"], record.get("name")
+    if kind == "patches":
+        return kind
+    if kind == "module" or (kind == "caffe" and not record.get("files")) or IMPORT_SPEC.fullmatch(name or ""):
+        raise InputError(f"The features came from the module {name or 'of a Caffe net'}; pass it as backbone=")
+    if (paths := paths_in(record)) and all(Path(path).exists() for path in paths):
+        return paths if kind == "caffe" else paths[0]
+    record = without_paths(record)
+    if kind == "hub" and not record.get("folder"):
+        return name
+    raise InputError(
+        f"The features came from {' and '.join(record.get('files') or [record['name']])}, which has moved or is on "
+        f"another machine. Pass {'(prototxt, caffemodel)' if kind == 'caffe' else 'its folder'} as backbone=."
+    )
 
 
 def _pixels(images: Images, size: tuple[int, int]) -> Tensor:
@@ -117,7 +138,7 @@ def _caffe(spec: Any, layer: str | None, size: int | None, mean: Any, device: to
         pixels = _pixels(images, (size or shapes[0][3], size or shapes[0][2])).flip(1) - shift
         return _channels_last(folded(pixels.to(device), outputs=[layer])[layer], f"Blob {layer!r}")
 
-    return Backbone(run, shareable(record | {"weights": weights_digest([net])}))
+    return Backbone(run, record | {"weights": weights_digest([net])})
 
 
 def _module(module: Any, layer: str | None, size: int, device: torch.device) -> Backbone:
@@ -140,4 +161,6 @@ def _module(module: Any, layer: str | None, size: int, device: torch.device) -> 
 
     modules = modules_of(module)
     record = {"kind": "module", "name": name_of(module), "layer": layer, "size": size}
-    return Backbone(run, record | {"weights": weights_digest(modules)}, modules)
+    # Bound values are left to the check of behaviour, which is sharp on features, and blind to counters and caches.
+    code = content_digest(repr(sorted(trace(module, values=False).code.values())).encode())
+    return Backbone(run, record | {"weights": weights_digest(modules)}, modules, code)

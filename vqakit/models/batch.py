@@ -42,6 +42,7 @@ class Batch:
         label_texts: list[str | None],
         read_images: Callable[[], list[Image]],
         read_features: Callable[[], Any] | None = None,
+        read_region_mask: Callable[[], Any] | None = None,
         encoded: tuple[Any, Any] | None = None,
         read_rows: Callable[[], pd.DataFrame] | None = None,
         read_image_lists: Callable[[], list[list[Image]]] | None = None,
@@ -54,6 +55,7 @@ class Batch:
         self.label_texts, self.encoded = label_texts, encoded
         self.read_images, self.read_features, self.read_rows = read_images, read_features, read_rows
         self.read_image_lists, self.read_image_files = read_image_lists, read_image_files
+        self.read_region_mask = read_region_mask
         self._benchmark, self._device = benchmark, device
 
     def __len__(self) -> int:
@@ -120,6 +122,19 @@ class Batch:
                 "Pass features= to vk.load (--features), or make them with vk.extract."
             )
         return self._send(self.read_features())
+
+    @cached_property
+    def distinct_region_mask(self) -> Tensor:
+        """For features shaped (regions, channels): which regions of each image are real, and not padding."""
+        if len(shape := self.distinct_features.shape) != 3:
+            raise InputError(f"region_mask needs features shaped (regions, channels); these are {tuple(shape[1:])}")
+        mask = self.read_region_mask() if self.read_region_mask else None
+        return self._send(np.ones(shape[:2], dtype=bool) if mask is None else mask)
+
+    @cached_property
+    def region_mask(self) -> Tensor:
+        """The same for each question."""
+        return self.distinct_region_mask[self.image_index]
 
     @cached_property
     def distinct_images(self) -> list[Image]:

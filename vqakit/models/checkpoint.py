@@ -8,9 +8,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
+from vqakit.data.media.backbone_records import from_stored, to_store
 from vqakit.errors import InputError, require_choice
 from vqakit.io.atomic import replacing
-from vqakit.models.backbone_records import shareable
 from vqakit.models.builtin import KINDS, BuiltinModel
 from vqakit.models.builtin.base import Configuration
 from vqakit.version import __version__
@@ -35,9 +35,8 @@ def save_checkpoint(model: nn.Module, path: Path) -> None:
     weights = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
     metadata = None
     if isinstance(model, BuiltinModel):
-        configuration = msgspec.structs.replace(
-            model.configuration, backbone=model.backbone and shareable(model.backbone)
-        )
+        backbone = model.backbone and to_store(model.backbone, path.parent)
+        configuration = msgspec.structs.replace(model.configuration, backbone=backbone)
         metadata = {_KEY: msgspec.json.encode(_Record(FORMAT_VERSION, model.kind, configuration)).decode()}
     with replacing(path) as temporary:
         temporary.write_bytes(save(weights, metadata))
@@ -54,6 +53,8 @@ def load_checkpoint(path: Path) -> BuiltinModel:
             f"{path} is not a safetensors checkpoint, or is cut short ({error}). Pickles, such as .pt and .pth files, "
             f"are never read. {_OWN_WEIGHTS}"
         ) from error
+    if backbone := record.configuration.backbone:
+        record.configuration.backbone = from_stored(backbone, path.parent)
     try:
         # Built without memory, so that a wrong size in the metadata costs nothing.
         with torch.device("meta"):

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from vqakit.data.dataset import Dataset
+from vqakit.data.media.backbone_records import without_paths
 from vqakit.engine.loop import infer_batches
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.stamps import content_digest, file_stamp
@@ -98,11 +99,11 @@ class Extraction:
             raise _refusal(split.path, "was made by another backbone or from other images: these give other features")
 
     def _other_backbone(self, split: StoredSplit) -> str | None:
-        old, new = split.backbone or {}, self._backbone.record
+        old, new = without_paths(split.backbone) if split.backbone else {}, without_paths(self._backbone.record)
         for key in sorted(old.keys() | new.keys()):
             if old.get(key) != new.get(key):
                 return "its weights differ" if key == "weights" else f"its {key} was {old.get(key)}, not {new.get(key)}"
-        return "its code or settings differ" if split.code and split.code != self._backbone.code else None
+        return "its code differs" if split.code and split.code != self._backbone.code else None
 
     def _rows_to_make(self, split: StoredSplit) -> np.ndarray:
         """The rows that are not written, or whose image has changed."""

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.media.features import FORMAT_VERSION, VERSION_KEY, backbone_record, read_image_ids
+from vqakit.data.media.backbone_records import to_store
+from vqakit.data.media.feature_arrays import FORMAT_VERSION, VERSION_KEY, backbone_record, read_image_ids
+from vqakit.data.rows import all_image_ids
 from vqakit.io.atomic import replacing
 from vqakit.io.h5_files import open_h5
 from vqakit.io.h5_writing import reserve_array, writing_h5
-from vqakit.models.backbone_records import shareable
 
 DIGEST = "S16"
 WITNESS_SIZE = 256
@@ -29,7 +31,7 @@ class StoredSplit:
     Attributes:
         side: what its keys end in, such as "train".
         names: the image ids as text, in the order of the rows.
-        code: a digest of a function's or module's code and settings; empty for other backbones, and in format 1.
+        code: a digest of a function's or module's code; empty for other backbones, and in format 1.
         sources: for each row, its image's stamp and digest; empty where the row is not written, and None in format 1.
         witness: some of the features that a function or module gives a fixed picture; otherwise zeros.
     """
@@ -53,7 +55,7 @@ class StoredSplit:
                 record = backbone_record(array)
                 names = read_image_ids(file, f"image_ids_{side}") if record else []
                 made = array.attrs.get("code", ""), array.attrs.get("device", "")
-                splits.append(cls(path, side, names, record and shareable(record), *made, *checks))
+                splits.append(cls(path, side, names, record, *made, *checks))
         return splits
 
     def rows(self, places: Iterable[int]) -> np.ndarray:
@@ -67,7 +69,7 @@ def lay_out(file: Any, split: StoredSplit, row_shape: tuple[int, ...]) -> None:
     file[f"image_sources_{split.side}"] = np.zeros((len(split.names), 2), DIGEST)
     file[f"witness_{split.side}"] = np.zeros(WITNESS_SIZE, "<f4")
     array = reserve_array(file, f"images_{split.side}", (len(split.names), *row_shape), "<f4")
-    array.attrs.update(backbone=json.dumps(split.backbone, sort_keys=True), code=split.code, device=split.device)
+    array.attrs.update(backbone=_record_text(split), code=split.code, device=split.device)
     file.attrs[VERSION_KEY] = FORMAT_VERSION
 
 
@@ -78,13 +80,17 @@ def add_split(path: Path, draft: StoredSplit) -> None:
         shutil.copyfile(path, temporary)
         with writing_h5(temporary, "r+") as file:
             for split in earlier:  # format 1 held the paths of a backbone's files
-                file[f"images_{split.side}"].attrs["backbone"] = json.dumps(split.backbone, sort_keys=True)
+                file[f"images_{split.side}"].attrs["backbone"] = _record_text(draft)
             lay_out(file, draft, source[key].shape[1:])
             for check in _check_keys(draft.side):
                 file[check][...] = source[check][()]
             step = max(_COPY_VALUES * len(draft.names) // source[key].size, 1)
             for start in range(0, len(draft.names), step):
                 file[key][start : start + step] = source[key][start : start + step]
+
+
+def _record_text(split: StoredSplit) -> str:
+    return json.dumps(split.backbone and to_store(split.backbone, split.path.parent), sort_keys=True)
 
 
 def _check_keys(side: str) -> tuple[str, str]:
@@ -95,7 +101,7 @@ def image_order(data: Dataset) -> tuple[str, list[Any]]:
     """The side ("train" or "test") and the order of images by which the old loaders would find the rows."""
     if data.image_list is not None:
         return data.image_list[0], data.image_list[1].tolist()
-    return "train" if data.split == "train" else "test", data.rows["image_id"].unique().tolist()
+    return "train" if data.split == "train" else "test", pd.Index(all_image_ids(data.rows)).unique().tolist()
 
 
 def other_side(data: Dataset) -> str:

@@ -157,7 +157,9 @@ def _build(name: str, data: Dataset, width: int | None, max_answers: int) -> Bui
     spread = np.linspace(0, len(image_ids) - 1, min(len(image_ids), _IMAGES_FOR_STATISTICS), dtype=int)
     features = torch.from_numpy(store.read(image_ids[spread].tolist()))
     configuration.feature_shape = tuple(features.shape[1:])
+    mask = store.region_mask(image_ids[spread].tolist())
+    configuration.varying_regions = mask is not None
     configuration.backbone = store.backbone if store.transform is None else None
     built = kind(configuration)
-    built.intake.fit(features)
+    built.intake.fit(features, None if mask is None else torch.from_numpy(mask))
     return built

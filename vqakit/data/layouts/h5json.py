@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 
 from vqakit.data.answer_cells import group_answers
 from vqakit.data.dataset import Dataset
-from vqakit.data.media.features import FeatureStore, features_by_id, keyed_arrays
+from vqakit.data.media.feature_arrays import Stacked, keyed_arrays
+from vqakit.data.media.feature_search import features_by_id
+from vqakit.data.media.features import FeatureStore
 from vqakit.data.rows import build_rows
 from vqakit.data.splits import choose_split
 from vqakit.data.vocabulary import Encoding
@@ -172,7 +174,8 @@ def _open_features(
                         f"{path}: {key!r} has {len(file[key]):,} rows, but 'img_pos_{side}' points into the "
                         f"{len(image_ids):,} images of {image_list}. The files may come from different runs."
                     )
-                return FeatureStore(file[key], pd.Series(np.arange(len(image_ids)), index=pd.Index(image_ids)))
+                rows = np.arange(len(image_ids))
+                return FeatureStore(Stacked(file, key, rows), pd.Series(rows, index=pd.Index(image_ids)))
     if not paths:
         return None
     try:

@@ -1,6 +1,5 @@
 """What the built-in models share: their configuration, the question encoder and the intake of features."""
 
-from math import prod
 from typing import Any, ClassVar
 
 import msgspec
@@ -17,6 +16,7 @@ class Configuration(msgspec.Struct, kw_only=True):
     Attributes:
         words, answers: the word with id `i` is `words[i - 1]`, and logit `i` is for `answers[i]`.
         feature_shape: of one image; empty for a model that does not look.
+        varying_regions: whether images may have any number of regions.
         width: the size of the hidden layers.
         backbone: how `vk.extract` made the features, if it did.
     """
@@ -24,6 +24,7 @@ class Configuration(msgspec.Struct, kw_only=True):
     words: list[str]
     answers: list[str]
     feature_shape: tuple[int, ...]
+    varying_regions: bool = False
     width: int
     backbone: dict[str, Any] | None = None
 
@@ -41,7 +42,7 @@ class BuiltinModel(nn.Module):
         self.name = self.kind
         self.question = QuestionEncoder(len(configuration.words), configuration.width)
         if self.looks:
-            self.intake = FeatureIntake(configuration.feature_shape)
+            self.intake = FeatureIntake(configuration.feature_shape, configuration.varying_regions)
 
     @property
     def answers(self) -> list[str]:
@@ -91,30 +92,38 @@ class FeatureIntake(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], varying_regions: bool) -> None:
         super().__init__()
         if not 1 <= len(shape) <= 3:
             raise InputError(f"Features must be a vector, regions or a grid for each image; got the shape {shape}")
-        self.shape = shape
+        self.shape, self._varying_regions = shape, varying_regions
         # Grids are square in practice, which tells (2048, 14, 14) from (14, 14, 2048).
         self.channels_first = len(shape) == 3 and shape[0] != shape[1] == shape[2]
         self.channels, self.places = (shape[0], shape[1:]) if self.channels_first else (shape[-1], shape[:-1])
         self.register_buffer("mean", torch.zeros(self.channels))
         self.register_buffer("spread", torch.ones(()))
 
-    def fit(self, features: Tensor) -> None:
-        arranged = self._arrange(features)
-        self.mean.copy_(arranged.mean(dim=(0, 1)))
+    def fit(self, features: Tensor, mask: Tensor | None) -> None:
+        arranged = self._arrange(features).flatten(0, 1) if mask is None else self._arrange(features)[mask]
+        self.mean.copy_(arranged.mean(dim=0))
         self.spread.fill_(float((arranged - self.mean).square().mean().sqrt()) or 1)
 
     def forward(self, batch: Batch) -> Tensor:
         return torch.addcdiv(-self.mean / self.spread, self._arrange(batch.distinct_features), self.spread)
 
+    def mask(self, batch: Batch) -> Tensor | None:
+        """Which regions of each distinct image count. An image without any is given one of zeros."""
+        if len(self.places) != 1:
+            return None
+        mask = batch.distinct_region_mask
+        return mask | (torch.arange(mask.shape[1], device=mask.device) == 0)
+
     def _arrange(self, features: Tensor) -> Tensor:
-        if features.shape[1:] != self.shape:
+        free = int(self._varying_regions)
+        if features.shape[1 + free :] != self.shape[free:]:
             raise InputError(
                 f"The model was trained on features shaped {self.shape} for each image, "
                 f"and this data set's are {tuple(features.shape[1:])}"
             )
         last = features.movedim(1, -1) if self.channels_first else features
-        return last.reshape(len(features), prod(self.places), self.channels).to(self.mean)
+        return last.reshape(len(features), -1, self.channels).to(self.mean)

@@ -20,7 +20,7 @@ class FiLMModel(BuiltinModel):
         super().__init__(configuration)
         width = configuration.width
         channels = max(width // 2, 1)
-        self.grid = (*self.intake.places, 1, 1)[:2]
+        self.columns = (*self.intake.places, 1, 1)[1]
         # Regions come in no order, so only a true grid has neighbours and coordinates.
         self.spatial = len(self.intake.places) == 2
         kernel = 3 if self.spatial else 1
@@ -34,16 +34,20 @@ class FiLMModel(BuiltinModel):
 
     def forward(self, batch: Batch) -> Prediction:
         question = self.question(batch.tokens)
-        images = self.project(self.intake(batch)).unflatten(1, self.grid)
+        images = self.project(self.intake(batch)).unflatten(1, (-1, self.columns))
         images = torch.cat([images, self._coordinates(images).expand(len(images), -1, -1, -1)], dim=-1)
         x = self.stem(images.permute(0, 3, 1, 2))[batch.image_index]
         for convolution, film in zip(self.convolutions, self.films, strict=True):
             x = x + film(convolution(x), question).relu()
-        gate = self.gate(x).sigmoid()
+        gate, places = self.gate(x).sigmoid(), x.new_tensor(x[0, 0].numel(), dtype=torch.float32)
+        highest = x
+        if (mask := self.intake.mask(batch)) is not None:
+            real = mask[batch.image_index][:, None, :, None]
+            gate, highest, places = gate * real, x.where(real, -torch.inf), real.sum(dim=(2, 3))
         # The maximum finds things, and the sum counts them.
-        pooled = [x.amax(dim=(2, 3)), (gate * x).sum(dim=(2, 3)) / gate[0].numel() ** 0.5]
+        pooled = [highest.amax(dim=(2, 3)), (gate * x).sum(dim=(2, 3)) / places.sqrt().to(x)]
         descriptor = self.hidden(torch.cat([*pooled, question], dim=1))
-        attention = gate.reshape(len(gate), *self.intake.places) if self.intake.places else None
+        attention = gate.reshape(len(gate), -1, *self.intake.places[1:]) if self.intake.places else None
         return Prediction(logits=self.classify(descriptor), descriptor=descriptor, attention=attention)
 
     def coefficients(self, batch: Batch) -> list[tuple[Tensor, Tensor]]:
@@ -52,5 +56,5 @@ class FiLMModel(BuiltinModel):
         return [film.coefficients(question) for film in self.films if isinstance(film, FiLM)]
 
     def _coordinates(self, like: Tensor) -> Tensor:
-        axes = [torch.linspace(-1, 1, size, device=like.device, dtype=like.dtype) for size in self.grid]
+        axes = [torch.linspace(-1, 1, size, device=like.device, dtype=like.dtype) for size in like.shape[1:3]]
         return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1) * self.spatial

@@ -21,6 +21,8 @@ class LSTMCNN(BuiltinModel):
         nn.init.ones_(self.project_image.get_parameter("1.bias"))
 
     def forward(self, batch: Batch) -> Prediction:
-        images = self.project_image(self.intake(batch).mean(dim=1))
+        places, mask = self.intake(batch), self.intake.mask(batch)
+        means = places.mean(dim=1) if mask is None else (places * mask[..., None]).sum(dim=1) / mask.sum(dim=1)[:, None]
+        images = self.project_image(means)
         descriptor = images[batch.image_index] * self.project_question(self.question(batch.tokens))
         return Prediction(logits=self.classify(descriptor), descriptor=descriptor)

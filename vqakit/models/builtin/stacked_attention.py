@@ -15,12 +15,14 @@ class AttentionHop(nn.Module):
         self.query = nn.Linear(width, width)
         self.weigh = nn.Linear(width, 1, bias=False)
 
-    def forward(self, images: Tensor, queries: Tensor, counts: list[int]) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor, queries: Tensor, counts: list[int], mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """Refine the queries, of which `counts[i]` in a row are about `images[i]`, and give their attention."""
         maps, glimpses = [], []
         # One image at a time: its keys are shared by its questions without a copy, and stay in the cache.
-        for places, keys, asked in zip(images, self.key(images), self.query(queries).split(counts), strict=True):
-            maps.append(self.weigh((keys + asked[:, None]).tanh_()).squeeze(-1).softmax(dim=-1))
+        parts = zip(images, self.key(images), self.query(queries).split(counts), strict=True)
+        for image, (places, keys, asked) in enumerate(parts):
+            weights = self.weigh((keys + asked[:, None]).tanh_()).squeeze(-1)
+            maps.append((weights if mask is None else weights.where(mask[image], -torch.inf)).softmax(dim=-1))
             glimpses.append(maps[-1] @ places)
         return queries + torch.cat(glimpses), torch.cat(maps)
 
@@ -45,10 +47,10 @@ class StackedAttention(BuiltinModel):
     def forward(self, batch: Batch) -> Prediction:
         images = self.project(self.intake(batch)).tanh_()
         counts = batch.image_index.bincount().tolist()
-        queries, maps = self.question(batch.tokens), []
+        queries, mask, maps = self.question(batch.tokens), self.intake.mask(batch), []
         for hop in self.hops:
-            queries, attention = hop(images, queries, counts)
-            maps.append(attention.unflatten(1, self.intake.places))
+            queries, attention = hop(images, queries, counts, mask)
+            maps.append(attention.unflatten(1, (-1, *self.intake.places[1:])))
         # Stacked maps over regions would look like a grid, so regions get the last round alone.
         attention = torch.stack(maps, dim=1) if len(self.intake.places) == 2 else maps[-1]
         return Prediction(logits=self.classify(queries), descriptor=queries, attention=attention)
