@@ -74,7 +74,7 @@ def test_mmmu_pro(folder, kind, right):
     # This question's three options are nested in a list of one, which the scorer takes for a single option.
     table = table[table["id"] != "validation_Accounting_29"]
     assert_same(run.select(table["id"].tolist()), table, "id", "pro_correct", "pro_parsed")
-    assert "choice gives" in repr(run)
+    assert ("choice gives" in repr(run)) == (kind == "direct")
 
 
 def test_mmbench(folder, tmp_path):

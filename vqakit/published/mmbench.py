@@ -62,7 +62,8 @@ class MmBenchRule(LetterRule):
                 "circular accuracy that papers report, which is lower"
             )
         if groups.nunique() < len(rows):
-            notes.append("accuracy is circular: a question counts once, and is right only if all its rotations are")
+            questions = counted(groups.nunique(), "question")
+            notes.append(f"accuracy is circular: each of {questions} is right only if all its rotations are")
         if graded.unread.any():
             notes.append("MMBench's own scorer has a language model read the unread replies, which count as wrong here")
         return notes

@@ -7,6 +7,7 @@ from vqakit.errors import counted, name_some
 from vqakit.published.benchmark import Benchmark
 from vqakit.published.evidence import Evidence
 from vqakit.scoring.protocol import Graded, Metric
+from vqakit.scoring.protocols import YES_NO
 from vqakit.scoring.protocols.normalised import YesNo, ratio
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.columns import read_distinct
@@ -57,13 +58,14 @@ class MmeRule(YesNo):
         rows = graded.questions.rows
         absent = [name for name in CATEGORIES if name not in set(rows["category"].unique())]
         lone = int((np.bincount(_pairs(rows)) == 1).sum())
-        notes = ["each category adds its accuracy and its share of images with both questions right, up to 200 points"]
+        notes = ["perception is out of 2,000 points, and cognition out of 800"]
         notes += [f"the totals lack the categories {name_some(absent, 14)}"] * bool(absent)
         return notes + [f"{counted(lone, 'question')} without a partner left out of the pairs"] * bool(lone)
 
 
 class Mme(Benchmark):
     name, title, protocol = "mme", "MME", MmeRule()
+    alternatives = (YES_NO,)
 
     def recognises(self, evidence: Evidence) -> bool:
         rows = _with_category(evidence.rows)

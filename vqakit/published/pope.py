@@ -34,8 +34,8 @@ class PopeRule(YesNo):
     def explain(self, answer: str, score: float, question: Questions) -> str:
         if answer not in ("yes", "no"):
             return super().explain(answer, score, question)
-        words = "has `No`, `no` or `not`" if answer == "no" else "has no `No`, `no` or `not`"
-        return f"The first sentence {words}, so POPE reads {answer}, {'as is' if score else 'unlike'} the reference"
+        why = f"its first sentence {'has' if answer == 'no' else 'lacks'} the word no or not"
+        return f"POPE reads the reply as {answer}, since {why}, and that is {'right' if score else 'wrong'}"
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         metrics, subsets = super().metrics(graded), _subsets(graded.questions.rows)

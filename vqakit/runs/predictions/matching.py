@@ -85,8 +85,8 @@ def _with_options_of(predictions: Any, data: Dataset, columns: Mapping[str, Any]
         return data
     if "options" not in own:
         return data
-    options = np.append(own["options"].to_numpy(), None)[locate(data.rows["question_id"], own["question_id"])]
-    return replace(data, rows=data.rows.assign(options=options))
+    options = own["options"].reindex(locate(data.rows["question_id"], own["question_id"])).set_axis(data.rows.index)
+    return replace(data, rows=data.rows.assign(options=options.where(options.notna(), None)))
 
 
 def _joined(predictions: Any, data: Dataset, columns: Mapping[str, Any], missing: str, extra: str) -> Matched:

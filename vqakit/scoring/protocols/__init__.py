@@ -9,7 +9,8 @@ from vqakit.scoring.protocols.normalised import Choice, Normalised, YesNo
 from vqakit.scoring.protocols.relaxed import Relaxed
 from vqakit.scoring.protocols.tokens import TOKEN_F1, TOKEN_RECALL
 
-EXACT, NORMALISED, CHOICE, ANLS, RELAXED, GQA = Exact(), Normalised(), Choice(), Anls(), Relaxed(), Gqa()
+NORMALISED, CHOICE, YES_NO = Normalised(), Choice(), YesNo()
+EXACT, ANLS, RELAXED, GQA = Exact(), Anls(), Relaxed(), Gqa()
 # A run is compared with each of these that suits its data.
-COMMON_PROTOCOLS: tuple[Protocol, ...] = (*CONSENSUS_RULES, EXACT, NORMALISED, CHOICE, YesNo())
+COMMON_PROTOCOLS: tuple[Protocol, ...] = (*CONSENSUS_RULES, EXACT, NORMALISED, CHOICE, YES_NO)
 GENERAL_PROTOCOLS: tuple[Protocol, ...] = (*COMMON_PROTOCOLS, VIZWIZ, GQA, ANLS, RELAXED, TOKEN_F1, TOKEN_RECALL)

@@ -131,7 +131,7 @@ def explain_choice(answer: str, score: float, question: Questions) -> str:
 def explain_yes_no(answer: str, score: float) -> str:
     if answer not in ("yes", "no"):
         return "A reference matches after normalising" if score else "Neither yes nor no could be read from the reply"
-    return f"The reply was read as {answer}, {'as is' if score else 'unlike'} the reference"
+    return f"The reply was read as {answer}, which is {'right' if score else 'wrong'}"
 
 
 def yes_no_counts(graded: Graded) -> np.ndarray:

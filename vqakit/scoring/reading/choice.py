@@ -12,10 +12,12 @@ from vqakit.scoring.reading.letters import (
     has_company,
     is_rejected,
     label_at,
+    listed_lines,
     sole,
     starts_list,
 )
 from vqakit.scoring.reading.prose import Prose
+from vqakit.scoring.reading.sentences import sentence_end
 from vqakit.scoring.reading.statements import first_turn, statements
 
 _PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
@@ -31,11 +33,12 @@ def find_choice(text: str, options: Sequence[str], question: str = "") -> Found 
     if len(text) == 1 and text in ascii_uppercase[: len(options)]:
         return Found(text, 0, 1)
     reply = Prose(first_turn(text), options, question)
+    suppositions: list[int] = []
     found = (
         _whole(reply)
-        or _announced(reply, firm=True)
+        or _announced(reply, suppositions)
         or _opening(reply)
-        or _announced(reply, firm=False)
+        or _supposed(reply, suppositions)
         or reply.dismissed()
         or reply.praised()
         or _own_line(reply)
@@ -61,12 +64,21 @@ def _whole(reply: Prose) -> Found | None:
     return Found(letter, text.find(bare), text.find(bare) + len(bare)) if letter else None
 
 
-def _announced(reply: Prose, *, firm: bool) -> Found | None:
-    """The last announcement that names anything."""
-    for statement in statements(reply.low):
-        if statement.firm == firm and (found := _chosen_at(reply, statement.start)):
+def _announced(reply: Prose, suppositions: list[int]) -> Found | None:
+    """The last firm announcement that names anything. Those that are not firm are noted for later."""
+    for start, firm, _ in statements(reply.low):
+        if not firm:
+            suppositions.append(start)
+        elif found := _chosen_at(reply, start):
+            return found
+    return None
+
+
+def _supposed(reply: Prose, suppositions: list[int]) -> Found | None:
+    for start in suppositions:
+        if found := _chosen_at(reply, start):
             # `It could be A, but it could also be B.`
-            return found if firm else sole([found, *reply.lettered(found.end, reply.sentence_end(found.end))])
+            return sole([found, *reply.lettered(found.end, sentence_end(reply.text, found.end))])
     return None
 
 
@@ -97,29 +109,32 @@ def _opening(reply: Prose) -> Found | None:
     if not label or starts_list(text, label):
         return None
     line = text[label.end : label.end + _LONGEST_LINE].partition("\n")[0]
-    if not line.strip(".):* \r") or reply.texts.equal_to(line) == label.answer:
+    if not line.strip(".):* \r") or reply.texts.quotes(line, label.answer):
         return label
     if has_company(text, label, reply.options):
         return NO_SINGLE_OPTION
     own = reply.texts.within(text, label.end, label.end + len(line))
     after = own[0].end if own and own[0].answer == label.answer and own[0].start - label.end < 9 else label.end
-    surveyed = label.answer == "A" and ("B" in LISTED.findall(text) or (text[label.start] == "a" and "(b)" in text))
+    surveyed = label.answer == "A" and (
+        any(line[1] == "B" for line in listed_lines(text)) or (text[label.start] == "a" and "(b)" in text)
+    )
     return None if surveyed or (_VERDICT.match(reply.low, after) and is_rejected(text, after)) else label
 
 
 def _own_line(reply: Prose) -> Found | None:
     """A letter on a line of its own, perhaps with its option's text: the last line, or the only such line."""
     text = reply.text
-    lines = list(LISTED.finditer(text))
-    start = text.rstrip().rfind("\n") + 1
+    if not (start := text.rstrip().rfind("\n") + 1):
+        return None
+    lines = listed_lines(text)
     if len(lines) == 1 and text[: lines[0].start()].rstrip("* \r\n").endswith(":"):
-        start = lines[0].start() if not _SURVEY.search(reply.low, 0, lines[0].start()) else start
+        start = lines[0].start() + 1 if not _SURVEY.search(reply.low, 0, lines[0].start()) else start
     if not start or not (label := label_at(text, start, reply.options, announced=False)):
         return None
     rest = text[label.end : label.end + _LONGEST_LINE].partition("\n")[0]
-    above = [line[1] for line in lines if line.start() < start]
+    above = [line[1] for line in lines if line.end() <= start]
     # The first or the next item of a list that was cut off is no answer.
     next_item = ord(above[-1]) + 1 == ord(label.answer) if above else label.answer == "A" and _SURVEY.search(reply.low)
     if next_item and rest.strip() and not (above and text[:start].rstrip("* \r\n").endswith(":")):
         return None
-    return label if not rest.strip(".):*]$\\} \r") or reply.texts.equal_to(rest) == label.answer else None
+    return label if not rest.strip(".):*]$\\} \r") or reply.texts.quotes(rest, label.answer) else None

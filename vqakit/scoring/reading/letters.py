@@ -7,7 +7,8 @@ from vqakit.scoring.reading.found import Found
 
 # The answer of a reply that chose several options, or something that is no option. It ends the search.
 NO_SINGLE_OPTION = Found("", 0, 0)
-LISTED = re.compile(r"^[ \t*#>-]{0,8}(?:Option )?\(?([A-Z])(?:[.):]|\*\*)", re.MULTILINE)
+LISTED = re.compile(r"[ \t*#>-]{0,8}(?:Option )?\(?([A-Z])(?:[.):]|\*\*)")
+_LATER_LISTED = re.compile(r"\n" + LISTED.pattern)
 
 _DRESS = r"(?:<b>|[\s*_`\"'“\u2018(\uff08\[{<$#>:]|\\(?:text|textbf|mathrm|mathbf|boxed)\{|\\[(\[]|- |选){0,16}"
 _NAMED = rf"(?:(?i:the )?(?P<named>(?i:option|choice|letter|选项))s?{_DRESS})?"
@@ -69,6 +70,11 @@ def has_company(text: str, label: Found, options: Sequence[str]) -> bool:
         if is_other and later[0] not in own and not is_rejected(text, later.end()):
             return True
     return False
+
+
+def listed_lines(text: str) -> list[re.Match[str]]:
+    """The lines that start with a letter, which is group 1. A later line's match starts at the break before it."""
+    return [*filter(None, [LISTED.match(text)]), *_LATER_LISTED.finditer(text)]
 
 
 def starts_list(text: str, label: Found) -> bool:

@@ -5,6 +5,7 @@ import re
 from vqakit.scoring.normalise import NUMBER_WORDS
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.refusals import is_refusal
+from vqakit.scoring.reading.sentences import CONCLUDING, first_and_last
 from vqakit.scoring.reading.short import find_announced
 
 _WORDS = (*NUMBER_WORDS, "eleven", "twelve")
@@ -12,10 +13,7 @@ _NUMBER = re.compile(
     r"(?<![\w.^{/])(?<!\\frac)[-\u2212]?\$?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,40})(?:\.\d{1,40})?(?![\d/]|\.\d|\^)"
     rf"|(?<!the )(?<!this )(?<!each )\b(?:{'|'.join(_WORDS)})\b(?! of|-)"
 )
-_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|\n")
-_CONCLUDING = re.compile(r"\W*(?:therefore|thus|so|hence|in total|this means)\b")
 _RESULT = re.compile(r"(?:\b(?:is|are|be|was|were|equals?|approximately|about)|[=≈:]|\*\*)[\s*$\\(]{0,6}$")
-_EDGE = 600
 
 
 def find_number(text: str) -> Found | None:
@@ -29,21 +27,21 @@ def find_number(text: str) -> Found | None:
             return found
     if is_refusal(low):
         return None
-    ends = [end.end() for end in _SENTENCE_END.finditer(low, max(len(low) - _EDGE, 0), len(low) - 1)]
-    last = ends[-1] if ends else max(len(low) - _EDGE, 0)
-    if _CONCLUDING.match(low, last) and (found := _result(low, last, len(low))):
+    first, last = first_and_last(text)
+    if CONCLUDING.match(text, last[0]) and (found := _result(low, *last)):
         return found
-    first = _SENTENCE_END.search(low, 0, _EDGE)
-    worked = first and "=" in low[first.end() :]
-    return (None if worked else _result(low, 0, first.start() if first else _EDGE)) or _result(low, last, len(low))
+    worked = first != last and "=" in low[first[1] :]
+    return (None if worked else _result(low, *first)) or _result(low, *last)
 
 
 def _result(low: str, start: int, end: int) -> Found | None:
-    """A sentence's only number, or the last that it gives as a result."""
+    """A sentence's only number, or the last that it gives as a result. `2 cubes and 3 balls` has no one result."""
     numbers = list(_NUMBER.finditer(low, start, end))
     if len({_plain(number[0]) for number in numbers}) > 1:
+        if low.startswith(("there are", "there is"), start) and " and " in low[numbers[0].end() : numbers[-1].start()]:
+            return None
         numbers = [number for number in numbers if _RESULT.search(low[max(number.start() - 20, 0) : number.start()])]
-    if not numbers or re.match(r"\s?(?:[-+*/×]\s?\d|or \d)", low[numbers[-1].end() : numbers[-1].end() + 5]):
+    if not numbers or re.match(r"\s?(?:[-+*/×]\s?\d|or \d|:\d)", low[numbers[-1].end() : numbers[-1].end() + 5]):
         return None
     return Found(_plain(numbers[-1][0]), *numbers[-1].span())
 

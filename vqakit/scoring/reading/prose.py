@@ -13,16 +13,15 @@ from vqakit.scoring.reading.letters import (
     has_company,
     is_rejected,
     label_at,
+    listed_lines,
     sole,
     starts_list,
 )
 from vqakit.scoring.reading.option_texts import OptionTexts
 from vqakit.scoring.reading.refusals import declines, is_refusal
+from vqakit.scoring.reading.sentences import CONCLUDING, LONGEST_SENTENCE, Span, first_and_last
 from vqakit.scoring.reading.yes_no import find_yes_no
 
-Span = tuple[int, int]
-
-_BREAK = re.compile(r"(?<!\b[A-Z])[.!?]\s{1,9}(?=[A-Z*])|(?<=[^:\s])[ \t]{0,9}\n\s{0,9}")
 _MARKED = re.compile(
     r"\b(?i:option|choice)s? [*(]{0,3}(?P<named>[A-Z])\b|(?<![\w)}])\((?P<bracketed>[A-Z])\)|\*\*(?P<bold>[A-Z])[.):*]"
     r"|(?:\b(?i:is|be|are|choose|select|pick|go with|say|think|guess|so|thus|therefore|hence|it's)\b[,:]?|[:→])"
@@ -32,9 +31,9 @@ _PRAISE = re.compile(
     r" (?:is|seems|appears|would be)(?: to be)? (?:the |my )?(?:only )?"
     r"(?:correct|right(?= (?:answer|one|choice|option)|\W*$|[.,])|best|answer|most (?:likely|accurate|appropriate))\b"
 )
+_PRAISING = ("correct", "right", "best", " answer", "most ")
 _PRAISED = re.compile(r"\b[A-Z](?:[)*]{0,3}|[).:*]{1,3} [^.,;\n]{1,60}|,? \([^()\n]{1,60}\)|, [^.,;\n]{1,60},)$")
 _NAMING = re.compile(r"\b(?:point|vitamin|figure|fig\.|panel|part|step|image|curve|line|type|label\w*|marked) \(?$")
-_CONCLUDING = re.compile(r"\W{0,3}(?:therefore|thus|so|hence|in (?:conclusion|summary)|overall|this means|finally)\b")
 _PREMISE = re.compile(r"(?:based on [^,\n]{1,60}, )?(?:if|when|since|given|although|while) [^,\n]{1,200}, ")
 _EXPLORING = re.compile(
     r"\W{0,3}(?:let|to |first|next|now|if |we (?:need|are given|will)|i need|consider|looking at op)"
@@ -56,11 +55,7 @@ _REASON = re.compile(r"\b(?:because|since|as|which)\b")
 _NONE_FITS = re.compile(
     r"\b(?:none of|not (?:\w+ )?(?:among|one of|in|match any of)) the (?:\w+ )?(?:options|choices|answers)"
 )
-_PLEASANTRY = re.compile(
-    r"\W{0,3}(?:i hope|hope this|let me know|please let|feel free|do you |would you |is there anything)"
-)
 _NEARBY = 60
-_LONGEST_SENTENCE = 700
 _LONGEST_SEARCH = 10_000
 
 
@@ -69,14 +64,11 @@ class Prose:
 
     def __init__(self, text: str, options: Sequence[str], question: str) -> None:
         self.text, self.low, self.options, self.question = text, lowered(text), options, question
-
-    @cached_property
-    def texts(self) -> OptionTexts:
-        return OptionTexts(self.options)
+        self.texts = OptionTexts(options)
 
     def dismissed(self) -> Found | None:
         """A reply that ends by saying that no option fits, and picks no nearest."""
-        none = _NONE_FITS.search(self.low, max(len(self.low) - _LONGEST_SENTENCE // 3, 0))
+        none = _NONE_FITS.search(self.low, max(len(self.low) - LONGEST_SENTENCE // 3, 0))
         if not none or any(_NONE_FITS.search(text.lower()) for text in self.options):
             return None
         return sole(self.lettered(none.end(), len(self.text))) or NO_SINGLE_OPTION
@@ -84,7 +76,7 @@ class Prose:
     def praised(self) -> Found | None:
         """`B is correct`, anywhere."""
         praised = []
-        for praise in _PRAISE.finditer(self.low):
+        for praise in _PRAISE.finditer(self.low) if any(map(self.low.__contains__, _PRAISING)) else ():
             subject = _PRAISED.search(self.text, max(praise.start() - _NEARBY, 0), praise.start())
             if not subject or not (label := label_at(self.text, subject.start(), self.options, announced=True)):
                 continue
@@ -97,8 +89,8 @@ class Prose:
 
     def named(self) -> Found | None:
         """The only option that the first or the last sentence names, by its letter or in its words."""
-        first, last = self._edges()
-        concluded = _CONCLUDING.match(self.low, last[0]) is not None
+        first, last = first_and_last(self.text)
+        concluded = CONCLUDING.match(self.low, last[0]) is not None
         finished = first == last or concluded or self.text[last[0] : last[1] + 1].rstrip('*) \n"').endswith((".", "!"))
         opening, closing = self._claim(first), self._claim(last) if finished else (0, 0)
         if found := (sole(self.lettered(*closing)) if concluded else None):
@@ -113,16 +105,13 @@ class Prose:
         said = find_yes_no(self.text[start:end], self.question) if self._yes_and_no else None
         return said and said.moved(start)._replace(answer=self._yes_and_no[said.answer])
 
-    def sentence_end(self, start: int) -> int:
-        stop = _BREAK.search(self.text, start, start + _LONGEST_SENTENCE)
-        return stop.start() if stop else min(len(self.text), start + _LONGEST_SENTENCE)
-
     def _in_words(self, opening: Span, closing: Span, *, concluded: bool, brief: bool) -> Found | None:
         if (found := sole(self.worded(*closing))) and (concluded or brief):
             return found
-        if is_refusal(self.low):
+        early = self.worded(*opening)
+        if not (found or early) or is_refusal(self.low):
             return None
-        stated = [each for each in self.worded(*opening) if self._is_asserted(each)]
+        stated = [each for each in early if self._is_asserted(each)]
         worked_on = stated and self.text[stated[0].start].isdigit() and (concluded or "=" in self.text[opening[1] :])
         if worked_on:
             return None
@@ -130,7 +119,7 @@ class Prose:
             rival = found and found.answer not in ("", stated[0].answer) and self._is_asserted(found)
             return None if rival else stated[0]
         # Otherwise it may be a step on the way to another option, unless the reply speaks of no other.
-        found = sole(self.worded(*opening)) if not found and not concluded else found
+        found = sole(early) if not found and not concluded else found
         return found and sole([found, *self.worded(0, min(len(self.text), _LONGEST_SEARCH))])
 
     def lettered(self, start: int, end: int) -> list[Found]:
@@ -151,8 +140,9 @@ class Prose:
 
     def worded(self, start: int, end: int) -> list[Found]:
         """The options whose text a passage holds, and does not deny."""
-        found, hedged = [], declines(self.low[start:end])
-        for each in self.texts.within(self.text, start, end):
+        found, held = [], self.texts.within(self.text, start, end)
+        hedged = bool(held) and declines(self.low[start:end])
+        for each in held:
             before, words = self.low[max(each.start - _NEARBY, start) : each.start], self.low[each.start : each.end]
             if _DENYING.search(before) or _DENIED.match(self.low, each.end) or (hedged and not declines(words)):
                 continue
@@ -183,18 +173,7 @@ class Prose:
             start = premise.end()
         passage = self.text[start : end + 1]
         idle = _EXPLORING.match(self.low, start) or LISTED.match(passage) or passage.rstrip().endswith("?")
-        return (0, 0) if idle or len(set(LISTED.findall(passage))) > 1 else (start, end)
-
-    def _edges(self) -> tuple[Span, Span]:
-        """The first sentence, and the last that says anything."""
-        end = len(self.text.rstrip())
-        start = end - len(self.text.strip())
-        first = start, min(self.sentence_end(start), end)
-        for gap in reversed(list(_BREAK.finditer(self.text, max(end - _LONGEST_SENTENCE, start), end))):
-            if not _PLEASANTRY.match(self.low, gap.end()):
-                return first, (gap.end(), end)
-            end = gap.start()
-        return first, first if end - start <= _LONGEST_SENTENCE else (end - _LONGEST_SENTENCE // 2, end)
+        return (0, 0) if idle or len({line[1] for line in listed_lines(passage)}) > 1 else (start, end)
 
     @cached_property
     def _yes_and_no(self) -> dict[str, str]:

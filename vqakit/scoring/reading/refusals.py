@@ -5,31 +5,29 @@ import re
 _CANNOT = r"(?:can ?not|can['\u2019]t|could not|couldn['\u2019]t|unable to|not able to|won['\u2019]t be able to)"
 _KNOW = r"(?:answer|determin|tell|say|identif|assist|help|provid|know|confirm|conclud|decid|solv|assess|verif)"
 _SEE = r"(?:see|view|read|make|do|access|process)\b"
-_REFUSAL = re.compile(
-    "|".join(
-        [
-            rf"\b(?:i|we)(?:['\u2019]m| am| are)? (?:\w+ly )?{_CANNOT} (?:\w+ly )?(?:{_KNOW}|{_SEE})",
-            rf"^\W*(?:sorry\W+)?(?:but )?(?:unable|{_CANNOT}) (?:to )?{_KNOW}",
-            rf"\b{_CANNOT} be (?:\w+ly )?(?:answered|determined|provided|identified|solved|inferred|known|told)",
-            rf"\b(?:impossible|not possible|difficult|hard|no way) (?:for me )?to (?:\w+ly )?{_KNOW}",
-            r"\b(?:not?|n['\u2019]t)(?: \w+)? (?:enough|sufficient) (?:\w+ )?(?:information|context|details?|data)",
-            r"\binsufficient (?:information|context|data)",
-            r"(?:\bnot|n['\u2019]t) (?:provide|give|contain) (?:any |the )?(?:\w+ )?(?:information|details)",
-            r"\bi (?:do not|don['\u2019]t) (?:know|have (?:access|the ability))|\bi have no (?:idea|way)",
-            r"\bi(?:['\u2019]m| am) (?:not (?:sure|certain)|unsure|uncertain)|^\W*(?:not sure|no idea)\b",
-            r"\b(?:it is|it['\u2019]s) (?:unclear|not clear|uncertain)|\bas an ai\b",
-            r"\bno (?:image|picture) (?:was |is |has been )?(?:provided|attached|given)",
-            r"\bplease (?:provide|upload|share) (?:the|an?|more)\b|无法(?:确定|回答|判断)",
-        ]
-    )
+_WORDINGS = (
+    rf"(?:i|we)(?:['\u2019]m| am| are)? (?:\w+ly )?{_CANNOT} (?:\w+ly )?(?:{_KNOW}|{_SEE})",
+    rf"{_CANNOT} be (?:\w+ly )?(?:answered|determined|provided|identified|solved|inferred|known|told)",
+    rf"(?:impossible|not possible|difficult|hard|no way) (?:for me )?to (?:\w+ly )?{_KNOW}",
+    r"(?:not?|(?<=n['\u2019])t)(?: \w+)? (?:enough|sufficient) (?:\w+ )?(?:information|context|details?|data)",
+    r"insufficient (?:information|context|data)",
+    r"(?:not|(?<=n['\u2019])t) (?:provide|give|contain) (?:any |the )?(?:\w+ )?(?:information|details)",
+    r"i (?:do not|don['\u2019]t) (?:know|have (?:access|the ability))|i have no (?:idea|way)",
+    r"i(?:['\u2019]m| am) (?:not (?:sure|certain)|unsure|uncertain)",
+    r"(?:it is|it['\u2019]s) (?:unclear|not clear|uncertain)|as an ai\b",
+    r"no (?:image|picture) (?:was |is |has been )?(?:provided|attached|given)",
+    r"please (?:provide|upload|share) (?:the|an?|more)\b",
 )
+# The first letters spare most words the list.
+_REFUSAL = re.compile(rf"\b(?=[acdhinptuw])(?:{'|'.join(_WORDINGS)})")
+_OPENING = re.compile(rf"\W{{0,9}}(?:sorry\W+)?(?:but )?(?:(?:unable|{_CANNOT}) (?:to )?{_KNOW}|not sure\b|no idea\b)")
 # A model that declines says so as it starts or as it finishes.
 _EDGE = 300
 
 
 def declines(text: str) -> bool:
     """Whether some words of this passage, given in lower case, decline to answer."""
-    return _REFUSAL.search(text) is not None
+    return bool(_OPENING.match(text) or _REFUSAL.search(text)) or "无法" in text
 
 
 def is_refusal(reply: str) -> bool:

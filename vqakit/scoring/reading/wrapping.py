@@ -15,25 +15,27 @@ _MARK = re.compile(
             rf"(?P<thought></{_THOUGHT}>|◁/think▷|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)",
             rf"(?P<open><{_RESULT}>|<\|begin_of_(?:box|solution)\|>)",
             rf"(?P<close></{_RESULT}>|<\|end_of_(?:box|solution)\|>)",
-            r"(?P<turn>(?:<\|im_start\|>assistant|<start_of_turn>model|<\|assistant\|>|assistant<\|end_header_id\|>))",
+            r"(?P<turn>(?:<\|im_start\|>assistant|<start_of_turn>model|<\|assistant\|>|<\|start_header_id\|>assistant))",
             r"(?P<user>(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:user|system)|<\|user\|>)",
             rf"(?P<token></?s>|<(?:eos|bos|pad)>|<end_of_\w{{1,20}}>|<{_BAR}[\w▁]{{1,40}}{_BAR}>|\[(?:SEP|CLS|PAD)\])",
         ]
     ),
     re.IGNORECASE,
 )
-# A quick test, in Arrow's syntax as well as Python's, for whether _MARK is worth trying.
+# Quick tests for whether, and where, _MARK is worth trying.
 _HINT = rf"<[A-Za-z/]|<{_BAR}|◁|\[/?(?:THINK|SEP|CLS|PAD)\]"
-_HAS_HINT = re.compile(_HINT).search
+_HINTS = re.compile(r"[<◁\[]").finditer
 _VISIBLE = re.compile(r"\S")
 
 
 def bounds(reply: str) -> tuple[int, int]:
     """Where the reply proper starts and ends. It is empty if the reasoning was cut off."""
-    if not _HAS_HINT(reply) or not (marks := list(_MARK.finditer(reply))):
+    if not (marks := [mark for hint in _HINTS(reply) if (mark := _MARK.match(reply, hint.start()))]):
         return 0, len(reply)
     scan, start = _Scan(), 0
     for mark in marks:
+        if mark.start() < start:
+            continue
         if _VISIBLE.search(reply, start, mark.start()):
             scan.take((start, mark.start()), mark.lastgroup)
         scan.pass_mark(mark.lastgroup)
