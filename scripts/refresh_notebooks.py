@@ -14,7 +14,9 @@ for path in map(Path, sys.argv[1:]):
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            # That is what a progress bar leaves.
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {"text/plain": ""}]
             for output in cell.outputs:
-                # Without this, a notebook that has not been run shows an error in place of the widget's picture.
+                # The widget is of no use without its kernel, and its still picture is an output of its own.
                 output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     nbformat.write(notebook, path)
