@@ -42,9 +42,24 @@ def pytest_runtest_makereport():
 
 
 def pytest_collectstart(collector):
-    # Progress bars go to standard error, and appear only on a slow machine.
     if hasattr(collector, "skip_compare"):
-        collector.skip_compare += ("stderr",)
+        # Progress bars are Markdown, and appear only on a slow machine. Warnings go to standard error.
+        collector.skip_compare += ("stderr", "text/markdown")
+        # A widget's still picture is inside its HTML, under a random name. Its figures are still compared.
+        collector.sanitize_patterns |= {r'base64,[^"]*': "", r'data-vk-still="\w+"': ""}
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadScopeScheduling
+
+    class OneLab(LoadScopeScheduling):
+        """The tests in a real browser go to one worker, so that they share one server and one kernel."""
+
+        def _split_scope(self, nodeid):
+            return "tests/browser" if nodeid.startswith("tests/browser/") else super()._split_scope(nodeid)
+
+    return OneLab(config, log) if config.getvalue("dist") == "loadscope" else None
 
 
 def pytest_collection_modifyitems(items):

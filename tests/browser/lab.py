@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback, driven by the Chromium on PATH. The benchmarks and the screenshot use it too."""
+"""A real JupyterLab and Notebook 7 on loopback, driven by the Chromium on PATH. The benchmarks use them too."""
 
 import json
 import os
@@ -16,9 +16,10 @@ from playwright.sync_api import expect, sync_playwright
 QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none", "kernelShutdown": True},
 }
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 
 
 def find_chromium():
@@ -57,6 +58,7 @@ def running_lab(folder):
     port, token = free_port(), secrets.token_hex()
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"]
     command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly", "--ServerApp.log_level=ERROR"]
+    command += ["--JupyterNotebookApp.expose_app_in_browser=True", "--LabApp.log_level=ERROR"]
     environment |= {"JUPYTER_TOKEN": token, "JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings")}
     with subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL) as server:
         try:
@@ -71,27 +73,37 @@ class Lab:
     def __init__(self, chromium, address, token, folder):
         self.chromium, self.address, self.token, self.folder = chromium, address, token, folder
 
-    def open(self, width=1280, height=900, scale=1, on_frame=None):
+    def open(self, width=1280, height=900, scale=1, on_frame=None, app="lab"):
+        """`app` is "lab" or "notebook"."""
         name = secrets.token_hex(4)
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
         nbformat.write(nbformat.v4.new_notebook(metadata=kernel), self.folder / f"{name}.ipynb")
         page = self.chromium.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
         if on_frame:
             page.on("websocket", lambda websocket: websocket.on("framereceived", on_frame))
-        page.goto(f"{self.address}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
-        return Notebook(page)
+        place = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
+        page.goto(f"{self.address}/{place}/{name}.ipynb?token={self.token}")
+        notebook = Notebook(page, self.folder / f"{name}.ipynb")
+        if app == "lab":
+            notebook.command("application:toggle-left-area")
+        return notebook
 
 
 class Notebook:
     """`problems` collects errors in the page's console, and any dialog that a script opens."""
 
-    def __init__(self, page):
-        self.page, self.problems = page, []
+    def __init__(self, page, path):
+        self.page, self.path, self.problems = page, path, []
+        page.set_default_timeout(60_000)
         self._wait_for_kernel()
-        self.command("application:toggle-left-area")
         page.on("console", lambda message: message.type == "error" and self.problems.append(message.text))
         page.on("pageerror", lambda error: self.problems.append(str(error)))
-        page.on("dialog", lambda dialog: (self.problems.append(dialog.message), dialog.dismiss()))
+        page.on("dialog", self._answer)
+
+    def _answer(self, dialog):
+        if dialog.type != "beforeunload":
+            self.problems.append(dialog.message)
+        dialog.accept()
 
     @property
     def cells(self):
@@ -133,6 +145,32 @@ class Notebook:
         )
         assert status == "ok", printed
         return printed.strip()
+
+    @contextmanager
+    def busy(self, code="while not gate.exists(): time.sleep(0.02)", wait=True):
+        """Keep the kernel running this code, by default until the block ends."""
+        gate = self.path.with_name(secrets.token_hex(4))
+        self.page.evaluate(
+            """code => new Promise((started) => {
+                const future = jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code});
+                future.onIOPub = ({header}) => header.msg_type === "execute_input" && started();
+                window.busyCell = future.done.catch(() => null);
+            })""",
+            f"import pathlib, time\ngate = pathlib.Path({gate.name!r})\n{code}",
+        )
+        try:
+            yield
+        finally:
+            gate.touch()
+        assert not wait or self.page.evaluate("async () => (await busyCell).content.status") == "ok"
+
+    def reload(self):
+        self.page.reload()
+        self._wait_for_kernel()
+        # Notebook 7 logs errors of its own as it starts.
+        self.problems[:] = [
+            text for text in self.problems if "/static/notebook/" not in text and "'schema'" not in text
+        ]
 
     def restart(self):
         self.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")

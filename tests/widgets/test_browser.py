@@ -1,22 +1,21 @@
-import json
+import io
 import subprocess
 import sys
+from pathlib import Path
 
 import ipywidgets
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.path import Path as Outline
 from PIL import Image
 
 import vqakit as vk
-from tests.made import make_run, run_scoring
-from vqakit.widgets.panes import describe_attention, describe_batches
-
-
-def click(widget, action, **arguments):
-    """Deliver a message as the page would."""
-    widget._handle_custom_msg({"action": action, **arguments}, [])
-    json.dumps([widget.setup, widget.page, widget.detail], allow_nan=False)
+from tests.made import make_data, make_run, run_scoring
+from tests.widgets.page import act
+from tests.widgets.runs import choice_run, islands_run, thirds_run, three_runs
+from vqakit.views.detail import describe_attention
+from vqakit.widgets.panes import describe_batches
 
 
 def mentions(rows, text):
@@ -94,16 +93,18 @@ def test_sorting_selecting_and_jumping(sample_run):
     widget = browser.widget()
     browser.sort("cost", descending=True)
     assert browser.rows["cost"].dropna().is_monotonic_decreasing
-    first, second, third = (card["position"] for card in widget.page["cards"][:3])
-    click(widget, "select", position=third)
-    click(widget, "select", position=first, extend=True)
-    click(widget, "select", position=second, toggle=True)
-    assert browser.selection.index.tolist() == [third, first]
+    first, second, third = (card["id"] for card in widget.page["cards"][:3])
+    act(widget, "select", id=third)
+    act(widget, "select", id=first, extend=True)
+    act(widget, "select", id=second, toggle=True)
+    assert browser.selection["question_id"].astype(str).tolist() == [third, first]
     right = sample_run.rows["question_id"][sample_run.rows["score"] == 1].iloc[-1]
-    click(widget, "jump", question_id=f" {right} ")
+    act(widget, "jump", id=f" {right} ")
     assert str(right) in [card["id"] for card in widget.page["cards"]]
     assert "cleared" in widget.page["message"]
-    click(widget, "jump", question_id="nothing")
+    act(widget, "back")
+    assert (list(widget.page["filters"]), widget.selected["ids"]) == (["outcome"], [third, first])
+    act(widget, "jump", id="nothing")
     assert "no question with the id nothing" in widget.page["message"]
 
 
@@ -136,8 +137,9 @@ def test_a_missing_or_damaged_image_gives_its_reason(tmp_path):
     Image.new("RGB", (9, 9)).save(tmp_path / "good.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "good.png").read_bytes()[:20])
     data = vk.load(pd.DataFrame({"image": ["good.png", "cut.png", "gone.png"], "question": "?"}), images=tmp_path)
-    good, cut, gone = (card["picture"] for card in vk.browse(data).widget().page["cards"])
-    assert (list(good), "damaged" in cut["problem"], "is not in" in gone["problem"]) == (["url"], True, True)
+    good, cut, gone = vk.browse(data).widget().pictures.values()
+    assert (list(good), cut["code"], gone["code"]) == (["url"], "unreadable", "missing")
+    assert "gone.png" in gone["problem"]
 
 
 def test_paging_makes_no_widgets_and_closing_frees_them(sample_run):
@@ -145,10 +147,10 @@ def test_paging_makes_no_widgets_and_closing_frees_them(sample_run):
     before, browser = len(alive), vk.browse(sample_run)
     bundle = browser._repr_mimebundle_()
     assert bundle["text/plain"] == "<Browser showing 2,181 of 2,181 questions>"
-    assert bundle["image/png"].startswith(b"\x89PNG")
-    widget = alive[bundle["application/vnd.jupyter.widget-view+json"]["model_id"]]
+    assert bundle["image/png"].startswith("iVBOR")
+    widget = browser.widget()
     for _ in range(200):
-        click(widget, "turn", by=1)
+        act(widget, "turn", by=1)
     assert (len(alive), widget.page["start"], len(widget.page["cards"])) == (before + 2, 2172, 9)
     browser.close()
     assert len(alive) == before
@@ -163,14 +165,116 @@ def test_very_many_batches_share_points():
     assert points["series"]["error"]["values"][0] == 0.5
 
 
-def test_scoring_analysing_and_browsing_never_import_torch(tmp_path):
-    make_run(["a"], [["a"]], confidence=[1]).save(tmp_path / "run")
+@pytest.mark.parametrize(
+    ("outcome", "ids"),
+    [("all right", [0]), ("all wrong", [1, 5]), ("only b right", [3]), ("disagree", [2, 3, 4, 5]), ("right", [0, 2])],
+)
+def test_filters_among_several_runs(outcome, ids):
+    assert vk.browse(three_runs(), outcome=outcome).rows["question_id"].tolist() == ids
+
+
+def test_several_runs_are_joined_by_id_and_must_be_of_the_same_questions():
+    a, b, _ = three_runs()
+    browser = vk.browse({"first": a, "second": b.select([5, 3, 2])}, outcome="right")
+    widget = browser.widget()
+    assert (widget.page["count"], widget.page["accuracies"]) == ("1 of 3 questions in common", ["100.00%", "0.00%"])
+    browser.choose("second")
+    assert browser.rows[["question_id", "prediction_first", "score_second"]].values.tolist() == [[3, "no", 1]]
+    assert "whole run" in act(vk.browse([a, b.select([2])]).widget(), "sample", size=1)["problem"]
+    with pytest.raises(vk.InputError, match="different questions"):
+        vk.browse([a, thirds_run()])
+    with pytest.raises(vk.InputError, match="needs a Run"):
+        vk.browse([a, "b"])
+
+
+def test_the_users_own_order_does_not_move_a_mask_or_a_verdict():
+    run = thirds_run()
+    run.rows = run.rows.sort_values("question", ascending=False)
+    for mask in (run.rows["score"] == 0, (run.rows["score"] == 0).to_numpy()):
+        assert vk.browse(run, where=mask).rows["question_id"].tolist() == list(range(0, 40, 3))
+
+
+def test_options_context_replies_and_images(tmp_path):
+    widget = vk.browse(choice_run(tmp_path)).widget()
+    first, second, third = widget.page["cards"]
+    assert [(option["right"], option["chosen"]) for option in second["options"]] == [(0, []), (0, ["model"]), (1, [])]
+    assert [card["images"] for card in (first, second, third)] == [2, 1, 0]
+    assert (third["answers"][0]["status"], widget.pictures["2"]) == ("unread", {})
+    act(widget, "select", id="0")
+    before, read, after = widget.detail["answers"][0]["reply"]
+    assert ("A" in read, before + read + after) == (True, "Navy is dark, so the answer is (A). I hope that helps.")
+    assert (widget.detail["context"], len(widget.detail["pictures"])) == ("Look at both pictures.", 2)
+    assert act(widget, "image", id="0", index=1)["buffers"] == [(tmp_path / "small.jpg").read_bytes()]
+
+
+def test_a_whole_image_that_browsers_cannot_show_is_converted_without_loss(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(700, 900, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "scan.tiff")
+    widget = vk.browse(vk.load(pd.DataFrame({"image": ["scan.tiff"], "question": "?"}), images=tmp_path)).widget()
+    reply = act(widget, "image", id=widget.page["cards"][0]["id"], index=0)
+    assert reply["type"] == "image/png"
+    assert (np.asarray(Image.open(io.BytesIO(reply["buffers"][0]))) == pixels).all()
+
+
+def test_own_grades_and_a_judges_reasons_are_shown():
+    run = make_run(["a cat", "a dog", "b"], [["cat"], ["fox"], ["c"]])
+
+    def by_length(rows):
+        return rows["prediction"].str.len() / 10
+
+    widget = vk.browse(run.rescore(by_length)).widget()
+    assert (widget.page["accuracy"], widget.page["cards"][0]["answers"][0]["score"]) == ("36.67% under by_length", 0.5)
+    act(widget, "select", id="0")
+    assert "by_length" in widget.detail["reasons"][0]
+
+
+def test_the_header_of_a_circular_benchmark_counts_each_question_once(reference):
+    run = vk.score(reference / "benchmarks/mmbench/llava-v1.5-13b.xlsx")
+    run.rows["third"] = (run.rows["group_id"].astype(int) % 3).astype("str")
+    browser = vk.browse(run)
+    widget = browser.widget()
+    assert widget.page["accuracy"].startswith(f"{796 / 1176:.2%} under")
+    bars, summary = widget.page["bars"], run.summary(widget.page["bars"]["column"])
+    np.testing.assert_allclose(bars["accuracy"], summary.loc[bars["labels"], "accuracy"], atol=1e-4)
+    browser.filter(outcome="right")
+    groups = run.rows.groupby("group_id")["score"]
+    assert widget.page["accuracy"].startswith(f"{groups.min()[groups.max() == 1].mean():.2%} under")
+
+
+def test_a_lasso_keeps_what_lies_inside_its_outline():
+    run = islands_run(300)
+    points, browser = vk.analysis.descriptor_map(run)[["x", "y"]].to_numpy(), vk.browse(run)
+    widget = browser.widget()
+    while "stage" in (reply := act(widget, "map", colour="outcome", with_points=True)):
+        pass
+    np.testing.assert_allclose(np.frombuffer(reply["buffers"][2], "<u2").reshape(-1, 2) / 65535, points, atol=1e-4)
+    outline = (points[0] + [[0, 0], [2, -0.3], [-0.2, 0.4], [-2, -2], [0.1, -2]] + 0.003).tolist()
+    act(widget, "set", key="lasso", value=outline)
+    inside = np.flatnonzero(Outline(outline).contains_points(points))
+    assert 20 < len(inside) < 280
+    assert len(np.setxor1d(browser.rows.index, inside)) <= 2
+
+
+def test_data_without_references_and_an_empty_run_can_be_browsed():
+    assert vk.browse(make_data([None, None])).widget().page["review"] is None
+    assert vk.browse(thirds_run().select([])).widget().page["count"] == "0 questions"
+
+
+def test_browsing_monitoring_and_asking_a_plain_function_never_import_torch(tmp_path):
     script = """
 import sys, vqakit as vk
 assert "pandas" not in sys.modules
-run = vk.open_run("run")
-vk.browse(run)._repr_mimebundle_()
-vk.write_report(run, "report.html")
+from tests.widgets.page import act
+from tests.widgets.runs import choice_run
+
+def model(batch):
+    return [str(images[0].width) if images else "none" for images in batch.image_lists]
+
+job = vk.monitor(model, choice_run(sys.argv[1]).data)
+run = job.result()
+job._repr_mimebundle_()
+assert act(vk.browse(run, model=model).widget(), "ask", id="1", question="How wide?")["text"] == "300"
+vk.write_report(run, sys.argv[1] + "/report.html")
 assert "torch" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[2], check=True)

@@ -1,11 +1,16 @@
+import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import vqakit as vk
 from tests.engine.models import Failing, Reader
-from tests.made import numbered_data
+from tests.made import make_data, numbered_data
+from tests.widgets.page import act
+from vqakit.widgets import front_end
 
 
 class Gated(Reader):
@@ -29,7 +34,7 @@ def test_a_stop_takes_effect_within_one_batch_and_resuming_gives_the_unbroken_ru
     job = vk.monitor(model, data, batch_size=4, out=tmp_path / "run" if stored else None)
     widget = job.widget()
     assert model.arrived.wait(60)
-    widget._handle_custom_msg({"action": "open", "first": 1, "last": 1}, [])
+    act(widget, "open", first=1, last=1)
     assert job.browser.rows["batch"].tolist() == [1] * 4
     job.cancel()
     model.gate.set()
@@ -42,6 +47,7 @@ def test_a_stop_takes_effect_within_one_batch_and_resuming_gives_the_unbroken_ru
     job.start()
     pd.testing.assert_frame_equal(job.result().rows, vk.validate(Reader(), data, batch_size=4).rows)
     assert (model.calls, job.state, model.training) == (6 + 3, "finished", True)
+    assert repr(job.browser) == "<Browser showing 4 of 23 questions>"
 
 
 def test_an_exception_is_shown_and_raised_again(tmp_path, capfd):
@@ -49,12 +55,75 @@ def test_an_exception_is_shown_and_raised_again(tmp_path, capfd):
     widget = job.widget()
     with pytest.raises(vk.InputError, match="not been started"):
         job.result()
-    widget._handle_custom_msg({"action": "start", "batch_size": 0, "batches": None}, [])
+    act(widget, "start", batch_size=0, batches=None)
     assert "batch_size must be" in widget.progress["problem"]
-    widget._handle_custom_msg({"action": "start", "batch_size": 5, "batches": None}, [])
+    act(widget, "start", batch_size=5, batches=None)
     with pytest.raises(KeyError, match="lost"):
         job.result()
     assert "KeyError: 'lost'\nThis happened in batch 1." in widget.progress["problem"]
-    assert widget.progress["done"] == 5
-    assert job._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
+    assert widget.progress["done"] == len(job.run) == 5
+    assert job._repr_mimebundle_()["image/png"].startswith("iVBOR")
     assert capfd.readouterr() == ("", "")
+
+
+def yes(batch):
+    return ["yes"] * len(batch)
+
+
+def test_a_failure_while_the_widget_is_made_is_not_missed(monkeypatch):
+    asked, fail, make = threading.Event(), threading.Event(), front_end.FrontEnd
+    job = vk.monitor(lambda batch: asked.set() or fail.wait(60) / 0, make_data([["yes"]]))
+
+    def slowly(**traits):
+        fail.set()
+        while job.state != "failed":
+            time.sleep(0.01)
+        return make(**traits)
+
+    assert asked.wait(60)
+    monkeypatch.setattr(front_end, "FrontEnd", slowly)
+    widget = job.widget()
+    with pytest.raises(ZeroDivisionError):
+        job.result()
+    assert widget.progress["state"] == "failed"
+
+
+def test_a_folder_shows_its_answers_at_once_and_a_limit_is_not_the_end(tmp_path):
+    data = make_data([["yes"]] * 50)
+    vk.validate(yes, data, batch_size=5, batches=3, out=tmp_path / "run")
+    job = vk.monitor(yes, data, batch_size=5, batches=6, out=tmp_path / "run", start=False)
+    widget = job.widget()
+    assert widget.progress["figures"]["questions"] == "15 of 50"
+    job.start()
+    assert (len(job.result()), job.state) == (30, "stopped")
+    assert (widget.progress["figures"]["questions"], widget.progress["figures"]["reused"]) == ("30 of 50", "15")
+    assert "20 questions left" in widget.progress["advice"]
+    act(widget, "start", batch_size=5, batches=None)
+    assert (job.result().complete, job.state) == (True, "finished")
+
+
+def test_under_precision_the_interval_closes():
+    job = vk.monitor(yes, make_data([["yes"], ["no"]] * 2000), precision=0.04, batch_size=16, name="mine")
+    run, progress = job.result(), job.widget().progress
+    sizes, lows, highs = zip(*progress["intervals"], strict=True)
+    assert (progress["title"], progress["status"], sizes[-1]) == ("mine", "precision reached", len(run))
+    assert highs[0] - lows[0] > 0.2 > 0.08 >= highs[-1] - lows[-1]
+
+
+def test_tags_made_under_a_monitor_without_a_folder_reach_its_result():
+    job = vk.monitor(yes, make_data([["yes"]] * 9), batch_size=3, batches=1)
+    widget = job.widget()
+    job.result()
+    act(widget, "open", first=0, last=0)
+    act(widget, "tag", ids=["1"], tag="odd", run=0)
+    act(widget, "start", batch_size=3, batches=None)
+    assert job.result().tags.rows["question_id"].tolist() == [1]
+
+
+def test_the_output_carries_colabs_metadata(monkeypatch):
+    shown, output = [], SimpleNamespace(enable_custom_widget_manager=list, _widgets=SimpleNamespace(_installed_url="u"))
+    monkeypatch.setitem(sys.modules, "google.colab.output", output)
+    monkeypatch.setattr(front_end, "get_ipython", lambda: SimpleNamespace(kernel=SimpleNamespace(get_parent=dict)))
+    monkeypatch.setattr(front_end, "display", lambda bundle, **options: shown.append(options.get("metadata")))
+    vk.monitor(yes, make_data([["yes"]]), start=False)._ipython_display_()
+    assert shown[0] == {"application/vnd.jupyter.widget-view+json": {"colab": {"custom_widget_manager": {"url": "u"}}}}

@@ -14,7 +14,11 @@ from vqakit.analysis.abstention import (
 from vqakit.analysis.calibration import calibration_error, choose_temperature, confidence_measures, reliability
 from vqakit.analysis.ceiling import human_ceiling
 from vqakit.analysis.comparison import leaderboard
+from vqakit.analysis.descriptors import neighbours
+from vqakit.analysis.doubts import doubtful_labels
+from vqakit.analysis.estimate import review_estimate
 from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds
+from vqakit.analysis.maps import descriptor_map
 from vqakit.analysis.positions import option_bias
 from vqakit.analysis.priors import complementary_pairs, image_reliance, question_prior
 from vqakit.analysis.reasons import explain
@@ -22,7 +26,7 @@ from vqakit.analysis.slices import weak_slices
 
 __all__ = [
     "calibration_error", "choose_temperature", "choose_threshold", "complementary_pairs", "confidence_measures",
-    "confusions", "coverage_at_risk", "effective_reliability", "error_kind_of", "error_kinds", "explain",
-    "human_ceiling", "image_reliance", "leaderboard", "option_bias", "question_prior", "reliability",
-    "risk_coverage", "risk_coverage_area", "weak_slices",
+    "confusions", "coverage_at_risk", "descriptor_map", "doubtful_labels", "effective_reliability", "error_kind_of",
+    "error_kinds", "explain", "human_ceiling", "image_reliance", "leaderboard", "neighbours", "option_bias",
+    "question_prior", "reliability", "review_estimate", "risk_coverage", "risk_coverage_area", "weak_slices",
 ]  # fmt: skip

@@ -116,6 +116,11 @@ class Runner:
         return self._recorder.folder
 
     @property
+    def failed(self) -> int:
+        """How many questions are without an answer because their request failed."""
+        return int(self._tally.failed.sum())
+
+    @property
     def rows(self) -> pd.DataFrame:
         """`batch`, `score` and `cost` of the questions answered so far. It is quick, and safe from any thread."""
         done, scores = self._scores()

@@ -12,10 +12,11 @@ from vqakit.plots.explanations import (
     weak_slices,
 )
 from vqakit.plots.film import film
+from vqakit.plots.maps import descriptor_map
 from vqakit.plots.scores import accuracy, comparison, leaderboard, protocols
 
 __all__ = [
-    "accuracy", "batches", "comparison", "complementary_pairs", "confusions", "error_kinds", "film", "human_ceiling",
-    "image_reliance", "leaderboard", "option_bias", "precision_recall", "protocols", "reliability", "risk_coverage",
-    "roc", "training", "weak_slices",
+    "accuracy", "batches", "comparison", "complementary_pairs", "confusions", "descriptor_map", "error_kinds", "film",
+    "human_ceiling", "image_reliance", "leaderboard", "option_bias", "precision_recall", "protocols", "reliability",
+    "risk_coverage", "roc", "training", "weak_slices",
 ]  # fmt: skip

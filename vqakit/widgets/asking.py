@@ -1,29 +1,31 @@
-"""Asking a model again from the detail pane. Kept apart, so that browsing alone never imports torch."""
+"""Asking a model again from the detail pane."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from vqakit.data.dataset import Dataset
 from vqakit.data.media.images import as_data_url, decode_image
 from vqakit.display import failure_text
 from vqakit.engine.ask import ask
-from vqakit.views.questions import shortened
-from vqakit.widgets.panes import LARGE_SIDE, describe_attention, numbers
+from vqakit.views.detail import LARGE_SIDE, describe_attention, numbers
+from vqakit.views.questions import QuestionViews, shortened
+
+_LONGEST_ANSWER = 20_000
 
 
 def describe_answer(
-    model: Any, question: str, image: Any, data: Dataset | None, inputs: str | Sequence[str]
+    model: Any, inputs: str | Sequence[str], views: QuestionViews, position: int, question: str, upload: bytes | None
 ) -> dict[str, Any]:
-    """`image` is an id in `data`, or the bytes of an upload."""
-    shown: dict[str, Any] = {"question": question}
+    """An upload takes the place of the question's own image."""
+    shown: dict[str, Any] = {}
     try:
-        if isinstance(image, bytes):
-            shown["picture"] = {"url": as_data_url(decode_image(image, "The upload", LARGE_SIDE))}
-        answer = ask(model, question, image, data=data, inputs=inputs)
+        if upload is not None:
+            shown["picture"] = {"url": as_data_url(decode_image(upload, "The upload", LARGE_SIDE))}
+        image = views.rows["image_id"].iat[position] if upload is None else upload
+        answer = ask(model, question, image, data=views.data, inputs=inputs)
     except Exception as error:  # a user's model may raise anything, and a callback's traceback is seen by nobody
         return shown | {"problem": failure_text(error)}
     return shown | {
-        "text": shortened(answer.text),
+        "text": shortened(answer.text, _LONGEST_ANSWER),
         "top": list(zip(map(shortened, answer.top), numbers(list(answer.top.values())), strict=True)),
         "attention": None if answer.attention is None else describe_attention(answer.attention),
     }

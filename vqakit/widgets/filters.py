@@ -1,7 +1,7 @@
 """Which rows are in view, and in what order."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -12,57 +12,74 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.analysis.kinds import KINDS
+from vqakit.analysis.lineup import Placed, answer_codes
 from vqakit.analysis.subsets import flags_of, is_table_row
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.runs.groups import NO_VALUE
+from vqakit.runs.run import Run
 from vqakit.views.questions import OUTCOMES, QuestionViews, outcomes_of
 
 CHANGES = ("fixed", "broken", "same")
+AGREEMENTS = ("all right", "all wrong", "disagree")
+REVIEWS = ("judged", "not judged", "overruled", "bad question", "corrected", "with a note")
 _SORTS = {"id": "question_id"}
 
 
 @dataclass
 class Filter:
-    """`value` is what the controls show, and `label` what the chip says."""
+    """`value` is what the controls show, `label` what the chip says, and `given` what it was made from."""
 
     value: Any
     label: str
     flags: np.ndarray = field(repr=False)
+    given: Any = None
 
 
 class Filters:
     """Makes each kind of filter. Work on text and categories is done once for each distinct value."""
 
-    def __init__(self, examples: QuestionViews) -> None:
-        self._examples, self._rows = examples, examples.rows
+    def __init__(self, views: QuestionViews) -> None:
+        self._views, self._rows = views, views.rows
         self._categories: dict[str, tuple[np.ndarray, pd.Index]] = {}
         self._orders: dict[tuple[str, bool], np.ndarray] = {}
 
+    def make(self, key: str, value: Any) -> Filter:
+        """`key` is the name of one of the methods below, or "column NAME"."""
+        made = self.column(key[7:], value) if key.startswith("column ") else getattr(self, key)(value)
+        return replace(made, given=value)
+
+    @property
+    def lone_outcomes(self) -> list[str]:
+        runs = self._views.runs
+        return [f"only {placed.label} right" for placed in runs] if len(runs) > 1 else []
+
     def text(self, text: str) -> Filter:
-        """Literal and without regard to case, over the question, the references and the predictions."""
+        """Literal and without regard to case, over the question, the options, the references and the predictions."""
         wanted = pc.utf8_lower(pa.scalar(str(text).strip())).as_py()
         (*plain, in_references) = (
             pc.match_substring(texts, wanted).fill_null(False).to_numpy(zero_copy_only=False) for texts in self._lowered
         )
-        references = self._examples.references
+        references = self._views.references
         return Filter(
             text, f"“{text}”", np.any([*plain, references.count(in_references[references.codes]) > 0], axis=0)
         )
 
     def outcome(self, outcome: Any) -> Filter:
         self._require_run("outcome")
+        views = self._views
         names = ["partly right" if name in ("partly", "partial") else name for name in _several(outcome)]
+        flags = np.zeros(len(self._rows), dtype=bool)
         for name in names:
-            require_choice("outcome", name, OUTCOMES + CHANGES * bool(self._examples.diff))
-        flags = np.isin(
-            outcomes_of(self._examples.scores), [OUTCOMES.index(name) for name in names if name in OUTCOMES]
-        )
-        if self._examples.diff:
-            flags |= self._rows["change"].isin(names).to_numpy()
+            among_runs = [*AGREEMENTS, *self.lone_outcomes] * (len(views.runs) > 1)
+            require_choice("outcome", name, [*OUTCOMES, *CHANGES * bool(views.diff), *among_runs])
+            if name in OUTCOMES:
+                flags |= outcomes_of(views.scores) == OUTCOMES.index(name)
+            else:
+                flags |= (self._rows["change"] == name).to_numpy() if name in CHANGES else self._among_runs(name)
         return Filter(names[0] if len(names) == 1 else None, " or ".join(names), flags)
 
     def confidence(self, bounds: Any) -> Filter:
-        values = self._examples.numbers("confidence")
+        values = self._views.numbers("confidence")
         if np.isnan(values).all():
             raise InputError("There are no confidences to filter by")
         if not isinstance(bounds, list | tuple) or len(bounds) != 2:
@@ -74,14 +91,32 @@ class Filters:
         return Filter(list(bounds), f"confidence {label}", (values >= low) & (values <= high))
 
     def tag(self, tag: str) -> Filter:
-        self._require_run("tag")
-        assert self._examples.run is not None
-        return Filter(tag, f"tag: {tag}", self._examples.run.tags.flags(tag)[self._examples.places])
+        placed = self._require_run("tag")
+        return Filter(tag, f"tag: {tag}", placed.run.tags.flags(tag)[placed.places])
+
+    def review(self, state: str) -> Filter:
+        """As the review stands now, so that a card stays where it is while it is being judged."""
+        placed = self._require_run("review")
+        require_choice("review", state, REVIEWS)
+        review, verdicts = placed.run.review, placed.run.review.verdicts[placed.places]
+        bad = np.isin(placed.places, list(review.standing("exclusion")))
+        judged = bad | ~np.isnan(verdicts)
+        flags = {
+            "judged": judged,
+            "not judged": ~judged,
+            "overruled": ~np.isnan(verdicts) & (outcomes_of(verdicts) != outcomes_of(self._views.scores)),
+            "bad question": bad,
+            "corrected": np.isin(placed.places, list(review.standing("correction"))),
+            "with a note": np.isin(placed.places, list(placed.run.tags.read_notes())),
+        }
+        return Filter(state, f"review: {state}", flags[state])
 
     def where(self, where: Any) -> Filter:
         """Ids, a mask, a function of the rows, or any row or rows of an analysis table."""
         label = where.get("slice", where.name) if is_table_row(where) else None
-        flags = flags_of(self._rows, where)
+        source = self._views.source
+        # A mask without an index is in the order of the rows as the user has them, who may have sorted them.
+        flags = flags_of(self._rows, source.aligned(where) if isinstance(source, Run) and _is_mask(where) else where)
         return Filter(None, label if isinstance(label, str) else counted(int(flags.sum()), "chosen question"), flags)
 
     def column(self, name: str, value: Any) -> Filter:
@@ -100,7 +135,7 @@ class Filters:
     def categories(self, name: str) -> tuple[np.ndarray, pd.Index]:
         """A code for each row, and the text of each code."""
         if name not in self._categories:
-            codes, values = pd.factorize(self._values(name), sort=True, use_na_sentinel=False)
+            codes, values = pd.factorize(self._views.values(name), sort=True, use_na_sentinel=False)
             self._categories[name] = codes, pd.Index(values.astype("str")).fillna(NO_VALUE)
         return self._categories[name]
 
@@ -109,32 +144,40 @@ class Filters:
         if by is None:
             return np.arange(len(self._rows))[:: -1 if descending else 1]
         if (by, descending) not in self._orders:
-            values = self._values(_SORTS.get(by, by)).reset_index(drop=True)
+            values = self._views.values(_SORTS.get(by, by)).reset_index(drop=True)
             self._orders[by, descending] = values.sort_values(ascending=not descending, kind="stable").index.to_numpy()
         return self._orders[by, descending]
 
-    def _values(self, name: str) -> pd.Series:
-        run = self._examples.run
-        if name in self._rows.columns and name != "answers":
-            return self._rows[name]
-        if run is not None and name in ("score", "confidence", "cost", "batch", "prediction"):
-            return run.table[name].iloc[self._examples.places]
-        if run is not None and name == "error_kind":
-            return self._examples.kinds
-        names = [name for name in self._rows.columns if name != "answers"] + ["error_kind"] * (run is not None)
-        raise InputError(f"There is no column {name!r} to filter or sort by. The columns are: {name_some(names, 30)}")
+    def _among_runs(self, name: str) -> np.ndarray:
+        runs = self._views.runs
+        if name == "disagree":
+            return self._disagreements
+        outcomes = np.array([outcomes_of(placed.numbers("score")) for placed in runs])
+        right, wrong = outcomes == OUTCOMES.index("right"), outcomes == OUTCOMES.index("wrong")
+        if name in AGREEMENTS:
+            return (right if name == "all right" else wrong).all(axis=0)
+        return right[self.lone_outcomes.index(name)] & (right.sum(axis=0) == 1)
+
+    @cached_property
+    def _disagreements(self) -> np.ndarray:
+        codes = answer_codes([placed.column("prediction") for placed in self._views.runs])
+        return (codes != codes[0]).any(axis=0)
 
     @cached_property
     def _lowered(self) -> list[pa.Array]:
-        names = [
-            name for name in ("question", "prediction", "prediction_before", "prediction_after") if name in self._rows
-        ]
-        columns = [*(self._rows[name] for name in names), self._examples.references.texts]
+        predictions = [placed.column("prediction") for placed in self._views.runs]
+        options = [self._rows["options"].str.join("\n").astype("str")] if "options" in self._rows else []
+        columns = [self._rows["question"], *predictions, *options, self._views.references.texts]
         return [pc.utf8_lower(pa.array(column, pa.large_string(), from_pandas=True)) for column in columns]
 
-    def _require_run(self, name: str) -> None:
-        if self._examples.run is None:
+    def _require_run(self, name: str) -> Placed:
+        if self._views.current is None:
             raise InputError(f"Filtering by {name} needs a Run, and this is a Dataset")
+        return self._views.current
+
+
+def _is_mask(where: Any) -> bool:
+    return isinstance(where, list | np.ndarray | pd.Series) and np.asarray(where).dtype == bool
 
 
 def _several(value: Any) -> list[Any]:

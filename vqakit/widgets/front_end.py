@@ -1,5 +1,7 @@
 """The one widget class, and the life of its instances in a notebook."""
 
+import threading
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,72 +9,130 @@ from typing import Any
 import anywidget
 import traitlets
 from IPython import get_ipython
+from IPython.display import display
+
+from vqakit.display import failure_text
+from vqakit.errors import InputError
+from vqakit.widgets.still import Still
 
 _STATIC = Path(__file__).parent / "static"
 # anywidget loads a single module, so the files are joined, and share one scope.
-_SCRIPTS = ("dom", "charts", "cards", "detail", "controls", "browser", "monitor", "main")
+_SCRIPTS = ("dom", "link", "charts", "cards", "pictures", "asking", "detail", "notes", "review", "map", "controls")
+_SCRIPTS_ON_TOP = ("plots", "keys", "browser", "monitor", "main")
 
 
 class FrontEnd(anywidget.AnyWidget):
-    """Python owns all state and sends it in these traits. The page sends back `{action, ...}` messages."""
+    """Python owns all state and sends it in these traits, each only when it has changed.
 
-    _esm = "\n".join((_STATIC / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
+    The page sends `{action, request, ...}`, and gets a reply with the same `request` once the traits are up to date.
+    """
+
+    _esm = "\n".join((_STATIC / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS + _SCRIPTS_ON_TOP)
     _css = "\n".join(path.read_text(encoding="utf-8") for path in sorted(_STATIC.glob("*.css")))
 
+    names = traitlets.Dict().tag(sync=True)
     setup = traitlets.Dict().tag(sync=True)
     page = traitlets.Dict().tag(sync=True)
+    pictures = traitlets.Dict().tag(sync=True)
+    selected = traitlets.Dict().tag(sync=True)
     detail = traitlets.Dict().tag(sync=True)
     progress = traitlets.Dict().tag(sync=True)
 
 
 class Shown:
-    """Something that a notebook can show, in any number of cells. Running such a cell again frees its widget."""
+    """Something that a notebook can show, in any number of cells. Running such a cell again frees its widget.
+
+    Under each widget goes a still picture, which the live widget hides. It is an output of its own because Jupyter
+    shows an error, and not the alternatives in the same output, for a widget whose kernel has gone.
+    """
 
     def __init__(self) -> None:
         self._widgets: list[FrontEnd] = []
+        self._stills: dict[str, Any] = {}
+        self._still_name = uuid.uuid4().hex
+        self._last_still: Still | None = None
+        # A monitor's worker reports too, and an older state must not arrive last.
+        self._showing = threading.RLock()
 
     def widget(self) -> FrontEnd:
         """A new ipywidget that shows this, for use in a layout."""
-        widget = FrontEnd(**self._traits())
-        widget.on_msg(lambda _, message, buffers: self._receive(message, buffers))
-        self._widgets.append(widget)
+        with self._showing:
+            name = uuid.uuid4().hex
+            widget = FrontEnd(model_id=name, names={"widget": name, "still": self._still_name}, **self._traits())
+            widget.on_msg(self._reply)
+            self._widgets.append(widget)
         when_cell_runs_again(lambda: self._free(widget))
         return widget
 
     def close(self) -> None:
         """Remove every widget that shows this."""
         for widget in list(self._widgets):
+            if handle := self._stills.get(widget.model_id):
+                handle.update({"text/plain": ""}, raw=True)
             self._free(widget)
 
     def _traits(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _receive(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
+    def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         raise NotImplementedError
 
-    def _picture(self) -> bytes:
+    def _still(self) -> Still:
         raise NotImplementedError
+
+    def _reply(self, widget: FrontEnd, message: dict[str, Any], buffers: list[memoryview]) -> None:
+        arguments = {name: value for name, value in message.items() if name not in ("action", "request")}
+        reply: dict[str, Any] = {}
+        try:
+            reply = (
+                self._receive(message["action"], arguments | ({"upload": bytes(buffers[0])} if buffers else {})) or {}
+            )
+        except (InputError, OSError) as error:
+            reply = {"problem": str(error)}
+        except Exception as error:
+            reply = {"problem": failure_text(error)}
+            raise
+        finally:
+            attached = reply.pop("buffers", None)
+            widget.send(reply | {"request": message.get("request")}, attached)
 
     def _send(self, **traits: Any) -> None:
-        for widget in list(self._widgets):
-            with widget.hold_sync():
-                for name, value in traits.items():
-                    setattr(widget, name, value)
+        with self._showing:
+            for widget in list(self._widgets):
+                with widget.hold_sync():
+                    for name, value in traits.items():
+                        setattr(widget, name, value)
+
+    def _redraw_still(self) -> None:
+        with self._showing:
+            if self._stills and (still := self._still()) != self._last_still:
+                self._last_still, bundle = still, still.bundle(self._still_name, repr(self))
+                for handle in self._stills.values():
+                    handle.update(bundle, raw=True)
 
     def _free(self, widget: FrontEnd) -> None:
-        if widget in self._widgets:
-            self._widgets.remove(widget)
-            widget.layout.close()
-            widget.close()
+        with self._showing:
+            if widget in self._widgets:
+                self._widgets.remove(widget)
+                self._stills.pop(widget.model_id, None)
+                widget.layout.close()
+                widget.close()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        """A live notebook shows the widget, and a static viewer the picture."""
-        view = {"version_major": 2, "version_minor": 1, "model_id": self.widget().model_id}
-        return {
-            "text/plain": repr(self),
-            "image/png": self._picture(),
-            "application/vnd.jupyter.widget-view+json": view,
-        }
+        """The still picture and figures."""
+        self._last_still = self._still()
+        return self._last_still.bundle(self._still_name, repr(self))
+
+    def _ipython_display_(self) -> None:
+        if not hasattr(get_ipython(), "kernel"):
+            print(repr(self))
+            return
+        widget = self.widget()
+        # The metadata tells Colab where to find the code for a widget that it does not know.
+        view, metadata = widget._repr_mimebundle_() or ({}, {})
+        display(view | {"text/plain": ""}, metadata=metadata, raw=True)
+        with self._showing:
+            self._stills[widget.model_id] = display(self._repr_mimebundle_(), raw=True, display_id=True)
 
 
 def when_cell_runs_again(callback: Callable[[], None]) -> None:

@@ -1,49 +1,71 @@
 """`vk.monitor`."""
 
-import threading
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
-from vqakit import plots
+import time
+from collections.abc import Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
 from vqakit.data.dataset import Dataset
 from vqakit.display import failure_text, percent
 from vqakit.engine.job import Job
 from vqakit.engine.runner import Runner
 from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
-from vqakit.models.devices import AnyDevice
-from vqakit.plots.canvas import as_png
 from vqakit.runs.batches import batch_table
+from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
+from vqakit.scoring.grading import Extract
+from vqakit.widgets import overtaking
 from vqakit.widgets.browser import Browser
-from vqakit.widgets.front_end import Shown, when_cell_runs_again
+from vqakit.widgets.front_end import FrontEnd, Shown, when_cell_runs_again
 from vqakit.widgets.panes import describe_batches
-from vqakit.widgets.picture import draw_cards
+from vqakit.widgets.session import Session
+from vqakit.widgets.still import Still
+
+if TYPE_CHECKING:
+    from vqakit.models.devices import AnyDevice
+
+_SECONDS_BETWEEN_STILLS = 20
+_SECONDS_BETWEEN_SNAPSHOTS = 1.5
+_WORK_FOR_EACH_SNAPSHOT = 10
 
 
 class Monitor(Shown):
-    """Made by `vk.monitor`.
+    """Made by `vk.monitor`."""
 
-    Attributes:
-        browser: shows the batch that was last clicked; None before that.
-    """
-
-    def __init__(self, validation: Runner, batch_size: int | None, batches: int | None) -> None:
+    def __init__(self, runner: Runner, batch_size: int | None, batches: int | None) -> None:
         super().__init__()
-        self._validation = validation
-        self._job = Job(validation, batch_size, batches, self._show)
-        self._showing = threading.RLock()
-        self._refusal = ""
-        self.browser: Browser | None = None
+        self._runner, self._job = runner, Job(runner, batch_size, batches, self._show)
+        self._refusal, self._versions, self._still_due = "", count(), time.monotonic() + _SECONDS_BETWEEN_STILLS
+        self._browser: Browser | None = None
+        self._snapshot: tuple[int, int, bool] | None = None
+        self._snapshot_due = 0.0
         when_cell_runs_again(self.close)
 
     def __repr__(self) -> str:
-        return f"<Monitor of {self._validation.name} on {counted(len(self._validation.data), 'question')}>"
+        return f"<Monitor of {self._runner.name} on {counted(len(self._runner.data), 'question')}>"
 
     @property
     def state(self) -> str:
         """One of "ready", "running", "stopping", "stopped", "finished" and "failed"."""
         return self._job.state
+
+    @property
+    def run(self) -> Run:
+        """The questions answered so far, without waiting; also after a failure."""
+        return self._runner.run()
+
+    @property
+    def browser(self) -> Browser | None:
+        """Shows the batch that was last clicked, and follows the job; None before the first click."""
+        if self._browser_is_behind(len(self._runner.rows)):
+            self._update_browser()
+        return self._browser
 
     def start(self) -> None:
         """Start, or go on after a stop."""
@@ -57,69 +79,146 @@ class Monitor(Shown):
         """Wait for the end or a stop, and give the Run. An exception in the worker is raised here."""
         return self._job.result(timeout)
 
+    def widget(self) -> FrontEnd:
+        widget = super().widget()
+        overtaking.listen_for_stop(widget.model_id, self._job.cancel)
+        return widget
+
     def close(self) -> None:
         """Stop, and remove every widget that shows this."""
         self.cancel()
         self._job.wait()
         super().close()
 
+    def _free(self, widget: FrontEnd) -> None:
+        overtaking.stop_listening(widget.names["widget"])
+        super()._free(widget)
+
     def _traits(self) -> dict[str, Any]:
-        return {"progress": self._progress()} | ({} if self.browser is None else self.browser._traits())
+        return {"progress": self._progress()} | ({} if self._browser is None else self._browser._traits())
 
-    def _picture(self) -> bytes:
-        table = batch_table(self._validation.rows)
-        if len(table) and table[["cost", "error"]].notna().any(axis=None):
-            return as_png(plots.batches, table, dpi=90)
-        return draw_cards(f"{repr(self)[1:-1]}. Run this cell to see it live.", [])
+    def _still(self) -> Still:
+        from vqakit import plots
+        from vqakit.plots.canvas import as_png
 
-    def _receive(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
-        self._refusal = ""
+        progress, table = self._progress(), batch_table(self._runner.rows)
+        facts = progress["figures"] | {"problem": progress["problem"]}
+        drawable = len(table) and table[["cost", "error"]].notna().any(axis=None)
+        return Still(
+            f"{progress['title']}: {progress['status']}",
+            {name: value for name, value in facts.items() if value},
+            None,
+            lambda: as_png(plots.batches, table, dpi=90) if drawable else None,
+        )
+
+    def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        if action not in ("start", "stop", "open", "progress"):
+            if action == "rest" and not self._job.busy:
+                self._redraw_still()
+            return self._browser._receive(action, arguments) if self._browser else None
         try:
-            if message["action"] == "start":
-                self._job.start(message["batch_size"], message["batches"])
-            elif message["action"] == "stop":
-                self.cancel()
-            elif message["action"] == "open":
-                self.browser = Browser(
-                    self._validation.run(), None if self.state == "running" else self._validation.model
-                )
-                self.browser.filter(batch=range(message["first"], message["last"] + 1))
-                # It draws on this monitor's widgets, below the plot.
-                self.browser._widgets = self._widgets
-                self._send(**self.browser._traits())
-            elif self.browser is not None:
-                self.browser._receive(message, buffers)
+            if action != "progress":
+                self._refusal = ""
+            if action == "start":
+                self._job.start(**arguments)
+            elif action == "stop":
+                self._job.cancel(**arguments)
+            elif action == "open":
+                self._update_browser().filter(batch=range(arguments["first"], arguments["last"] + 1))
+            elif self._browser_is_behind(len(self._runner.rows)) and self._snapshot_is_due():
+                self._update_browser()
         except (InputError, OSError) as error:
             self._refusal = str(error)
-            self._show()
+        # What a thread has set may never have reached the page, and setting it again would send nothing.
+        with self._showing:
+            self._send(progress=(progress := self._progress()))
+        return {"progress": progress}
+
+    def _browser_is_behind(self, done: int) -> bool:
+        return self._snapshot not in (None, (done, self._job.lap, self._job.busy))
+
+    def _snapshot_is_due(self) -> bool:
+        return not self._job.busy or time.monotonic() > self._snapshot_due
+
+    def _update_browser(self) -> Browser:
+        began, snapshot = time.monotonic(), (len(self._runner.rows), self._job.lap, self._job.busy)
+        if self._browser is None:
+            self._browser = Browser(Session(self.run, None, None, under_monitor=True))
+            # It draws on this monitor's widgets, below the plot.
+            self._browser._widgets, self._browser._showing = self._widgets, self._showing
+        elif snapshot != self._snapshot:
+            self._browser._session.adopt(self.run)
+        self._snapshot, self._browser._session.model = snapshot, None if snapshot[2] else self._runner.model
+        self._browser._show()
+        self._snapshot_due = began + max(
+            _SECONDS_BETWEEN_SNAPSHOTS, _WORK_FOR_EACH_SNAPSHOT * (time.monotonic() - began)
+        )
+        return self._browser
 
     def _show(self) -> None:
-        # The worker and the kernel both report, and an older state must not arrive last.
         with self._showing:
-            if self._widgets:
-                self._send(progress=self._progress())
+            if not self._widgets:
+                return
+            self._send(progress=self._progress())
+            if not self._job.busy or time.monotonic() > self._still_due:
+                self._redraw_still()
+                self._still_due = time.monotonic() + _SECONDS_BETWEEN_STILLS
 
     def _progress(self) -> dict[str, Any]:
-        job, validation = self._job, self._validation
-        state, rows = job.state, validation.rows
-        left = (validation.planned - len(rows)) / job.rate if state == "running" and job.rate else None
-        scored = rows["score"].count() > 0
+        job, runner = self._job, self._runner
+        state, rows = job.state, runner.rows
+        done, total = len(rows), len(runner.data)
+        # The bar of a running job shows the way to its next stop; at rest it shows what is left of the whole.
+        planned = max(runner.planned, done) if job.busy or (runner.precision and state == "finished") else total
+        estimated = state == "finished" and done < total
         return {
-            "title": validation.name,
+            "version": next(self._versions),
+            "title": runner.name,
             "state": state,
+            "status": "precision reached" if estimated else state,
+            "lap": job.lap,
+            "overtake": overtaking.MESSAGE_TYPE if overtaking.can_overtake() else None,
             "batch_size": job.batch_size,
             "batch_limit": job.batches and int(job.batches),
-            "done": len(rows),
-            "planned": validation.planned,
-            "total": len(validation.data),
+            "at_limit": job.at_limit,
+            "done": done,
+            "planned": planned,
             "rate": job.rate,
-            "seconds_left": left,
-            "accuracy": percent(rows["score"].mean()) if scored else None,
-            "protocol": validation.protocol,
-            "cost": f"{rows['cost'].mean():.3f}" if rows["cost"].count() else None,
+            "seconds_left": (planned - done) / job.rate if state == "running" and job.rate else None,
+            "figures": self._figures(rows, total if runner.precision else planned),
+            "precision": runner.precision,
+            "intervals": [[size, round(low, 4), round(high, 4)] for size, low, high in job.intervals],
             "batches": describe_batches(batch_table(rows)),
-            "problem": self._refusal or (failure_text(job.error) if job.error else ""),
+            "advice": self._advice(state, total - done),
+            "problem": self._refusal or self._failure(done),
+            "browser_behind": self._browser_is_behind(done),
         }
+
+    def _figures(self, rows: pd.DataFrame, planned: int) -> dict[str, str | None]:
+        runner = self._runner
+        accuracy = rows["score"].mean()
+        figures: dict[str, str | None] = {"questions": f"{len(rows):,} of {planned:,}"}
+        figures |= {name: f"{size:,}" for name, size in (("reused", runner.reused), ("failed", runner.failed)) if size}
+        interval = {}
+        if runner.precision is not None:
+            accuracy, low, high = runner.interval()
+            width = f"±{100 * max(accuracy - low, high - accuracy):.2f}" if np.isfinite(accuracy) else None
+            interval = {f"points; stops at ±{100 * runner.precision:g}": width}
+        figures[f"accuracy, {runner.protocol}"] = None if np.isnan(accuracy) else percent(accuracy)
+        return figures | interval | {"cost": f"{rows['cost'].mean():.3f}" if rows["cost"].count() else None}
+
+    def _advice(self, state: str, left: int) -> str:
+        if state == "stopped" and self._job.at_limit:
+            return f"That is the batches asked for, with {counted(left, 'question')} left. Raise their number to go on."
+        if state == "stopped" and self._runner.failed:
+            return f"{counted(self._runner.failed, 'request')} failed. Resume asks again."
+        return ""
+
+    def _failure(self, done: int) -> str:
+        if self._job.error is None:
+            return ""
+        kept = f"\nThe {counted(done, 'answer')} so far are kept, in this monitor's .run." * bool(done)
+        return failure_text(self._job.error).rstrip() + kept
 
 
 def monitor(
@@ -129,20 +228,28 @@ def monitor(
     start: bool = True,
     batch_size: int | None = None,
     batches: int | None = None,
+    precision: float | None = None,
     inputs: str | Sequence[str] | None = None,
     keep: str | Sequence[str] = (),
-    protocol: str | None = None,
+    protocol: AnyProtocol | None = None,
+    extract: Extract | None = None,
+    name: str | None = None,
     device: AnyDevice = None,
     out: AnyPath | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
     progress: bool = True,
 ) -> Monitor:
     """Validate on a worker thread, with a live plot. End a cell with the result to show it.
 
-    The options are those of `vk.validate`; `progress` has no effect, as the widget has its own bar. Running the cell
-    again stops the earlier job. Interrupting the kernel does not: press Stop, or call `cancel`.
+    The options are those of `vk.validate`; `progress` has no effect, as the widget has its own bar. The job ends
+    early when you press Stop, call `cancel`, interrupt `result`, or run the cell again.
     """
-    validation = Runner(model, data, inputs=inputs, keep=keep, protocol=protocol, device=device, out=out)
-    shown = Monitor(validation, batch_size, batches)
+    runner = Runner(
+        model, data, inputs=inputs, keep=keep, protocol=protocol, extract=extract, name=name, precision=precision,
+        device=device, out=out, overwrite=overwrite, resume=resume,
+    )  # fmt: skip
+    shown = Monitor(runner, batch_size, batches)
     if start:
         shown.start()
     return shown

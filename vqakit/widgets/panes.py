@@ -1,5 +1,6 @@
-"""The plain values from which the page draws its controls, plots and detail pane."""
+"""The plain values from which the page draws its controls and plots."""
 
+import hashlib
 import math
 from typing import Any
 
@@ -7,45 +8,66 @@ import numpy as np
 import pandas as pd
 
 from vqakit.analysis.kinds import KINDS
-from vqakit.data.rows import COMPLEMENT
-from vqakit.io.cells import locate
+from vqakit.analysis.lineup import Placed
+from vqakit.display import percent
 from vqakit.runs.batches import running_means
-from vqakit.runs.groups import category_columns, describing_columns
-from vqakit.runs.store.outputs import TOP_LABELS
+from vqakit.runs.groups import category_columns
+from vqakit.views.detail import numbers
 from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
-from vqakit.widgets.filters import CHANGES, Filters
+from vqakit.widgets.filters import AGREEMENTS, CHANGES, REVIEWS, Filters
 
-LARGE_SIDE = 640
-_LONG_TEXT = 4000
 _MOST_POINTS = 2000
-_MOST_LISTED = 30
-_ATTENTION_SIDE = 64
 
 
-def numbers(values: Any, digits: int = 4) -> list[float | None]:
-    """JSON has no NaN or infinity."""
-    return [
-        round(value, digits) if math.isfinite(value) else None for value in np.asarray(values, dtype=float).tolist()
-    ]
-
-
-def describe_setup(examples: QuestionViews, filters: Filters, can_ask: bool) -> dict[str, Any]:
-    """What does not change while browsing."""
-    run, diff = examples.run, examples.diff
-    present = [name for name in ("score", "confidence", "cost") if not np.isnan(examples.numbers(name)).all()]
-    names = [name for name in category_columns((diff.before if diff else examples).rows) if isinstance(name, str)]
-    columns = {name: filters.categories(name)[1].tolist() for name in names}
+def describe_setup(views: QuestionViews, filters: Filters, *, plot_batches: bool) -> dict[str, Any]:
+    """What changes only with the source, or with the choice among its runs."""
+    placed, run = views.current, views.run
+    present = [name for name in ("score", "confidence", "cost") if not np.isnan(views.numbers(name)).all()]
+    table = views.rows if placed is None else placed.table
+    names = [name for name in category_columns(table) if isinstance(name, str)]
+    names += ["reply_status"] * (placed is not None and (table["reply_status"] != "ok").any().item())
+    columns = [[name, filters.categories(name)[1].tolist()] for name in names]
+    has_batches = placed is not None and bool(table["batch"].notna().any())
+    several = CHANGES if views.diff else AGREEMENTS
     return {
-        "title": shortened(examples.title),
-        "protocol": run.protocol if run is not None and "score" in present else None,
-        "outcomes": CHANGES if diff else OUTCOMES * ("score" in present),
-        "columns": columns | ({"error_kind": list(KINDS)} if "score" in present else {}),
-        "sorts": ["difference"] * bool(diff) + present + ["id"],
-        "batches": None if run is None or diff else describe_batches(run.batches),
-        "images": examples.has_images,
-        "tags": None if run is None else "stored" if run.folder else "in memory",
-        "can_ask": can_ask,
+        "title": shortened(views.title),
+        "labels": [shortened(placed.label, 80) for placed in views.runs],
+        "run": views.chosen,
+        "scored": "score" in present,
+        "outcomes": list(several if len(views.runs) > 1 else OUTCOMES * ("score" in present)),
+        "alone": [] if views.diff else filters.lone_outcomes,
+        "reviews": list(REVIEWS * bool(placed)),
+        "columns": columns + [["error_kind", list(KINDS)]] * ("score" in present),
+        "sorts": ["difference"] * bool(views.diff) + present + ["id"],
+        "has_batches": has_batches,
+        "batches": describe_batches(run.batches) if run is not None and has_batches and plot_batches else None,
+        "images": views.images is not None,
+        "review_key": placed and review_key(placed),
     }
+
+
+def review_key(placed: Placed) -> str:
+    """What the page files unsaved notes under. It is the same for the same run in a later kernel."""
+    start = placed.table[["question_id", "question", "prediction"]].head(20).to_csv()
+    return hashlib.sha256(f"{placed.run.name} {start}".encode(errors="replace")).hexdigest()[:16]
+
+
+def describe_accuracy(views: QuestionViews, flags: np.ndarray) -> dict[str, Any]:
+    """The accuracy of the flagged rows: one figure for each run, and a line that names the rule."""
+    means = [pd.Series(views.scores_that_count(flags, run)).mean() for run in range(len(views.runs))]
+    figures = ["" if np.isnan(mean) else percent(mean) for mean in means]
+    line, run = "", views.run
+    if run is not None and figures[views.chosen]:
+        rule = " under " + ", ".join([run.protocol, *(flag for flag in run.flags if flag != "judged")])
+        if views.diff:
+            line = " to ".join(figures) + rule
+        elif len(figures) == 1:
+            line = figures[0] + rule
+        else:
+            line = f"{shortened(views.runs[views.chosen].label, 40)}: {figures[views.chosen]}{rule}"
+    if len({placed.run.protocol for placed in views.runs}) > 1:
+        figures = [f"{figure} under {placed.run.protocol}" for figure, placed in zip(figures, views.runs, strict=True)]
+    return {"accuracy": line, "accuracies": figures}
 
 
 def describe_batches(table: pd.DataFrame) -> dict[str, Any] | None:
@@ -62,13 +84,14 @@ def describe_batches(table: pd.DataFrame) -> dict[str, Any] | None:
     return {"first": groups.first().tolist(), "last": groups.last().tolist(), "series": series}
 
 
-def describe_bars(examples: QuestionViews, filters: Filters, column: str, flags: np.ndarray) -> dict[str, Any]:
+def describe_bars(views: QuestionViews, filters: Filters, column: str, flags: np.ndarray) -> dict[str, Any]:
     """The size and accuracy of the largest groups among the flagged rows."""
     codes, labels = filters.categories(column)
-    scored = flags & ~np.isnan(examples.scores)
+    scores = views.scores_that_count(flags)
+    scored = ~np.isnan(scores)
     sizes = np.bincount(codes[flags], minlength=len(labels))
     counted = np.bincount(codes[scored], minlength=len(labels))
-    accuracy = np.bincount(codes[scored], examples.scores[scored], len(labels)) / np.where(counted, counted, np.nan)
+    accuracy = np.bincount(codes[scored], scores[scored], len(labels)) / np.where(counted, counted, np.nan)
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     return {
         "column": column,
@@ -76,54 +99,3 @@ def describe_bars(examples: QuestionViews, filters: Filters, column: str, flags:
         "sizes": sizes[order].tolist(),
         "accuracy": numbers(accuracy[order]),
     }
-
-
-def describe_question(examples: QuestionViews, position: int) -> dict[str, Any]:
-    rows, run = examples.rows, examples.run
-    row = rows.iloc[position]
-    same_image = np.flatnonzero((rows["image_id"] == row["image_id"]).to_numpy())
-    others = same_image[same_image != position]
-    named = ["image_id", *describing_columns(rows.iloc[[position]]), *(["raw_prediction"] * ("raw_prediction" in rows))]
-    facts = {str(name).replace("_", " "): shortened(str(row[name])) for name in named if pd.notna(row[name])}
-    detail = examples.card(position, _LONG_TEXT) | {
-        "picture": examples.picture(position, LARGE_SIDE),
-        "votes": [[shortened(text), count] for text, count in examples.votes(position)[:_MOST_LISTED]],
-        "reasons": examples.reasons(position),
-        "others": list(map(examples.card, others[:_MOST_LISTED])),
-        "other_count": len(others),
-        "pair": None,
-    }
-    if (
-        COMPLEMENT in rows
-        and pd.notna(row[COMPLEMENT])
-        and (pair := locate([row[COMPLEMENT]], rows["question_id"])[0]) >= 0
-    ):
-        detail["pair"] = examples.card(pair) | {"picture": examples.picture(pair, 160)}
-    if run is None:
-        return detail | {"facts": facts}
-    question_id, answered = row["question_id"], run.table.iloc[examples.places[position]]
-    for name, form in (("confidence", ".3f"), ("cost", ".3f"), ("batch", "d")):
-        facts |= {name: format(answered[name], form)} if pd.notna(answered[name]) else {}
-    if TOP_LABELS in run.kept.names:
-        answers, shares = (run.outputs(name, question_id)[0] for name in ("top_answers", "top_probabilities"))
-        detail["top"] = list(zip(map(shortened, answers), numbers(shares), strict=True))
-    if "attention" in run.kept.names:
-        detail["attention"] = describe_attention(run.outputs("attention", question_id)[0])
-    return detail | {"facts": facts} | dict(zip(("tags", "note"), run.tags.of(question_id), strict=True))
-
-
-def describe_attention(attention: np.ndarray) -> dict[str, Any]:
-    """`maps` to lay over the image, each scaled to a peak of 1; or, for regions, the strongest of them."""
-    attention = np.nan_to_num(attention)
-    # A flat row of 49, 196 or more is a grid. 36 and 100 are the usual numbers of regions.
-    if attention.ndim == 1 and (side := math.isqrt(attention.size)) ** 2 == attention.size and side not in (6, 10):
-        attention = attention.reshape(side, side)
-    if attention.ndim < 2:
-        order = np.argsort(-attention.ravel(), kind="stable")[:5]
-        return {
-            "regions": list(zip((f"region {place}" for place in order), numbers(attention.ravel()[order]), strict=True))
-        }
-    step = math.ceil(max(attention.shape[-2:]) / _ATTENTION_SIDE)
-    maps = attention.reshape(-1, *attention.shape[-2:])[:8, ::step, ::step].astype(float)
-    maps -= np.minimum(maps.min(axis=(1, 2), keepdims=True), 0)
-    return {"maps": (maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), 1e-30)).round(3).tolist()}

@@ -61,12 +61,12 @@ class Review:
         places = order[self._scored[order]][:n]
         if not set(places.tolist()) <= self._drawn().keys():
             self._state.record("sample", places, self._population())
-        return self._state.ids_at(places).tolist()
+        return np.asarray(self._state.ids_at(places)).tolist()
 
     @property
     def sampled(self) -> list[Any]:
         """The ids drawn so far, in the order drawn. A sample of a selection is no sample of the whole run."""
-        return self._state.ids_at(list(self._drawn())).tolist()
+        return np.asarray(self._state.ids_at(list(self._drawn()))).tolist()
 
     @property
     def verdicts(self) -> np.ndarray:

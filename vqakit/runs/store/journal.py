@@ -32,6 +32,10 @@ class Journal:
         self._read_to: tuple[int, int] = (0, 0)
         self._take(entries)
 
+    @property
+    def stored(self) -> bool:
+        return self._folder is not None
+
     def entries(self) -> list[Entry]:
         """Everything so far, with what other writers have added. The list grows, or is replaced by another."""
         with _THREADS:

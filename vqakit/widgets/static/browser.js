@@ -1,92 +1,160 @@
-// The browser: a header, controls, a gallery, and a side pane with plots or one question.
+// The browser: a header, controls, a gallery or one large image, and a side pane with plots, a question or the map.
 
-function plotsPane(setup, send, signal) {
-  const columns = Object.keys(setup.columns);
-  const column = h("select", { "aria-label": "Group by", onchange: () => send({ action: "bars", column: column.value }) },
-    h("option", { value: "", hidden: true }, "choose"), columns.map((name) => option(name, spaced(name))));
-  const groups = h("div");
-  const chart = setup.batches && batchChart(signal, (first, last) => send({ action: "batches", first, last }));
-  const node = h("div.plots", {},
-    chart && h("section", {}, h("h4", {}, "Click a batch to see its questions"), chart.node),
-    columns.length > 0 && h("section", {}, h("h4.row", {}, setup.protocol ? "Accuracy by" : "Questions by", column), groups),
-    !chart && !columns.length && h("p.empty", {}, "There are no batches or categories to plot."));
+function browserHeader(link, onHelp) {
+  const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
+  const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && h("div.segments", {}, labels.map((label, run) =>
+    h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => link.send({ action: "run", run }) },
+      h("span.text", {}, label), h("b", {}, figures[run]))))));
+  function update(page, setup) {
+    title.textContent = title.title = setup.title;
+    counter.textContent = page.count;
+    accuracy.textContent = page.accuracy;
+    drawRuns([setup.labels, setup.run, page.accuracies]);
+  }
+  return { nodes: [h("header", {}, title, counter, accuracy, h("button.keys", { "aria-label": "Keys", title: "Keys (?)", onclick: onHelp }, "?")), runs], update };
+}
 
-  function update({ bars: table, filters }) {
-    chart?.update(setup.batches, filters["column batch"]?.value && Number(filters["column batch"].value));
-    sync(column, table?.column);
-    if (!table) return;
-    const key = `column ${table.column}`;
-    show(groups, bars(table.labels.map((label, i) => {
-      const [accuracy, size, active] = [table.accuracy[i], table.sizes[i], filters[key]?.value === label];
-      const note = [accuracy !== null && h("b", {}, percent(accuracy, 1)), h("span.size", {}, count(size))];
-      return { label, active, note, share: accuracy ?? size / table.sizes[0], onclick: () => send({ action: "set", key, value: active ? null : label }) };
-    })));
+function galleryView(link, onPick, onEnlarge) {
+  const prefix = `vk-${Math.random().toString(36).slice(2)}-`;
+  const node = h("div.gallery", { tabindex: 0, role: "listbox", "aria-label": "Questions", "aria-multiselectable": "true" });
+  let [start, cursor] = [null, null];
+  const drawCards = whenChanged(([cards, pictures, empty]) => show(node, cards.map((card, i) => cardView(card, pictures[card.id], {
+    id: prefix + i, role: "option", ondblclick: onEnlarge, onclick: (event) => {
+      onPick();
+      link.send({ action: "select", id: card.id, toggle: event.ctrlKey || event.metaKey, extend: event.shiftKey });
+    },
+  })), !cards.length && h("p.empty", {}, empty)));
+
+  function update(page, pictures) {
+    const scrolled = page.start === start ? node.scrollTop : 0;
+    drawCards([page.cards, pictures, Object.keys(page.filters).length ? "No question passes these filters." : "There are no questions."]);
+    page.cards.forEach((card, i) => {
+      node.children[i].ariaSelected = page.selected.includes(card.id);
+      node.children[i].dataset.cursor = card.id === page.cursor;
+    });
+    const current = node.querySelector('[data-cursor="true"]');
+    node.setAttribute("aria-activedescendant", current?.id ?? "");
+    node.scrollTop = scrolled;
+    if (current && (page.cursor !== cursor || page.start !== start)) reveal(node, current);
+    [start, cursor] = [page.start, page.cursor];
   }
   return { node, update };
 }
 
-function mountBrowser(model, setup, send, signal) {
-  const [counter, accuracy, range] = [h("span.count"), h("span.accuracy"), h("span.range")];
-  const turn = (by) => send({ action: "turn", by });
-  const back = h("button", { "aria-label": "Previous page", onclick: () => turn(-1) }, "‹");
-  const forward = h("button", { "aria-label": "Next page", onclick: () => turn(1) }, "›");
-  const [controls, detail, plots] = [filterControls(setup, send), detailPane(setup, send), plotsPane(setup, send, signal)];
+function mountBrowser(model, link, signal) {
+  const choice = { layer: Infinity };
+  const focused = () => node.dataset.focus === "true";
+  const home = () => (focused() ? viewer.stage : gallery.node).focus({ preventScroll: true });
+  const help = keyHelp();
+  const toggleHelp = () => (help.hidden = !help.hidden);
+  const [header, controls, plots, map] = [browserHeader(link, toggleHelp), filterControls(link, home), plotsPane(link, signal), mapPane(link, signal)];
+  const [viewer, detail] = [imageViewer(link, choice, signal), detailPane(link, choice, (index) => focus(true, index))];
+  const [dock, strip] = [reviewDock(model, link, signal, home), reviewStrip(link, (walking) => focus(walking))];
+  const gallery = galleryView(link, () => open("Question"), () => focus(true));
 
-  const panes = { Plots: plots.node, Question: detail.node };
-  const tabs = Object.keys(panes).map((name) => h("button", { role: "tab", onclick: () => open(name) }, name));
+  let tab = null;
+  const panes = { Plots: plots.node, Question: detail.node, Map: map.node };
+  const tabs = Object.fromEntries(Object.keys(panes).map((name) => [name, h("button", { role: "tab", onclick: () => open(name) }, name)]));
   function open(name) {
-    for (const tab of tabs) {
-      tab.setAttribute("aria-selected", tab.textContent === name);
-      panes[tab.textContent].hidden = tab.textContent !== name;
-    }
+    node.dataset.tab = tab = name;
+    for (const [other, pane] of Object.entries(panes)) [tabs[other].ariaSelected, pane.hidden] = [other === name, other !== name];
+    dock.node.hidden = name !== "Question" || !model.get("page").review || !("id" in model.get("detail"));
+    map.refresh();
   }
 
-  const gallery = h("div.gallery", { tabindex: 0, role: "listbox", "aria-label": "Questions", "aria-multiselectable": "true", onkeydown: (event) => {
-    const columns = getComputedStyle(gallery).gridTemplateColumns.split(" ").length;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-    const pages = { PageUp: -1, PageDown: 1, Home: -1e9, End: 1e9 }[event.key];
-    if (!step && !pages) return;
+  async function focus(on, index = 0) {
+    // The question that was just clicked may still be on its way.
+    if (on) await link.caughtUp();
+    if (on && !("id" in model.get("detail"))) await link.send({ action: "step", by: 0 });
+    node.dataset.focus = on &&= "id" in model.get("detail");
+    if (on) [open("Question"), viewer.update(model.get("detail"), index)];
+    else detail.redrawPictures();
+    draw();
+    home();
+  }
+
+  const root = () => node.closest(".vk-root");
+  async function fullScreen() {
+    if (document.fullscreenElement) return document.exitFullscreen();
+    await node.requestFullscreen?.().catch(() => {});
+    if (!focused()) focus(true);
+    home();
+  }
+
+  function leave() {
+    if (!help.hidden) toggleHelp();
+    else if (document.fullscreenElement) document.exitFullscreen();
+    else if (focused()) focus(false);
+    else (root().closest(".jp-Cell") ?? root().parentElement.closest("[tabindex]"))?.focus({ preventScroll: true }), gallery.node.blur();
+  }
+
+  const ui = {
+    link, dock, viewer, home, focus, focused, fullScreen, leave, gallery: gallery.node, help: toggleHelp, sample: strip.begin,
+    reviewing: () => Boolean(model.get("page").review),
+    columns: () => getComputedStyle(gallery.node).gridTemplateColumns.split(" ").length,
+    nextLayer: () => (focused() ? viewer : detail).nextLayer(),
+    scroll: (by) => (detail.node.scrollTop += by * 0.8 * detail.node.clientHeight),
+    search: () => controls.search.focus(),
+    write: (field) => (open("Question"), field.focus({ preventScroll: true })),
+  };
+  function onkeydown(event) {
+    const action = !event.defaultPrevented && keyAction(event, ui);
+    if (!action) return;
     event.preventDefault();
-    if (step) send({ action: "step", by: step });
-    else turn(pages);
-  } });
+    action();
+  }
 
-  let shownStart = null;
-  let shownChoice = null;
-  follow(model, "page", signal, (page) => {
-    counter.textContent = page.count;
-    accuracy.textContent = page.accuracy;
-    range.textContent = page.size ? `${count(page.start + 1)}–${count(page.start + page.cards.length)} of ${count(page.size)}` : "";
-    back.disabled = page.start === 0;
-    forward.disabled = page.start + page.page_size >= page.size;
-    controls.update(page);
-    plots.update(page);
-    const scrolled = page.start === shownStart ? gallery.scrollTop : 0;
-    show(gallery, page.cards.map((card) => cardView(card, { role: "option", "aria-selected": `${page.selected.includes(card.position)}`, onclick: (event) => {
-      open("Question");
-      send({ action: "select", position: card.position, toggle: event.ctrlKey || event.metaKey, extend: event.shiftKey });
-    } })), !page.size && h("p.empty", {}, Object.keys(page.filters).length ? "No question passes these filters." : "There are no questions."));
-    [gallery.scrollTop, shownStart] = [scrolled, page.start];
-    if (page.selected.at(-1) === shownChoice) return;
-    shownChoice = page.selected.at(-1);
-    const chosen = gallery.children[page.cards.findIndex((card) => card.position === shownChoice)];
-    // scrollIntoView would move the notebook too.
-    if (chosen) gallery.scrollTop = Math.min(chosen.offsetTop - 4, Math.max(scrolled, chosen.offsetTop + chosen.offsetHeight + 4 - gallery.clientHeight));
-  });
-
-  const hasPlots = setup.batches || model.get("page").bars;
-  let shownPosition;
-  open(hasPlots ? "Plots" : "Question");
-  follow(model, "detail", signal, (next) => {
-    if (next.position !== shownPosition) open("position" in next || !hasPlots ? "Question" : "Plots");
-    shownPosition = next.position;
-    detail.update(next);
-  });
-
-  return h("div.browser", { "data-images": `${setup.images}` },
-    h("header", {}, h("span.title", { title: setup.title }, setup.title), counter, accuracy),
-    controls.node,
+  const move = (by) => () => link.send({ action: focused() ? "step" : "turn", by });
+  const [range, back, forward] = [h("span.range"), h("button.turn", { onclick: move(-1) }, "‹"), h("button.turn", { onclick: move(1) }, "›")];
+  const focusButton = h("button", { title: "Enter", onclick: () => focus(!focused()) });
+  const screenButton = document.fullscreenEnabled && h("button.screen", { title: "F", onclick: fullScreen }, "Full screen");
+  const waiting = h("div.link-state", { "aria-hidden": "true" });
+  link.watch((state) => (waiting.textContent = LINK_WORDS[state]));
+  // A click on plain text must not hand the keys to the notebook, so the browser itself can hold the focus.
+  const node = h("div.browser", { tabindex: -1, onkeydown }, waiting, header.nodes, strip.node, controls.node,
     h("div.body", {},
-      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward)), gallery),
-      h("aside", {}, h("div.tabs", { role: "tablist" }, tabs), plots.node, detail.node)));
+      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward, screenButton, focusButton)), gallery.node, viewer.node),
+      h("aside", {}, h("div.tabs", { role: "tablist" }, Object.values(tabs)), Object.values(panes), dock.node), help));
+
+  let shownId = null;
+  function draw() {
+    const [setup, page, question] = ["setup", "page", "detail"].map((trait) => model.get(trait));
+    const hadFocus = node.matches(":focus-within");
+    const walking = Boolean(page.review?.walk);
+    Object.assign(node.dataset, { images: setup.images, walking, runs: setup.labels.length });
+    header.update(page, setup);
+    strip.node.hidden = !page.review;
+    if (page.review) [strip.update(page.review, setup), dock.updateLast(page.review, setup), dock.update(question, setup)];
+    controls.update(page, setup);
+    gallery.update(page, model.get("pictures"));
+    plots.update(page, setup);
+    if (focused()) viewer.update(question);
+
+    const [first, last] = focused() ? [page.place, page.place] : [page.start, page.start + page.cards.length - 1];
+    range.textContent = !page.size || first === null ? "" : `${count(first + 1)}${focused() ? "" : `–${count(last + 1)}`} of ${count(page.size)}`;
+    [back.disabled, forward.disabled] = [first === 0, last + 1 >= page.size];
+    [back.ariaLabel, forward.ariaLabel] = ["Previous", "Next"].map((way) => `${way} ${focused() ? "question" : "page"}`);
+    focusButton.textContent = focused() ? "Gallery" : "Focus";
+
+    [tabs.Plots.hidden, tabs.Map.hidden] = [walking, walking || !setup.map_colours.length];
+    const resting = !walking && (setup.batches || page.bars) ? "Plots" : "Question";
+    const moved = question.id !== shownId && tab !== "Map";
+    open(focused() || walking || (moved && "id" in question) ? "Question" : moved || tabs[tab].hidden ? resting : tab);
+    shownId = question.id;
+    detail.update(question, setup);
+    if (!tabs.Map.hidden) map.update(page, question, setup);
+    // The button that was clicked may have been redrawn or disabled.
+    if (hadFocus && (!node.matches(":focus-within") || node.querySelector(":focus:disabled"))) home();
+  }
+
+  // One update changes several traits, and is drawn once.
+  let due = false;
+  for (const trait of ["setup", "page", "detail", "pictures"]) {
+    listen(model, `change:${trait}`, signal, () => {
+      if (!due) queueMicrotask(() => ((due = false), draw()));
+      due = true;
+    });
+  }
+  draw();
+  return node;
 }

@@ -1,34 +1,61 @@
 // Cards, and the pieces of them that the detail pane uses too.
 
+const PICTURE_PROBLEMS = { missing: "Image not found", unreadable: "Image cannot be read" };
+const STATUS_HINTS = {
+  unread: "No answer could be read from the reply, or no verdict from the judge's",
+  cut: "The reply was cut at the token limit",
+  failed: "The request failed, so there is no answer yet",
+};
+const OPTIONS_ON_A_CARD = 6;
+
+const scoreSign = ({ outcome, score }) => ({ right: "✓", wrong: "✗" })[outcome] ?? percent(clamp(score, 0.01, 0.99));
+
 /** The mark has a sign or a number as well as a colour. */
-function scoreMark({ outcome, score }) {
-  if (!outcome) return null;
-  const sign = { right: "✓", wrong: "✗" }[outcome] ?? percent(Math.min(Math.max(score, 0.01), 0.99));
-  return h(`span.mark.${outcome.split(" ")[0]}`, { title: outcome, role: "img", "aria-label": outcome }, sign);
+function scoreMark(answer) {
+  return answer.outcome && h(`span.mark.${answer.outcome.split(" ")[0]}`, { title: answer.outcome, role: "img", "aria-label": answer.outcome }, scoreSign(answer));
 }
 
-function answerLine(label, text, missing, mark) {
-  return h("div.line", {}, h("span.role", {}, label), text === null ? h("i.text", {}, missing) : h("span.text", { title: text }, text), mark);
+/** A person's verdict is solid, and stands beside the automatic score. */
+function verdictMark({ verdict, excluded }) {
+  if (excluded) return h("span.mark.verdict.bad", { title: "Marked as a bad question" }, "bad");
+  return verdict && h(`span.mark.verdict.${verdict.outcome.split(" ")[0]}`, { title: `A person's verdict: ${verdict.outcome}` }, scoreSign(verdict));
 }
 
-const predictionLines = (card) => card.answers.map((answer) => answerLine(answer.label, answer.text, "no answer", scoreMark(answer)));
-
-function thumbnail({ url, problem }) {
-  if (url) return h("img.thumbnail", { src: url, alt: "", draggable: "false" });
-  if (!problem) return null;
-  const reason = /is not in/.test(problem) ? "Image not found" : /damaged/.test(problem) ? "Image damaged" : problem;
-  return h("div.thumbnail.placeholder", { title: problem }, reason);
+function answerLine(label, text, missing, ...marks) {
+  return h("div.line", {}, h("span.role", { title: label }, label),
+    h("span.said", {}, text === null ? h("i.text", {}, missing) : h("span.text", { title: text }, text), marks));
 }
 
-function cardView(card, properties) {
-  const marks = [...(card.tags ?? []), ...(card.note ? ["note"] : [])];
-  return h("div.card", { "data-id": card.id, "data-answers": card.answers.length, ...properties },
-    thumbnail(card.picture),
+const predictionLines = (card) => card.answers.map((answer) => answerLine(answer.label, answer.text, "no answer",
+  answer.status && h("span.status", { title: STATUS_HINTS[answer.status] }, answer.status), scoreMark(answer), verdictMark(answer)));
+
+/** The right option has a tick, and a chosen one a filled letter. Where some must go, these two stay. */
+function optionList(options, most = Infinity) {
+  const marked = (option) => option.right || option.chosen.length > 0;
+  let spare = (options.length > most ? most - 1 : most) - options.filter(marked).length;
+  const shown = options.filter((option) => marked(option) || spare-- > 0);
+  return options.length > 0 && h("div.options", {},
+    shown.map(({ letter, text, right, chosen }) => h("div.option", { "data-right": `${right}`, "data-chosen": `${chosen.length > 0}`, title: text },
+      h("span.letter", { title: chosen.length > 0 && `Chosen by ${chosen.join(", ")}` }, letter), h("span.text", {}, text),
+      right && h("span.key", { title: "The right option" }, "✓ ref."))),
+    shown.length < options.length && h("div.faint", {}, `and ${options.length - shown.length} more`));
+}
+
+function thumbnail({ url, code, problem } = {}, images = 1) {
+  if (!url && !code) return null;
+  return h("div.picture", {},
+    url ? h("img.thumbnail", { src: url, alt: "", draggable: "false" }) : h("div.thumbnail.placeholder", { title: problem }, PICTURE_PROBLEMS[code]),
+    images > 1 && h("span.more", {}, `${images} images`));
+}
+
+function cardView(card, picture, properties) {
+  const marks = [...(card.tags ?? []), ...(card.note ? ["note"] : []), ...(card.corrected ? ["corrected"] : [])];
+  return h("div.card", { "data-id": card.id, ...properties },
+    thumbnail(picture, card.images),
     h("div.words", {},
       h("div.question", { title: card.question }, card.question),
-      predictionLines(card),
-      answerLine("ref.", card.reference, card.no_reference),
-    ),
+      optionList(card.options, OPTIONS_ON_A_CARD),
+      h("div.lines", {}, predictionLines(card), !card.options.some((option) => option.right) && answerLine("ref.", card.reference, card.no_reference))),
     marks.length > 0 && h("span.flag", { title: marks.join(", ") }, marks.join(", ")),
   );
 }

@@ -14,7 +14,7 @@ function batchChart(signal, onPick) {
   function draw() {
     const [width, height] = [node.clientWidth, node.clientHeight];
     const names = Object.keys(table?.series ?? {});
-    if (!names.length || !width) return show(node, h("p.empty", {}, table ? "There is no cost or error without references." : "The plot grows here."));
+    if (!names.length || !width) return show(node, h("p.empty", {}, table ? "There is no cost or error to plot." : "The plot grows here."));
     const [left, right, top, bottom] = [38, 10, 20, 20];
     const [start, end] = [table.first[0], table.first.at(-1)];
     const x = (batch) => left + ((batch - start + 0.5) / (end - start + 1)) * (width - left - right);
@@ -64,13 +64,49 @@ function batchChart(signal, onPick) {
       picked !== null && mark("vk-picked", picked), hover, panels, ticks, label({ x: 0, y: height - 6 }, "batch")));
   }
 
-  const observer = new ResizeObserver(draw);
-  observer.observe(node);
-  signal.addEventListener("abort", () => observer.disconnect());
+  onResize(node, signal, draw);
   return {
     node,
     update(newTable, newPicked) {
       [table, picked] = [newTable, newPicked ?? null];
+      draw();
+    },
+  };
+}
+
+/** The 95% interval against the number of questions. `target` is the half width at which the run stops. */
+function intervalChart(signal) {
+  const node = h("div.chart.closing");
+  let [steps, target] = [[], null];
+
+  function draw() {
+    const [width, height] = [node.clientWidth, node.clientHeight];
+    if (!steps.length || !width) return show(node, h("p.empty", {}, "The interval closes here."));
+    const [left, right, top, bottom] = [38, 10, 20, 20];
+    const [most, low, high] = steps.at(-1);
+    // The first intervals are so wide that the last ones would be a line.
+    const reach = Math.max(4 * target, high - low);
+    const [floor, ceiling] = [Math.max((low + high) / 2 - reach, 0), Math.min((low + high) / 2 + reach, 1)];
+    const x = (done) => left + (done / most) * (width - left - right);
+    const y = (value) => height - bottom - ((clamp(value, floor, ceiling) - floor) / (ceiling - floor)) * (height - top - bottom);
+    const edge = (side) => [[0, 0, 1], ...steps].map((step) => `${x(step[0]).toFixed(1)} ${y(step[side]).toFixed(1)}`);
+    const rule = (value, kind) => svg("line", { x1: left, x2: width - right, y1: y(value), y2: y(value), class: kind });
+    const multiples = (step, from, to) => Array.from({ length: Math.floor(to / step + 1e-9) + 1 }, (_, i) => i * step).filter((value) => value >= from);
+    const step = roundStep(ceiling - floor, 4);
+    show(node, svg("svg", { width, height, role: "img", "aria-label": "The interval of the accuracy", class: "vk-cost" },
+      multiples(step, floor, ceiling).map((value) => [rule(value, "vk-rule"), svg("text", { x: left - 5, y: y(value) + 3.5, "text-anchor": "end" }, percent(value, step < 0.01 ? 1 : 0))]),
+      svg("polygon", { class: "vk-band", points: [...edge(1), ...edge(2).reverse()].join(" ") }),
+      [-target, target].map((offset) => rule((low + high) / 2 + offset, "vk-hover")),
+      svg("text", { x: left, y: 13, class: "vk-series" }, "95% interval; it stops within the dashes"),
+      multiples(Math.max(1, roundStep(most, (width - left) / 80)), most / 12, most * 0.97).map((done) => svg("text", { x: x(done), y: height - 6, "text-anchor": "middle" }, count(done))),
+      svg("text", { x: 0, y: height - 6 }, "questions")));
+  }
+
+  onResize(node, signal, draw);
+  return {
+    node,
+    update(newSteps, newTarget) {
+      [steps, target] = [newSteps, newTarget];
       draw();
     },
   };

@@ -1,128 +1,88 @@
 // The pane about one question.
 
-const LARGEST_UPLOAD = 6e6; // Jupyter drops a message of over 10 MB
+const SIMILAR_PAUSE = 200;
 
-/** Dim what the model did not attend to, and warm what it did. Dimming alone is lost on a dark picture. */
-function attentionLayer(map) {
-  const canvas = h("canvas.attention", { width: map[0].length, height: map.length });
-  const pixels = new ImageData(canvas.width, canvas.height);
-  map.flat().forEach((weight, i) => {
-    const heat = Math.sqrt(weight);
-    pixels.data.set([20 + 235 * heat, 20 + 170 * heat ** 2, 70 - 30 * heat, 150 - 70 * heat], 4 * i);
-  });
-  canvas.getContext("2d").putImageData(pixels, 0, 0);
-  return canvas;
+/** A reply is `[before, read, after]`, where `read` is the part that the answer was taken from. */
+function replySection({ label, reply, reasoning }, several) {
+  const text = reply && h("div.reply", { tabindex: 0 }, reply[0], reply[1] && h("mark", { title: "The answer was read from here" }, reply[1]), reply[2]);
+  return (reply || reasoning) && section(several ? `Reply of ${label}` : "Whole reply", text,
+    reasoning && h("details", {}, h("summary", {}, "Reasoning"), h("div.reply", { tabindex: 0 }, reasoning)));
 }
 
-async function uploadBytes(file) {
-  if (file.size <= LARGEST_UPLOAD) return file.arrayBuffer();
-  const image = await createImageBitmap(file);
-  const scale = Math.min(1, 2048 / Math.max(image.width, image.height));
-  const canvas = new OffscreenCanvas(Math.ceil(image.width * scale), Math.ceil(image.height * scale));
-  canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
-  return (await canvas.convertToBlob({ type: "image/jpeg", quality: 0.92 })).arrayBuffer();
-}
-
-function detailPane(setup, send) {
-  const [head, answered, body, tags, foot] = [h("div"), h("div.asked"), h("div"), h("span.tags"), h("div")];
-  const section = (title, ...children) => h("section", {}, h("h4", {}, title), children);
-  let detail = {};
-  let upload = null;
-  let turn = 0;
-  let layer = Infinity; // which attention map is shown: -1 for none, and by default the last
-
-  function figure({ url, problem }, attention) {
-    const maps = attention?.maps ?? [];
-    if (!url && !maps.length) return problem && h("div.figure.placeholder", {}, problem);
-    const overlay = h("div");
-    const choices = [-1, ...maps.keys()].map((index) =>
-      h("button", { onclick: () => choose(index) }, index < 0 ? "image" : maps.length > 1 ? `attention ${index + 1}` : "attention"));
-    function choose(index) {
-      layer = index;
-      const shown = Math.min(layer, maps.length - 1);
-      show(overlay, shown >= 0 && attentionLayer(maps[shown]));
-      choices.forEach((button, i) => button.setAttribute("aria-pressed", i - 1 === shown));
-    }
-    choose(layer);
-    const picture = url ? h("img", { src: url, alt: "The image" }) : h("div.blank", { title: problem });
-    return [h("div.figure", {}, h("div.frame", {}, picture, overlay)), maps.length > 0 && h("div.segments.small", {}, choices)];
-  }
-
-  function ask() {
-    show(answered, h("p.faint", {}, "Asking…"));
-    send({ action: "ask", position: detail.position, question: question.value, turn: ++turn }, upload ? [upload] : []);
-  }
-  const question = h("input.ask", { type: "text", "aria-label": "Your question", onkeydown: onEnter(ask) });
-  const file = h("input", { type: "file", accept: "image/*", hidden: true, onchange: async () => {
-    const [chosen] = file.files;
-    if (!chosen) return;
-    try {
-      upload = await uploadBytes(chosen);
-      ask();
-    } catch {
-      show(answered, h("p.problem", {}, `${chosen.name} is not an image that this browser can read.`));
-    }
-    file.value = "";
-  } });
-  const asking = section("Ask again", question,
-    h("div.row", {}, h("button.primary", { onclick: ask }, "Ask"), h("button", { onclick: () => file.click() }, "Upload an image"), file), answered);
-
-  // The fields are made once, so that an update never takes away what is being typed.
-  const newTag = h("input.new-tag", { type: "text", "aria-label": "Add a tag", onkeydown: onEnter((input) => {
-    if (input.value.trim()) send({ action: "tag", tag: input.value.trim() });
-    input.value = "";
-  }) });
-  let noteTimer = null;
-  function saveNote() {
-    if (noteTimer === null) return;
-    clearTimeout(noteTimer);
-    noteTimer = null;
-    send({ action: "note", position: detail.position, note: note.value });
-  }
-  const note = h("textarea.note", { rows: 2, placeholder: "Note", "aria-label": "Note", onblur: saveNote, oninput: () => {
-    clearTimeout(noteTimer);
-    noteTimer = setTimeout(saveNote, 600);
-  } });
-  const tagging = section("Tags and note", h("div.row", {}, tags, newTag), note,
-    setup.tags === "in memory" && h("p.faint", {}, "To keep these, store the run with run.save(folder)."));
-
-  const content = h("div", {}, head, body, setup.can_ask && asking, setup.tags && tagging, foot);
+function detailPane(link, choice, enlarge) {
+  const [head, pictures, body, similar, foot, trail] = [h("div"), h("div.pictures"), h("div"), h("div"), h("div"), h("div.trail")];
+  const node = h("div.detail");
+  const asking = askingSection(link, choice, node);
+  const content = h("div", {}, trail, head, pictures, body, asking.node, similar, foot);
   const hint = h("p.empty", {}, "Click a card, or use the arrow keys.");
-  const node = h("div.detail", {}, hint, content);
+  node.append(hint, content);
+  let [detail, layers, timer] = [{}, null, null];
 
-  function update(next) {
-    const moved = next.position !== detail.position;
-    if (moved) saveNote();
-    detail = next;
-    content.hidden = !(hint.hidden = "position" in detail);
-    if (content.hidden) return;
-    if (moved) [upload, question.value, note.value, node.scrollTop] = [null, detail.question, detail.note ?? "", 0];
-    else sync(note, detail.note);
-    const select = (card) => () => send({ action: "select", position: card.position });
-    const total = detail.votes.reduce((sum, [, votes]) => sum + votes, 0);
-    const { asked, attention, pair, others, top } = detail;
-    show(head, h("h3", {}, detail.question), figure(detail.picture, attention), predictionLines(detail),
-      detail.reasons.map((reason) => reason && h("p.reason", {}, reason)));
-    show(body,
-      h("div.columns", {},
-        section("References", total ? bars(detail.votes.map(([label, votes]) => ({ label, share: votes / total, note: `${votes}` }))) : h("i.faint", {}, detail.no_reference)),
-        top && section("Top answers", shareBars(top))),
-      attention?.regions && section("Attention", shareBars(attention.regions)));
-    if (!asked || asked.turn >= turn || moved) {
-      show(answered, asked && [
-        asked.problem ? h("p.problem", {}, asked.problem) : [answerLine("answer", asked.text, ""), shareBars(asked.top)],
-        (asked.picture || asked.attention?.maps) && figure(asked.picture ?? detail.picture, asked.attention),
-      ]);
-    }
-    newTag.placeholder = detail.selected > 1 ? `Tag ${count(detail.selected)} selected, then Enter` : "Add a tag, then Enter";
-    show(tags, (detail.tags ?? []).map((tag) => h("button.chip", { title: "Remove this tag", onclick: () => send({ action: "tag", tag, remove: true }) }, h("span", {}, tag), "×")));
-    show(foot,
-      pair && section("Complementary pair", cardView(pair, { onclick: select(pair) })),
-      others.length > 0 && section(`Also asked of this image (${count(detail.other_count)})`, others.map((card) =>
-        h("button.other", { onclick: select(card) }, h("span.text", {}, card.question),
-          h("span.faint", {}, card.answers.length ? card.answers.at(-1).text : card.reference), scoreMark(card.answers.at(-1) ?? {})))),
-      section("Details", h("div.facts", {}, Object.entries({ id: detail.id, ...detail.facts }).map(([name, value]) => [h("span.faint", {}, name), h("span", {}, value)]))));
+  const visit = (card) => () => link.send({ action: "visit", id: card.id });
+  const related = (card) => {
+    const answer = card.answers[detail.run];
+    return h("button.other", { "data-id": card.id, onclick: visit(card), title: card.similarity !== undefined && `cosine ${card.similarity}` },
+      card.picture?.url && h("img", { src: card.picture.url, alt: "" }), h("span.text", {}, card.question),
+      h("span.faint", {}, answer ? answer.text : card.reference), answer && scoreMark(answer));
+  };
+
+  async function findSimilar() {
+    const asked = detail;
+    const { cards, problem } = await link.fetch({ action: "similar", id: asked.id });
+    if (asked.id === detail.id && asked.similar === detail.similar) show(similar, section("Similar questions", cards ? cards.map(related) : h("p.problem", {}, problem)));
   }
 
-  return { node, update };
+  function drawPictures() {
+    layers = attentionSwitch(detail.attention?.maps ?? [], choice);
+    show(pictures, figure(detail.pictures[0] ?? {}, layers, () => enlarge(0)),
+      detail.pictures.length > 1 && h("div.row.images", {}, detail.pictures.map((picture, i) =>
+        h("button", { "aria-label": `Enlarge image ${i + 1}`, onclick: () => enlarge(i) }, thumbnail(picture)))));
+  }
+
+  const drawSimilar = whenChanged(([, , mode]) => {
+    clearTimeout(timer);
+    show(similar, mode === "on request" && section("Similar questions", h("button", { onclick: (event) => {
+      event.target.textContent = "Reading the descriptors…";
+      findSimilar();
+    } }, "Find them")));
+    if (mode === "at once") timer = setTimeout(findSimilar, SIMILAR_PAUSE);
+  });
+
+  const drawWords = whenChanged(({ answers, votes, top, attention, pair, others }) => {
+    const total = votes.reduce((sum, [, number]) => sum + number, 0);
+    show(head, detail.context && h("p.context", {}, detail.context), h("h3", {}, detail.question));
+    const references = total > 1 && votes.length < total
+      ? bars(votes.map(([label, number]) => ({ label, share: number / total, note: `${number}` })))
+      : votes.map(([text]) => h("p.reference", {}, text));
+    show(body, optionList(detail.options), h("div.lines", {}, predictionLines(detail)), detail.reasons.map((reason) => reason && h("p.reason", {}, reason)),
+      h("div.columns", {},
+        !detail.options.some((option) => option.right) && section(detail.corrected ? "References as given" : "References", total ? references : h("i.faint", {}, detail.no_reference)),
+        detail.corrected && section("Better references", detail.corrected.map((text) => h("p.reference", {}, text))),
+        top && section("Top answers", shareBars(top))),
+      answers.map((answer) => replySection(answer, answers.length > 1)),
+      attention?.regions && section("Attention", shareBars(attention.regions)));
+    for (const mark of body.querySelectorAll("mark")) reveal(mark.parentNode, mark);
+    show(foot,
+      pair && section("Complementary pair", cardView(pair, pair.picture, { onclick: visit(pair) })),
+      detail.rotations.length > 0 && section("Other rotations", detail.rotations.map(related)),
+      others.length > 0 && section(`Also asked of this image (${count(detail.other_count)})`, others.map(related)),
+      section("Details", h("div.facts", {}, [["id", detail.id], ...detail.facts].map(([name, value]) => [h("span.faint", {}, name), h("span", {}, value)]))));
+  });
+
+  function update(next, setup) {
+    const moved = next.id !== detail.id || next.run !== detail.run;
+    detail = next;
+    content.hidden = !(hint.hidden = "id" in detail);
+    drawSimilar([detail.id, detail.run, detail.similar]);
+    if (content.hidden) return;
+    asking.node.hidden = !setup.can_ask;
+    asking.update(detail);
+    if (moved) drawPictures();
+    show(trail, detail.outside && h("span.faint", {}, "This question is outside the filters."));
+    // A note that is being typed changes the detail too, and must not scroll a long reply back.
+    drawWords({ ...detail, pictures: null, note: null, tags: null });
+    if (moved) node.scrollTop = 0;
+  }
+
+  return { node, update, redrawPictures: () => "id" in detail && drawPictures(), nextLayer: () => layers?.next() };
 }

@@ -1,4 +1,6 @@
-// The monitor: controls, progress and the growing plot.
+// The monitor: controls, progress and the growing plots.
+
+const QUIET_SPELL = 700;
 
 function clock(seconds) {
   const whole = Math.ceil(seconds);
@@ -6,48 +8,77 @@ function clock(seconds) {
   return whole < 3600 ? `${Math.floor(whole / 60)} min ${whole % 60} s` : `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`;
 }
 
-function mountMonitor(model, send, signal) {
-  const field = (label, placeholder) => h("input.number", { type: "number", min: 1, placeholder, "aria-label": label, oninput: () => draw(model.get("progress")) });
-  const [batchSize, batches] = [field("Batch size"), field("Batches", "all")];
+function mountMonitor(model, link, signal) {
+  let progress = model.get("progress");
+  let [picked, heard, asking] = [null, 0, false];
+  const busy = () => ["running", "stopping"].includes(progress.state);
   const limit = () => (batches.value === "" ? null : Number(batches.value));
-  const start = h("button.primary", { onclick: () => send({ action: "start", batch_size: Number(batchSize.value), batches: limit() }) });
-  const stop = h("button", { onclick: () => send({ action: "stop" }) }, "Stop");
+  const begin = () => start.disabled || link.send({ action: "start", batch_size: Number(batchSize.value), batches: limit() }).then(take);
+  const field = (label, placeholder) => h("input.number", { type: "number", min: 1, placeholder, "aria-label": label, oninput: () => draw(), onkeydown: onEnter(begin) });
+  const [batchSize, batches] = [field("Batch size"), field("Batches", "all")];
+  const start = h("button.primary", { onclick: begin });
+  const stop = h("button", { onclick: () => {
+    // `lap` keeps a stop that arrives late from ending a later start.
+    if (progress.overtake) link.overtake(progress.overtake, { widget: model.get("names").widget, lap: progress.lap });
+    link.fetch({ action: "stop", lap: progress.lap }).then(take);
+    state.textContent = "stopping";
+  } }, "Stop");
   const [title, state, figures, bar, message] = [h("span.title"), h("span.state"), h("div.figures"), h("progress"), h("p")];
-  let picked = null;
-  let shownState = null;
+  const closing = intervalChart(signal);
   const chart = batchChart(signal, (first, last) => {
-    chart.update(model.get("progress").batches, (picked = first));
-    send({ action: "open", first, last });
+    chart.update(progress.batches, (picked = first));
+    link.send({ action: "open", first, last });
   });
+  const fill = () => ([batchSize.value, batches.value] = [progress.batch_size, progress.batch_limit ?? ""]);
 
-  function draw(progress) {
-    const busy = ["running", "stopping"].includes(progress.state);
-    if (shownState === null || busy) [batchSize.value, batches.value] = [progress.batch_size, progress.batch_limit ?? ""];
-    shownState = progress.state;
-    batchSize.disabled = batches.disabled = busy;
-    const reachedLimit = progress.state === "finished" && limit() === progress.batch_limit;
+  function draw() {
+    const cut = ["lost", "away"].includes(link.state);
+    if (busy()) fill();
+    batchSize.disabled = batches.disabled = busy();
     start.textContent = progress.done ? "Resume" : "Start";
-    start.disabled = busy || reachedLimit || progress.done === progress.total;
+    start.disabled = busy() || progress.state === "finished" || (progress.at_limit && limit() === progress.batch_limit);
     stop.disabled = progress.state !== "running";
-    title.textContent = progress.title;
-    state.textContent = state.dataset.state = progress.state;
+    title.textContent = title.title = progress.title;
+    state.dataset.state = cut ? "disconnected" : progress.state;
+    state.textContent = cut ? "disconnected" : progress.status;
     [bar.max, bar.value] = [Math.max(progress.planned, 1), progress.done];
+    const running = !cut && progress.state === "running";
     const facts = {
-      questions: `${count(progress.done)} of ${count(progress.planned)}`,
-      [`accuracy, ${progress.protocol}`]: progress.accuracy,
-      cost: progress.cost,
+      ...progress.figures,
       "questions a second": progress.rate > 0 && (progress.rate < 10 ? progress.rate.toFixed(2) : count(Math.round(progress.rate))),
-      "time left": progress.seconds_left !== null && clock(progress.seconds_left),
+      "time left": running && progress.seconds_left !== null && clock(progress.seconds_left),
     };
     show(figures, Object.entries(facts).map(([name, value]) => h("div", {}, h("b", {}, value || "–"), h("span.faint", {}, name))));
     message.className = progress.problem ? "vk-message vk-problem" : "vk-message vk-faint";
-    const more = reachedLimit && progress.done < progress.total ? " Raise the number of batches to go on." : "";
-    message.textContent = progress.problem || (progress.batches ? `Click a batch to see its questions.${more}` : "");
+    message.textContent = progress.problem || [progress.advice, progress.batches && "Click a batch to see its questions."].filter(Boolean).join(" ");
+    closing.node.hidden = progress.precision === null;
+    closing.update(progress.intervals, progress.precision);
     chart.update(progress.batches, picked);
   }
-  follow(model, "progress", signal, draw);
+
+  function take({ progress: next }) {
+    if (!next || next.version < progress.version) return;
+    if (busy() && !["running", "stopping"].includes(next.state)) link.rest();
+    [progress, heard] = [next, performance.now()];
+    draw();
+  }
+
+  // Colab delivers nothing that a thread sends, so the page asks when it has heard nothing. The browser below is
+  // brought up to date in the same way, on the kernel's own thread.
+  async function ask() {
+    if (asking || !(progress.browser_behind || heard === 0 || (busy() && performance.now() - heard > QUIET_SPELL))) return;
+    asking = true;
+    take(await link.fetch({ action: "progress" }));
+    asking = false;
+  }
+  fill();
+  draw();
+  listen(model, "change:progress", signal, () => take({ progress: model.get("progress") }));
+  link.watch(draw);
+  const timer = setInterval(ask, 300);
+  signal.addEventListener("abort", () => clearInterval(timer));
 
   return h("div.monitor", {},
     h("header", {}, title, state, h("div.row", {}, h("label.field", {}, "batch size", batchSize), h("label.field", {}, "batches", batches), start, stop)),
-    bar, figures, chart.node, message);
+    bar, figures, closing.node, chart.node, message);
 }

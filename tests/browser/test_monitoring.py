@@ -1,0 +1,79 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.pages import button, press
+
+
+def test_the_monitor_stops_resumes_and_opens_a_batch(notebook):
+    notebook.python("""
+import os
+def slow(batch):
+    time.sleep(0 if os.path.exists('hurry') else 0.3)
+    return model(batch)
+""")
+    out = notebook.run("job = vk.monitor(slow, data, start=False); job")
+    out.get_by_label("Batch size").fill("16")
+    press(out, "Enter")
+    expect(out.locator(".vk-figures b").first).to_have_text(re.compile(r"^(48|64|80|96|[\d,]{3,}) of 2,181"))
+    expect(out.locator(".vk-figures b").last).to_contain_text(" s")
+    assert notebook.python("print(job.state)") == "running", "other cells run meanwhile"
+    button(out, "Stop").click()
+    expect(out.locator(".vk-state")).to_have_text("stopped")
+    done = int(notebook.python("os.mkdir('hurry'); print(len(job.result()))"))
+    expect(out.locator(".vk-figures b").first).to_have_text(f"{done} of 2,181")
+    out.locator(".vk-monitor .vk-chart:visible").click(position={"x": 40, "y": 60})
+    expect(out.locator(".vk-chips .vk-chip")).to_have_text(["batch: 0×"])
+    expect(out.locator(".vk-range")).to_have_text("1–12 of 16")
+    button(out, "Next page").click()
+    expect(out.locator(".vk-range")).to_have_text("13–16 of 16")
+    expect(out.locator(".vk-chart:visible")).to_have_count(1)
+    button(out, "Resume").click()
+    expect(out.locator(".vk-state")).to_have_text("finished")
+    expect(out.locator(".vk-count")).to_have_text("16 of 2,181 questions")
+    expect(out.locator(".vk-range")).to_have_text("13–16 of 16")
+    expect(out.locator("[data-vk-still]")).to_contain_text("2,181 of 2,181")
+    notebook.python("assert job.result().rows['prediction'].equals(run.rows['prediction'])")
+    out = notebook.run("job = vk.monitor(lambda batch: 1 / 0, data); job")
+    expect(out.locator(".vk-message")).to_contain_text("ZeroDivisionError")
+
+
+def test_running_a_cell_again_leaks_nothing_and_stops_its_job(notebook):
+    census = """
+import ipywidgets, threading
+print(len(ipywidgets.widgets.widget._instances), len(get_ipython().events.callbacks["pre_run_cell"]),
+      sum(thread.name == "vqakit job" for thread in threading.enumerate()))"""
+    counts = []
+    for _ in range(3):
+        out = notebook.run(
+            "display(vk.browse(run)); vk.monitor(lambda b: time.sleep(0.2) or b.questions, data, batch_size=1)"
+        )
+        expect(out.locator(".vk-root")).to_have_count(2)
+        counts.append(notebook.python(census))
+    assert len(set(counts)) == 1
+    assert counts[0].startswith("4 ")
+    notebook.run("pass")
+    assert notebook.python(census).split()[::2] == ["0", "0"]
+
+
+def test_stop_reaches_a_job_that_a_cell_waits_for(notebook):
+    out = notebook.run("job = vk.monitor(lambda b: time.sleep(0.1) or b.questions, data, batch_size=1); job")
+    expect(out.locator(".vk-state")).to_have_text("running")
+    with notebook.busy("partial = job.result(timeout=50); job.start()"):
+        button(out, "Stop").click()
+    assert notebook.python("print(partial.complete)") == "False"
+    assert notebook.python("print(job.state); job.close()") == "running", "the late copy of Stop ends nothing"
+
+
+def test_the_page_asks_where_a_thread_cannot_send(notebook):
+    out = notebook.run("""
+import threading
+job = vk.monitor(lambda batch: ["yes"] * len(batch), make_data([["yes"], ["no"]] * 900), precision=0.05, start=False)
+display(job)
+comm, publish = job._widgets[0].comm, job._widgets[0].comm.send
+comm.send = lambda *args, **named: threading.current_thread().name == "vqakit job" or publish(*args, **named)
+""")
+    button(out, "Start").click()
+    expect(out.locator(".vk-state")).to_have_text("precision reached")
+    expect(out.locator(".vk-closing polygon")).to_be_visible()
+    expect(out.locator(".vk-figures")).to_contain_text(re.compile(r"±[2-5]\.\d\dpoints; stops at ±5"))

@@ -1,0 +1,53 @@
+"""Small synthetic runs with what the browser can show. None of them needs torch."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import vqakit as vk
+from tests.made import make_data, run_scoring
+
+
+def thirds_run(size=40, **columns):
+    """Wrong on every third question, from the first."""
+    return run_scoring(np.arange(size) % 3 > 0, **columns)
+
+
+def three_runs():
+    """All are right on question 0 and wrong on 1 and 5; on 2, 3 and 4 only a, b and c are."""
+    data = make_data([["yes"]] * 6, questions=["A question that is long enough to need several lines of a card?"] * 6)
+    answers = {"a": "yes no yes no no no", "b": "Yes. no no yes no maybe", "c": "yes no no no yes no"}
+    return [vk.score(dict(enumerate(texts.split())), data, name=name) for name, texts in answers.items()]
+
+
+def islands_run(size=90, out=None, width=8, shift=0):
+    """Question i has a descriptor near corner i % 3 of a cube, and is wrong on corner 0."""
+    corners = np.arange(size) % 3
+    noise = np.random.default_rng(shift).normal(0, 0.05, (size, width))
+    descriptors = (np.eye(width)[corners] + noise).astype(np.float32)
+
+    def model(batch):
+        ids = np.array(batch.question_ids)
+        return vk.Prediction(answers=np.where(corners[ids], "yes", "no").tolist(), descriptor=descriptors[ids])
+
+    data = make_data([["yes"]] * size, corner=[f"corner {corner}" for corner in corners])
+    return vk.validate(model, data, keep="descriptor", out=out, overwrite=out is not None, progress=False)
+
+
+def choice_run(folder):
+    """Questions with two images, one and none; replies that are right, wrong and unread."""
+    (folder := Path(folder)).mkdir(exist_ok=True)
+    Image.new("RGB", (2400, 1800), "navy").save(folder / "large.png")
+    Image.new("RGB", (300, 500), "orange").save(folder / "small.jpg")
+    table = pd.DataFrame({
+        "question_id": [0, 1, 2],
+        "question": ["Which is darker?", "What colour is it?", "What is two and two?"],
+        "hint": ["Look at both pictures.", None, None],
+        "options": [["the first", "the second"], ["red", "green", "orange"], ["three", "four"]],
+        "answer": ["A", "C", "B"],
+        "image": [["large.png", "small.jpg"], ["small.jpg"], []],
+    })  # fmt: skip
+    replies = {0: "Navy is dark, so the answer is (A). I hope that helps.", 1: "Answer: B", 2: "Who can say?"}
+    return vk.score(replies, vk.load(table, images=folder))

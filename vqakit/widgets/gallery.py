@@ -1,0 +1,170 @@
+"""Where the user is in the browser: the filters, the order, the page and the selection."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from vqakit.errors import InputError
+from vqakit.io.cells import locate
+from vqakit.views.questions import QuestionViews
+from vqakit.widgets.filters import Filter, Filters
+
+PAGE_SIZE = 12
+_LONGEST_TRAIL = 50
+
+
+@dataclass
+class Place:
+    """What Back returns to.
+
+    Attributes:
+        selected: positions, of which the last is the question on show.
+        cursor: where the arrow keys go on from. `anchor` is where a range begins.
+        walk: while a sample is reviewed, its positions in order, which stand in for the filters and the sort.
+    """
+
+    active: dict[str, Filter] = field(default_factory=dict)
+    sort: tuple[str | None, bool] = (None, False)
+    start: int = 0
+    selected: list[int] = field(default_factory=list)
+    cursor: int | None = None
+    anchor: int | None = None
+    walk: np.ndarray | None = None
+
+
+class Gallery:
+    """`order` has the positions that pass the filters, as they are shown, and `version` counts its changes."""
+
+    def __init__(self, views: QuestionViews) -> None:
+        self.views, self.filters = views, Filters(views)
+        self.at, self.trail, self.version = Place(), list[Place](), 0
+        self._order_anew()
+
+    @property
+    def page(self) -> np.ndarray:
+        return self.order[self.at.start : self.at.start + PAGE_SIZE]
+
+    def passing(self, without: str | None = None) -> np.ndarray:
+        flags = [active.flags for key, active in self.at.active.items() if key != without]
+        return np.logical_and.reduce(flags) if flags else np.ones(len(self.views.rows), dtype=bool)
+
+    def place_of(self, position: int | None) -> int | None:
+        """Where a question is in `order`, if it is."""
+        found = np.flatnonzero(self.order == (-1 if position is None else position))
+        return int(found[0]) if len(found) else None
+
+    def arrange(self, active: dict[str, Filter], sort: tuple[str | None, bool] | None = None) -> None:
+        """New filters start on the first page, and drop what they hide from the selection."""
+        self.filters.order(*(sort := sort or self.at.sort))
+        self.at, self.trail = Place(active, sort, selected=self.at.selected), []
+        self._order_anew()
+        passing = self.passing()
+        self.at.selected = [position for position in self.at.selected if passing[position]]
+        self.at.cursor = self.at.anchor = self.at.selected[-1] if self.at.selected else None
+
+    def refresh(self, key: str) -> None:
+        """Apply a filter again, and stay on the page and the question."""
+        if key in self.at.active:
+            place = self.place_of(self.at.cursor)
+            self.at.active = self.at.active | {key: self.filters.make(key, self.at.active[key].given)}
+            self._order_anew()
+            if place is not None and len(self.order) and self.place_of(self.at.cursor) is None:
+                self.at.cursor = int(self.order[min(place, len(self.order) - 1)])
+
+    def adopt(self, views: QuestionViews) -> None:
+        """Carry the place over to another run of the same source, or to a run that has grown."""
+        moved = locate(self.views.rows["question_id"], views.rows["question_id"])
+        self.views, self.filters, self.trail = views, Filters(views), []
+        active = {}
+        for key, old in self.at.active.items():
+            if key in ("where", "lasso"):
+                active[key] = Filter(None, old.label, np.isin(np.arange(len(views.rows)), moved[old.flags]))
+                continue
+            # The other run may lack what a filter needs, such as confidences.
+            with suppress(InputError):
+                active[key] = self.filters.make(key, old.given)
+        selected = [position for position in moved[self.at.selected].tolist() if position >= 0]
+        last = selected[-1] if selected else None
+        self.at = Place(active, self.at.sort, self.at.start, selected, last, last)
+        try:
+            self._order_anew()
+        except InputError:
+            self.at.sort = None, False
+            self._order_anew()
+
+    def remember(self) -> None:
+        self.trail = [*self.trail[-_LONGEST_TRAIL:], replace(self.at)]
+
+    def back(self) -> None:
+        if self.trail:
+            self.at = self.trail.pop()
+            self._order_anew()
+
+    def begin_walk(self, positions: np.ndarray) -> None:
+        if self.at.walk is None:
+            self.remember()
+        self.at = Place(walk=positions)
+        self._order_anew()
+
+    def reveal(self, positions: list[int]) -> bool:
+        """Select, and turn to the last. If the filters must go for that, say so by returning True."""
+        if hidden := not np.isin(positions, self.order).all():
+            self.remember()
+            self.at = Place(sort=self.at.sort)
+            self._order_anew()
+        self.at.selected = positions
+        if positions:
+            self._move_cursor(positions[-1])
+            self.at.anchor = positions[-1]
+        return hidden
+
+    def visit(self, position: int) -> None:
+        """Show a related question, and leave the filters as they are."""
+        self.remember()
+        if self.place_of(position) is None:
+            self.at.selected = [position]
+        else:
+            self.reveal([position])
+
+    def turn(self, by: int) -> None:
+        last = max(len(self.order) - 1, 0) // PAGE_SIZE
+        self.at.start = PAGE_SIZE * min(max(self.at.start // PAGE_SIZE + by, 0), last)
+
+    def step(self, by: int, *, extend: bool = False, keep: bool = False) -> None:
+        """Move the cursor, and unless `keep` the selection with it. From another page, start at the first card."""
+        if not len(self.order):
+            return
+        place, start = self.place_of(self.at.cursor), self.at.start
+        place = place + by if place is not None and start <= place < start + PAGE_SIZE else start
+        position = int(self.order[min(max(place, 0), len(self.order) - 1)])
+        if keep:
+            self._move_cursor(position)
+        else:
+            self.select(position, extend=extend)
+
+    def select(self, position: int, *, toggle: bool = False, extend: bool = False) -> None:
+        first, last = self.place_of(self.at.anchor), self.place_of(position)
+        if last is None or not (toggle or (extend and first is not None)):
+            self.reveal([position])
+            return
+        if toggle:
+            others = [chosen for chosen in self.at.selected if chosen != position]
+            self.at.selected = others if position in self.at.selected else [*others, position]
+            self.at.anchor = position
+        elif first is not None:
+            direction = 1 if last >= first else -1
+            self.at.selected = self.order[np.arange(first, last + direction, direction)].tolist()
+        self._move_cursor(position)
+
+    def _move_cursor(self, position: int) -> None:
+        self.at.cursor, self.at.start = position, (self.place_of(position) or 0) // PAGE_SIZE * PAGE_SIZE
+
+    def _order_anew(self) -> None:
+        if self.at.walk is None:
+            order = self.filters.order(*self.at.sort)
+            self.order = order[self.passing()[order]] if self.at.active else order
+        else:
+            self.order = self.at.walk
+        self.version += 1
+        self.turn(0)

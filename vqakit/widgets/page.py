@@ -1,0 +1,97 @@
+"""A browser's session as the plain values that the page draws."""
+
+from typing import Any
+
+import numpy as np
+
+from vqakit.errors import counted
+from vqakit.views.detail import describe_question, describe_surroundings
+from vqakit.widgets.panes import describe_accuracy, describe_bars
+from vqakit.widgets.session import Session
+
+_THUMBNAIL_SIDE = 200
+_NO_SURROUNDINGS = {"reasons": [], "others": [], "other_count": 0, "rotations": [], "pair": None, "facts": []}
+
+
+class Page:
+    """Figures over all rows are worked out again only when the filters change."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._figures: tuple[Any, dict[str, Any]] = None, {}
+
+    def traits(self) -> dict[str, Any]:
+        session, gallery = self._session, self._session.gallery
+        views, run = session.views, session.views.run
+        stored = run is not None and run.journals.review.stored
+        positions = gallery.page
+        return {
+            "setup": session.setup | {"can_ask": session.model is not None, "stored": stored},
+            "page": self._page(),
+            "pictures": dict(
+                zip(views.ids(positions), (views.picture(at, _THUMBNAIL_SIDE) for at in positions), strict=True)
+            ),
+            "selected": {"ids": views.ids(gallery.at.selected)},
+            "detail": self._detail(),
+        }
+
+    def _page(self) -> dict[str, Any]:
+        session, gallery = self._session, self._session.gallery
+        views, at = session.views, gallery.at
+        cards = self._reviewed(list(map(views.card, gallery.page)))
+        total = counted(len(views.rows), "question")
+        if at.walk is not None:
+            total = f"a random sample of {total}; the automatic scores are hidden"
+        elif len(views.runs) > 1 and any(len(placed.table) > len(views.rows) for placed in views.runs):
+            total += " in common"
+        review = session.review and session.review.describe(at.walk)
+        return self._overall() | {
+            "cards": cards,
+            "start": at.start,
+            "size": len(gallery.order),
+            "place": gallery.place_of(at.selected[-1]) if at.selected else None,
+            "count": f"{len(gallery.order):,} of " * bool(at.active) + total,
+            "filters": {key: {"value": active.value, "label": active.label} for key, active in at.active.items()},
+            "filtering": gallery.version,
+            "sort": list(at.sort),
+            "selected": views.ids(gallery.page[np.isin(gallery.page, at.selected)]),
+            "cursor": None if at.cursor is None else views.ids([at.cursor])[0],
+            "tags": [] if views.run is None else views.run.tags.names,
+            "review": review and review | {"last": session.last, "can_undo": bool(session.history)},
+            "message": session.message,
+            "can_go_back": bool(gallery.trail) and at.walk is None,
+        }
+
+    def _overall(self) -> dict[str, Any]:
+        session, gallery = self._session, self._session.gallery
+        if gallery.at.walk is not None:
+            return {"accuracy": "", "accuracies": [], "bars": None}
+        if self._figures[0] != (key := (gallery.version, session.bars)):
+            column = session.bars
+            # A plot ignores the filter that it sets itself, so that its other bars stay to be clicked.
+            bars = column and describe_bars(session.views, gallery.filters, column, gallery.passing(f"column {column}"))
+            self._figures = key, describe_accuracy(session.views, gallery.passing()) | {"bars": bars}
+        return self._figures[1]
+
+    def _detail(self) -> dict[str, Any]:
+        session, at = self._session, self._session.gallery.at
+        if not at.selected:
+            return {}
+        views, position, blind = session.views, at.selected[-1], at.walk is not None
+        (detail,) = self._reviewed([describe_question(views, position)])
+        similar = session.map and not blind and ("at once" if session.map.descriptors.small else "on request")
+        return detail | (_NO_SURROUNDINGS if blind else describe_surroundings(views, position)) | {
+            "run": views.chosen,
+            "selected": len(at.selected),
+            "outside": session.gallery.place_of(position) is None,
+            "similar": similar or None,
+        }  # fmt: skip
+
+    def _reviewed(self, cards: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Somebody who has seen the automatic score tends to agree with it, so a sample is judged without."""
+        if self._session.review:
+            self._session.review.annotate(cards)
+        if self._session.gallery.at.walk is not None:
+            for answer in (answer for card in cards for answer in card["answers"]):
+                answer |= {"score": None, "outcome": None, "status": None}
+        return cards

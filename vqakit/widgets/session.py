@@ -1,0 +1,225 @@
+"""The state behind a browser's page, and what each of the page's actions does to it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from vqakit.errors import InputError, require_positive
+from vqakit.views.detail import whole_image
+from vqakit.views.questions import QuestionViews
+from vqakit.widgets import reviewing
+from vqakit.widgets.gallery import Gallery
+from vqakit.widgets.mapping import MapPane
+from vqakit.widgets.panes import describe_setup, review_key
+from vqakit.widgets.reviewing import Done, ReviewPane
+
+_LARGE = 30_000
+
+
+class Session:
+    """The page's action "x" is the method `do_x` if it changes what is shown, and `get_x` if it only fetches something.
+
+    An action names its questions by id, and its run by number, so it lands on what the user saw however late it comes.
+    """
+
+    def __init__(self, source: Any, model: Any, inputs: str | Sequence[str] | None, *, under_monitor: bool) -> None:
+        self.model, self._inputs, self._under_monitor = model, inputs, under_monitor
+        self.gallery = Gallery(QuestionViews(source, "vk.browse"))
+        self.bars: str | None = None
+        self.message = self.last = ""
+        self.history: list[Done] = []
+        self._set_up()
+
+    @property
+    def views(self) -> QuestionViews:
+        return self.gallery.views
+
+    @property
+    def large(self) -> bool:
+        return len(self.views.rows) > _LARGE
+
+    def adopt(self, source: Any, chosen: int | None = None) -> None:
+        self.gallery.adopt(QuestionViews(source, "vk.browse", chosen))
+        self._set_up()
+
+    def _set_up(self) -> None:
+        views, placed = self.views, self.views.current
+        self.setup = describe_setup(views, self.gallery.filters, plot_batches=not self._under_monitor)
+        self.review = ReviewPane(views, placed) if placed else None
+        mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
+        self.map = MapPane(views, placed) if placed and mappable else None
+        self.setup["map_colours"] = self.map.colours() if self.map and not self._under_monitor else []
+        # Error kinds take most of a second on a large run.
+        names = [name for name, _ in self.setup["columns"]]
+        if self.bars not in names:
+            self.bars = next((name for name in names if name != "error_kind" or not self.large), None)
+
+    def _position(self, question_id: str) -> int:
+        return int(self.views.positions([question_id])[0])
+
+    def do_set(self, key: str, value: Any) -> None:
+        active = dict(self.gallery.at.active)
+        if value is None or value == "":
+            active.pop(key, None)
+        else:
+            active[key] = (
+                self.map.lasso(value) if self.map and key == "lasso" else self.gallery.filters.make(key, value)
+            )
+        self.gallery.arrange(active)
+
+    def do_batches(self, first: int, last: int) -> None:
+        self.do_set("column batch", range(first, last + 1))
+
+    def do_clear(self) -> None:
+        self.gallery.arrange({})
+
+    def do_sort(self, by: str | None, descending: bool) -> None:
+        self.gallery.arrange(self.gallery.at.active, (by, descending))
+
+    def do_bars(self, column: str) -> None:
+        self.bars = column
+
+    def do_run(self, run: int) -> None:
+        if run != self.views.chosen:
+            self.do_leave()
+            self.adopt(self.views.source, run)
+
+    def do_turn(self, by: int) -> None:
+        self.gallery.turn(by)
+
+    def do_step(self, by: int, extend: bool = False, keep: bool = False) -> None:
+        self.gallery.step(int(by), extend=extend, keep=keep)
+
+    def do_select(self, id: str, toggle: bool = False, extend: bool = False) -> None:
+        self.gallery.select(self._position(id), toggle=toggle, extend=extend)
+
+    def do_pick(self) -> None:
+        if (cursor := self.gallery.at.cursor) is None:
+            self.gallery.step(0)
+        else:
+            self.gallery.select(cursor, toggle=True)
+
+    def do_select_page(self) -> None:
+        self.gallery.reveal(self.gallery.page[::-1].tolist())
+
+    def do_jump(self, id: str) -> None:
+        self.reveal([self._position(id.strip())])
+
+    def reveal(self, positions: list[int]) -> None:
+        if self.gallery.reveal(positions):
+            self.message = "The filters were cleared, since they hid this question."
+
+    def do_visit(self, id: str) -> None:
+        self.gallery.visit(self._position(id))
+
+    def do_point(self, at: list[float]) -> None:
+        assert self.map is not None
+        self.gallery.visit(self.map.nearest(at))
+
+    def do_back(self) -> None:
+        if self.gallery.at.walk is None:
+            self.gallery.back()
+
+    def do_judge(self, ids: list[str], verdict: str | None, run: int) -> None:
+        positions = self._record(reviewing.judge, ids, run, verdict)
+        gallery = self.gallery
+        # Somebody who has gone elsewhere meanwhile stays there.
+        if verdict is None or gallery.at.selected != positions[:1] or len(positions) > 1:
+            return
+        if (place := gallery.place_of(positions[0])) is None:
+            return
+        if gallery.at.walk is not None:
+            self._walk_on(place + 1)
+        elif place + 1 < len(gallery.order):
+            gallery.reveal([int(gallery.order[place + 1])])
+        else:
+            self.last += ". That was the last one"
+
+    def do_correct(self, id: str, answers: list[str], run: int) -> None:
+        self._record(lambda run, ids: reviewing.correct(run, ids[0], answers), [id], run)
+
+    def do_tag(self, ids: list[str], tag: str, run: int, remove: bool = False) -> None:
+        self._record(reviewing.tag, ids, run, tag, remove)
+        self.gallery.refresh("tag")
+
+    def do_note(self, key: str, id: str, note: str, replaces: list[str]) -> dict[str, Any]:
+        """`replaces` has the note that the page read, and those that it has sent since without hearing back."""
+        named = [placed for placed in self.views.runs if review_key(placed) == key]
+        placed = self.views.current if self.views.current in named or not named else named[0]
+        assert placed is not None
+        tags = placed.run.tags
+        if (standing := tags.of(id)[1]) != note:
+            tags.set_note(id, note, replaces=standing if standing in replaces else replaces[0])
+        return {"note": tags.of(id)[1]}
+
+    def do_undo(self) -> None:
+        if self.history:
+            (done := self.history[-1]).undo()
+            self.history.pop()
+            self.do_run(done.run)
+            self.gallery.refresh("tag")
+            self.last = f"Undid: {done.words[0].lower()}{done.words[1:]}"
+            positions = self.views.positions(list(map(str, done.ids))).tolist()
+            if np.isin(positions, self.gallery.order).all():
+                self.gallery.reveal(positions)
+
+    def do_sample(self, size: int) -> dict[str, Any]:
+        assert self.review is not None
+        require_positive("The size of the sample", size)
+        if self._under_monitor:
+            raise InputError("A sample is drawn from the finished run: use vk.browse(job.result()).")
+        self.gallery.begin_walk(self.review.draw(size))
+        self.last = ""
+        self.gallery.step(0)
+        self._walk_on(0)
+        return {"walking": True}
+
+    def do_leave(self) -> None:
+        if self.gallery.at.walk is not None:
+            self.gallery.back()
+
+    def _walk_on(self, place: int) -> None:
+        """Go to the next question of the sample without a verdict, and from the end to any that were skipped."""
+        assert self.review is not None
+        ahead = np.roll(self.gallery.order, -place)
+        if len(left := ahead[self.review.unjudged(ahead)]):
+            self.gallery.reveal([int(left[0])])
+        else:
+            self.last = "The whole sample is judged"
+
+    def _record(
+        self, action: Callable[..., tuple[str, Callable[[], None]]], ids: list[str], run: int, *arguments: Any
+    ) -> list[int]:
+        positions = self.views.positions(ids)
+        if len(positions):
+            own = self.views.rows["question_id"].iloc[positions].tolist()
+            self.last, undo = action(self.views.runs[run].run, own, *arguments)
+            self.history.append(Done(self.last, own, run, undo))
+        return positions.tolist()
+
+    def rest(self) -> None:
+        if self.review and not self.large and self.gallery.at.walk is None:
+            # Where the corrections cannot be graded, run.reviewed() gives the reason.
+            with suppress(InputError):
+                self.review.apply()
+
+    def get_image(self, id: str, index: int) -> dict[str, Any]:
+        content, media_type = whole_image(self.views, self._position(id), index)
+        return {"type": media_type, "buffers": [content]}
+
+    def get_similar(self, id: str) -> dict[str, Any]:
+        return {"cards": self.map.similar(self._position(id)) if self.map else []}
+
+    def get_map(self, colour: str, with_points: bool) -> dict[str, Any]:
+        return self.map.describe(colour, self.gallery.passing(), with_points) if self.map else {}
+
+    def get_ask(self, id: str, question: str, upload: bytes | None = None) -> dict[str, Any]:
+        from vqakit.widgets.asking import describe_answer
+
+        if self.model is None:
+            raise InputError("The model is busy validating. Stop it, or wait for the end.")
+        recorded = "" if self.views.run is None else self.views.run.model.get("inputs", "")
+        inputs = self._inputs or recorded.split()
+        return describe_answer(self.model, inputs, self.views, self._position(id), question, upload)

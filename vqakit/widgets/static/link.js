@@ -1,0 +1,90 @@
+// The line to the kernel: requests and their replies, and whether anybody is listening.
+
+const PATIENCE = 400;
+const REST = 700;
+
+/**
+ * `state` is "ready", "waiting" (the kernel is slow to reply), "away" (the connection may come back) or "lost".
+ * A reply has `problem` if the kernel refused, and `lost` if it never answered.
+ */
+function connect(model, signal) {
+  const view = Math.random().toString(36).slice(2);
+  const pending = new Map();
+  const watchers = [];
+  const kernel = () => model.widget_manager?.kernel;
+  let [serial, resting, own, ownKernel, gone] = [0, null, null, kernel()?.id, false];
+
+  function check() {
+    // A kernel that restarts keeps its id, and then the manager marks the widget's own model.
+    ownKernel ??= kernel()?.id;
+    gone ||= own?.comm_live === false || (ownKernel !== undefined && (kernel()?.id !== ownKernel || ["dead", "restarting", "autorestarting"].includes(kernel().status)));
+    if (gone) settle(Infinity);
+    const slow = [...pending.values()].some(({ since, quiet }) => !quiet && performance.now() - since >= PATIENCE);
+    const away = (kernel()?.connectionStatus ?? "connected") !== "connected";
+    const state = gone ? "lost" : away ? "away" : slow ? "waiting" : "ready";
+    if (state === link.state) return;
+    link.state = state;
+    for (const watcher of watchers) watcher(state);
+  }
+
+  /** The kernel replies in order, so requests before this one will never be answered. */
+  function settle(last, reply) {
+    for (const [number, { resolve }] of pending) {
+      if (number > last) break;
+      pending.delete(number);
+      resolve(number === last ? reply : { lost: true });
+    }
+  }
+
+  function request(message, buffers, quiet) {
+    check();
+    if (gone) return Promise.resolve({ lost: true });
+    const entry = { since: performance.now(), quiet };
+    entry.reply = new Promise((resolve) => (entry.resolve = resolve));
+    pending.set(++serial, entry);
+    model.send({ ...message, request: [view, serial] }, undefined, buffers);
+    if (!quiet) setTimeout(check, PATIENCE + 10);
+    return entry.reply;
+  }
+
+  const link = {
+    state: "ready",
+    watch: (watcher) => watchers.push(watcher),
+    /** For what the user did. */
+    async send(message, buffers = []) {
+      clearTimeout(resting);
+      const reply = await request(message, buffers, false);
+      link.rest();
+      return reply;
+    },
+    /** For what the page wants of its own accord; nobody is told to wait for it. */
+    fetch: (message) => request(message, [], true),
+    /** After a pause, let the kernel do what is too slow for every action, such as drawing the still picture. */
+    rest() {
+      clearTimeout(resting);
+      resting = setTimeout(() => signal.aborted || link.fetch({ action: "rest" }), REST);
+    },
+    /** Whether all that the user did has been answered, without a wait that they would notice. */
+    async caughtUp() {
+      const replies = [...pending.values()].filter(({ quiet }) => !quiet).map(({ reply }) => reply);
+      return Promise.race([Promise.all(replies).then(() => true), new Promise((resolve) => setTimeout(resolve, PATIENCE, false))]);
+    },
+    /** A widget's messages queue behind a running cell, and those on the kernel's control channel do not. */
+    overtake(msg_type, content) {
+      if (!kernel()?.sendControlMessage || gone) return;
+      const header = { msg_id: `${view}-${msg_type}-${Date.now()}`, msg_type, session: kernel().clientId, username: "", date: new Date().toISOString(), version: "5.3" };
+      kernel().sendControlMessage({ channel: "control", header, parent_header: {}, metadata: {}, content, buffers: [] }, false);
+    },
+  };
+
+  listen(model, "msg:custom", signal, ({ request: [asker, number], ...reply }, buffers) => {
+    if (asker !== view) return;
+    settle(number, { ...reply, buffers });
+    check();
+  });
+  listen(model, "comm_live_update", signal, check);
+  Promise.resolve(model.widget_manager?.get_model?.(model.get("names").widget)).then((found) => (own = found), () => {}).then(check);
+  const timer = setInterval(check, 500);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  return link;
+}

@@ -1,0 +1,128 @@
+// Images with attention laid over them: small in the detail pane, and with zoom and pan in the focus view.
+
+const MOST_ZOOM = 16;
+
+/** Dim what the model did not attend to, and warm what it did. Dimming alone is lost on a dark picture. */
+function attentionLayer(map) {
+  const canvas = h("canvas.attention", { width: map[0].length, height: map.length });
+  const pixels = new ImageData(canvas.width, canvas.height);
+  map.flat().forEach((weight, i) => {
+    const heat = Math.sqrt(weight);
+    pixels.data.set([20 + 235 * heat, 20 + 170 * heat ** 2, 70 - 30 * heat, 150 - 70 * heat], 4 * i);
+  });
+  canvas.getContext("2d").putImageData(pixels, 0, 0);
+  return canvas;
+}
+
+/** An overlay and its switch. `choice.layer` is -1 for no attention, and lasts from one question to the next. */
+function attentionSwitch(maps, choice) {
+  const overlay = h("div");
+  const buttons = [-1, ...maps.keys()].map((index) =>
+    h("button", { title: "Switch with A", onclick: () => choose(index) }, index < 0 ? "image" : maps.length > 1 ? `attention ${index + 1}` : "attention"));
+  const shown = () => Math.min(choice.layer, maps.length - 1);
+  function choose(index) {
+    choice.layer = index;
+    show(overlay, shown() >= 0 && attentionLayer(maps[shown()]));
+    buttons.forEach((button, i) => button.setAttribute("aria-pressed", i - 1 === shown()));
+  }
+  choose(choice.layer);
+  return { overlay, node: maps.length > 0 && h("div.segments.small", {}, buttons), next: () => maps.length && choose(shown() + 1 < maps.length ? shown() + 1 : -1) };
+}
+
+function figure({ url, problem }, layers, onclick) {
+  if (!url && !layers.node) return problem && h("div.figure.placeholder", {}, problem);
+  const picture = url ? h("img", { src: url, alt: "The image" }) : h("div.blank", { title: problem });
+  return [h("div.figure", onclick ? { onclick, "data-opens": "true", title: "Enlarge (Enter)" } : {}, h("div.frame", {}, picture, layers.overlay)), layers.node];
+}
+
+/** The focus view's image. The shrunk copy shows at once, and the kernel is then asked for the whole one. */
+function imageViewer(link, choice, signal) {
+  const [image, level, empty, switches] = [h("img", { alt: "The image", draggable: "false" }), h("span.level"), h("p.empty"), h("div.row")];
+  const sheet = h("div.sheet");
+  const stage = h("div.stage", { tabindex: 0, "aria-label": "The image, with zoom and pan" }, sheet, empty);
+  let [detail, index, layers, size, whole] = [null, 0, null, null, null];
+  let view = { zoom: 1, x: 0, y: 0 }; // zoom 1 fits the stage; x and y are the offset of the centre, in pixels
+  const fitting = () => Math.min(stage.clientWidth / size[0], stage.clientHeight / size[1]);
+
+  function place() {
+    if (!size || !stage.clientWidth) return;
+    const [width, height] = size.map((side) => side * fitting() * view.zoom);
+    const within = (offset, extent, room) => clamp(offset, -Math.max(extent - room, 0) / 2, Math.max(extent - room, 0) / 2);
+    [view.x, view.y] = [within(view.x, width, stage.clientWidth), within(view.y, height, stage.clientHeight)];
+    Object.assign(sheet.style, { width: `${width}px`, height: `${height}px`, left: `${(stage.clientWidth - width) / 2 + view.x}px`, top: `${(stage.clientHeight - height) / 2 + view.y}px` });
+    stage.dataset.zoomed = view.zoom > 1;
+    level.textContent = whole ? `${size[0]} × ${size[1]}, at ${percent(width / size[0])}` : "";
+  }
+
+  function zoom(factor, event) {
+    if (!size) return;
+    const box = stage.getBoundingClientRect();
+    const [x, y] = event ? [event.clientX - box.left - box.width / 2, event.clientY - box.top - box.height / 2] : [0, 0];
+    const next = clamp(view.zoom * factor, 1, Math.max(MOST_ZOOM / fitting(), 4));
+    view = { zoom: next, x: x + ((view.x - x) * next) / view.zoom, y: y + ((view.y - y) * next) / view.zoom };
+    place();
+  }
+
+  function pan(x, y) {
+    [view.x, view.y] = [view.x + x, view.y + y];
+    place();
+  }
+
+  let wanted = null;
+  async function open(number) {
+    index = number;
+    const { url, problem } = detail.pictures[index] ?? {};
+    const mine = (wanted = {});
+    URL.revokeObjectURL(whole);
+    [view, size, whole, level.textContent] = [{ zoom: 1, x: 0, y: 0 }, null, null, ""];
+    layers = attentionSwitch(index === 0 && url ? (detail.attention?.maps ?? []) : [], choice);
+    show(switches, layers.node, detail.pictures.length > 1 && h("div.segments.small", {}, detail.pictures.map((_, i) =>
+      h("button", { "aria-pressed": `${i === index}`, title: "Turn with [ and ]", onclick: () => open(i) }, `image ${i + 1}`))));
+    // The last question's image must not stay beside this one's words.
+    show(sheet);
+    empty.textContent = url ? "" : (problem ?? ("id" in detail ? "This question has no image." : "No question is selected."));
+    if (!url) return;
+    const display = async (source) => {
+      const loaded = h("img", { src: source });
+      await loaded.decode().catch(() => {});
+      if (wanted !== mine || !loaded.naturalWidth || (whole && source !== whole)) return;
+      [image.src, size] = [source, [loaded.naturalWidth, loaded.naturalHeight]];
+      show(sheet, image, layers.overlay);
+      place();
+    };
+    display(url);
+    // Somebody who holds an arrow key down wants none of the images on the way.
+    await new Promise((resolve) => setTimeout(resolve, 60));
+    const reply = wanted === mine && (await link.fetch({ action: "image", id: detail.id, index }));
+    if (wanted === mine && reply.buffers?.length) display((whole = URL.createObjectURL(new Blob(reply.buffers, { type: reply.type }))));
+  }
+
+  // The wheel zooms only once the image has the focus, so that scrolling down a notebook does not stop here.
+  stage.addEventListener("wheel", (event) => {
+    if (!size || !stage.closest(".vk-browser").matches(":focus-within")) return;
+    event.preventDefault();
+    zoom(2 ** (-event.deltaY / (event.deltaMode ? 10 : 300)), event);
+  }, { passive: false });
+  let grip = null;
+  fill(stage, {
+    ondblclick: (event) => zoom(view.zoom > 1 ? 0 : 3, event),
+    onpointerdown: (event) => stage.setPointerCapture((grip = event).pointerId),
+    onpointermove: (event) => stage.hasPointerCapture(event.pointerId) && (pan(event.clientX - grip.clientX, event.clientY - grip.clientY), (grip = event)),
+  }, []);
+  onResize(stage, signal, place);
+  signal.addEventListener("abort", () => URL.revokeObjectURL(whole));
+
+  const button = (label, name, key, factor) => h("button", { "aria-label": name, title: `${name} (${key})`, onclick: () => zoom(factor) }, label);
+  const tools = h("div.tools", {}, h("div.segments.small", {}, button("−", "Zoom out", "-", 1 / 1.5), button("fit", "Fit", "0", 0), button("+", "Zoom in", "+", 1.5)), switches, level);
+  return {
+    node: h("div.viewer", {}, stage, tools), stage, zoom, pan,
+    nextLayer: () => layers?.next(),
+    turn: (by) => detail.pictures.length > 1 && open((index + by + detail.pictures.length) % detail.pictures.length),
+    /** `number` picks the image; without it, the same question stays as it is zoomed. */
+    update(next, number) {
+      const moved = next.id !== detail?.id || next.run !== detail?.run;
+      detail = { pictures: [], ...next };
+      if (moved || number !== undefined) open(number ?? 0);
+    },
+  };
+}
