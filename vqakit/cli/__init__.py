@@ -9,13 +9,15 @@ from contextlib import redirect_stdout
 
 from vqakit.cli.parser import make_parser
 from vqakit.errors import InputError
+from vqakit.io.gc_pause import gc_paused
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
-    from vqakit.cli import commands
+    with gc_paused():
+        from vqakit.cli import commands
 
     # A console may lack the letters of a name or an answer. Standard error escapes them already.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from vqakit.data.answer_cells import group_answers
+from vqakit.data.answer_cells import SharedTexts
 from vqakit.data.dataset import Dataset
 from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.layout import Layout, Rank
@@ -25,6 +25,7 @@ from vqakit.io.files import DataFile
 from vqakit.io.records import record_columns
 
 _ROWS_COMPARED, _FEW = 500, 5
+_ANSWER = attrgetter("answer")
 
 
 class _Answer(msgspec.Struct, gc=False):
@@ -158,7 +159,17 @@ def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     plain -= {"annotations", "question_id", "question", "answers", "answer", "answer_id", "answer_confidence"}
     names = {f"field{place}": key for place, key in enumerate(sorted(plain)) if key.isprintable()}
     required: list[Any] = [("question_id", int | float | str), ("answers", list[_Answer | str])]
-    record = msgspec.defstruct("Annotation", required + [(name, Any, None) for name in names], rename=names, gc=False)
+    fields = required + [(name, Any, None) for name in names]
+    shared = SharedTexts(f"{found.file}: answers")
+
+    def keep_texts(record: Any) -> None:
+        """Runs as each record is parsed, so that two million answers are never held at once."""
+        try:
+            record.answers = list(map(shared.__getitem__, map(_ANSWER, record.answers))) or None
+        except AttributeError:
+            record.answers = [shared[getattr(answer, "answer", answer)] for answer in record.answers]
+
+    record = msgspec.defstruct("Annotation", fields, rename=names, gc=False, namespace={"__post_init__": keep_texts})
     listed: Any = list[record]  # type: ignore[valid-type]
     records = found.file.read_json(msgspec.defstruct("Annotations", [("annotations", listed)]) | listed)
     records = getattr(records, "annotations", records)
@@ -167,14 +178,7 @@ def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     used = {name: key for name, key in names.items() if any(getattr(r, name) is not None for r in records[:1000])}
     used["question_id"] = "question_id"
     columns = {key: list(map(attrgetter(name), records)) for name, key in used.items()}
-    lists = list(map(attrgetter("answers"), records))
-    del records
-    counts, where = list(map(len, lists)), f"{found.file}: answers"
-    try:
-        return columns, group_answers(map(attrgetter("answer"), chain.from_iterable(lists)), counts, where)
-    except AttributeError:
-        flat = (getattr(answer, "answer", answer) for answer in chain.from_iterable(lists))
-        return columns, group_answers(flat, counts, where)
+    return columns, np.fromiter(map(attrgetter("answers"), records), dtype=object, count=len(records))
 
 
 def _restore_wording(data: Dataset, questions: Found) -> Dataset:

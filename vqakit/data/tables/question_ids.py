@@ -66,5 +66,5 @@ def _refuse_accidents(ids: pd.Series, questions: pd.Series, roles: Roles) -> Non
         repeated = ids[repeats].unique()
         raise InputError(
             f"{roles.where} repeats {counted(len(repeated), 'question id')}: {name_some(repeated)}. Mend them, or "
-            "number the questions instead with columns={'question_id': None} (--columns question_id=)."
+            "number the questions instead with columns={'question_id': None} (--columns question_id=null)."
         )

@@ -109,7 +109,7 @@ class YesNo(Normalised):
         )
 
     def suits(self, questions: Questions) -> bool:
-        return _all_yes_or_no(questions) and not has_votes(questions.rows)
+        return not has_votes(questions.rows) and _all_yes_or_no(questions)
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         if questions.references.labelled.any():
