@@ -122,3 +122,10 @@ def test_gqa_scores_only_balanced_questions_and_submits_what_its_server_compares
     run = run_of("gqa", ["Red.", "blue"], answer="red", isBalanced=[True, False], question_id=[7, 8])
     assert run.accuracy == 1 and "1 unbalanced question" in repr(run)
     assert json.loads(run.export(tmp_path / "x.json").read_text())[0] == {"questionId": "7", "prediction": "red"}
+
+
+def test_raw_replies_are_cleaned_for_the_vqa_server_and_a_submission_is_left_alone(tmp_path):
+    data = vk.load(pd.DataFrame({"question": ["How many?"], "answers": [["2"] * 10]}), benchmark="vqa-v2")
+    for protocol, answer in {"evalai": "2", "official": "Two."}.items():
+        path = vk.score({0: "Two."}, data, protocol=protocol).export(tmp_path / f"{protocol}.json")
+        assert json.loads(path.read_text()) == [{"question_id": 0, "answer": answer}]

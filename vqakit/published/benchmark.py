@@ -44,6 +44,10 @@ class Benchmark(ABC):
         """The same questions in the same order, with what the benchmark's rule needs, such as their groups."""
         return rows
 
+    def as_submitted(self, rows: pd.DataFrame, rule: Protocol) -> pd.DataFrame:
+        """The rows of a run under this rule, with any clean-up that people apply before they submit."""
+        return rows
+
     def submission(self, rows: pd.DataFrame) -> Any:
         """A run's rows as the JSON that the benchmark's server takes."""
         return official_results(rows)

@@ -4,11 +4,19 @@ import pandas as pd
 
 from vqakit.published.benchmark import Benchmark
 from vqakit.published.evidence import Evidence
+from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols.consensus import EVALAI, OFFICIAL
+from vqakit.scoring.reading.columns import read_distinct
 
 
 class _OfficiallyScored(Benchmark):
     protocol, raw_protocol = OFFICIAL, EVALAI
+
+    def as_submitted(self, rows: pd.DataFrame, rule: Protocol) -> pd.DataFrame:
+        """The official scorer would give a chat model's `Yes` nothing, so LLaVA's converter cleans it as here."""
+        if rule is not EVALAI:
+            return rows
+        return rows.assign(prediction=read_distinct(rows["prediction"], EVALAI.cleaning[0]))
 
 
 class VqaCp(_OfficiallyScored):

@@ -11,6 +11,7 @@ from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.cells import locate
 from vqakit.published.benchmark import Benchmark, official_results
 from vqakit.runs.sheets import TABLE_WRITERS
+from vqakit.scoring.protocol import Protocol
 
 _SUFFIXES = (".json", *TABLE_WRITERS)
 
@@ -21,12 +22,14 @@ def check_export(path: Path, overwrite: bool) -> None:
     refuse_existing(path, overwrite)
 
 
-def write_submission(rows: pd.DataFrame, benchmark: Benchmark | None, path: Path, *, complete: bool) -> None:
+def write_submission(
+    rows: pd.DataFrame, benchmark: Benchmark | None, rule: Protocol, path: Path, *, complete: bool
+) -> None:
     if not complete:
         warnings.warn(
             "This run is incomplete, and an evaluation server wants an answer to every question", stacklevel=3
         )
-    content = benchmark.submission(rows) if benchmark else official_results(rows)
+    content = benchmark.submission(benchmark.as_submitted(rows, rule)) if benchmark else official_results(rows)
     with replacing(path) as temporary:
         temporary.write_text(json.dumps(content), encoding="ascii")
 

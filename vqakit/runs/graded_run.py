@@ -70,12 +70,14 @@ class GradedRun:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        """The headline first."""
+        """The headline first, and then those on its scale: percentages or points."""
         rule, unscored = self.grader.rule, self.grades["score"].isna().to_numpy()
         metrics = {"accuracy": Metric(self.counted)}
         for name, metric in rule.metrics(self._as_graded()).items() if not unscored.all() else ():
             metrics[name] = replace(metric, parts=np.where(unscored, np.nan, np.asarray(metric.parts, float).T).T)
-        return {name: metrics[name] for name in sorted(metrics, key=lambda name: name != rule.headline)}
+        scale = metrics.get(rule.headline, metrics["accuracy"]).highest == 1
+        order = sorted(metrics, key=lambda name: (name != rule.headline, (metrics[name].highest == 1) != scale))
+        return {name: metrics[name] for name in order}
 
     @cached_property
     def accuracies(self) -> dict[str, float]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.rows import mask_of
+from vqakit.data.rows import all_image_ids, mask_of
 from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import as_ids, locate
@@ -306,7 +306,7 @@ class Run:
         check_export(path := Path(file).expanduser(), overwrite)
         graded = self._current()
         if path.suffix.lower() == ".json":
-            write_submission(graded.joined, graded.benchmark, path, complete=self.complete)
+            write_submission(graded.joined, graded.benchmark, self.rule, path, complete=self.complete)
         else:
             write_rows(self.as_shown(self.table), self.tags.rows, self.review.rows, path)
         return path
@@ -337,8 +337,12 @@ class Run:
         return Run(graded, self.journals, self._source)
 
     def _title(self) -> str:
-        images = counted(self.questions.rows["image_id"].nunique(), "image")
-        return f"Run of {self.name}: {counted(len(self), 'question')} on {images}"
+        rows = self.questions.rows
+        # Where the data names no images, each question stands for one of its own.
+        images = 0 if rows["image_id"].equals(rows["question_id"]) else len(all_image_ids(rows))
+        return f"Run of {self.name}: {counted(len(self), 'question')}" + f" on {counted(images, 'image')}" * bool(
+            images
+        )
 
     def __repr__(self) -> str:
         return facts_text(self._title(), self.facts())
