@@ -5,6 +5,7 @@ import os
 import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -13,6 +14,7 @@ import pandas as pd
 import pytest
 
 import vqakit as vk
+from tests.made import make_run
 from vqakit.io.atomic import replacing
 from vqakit.shipped import shipped_folder
 from vqakit.training.feature_draft import FeatureDraft
@@ -115,6 +117,69 @@ def test_a_failed_write_leaves_the_earlier_result(command, tmp_path, arguments, 
     before = contents(tmp_path)
     assert_one_message(command(*arguments, "--overwrite", limit=limit))
     assert contents(tmp_path) == before
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory, sample_run):
+    folder = tmp_path_factory.mktemp("stored")
+    vk.score(sample_run.export(folder / "results.json"), vk.load_sample(), out=folder / "run")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("arguments", "limit"),
+    [
+        *((f"rescore IN/run --export OUT/rows.{suffix}", 1000) for suffix in ("json", "csv", "xlsx", "parquet")),
+        ("rescore IN/run --export OUT/rows.xlsx", 300_000),
+        ("score sample IN/results.json --out OUT/run", 100),
+        ("score sample IN/results.json --out OUT/run", 20_000),
+        ("report IN/run --out OUT/report.html", 1000),
+    ],
+)
+def test_a_failed_export_report_or_save_leaves_the_earlier_one(command, stored, tmp_path, arguments, limit):
+    arguments = [word.replace("OUT", str(tmp_path)).replace("IN/", f"{stored}/") for word in arguments.split()]
+    assert command(*arguments)[0] == 0
+    if (tmp_path / "run").exists():
+        run = vk.open_run(tmp_path / "run")
+        run.tags.add("kept", run.rows["question_id"][:1])
+    before = contents(tmp_path)
+    assert_one_message(command(*arguments, "--overwrite", limit=limit))
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_a_validation_keeps_its_batches_and_goes_on(command, tmp_path, sample_run, earlier):
+    arguments = ["validate", "sample", "--model", "sample", "--keep", "descriptor", "--out", tmp_path]
+    if earlier:
+        assert command(*arguments, "--batches", earlier)[0] == 0
+    assert_one_message(command(*arguments, limit=150_000 if earlier else 1000))
+    assert not earlier or len(vk.open_run(tmp_path)) >= earlier * 128
+    assert command(*arguments)[0] == 0
+    assert vk.open_run(tmp_path).rows["prediction"].equals(sample_run.rows["prediction"])
+
+
+@contextmanager
+def size_limit(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_a_note_that_does_not_fit_is_refused_and_costs_no_other(tmp_path):
+    make_run(["a", "b", "c"], [["a"]] * 3).save(tmp_path / "run")
+    run = vk.open_run(tmp_path / "run")
+    run.tags.set_note(0, "first")
+    with pytest.raises(OSError, match=r"^Cannot write .*File too large"), size_limit(1000):
+        run.tags.set_note(1, "long " * 2000)
+    with pytest.raises(OSError, match=r"^Cannot write .*review\.csv"), size_limit(9):
+        run.review.export(tmp_path / "review.csv")
+    assert not (tmp_path / "review.csv").exists()
+    run.tags.set_note(2, "last")
+    for view in (run, vk.open_run(tmp_path / "run")):
+        assert view.tags.rows["note"].tolist() == ["first", "last"]
 
 
 def test_the_next_write_removes_what_a_kill_left_and_spares_what_is_being_written(tmp_path):
