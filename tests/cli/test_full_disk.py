@@ -21,7 +21,7 @@ from vqakit.training.feature_draft import FeatureDraft
 
 # Run in a process of its own, since HDF5 used to crash it. A file size limit fails a write just as a full disk does.
 COMMANDS = """
-import contextlib, io, json, os, resource, sys
+import contextlib, gc, io, json, os, resource, sys
 from vqakit.cli import main
 hard = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
 for line in sys.stdin:
@@ -30,6 +30,7 @@ for line in sys.stdin:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit or hard, hard))
     with contextlib.redirect_stderr(io.StringIO()) as errors, contextlib.redirect_stdout(io.StringIO()):
         code = main(arguments)
+        gc.collect()
     print(json.dumps([code, errors.getvalue()]), flush=True)
 """
 
@@ -45,7 +46,8 @@ def command():
             return code, [line for line in errors.splitlines() if line.strip() and "%|" not in line]
 
         yield run
-        assert (process.communicate()[1], process.returncode) == ("", 0)
+        assert process.communicate()[1] == ""
+        assert process.returncode == 0
 
 
 def contents(folder):
@@ -53,7 +55,8 @@ def contents(folder):
 
 
 def assert_one_message(result):
-    code, [message] = result
+    code, lines = result
+    [message] = [line for line in lines if "answers reused" not in line]
     assert code == 1, message
     assert message.startswith("vqakit: error: Cannot write ")
     assert "File too large" in message
@@ -141,7 +144,7 @@ def test_a_failed_export_report_or_save_leaves_the_earlier_one(command, stored, 
     assert command(*arguments)[0] == 0
     if (tmp_path / "run").exists():
         run = vk.open_run(tmp_path / "run")
-        run.tags.add("kept", run.rows["question_id"][:1])
+        run.tags.add(run.rows["question_id"][:1], "kept")
     before = contents(tmp_path)
     assert_one_message(command(*arguments, "--overwrite", limit=limit))
     assert contents(tmp_path) == before

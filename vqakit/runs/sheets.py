@@ -1,8 +1,10 @@
 """Writing a table for people and their spreadsheets, with text kept as text."""
 
+import io
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +67,18 @@ def _write_xlsx(table: pd.DataFrame, path: Path) -> None:
         cell.data_type = "s"
         return cell
 
-    for row in [rows.columns, *rows.itertuples(index=False)]:
-        sheet.append([as_cell(value) for value in row])
-    book.save(path)
+    # On a full disk, whatever openpyxl has left open fails again in its finaliser, with a traceback.
+    try:
+        for row in [rows.columns, *rows.itertuples(index=False)]:
+            sheet.append([as_cell(value) for value in row])
+        sheet.close()
+    except OSError:
+        for stream in (sheet._rows, sheet._writer):
+            with suppress(Exception):
+                stream.close()
+        raise
+    book.save(packed := io.BytesIO())
+    path.write_bytes(packed.getbuffer())
 
 
 TABLE_WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
