@@ -73,6 +73,7 @@ def option_bias(run: Any, *, ax: Axes | None = None) -> Axes:
     ax.barh(rows, table["chosen"], height=0.62, color=BLUE, alpha=0.75, label="chosen")
     ax.hlines(rows, low, high, color=INK, linewidth=1.2)
     _mark(ax, table["right"], "right")
+    legend(ax, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, ncols=2, handlelength=1, reverse=True)
     note_rows(ax, (f"{100 * bias:+.1f} points" for bias in table["bias"]))
     ax.set(
         xlim=(0, min(1.08 * max(high.max(), table["right"].max()), 1)),
