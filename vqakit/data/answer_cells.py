@@ -29,19 +29,6 @@ def refuse_long_answers(texts: pd.Series, where: str) -> None:
         raise InputError(f"{where} has an answer of {longest:,.0f} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
 
 
-class SharedTexts(dict[Any, str]):
-    """Gives each answer as text. Equal answers share one string, and are checked once."""
-
-    def __init__(self, where: str) -> None:
-        self.where = where
-
-    def __missing__(self, answer: Any) -> str:
-        text = self[answer] = answer if isinstance(answer, str) else as_text([answer], self.where)[0]
-        if len(text) > MAX_ANSWER_CHARACTERS:
-            refuse_long_answers(pd.Series([text]), self.where)
-        return text
-
-
 def group_answers(flat: Iterable[Any], counts: Any, where: str) -> np.ndarray:
     """Cut answers that are laid end to end into a list for each question. No answers means unlabelled."""
     counts = np.asarray(counts, dtype=np.int64)

@@ -76,13 +76,13 @@ def as_text(values: Any, where: str) -> pd.Series:
         try:
             array = pa.array(values, pa.large_string(), from_pandas=True)
         except (pa.ArrowException, OverflowError):
-            array = pa.array([_cell_text(value, where) for value in values], pa.large_string())
+            array = pa.array([cell_text(value, where) for value in values], pa.large_string())
     except UnicodeError as error:
         raise InputError(f"{where} holds text that is not valid Unicode: {error}") from error
     return pd.Series(array, dtype="str")
 
 
-def _cell_text(value: Any, where: str) -> str | None:
+def cell_text(value: Any, where: str) -> str | None:
     if is_missing(value):
         return None
     if isinstance(value, float | np.floating) and float(value).is_integer():

@@ -3,6 +3,7 @@
 import json
 import reprlib
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -27,7 +28,7 @@ def json_columns(file: DataFile, shape: TableShape) -> Columns:
             return object_columns(only, file, shape)
         documents = records
     elif all(isinstance(document, list) for document in documents):
-        documents = [record for document in documents for record in document]
+        documents = list(chain.from_iterable(documents))
     if shape.headerless and set(map(type, documents)) == {list}:
         documents = [dict(enumerate(row)) for row in documents]
     if not set(map(type, documents)) <= {dict}:

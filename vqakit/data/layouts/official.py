@@ -1,16 +1,17 @@
 """The official VQA layout: a questions file, an annotations file and a file of complementary pairs."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from sys import intern
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from vqakit.data.answer_cells import SharedTexts
 from vqakit.data.dataset import Dataset
 from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.layout import Layout, Rank
@@ -20,20 +21,32 @@ from vqakit.data.request import Request
 from vqakit.data.rows import COMPLEMENT, build_rows
 from vqakit.data.tables.references import pop_answers
 from vqakit.errors import InputError, counted, name_some
-from vqakit.io.cells import as_ids, locate
+from vqakit.io.cells import as_ids, cell_text, locate
 from vqakit.io.files import DataFile
+from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 from vqakit.io.records import record_columns
 
 _ROWS_COMPARED, _FEW = 500, 5
-_ANSWER = attrgetter("answer")
+_Text = Annotated[str, msgspec.Meta(max_length=MAX_ANSWER_CHARACTERS)]
 
 
 class _Answer(msgspec.Struct, gc=False):
-    answer: str | int | float
+    answer: _Text | int | float
 
 
 class _Questions(msgspec.Struct):
     questions: list[dict[str, Any]]
+    data_type: Any = ""
+
+
+class _PlainQuestion(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    question_id: int
+    image_id: int
+    question: str
+
+
+class _PlainQuestions(msgspec.Struct):
+    questions: list[_PlainQuestion]
     data_type: Any = ""
 
 
@@ -52,6 +65,12 @@ class Official(Layout):
 
 def _question_columns(found: Found, *required: str) -> tuple[dict[str, list[Any]], str]:
     """The columns, and the name that the header gives the data."""
+    if "questions" in found.keys:
+        # Records with just these keys, as in the official files, are parsed without a dict for each.
+        with suppress(InputError):
+            plain = found.file.read_json(_PlainQuestions)
+            columns = {key: list(map(attrgetter(key), plain.questions)) for key in _PlainQuestion.__struct_fields__}
+            return columns, str(plain.data_type).lower()
     content = found.file.read_json(_Questions | list[dict[str, Any]])
     return record_columns(getattr(content, "questions", content), found.file, required), str(
         getattr(content, "data_type", "")
@@ -158,18 +177,10 @@ def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     plain = found.keys | {"answer_type", "question_type"}
     plain -= {"annotations", "question_id", "question", "answers", "answer", "answer_id", "answer_confidence"}
     names = {f"field{place}": key for place, key in enumerate(sorted(plain)) if key.isprintable()}
-    required: list[Any] = [("question_id", int | float | str), ("answers", list[_Answer | str])]
+    required: list[Any] = [("question_id", int | float | str), ("answers", list[_Answer | _Text])]
     fields = required + [(name, Any, None) for name in names]
-    shared = SharedTexts(f"{found.file}: answers")
-
-    def keep_texts(record: Any) -> None:
-        """Runs as each record is parsed, so that two million answers are never held at once."""
-        try:
-            record.answers = list(map(shared.__getitem__, map(_ANSWER, record.answers))) or None
-        except AttributeError:
-            record.answers = [shared[getattr(answer, "answer", answer)] for answer in record.answers]
-
-    record = msgspec.defstruct("Annotation", fields, rename=names, gc=False, namespace={"__post_init__": keep_texts})
+    namespace = {"__post_init__": _keep_texts}
+    record = msgspec.defstruct("Annotation", fields, rename=names, gc=False, namespace=namespace)
     listed: Any = list[record]  # type: ignore[valid-type]
     records = found.file.read_json(msgspec.defstruct("Annotations", [("annotations", listed)]) | listed)
     records = getattr(records, "annotations", records)
@@ -179,6 +190,14 @@ def _read_annotations(found: Found) -> tuple[dict[str, list[Any]], np.ndarray]:
     used["question_id"] = "question_id"
     columns = {key: list(map(attrgetter(name), records)) for name, key in used.items()}
     return columns, np.fromiter(map(attrgetter("answers"), records), dtype=object, count=len(records))
+
+
+def _keep_texts(record: Any) -> None:
+    """Runs as each record is parsed, so that two million answers are never held at once. Equal ones share a string."""
+    try:
+        record.answers = [intern(answer.answer) for answer in record.answers] or None
+    except (AttributeError, TypeError):
+        record.answers = [cell_text(getattr(answer, "answer", answer), "answers") for answer in record.answers]
 
 
 def _restore_wording(data: Dataset, questions: Found) -> Dataset:
