@@ -44,6 +44,10 @@ CHOSE_B = {
         "Answer: B\nIf it meowed, the answer would be A.",
         "Option A is incorrect. Option B is correct.",
         "B, not A",
+        "The answer is A... actually, no: B.",
+        "My first thought was that the answer is A, but the tail says otherwise. B.",
+        "A. cat: incorrect.\nB. dog: correct.\nC. red fox: incorrect.",
+        "A cat would have whiskers, so it is a dog.",
         "B\n\nExplanation:\nA. cat: no\nB. dog: yes\nC. fox: no",
         "B. dog\nC. red fox is incorrect because of the tail",
         "A. cat - no\nB. dog - yes\nC. fox - no\nD. rabbit - no\n\nB",
@@ -56,12 +60,19 @@ CHOSE_NOTHING = {
     "several": [
         *("A or B", "A, B", "A/B", "AB", "(A) and (C)", "Answer: A, C", "Either A or B", "Both A and B are correct."),
         *("A. cat\nB. dog\nC. red fox\nD. rabbit", "A. cat, B. dog", "A) cat B) dog", "It could be a cat or a dog."),
+        *("A; B", "A\nB"),
         "The answer could be A, but it could also be B.",
     ],
     "a refusal": ["I don't know.", "I cannot tell if it is a dog.", "As an AI, I cannot see images.", "Is it B?"],
+    "something else": ["The answer is E, horse. A dog is smaller.", "A dog-like creature", "A: I don't know"],
     "a denial": ["It is not a dog.", "Not B", "The answer is not B.", "Option B is wrong.", "I can rule out (A)."],
     "a name": ["A man is walking.", "Vitamin C", "Plan B failed.", "The DNA of it", "D.C. is the capital"],
-    "cut off": ["<think>The answer is B, maybe", "Let's check each option:\nA. cat", "Let's consider option A: a cat"],
+    "cut off": [
+        "<think>The answer is B, maybe",
+        "Let's check each option:\nA. cat",
+        "Let's see.\nA. It is too small.\nB.",
+        "Let's consider option A: a cat",
+    ],
 }
 
 

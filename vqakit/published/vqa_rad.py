@@ -8,8 +8,8 @@ from vqakit.scoring.protocols import NORMALISED
 class VqaRad(Benchmark):
     name, title, protocol = "vqa-rad", "VQA-RAD", NORMALISED
     note = (
-        "closed questions are read as yes or no, and token_recall and token_f1 cover the open ones; LLaVA-Med's "
-        "figures differ, since it finds `no` inside `normal` and counts a repeated word each time"
+        "closed questions are read as yes or no; LLaVA-Med's figures differ, since its scorer finds `no` inside "
+        "`normal`, and its recall counts a word as often as the reply repeats it"
     )
 
     def recognises(self, evidence: Evidence) -> bool:

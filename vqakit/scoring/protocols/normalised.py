@@ -5,6 +5,7 @@ from string import ascii_uppercase
 import numpy as np
 import pandas as pd
 
+from vqakit.errors import counted
 from vqakit.scoring.forms import (
     NORMALISE,
     has_options,
@@ -26,13 +27,8 @@ from vqakit.scoring.reading.short import find_answer
 from vqakit.scoring.reading.yes_no import find_yes_no
 
 
-class Normalised(Protocol):
+class _Reading(Protocol):
     """Reads each reply as its question asks: as an option, as yes or no, or as a short answer."""
-
-    name = "normalised"
-
-    def suits(self, questions: Questions) -> bool:
-        return not has_options(questions.rows) and not has_votes(questions.rows) and not _all_yes_or_no(questions)
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         rows, lettered = questions.rows, with_options(questions.rows)
@@ -71,15 +67,24 @@ class Normalised(Protocol):
             return explain_yes_no(answer, score)
         return f"{'A' if score else 'No'} reference matches after normalising"
 
+
+class Normalised(_Reading):
+    name = "normalised"
+
+    def suits(self, questions: Questions) -> bool:
+        return not has_options(questions.rows) and not has_votes(questions.rows) and not _all_yes_or_no(questions)
+
     def metrics(self, graded: Graded) -> dict[str, Metric]:
-        questions = graded.questions
-        closed = yes_or_no(questions) | with_options(questions.rows)
-        if "answer_type" in questions.rows:
-            closed |= (questions.rows["answer_type"].astype("str").str.lower() == "closed").to_numpy()
-        return {} if closed.all() else token_metrics(graded, ~closed)
+        chosen = _open_questions(graded.questions)
+        return token_metrics(graded, chosen) if chosen.any() else {}
+
+    def notes(self, graded: Graded) -> list[str]:
+        chosen = _open_questions(graded.questions)
+        partly = 0 < chosen.sum() < graded.questions.references.labelled.sum()
+        return [f"token_recall and token_f1 cover the {counted(int(chosen.sum()), 'open question')}"] * bool(partly)
 
 
-class Choice(Normalised):
+class Choice(_Reading):
     name = "choice"
 
     def refusal(self, questions: Questions) -> str | None:
@@ -94,11 +99,8 @@ class Choice(Normalised):
     def suits(self, questions: Questions) -> bool:
         return has_options(questions.rows)
 
-    def metrics(self, graded: Graded) -> dict[str, Metric]:
-        return {}
 
-
-class YesNo(Normalised):
+class YesNo(_Reading):
     name = "yes-no"
 
     def refusal(self, questions: Questions) -> str | None:
@@ -162,6 +164,13 @@ def _read_yes_no(replies: pd.Series, rows: pd.DataFrame) -> pd.Series:
     if wordy.any():
         answers[wordy] = read_each(replies[wordy], answer_of(find_yes_no), question_texts(rows[wordy]))
     return answers
+
+
+def _open_questions(questions: Questions) -> np.ndarray:
+    closed = yes_or_no(questions) | with_options(questions.rows)
+    if "answer_type" in questions.rows:
+        closed |= (questions.rows["answer_type"].astype("str").str.lower() == "closed").to_numpy()
+    return ~closed & questions.references.labelled
 
 
 def _all_yes_or_no(questions: Questions) -> bool:

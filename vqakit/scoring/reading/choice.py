@@ -17,6 +17,7 @@ from vqakit.scoring.reading.letters import (
     starts_list,
 )
 from vqakit.scoring.reading.prose import Prose
+from vqakit.scoring.reading.refusals import declines
 from vqakit.scoring.reading.sentences import sentence_end
 from vqakit.scoring.reading.statements import first_turn, statements
 
@@ -24,6 +25,11 @@ _PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
 _NONE = re.compile(r"\W{0,6}(?:none|neither|not (?:listed|among|one|in|provided|given)|both|all of|either)\b")
 _VERDICT = re.compile(r"[)*]{0,3}[:,.]? (?:(?:is|are|does|can|would)(?:n|\b)|[-\u2013\u2014]|incorrect|wrong)")
 _SURVEY = re.compile(r"\b(?:each|every|the|all) (?:of the )?(?:option|choice)s?\b[^.\n]{0,30}:")
+_LAST_LETTER = re.compile(
+    r"(?:[a-z][.!:] |[A-Z]{2}: |\b(?i:probably|definitely|likely|clearly|get) |[选择] ?)"
+    r"[*(]{0,3}([A-Z])[)*.!。]{0,4}\s*$"
+)
+_LAST_WORDS = 60
 _SHORT = 300
 _LONGEST_LINE = 700
 
@@ -36,8 +42,10 @@ def find_choice(text: str, options: Sequence[str], question: str = "") -> Found 
     suppositions: list[int] = []
     found = (
         _whole(reply)
+        or _second_thought(reply)
         or _announced(reply, suppositions)
         or _opening(reply)
+        or _closing(reply)
         or _supposed(reply, suppositions)
         or reply.dismissed()
         or reply.praised()
@@ -62,6 +70,18 @@ def _whole(reply: Prose) -> Found | None:
     else:
         letter = reply.texts.equal_to(bare)
     return Found(letter, text.find(bare), text.find(bare) + len(bare)) if letter else None
+
+
+def _closing(reply: Prose) -> Found | None:
+    """A letter that ends the reply as a sentence of its own."""
+    last = _LAST_LETTER.search(reply.text, max(len(reply.text) - _LAST_WORDS, 0))
+    return last and label_at(reply.text, last.start(1), reply.options, announced=False)
+
+
+def _second_thought(reply: Prose) -> Found | None:
+    """`The answer is A. Wait, no: B.`"""
+    tail = reply.low[-_LAST_WORDS:]
+    return _closing(reply) if "wait" in tail or "actually" in tail else None
 
 
 def _announced(reply: Prose, suppositions: list[int]) -> Found | None:
@@ -95,7 +115,9 @@ def _chosen_at(reply: Prose, start: int) -> Found | None:
         return Found(letter, *phrase.span(1))
     if label:
         return NO_SINGLE_OPTION if several else label
-    span = phrase.span(1)
+    span, letters = phrase.span(1), ascii_uppercase[: len(options)]
+    if (beyond := label_at(text, start, ascii_uppercase, announced=False)) and beyond.answer not in letters:
+        return sole(reply.worded(*span)) or NO_SINGLE_OPTION  # a letter past the last option
     if _NONE.match(reply.low, start):
         worded = [found for found in reply.worded(*span) if _NONE.match(reply.low, found.start)]
         return sole(worded) or NO_SINGLE_OPTION
@@ -106,14 +128,18 @@ def _opening(reply: Prose) -> Found | None:
     """A reply that starts with a letter, unless it goes through the options in turn."""
     text = reply.text
     label = label_at(text, 0, reply.options, announced=False)
-    if not label or starts_list(text, label):
+    if not label:
         return None
+    if starts_list(text, label):
+        return NO_SINGLE_OPTION if text[label.end] == "\n" else None
     line = text[label.end : label.end + _LONGEST_LINE].partition("\n")[0]
     if not line.strip(".):* \r") or reply.texts.quotes(line, label.answer):
         return label
     if has_company(text, label, reply.options):
         return NO_SINGLE_OPTION
     own = reply.texts.within(text, label.end, label.end + len(line))
+    if label.answer == "A" and line.startswith(":") and not own and declines(line[1:].lower()):
+        return None  # as in `Q: ... A: ...`
     after = own[0].end if own and own[0].answer == label.answer and own[0].start - label.end < 9 else label.end
     surveyed = label.answer == "A" and (
         any(line[1] == "B" for line in listed_lines(text)) or (text[label.start] == "a" and "(b)" in text)

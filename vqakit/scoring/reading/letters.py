@@ -10,7 +10,10 @@ NO_SINGLE_OPTION = Found("", 0, 0)
 LISTED = re.compile(r"[ \t*#>-]{0,8}(?:Option )?\(?([A-Z])(?:[.):]|\*\*)")
 _LATER_LISTED = re.compile(r"\n" + LISTED.pattern)
 
-_DRESS = r"(?:<b>|[\s*_`\"'“\u2018(\uff08\[{<$#>:]|\\(?:text|textbf|mathrm|mathbf|boxed)\{|\\[(\[]|- |选){0,16}"
+_DRESS = (
+    r"(?:<b>|[\s*_`\"'“\u2018(\uff08\[{<$#>:]|\\(?:text|textbf|mathrm|mathbf|boxed)\{|\\[(\[]|- "
+    r"|[选择✅✔✓→👉\ufe0f]){0,16}"
+)
 _NAMED = rf"(?:(?i:the )?(?P<named>(?i:option|choice|letter|选项))s?{_DRESS})?"
 _LETTER = (
     r"(?P<letter>[A-Za-z])(?![A-Za-z\d\u00c0-\u024f]|['\u2019][a-z]|[-+=^_&][A-Za-z\d{(]|\.[A-Z]\.|\. [A-Z]\. ?[A-Z])"
@@ -22,7 +25,7 @@ _CLOSED = re.compile(
 _CONTINUED = re.compile(r" (?:because|since|as|which|is|seems|appears|with|and|or|but|given|based|for)\b")
 _REASONED = re.compile(r" (?:because|since|(?:and|or) [A-Z]\b)")
 _JOINED = re.compile(
-    r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/or|and|or|&)(?: possibly| maybe)? |, ?| ?/ ?)"
+    r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/or|and|or|&)(?: possibly| maybe)? |[,;] ?| ?/ ?)"
 )
 _JOINED_LATER = re.compile(
     r"(?:,| and| or|;)\s+(?:\(([A-Z])\)|([A-Z])[.):] |(?i:option) ([A-Z])\b)|(?<!option)(?<!not) ([A-Z])\) \w"
@@ -30,6 +33,7 @@ _JOINED_LATER = re.compile(
 _REST_OF_SENTENCE = re.compile(r"[^\w\n]{0,4}(?:[^.\n]|\.(?=\S)|(?<=\b[A-Z])\.){0,160}")
 _DENIED = r"(?:\b(?:not|incorrect|wrong|false|unlikely|ruled out|eliminated)\b|n['\u2019]t\b)"
 _REJECTED = re.compile(rf"\.?(?:(?! (?:because|since|as|but|while)\b)[^.,;\n]){{0,60}}?{_DENIED}", re.IGNORECASE)
+_ALONE = re.compile(r"([A-Z])(?=\n|$)")
 _ASIDE = re.compile(r" is an? ")
 _INITIAL = re.compile(r"[A-Z]\. ?[^\W\d_]{2,}")
 _LONGEST_LINE = 700
@@ -61,7 +65,9 @@ def label_at(text: str, start: int, options: Sequence[str], *, announced: bool) 
 def has_company(text: str, label: Found, options: Sequence[str]) -> bool:
     """Whether another option is chosen along with this one, as in `A and C` or `(A) red or (C) blue`."""
     joined = _JOINED.match(text, label.end)
-    if joined and (other := label_at(text, joined.end(), options, announced=not joined[0].endswith((",", ", ")))):
+    if joined and (
+        other := label_at(text, joined.end(), options, announced=not joined[0].endswith((",", ", ", ";", "; ")))
+    ):
         return other.answer != label.answer and not (is_rejected(text, other.end) or _ASIDE.match(text, other.end))
     sentence = _REST_OF_SENTENCE.match(text, label.end)
     for later in _JOINED_LATER.finditer(text, label.end, sentence.end() + 1 if sentence else label.end):
@@ -81,7 +87,7 @@ def starts_list(text: str, label: Found) -> bool:
     """Whether the next line also starts with a letter, and not merely to dismiss that option."""
     line, _, rest = text[label.end : label.end + _LONGEST_LINE].partition("\n")
     rest = rest.lstrip("\r\n")
-    following = LISTED.match(rest)
+    following = LISTED.match(rest) or _ALONE.match(rest)
     if not following or following[1] <= label.answer:
         return False
     return not is_rejected(rest, following.end()) or is_rejected(line, 0)

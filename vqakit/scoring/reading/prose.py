@@ -30,6 +30,7 @@ _MARKED = re.compile(
 _PRAISE = re.compile(
     r" (?:is|seems|appears|would be)(?: to be)? (?:the |my )?(?:only )?"
     r"(?:correct|right(?= (?:answer|one|choice|option)|\W*$|[.,])|best|answer|most (?:likely|accurate|appropriate))\b"
+    r"|(?::| [-\u2013\u2014]) \**correct\b"
 )
 _PRAISING = ("correct", "right", "best", " answer", "most ")
 _PRAISED = re.compile(r"\b[A-Z](?:[)*]{0,3}|[).:*]{1,3} [^.,;\n]{1,60}|,? \([^()\n]{1,60}\)|, [^.,;\n]{1,60},)$")
@@ -39,11 +40,11 @@ _EXPLORING = re.compile(
     r"\W{0,3}(?:let|to |first|next|now|if |we (?:need|are given|will)|i need|consider|looking at op)"
 )
 _DENYING = re.compile(
-    r"(?:\b(?:not|no|never|neither|nor|than|unlike|instead of|except|other(?= option| choice)"
+    r"(?:\b(?:not|no|never|neither|nor|than|unlike|resembles|instead of|except|other(?= option| choice)"
     r"|rule out|eliminate|exclude)\b|n['\u2019]t\b)"
     r"(?:(?!\bbut\b)[^,;:.\n]){0,40}$"
 )
-_DENIED = re.compile(r" (?:is|are)(?: not|n['\u2019]t| incorrect| wrong| unlikely)")
+_DENIED = re.compile(r"-like| (?:is|are)(?: not|n['\u2019]t| incorrect| wrong| unlikely)")
 _ASSERTING = re.compile(
     r"(?:\b(?:is|are|be|was|were|of|has|have|shows|equals|get|approximately|about|likely|to|as|will|would|may)|[=≈:]|\\approx)"
     r"(?: the| an?)?[\s*$\\(\"]{0,6}$"
@@ -171,6 +172,8 @@ class Prose:
         start, end = sentence
         if premise := _PREMISE.match(self.low, start, end):
             start = premise.end()
+        if (result := self.low.rfind(", so ", start, end)) >= 0:
+            start = result + len(", ")
         passage = self.text[start : end + 1]
         idle = _EXPLORING.match(self.low, start) or LISTED.match(passage) or passage.rstrip().endswith("?")
         return (0, 0) if idle or len({line[1] for line in listed_lines(passage)}) > 1 else (start, end)

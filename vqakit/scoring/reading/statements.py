@@ -19,7 +19,9 @@ _CUE = re.compile(
 )
 _PRAISED = re.compile(r"\b(?:correct|right|best|final|closest|nearest|most \w+|my|chosen|selected|matching)[ *_]+$")
 _DISOWNED = re.compile(r"\b(?:incorrect|wrong|other|another|possible|tempting|initial|previous|first|not the \w+) $")
-_SUPPOSED = re.compile(r"\b(?:if|whether|unless|suppose|assume|think that|might think|check|verify)\b[^.\n]*$")
+_SUPPOSED = re.compile(
+    r"\b(?:if|whether|unless|suppose|assume|think that|thought (?:was )?that|might think|check|verify)\b[^.\n]*$"
+)
 _FIRST_TURN = re.compile(
     r"\s{0,9}(?!Let|Sure|Ok|Context|Image)\S[^\n]{0,80}(?<![:?])(?=\n{1,3}(?:Question|Q|USER|Human): )"
 )

@@ -60,7 +60,7 @@ class _Scan:
     def take(self, passage: tuple[int, int], next_mark: str | None) -> None:
         if self.ended:
             return
-        if self.in_tags and (next_mark == "close" or not self.aside):
+        if self.in_tags and (next_mark == "close" or not (self.aside or self.tagged)):
             self.tagged = passage
         elif self.aside or next_mark == "thought":
             self.tagged = None  # reasoning may talk about the tags, so they count only if it ends with them
