@@ -91,7 +91,7 @@ def describe_reply(placed: Placed, position: int) -> dict[str, Any]:
         position, "prediction", "raw_prediction", "reasoning", "reply_status"
     )
     parts = None
-    if isinstance(reply, str) and reply.strip() and reply != answer:
+    if isinstance(reply, str) and reply.strip() and reply.strip().rstrip(".") != str(answer).rstrip("."):
         question = placed.run.questions.take(placed.places[[position]])
         was_read = isinstance(answer, str) and status != "unread"
         start, end = (was_read and placed.run.rule.span(reply, answer, question)) or (0, 0)

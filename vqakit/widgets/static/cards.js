@@ -22,12 +22,16 @@ function verdictMark({ verdict, excluded }) {
 }
 
 function answerLine(label, text, missing, ...marks) {
-  return h("div.line", {}, h("span.role", { title: label }, label),
+  return h("div.line", {}, typeof label === "string" ? h("span.role", { title: label }, label) : label,
     h("span.said", {}, text === null ? h("i.text", {}, missing) : h("span.text", { title: text }, text), marks));
 }
 
-const predictionLines = (card) => card.answers.map((answer) => answerLine(answer.label, answer.text, "no answer",
-  answer.status && h("span.status", { title: STATUS_HINTS[answer.status] }, answer.status), scoreMark(answer), verdictMark(answer)));
+/** Beside a lone answer there is room for its status only in place of the word "model". */
+const predictionLines = ({ answers }) => answers.map((answer) => {
+  const status = answer.status && h("span.status", { title: STATUS_HINTS[answer.status] }, answer.status);
+  const alone = answers.length === 1;
+  return answerLine((alone && status) || answer.label, answer.text, "no answer", !alone && status, scoreMark(answer), verdictMark(answer));
+});
 
 /** The right option has a tick, and a chosen one a filled letter. Where some must go, these two stay. */
 function optionList(options, most = Infinity) {

@@ -72,7 +72,8 @@ function reviewStrip(link, onWalk) {
   const walking = h("span.field", {}, walk, h("button", { onclick: () => link.send({ action: "leave" }).then(() => onWalk(false)) }, "Leave the sample"));
 
   function update(review, setup) {
-    words.textContent = words.title = review.summary ? review.summary + (setup.stored ? "" : "; in memory until run.save(folder)") : "No verdicts yet. Select a card, and press 1 for right or 3 for wrong.";
+    const hint = `No verdicts yet. ${review.walk ? "Press" : "Select a card, and press"} 1 for right or 3 for wrong.`;
+    words.textContent = words.title = review.summary ? review.summary + (setup.stored ? "" : "; in memory until run.save(folder)") : hint;
     show(estimate, review.estimate && [h("b", {}, review.estimate.value), " ", review.estimate.words]);
     estimate.title = review.estimate?.explanation ?? "";
     [idle.hidden, walking.hidden] = [Boolean(review.walk), !review.walk];
