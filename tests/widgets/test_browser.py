@@ -187,6 +187,11 @@ def test_several_runs_are_joined_by_id_and_must_be_of_the_same_questions():
         vk.browse([a, "b"])
 
 
+def test_cards_tell_apart_runs_whose_names_begin_alike():
+    runs = dict(zip(["llava-v1.5-7b", "llava-v1.5-13b"], three_runs(), strict=False))
+    assert [answer["label"] for answer in vk.browse(runs).widget().page["cards"][0]["answers"]] == ["…7b", "…13b"]
+
+
 def test_the_users_own_order_does_not_move_a_mask_or_a_verdict():
     run = thirds_run()
     run.rows = run.rows.sort_values("question", ascending=False)

@@ -10,8 +10,6 @@ from vqakit.runs.groups import image_clusters
 from vqakit.runs.run import Run, require_run, under_protocol
 
 _MOST_SKIPPED = 0.1
-# Fewer verdicts cannot show how far the automatic score is to be trusted.
-_FEWEST_TO_COMBINE = 20
 
 
 def counting_rows(table: pd.DataFrame, scores_that_count: np.ndarray) -> np.ndarray:
@@ -78,7 +76,7 @@ class RandomSample:
 
     def _rows(self, places: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
         people = self._mean(verdicts, self._clusters[places])
-        if people[0] < _FEWEST_TO_COMBINE or not self._counts[places].all():
+        if not self._counts[places].all():
             return np.array([people, people])
         sample = np.searchsorted(np.flatnonzero(self._counts), places)
         combined = assisted_mean(verdicts, sample, self._scores[self._counts], self._clusters[self._counts])

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from vqakit.metrics.intervals import ClusteredMeans
+
 _Z = 1.959963984540054
 # A sample in which people always agree with the automatic score does not show that they always would.
 _FEWEST_DISAGREEMENTS = 4
@@ -11,6 +13,8 @@ def assisted_mean(
     verdicts: np.ndarray, sample: np.ndarray, automatic: np.ndarray, clusters: np.ndarray
 ) -> tuple[float, float, float]:
     """The estimate and its 95% interval, by PPI++ (Angelopoulos, Duchi and Zrnic, arXiv:2311.01453).
+
+    Where the automatic scores would not narrow the interval, it is that of the verdicts alone.
 
     Args:
         verdicts: one for each of `sample`, which holds places in the other two arrays. NaN marks a bad question,
@@ -40,5 +44,7 @@ def assisted_mean(
     # As in Wilson's interval, the variance is taken at each bound; it changes with the mean at the rate of `slope`.
     slope = (squares * totals).sum() / variance
     centre, half = estimate + _Z**2 * slope / 2, _Z * np.sqrt(variance + (_Z * slope / 2) ** 2)
-    estimate, centre = float(np.clip(estimate, 0, 1)), centre - (estimate - np.clip(estimate, 0, 1))
-    return estimate, float(max(centre - half, 0)), float(min(centre + half, 1))
+    (alone_low,), (alone_high,) = ClusteredMeans.of(verdicts, clusters[sample]).score_interval()
+    if 2 * half >= alone_high - alone_low or not 0 <= estimate <= 1:
+        return float(people), float(alone_low), float(alone_high)
+    return float(estimate), float(max(centre - half, 0)), float(min(centre + half, 1))

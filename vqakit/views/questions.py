@@ -1,9 +1,11 @@
 """Single questions, described for people: the cards of the browser and the report."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
+from os.path import commonprefix
 from string import ascii_uppercase
 from typing import Any
 
@@ -86,6 +88,13 @@ class QuestionViews:
         if isinstance(self.source, Dataset):
             return (self.source.benchmark or self.source.layout) + (f", {self.source.split}" * bool(self.source.split))
         return self.diff.title if self.diff else self.runs[0].label if len(self.runs) == 1 else f"{len(self.runs)} runs"
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The runs' names without a long start that they share, since a card has room for only the first letters."""
+        names = [placed.label for placed in self.runs]
+        shared = re.match(r".{8,}[-_/ ]", commonprefix([name[:-1] for name in names])) if len(names) > 1 else None
+        return [shortened("…" + name[shared.end() :] if shared else name, 80) for name in names]
 
     @cached_property
     def data(self) -> Dataset | None:
@@ -229,7 +238,7 @@ class QuestionViews:
     def _answer(self, placed: Placed, position: int, limit: int) -> dict[str, Any]:
         text, score, status = placed.cells(position, "prediction", "score", "reply_status")
         return {
-            "label": shortened(placed.label, 80) if len(self.runs) > 1 else "model",
+            "label": self.labels[self.runs.index(placed)] if len(self.runs) > 1 else "model",
             "text": shortened(text, limit) if isinstance(text, str) and text.strip() else None,
             "status": None if status == "ok" else status,
             **graded(float(score)),

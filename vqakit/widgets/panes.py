@@ -31,7 +31,7 @@ def describe_setup(views: QuestionViews, filters: Filters, *, plot_batches: bool
     several = CHANGES if views.diff else AGREEMENTS
     return {
         "title": shortened(views.title),
-        "labels": [shortened(placed.label, 80) for placed in views.runs],
+        "labels": views.labels,
         "run": views.chosen,
         "scored": "score" in present,
         "outcomes": list(several if len(views.runs) > 1 else OUTCOMES * ("score" in present)),
@@ -41,7 +41,6 @@ def describe_setup(views: QuestionViews, filters: Filters, *, plot_batches: bool
         "sorts": ["difference"] * bool(views.diff) + present + ["id"],
         "has_batches": has_batches,
         "batches": describe_batches(run.batches) if run is not None and has_batches and plot_batches else None,
-        "images": views.images is not None,
         "review_key": placed and review_key(placed),
     }
 
@@ -64,7 +63,7 @@ def describe_accuracy(views: QuestionViews, flags: np.ndarray) -> dict[str, Any]
         elif len(figures) == 1:
             line = figures[0] + rule
         else:
-            line = f"{shortened(views.runs[views.chosen].label, 40)}: {figures[views.chosen]}{rule}"
+            line = f"{views.labels[views.chosen]}: {figures[views.chosen]}{rule}"
     if len({placed.run.protocol for placed in views.runs}) > 1:
         figures = [f"{figure} under {placed.run.protocol}" for figure, placed in zip(figures, views.runs, strict=True)]
     return {"accuracy": line, "accuracies": figures}

@@ -2,9 +2,9 @@
 
 function browserHeader(link, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
-  const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && h("div.segments", {}, labels.map((label, run) =>
+  const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && labels.map((label, run) =>
     h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => link.send({ action: "run", run }) },
-      h("span.text", {}, label), h("b", {}, figures[run]))))));
+      h("span.text", {}, label), h("b", {}, figures[run])))));
   function update(page, setup) {
     title.textContent = title.title = setup.title;
     counter.textContent = page.count;
@@ -121,7 +121,7 @@ function mountBrowser(model, link, signal) {
     const [setup, page, question] = ["setup", "page", "detail"].map((trait) => model.get(trait));
     const hadFocus = node.matches(":focus-within");
     const walking = Boolean(page.review?.walk);
-    Object.assign(node.dataset, { images: setup.images, walking, runs: setup.labels.length });
+    Object.assign(node.dataset, { walking, several: setup.labels.length > 1 });
     header.update(page, setup);
     strip.node.hidden = !page.review;
     if (page.review) [strip.update(page.review, setup), dock.updateLast(page.review, setup), dock.update(question, setup)];

@@ -1,6 +1,7 @@
 // The filter controls above the gallery, and the chips that show what is active.
 
 const TYPING_PAUSE = 50;
+const COLUMNS_AT_FIRST = 3;
 
 function filterControls(link, home) {
   const set = (key, value) => link.send({ action: "set", key, value });
@@ -34,11 +35,19 @@ function filterControls(link, home) {
     outcomes.hidden = !setup.outcomes.length;
     show(outcomes, ["", ...setup.outcomes].map((outcome) => h("button", { "data-outcome": outcome, onclick: () => set("outcome", outcome) }, outcome || "all")));
     show(sort, option("", "file order"), setup.sorts.map((by) => [option(`${by} up`, `lowest ${by}`), option(`${by} down`, `highest ${by}`)]));
+    const pickers = setup.columns.map(([name, values]) => picker(`column ${name}`, spaced(name), values));
+    // Data with many columns would leave no room for the cards. The last picker is that of error kinds.
+    const extra = pickers.length > COLUMNS_AT_FIRST + 2 ? pickers.slice(COLUMNS_AT_FIRST, -1) : [];
+    for (const select of extra) select.dataset.extra = "";
+    const unfold = h("button.link", { onclick: () => ((node.dataset.all = node.dataset.all !== "true"), name()) });
+    const name = () => (unfold.textContent = node.dataset.all === "true" ? "Fewer filters" : `${extra.length} more filters`);
+    name();
     show(more, setup.alone.length > 0 && picker("outcome", "only one right", setup.alone),
-      setup.columns.map(([name, values]) => picker(`column ${name}`, spaced(name), values)),
+      pickers,
       setup.reviews.length > 0 && [picker("review", "review", setup.reviews), tag],
       setup.sorts.includes("confidence") && h("span.field", {}, "confidence", bounds),
-      setup.has_batches && h("span.field", {}, "batch", batch));
+      setup.has_batches && h("span.field", {}, "batch", batch),
+      extra.length > 0 && unfold);
   });
   const drawTags = whenChanged((tags) => show(tag, option("", "tag"), tags.map((name) => option(name))));
   const drawChips = whenChanged(([labels, message, canGoBack]) => show(chips,

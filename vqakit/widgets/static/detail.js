@@ -50,7 +50,7 @@ function detailPane(link, choice, enlarge) {
 
   const drawWords = whenChanged(({ answers, votes, top, attention, pair, others }) => {
     const total = votes.reduce((sum, [, number]) => sum + number, 0);
-    show(head, detail.context && h("p.context", {}, detail.context), h("h3", {}, detail.question));
+    show(head, detail.context && h("p.context", {}, detail.context), h(detail.question.length > 140 ? "h3.long" : "h3", {}, detail.question));
     const references = total > 1 && votes.length < total
       ? bars(votes.map(([label, number]) => ({ label, share: number / total, note: `${number}` })))
       : votes.map(([text]) => h("p.reference", {}, text));
