@@ -1,6 +1,9 @@
 """The progress bar of long calls."""
 
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -43,3 +46,20 @@ def progress_bar(label: str, total: int | None, unit: str, shown: bool, done: in
         file=_NotebookLine() if in_notebook else None,
         mininterval=0.2 if sys.stderr.isatty() else 1,
     )
+
+
+@contextmanager
+def ticking(bar: Any) -> Iterator[None]:
+    """Keep a bar's clock going through a long call that reports nothing."""
+    done, bar.miniters, bar.dynamic_miniters = threading.Event(), 0, False
+
+    def tick() -> None:
+        while not done.wait(1.1):
+            bar.update(0)
+
+    (ticker := threading.Thread(target=tick, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        ticker.join()

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from vqakit.analysis.descriptors import Descriptors
 from vqakit.errors import InputError
 from vqakit.io.atomic import replacing
-from vqakit.progress import progress_bar
+from vqakit.progress import progress_bar, ticking
 from vqakit.runs.run import Run
 from vqakit.runs.store.journal import Journals
 
@@ -36,7 +36,7 @@ def descriptor_map(run: Run, *, progress: bool = True) -> pd.DataFrame:
     t-SNE lays out up to 6,000 questions, and each of the others goes among the most similar of those. The map is
     kept in the run's folder, and made again only when the descriptors have changed.
     """
-    with progress_bar("Mapping", 100, "steps", progress) as bar:
+    with progress_bar("Mapping", 100, "steps", progress) as bar, ticking(bar):
 
         def report(stage: str, share: float) -> None:
             bar.set_postfix_str(stage, refresh=False)

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
-from os.path import commonprefix
 from string import ascii_uppercase
 from typing import Any
 
@@ -93,8 +92,9 @@ class QuestionViews:
     def labels(self) -> list[str]:
         """The runs' names without a long start that they share, since a card has room for only the first letters."""
         names = [placed.label for placed in self.runs]
-        shared = re.match(r".{8,}[-_/ ]", commonprefix([name[:-1] for name in names])) if len(names) > 1 else None
-        return [shortened("…" + name[shared.end() :] if shared else name, 80) for name in names]
+        ends = [found.end() for found in re.finditer("[-_/ ]", names[0])] if len(names) > 1 else []
+        shared = [end for end in ends if end > 8 and all(name[:-1].startswith(names[0][:end]) for name in names)]
+        return [shortened("…" + name[shared[-1] :] if shared else name, 80) for name in names]
 
     @cached_property
     def data(self) -> Dataset | None:
