@@ -95,6 +95,11 @@ def test_pope_joins_llavas_ids_and_averages_f1_over_the_subsets(tmp_path):
     assert (run.headline, run.metrics()["value"]["f1"]) == ("f1", pytest.approx((2 / 3 + 2 / 3 + 1) / 3))
 
 
+def test_a_pope_question_may_be_in_several_subsets():
+    run = run_of("pope", ["Yes", "Yes", "No"], answer=["yes", "no", "no"], category=["random,popular", "popular", "random"])
+    assert run.metrics()["value"]["f1"] == pytest.approx((1 + 2 / 3) / 2)
+
+
 def test_mme_adds_accuracy_and_the_share_of_right_pairs(tmp_path):
     def write(category, *replies):
         lines = [f"{n // 2}.jpg\tIs it {n}?\t{('Yes', 'No')[n % 2]}\t{reply}" for n, reply in enumerate(replies)]

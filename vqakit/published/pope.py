@@ -39,13 +39,13 @@ class PopeRule(YesNo):
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         metrics, subsets = super().metrics(graded), _subsets(graded.questions.rows)
-        if subsets.max(initial=0) > 0:
-            parts = np.eye(subsets.max() + 1)[subsets, :, None] * yes_no_counts(graded)[:, None, :]
+        if subsets.shape[1] > 1:
+            parts = subsets[:, :, None] * yes_no_counts(graded)[:, None, :]
             metrics["f1"] = Metric(parts.reshape(len(subsets), -1), _mean_f1)
         return metrics
 
     def notes(self, graded: Graded) -> list[str]:
-        subsets = _subsets(graded.questions.rows).max(initial=0) + 1
+        subsets = _subsets(graded.questions.rows).shape[1]
         return [f"f1 is the mean over the {subsets} subsets, as LLaVA reports it"] * bool(subsets > 1)
 
 
@@ -73,11 +73,13 @@ def _read(reply: str) -> str:
 
 
 def _subsets(rows: pd.DataFrame) -> np.ndarray:
-    """A number from 0 for each question's subset."""
-    for column in _COLUMNS:
-        if column in rows and rows[column].isin(SUBSETS).all():
-            return pd.factorize(rows[column])[0]
-    return np.zeros(len(rows), dtype=int)
+    """A column of flags for each subset. VLMEvalKit asks a question once, and lists all the subsets that have it."""
+    for column in (column for column in _COLUMNS if column in rows):
+        names = rows[column].astype("str").fillna("")
+        flags = np.column_stack([names.str.contains(subset, regex=False) for subset in SUBSETS])
+        if flags.any(axis=1).all():
+            return flags[:, flags.any(axis=0)]
+    return np.ones((len(rows), 1), dtype=bool)
 
 
 def _mean_f1(sums: np.ndarray) -> np.ndarray:
