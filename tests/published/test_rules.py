@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import vqakit as vk
 
@@ -96,7 +97,9 @@ def test_pope_joins_llavas_ids_and_averages_f1_over_the_subsets(tmp_path):
 
 
 def test_a_pope_question_may_be_in_several_subsets():
-    run = run_of("pope", ["Yes", "Yes", "No"], answer=["yes", "no", "no"], category=["random,popular", "popular", "random"])
+    run = run_of(
+        "pope", ["Yes", "Yes", "No"], answer=["yes", "no", "no"], category=["random,popular", "popular", "random"]
+    )
     assert run.metrics()["value"]["f1"] == pytest.approx((1 + 2 / 3) / 2)
 
 
@@ -110,10 +113,28 @@ def test_mme_adds_accuracy_and_the_share_of_right_pairs(tmp_path):
     write("code_reasoning", "YES", "no")
     run = vk.score(tmp_path)
     assert run.metrics()["value"].to_dict() == {"perception": 75 + 50 + 50, "accuracy": 0.75, "cognition": 200}
-    assert "lack the categories" in repr(run)
+    assert "lack the categories" in repr(run) and run.metrics("category").loc["perception", "high"].max() <= 200
     write("OCR", "yes,\nit is", "no")
     with pytest.raises(vk.InputError, match=r"OCR.txt, line 2"):
         vk.score(tmp_path)
+
+
+def test_scienceqas_own_file_has_a_picture_in_each_questions_folder(tmp_path):
+    problem = {
+        "question": "How many?",
+        "choices": ["1", "2", "0"],
+        "answer": 1,
+        "lecture": "",
+        "solution": "",
+        "grade": 2,
+    }
+    problems = {"4": problem | {"image": None}, "5": problem | {"image": "image.png"}}
+    (tmp_path / "problems.json").write_text(json.dumps(problems))
+    (tmp_path / "images/5").mkdir(parents=True)
+    Image.new("RGB", (3, 2)).save(tmp_path / "images/5/image.png")
+    data = vk.load(tmp_path / "problems.json")
+    assert data.image(data.rows["image_id"][1]).size == (3, 2)
+    assert vk.score({4: "A", 5: "B"}, data).metrics()["value"].to_dict() == {"accuracy": 0.5, "image_accuracy": 1}
 
 
 def test_scienceqas_result_file_is_read_from_its_replies_and_not_from_its_guesses(tmp_path):

@@ -81,6 +81,10 @@ def test_each_reply_is_read_as_its_question_asks():
     assert run.rows["raw_prediction"].tolist() == replies
 
 
+def test_a_yes_no_question_may_start_like_an_open_one():
+    assert make_run(["Yes, you can."], [["yes"]], questions=["When it is green, can I cross?"]).accuracy == 1
+
+
 def test_choice_with_an_open_question_among_the_others():
     run = make_run(["A dog.", "the B", "Two"], [["B"], ["B"], ["2"]], options=[ANIMALS, ANIMALS, None])
     assert (run.protocol, run.rows["score"].tolist()) == ("choice", [1, 0, 1])

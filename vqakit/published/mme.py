@@ -51,7 +51,7 @@ class MmeRule(YesNo):
             member = categories[:, None] == np.array(names, dtype=object)
             parts = (member[:, :, None] * counts[:, None, :]).reshape(len(scores), 4 * len(names))
             parts[~member.any(axis=1)] = np.nan
-            metrics[task] = Metric(parts, _total, highest=200.0 * len(names))
+            metrics[task] = Metric(parts, _total, highest=200.0 * len(names), reach=_most_points)
         return metrics
 
     def notes(self, graded: Graded) -> list[str]:
@@ -100,6 +100,10 @@ def _pairs(rows: pd.DataFrame) -> np.ndarray:
             if np.bincount(pairs).max(initial=0) == 2:
                 return pairs
     return pd.factorize(rows["category"] + (rows.groupby("category").cumcount() // 2).astype("str"))[0]
+
+
+def _most_points(sums: np.ndarray) -> float:
+    return 200.0 * np.count_nonzero(sums[1::4])
 
 
 def _total(sums: np.ndarray) -> np.ndarray:

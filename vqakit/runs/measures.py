@@ -32,7 +32,7 @@ def metric_table(rows: pd.DataFrame, metrics: dict[str, Metric], by: Any) -> pd.
             known = ~np.isnan(parts).any(axis=1)
             chosen = (known & (codes == code) for code in range(len(index)))
             figures = np.array(
-                [jackknife_interval(parts[f], clusters[f], metric.combine, metric.highest) for f in chosen]
+                [jackknife_interval(parts[f], clusters[f], metric.combine, metric.best(parts[f])) for f in chosen]
             )
         tables[name] = pd.DataFrame(figures.reshape(-1, 3), index=index, columns=["value", "low", "high"])
     table = pd.concat(tables, names=["metric"])

@@ -11,6 +11,7 @@ from vqakit.scoring.questions import Questions
 NORMALISE = UnicodeNormaliser()
 VOTERS = 4
 _OPEN_QUESTION = r"(?i)\s*(?:what|which|who|whose|where|when|why|how)\b"
+_CLOSED_AFTER_ALL = r"(?i)\byes\b|[,.] (?:is|are|was|were|do|does|did|can|could|will|would|should|may) "
 
 
 def options_of(rows: pd.DataFrame) -> list[Sequence[str]]:
@@ -54,14 +55,16 @@ def refer_to(questions: Questions, word: str) -> np.ndarray:
     return references.count((references.texts == word)[references.codes]) > 0
 
 
+def refer_to_yes_or_no(questions: Questions) -> np.ndarray:
+    return refer_to(questions, "yes") | refer_to(questions, "no")
+
+
 def yes_or_no(questions: Questions) -> np.ndarray:
     """Which questions are answered with yes or no. `What does the sign say?` is not one, even if it says no."""
-    flags = refer_to(questions, "yes") | refer_to(questions, "no")
-    if "question" in questions.rows:
-        asked = questions.rows["question"]
-        flags &= ~asked.str.match(_OPEN_QUESTION).to_numpy(bool, na_value=False) | asked.str.contains(
-            r"(?i)\byes\b"
-        ).to_numpy(bool, na_value=False)
+    flags = refer_to_yes_or_no(questions)
+    if "question" in questions.rows and flags.any():
+        asked = questions.rows["question"][flags].fillna("")
+        flags[flags] = (~asked.str.match(_OPEN_QUESTION) | asked.str.contains(_CLOSED_AFTER_ALL)).to_numpy(bool)
     return flags
 
 

@@ -38,11 +38,16 @@ class Metric:
         parts: shaped (questions,) for a plain mean, or else (questions, k). A question with a NaN does not count.
         combine: from the sums of the parts, shaped (..., k), to the figure, shaped (...). NaN where it is undefined.
         highest: the best possible value. Figures with 1 print as percentages.
+        reach: from the sums to the best value for just those questions, where that may be under `highest`.
     """
 
     parts: np.ndarray
     combine: Callable[[np.ndarray], np.ndarray] | None = None
     highest: float = 1.0
+    reach: Callable[[np.ndarray], float] | None = None
+
+    def best(self, parts: np.ndarray) -> float:
+        return self.reach(parts.sum(axis=0)) if self.reach else self.highest
 
 
 class Protocol(ABC):

@@ -10,7 +10,7 @@ from vqakit.data.layouts.native import Clevr, Gqa, TextVqa, VizWiz
 from vqakit.data.layouts.official import Official
 from vqakit.data.layouts.parquet import Parquet
 from vqakit.data.layouts.pope import PopeLabels
-from vqakit.data.layouts.scienceqa import ScienceQaResults
+from vqakit.data.layouts.scienceqa import ScienceQaProblems, ScienceQaResults
 from vqakit.data.layouts.table import Table
 from vqakit.data.layouts.vlmevalkit import VlmEvalKit
 from vqakit.data.layouts.vqa_rad import VqaRad
@@ -27,6 +27,7 @@ LAYOUTS: tuple[Layout, ...] = (
     VizWiz(),
     PopeLabels(),
     MmeText(),
+    ScienceQaProblems(),
     ScienceQaResults(),
     VlmEvalKit(),
     Parquet(),

@@ -13,6 +13,7 @@ from vqakit.scoring.forms import (
     options_of,
     question_texts,
     refer_to,
+    refer_to_yes_or_no,
     with_options,
     yes_or_no,
 )
@@ -30,11 +31,14 @@ from vqakit.scoring.reading.yes_no import find_yes_no
 class _Reading(Protocol):
     """Reads each reply as its question asks: as an option, as yes or no, or as a short answer."""
 
+    def closed(self, questions: Questions) -> np.ndarray:
+        return yes_or_no(questions)
+
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         rows, lettered = questions.rows, with_options(questions.rows)
         if lettered.all():
             return read_each(replies, answer_of(find_choice), options_of(rows), question_texts(rows))
-        closed = yes_or_no(questions) & ~lettered
+        closed = self.closed(questions) & ~lettered
         answers = read_distinct(replies.where(~closed & ~lettered), answer_of(find_answer))
         if closed.any():
             answers[closed] = _read_yes_no(replies[closed], rows[closed])
@@ -51,7 +55,7 @@ class _Reading(Protocol):
         options, asked = options_of(question.rows)[0], question_texts(question.rows)[0]
         if len(options):
             return find_choice(reply, options, asked)
-        return find_yes_no(reply, asked) if yes_or_no(question)[0] else find_answer(reply)
+        return find_yes_no(reply, asked) if self.closed(question)[0] else find_answer(reply)
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         references, lettered = questions.references, with_options(questions.rows)
@@ -63,7 +67,7 @@ class _Reading(Protocol):
     def explain(self, answer: str, score: float, question: Questions) -> str:
         if len(options_of(question.rows)[0]):
             return explain_choice(answer, score, question)
-        if yes_or_no(question)[0]:
+        if self.closed(question)[0]:
             return explain_yes_no(answer, score)
         return f"{'A' if score else 'No'} reference matches after normalising"
 
@@ -103,20 +107,17 @@ class Choice(_Reading):
 class YesNo(_Reading):
     name = "yes-no"
 
+    def closed(self, questions: Questions) -> np.ndarray:
+        """However a question is worded, and all of them on an unlabelled split."""
+        return refer_to_yes_or_no(questions) | ~questions.references.labelled
+
     def refusal(self, questions: Questions) -> str | None:
-        if questions.rows.empty or not questions.references.labelled.any() or yes_or_no(questions).any():
+        if questions.rows.empty or self.closed(questions).any():
             return None
-        return (
-            "The 'yes-no' protocol needs references that are yes or no, and these are not. Use protocol='normalised'."
-        )
+        return f"The {self.name!r} protocol needs references that are yes or no. For these, use protocol='normalised'."
 
     def suits(self, questions: Questions) -> bool:
         return not has_votes(questions.rows) and _all_yes_or_no(questions)
-
-    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
-        if questions.references.labelled.any():
-            return super().read(replies, questions)
-        return _read_yes_no(replies, questions.rows)
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         counts = yes_no_counts(graded)
@@ -141,7 +142,7 @@ def yes_no_counts(graded: Graded) -> np.ndarray:
     said = (read_distinct(graded.answers, NORMALISE) == "yes").to_numpy()
     wanted = refer_to(graded.questions, "yes")
     counts = np.column_stack([said & wanted, said, wanted, np.ones(len(said))])
-    counts[np.isnan(graded.scores) | ~(wanted | refer_to(graded.questions, "no"))] = np.nan
+    counts[np.isnan(graded.scores) | ~refer_to_yes_or_no(graded.questions)] = np.nan
     return counts
 
 

@@ -46,7 +46,8 @@ _DENYING = re.compile(
 )
 _DENIED = re.compile(r"-like| (?:is|are)(?: not|n['\u2019]t| incorrect| wrong| unlikely)")
 _ASSERTING = re.compile(
-    r"(?:\b(?:is|are|be|was|were|of|has|have|shows|equals|get|approximately|about|likely|to|as|will|would|may)|[=≈:]|\\approx)"
+    r"(?:\b(?:is|are|be|was|were|of|has|have|shows|equals|get|approximately|about|likely|to|as|will"
+    r"|would|may)|[=≈:]|\\approx)"
     r"(?: the| an?)?[\s*$\\(\"]{0,6}$"
 )
 _SUBJECT_CHOSEN = re.compile(r"\W{0,2}(?:[.,\n]|$)| (?:because|is the (?:most|best|correct|answer))")

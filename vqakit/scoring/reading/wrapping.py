@@ -7,6 +7,7 @@ import pandas as pd
 
 _THOUGHT = r"(?:seed:)?(?:think|thinking|thought|thoughts|reasoning|reason|analysis|scratchpad)"
 _RESULT = r"(?:answer|final_answer|conclusion)"
+_NEW_TURN = r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)"
 _BAR = "[|\uff5c]"
 _MARK = re.compile(
     "|".join(
@@ -15,9 +16,10 @@ _MARK = re.compile(
             rf"(?P<thought></{_THOUGHT}>|◁/think▷|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)",
             rf"(?P<open><{_RESULT}>|<\|begin_of_(?:box|solution)\|>)",
             rf"(?P<close></{_RESULT}>|<\|end_of_(?:box|solution)\|>)",
-            r"(?P<turn>(?:<\|im_start\|>assistant|<start_of_turn>model|<\|assistant\|>|<\|start_header_id\|>assistant))",
-            r"(?P<user>(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:user|system)|<\|user\|>)",
-            rf"(?P<token></?s>|<(?:eos|bos|pad)>|<end_of_\w{{1,20}}>|<{_BAR}[\w▁]{{1,40}}{_BAR}>|\[(?:SEP|CLS|PAD)\])",
+            rf"(?P<turn>{_NEW_TURN}(?:assistant|model)|<\|assistant\|>)",
+            rf"(?P<user>{_NEW_TURN}(?:user|system)|<\|user\|>)",
+            rf"(?P<token></?s>|<(?:eos|bos|pad)>|<end_of_\w{{1,20}}>|<{_BAR}[\w▁]{{1,40}}{_BAR}>"
+            r"|\[(?:SEP|CLS|PAD)\])",
         ]
     ),
     re.IGNORECASE,

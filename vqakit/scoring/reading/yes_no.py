@@ -16,7 +16,8 @@ _BOTH = re.compile(r"\W{0,4}(?:or|and|nor|/|,|\n)\W{0,4}(?:yes|no)\b(?! \w)|\W{0
 _DETERMINER = re.compile(r" (?!(?:it|there|the|this|that|they|he|she|i|because|since|as|but|not)\b)[a-z]")
 _IDIOM = re.compile(r" (?:doubt|idea|problem|question|way|comment|answer|matter|clue|one (?:can|knows)|image|inform)")
 _SET_OFF = re.compile(
-    rf"(?:[.,:;!\n]|\b(?:so|say|think|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}(?=[*_\"'”]{{0,3}}(?:[.,;!\n]|$))"
+    rf"(?:[.,:;!\n]|\b(?:so|say|think|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}"
+    r"(?=[*_\"'”]{0,3}(?:[.,;!\n]|$))"
 )
 _SENTENCE = re.compile(r"[^.!?\n]{1,400}")
 _PREAMBLE = re.compile(r"\W*(?:(?:based on|from|in|according to|looking at|if) [^,]{1,80}, )?")
