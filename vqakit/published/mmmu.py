@@ -20,6 +20,7 @@ _SUBJECT = (
     "Music|Pharmacy|Physics|Psychology|Public_Health|Sociology"
 )
 _ID = rf"(?:dev|validation|test)_(?:{_SUBJECT})[A-Za-z_]*_\d+$"
+_BRACKETED = re.compile(r"\(([A-Z])\)")
 _END_MARKS = ",.!?;:'"
 _CUES = ("could be ", "so ", "is ", "thus ", "therefore ", "final ", "answer ", "result ")
 _NUMBERS = (
@@ -33,7 +34,7 @@ _ENDLESS_NUMBER = re.compile(r"\d{40,}")
 
 class MmmuRule(LetterRule):
     name = "mmmu"
-    forms: tuple[str, ...] = ("({})", " {} ")
+    forms: tuple[str, ...] = (" {} ",)
 
     def refusal(self, questions: Questions) -> str | None:
         return None
@@ -42,10 +43,11 @@ class MmmuRule(LetterRule):
         for mark in _END_MARKS:
             reply = reply.strip(mark)
         reply, letters = f" {reply} ", letters_of(options, unknown=10)
+        if bracketed := [letter for letter in _BRACKETED.findall(reply) if letter in letters]:
+            return bracketed[-1]
         for form in self.forms:
-            if named := [letter for letter in letters if form.format(letter) in reply]:
-                sought = form if form == "({})" else " {} "
-                return max(named, key=lambda letter: reply.rfind(sought.format(letter)))
+            if named := [letter for letter in letters if letter in reply and form.format(letter) in reply]:
+                return max(named, key=lambda letter: reply.rfind(f" {letter} "))
         if len(reply.split(None, 5)) <= 5:
             return None
         low = reply.lower()
@@ -69,7 +71,7 @@ class MmmuRule(LetterRule):
 
 class MmmuProRule(MmmuRule):
     name = "mmmu-pro"
-    forms = ("({})", "{} ", "{}.")
+    forms = ("{} ", "{}.")
 
     def letter(self, reply: str, options: Sequence[str]) -> str | None:
         if (place := reply.rfind("Answer:")) >= 0:

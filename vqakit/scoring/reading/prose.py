@@ -32,7 +32,7 @@ _PRAISE = re.compile(
     r"(?:correct|right(?= (?:answer|one|choice|option)|\W*$|[.,])|best|answer|most (?:likely|accurate|appropriate))\b"
     r"|(?::| [-\u2013\u2014]) \**correct\b"
 )
-_PRAISING = ("correct", "right", "best", " answer", "most ")
+_PRAISING = (" correct", "*correct", " right", " best", "the answer", "my answer", " most ")
 _PRAISED = re.compile(r"\b[A-Z](?:[)*]{0,3}|[).:*]{1,3} [^.,;\n]{1,60}|,? \([^()\n]{1,60}\)|, [^.,;\n]{1,60},)$")
 _NAMING = re.compile(r"\b(?:point|vitamin|figure|fig\.|panel|part|step|image|curve|line|type|label\w*|marked) \(?$")
 _PREMISE = re.compile(r"(?:based on [^,\n]{1,60}, )?(?:if|when|since|given|although|while) [^,\n]{1,200}, ")
