@@ -43,6 +43,7 @@ def lettered(mark, between):
         {"options": [" | ".join(texts) for texts in OPTIONS]},
         {"options": lettered("{}. {}", "\n")},
         {"options": [text.split("\n") for text in lettered("({}) {}", "\n")]},
+        {"options": [text.split("\n") for text in lettered(" {}:{} ", "\n")]},
         {"index2ans": [dict(zip("ABC", texts, strict=False)) for texts in OPTIONS]},
         in_columns("ABC", None),
         in_columns("ABC", "nan"),

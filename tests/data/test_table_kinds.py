@@ -121,6 +121,15 @@ BY_IMAGE = {"9.png": ROWS[:2], "42.png": ROWS[2:]}
 NESTED = {
     "conversations": [{"id": row["question_id"], "image": row["image"], "conversations": turns([row])} for row in ROWS],
     "several turns": [{"id": name, "image": name, "conversations": turns(rows)} for name, rows in BY_IMAGE.items()],
+    "images in the text": [
+        {
+            "conversations": [
+                {"from": "user", "value": "Picture 1: <img>{image}</img>\n{question}".format(**row)},
+                {"from": "assistant", "value": row["answer"]},
+            ]
+        }
+        for row in ROWS
+    ],
     "messages": [{"messages": messages(row)} for row in ROWS],
     "texts": [
         {"images": [name], "texts": [{"user": row["question"], "assistant": row["answer"]} for row in rows]}
@@ -157,6 +166,13 @@ def test_nested_records_in_parquet_and_frames(tmp_path, name):
     pd.DataFrame(NESTED[name]).to_parquet(tmp_path / "t.parquet")
     assert_whole(vk.load(tmp_path / "t.parquet"))
     assert_whole(vk.load(pd.read_parquet(tmp_path / "t.parquet")))
+
+
+@pytest.mark.parametrize("filling", ["\n", "<image> ", "A. ", "\nanswer so"])
+def test_a_long_prompt_of_one_thing_is_read(filling):
+    """A pattern that backtracks would take hours on these."""
+    text = f"A. x\nB. y{filling * 100_000}\nWhy?"
+    assert vk.load([{"text": text, "answer": "so"}]).rows["question"].tolist() == [text]
 
 
 def test_fields_of_records_become_columns():

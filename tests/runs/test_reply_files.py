@@ -77,6 +77,27 @@ def test_nor_does_a_frame_whose_answer_was_taken_for_the_truth(truth):
     assert_matched(match_predictions(frame, vk.load(frame, columns={"answers": truth})))
 
 
+def test_nor_does_a_conversation_that_ends_in_the_reply():
+    turns = [
+        [{"role": "user", "content": asked}, {"role": "assistant", "content": said}]
+        for asked, said in zip(ASKED, SAID, strict=True)
+    ]
+    rows = records(messages=turns, response=SAID, solution=TRUTH)
+    with pytest.raises(vk.InputError, match="has no references"):
+        match_predictions(rows)
+    assert_matched(match_predictions(rows, columns={"answers": "solution"}))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+@pytest.mark.parametrize("images", [[[], ["a.png"], ["b.png", "a.png"], []], [[], [1], [2, 1], []]])
+def test_an_exported_run_is_its_own_data(tmp_path, suffix, images):
+    data = vk.load(
+        {"id": IDS, "question": ASKED, "options": [["x", "y"]] * 4, "answer": list("ABAB"), "image_ids": images}
+    )
+    again = vk.score(vk.score(dict.fromkeys(IDS, "A"), data).export(tmp_path / f"run{suffix}"))
+    assert (again.accuracy, again.rows["options"][0], again.rows["image_ids"].tolist()) == (0.5, ["x", "y"], images)
+
+
 def test_a_harness_log_is_its_own_data(tmp_path):
     lines = records(
         doc_id=range(4), input=[f"{text}\nAnswer briefly." for text in ASKED], target=TRUTH, filtered_resps=SAID
@@ -172,6 +193,8 @@ def test_a_models_path_gives_only_its_last_name(path):
         {"model": "m", "predictions": dict(zip(IDS, SAID, strict=True))},
         records(question_id=IDS, answer=SAID, pred_source=[["OCR"]] * 4),
         records(question_id=IDS, output=[[text] for text in SAID]),
+        records(id=IDS, prediction=[{"text": text, "tokens": 3} for text in SAID]),
+        records(id=IDS, response=[{"choices": [{"message": {"content": text}}]} for text in SAID]),
         records(question=ASKED, answer=SAID)[::-1],
         records(question_id=[-1] * 4, question=[text.upper() for text in ASKED], answer=SAID)[::-1],
         records(prompt=[f"<image>\n{text}\nAnswer briefly." for text in ASKED], output=SAID)[::-1],

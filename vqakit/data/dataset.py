@@ -116,7 +116,9 @@ class Dataset:
         order = np.random.default_rng(seed).permutation(cluster_of.max() + 1)
         totals = np.cumsum(np.bincount(cluster_of)[order])
         part = self.select(np.isin(cluster_of, order[: np.abs(totals - n).argmin() + 1]))
-        return replace(part, notes=(*self.notes, f"a sample of {counted(len(self), 'question')} (seed {seed})"))
+        return replace(
+            part, notes=(*self.notes, f"drawn at random from {counted(len(self), 'question')} (seed {seed})")
+        )
 
     def shuffle_images(self, seed: int = 0) -> Self:
         """The same questions on the wrong images. Those that shared an image still do, and each has as many."""

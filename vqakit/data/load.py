@@ -22,11 +22,14 @@ from vqakit.data.request import Request
 from vqakit.data.rows import all_image_ids, with_roles
 from vqakit.data.splits import standard_split
 from vqakit.data.tables.build import FlatTable, split_dataset
+from vqakit.data.tables.names import DATA_SHAPE, QUESTION
 from vqakit.data.tables.nesting import flatten
-from vqakit.data.tables.roles import Roles, checked_roles
+from vqakit.data.tables.roles import Roles, checked_roles, shape_for
 from vqakit.errors import InputError, name_some
+from vqakit.io.cells import find_column
 from vqakit.io.files import AnyPath, DataFile, existing_path, matching_paths
 from vqakit.io.gc_pause import gc_paused
+from vqakit.io.json_tables import object_columns
 from vqakit.io.records import record_columns
 from vqakit.io.table_files import files_at, frame_columns
 from vqakit.published.catalogue import benchmark_named, recognise
@@ -74,8 +77,8 @@ def load(
 
     Args:
         source: a folder or its main file; shards, as a list or a pattern with `*`; `hf://datasets/NAME`; a DataFrame,
-            a list of records or a `datasets.Dataset`; or the option dict of the usual h5/json loader
-            (`h5_ques_file`, `json_file`, `h5_img_file_train`, `h5_img_file_test`, `feature_type`).
+            a list of records, a dict of columns or a `datasets.Dataset`; or the option dict of the usual h5/json
+            loader (`h5_ques_file`, `json_file`, `h5_img_file_train`, `h5_img_file_test`, `feature_type`).
         split: needed where the source has several. `val`, `valid` and `validation` are one name.
         images: a folder or zip of images. One beside the data is found without it.
         features: one or more h5 files of image features.
@@ -126,6 +129,10 @@ def open_source(source: Any, request: Request) -> Opened:
     if is_hub_object(source):
         table, name = hub_object_table(source, request)
         return Opened(table, stated_name=name)
+    if isinstance(source, Mapping) and (request.columns or find_column(source, QUESTION)) and "json_file" not in source:
+        return open_in_memory(
+            object_columns(dict(source), "The dict", shape_for(request.columns, DATA_SHAPE)), "The dict", request
+        )
     if isinstance(source, Mapping):
         data = h5json_files.read_options(source, request)
         given = [key for key in h5json_files.PATH_OPTIONS if source.get(key)]

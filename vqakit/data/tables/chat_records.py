@@ -1,5 +1,6 @@
 """Records that chat models are trained on or return: conversations, and the output of batch requests."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -7,10 +8,12 @@ import pandas as pd
 from vqakit.data.tables import names
 from vqakit.data.tables.prompts import bare_questions
 from vqakit.errors import InputError
-from vqakit.io.cells import Columns, as_text, find_column, first_cells, is_list
+from vqakit.io.cells import Columns, as_text, find_column, first_cells, is_list, plain_name
 
 _ASKING, _ANSWERING = ("human", "user"), ("gpt", "assistant", "model", "bot")
 _OTHERS = ("system", "developer", "tool", "function", "function_call", "observation")
+# Qwen-VL's way to show an image.
+_NAMED_IMAGE = re.compile(r"(?:Picture \d{1,3}: ?)?<img>([^<]*)</img>\n?")
 _CUT = ("length", "max_tokens", "max_output_tokens")
 
 
@@ -24,11 +27,18 @@ def conversation_lists(columns: Columns, where: object) -> Columns:
     bare = iter(bare_questions(pd.Series(prompts)).tolist())
     flat = {key: cells for key, cells in columns.items() if key != name and not find_column([key], names.QUESTION)}
     flat["question"] = [[next(bare) for _ in asked] for asked, _, _ in rows]
-    if not find_column(flat, names.ANSWER):
+    # Some programs log a model's reply as the conversation's last turn too, where it must not pass for the truth.
+    last = [answers[-1] for _, answers, _ in rows]
+    replies = [cells for key, cells in flat.items() if names.REPLY.search(plain_name(key))]
+    if not find_column(flat, names.ANSWER) and not any(_are_same(cells, last) for cells in replies):
         flat["answer"] = [answers for _, answers, _ in rows]
     if any(images for _, _, images in rows) and not find_column(flat, names.IMAGE):
         flat["image"] = [images for _, _, images in rows]
     return flat
+
+
+def _are_same(cells: Any, texts: list[Any]) -> bool:
+    return all(isinstance(cell, str) and cell == text for cell, text in zip(cells, texts, strict=True))
 
 
 def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]:
@@ -47,7 +57,9 @@ def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]
             turn.get("value", turn.get("content")),
         )
         if speaker in _ASKING:
-            asked.append(_text_of(content))
+            text = _text_of(content)
+            images += _NAMED_IMAGE.findall(text) if isinstance(text, str) else ()
+            asked.append(_NAMED_IMAGE.sub("", text) if isinstance(text, str) else text)
             answers.append(None)
             parts: Any = content if is_list(content) else ()
             images += filter(None, (_at(part, "image") or _at(part, "image_url", "url") for part in parts))
@@ -61,12 +73,22 @@ def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]
 
 
 def batch_output_columns(columns: Columns) -> Columns:
-    """A batch's output has the caller's id in `custom_id`, and the server's whole reply in `response` or `result`."""
+    """A batch's output has the caller's id in `custom_id`, and the server's whole reply in `response` or `result`.
+
+    People's own scripts often keep that reply beside other columns.
+    """
     name = next((name for name in ("response", "result") if name in columns), None)
-    if "custom_id" not in columns or name is None or any(type(cell) is not dict for cell in first_cells(columns[name])):
+    sample = first_cells(columns[name]) if name else []
+    if name is None or any(type(cell) is not dict for cell in sample):
+        return columns
+    if "custom_id" in columns:
+        kept = {"question_id": columns["custom_id"]}
+    elif any("choices" in cell for cell in sample):
+        kept = {key: cells for key, cells in columns.items() if key != name}
+    else:
         return columns
     replies = [_reply(_at(cell, "body") or _at(cell, "message") or cell) for cell in columns[name]]
-    return {"question_id": columns["custom_id"]} | {key: [reply[key] for reply in replies] for key in replies[0]}
+    return kept | {key: [reply[key] for reply in replies] for key in _reply(None)}
 
 
 def _reply(body: Any) -> dict[str, Any]:

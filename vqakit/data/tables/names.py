@@ -29,6 +29,7 @@ QUESTION_TYPE = ("questiontype", "typesdetailed")
 CONVERSATION = ("conversations", "conversation", "messages", "texts")
 LOG_REPLY = ("filteredresps",)
 
+REPLY = re.compile("pred|response|output|generat|completion|modelans|reply")
 NUMBERED_ANSWER = re.compile(r"(answer|reference)\d+")
 NUMBERED_IMAGE = re.compile(r"(image|img)\d+")
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from vqakit.data.answer_cells import parse_list
 from vqakit.data.tables import names
@@ -19,12 +21,12 @@ Options = list[list[str] | None]
 
 _SERIES = re.compile(r"(option|choice|opt|)([a-z]|\d{1,2})")
 _MARKS = (r"\({}\)", r"{}\.", r"{}\)", "{}:")
-_LABEL = re.compile(r"\s*(?:\(([A-Z])\)|([A-Z])[.):])\s+")
+_LABEL = re.compile(r"\s*(?:\(([A-Z])\)|([A-Z])[.):])\s*")
 _HEADING = r"(?i:(?:options|choices)\s*:)"
 _FIRST_MARK = re.compile(rf"(?:^|\n|{_HEADING})[ \t]*(\(A\)|A[.):])[ \t]*|[?:.][ \t]+(\(A\)|A[.)])[ \t]+")
 _MAY_HAVE_OPTIONS = r"(?s)\bA[.):].*\bB[.):]"
 _LAST_HEADING = re.compile(rf"{_HEADING}$")
-_INSTRUCTION = re.compile(r"(?i)\n\s*(please|answer|respond|reply|select|choose|give|output|only|think)\b")
+_INSTRUCTION = re.compile(r"(?i)\n[ \t]*(please|answer|respond|reply|select|choose|give|output|only|think)\b")
 
 
 def take_options(roles: Roles) -> Options | None:
@@ -103,7 +105,7 @@ def _as_items(cell: Any, where: str) -> list[Any]:
 
 def options_in_questions(questions: pd.Series) -> Iterator[tuple[int, str, list[str]]]:
     """The place, the bare question and the options, for each question that ends in lettered options."""
-    places = np.flatnonzero(questions.str.contains(_MAY_HAVE_OPTIONS, na=False))
+    places = np.flatnonzero(pc.match_substring_regex(pa.array(questions.fillna("")), _MAY_HAVE_OPTIONS))
     for place, text in zip(places.tolist(), questions.iloc[places].tolist(), strict=True):
         if (parts := split_options(text)) is not None:
             yield place, *parts

@@ -56,6 +56,8 @@ class Pictures:
 
 
 def take_pictures(roles: Roles) -> Pictures | None:
+    if {"image_id", "image_ids"} <= roles.rest.keys():
+        del roles.rest["image_id"]  # as in an exported run, where it is only the first
     given = roles.take("image_id", names.IMAGE_ID)
     columns = _image_columns(roles)
     where = roles.place(columns or given)
@@ -138,7 +140,7 @@ def _end_to_end(columns: Columns, where: str) -> tuple[list[Any], np.ndarray]:
 def _images_in(cell: Any, where: str) -> list[Any]:
     if isinstance(cell, str) and cell.startswith(("['", '["')) and is_image(cell[2:]):
         return cell.split(cell[1])[1::2]  # base64 has no quotation marks, and may be longer than any other list
-    cell = parse_list(cell, where, lists_expected=False)
+    cell = parse_list(cell, where, lists_expected=isinstance(cell, str) and cell.endswith("]"))
     return [item for item in (cell if is_list(cell) else [cell]) if not is_blank(_file_name(item))]
 
 

@@ -1,6 +1,8 @@
 """The question inside a prompt, which may also have image tags and an instruction."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 _IMAGE_TAGS = r"^(\s*(<image>|<img>[^<]*</img>))+\s*|(\s*<image>)+\s*$"
 _HOW_TO_ANSWER = r"(please )?(answer|respond|reply)\b[^\n?]*"
@@ -15,10 +17,15 @@ def bare_questions(prompts: pd.Series) -> pd.Series:
     >>> bare_questions(pd.Series(["<image>\\nIs it red?\\nAnswer with one word."])).tolist()
     ['Is it red?']
     """
-    return prompts.str.replace(_IMAGE_TAGS, "", regex=True).str.replace(_LAST_INSTRUCTION, "", regex=True)
+    return _replaced(_replaced(prompts, _IMAGE_TAGS, ""), _LAST_INSTRUCTION, "")
 
 
 def without_instructions(questions: pd.Series) -> pd.Series:
     """For comparing: also drops an instruction on the question's own line, which programs often reword."""
-    bare = bare_questions(questions).str.replace(_YES_OR_NO, "", regex=True)
-    return bare.str.replace(_INSTRUCTION_AFTER_QUESTION, "?", regex=True)
+    return _replaced(_replaced(bare_questions(questions), _YES_OR_NO, ""), _INSTRUCTION_AFTER_QUESTION, "?")
+
+
+def _replaced(texts: pd.Series, pattern: str, replacement: str) -> pd.Series:
+    """Arrow's engine takes linear time. pandas may choose Python's, which is quadratic on a run of blank lines."""
+    replaced = pc.replace_substring_regex(pa.array(texts, pa.large_string()), pattern, replacement)
+    return pd.Series(replaced, dtype="str").set_axis(texts.index)

@@ -13,7 +13,7 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, Reformatted, as_text, find_column, first_cells, is_list, plain_name
 
 _SURE = ("prediction", *names.LOG_REPLY)
-_LIKELY = re.compile("pred|response|output|generat|completion|modelans|reply")
+_NESTED_TEXT = re.compile(r"[^.]+\.(text|content|answer)")
 _UNLIKELY = re.compile(
     "conf|prob|score|logit|token|time|length|correct|predicate|status|"
     "(id|idx|index|indexs|path|file|dir|type|format|args|by|source|cost)$"
@@ -97,8 +97,8 @@ def _are_raw(column: str, others: list[str]) -> bool:
 
 def _reply_column(columns: Columns, where: object) -> str:
     advice = f"Name it with column= (--column); the columns are {name_some(columns, 15)}"
-    plain = {name: plain_name(name) for name in columns if "." not in name}
-    likely = [name for name, text in plain.items() if _LIKELY.search(text) and not _UNLIKELY.search(text)]
+    plain = {name: plain_name(name) for name in columns if "." not in name or _NESTED_TEXT.fullmatch(name)}
+    likely = [name for name, text in plain.items() if names.REPLY.search(text) and not _UNLIKELY.search(text)]
     whole = [name for name in likely if _WHOLE_REPLY.search(plain[name]) and not _PARSED.search(plain[name])]
     # Beside an extraction, as in MathVista's files, `prediction` is that extraction after the scorer's clean-up.
     if len(whole) == 1 and find_column(columns, _EXTRACTION):
