@@ -14,6 +14,8 @@ import vqakit as vk
 from benchmarks.figures import Figure, median_seconds
 
 NAME = "Salesforce/blip-vqa-base"
+# A CPU without bfloat16 instructions is five times slower in that type.
+FEW = 10
 
 
 def read_image(path: Path) -> Image.Image:
@@ -39,24 +41,27 @@ def measure(scratch: Path) -> Iterator[Figure]:
             tokens = network.generate(**inputs, max_new_tokens=10)
             answers["stock"].append(processor.decode(tokens[0], skip_special_tokens=True))
 
-    def batched(model: torch.nn.Module, name: str) -> None:
-        given = vk.validate(model, data, progress=False).rows.set_index("question_id")["prediction"]
-        answers[name] = [given[entry["question_id"]] for entry in entries]
+    def batched(model: torch.nn.Module, name: str, count: int) -> None:
+        ids = [entry["question_id"] for entry in entries[:count]]
+        given = vk.validate(model, data.select(ids), progress=False).rows.set_index("question_id")["prediction"]
+        answers[name] = given[ids].tolist()
 
     def changed(before: str, after: str) -> int:
-        return sum(old != new for old, new in zip(answers[before], answers[after], strict=True))
+        return sum(old != new for old, new in zip(answers[before], answers[after], strict=False))
 
-    stock, ours, reduced = median_seconds(one_at_a_time, partial(batched, full, "full"), partial(batched, half, "half"))
-    count = len(entries)
+    # Transformers takes over a minute, so it runs once, between two runs of ours.
+    count, in_full = len(entries), partial(batched, full, "full", len(entries))
+    before, stock, after = median_seconds(in_full, one_at_a_time, in_full, repeats=1)
+    ours = (before + after) / 2
     yield Figure(
         "BLIP in float32, cost included",
         stock / ours,
         "times as fast as one at a time",
-        at_least=3,
+        at_least=4,
         detail=f"{ours / count:.2f} s a question against {stock / count:.2f} s",
     )
     yield Figure("BLIP answers unlike those one at a time", changed("stock", "full"), f"of {count}", at_most=0)
-    yield Figure(
-        "BLIP in bfloat16", ours / reduced, "times as fast as float32", detail=f"{reduced / count:.2f} s a question"
-    )
-    yield Figure("BLIP answers that bfloat16 changes", changed("full", "half"), f"of {count}")
+    few = partial(batched, full, "few", FEW), partial(batched, half, "half", FEW)
+    ours, reduced = median_seconds(*few, repeats=1)
+    yield Figure("BLIP in bfloat16", ours / reduced, "times as fast as float32", detail=f"on {FEW} questions")
+    yield Figure("BLIP answers that bfloat16 changes", changed("few", "half"), f"of {FEW}")

@@ -10,6 +10,7 @@ import torch
 
 import vqakit as vk
 from benchmarks.figures import Figure, median_seconds
+from vqakit.published.catalogue import benchmark_named
 from vqakit.published.prompts import prompts_for
 
 NAME = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -24,11 +25,12 @@ def measure(scratch: Path) -> Iterator[Figure]:
     data = vk.load(reference / "vqa_rad", split="all").select(ids)
     model = vk.load_model(NAME, device="cpu")
     network, processor = model.network, model.processor
+    prompts = prompts_for(data.rows, benchmark_named(data.benchmark))
     replies: dict[str, list[str]] = {"stock": []}
 
     @torch.inference_mode()
     def one_at_a_time() -> None:
-        for image_id, text in zip(data.rows["image_id"], prompts_for(data.rows, data.benchmark), strict=True):
+        for image_id, text in zip(data.rows["image_id"], prompts, strict=True):
             parts = [{"type": "image", "image": data.image(image_id)}, {"type": "text", "text": text}]
             options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
             inputs = processor.apply_chat_template([{"role": "user", "content": parts}], **options)
