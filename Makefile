@@ -26,8 +26,8 @@ check-install: .venv/installed-dev
 # Installs the oldest version that pyproject.toml allows of each dependency, and runs the tests that need no browser.
 check-lower-bounds: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[hub,vision]"
-	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis pytest pytest-xdist playwright
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[hub,served,vision]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) datasets hypothesis playwright pytest pytest-xdist
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest tests --ignore tests/browser -m "not hub" -n auto --maxprocesses 4
 
 benchmarks: .venv/installed-dev
