@@ -29,6 +29,14 @@ _WATCH = """() => {
         observer.observe(document.querySelector(".vk-gallery"), {childList: true});
     });
 }"""
+# From just before the cell is run to the first frame after twelve pictures have been drawn.
+_WATCH_FIRST_PAGE = """() => {
+    const start = performance.now();
+    window.shown = new Promise(function look(done) {
+        const loaded = [...document.querySelectorAll(".vk-card img")].filter((image) => image.naturalWidth);
+        requestAnimationFrame(() => (loaded.length < 12 ? look(done) : done(performance.now() - start)));
+    });
+}"""
 _SET = """(control, value) => {
     if (value === null) return control.click();
     control.value = value;
@@ -61,9 +69,9 @@ def measure(scratch: Path) -> Iterator[Figure]:
         )
         opening = time.perf_counter() - start
         sent.clear()
-        start = time.perf_counter()
-        notebook.run("vk.browse(run)").locator(".vk-card img").nth(11).wait_for()
-        seconds = time.perf_counter() - start
+        page.evaluate(_WATCH_FIRST_PAGE)
+        notebook.run("vk.browse(run)")
+        seconds = page.evaluate("shown") / 1000
         yield Figure(
             "First page", seconds, "s", at_most=1, detail=f"{seconds / opening:.2f} x loading the data and the run"
         )

@@ -104,8 +104,7 @@ def test_sorting_selecting_and_jumping(sample_run):
     assert "cleared" in widget.page["message"]
     act(widget, "back")
     assert (list(widget.page["filters"]), widget.selected["ids"]) == (["outcome"], [third, first])
-    act(widget, "jump", id="nothing")
-    assert "no question with the id nothing" in widget.page["message"]
+    assert "no question with the id nothing" in act(widget, "jump", id="nothing")["problem"]
 
 
 def test_the_detail_pane_holds_the_pair_the_other_questions_and_the_attention(sample_run):

@@ -17,7 +17,7 @@ from vqakit.runs.groups import describing_columns
 from vqakit.runs.store.outputs import TOP_LABELS
 from vqakit.views.questions import QuestionViews, shortened
 
-LARGE_SIDE = 640
+LARGE_SIDE = 400
 SMALL_SIDE = 160
 _LONG_TEXT = 20_000
 _LONGEST_REPLY = 200_000

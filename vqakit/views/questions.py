@@ -24,18 +24,20 @@ from vqakit.runs.run import Run
 from vqakit.scoring.references import References
 
 OUTCOMES = ("right", "partly right", "wrong")
+_FULL_MARKS = 1 - 1e-9
 _CARD_CHARACTERS = 300
 _LISTS = ("answers", "options", "image_ids")
 
 
 def outcomes_of(scores: np.ndarray) -> np.ndarray:
     """Each score's place in `OUTCOMES`; -1 where there is no score."""
-    return np.select([scores >= 1 - 1e-9, scores > 0, scores == 0], [0, 1, 2], -1)
+    return np.select([scores >= _FULL_MARKS, scores > 0, scores == 0], [0, 1, 2], -1)
 
 
 def graded(score: float) -> dict[str, Any]:
-    outcome = (*OUTCOMES, None)[int(outcomes_of(np.array(score)))]
-    return {"score": None if math.isnan(score) else float(score), "outcome": outcome}
+    if math.isnan(score):
+        return {"score": None, "outcome": None}
+    return {"score": float(score), "outcome": OUTCOMES[0 if score >= _FULL_MARKS else 1 if score > 0 else 2]}
 
 
 def shortened(text: str, limit: int = _CARD_CHARACTERS) -> str:

@@ -118,6 +118,9 @@ class Browser(Shown):
         session = self._session
         if fetch := getattr(session, f"get_{action}", None):
             return fetch(**arguments)
+        if action == "look_ahead":
+            self._page.look_ahead()
+            return None
         if action == "rest":
             session.rest()
             self._show_with_still()
@@ -125,9 +128,6 @@ class Browser(Shown):
         session.message = ""
         try:
             return getattr(session, f"do_{action}")(**arguments)
-        except (InputError, OSError) as error:
-            session.message = str(error)
-            raise
         finally:
             self._show()
 

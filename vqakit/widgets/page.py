@@ -1,11 +1,13 @@
 """A browser's session as the plain values that the page draws."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from vqakit.errors import counted
-from vqakit.views.detail import describe_question, describe_surroundings
+from vqakit.views.detail import LARGE_SIDE, describe_question, describe_surroundings
+from vqakit.widgets.gallery import PAGE_SIZE
 from vqakit.widgets.panes import describe_accuracy, describe_bars
 from vqakit.widgets.session import Session
 
@@ -19,6 +21,19 @@ class Page:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._figures: tuple[Any, dict[str, Any]] = None, {}
+        self._surroundings = lru_cache(maxsize=2)(describe_surroundings)
+
+    def look_ahead(self) -> None:
+        """Get the next question ready while the user reads this one."""
+        gallery = self._session.gallery
+        if (place := gallery.place_of(gallery.at.cursor)) is None or place + 1 == len(gallery.order):
+            return
+        views, following = gallery.views, int(gallery.order[place + 1])
+        views.picture(following, LARGE_SIDE)
+        if gallery.at.walk is None:
+            self._surroundings(views, following)
+        for position in gallery.order[place + 1 : place + 1 + PAGE_SIZE]:
+            views.picture(position, _THUMBNAIL_SIDE)
 
     def traits(self) -> dict[str, Any]:
         session, gallery = self._session, self._session.gallery
@@ -80,7 +95,7 @@ class Page:
         views, position, blind = session.views, at.selected[-1], at.walk is not None
         (detail,) = self._reviewed([describe_question(views, position)])
         similar = session.map and not blind and ("at once" if session.map.descriptors.small else "on request")
-        return detail | (_NO_SURROUNDINGS if blind else describe_surroundings(views, position)) | {
+        return detail | (_NO_SURROUNDINGS if blind else self._surroundings(views, position)) | {
             "run": views.chosen,
             "selected": len(at.selected),
             "outside": session.gallery.place_of(position) is None,

@@ -102,13 +102,16 @@ class ReviewPane:
     def annotate(self, cards: list[dict[str, Any]]) -> None:
         """Add people's verdicts to the answers, and the current run's tags, notes and corrections to the cards."""
         for number, placed in enumerate(self._views.runs):
-            review, tags = placed.run.review, placed.run.tags
+            verdicts, corrections, bad = map(placed.run.review.standing, ("verdict", "correction", "exclusion"))
             for card in cards:
-                found = review.of(card["id"])
-                verdict = None if found["verdict"] is None else graded(found["verdict"])
-                card["answers"][number] |= {"verdict": verdict, "excluded": found["excluded"]}
+                place = int(placed.places[card["position"]])
+                verdict = graded(verdicts[place]) if place in verdicts else None
+                card["answers"][number] |= {"verdict": verdict, "excluded": place in bad}
                 if placed is self._placed:
-                    card["corrected"], (card["tags"], card["note"]) = found["answers"], tags.of(card["id"])
+                    card["corrected"], (card["tags"], card["note"]) = (
+                        corrections.get(place),
+                        placed.run.tags.of(card["id"]),
+                    )
 
     def draw(self, size: int) -> np.ndarray:
         """The positions of a random sample, which goes on from any that was drawn before."""

@@ -73,7 +73,7 @@ def _lines(card: dict[str, Any], room: float) -> list[tuple[str, str]]:
 
 
 def draw_cards(cards: list[dict[str, Any]], pictures: dict[str, dict[str, str]]) -> bytes | None:
-    if not cards:
+    if not (cards := cards[: 2 * _COLUMNS]):
         return None
     height = max(_PICTURE, _LINE * (3 + len(cards[0]["answers"]))) + 2 * _GAP
     size = _COLUMNS * (_WIDTH + _GAP) + _GAP, -(-len(cards) // _COLUMNS) * (height + _GAP) + _GAP

@@ -1,5 +1,7 @@
 // The browser: a header, controls, a gallery or one large image, and a side pane with plots, a question or the map.
 
+const READING_BEGINS = 80;
+
 function browserHeader(link, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
   const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && labels.map((label, run) =>
@@ -18,16 +20,22 @@ function galleryView(link, onPick, onEnlarge) {
   const prefix = `vk-${Math.random().toString(36).slice(2)}-`;
   const node = h("div.gallery", { tabindex: 0, role: "listbox", "aria-label": "Questions", "aria-multiselectable": "true" });
   let [start, cursor] = [null, null];
-  const drawCards = whenChanged(([cards, pictures, empty]) => show(node, cards.map((card, i) => cardView(card, pictures[card.id], {
-    id: prefix + i, role: "option", ondblclick: onEnlarge, onclick: (event) => {
+  let drawn = []; // what each of the node's children shows, since a verdict changes only one
+
+  function drawCards(cards, pictures, empty) {
+    const wanted = cards.map((card) => JSON.stringify(card) + (pictures[card.id]?.url ?? pictures[card.id]?.code));
+    const view = (card, i) => cardView(card, pictures[card.id], { id: prefix + i, role: "option", ondblclick: onEnlarge, onclick: (event) => {
       onPick();
       link.send({ action: "select", id: card.id, toggle: event.ctrlKey || event.metaKey, extend: event.shiftKey });
-    },
-  })), !cards.length && h("p.empty", {}, empty)));
+    } });
+    if (!cards.length || cards.length !== drawn.length) show(node, cards.map(view), !cards.length && h("p.empty", {}, empty));
+    else cards.forEach((card, i) => wanted[i] === drawn[i] || node.children[i].replaceWith(view(card, i)));
+    drawn = wanted;
+  }
 
   function update(page, pictures) {
     const scrolled = page.start === start ? node.scrollTop : 0;
-    drawCards([page.cards, pictures, Object.keys(page.filters).length ? "No question passes these filters." : "There are no questions."]);
+    drawCards(page.cards, pictures, Object.keys(page.filters).length ? "No question passes these filters." : "There are no questions.");
     page.cards.forEach((card, i) => {
       node.children[i].ariaSelected = page.selected.includes(card.id);
       node.children[i].dataset.cursor = card.id === page.cursor;
@@ -116,7 +124,14 @@ function mountBrowser(model, link, signal) {
       h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward, screenButton, focusButton)), gallery.node, viewer.node),
       h("aside", {}, h("div.tabs", { role: "tablist" }, Object.values(tabs)), Object.values(panes), dock.node), help));
 
-  let shownId = null;
+  let [shownId, ahead, refusal] = [null, null, ""];
+  // The answer to Ask has its own place for a problem.
+  link.onReply = ({ action }, { problem = "" }) => {
+    if (action === "ask" || problem === refusal) return;
+    refusal = problem;
+    draw();
+  };
+
   function draw() {
     const [setup, page, question] = ["setup", "page", "detail"].map((trait) => model.get(trait));
     const hadFocus = node.matches(":focus-within");
@@ -125,7 +140,7 @@ function mountBrowser(model, link, signal) {
     header.update(page, setup);
     strip.node.hidden = !page.review;
     if (page.review) [strip.update(page.review, setup), dock.updateLast(page.review, setup), dock.update(question, setup)];
-    controls.update(page, setup);
+    controls.update({ ...page, message: refusal || page.message }, setup);
     gallery.update(page, model.get("pictures"));
     plots.update(page, setup);
     if (focused()) viewer.update(question);
@@ -140,6 +155,10 @@ function mountBrowser(model, link, signal) {
     const resting = !walking && (setup.batches || page.bars) ? "Plots" : "Question";
     const moved = question.id !== shownId && tab !== "Map";
     open(focused() || walking || (moved && "id" in question) ? "Question" : moved || tabs[tab].hidden ? resting : tab);
+    if (question.id !== shownId) {
+      clearTimeout(ahead);
+      if ("id" in question) ahead = setTimeout(() => signal.aborted || link.fetch({ action: "look_ahead" }), READING_BEGINS);
+    }
     shownId = question.id;
     detail.update(question, setup);
     if (!tabs.Map.hidden) map.update(page, question, setup);

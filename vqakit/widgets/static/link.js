@@ -50,11 +50,13 @@ function connect(model, signal) {
   const link = {
     state: "ready",
     watch: (watcher) => watchers.push(watcher),
+    onReply: () => {},
     /** For what the user did. */
     async send(message, buffers = []) {
       clearTimeout(resting);
       const reply = await request(message, buffers, false);
       link.rest();
+      link.onReply(message, reply);
       return reply;
     },
     /** For what the page wants of its own accord; nobody is told to wait for it. */

@@ -44,6 +44,8 @@ function noteField(link, signal) {
     const reply = await link.send(message);
     sending.delete(draft);
     problem = "note" in reply ? "" : (reply.problem ?? "The kernel did not answer.");
+    // A draft from an earlier page may be for a question that this view lacks. It stays in storage for one that has it.
+    if (reply.problem && draft !== shownDraft()) drafts.delete(nameOf(draft));
     if (problem) return tell();
     const isShown = draft === shownDraft();
     // Somebody else's note has been kept before this one.
