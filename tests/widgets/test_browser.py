@@ -211,6 +211,18 @@ def test_options_context_replies_and_images(tmp_path):
     assert act(widget, "image", id="0", index=1)["buffers"] == [(tmp_path / "small.jpg").read_bytes()]
 
 
+def test_asking_again_keeps_the_options_the_context_and_all_images(tmp_path):
+    def model(batch):
+        return [f"{[image.width for image in batch.image_lists[0]]} {batch.prompts[0]}"]
+
+    widget = vk.browse(choice_run(tmp_path), model=model).widget()
+    both = act(widget, "ask", id="0", question="Which is larger?")["text"]
+    assert all(part in both for part in ("[2400, 300]", "both pictures", "Which is larger?", "the second"))
+    assert act(widget, "ask", id="2", question="And three?")["text"].startswith("[] And three?")
+    uploaded = act(widget, "ask", id="0", question="?", upload=(tmp_path / "small.jpg").read_bytes())["text"]
+    assert (uploaded[:5], "the second" in uploaded) == ("[300]", True)
+
+
 def test_a_whole_image_that_browsers_cannot_show_is_converted_without_loss(tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(700, 900, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "scan.tiff")
@@ -230,6 +242,15 @@ def test_own_grades_and_a_judges_reasons_are_shown():
     assert (widget.page["accuracy"], widget.page["cards"][0]["answers"][0]["score"]) == ("36.67% under by_length", 0.5)
     act(widget, "select", id="0")
     assert "by_length" in widget.detail["reasons"][0]
+
+    def grader(prompts):
+        return ["Hm." if "fox" in prompt else "Nearly the same animal.\nScore: 0.5" for prompt in prompts]
+
+    widget = vk.browse(vk.judge(run.rescore("exact"), grader)).widget()
+    shown = [(card["answers"][0]["score"], card["answers"][0]["status"]) for card in widget.page["cards"]]
+    assert (shown, widget.page["accuracy"]) == ([(0.5, None), (None, "unread"), (0.5, None)], "50.00% under judge")
+    act(widget, "select", id="0")
+    assert "Nearly the same animal" in widget.detail["reasons"][0]
 
 
 def test_the_header_of_a_circular_benchmark_counts_each_question_once(reference):

@@ -102,6 +102,24 @@ def test_a_folder_shows_its_answers_at_once_and_a_limit_is_not_the_end(tmp_path)
     assert (job.result().complete, job.state) == (True, "finished")
 
 
+def test_failed_requests_are_not_the_end_and_resume_asks_them_again():
+    asked = set()
+
+    class Flaky:
+        def __call__(self, batch):
+            failures = ["503" if key == 2 and key not in asked else None for key in batch.question_ids]
+            asked.update(batch.question_ids)
+            return vk.Prediction(answers=yes(batch), failures=failures)
+
+    job = vk.monitor(Flaky(), make_data([["yes"]] * 5))
+    widget = job.widget()
+    assert (job.result().complete, job.state, widget.progress["figures"]["failed"]) == (False, "stopped", "1")
+    act(widget, "open", first=0, last=0)
+    assert widget.page["cards"][2]["answers"][0]["status"] == "failed"
+    job.start()
+    assert (job.result().complete, job.state) == (True, "finished")
+
+
 def test_under_precision_the_interval_closes():
     job = vk.monitor(yes, make_data([["yes"], ["no"]] * 2000), precision=0.04, batch_size=16, name="mine")
     run, progress = job.result(), job.widget().progress

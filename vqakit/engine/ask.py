@@ -13,7 +13,7 @@ from PIL.Image import Image
 
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.media.images import decode_image, upright_rgb
-from vqakit.data.rows import build_rows
+from vqakit.data.rows import build_rows, mask_of
 from vqakit.data.vocabulary import Encoding, encode_questions
 from vqakit.display import facts_text, percent
 from vqakit.engine.batching import Batcher, batch_caller
@@ -48,9 +48,10 @@ class Answer:
 def ask(
     model: Model,
     question: str,
-    image: Any,
+    image: Any = None,
     *,
     data: Dataset | None = None,
+    like: Any = None,
     inputs: str | Sequence[str] | None = None,
     backbone: Any = None,
 ) -> Answer:
@@ -59,6 +60,7 @@ def ask(
     Args:
         image: a PIL image, a path or a file's bytes; or the id of an image in `data`.
         data: supplies its stored features, and its vocabularies for a model that has none.
+        like: the id of a question in `data`, whose options and context go along; without `image`, its images too.
         inputs: as for `vk.validate`.
         backbone: the module that `vk.extract` was given. Hub and Caffe backbones are found without it.
     """
@@ -68,9 +70,14 @@ def ask(
         require_dataset(data, "vk.ask")
     stored = data is not None and isinstance(image, str | int | np.integer) and (data.rows["image_id"] == image).any()
     rows = build_rows("vk.ask", question_id=None, image_id=None, question=[question])
-    single = (
-        replace(data, rows=rows.assign(image_id=[image] if stored else 0)) if data else Dataset(rows=rows, layout="")
-    )
+    if like is not None:
+        require_dataset(data, "vk.ask with like=")
+        assert data is not None
+        own = data.rows[mask_of(data.rows, [like])].reset_index(drop=True)
+        rows, stored = own.assign(question=rows["question"], answers=rows["answers"]), stored or image is None
+    if like is None or image is not None:
+        rows = rows.drop(columns="image_ids", errors="ignore").assign(image_id=[image] if stored else 0)
+    single = replace(data, rows=rows) if data else Dataset(rows=rows, layout="")
     if known := single.encoding:
         tokens, lengths = encode_questions(rows["question"], known.words, known.tokens.shape[1])
         single.encoding = Encoding(known.words, known.answers, tokens, lengths, None)

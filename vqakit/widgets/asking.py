@@ -6,6 +6,7 @@ from typing import Any
 from vqakit.data.media.images import as_data_url, decode_image
 from vqakit.display import failure_text
 from vqakit.engine.ask import ask
+from vqakit.errors import InputError
 from vqakit.views.detail import LARGE_SIDE, describe_attention, numbers
 from vqakit.views.questions import QuestionViews, shortened
 
@@ -15,13 +16,15 @@ _LONGEST_ANSWER = 20_000
 def describe_answer(
     model: Any, inputs: str | Sequence[str], views: QuestionViews, position: int, question: str, upload: bytes | None
 ) -> dict[str, Any]:
-    """An upload takes the place of the question's own image."""
+    """An upload takes the place of the question's own images. Its options and context stay."""
     shown: dict[str, Any] = {}
     try:
         if upload is not None:
             shown["picture"] = {"url": as_data_url(decode_image(upload, "The upload", LARGE_SIDE))}
-        image = views.rows["image_id"].iat[position] if upload is None else upload
-        answer = ask(model, question, image, data=views.data, inputs=inputs)
+        if views.data is None and upload is None:
+            raise InputError("The run's images are unavailable. Pass data= to vk.open_run, or upload an image.")
+        like = None if views.data is None else views.rows["question_id"].iat[position]
+        answer = ask(model, question, upload, data=views.data, like=like, inputs=inputs)
     except Exception as error:  # a user's model may raise anything, and a callback's traceback is seen by nobody
         return shown | {"problem": failure_text(error)}
     return shown | {
