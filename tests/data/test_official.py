@@ -31,6 +31,17 @@ def test_the_folder_or_either_file(tmp_path, name):
     assert files.colours_shown(data) == files.TRUE_COLOURS
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_large_enough_to_be_mapped(tmp_path, encoding):
+    path = write_official(tmp_path) / ANNOTATIONS_NAME
+    expected, text = vk.load(tmp_path).rows, path.read_text() + " " * 2**24
+    path.write_text(text, encoding=encoding)
+    assert vk.load(tmp_path).rows.equals(expected)
+    path.write_text(text + "}", encoding=encoding)
+    with pytest.raises(vk.InputError, match="not valid JSON"):
+        vk.load(tmp_path)
+
+
 def test_gzip(tmp_path):
     for path in list(write_official(tmp_path).iterdir()):
         files.write(tmp_path / f"{path.name}.gz", gzip.compress(path.read_bytes()))

@@ -3,6 +3,7 @@
 import re
 import reprlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import filterfalse, islice
 from typing import Any
@@ -103,8 +104,11 @@ def as_ids(values: Any, where: str, *, allow_empty: bool = False) -> pd.Series:
         return values.reset_index(drop=True)
     values = as_list(values)
     kinds = set(map(type, values))
-    if kinds <= {int} and min(values, default=0) > -(10**18) and max(values, default=0) < 10**18:
-        return pd.Series(np.array(values, dtype=np.int64))
+    if kinds <= {int}:
+        with suppress(OverflowError):
+            numbers = np.fromiter(values, dtype=np.int64, count=len(values))
+            if -(10**18) < numbers.min(initial=0) and numbers.max(initial=0) < 10**18:
+                return pd.Series(numbers)
     if Reformatted in kinds:
         values = [cell.value if type(getattr(cell, "value", None)) is int else cell for cell in values]
     text = as_text(values, where).fillna("").str.strip()

@@ -3,6 +3,7 @@
 import glob
 import gzip
 import json
+import mmap
 import os
 import re
 import struct
@@ -23,6 +24,7 @@ from vqakit.io.limits import GIB, MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 AnyPath: TypeAlias = str | PathLike[str]
 
 _HEAD_BYTES = 2**16
+_MAPPED_FROM_BYTES = 2**24
 _FIRST_READ_BYTES = GIB // 4
 UNREADABLE = (OSError, EOFError, zlib.error, struct.error, zipfile.BadZipFile, RuntimeError, ValueError, OverflowError)
 
@@ -130,17 +132,24 @@ class DataFile:
                 "(in Excel: 'CSV UTF-8')."
             ) from error
 
+    def _mapped_bytes(self) -> bytes | mmap.mmap:
+        """Copying the official annotations into memory takes a fifth as long as parsing them."""
+        with self.open() as stream:
+            if self.packed or not _MAPPED_FROM_BYTES <= self.path.stat().st_size <= MAX_FILE_BYTES:
+                return self.read_bytes()
+            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+
     def read_json(self, schema: Any = Any) -> Any:
-        content = self.read_bytes()
+        content = self._mapped_bytes()
         # msgspec reads UTF-8 itself, which saves a copy of a large file.
-        if json.detect_encoding(content) != "utf-8":
-            content = self.decode(content).encode()
+        if json.detect_encoding(content[:4]) != "utf-8":
+            content = self.decode(content[:]).encode()
         try:
             return msgspec.json.decode(content, type=schema)
         except msgspec.ValidationError as error:
             raise InputError(f"{self} does not have the expected layout: {error}") from error
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            text = self.decode(content)
+            text = self.decode(content[:])
             byte = re.search(r"byte (\d+)", str(error))
             place = len(content[: int(byte[1])].decode(errors="ignore")) if byte else len(text)
             raise invalid_json(self, error, text, place) from error
