@@ -107,7 +107,7 @@ def as_ids(values: Any, where: str, *, allow_empty: bool = False) -> pd.Series:
     if kinds <= {int}:
         with suppress(OverflowError):
             numbers = np.fromiter(values, dtype=np.int64, count=len(values))
-            if -(10**18) < numbers.min(initial=0) and numbers.max(initial=0) < 10**18:
+            if numbers.min(initial=0) > -(10**18) and numbers.max(initial=0) < 10**18:
                 return pd.Series(numbers)
     if Reformatted in kinds:
         values = [cell.value if type(getattr(cell, "value", None)) is int else cell for cell in values]

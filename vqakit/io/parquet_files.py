@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from vqakit.errors import InputError, name_some
 from vqakit.io.arrow_columns import class_names, holds_bytes, python_cells
 from vqakit.io.files import DataFile, refuse_oversized
 from vqakit.io.limits import MAX_ROWS
 
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
+
 
 @contextmanager
-def open_parquet(file: DataFile, **options: Any) -> Iterator[pq.ParquetFile]:
+def open_parquet(file: DataFile, **options: Any) -> Iterator["ParquetFile"]:
+    import pyarrow.parquet as pq  # slow to import, and scoring JSON does without it
+
     try:
         with pq.ParquetFile(pa.BufferReader(file.read_bytes()) if file.packed else file.path, **options) as parquet:
             if parquet.metadata.num_rows > MAX_ROWS:

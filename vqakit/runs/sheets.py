@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from vqakit.errors import InputError
 from vqakit.io.table_files import FORMULA_START
@@ -32,6 +31,8 @@ def _flat_rows(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
+    import pyarrow.parquet as pq
+
     pq.write_table(to_arrow(table), path)
 
 

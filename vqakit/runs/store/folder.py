@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
-
-from filelock import BaseFileLock, FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from vqakit.errors import InputError, name_some
 from vqakit.runs.store.header import HEADER_NAME
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 REVIEW_NAME, VERDICTS_NAME = "review.jsonl", "judge.jsonl"
 _TABLE = re.compile(r"(?:questions|grades|replies)-([0-9a-f]{12})[\w-]*\.parquet")
@@ -18,8 +20,10 @@ def table_path(folder: Path, kind: str, generation: str, part: str = "") -> Path
     return folder / ("-".join(filter(None, [kind, generation, part])) + ".parquet")
 
 
-def lock_for_writing(folder: Path) -> BaseFileLock:
+def lock_for_writing(folder: Path) -> "BaseFileLock":
     """The system frees this lock when its process dies, so a killed run leaves nothing to clean up."""
+    from filelock import FileLock, Timeout
+
     lock = FileLock(folder / ".writer.lock", thread_local=False)
     try:
         lock.acquire(blocking=False)

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError, name_some
@@ -54,6 +53,8 @@ def to_questions(table: pa.Table) -> Questions:
 
 
 def write_table(path: Path, table: pa.Table, positions: np.ndarray) -> None:
+    import pyarrow.parquet as pq
+
     with replacing(path) as temporary:
         pq.write_table(
             table.append_column(POSITION, pa.array(positions, pa.int64())),

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-from filelock import FileLock
 
 from vqakit.errors import InputError
 from vqakit.io.atomic import naming_write_failures
@@ -90,6 +89,8 @@ class Journal:
         self._read_to = (status.st_ino, offset + len(whole[0]) + len(whole[1]))
 
     def _write(self, folder: Path, entries: list[Entry]) -> None:
+        from filelock import FileLock
+
         if not entries:
             return
         path = folder / self._name
