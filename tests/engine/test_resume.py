@@ -9,13 +9,13 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import vqakit as vk
 from tests.browser.lab import free_port
 from tests.engine.models import Failing, Reader
 from tests.made import numbered_data
-from vqakit.runs.store import frames
 
 ROOT = Path(__file__).parents[2]
 KEEP = ("descriptor", "attention")
@@ -101,7 +101,7 @@ def test_another_batch_size_resumes_and_stored_batches_keep_their_numbers(number
 
 
 def test_a_full_disk_leaves_a_run_that_opens_and_goes_on(numbered, tmp_path, monkeypatch):
-    write_table, written = frames.pq.write_table, []
+    write_table, written = pq.write_table, []
 
     def until_full(table, path, **options):
         if len(written) == 4:
@@ -111,7 +111,7 @@ def test_a_full_disk_leaves_a_run_that_opens_and_goes_on(numbered, tmp_path, mon
 
     with monkeypatch.context() as patch:
         patch.setattr("vqakit.runs.store.part_writer.PART_ROWS", 4)
-        patch.setattr(frames.pq, "write_table", until_full)
+        patch.setattr(pq, "write_table", until_full)
         with pytest.raises(OSError, match="No space"):
             vk.validate(Reader(), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
     assert len(vk.open_run(tmp_path / "run")) == 8
