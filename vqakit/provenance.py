@@ -4,6 +4,7 @@ Only digests are kept, since a bound value may be a key or a path. No search can
 sure check behaviour too.
 """
 
+import dis
 import hashlib
 import inspect
 import re
@@ -16,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, pairwise
 from numbers import Number
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
@@ -29,16 +30,19 @@ _LIBRARY_DEPTH = 2
 _PLAIN = (str, bytes, Number, type(None), PurePath, Enum, re.Pattern, range, np.generic)
 # Where and how fast a model runs is no part of what it answers.
 _PLACEMENT = re.compile(r"(?i)_?(device|batch_size|(local_)?rank|world_size|num_workers|training)")
+_MUTATORS = frozenset(
+    {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"}
+)
 _DEVICE = re.compile(r"cpu|mps|cuda(:\d+)?")
 
 
 @dataclass
 class Provenance:
-    """`code` and `arguments` map labels such as `ask.prompt` to digests. `containers` label lists and dicts."""
+    """`code` and `arguments` map labels such as `ask.prompt` to digests. The code assigns to the names in `written`."""
 
     code: dict[str, str] = field(default_factory=dict)
     arguments: dict[str, str] = field(default_factory=dict)
-    containers: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
     modules: list[Any] = field(default_factory=list)
 
 
@@ -50,10 +54,10 @@ def trace(subject: Any, *, values: bool = True) -> Provenance:
 
 
 def function_digest(function: Any) -> str:
-    """One digest for a function's code and its plain bound values. Lists and dicts are left out, as they fill up."""
+    """One digest for a function's code and its bound values, apart from those that it changes, such as counters."""
     found = trace(function)
-    plain = {label: digest for label, digest in found.arguments.items() if label not in found.containers}
-    return _digest(repr((sorted(found.code.values()), sorted(plain.items()))))
+    fixed = [digest for label, digest in found.arguments.items() if found.written.isdisjoint(re.findall(r"\w+", label))]
+    return _digest(repr((list(found.code.values()), fixed)))
 
 
 def name_of_function(function: Any) -> str:
@@ -94,7 +98,6 @@ class _Search:
     def _container(self, value: Any, label: str, depth: int, owned: bool) -> None:
         if owned and self._values:
             self.found.arguments[label] = _digest(self._shown(value))
-            self.found.containers.add(label)
         items = value.values() if isinstance(value, Mapping) else () if isinstance(value, set | frozenset) else value
         for place, item in enumerate(islice(items, _MOST_ITEMS)):
             self.visit(item, f"{label}[{place}]", depth + 1, owned=False)
@@ -113,6 +116,8 @@ class _Search:
             return
         code, names = function.__code__, _names_in(function.__code__)
         self.found.code[label or function.__qualname__] = _digest(_code_text(code))
+        if self._values:
+            self.found.written |= _written_names(code)
         held |= zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
         held |= (function.__kwdefaults__ or {}) | vars(function)
         for name in names:
@@ -201,6 +206,24 @@ def _code_text(code: CodeType) -> str:
 def _names_in(code: CodeType) -> list[str]:
     nested = [name for part in code.co_consts if isinstance(part, CodeType) for name in _names_in(part)]
     return list(dict.fromkeys([*code.co_names, *nested]))
+
+
+def _written_names(code: CodeType) -> set[str]:
+    """The names that are assigned to, or whose list or dict is changed, as in `calls += 1` and `seen.append(x)`."""
+    written = {name for part in code.co_consts if isinstance(part, CodeType) for name in _written_names(part)}
+    steps = list(dis.get_instructions(code))
+    # In `a.b[c] = d`, the step that stores begins at the same place in the source as those that load `a` and `b`.
+    changes = {_start(step) for step in steps if step.opname == "STORE_SUBSCR"}
+    for step, following in pairwise(steps):
+        stored = step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+        changed = following.opname in ("LOAD_METHOD", "LOAD_ATTR") and following.argval in _MUTATORS
+        if isinstance(step.argval, str) and (stored or changed or _start(step) in changes):
+            written.add(step.argval)
+    return written
+
+
+def _start(step: dis.Instruction) -> tuple[int | None, int | None] | None:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
 def _is_users(module: str | None) -> bool:

@@ -58,7 +58,7 @@ def judge(run: Run, model: Any, *, prompt: str | None = None, progress: bool = T
         )
     if isinstance(model, str | type) or not callable(getattr(model, "complete", model)):
         raise InputError("The judge must be a text model from vk.load_model, or a function from prompts to replies")
-    identity = json.dumps(describe_model(model)) if hasattr(model, "complete") else function_digest(model)
+    identity = json.dumps(describe_model(model)) + ("" if hasattr(model, "complete") else function_digest(model))
     rule = Judged({JUDGE: name_of(model), "prompt": prompt, "identity": identity}, run.journals.verdicts)
     require_fit(rule, run.questions)
     table = run.table

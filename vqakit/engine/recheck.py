@@ -12,7 +12,7 @@ from vqakit.models.identity import modules_of
 from vqakit.runs.store.outputs import TOP_LABELS
 from vqakit.runs.store.replies import FAILED, Answered
 
-_FEWEST, _MOST = 8, 64
+_FEWEST, _MOST, _BATCHES_REPEATED = 8, 64, 3
 # A slow model is asked fewer questions, in rounds that double.
 _ENOUGH_SECONDS = 10
 # Other devices and batch sizes round differently: (relative, absolute), in full and in half precision.
@@ -27,14 +27,18 @@ def other_behaviour(asker: Asker, replies: pd.DataFrame, positions: np.ndarray, 
     spread = random.permutation(
         [random.choice(part) for part in np.array_split(positions, max(wanted, 1)) if len(part)]
     )
-    began, asked, size = time.monotonic(), 0, 2
+    began, asked, size, repeated = time.monotonic(), 0, 2, set[int]()
     while asked < len(spread) and (not asked or time.monotonic() - began < _ENOUGH_SECONDS):
         chosen, asked = spread[asked : asked + min(size, batch_size)], asked + min(size, batch_size)
         size *= 2
-        for position in _differing(asker, stored, chosen):
+        for doubtful in _differing(asker, stored, chosen):
             # Padding can change an answer, so a doubtful one is asked once more, in the batch that it was first in.
-            batch = stored.index[stored["batch"] == stored.at[position, "batch"]].to_numpy()
-            if difference := _differing(asker, stored, batch).get(position):
+            if (number := int(stored.at[doubtful, "batch"])) in repeated or len(repeated) == _BATCHES_REPEATED:
+                continue
+            repeated.add(number)
+            for position, difference in _differing(
+                asker, stored, stored.index[stored["batch"] == number].to_numpy()
+            ).items():
                 question_id = asker.batcher.data.rows["question_id"].iat[position]
                 return f"its answers: asked question {question_id} again, {difference}"
     return None

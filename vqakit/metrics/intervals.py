@@ -52,7 +52,7 @@ class ClusteredMeans:
         with np.errstate(divide="ignore", invalid="ignore"):
             spread = mean * (1 - mean)
             worst = self.squared_sizes / self.questions**2
-            seen = np.where(spread > 1e-12, self._variance() / spread, worst)
+            seen = np.where(spread > 1e-12, self.variance() / spread, worst)
             freedom = self.clusters - 1
             inverse_size = (freedom * seen + _CAUTIOUS_CLUSTERS * worst) / (freedom + _CAUTIOUS_CLUSTERS)
         pull = _Z**2 * inverse_size
@@ -62,17 +62,23 @@ class ClusteredMeans:
 
     def difference_test(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For values from -1 to 1: a t interval, and the two-sided p-value against a mean of zero."""
-        from scipy.special import stdtr, stdtrit
+        return self.t_test(self.difference_variance(), np.maximum(self.clusters - 1, 1))
 
-        freedom = np.maximum(self.clusters - 1, 1)
+    def difference_variance(self) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
             # As if one more cluster had changed wholly, so that "no change seen" is never "no change possible".
-            error = np.sqrt(self._variance() + 1 / self.clusters**2)
+            return self.variance() + 1 / self.clusters**2
+
+    def t_test(self, variance: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        from scipy.special import stdtr, stdtrit
+
+        error = np.sqrt(variance)
         half = stdtrit(freedom, 0.975) * error
         p_value = 2 * stdtr(freedom, -np.abs(self.mean) / error)
         return np.maximum(self.mean - half, -1), np.minimum(self.mean + half, 1), p_value
 
-    def _variance(self) -> np.ndarray:
+    def variance(self) -> np.ndarray:
+        """The cluster-robust variance of each mean (Liang and Zeger, 1986)."""
         return self.squared_residuals / self.questions**2 * self.clusters / np.maximum(self.clusters - 1, 1)
 
 

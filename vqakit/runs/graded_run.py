@@ -100,6 +100,10 @@ class GradedRun:
         own, grader = pd.Series(self.counted).mean(), self.grader
         # People's verdicts are in this run's score and would not be in another rule's, so the two would not compare.
         others = {} if np.isnan(own) or self.header.reviewed is not None else self.accuracies
+        if others and not grader.identity.keys() <= {"protocol"}:
+            # Beside a judge or a user's function every rule differs, and the best of them says enough.
+            rules = pd.Series(others).drop(grader.rule.name).dropna()
+            others = rules.nlargest(1).to_dict() if len(rules) else {}
         unlabelled = int((~self.questions.references.labelled & self.grades["score"].isna()).sum())
         remarks = grader.rule.notes(self._as_graded()) if len(table) else []
         if (benchmark := self.benchmark) and benchmark.note and grader.rule is benchmark.protocol:

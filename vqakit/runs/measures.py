@@ -1,5 +1,6 @@
 """`run.metrics`: every figure of a run, with its clustered interval."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 from vqakit.metrics.intervals import ClusteredMeans, jackknife_interval
 from vqakit.runs.groups import group_codes, image_clusters
 from vqakit.scoring.protocol import Metric
+
+_STEP = 1e-4
 
 
 def circular_scores(rows: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
@@ -18,6 +21,25 @@ def circular_scores(rows: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
     groups = np.where(groups < 0, groups.max() + 1 + np.arange(len(rows)), groups)
     worst = pd.Series(scores).groupby(groups).transform("min", skipna=False).to_numpy()
     return np.where(pd.Index(groups).duplicated(), np.nan, worst)
+
+
+def linearised(metric: Metric, chosen: np.ndarray) -> np.ndarray:
+    """A value for each chosen question whose mean is the metric over its highest; NaN for the others.
+
+    For a metric such as F1 it is the question's influence on it (the delta method), so a test of means applies.
+    """
+    parts = np.asarray(metric.parts, dtype=float)
+    if metric.combine is None:
+        return np.where(chosen, parts / metric.highest, np.nan)
+    values, known = np.full(len(parts), np.nan), chosen & ~np.isnan(parts).any(axis=1)
+    if known.any():
+        sums, steps = parts[known].sum(axis=0), _STEP * np.eye(parts.shape[1])
+        with np.errstate(divide="ignore", invalid="ignore"), warnings.catch_warnings(action="ignore"):
+            value = metric.combine(sums)
+            # A sum that is zero belongs to no question here, and a step in it may start a whole category.
+            slopes = np.where(sums != 0, (metric.combine(sums + steps) - value) / _STEP, 0)
+        values[known] = (value + (parts[known] * known.sum() - sums) @ slopes) / metric.highest
+    return values
 
 
 def metric_table(rows: pd.DataFrame, metrics: dict[str, Metric], by: Any) -> pd.DataFrame:

@@ -31,7 +31,7 @@ from vqakit.runs.store.header import Header
 from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.outputs import TOP_LABELS, Outputs
 from vqakit.scoring.grading import Extract
-from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.protocol import Metric, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
@@ -71,7 +71,9 @@ class Run:
     @rows.deleter
     def rows(self) -> None:
         lists = pd.Series(self.references.to_lists(), dtype=object)
-        self._rows = UserRows(self._graded.joined.assign(answers=lists))
+        questions = Questions(self.questions.rows.assign(answers=lists), self.references)
+        self._graded = self._graded.with_tables(questions, self._graded.replies)
+        self._rows = UserRows(self._graded.joined)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -185,6 +187,11 @@ class Run:
     def headline(self) -> str:
         """The name of the metric that papers report for this benchmark."""
         return next(iter(self._graded.metrics))
+
+    @property
+    def metric_parts(self) -> dict[str, Metric]:
+        """What each metric is made of, in the order of `table`."""
+        return self._graded.metrics
 
     @property
     def tags(self) -> Tags:

@@ -36,14 +36,18 @@ def _write_parquet(table: pd.DataFrame, path: Path) -> None:
     pq.write_table(to_arrow(table), path)
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
+def csv_text(table: pd.DataFrame) -> str:
     def as_text(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     rows = _flat_rows(table)
     cells = pd.DataFrame({as_text(name): pd.Series(map(as_text, rows[name]), dtype=object) for name in rows})
+    return cells.to_csv(index=False, lineterminator="\r\n")
+
+
+def _write_csv(table: pd.DataFrame, path: Path) -> None:
     # Excel takes a file without a byte-order mark to be in the local code page.
-    cells.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    path.write_text(csv_text(table), encoding="utf-8-sig", newline="")
 
 
 def _write_xlsx(table: pd.DataFrame, path: Path) -> None:

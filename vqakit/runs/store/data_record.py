@@ -8,6 +8,7 @@ import msgspec
 
 from vqakit.data.dataset import Dataset
 from vqakit.io.locations import Location, describe_location, find_location
+from vqakit.published.catalogue import benchmark_named
 
 _PATH_OPTIONS = ("source", "images", "features", "annotations", "pairs")
 
@@ -39,6 +40,12 @@ class DataRecord(msgspec.Struct, kw_only=True):
             load_options=data.load_options,
             transformed=data.feature_store is not None and data.feature_store.transform is not None,
         )
+
+    @property
+    def title(self) -> str:
+        """For people: the benchmark's name, or else the data's own. The sample is only in the layout of VQA."""
+        benchmark = None if self.name == "sample" else benchmark_named(self.benchmark)
+        return benchmark.title if benchmark else self.name or "data"
 
     def for_sharing(self, folder: Path) -> Self:
         def hide(value: Any) -> Any:

@@ -8,11 +8,12 @@ import pandas as pd
 
 from vqakit.data.rows import QUESTION_COLUMNS
 from vqakit.io.cells import locate
+from vqakit.io.stamps import content_digest, file_stamp
 from vqakit.runs.store.contents import Contents
 from vqakit.runs.store.data_record import source_name
 from vqakit.runs.store.folder import Folder
 from vqakit.runs.store.frames import to_frame, to_questions
-from vqakit.runs.store.header import Header
+from vqakit.runs.store.header import HEADER_NAME, Header
 from vqakit.runs.store.journal import Entry
 from vqakit.runs.store.marks import review_entry
 from vqakit.runs.store.parts import read_parts
@@ -52,7 +53,7 @@ def read_contents(folder: Folder, header: Header) -> Contents:
     # The name of a model from a folder was its path.
     name = PureWindowsPath(str(header.model.get("name", "model")))
     model = header.model | ({"name": name.name} if name.root else {})
-    header = header.replace(data=record, model=model, id=header.data.fingerprint.get("question ids", "format1"))
+    header = header.replace(data=record, model=model, id=content_digest(file_stamp(folder.path / HEADER_NAME).encode()))
     return Contents(header, to_questions(asked), reply_table(replies, len(answers)), grades, kept)
 
 
