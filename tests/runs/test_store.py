@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -55,6 +56,83 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     assert (tmp_path / "run/notes.txt").read_text() == "mine"
 
 
+@pytest.mark.parametrize("name", ["run-1", "run-1-chat", "run-1-unfinished", "run-2"])
+def test_opening_changes_no_file_and_saving_again_loses_nothing(tmp_path, name):
+    folder = shutil.copytree(STORED / name, tmp_path / "run")
+    before = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+    run = vk.open_run(folder)
+    rows, tags, review = run.rows, run.tags.rows, run.review.rows
+    assert repr(run)
+    assert {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()} == before
+    again = vk.open_run(run.save(folder, overwrite=True))
+    for mine, theirs in ((again.rows, rows), (again.tags.rows, tags), (again.review.rows, review)):
+        pd.testing.assert_frame_equal(mine, theirs)
+    assert not [*folder.glob("part-*"), *folder.glob("tags.json")]
+
+
+def test_a_run_of_format_2_opens_whole():
+    run = vk.open_run(STORED / "run-2")
+    assert (len(run), run.complete, run.protocol, run.accuracy) == (23, True, "exact", 19 / 23)
+    assert run.outputs("descriptor")[:, 0].tolist() == list(range(100, 123))
+    assert run.tags.of(101) == (["three"], "never says 3")
+    assert (run.review.sampled, run.review.of(108)["answers"]) == ([118, 104, 120], ["2"])
+    assert (run.reviewed().accuracy, run.rescore("judge").accuracy) == (20.5 / 22, 21 / 23)
+
+
+def test_format_1_keeps_the_scores_and_the_trimmed_answers_that_it_was_stored_with():
+    run = vk.open_run(STORED / "run-1-chat")
+    assert run.rows["score"].tolist() == [1, 0, 0.75], "ANLS did not yet collapse inner white space"
+    assert run.rows[["prediction", "raw_prediction"]].iloc[0].tolist() == ["Yes", " Yes."]
+    assert (run.rescore().rows["score"].tolist(), run.rescore("exact").accuracy) == ([1, 0, 1], 1 / 3)
+
+
+def test_an_unfinished_run_of_format_1_goes_on_with_its_tags(tmp_path):
+    folder, data = shutil.copytree(STORED / "run-1-unfinished", tmp_path / "run"), numbered_data(tmp_path)
+    with pytest.raises(vk.InputError, match="weights"):
+        vk.validate(Reader(2.0), data, keep="descriptor", out=folder)
+    vk.open_run(folder).tags.remove(100, "odd")
+    assert vk.validate(Reader(), data, batch_size=4, keep="descriptor", out=folder).reused == 8
+    run = vk.open_run(folder)
+    pd.testing.assert_frame_equal(run.rows, vk.validate(Reader(), data, batch_size=4).rows)
+    assert run.outputs("descriptor")[:, 0].tolist() == list(range(100, 123))
+    assert run.tags.rows.to_dict("records") == [{"question_id": 107, "tags": ["odd"], "note": "look again"}]
+
+
+def test_nothing_stored_names_a_folder_and_the_images_are_found_after_a_move(tmp_path, monkeypatch):
+    (private := tmp_path / "project/private-name").mkdir(parents=True)
+    model = Reader()
+    model.name = str(private / "checkpoint")
+    run = vk.validate(model, numbered_data(private), out=tmp_path / "project/runs/first")
+    vk.write_report(run, run.folder / "report.html")
+    assert run.name == "checkpoint"
+    for secret in ("private-name", tmp_path.name):
+        assert not [path.name for path in run.folder.iterdir() if secret.encode() in path.read_bytes()]
+    alone = shutil.copytree(run.folder, tmp_path / "elsewhere")
+    assert len(vk.open_run(vk.open_run(alone).save(tmp_path / "copy/deeper")).data) == 23
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another machine"))
+    moved = (tmp_path / "project").rename(tmp_path / "moved")
+    assert vk.open_run(moved / "runs/first").data.feature_store.path == moved / "private-name/numbered.h5"
+    with pytest.warns(UserWarning, match="another machine"):
+        assert vk.open_run(alone).data is None
+
+
+@pytest.mark.parametrize("moment", range(4))
+def test_a_kill_during_save_leaves_the_earlier_run_and_no_draft_for_good(tmp_path, moment):
+    folder = make_run(["a"], [["a"]]).save(tmp_path / "run")
+    later = make_run(["b"], [["a"]])
+    if not (child := os.fork()):
+        moments = iter(range(9))
+        os.fsync = lambda _: next(moments) < moment or os._exit(0)
+        later.save(folder, overwrite=True)
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert vk.open_run(folder).accuracy == 1
+    assert vk.open_run(later.save(folder, overwrite=True)).accuracy == 0
+    assert sorted(path.name.partition("-")[0] for path in tmp_path.rglob("*")) == sorted(
+        ["run", ".writer.lock", "run.json", "questions", "replies", "grades"]
+    )
+
+
 def test_a_run_of_format_1_opens_whole(tmp_path):
     run = vk.open_run(shutil.copytree(STORED / "run-1", tmp_path / "run"))
     assert (len(run), run.complete, run.protocol, run.accuracy) == (23, True, "exact", 19 / 23)
@@ -65,10 +143,10 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     assert run.tags.rows.to_dict("records") == [{"question_id": 101, "tags": ["three"], "note": "never says 3"}]
 
 
-@pytest.mark.parametrize("name", ["run.json", "tags.json"])
+@pytest.mark.parametrize("name", ["run.json", "tags.json", "review.jsonl"])
 def test_a_newer_format_is_refused(tmp_path, name):
     folder = shutil.copytree(STORED / "run-1", tmp_path / "run")
-    (folder / name).write_text(json.dumps({"format_version": 3}))
+    (folder / name).write_text(json.dumps({"format_version": 3}) + "\n")
     with pytest.raises(vk.InputError, match=r"version 3.*Upgrade"):
         vk.open_run(folder)
 

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import vqakit as vk
+from tests.made import make_data
+from vqakit.engine.planning import RandomRounds
+
+
+def clustered(accuracy, seed, images=3000):
+    """Images differ in how hard they are, and the file is sorted from the hardest to the easiest."""
+    random = np.random.default_rng(seed)
+    skill = np.sort(random.beta(2 * accuracy / (1 - accuracy), 2, images))
+    image_of = np.repeat(np.arange(images), random.integers(1, 9, images))
+    return image_of, (random.random(len(image_of)) < skill[image_of]).astype(float)
+
+
+@pytest.fixture(scope="module")
+def task():
+    image_of, right = clustered(0.7, 0, 1500)
+    return make_data([["yes"]] * len(right), images=image_of), right
+
+
+def answering(right, asked):
+    def model(batch):
+        asked.extend(batch.question_ids)
+        return np.where(right[batch.question_ids], "yes", "no")
+
+    return model
+
+
+def reach(run):
+    row = run.summary().iloc[0]
+    return max(row["high"] - row["accuracy"], row["accuracy"] - row["low"])
+
+
+@pytest.mark.parametrize(("accuracy", "precision"), [(0.5, 0.05), (0.8, 0.03), (0.9, 0.05), (0.98, 0.02), (0.98, 0.01)])
+def test_the_interval_covers_the_whole_sets_accuracy(accuracy, precision):
+    image_of, right = clustered(accuracy, 1)
+    covered = 0
+    for seed in range(200):
+        rounds, asked = RandomRounds(np.arange(len(right)), image_of, precision, seed), np.zeros(len(right), dtype=bool)
+        while not asked[sample := rounds.next_round(asked, right)[0]].all():
+            asked[sample] = True
+        mean, low, high = rounds.interval(asked, right)
+        assert max(high - mean, mean - low) <= precision
+        covered += low <= right.mean() <= high
+    assert covered >= 0.93 * 200
+
+
+def test_it_stops_when_it_knows_and_goes_on_when_asked(task, tmp_path):
+    (data, right), asked, sizes = task, [], []
+    for precision in (0.06, 0.06, 0.03):
+        run = vk.validate(answering(right, asked), data, precision=precision, out=tmp_path / "run")
+        assert 0.85 * precision < reach(run) <= precision
+        assert run.rows["image_id"].value_counts().sort_index().tolist() == [
+            (data.rows["image_id"] == image).sum() for image in sorted(set(run.rows["image_id"]))
+        ]
+        assert abs(run.accuracy - right.mean()) < 1.5 * precision
+        for each in (run, vk.open_run(tmp_path / "run")):
+            assert (each.flags, "estimate" in repr(each), each.complete) == (["estimated"], True, False)
+        sizes.append((run.reused, len(run)))
+    assert sizes[0][1] == sizes[1][0] == sizes[1][1] == sizes[2][0] < sizes[2][1] < len(data) / 2
+    whole = vk.validate(answering(right, asked), data, out=tmp_path / "run")
+    assert (whole.flags, whole.accuracy, "estimate" in repr(whole)) == ([], right.mean(), False)
+    assert len(asked) <= len(data) + 3 * 64
+
+
+def test_the_first_batches_of_a_sorted_file_do_not_enter_the_estimate(task, tmp_path):
+    data, right = task
+    fair = vk.validate(answering(right, []), data, precision=0.05)
+    vk.validate(answering(right, []), data, batches=5, out=tmp_path / "run")
+    run = vk.validate(answering(right, []), data, precision=0.05, out=tmp_path / "run")
+    assert abs(len(run) - len(fair)) < 50
+    assert abs(run.accuracy - fair.accuracy) < 0.01
+    assert (run.flags, vk.open_run(tmp_path / "run").flags) == (["estimated"], ["incomplete"])
+
+
+def test_a_small_set_is_answered_whole():
+    assert vk.validate(lambda batch: ["a"] * len(batch), make_data([["a"]] * 5), precision=0.01).complete
+
+
+@pytest.mark.parametrize(("answers", "precision", "message"), [(["a"], 2, "fraction"), (None, 0.02, "data.sample")])
+def test_what_cannot_be_estimated_is_refused_before_any_request(answers, precision, message):
+    with pytest.raises(vk.InputError, match=message):
+        vk.validate(lambda batch: 1 / 0, make_data([answers] * 5), precision=precision)
