@@ -11,6 +11,8 @@ NAMES = [
     "scoring",
     "choices",
     "analysis",
+    "results",
+    "served",
     "browser",
     "attention",
     "caffe_resnet",

@@ -26,3 +26,4 @@ from .training.train import train as train
 from .version import __version__ as __version__
 from .widgets.browser import browse as browse
 from .widgets.monitor import monitor as monitor
+from .widgets.results import results as results

@@ -28,7 +28,7 @@ def test_equal_models_are_called_different_about_5_percent_of_the_time_overall_a
         # Each model has its own luck with each image, so differences are correlated within images.
         before, after = (random.random(len(images)) < random.beta(1.2, 0.8, 300)[images] for _ in range(2))
         rows = run.rows.assign(score_before=before * 1.0, score_after=after * 1.0, difference=after * 1.0 - before)
-        diff = Comparison(run, run, rows, [])
+        diff = Comparison(([run], [run]), (before[None] * 1.0, after[None] * 1.0), rows, [])
         overall.append(diff.p_value < 0.05)
         in_a_group.append(diff.summary("answer_type")["p_value"].min() < 0.05)
     assert 0.03 <= np.mean(overall) <= 0.07

@@ -1,10 +1,12 @@
 import io
+import shutil
 from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 import vqakit as vk
 from tests.made import HOSTILE_ANSWER, HOSTILE_QUESTION, hostile_run, run_scoring
@@ -18,21 +20,70 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
+        self.links += [value for name, value in attributes if name in ("src", "srcset", "href")]
 
     def handle_data(self, data):
         self.text += data
 
 
-def test_a_report_stands_alone_and_holds_every_analysis(sample_run, tmp_path):
-    page = Page(vk.write_report(sample_run, tmp_path / "report.html", prior=sample_run))
+@pytest.fixture(scope="module")
+def report(sample_run, tmp_path_factory):
+    return vk.write_report(sample_run, tmp_path_factory.mktemp("report") / "report.html", prior=sample_run)
+
+
+def test_a_report_stands_alone_and_holds_every_analysis(sample_run, report):
+    page = Page(report)
     assert all(link.startswith(("data:image/png", "#")) for link in page.links)
     assert "script" not in page.tags
     assert f"{sample_run.accuracy:.2%} under official" in page.text
     assert "data:image/jpeg" in page.text
     assert "Not in this report" not in page.text
     with pytest.raises(vk.InputError, match="overwrite"):
-        vk.write_report(sample_run, tmp_path / "report.html")
+        vk.write_report(sample_run, report)
+
+
+def test_a_report_names_its_data_captions_its_tables_and_holds_peoples_work(tmp_path):
+    run = run_scoring([1, 0, 0], answer_type=["a", "a", "b"])
+    run.tags.add([1, 2], "<odd>")
+    run.tags.set_note(1, "the reference is <b>wrong</b>")
+    run.review.mark(run.review.sample(3), 1)
+    page = Page(path := vk.write_report(run, tmp_path / "report.html"))
+    for text in ("data set", "split", "protocolnormalised", "<odd>", "the reference is <b>wrong</b>", "combined"):
+        assert text in page.text
+    html = path.read_text(encoding="utf-8")
+    assert html.count("<table") == html.count("<caption>") > 2
+
+
+def test_a_report_on_several_runs_leads_from_each_cell_to_its_examples(tmp_path):
+    for name, right in (("<u>old", [1, 0, 0]), ("new", [1, 1, 0])):
+        run = run_scoring(right)
+        run.name = name
+        run.save(tmp_path / "runs" / name[-3:])
+    page = Page(path := vk.write_report(tmp_path / "runs", tmp_path / "report.html"))
+    assert all(text in page.text for text in ("66.7", "33.3", "data: <u>old", "Where the models disagree"))
+    assert all(f'id="{link[1:]}"' in path.read_text(encoding="utf-8") for link in page.links if link.startswith("#"))
+    assert "#cell1" in page.links
+
+
+def test_on_a_phone_nothing_scrolls_sideways_and_the_dark_style_is_dark(report, tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    several = vk.write_report([hostile_run(), run_scoring([1, 0])], tmp_path / "several.html")
+    widest = "Math.max(...[...document.querySelectorAll('html, .scroll, .vk-results')].map(e => e.scrollWidth))"
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")
+        for path in (several, report):
+            page.goto(path.as_uri())
+            page.locator("label").last.click()
+            assert page.locator("tbody:has(:checked) .card").first.is_visible()
+            assert (page.evaluate(widest), page.evaluate("scrollX")) == (390, 0)
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(26, 26, 26)"
+        # Plots are drawn at 190 dots an inch, so their 9-point labels are over 11 pixels high.
+        assert (
+            min(page.evaluate("[...document.images].map(image => image.width / image.naturalWidth)")) * 190 * 9 / 72
+            > 11
+        )
 
 
 def test_users_text_stays_text(tmp_path):

@@ -10,8 +10,10 @@ import pandas as pd
 from vqakit.analysis.pairing import reconcile
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.display import facts_html, facts_text, p_text, percent, points
-from vqakit.errors import InputError
+from vqakit.errors import InputError, counted
+from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, holm
+from vqakit.metrics.seeds import seed_difference
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, grouped_table, image_clusters, summarise
 from vqakit.runs.run import Run
@@ -21,25 +23,34 @@ _NO_CHANGE = 1e-9
 
 @dataclass(eq=False, repr=False)
 class Comparison:
-    """Two runs, question by question. Made by `vk.compare`.
+    """Two runs, or the seeds of two methods, question by question. Made by `vk.compare`.
 
     Attributes:
         difference: the accuracy of `after` minus that of `before`.
         low, high, p_value: its 95% interval and two-sided test, paired and clustered by image.
         rows: the data set's columns, `prediction_before`, `prediction_after`, `score_before`, `score_after`,
-            `difference`, and `change`: "fixed" (scores higher), "broken" (scores lower) or "same".
+            `difference`, and `change`: "fixed" (scores higher), "broken" (scores lower) or "same". With seeds, the
+            scores are their means, and there are no predictions.
+        seeds: the runs of each side. `before` and `after` are the first of each.
+        scores: each side's, shaped (seeds, questions).
         notes: what was reconciled, and how else the runs differ.
     """
 
-    before: Run
-    after: Run
+    seeds: tuple[list[Run], list[Run]]
+    scores: tuple[np.ndarray, np.ndarray]
     rows: pd.DataFrame
     notes: list[str]
 
     def __post_init__(self) -> None:
+        self.before, self.after = self.seeds[0][0], self.seeds[1][0]
+        self._ids = self.rows["question_id"]
         overall = self.summary().iloc[0]
         self.difference, self.p_value = float(overall["difference"]), float(overall["p_value"])
         self.low, self.high = float(overall["low"]), float(overall["high"])
+
+    @property
+    def has_seeds(self) -> bool:
+        return len(self.seeds[0]) + len(self.seeds[1]) > 2
 
     @property
     def protocol(self) -> str:
@@ -60,8 +71,10 @@ class Comparison:
         """
         codes, index = group_codes(self.rows, by)
         differences = self.rows["difference"].to_numpy()
-        means = ClusteredMeans.of(differences, image_clusters(self.rows), codes, len(index))
-        low, high, p_value = means.difference_test()
+        # The user may have sorted the rows.
+        ids = self.rows["question_id"]
+        before, after = (side if ids.equals(self._ids) else side[:, locate(ids, self._ids)] for side in self.scores)
+        means, low, high, p_value = seed_difference(before, after, image_clusters(self.rows), codes, len(index))
 
         def total(values: Any) -> np.ndarray:
             return np.bincount(codes, values, len(index))
@@ -79,13 +92,20 @@ class Comparison:
         return grouped_table(columns, index)
 
     def facts(self) -> dict[str, str]:
-        before, after = (percent(self.rows[f"score_{side}"].mean()) for side in ("before", "after"))
+        before, after = (
+            percent(side.mean()) + (f" ± {100 * side.mean(axis=1).std(ddof=1):.2f}" if len(side) > 1 else "")
+            for side in self.scores
+        )
         interval = f"95% interval {points(self.low)} to {points(self.high)}; {p_text(self.p_value)}"
         facts = {
             "accuracy": f"{before} to {after} under {self.protocol}",
             "difference": f"{points(self.difference)} points ({interval})",
             "questions": f"{len(self.fixed):,} fixed and {len(self.broken):,} broken, of {len(self.rows):,}",
+            "about": "these two checkpoints; to compare two methods, pass a list of seeds for each",
         }
+        if self.has_seeds:
+            sizes = f"{len(self.seeds[0])} and {counted(len(self.seeds[1]), 'seed')}"
+            facts["about"] = f"the two methods: the interval takes in the questions, and the spread (±) of {sizes}"
         return facts | ({"note": "; ".join(self.notes)} if self.notes else {})
 
     @property
@@ -99,33 +119,45 @@ class Comparison:
         return facts_html(self.title, self.facts())
 
 
-def compare(before: Run, after: Run, *, protocol: AnyProtocol | None = None, questions: str = "same") -> Comparison:
-    """Compare two runs on the same questions. `vk.analysis.leaderboard` takes more than two.
+def compare(
+    before: Run | Sequence[Run],
+    after: Run | Sequence[Run],
+    *,
+    protocol: AnyProtocol | None = None,
+    questions: str = "same",
+) -> Comparison:
+    """Compare two runs on the same questions, or two lists of seeds. `vk.results` takes more than two.
 
     Args:
-        protocol: score both under this rule. It is needed where theirs differ.
-        questions: "same" refuses runs with different questions, and "common" compares those that both have.
+        protocol: score all under this rule. It is needed where you chose different ones.
+        questions: "same" refuses runs with different questions, and "common" compares those that all have.
     """
-    (before, after), (old, new), notes = reconcile([before, after], protocol, questions, "vk.compare")
-    differences = new["score"] - old["score"]
+    sides = [list(side) if isinstance(side, list | tuple) else [side] for side in (before, after)]
+    if not all(sides):
+        raise InputError("vk.compare needs at least one run on each side")
+    runs, tables, notes = reconcile([*sides[0], *sides[1]], protocol, questions, "vk.compare")
+    split = len(sides[0])
+    if any(len({run.header.id for run in side}) < len(side) for side in (runs[:split], runs[split:])):
+        raise InputError("A list of seeds has the same run twice, which would hide their spread")
+    scores, old, new = np.array([table["score"] for table in tables]), tables[0], tables[split]
+    means = {"score_before": scores[:split].mean(axis=0), "score_after": scores[split:].mean(axis=0)}
+    differences = means["score_after"] - means["score_before"]
     changes = np.select([differences > _NO_CHANGE, differences < -_NO_CHANGE], ["fixed", "broken"], "same")
-    added = {
-        f"{name}_{side}": rows[name]
-        for name in ("prediction", "score")
-        for side, rows in (("before", old), ("after", new))
-    }
+    answers = {"prediction_before": old["prediction"], "prediction_after": new["prediction"]} if len(runs) == 2 else {}
     rows = old.assign(**{name: new[name] for name in new if name not in old}).drop(
         columns=list(RUN_COLUMNS), errors="ignore"
     )
-    rows = rows.assign(**added, difference=differences, change=pd.Series(changes, dtype="str"))
-    if (prompts := (before.model.get("prompt"), after.model.get("prompt")))[0] != prompts[1] and all(prompts):
+    rows = rows.assign(**answers, **means, difference=differences, change=pd.Series(changes, dtype="str"))
+    if (prompts := (runs[0].model.get("prompt"), runs[split].model.get("prompt")))[0] != prompts[1] and all(prompts):
         notes.append(f"the prompts differ: {prompts[0]!r} and {prompts[1]!r}")
     if old["image_id"].dtype == new["image_id"].dtype and not old["image_id"].equals(new["image_id"]):
         notes.append("the runs saw different images")
-    notes += [
-        f"{run.name} is {flag}" for run in (before, after) for flag in run.flags if flag in ("reviewed", "estimated")
-    ]
-    return Comparison(before, after, rows, notes)
+    if len(runs) > 2 and 1 in map(len, sides):
+        notes.append("the single run is taken to vary between seeds as much as the other side does")
+    notes += dict.fromkeys(
+        f"{run.name} is {flag}" for run in runs for flag in run.flags if flag in ("reviewed", "estimated")
+    )
+    return Comparison((runs[:split], runs[split:]), (scores[:split], scores[split:]), rows, notes)
 
 
 def leaderboard(

@@ -12,7 +12,7 @@ from vqakit.io.cells import locate
 from vqakit.runs.grades import AnyProtocol, Grader
 from vqakit.runs.run import Run, require_run, scored_rows
 
-_WORDINGS_COMPARED = 500
+_WORDINGS_COMPARED = 200
 
 
 def reconcile(
@@ -32,7 +32,11 @@ def reconcile(
         table if each.equals(common) else table.iloc[locate(common, each)]
         for table, each in zip(tables, ids, strict=True)
     ]
-    require_one_data_set(runs, [table.index.to_numpy() for table in tables])
+    # A run and its reviewed self differ in references and questions on purpose.
+    if len({run.header.id for run in runs}) == 1 and any("reviewed" in run.flags for run in runs):
+        questions = "common"
+    else:
+        require_one_data_set(runs, [table.index.to_numpy() for table in tables])
     if any(len(theirs) > len(common) for theirs in ids):
         sizes = " and ".join(dict.fromkeys(f"{len(theirs):,}" for theirs in ids))
         if questions == "same":
@@ -41,7 +45,7 @@ def reconcile(
                 "Pass questions='common' (--questions common) to compare on those."
             )
         notes.append(f"only the {counted(len(common), 'question')} in common, of {sizes}")
-    _refuse_other_grading(runs)
+    refuse_other_grading(runs)
     return runs, [table.reset_index(drop=True) for table in tables], notes
 
 
@@ -65,25 +69,28 @@ def under_one_protocol(runs: list[Run], protocol: AnyProtocol | None) -> tuple[l
 
 def require_one_data_set(runs: list[Run], places: list[np.ndarray]) -> None:
     """Ids alone prove little: many data sets number their questions from 0. `places` pair the runs' questions."""
-    ids = runs[0].questions.rows["question_id"].iloc[places[0]]
-    step = len(ids) // _WORDINGS_COMPARED + 1
-    references, wording = _reference_digests(runs[0])[places[0]], _words(runs[0], places[0][::step])
     for run, where in zip(runs[1:], places[1:], strict=True):
-        pair = f"{runs[0].name} and {run.name}"
-        if (differing := _reference_digests(run)[where] != references).any():
-            advice = " To correct both alike, use run.review.adopt(other)." * any(
-                "reviewed" in each.flags for each in (runs[0], run)
-            )
+        pair, (same, wording) = f"{runs[0].name} and {run.name}", share_alike(runs[0], run, places[0], where)
+        if not same.all():
+            ids = run.questions.rows["question_id"].iloc[where[~same]]
+            reviewed = any("reviewed" in each.flags for each in (runs[0], run))
             raise InputError(
-                f"{pair} have different references for the ids {name_some(ids[differing])} "
-                f"({differing.sum():,} in all), so they were not scored on the same data set.{advice}"
+                f"{pair} have different references for the ids {name_some(ids)} ({len(ids):,} in all), so they were "
+                "not scored on the same data set." + " To correct both alike, use run.review.adopt(other)." * reviewed
             )
-        # Tokenised questions have lost some words, a prompt may surround one, and some files have no text at all.
-        alike = [
-            mine <= theirs or theirs <= mine for mine, theirs in zip(wording, _words(run, where[::step]), strict=True)
-        ]
-        if np.mean(alike) < 0.5:
+        if wording < 0.5:
             raise InputError(f"{pair} ask different questions under the same ids, so they are not of the same data set")
+
+
+def share_alike(first: Run, second: Run, mine: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:
+    """For questions at these places: whether each has the same references, and the share that are worded alike."""
+    same, step = (
+        _reference_digests(first)[mine] == _reference_digests(second)[theirs],
+        len(mine) // _WORDINGS_COMPARED + 1,
+    )
+    # Tokenised questions have lost some words, a prompt may surround one, and some files have no text at all.
+    pairs = zip(_words(first, mine[::step]), _words(second, theirs[::step]), strict=True)
+    return same, float(np.mean([one <= other or other <= one for one, other in pairs]))
 
 
 def _reference_digests(run: Run) -> np.ndarray:
@@ -97,7 +104,7 @@ def _words(run: Run, places: np.ndarray) -> list[set[str]]:
     return [set(text.split()) - {"unk"} for text in pc.replace_substring_regex(texts, r"[^\pL\pN]+", " ").to_pylist()]
 
 
-def _refuse_other_grading(runs: list[Run]) -> None:
+def refuse_other_grading(runs: list[Run]) -> None:
     if len({run.protocol for run in runs}) > 1:
         raise InputError(
             f"The runs have different protocols ({', '.join(dict.fromkeys(run.protocol for run in runs))}). "

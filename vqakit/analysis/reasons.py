@@ -37,5 +37,6 @@ def reasons_at(run: Run, place: int) -> tuple[str, str]:
         return "There is no prediction, which counts as wrong.", ""
     if references.labelled[0] and not references.counts[0]:
         return "The stored label is outside the answer vocabulary, which counts as wrong.", ""
-    found = given if isinstance(given, str) else run.rule.explain(prediction, score, question)
-    return f"{found}: {score:.0%} under {protocol}.", cause
+    if isinstance(given, str):
+        return f"{score:.0%} under {protocol}: {' '.join(given.split()).removesuffix('.')}.", cause
+    return f"{run.rule.explain(prediction, score, question)}: {score:.0%} under {protocol}.", cause

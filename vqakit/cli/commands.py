@@ -5,13 +5,14 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import vqakit as vk
 from vqakit.cli.results import Result
 from vqakit.cli.sources import assignments, open_all_splits, open_evaluation_split, open_train_and_val
-from vqakit.errors import InputError, InterruptedWarning
+from vqakit.errors import InputError, InterruptedWarning, require_choice
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.runs.groups import group_codes
 
@@ -102,21 +103,53 @@ def judge(options: Namespace) -> Result:
 def compare(options: Namespace) -> Result:
     if len(options.runs) < 2 or (options.by and len(options.runs) > 2):
         raise InputError("compare takes two runs or more, and --by takes exactly two")
-    runs, how = _open_runs(options.runs, None), _given(options, "protocol questions")
-    if len(runs) > 2:
-        table = vk.analysis.leaderboard(runs, **how)
+    how = _given(options, "protocol questions")
+    if len(options.runs) > 2:
+        table = vk.analysis.leaderboard(_open_runs(options.runs, None), **how)
         return Result("", {"protocol": table["protocol"].iloc[0]}).add_table("runs", table)
-    diff = vk.compare(runs[0], runs[1], **how)
+    before, after = ([run for _, run in _found(source)] for source in options.runs)
+    if before[0].name == after[0].name:
+        before[0].name, after[0].name = (Path(source).absolute().name for source in options.runs)
+    diff = vk.compare(before, after, **how)
     overall = diff.summary().to_dict("records")[0]
     result = Result(
-        repr(diff), overall | {"accuracy": overall["after"], "protocol": diff.protocol, "notes": diff.notes}
+        repr(diff),
+        overall
+        | {"accuracy": overall["after"], "protocol": diff.protocol, "notes": diff.notes, "summary": diff.facts()},
     )
     return result.add_table("groups", diff.summary(options.by)) if options.by else result
 
 
+def results(options: Namespace) -> Result:
+    paths = [Path(file).expanduser() for file in options.out or ()]
+    for path in paths:
+        require_choice("The suffix of --out", path.suffix.lower(), (".tex", ".md", ".csv", ".html"))
+        refuse_existing(path, options.overwrite)
+    table = vk.results(options.runs, **_given(options, "by protocol questions metric"))
+    result = Result(repr(table), {"results": table.rows.to_dict("records"), "caption": table.caption()})
+    writers: Any = {".tex": table.to_latex, ".md": table.to_markdown, ".csv": table.to_csv}
+    for path in paths:
+        writers.get(path.suffix.lower(), partial(vk.write_report, table))(path, overwrite=options.overwrite)
+        result.add_file(path.suffix.lower()[1:], path)
+    return result
+
+
+def examples(options: Namespace) -> Result:
+    runs = _open_runs(options.runs, None)
+    vk.plots.examples(runs, options.select, **_given(options, "n seed out overwrite"))
+    return Result("", {}).add_file("figure", options.out)
+
+
 def report(options: Namespace) -> Result:
-    if len(options.runs) > 2:
-        raise InputError(f"report takes one run or two, got {len(options.runs)}")
+    from vqakit.analysis.run_search import by_data_set
+
+    found = _found(options.runs)
+    if len(found) > 2 or len(by_data_set(found)) > 1 or not all(Path(run, "run.json").exists() for run in options.runs):
+        if unused := _given(options, "prior shuffled data"):
+            raise InputError(f"--{next(iter(unused))} is for a report on one run or two, given by their own folders")
+        table = vk.results([run for _, run in found], **_given(options, "protocol questions"))
+        vk.write_report(table, options.out, overwrite=options.overwrite)
+        return Result(repr(table), {"results": table.rows.to_dict("records")}).add_file("report", options.out)
     first, *second = _open_runs(options.runs, open_evaluation_split(options) if options.data else None)
     subject: Any = first.rescore(**_given(options, "protocol")) if options.protocol else first
     if second:
@@ -212,6 +245,12 @@ def _check_export(file: str | None, overwrite: bool) -> None:
         from vqakit.runs.export import check_export
 
         check_export(Path(file).expanduser(), overwrite)
+
+
+def _found(source: Any) -> list[tuple[str, "vk.Run"]]:
+    from vqakit.analysis.run_search import named_runs
+
+    return named_runs(source, "vqakit")
 
 
 def _open_runs(folders: list[str], data: "vk.Dataset | None") -> list["vk.Run"]:

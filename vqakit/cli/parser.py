@@ -113,11 +113,30 @@ def make_parser() -> ArgumentParser:
     _add_model_flags(sub, "your own, with {question}, {references} and {reply}")
 
     add, _ = command("compare", "compare stored runs question by question")
-    stored_runs(add, "two runs, before and after; more give one table")
+    stored_runs(
+        add, "two runs, before and after, each of which may be a folder or pattern of seeds; more give one table"
+    )
     scored(add)
 
-    add, sub = command("report", "write one HTML file about a run, or about the change between two")
-    stored_runs(add, "a stored run, or two")
+    add, _ = command("results", "make a table of models by data sets from stored runs")
+    add("runs", nargs="+", metavar="RUN", help="stored runs, or a folder above them. Runs with one name are seeds")
+    add("--questions", choices=["same", "common", "own"], default="same", help="where the runs' questions differ")
+    add("--protocol", help=_PROTOCOL)
+    add("--by", action="append", metavar="COLUMN", help="also give a column for each value; may be repeated")
+    add("--metric", help="by default each benchmark's headline")
+    add("--out", action="append", metavar="FILE", help="write .tex, .md, .csv, or a report as .html; may be repeated")
+    overwrite(add)
+
+    add, _ = command("examples", "draw a figure of questions with each run's answer")
+    add("runs", nargs="+", metavar="RUN", help="stored runs on one data set")
+    add("--out", required=True, metavar="FILE", help="such as examples.pdf")
+    add("--select", nargs="+", metavar="ID", help="draw from these questions")
+    add("-n", type=int, help="how many; default: 6")
+    add("--seed", type=int)
+    overwrite(add)
+
+    add, sub = command("report", "write one HTML file about a run, the change between two, or several")
+    stored_runs(add, "a stored run; two on one data set; or several, or a folder above them")
     add("--out", required=True, metavar="FILE")
     add("--protocol", help=_PROTOCOL)
     add("--prior", metavar="RUN", help="the run of a blind model on the same questions")

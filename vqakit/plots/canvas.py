@@ -11,12 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vqakit.errors import InputError
+from vqakit.plots.fonts import lettering
 from vqakit.runs.run import Run
 
 BLUE, ORANGE, GREY, INK = "#2b6cb0", "#d9731a", "#9aa3ad", "#2d333b"
 MOST_BARS = 30
 _WIDTH = 7.2
-_OWN_FIGURE = "sized by its plot"
+_NARROW_WIDTH = 3.7
+_OWN_FIGURE, _NARROW_FIGURE = "sized by its plot", "as wide as a phone"
 
 
 def prepare(ax: Axes | None, title: str, size: tuple[float, float] = (_WIDTH, 4)) -> Axes:
@@ -24,25 +26,44 @@ def prepare(ax: Axes | None, title: str, size: tuple[float, float] = (_WIDTH, 4)
         import matplotlib.pyplot as plt
 
         ax = plt.figure(figsize=size, layout="tight").add_subplot()
-    elif isinstance(ax.figure, Figure) and ax.figure.get_label() == _OWN_FIGURE:
-        ax.figure.set_size_inches(size)
+    elif isinstance(ax.figure, Figure) and ax.figure.get_label() in (_OWN_FIGURE, _NARROW_FIGURE):
+        ax.figure.set_size_inches((_NARROW_WIDTH, size[1] + 0.4) if is_narrow(ax) else size)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelsize=9)
     ax.grid(color=GREY, alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)
-    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", parse_math=False)
+    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", **lettering([title]))
     return ax
 
 
-def as_png(draw: Callable[..., object], *args: Any, dpi: int = 144, **options: Any) -> bytes:
+def as_png(draw: Callable[..., object], *args: Any, dpi: int = 144, narrow: bool = False, **options: Any) -> bytes:
     """Draw a plot at its own size on a figure that pyplot does not know, so that none is left open."""
     figure = Figure(layout="tight")
-    figure.set_label(_OWN_FIGURE)
+    figure.set_label(_NARROW_FIGURE if narrow else _OWN_FIGURE)
     draw(*args, ax=figure.add_subplot(), **options)
+    if narrow:
+        _fit_narrow(figure)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
+
+
+def is_narrow(ax: Axes | None) -> bool:
+    return ax is not None and ax.figure.get_label() == _NARROW_FIGURE
+
+
+def _fit_narrow(figure: Figure) -> None:
+    """Titles and axis labels get the whole width, and not only that of the axes."""
+    for ax in figure.axes:
+        if title := textwrap.fill(ax.get_title("left"), 38):
+            figure.suptitle(title, x=0.03, ha="left", fontsize=10.5, fontweight="bold", **lettering([title]))
+        if label := textwrap.fill(ax.get_xlabel(), 50):
+            figure.supxlabel(label, fontsize=9, **lettering([label]))
+        ax.set_title("", loc="left")
+        ax.set_xlabel("")
+        ax.locator_params(axis="x", nbins=2 if not ax.get_ylabel() else 4)
+    figure.set_layout_engine("tight", pad=0.5)
 
 
 def as_percent(*axes: Any) -> None:
@@ -57,10 +78,11 @@ def shorten(text: object, width: int = 48) -> str:
 
 def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object]) -> Axes:
     """Axes with a row for each label, from the top down."""
-    names = ["\n".join(textwrap.wrap(shorten(label, 84), 44)) for label in labels]
-    pitch = 0.38 if any("\n" in name for name in names) else 0.28
+    width, lines = (17, 4) if is_narrow(ax) else (44, 2)
+    names = [textwrap.fill(shorten(label, 84), width, max_lines=lines, placeholder="…") for label in labels]
+    pitch = (0.36 if is_narrow(ax) else 0.28) + 0.12 * max((name.count("\n") for name in names), default=0)
     ax = prepare(ax, title, (_WIDTH, 1.15 + pitch * max(len(names), 2)))
-    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set_yticks(range(len(names)), names, **lettering(names))
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="y", visible=False)
@@ -72,6 +94,7 @@ def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object]) -> Axes
 def note_rows(ax: Axes, notes: Iterable[str]) -> None:
     """Write a note to the right of each row, where it cannot cover a bar."""
     for row, note in enumerate(notes):
+        note = note.replace("  ", "\n") if is_narrow(ax) else note
         place = {"xycoords": ax.get_yaxis_transform(), "xytext": (8, 0), "textcoords": "offset points"}
         ax.annotate(note, (1, row), va="center", fontsize=9, parse_math=False, **place)  # type: ignore[arg-type]
 
@@ -96,8 +119,9 @@ def share_bars(
 
 
 def legend(ax: Axes, **options: Any) -> None:
+    options |= {"ncols": 1} if is_narrow(ax) else {}
     for text in ax.legend(frameon=False, fontsize=9, **options).get_texts():
-        text.set_parse_math(False)
+        text.set(**lettering([text.get_text()]))
 
 
 def table_of(

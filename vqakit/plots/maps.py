@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from vqakit import analysis
 from vqakit.errors import InputError
 from vqakit.plots.canvas import BLUE, legend, prepare, shorten, table_of
+from vqakit.plots.fonts import lettering
 from vqakit.runs.run import Run
 from vqakit.views.colours import colouring_of
 from vqakit.views.questions import QuestionViews
@@ -41,7 +42,7 @@ def descriptor_map(run: Any, colour: str | None = None, *, ax: Axes | None = Non
         handles = [Line2D([], [], marker="o", linestyle="", color=shade) for shade in colouring.colours]
         labels = [shorten(label, 24) for label in colouring.labels]
         legend(ax, handles=handles, labels=labels, title=shorten(colour, 24).replace("_", " "), **_BESIDE)
-        ax.get_legend().get_title().set_parse_math(False)  # type: ignore[union-attr]
+        ax.get_legend().get_title().set(**lettering([str(colour)]))  # type: ignore[union-attr]
     size = np.clip(20_000 / max(len(table), 1), 0.4, 30)
     ax.scatter(table["x"], table["y"], s=size, c=colours, alpha=0.85, linewidths=0, rasterized=True)
     return ax

@@ -1,33 +1,42 @@
 """`vk.write_report`."""
 
-import base64
+from dataclasses import dataclass
 from pathlib import Path
-from random import Random
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from vqakit.analysis.comparison import Comparison
-from vqakit.display import formatted_table
+from vqakit.analysis.priors import image_reliance
+from vqakit.analysis.run_search import named_runs
+from vqakit.analysis.standings import ALL, standings
 from vqakit.errors import InputError
 from vqakit.io.atomic import refuse_existing, replacing
-from vqakit.io.cells import locate
 from vqakit.io.files import AnyPath
 from vqakit.progress import progress_bar
-from vqakit.report.sections import Section, plan_for_comparison, plan_for_run
-from vqakit.runs.run import Run, require_run
+from vqakit.report.layout import Layout
+from vqakit.report.sections import Planned, plan_for_cell, plan_for_comparison, plan_for_models, plan_for_run
+from vqakit.runs.run import Run
 from vqakit.version import __version__
 from vqakit.views.questions import QuestionViews, shortened
+from vqakit.views.results_table import ResultsTable
 
-_CARDS_FOR_A_ROW, _CARDS_FOR_A_SECTION = 3, 12
-_THUMBNAIL_SIDE = 160
-# Everything else is bounded by the number of rows and cards, so this keeps the file under 10 MB.
-_THUMBNAIL_BYTES = 5_000_000
+# Past this, further models are in the table only, which keeps the file under 10 MB.
+_MOST_PARTS = 30
+
+
+@dataclass
+class _Part:
+    title: str
+    facts: dict[str, Any]
+    subject: Any
+    plan: list[Planned]
+    anchor: str = ""
 
 
 def write_report(
-    source: Run | Comparison,
+    source: Any,
     out: AnyPath,
     *,
     prior: Run | None = None,
@@ -38,89 +47,101 @@ def write_report(
     """Write one HTML file that opens without a kernel or a network. Rows of its tables open to show examples.
 
     Args:
-        source: a Run, or the result of `vk.compare`, which is followed by the analysis of its later run.
-        prior, shuffled: see `vk.analysis.image_reliance`.
+        source: a Run; the result of `vk.compare`, which is followed by the analysis of its later run; or several
+            runs, as `vk.results` takes or returns them.
+        prior, shuffled: for a single run; see `vk.analysis.image_reliance`.
     """
-    run = source.after if isinstance(source, Comparison) else source
-    require_run(run, "vk.write_report")
     path = Path(out).expanduser()
     refuse_existing(path, overwrite)
-    if prior is not None or shuffled is not None:
-        from vqakit.analysis.priors import image_reliance
-
-        # A baseline that does not fit is the caller's mistake, and not something that the run lacks.
-        image_reliance(run, prior=prior, shuffled=shuffled)
-    plans: list[Any] = [(run, run.name, run.facts(), list(plan_for_run(run, prior, shuffled)))]
-    if isinstance(source, Comparison):
-        plans.insert(0, (source, source.title, source.facts(), list(plan_for_comparison(source))))
-    parts, lacking, cards = [], [], _Cards()
-    with progress_bar("Writing the report", sum(len(plan[3]) for plan in plans), "sections", progress) as bar:
-        for subject, title, facts, plan in plans:
-            examples, sections = QuestionViews(subject, "vk.write_report"), []
-            for name, make in plan:
+    if not isinstance(source, Run | Comparison | ResultsTable):
+        named = named_runs(source, "vk.write_report", progress)
+        columns = standings(named, by=None, protocol=None, questions="same", metric=None) if len(named) > 1 else []
+        source = ResultsTable(list(dict.fromkeys(name for name, _ in named)), columns) if columns else named[0][1]
+    if isinstance(source, ResultsTable):
+        if prior is not None or shuffled is not None:
+            raise InputError("prior= and shuffled= belong to one run. For several, add the baselines to the runs.")
+        parts, table = _parts_of_results(source)
+    else:
+        parts, table = _parts_of_one(source, prior, shuffled), None
+    layout, shown = Layout(), []
+    with progress_bar("Writing the report", sum(len(part.plan) for part in parts), "sections", progress) as bar:
+        for number, part in enumerate(parts):
+            views, sections, lacking = QuestionViews(part.subject, "vk.write_report"), [], []
+            for name, make in part.plan:
                 try:
-                    sections.append(_lay_out(make(name), examples, cards))
+                    sections.append(layout.section(make(name), views))
                 except InputError as error:
                     lacking.append((name, shortened(str(error), 500)))
                 bar.update()
-            if subject is run:
-                facts |= {"questions": f"{len(run):,}"} | {
-                    key: value for key, value in run.model.items() if key != "name"
+            facts = {name: shortened(str(value), 1000) for name, value in part.facts.items()}
+            anchor = part.anchor or f"part{number}"
+            shown.append(
+                {
+                    "title": shortened(part.title),
+                    "anchor": anchor,
+                    "facts": facts,
+                    "sections": sections,
+                    "lacking": lacking,
                 }
-            facts = {name: shortened(str(value), 1000) for name, value in facts.items()}
-            parts.append({"title": shortened(title), "facts": facts, "sections": sections})
+            )
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("page.html").render(
-        parts=parts, lacking=lacking, thumbnails=cards.thumbnails, version=__version__
+        parts=shown, results=table, thumbnails=layout.thumbnails, version=__version__
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
     return path
 
 
-class _Cards:
-    """Picks examples. Each thumbnail is stored once, however many cards show it."""
-
-    def __init__(self) -> None:
-        self.thumbnails: list[str] = []
-        self._numbers: dict[str, int] = {}
-        self._bytes = 0
-        self._random = Random(0)
-
-    def pick(self, examples: QuestionViews, ids: list[Any], most: int) -> list[dict[str, Any]]:
-        if not ids:
-            return []
-        positions = sorted(locate(self._random.sample(ids, min(most, len(ids))), examples.rows["question_id"]))
-        return [examples.card(position) | {"thumbnail": self._thumbnail(examples, position)} for position in positions]
-
-    def _thumbnail(self, examples: QuestionViews, position: int) -> int | None:
-        if self._bytes > _THUMBNAIL_BYTES or not (url := examples.picture(position, _THUMBNAIL_SIDE).get("url")):
-            return None
-        if url not in self._numbers:
-            self._numbers[url], self._bytes = len(self.thumbnails), self._bytes + len(url)
-            self.thumbnails.append(url)
-        return self._numbers[url]
+def _parts_of_one(source: Run | Comparison, prior: Run | None, shuffled: Run | None) -> list[_Part]:
+    run = source.after if isinstance(source, Comparison) else source
+    if prior is not None or shuffled is not None:
+        # A baseline that does not fit is the caller's mistake, and not something that the run lacks.
+        image_reliance(run, prior=prior, shuffled=shuffled)
+    parts = [_Part(run.name, _facts(run), run, list(plan_for_run(run, prior, shuffled)))]
+    if isinstance(source, Comparison):
+        parts[0].title += f", the first of {len(source.seeds[1])} seeds" * (len(source.seeds[1]) > 1)
+        parts.insert(
+            0, _Part(source.title, source.facts() | _data_facts(run), source, list(plan_for_comparison(source)))
+        )
+    return parts
 
 
-def _lay_out(section: Section, examples: QuestionViews, cards: _Cards) -> dict[str, Any]:
-    def table(frame: pd.DataFrame) -> dict[str, Any]:
-        cells = formatted_table(frame)
-        ids = frame["question_ids"] if "question_ids" in frame else [[]] * len(frame)
-        rows = [
-            {
-                "cells": [shortened(str(cell), 120) for cell in row],
-                "cards": cards.pick(examples, chosen, _CARDS_FOR_A_ROW),
-            }
-            for row, chosen in zip(cells.itertuples(), ids, strict=True)
-        ]
-        names = [str(name).replace("_", " ") for name in (frame.index.name or "", *cells.columns)]
-        numeric = [False, *(frame[name].dtype.kind in "fiu" for name in cells)]
-        return {"names": names, "numeric": numeric, "rows": rows}
+def _parts_of_results(table: ResultsTable) -> tuple[list[_Part], Markup]:
+    parts, anchors = [], dict[tuple[str, str], str]()
+    for column in (column for column in table.columns if column.group == ALL):
+        firsts = {model: cell.runs[0] for model, cell in column.cells.items()}
+        if len(firsts) > 1:
+            parts.append(
+                _Part(
+                    f"{column.title}: all models",
+                    _data_facts(next(iter(firsts.values()))),
+                    firsts,
+                    plan_for_models(firsts),
+                )
+            )
+        for model, cell in column.cells.items():
+            if len(anchors) < _MOST_PARTS:
+                anchors[model, column.name] = anchor = f"cell{len(anchors)}"
+                seeds = {"seeds": f"this is the first of {len(cell.runs)}"} if len(cell.runs) > 1 else {}
+                run = cell.runs[0]
+                parts.append(
+                    _Part(f"{column.title}: {model}", _facts(run) | seeds, run, list(plan_for_cell(run)), anchor)
+                )
 
-    return {
-        "title": section.title,
-        "text": section.text,
-        "pictures": [base64.b64encode(picture).decode() for picture in section.pictures],
-        "tables": [table(frame) for frame in section.tables if len(frame)],
-        "cards": cards.pick(examples, section.examples, _CARDS_FOR_A_SECTION),
-    }
+    def link(row: int, column: int, cell: str) -> str:
+        anchor = anchors.get((table.models[row], table.columns[column].name))
+        return f'<a href="#{anchor}">{cell}</a>' if anchor else cell
+
+    return parts, Markup(table.to_html(link))
+
+
+def _facts(run: Run) -> dict[str, Any]:
+    run.table  # noqa: B018  (an edited run is refused, and not reported as lacking every section)
+    model = {key: value for key, value in run.model.items() if key not in ("name", "outputs")}
+    return run.facts() | _data_facts(run) | {"questions": f"{len(run):,}"} | model
+
+
+def _data_facts(run: Run) -> dict[str, str]:
+    record = run.header.data
+    return {"data set": record.title, "split": record.split or "not stated", "protocol": run.protocol}

@@ -56,6 +56,9 @@ class QuestionViews:
     """
 
     def __init__(self, source: Any, call: str, chosen: int | None = None) -> None:
+        if isinstance(source, Comparison) and source.has_seeds:
+            # A mean over seeds is nobody's answer, so each seed is shown.
+            source = [*source.seeds[0], *source.seeds[1]]
         self.source, self.runs = source, list[Placed]()
         self.diff = source if isinstance(source, Comparison) else None
         if isinstance(source, Dataset):

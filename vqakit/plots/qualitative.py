@@ -1,0 +1,151 @@
+"""A paper's figure of examples."""
+
+import textwrap
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
+
+from vqakit.analysis.subsets import flags_of
+from vqakit.errors import InputError, require_positive
+from vqakit.io.atomic import refuse_existing, replacing
+from vqakit.io.files import AnyPath
+from vqakit.plots.canvas import INK, shorten
+from vqakit.plots.fonts import lettering
+from vqakit.runs.run import Run
+from vqakit.views.questions import QuestionViews
+
+# The marks differ in shape too, for print in grey and for readers who cannot tell red from green.
+_MARKS = {
+    "right": ("✓", "#1a7f45"),
+    "wrong": ("✗", "#c62f3e"),
+    "partly right": ("~", "#9a6700"),
+    None: ("·", "#636e7b"),
+}
+_PAGE_WIDTH, _POINTS, _GAP = 6.9, 7.5, 0.14
+_LINE = 1.3 * _POINTS / 72
+_LETTER = 0.6 * _POINTS / 72
+_MOST, _IMAGE_SIDE = 60, 700
+
+Line = tuple[str, dict[str, Any]]
+
+
+def examples(
+    run_or_runs: Any,
+    where: Any = None,
+    n: int = 6,
+    *,
+    columns: int = 3,
+    width: float = _PAGE_WIDTH,
+    seed: int = 0,
+    out: AnyPath | None = None,
+    overwrite: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Images with their questions, and each model's answer marked right or wrong.
+
+    Args:
+        run_or_runs: a Run, a list or dict of Runs on one data set, or the result of `vk.compare`.
+        where: as for `vk.browse`. `n` of those questions are drawn at random, on different images if possible.
+        width: in inches. The default spans a page of two columns; for one column use `width=3.3, columns=2`.
+        out: also save the figure, such as "examples.pdf", with fonts of the kind that publishers ask for.
+    """
+    require_positive("columns", columns)
+    require_positive("n", n)
+    views = QuestionViews(run_or_runs, "plots.examples")
+    if not views.runs or n > _MOST:
+        raise InputError(f"plots.examples needs a Run or several, and shows at most {_MOST} questions")
+    if out is not None:
+        refuse_existing(Path(out).expanduser(), overwrite)
+    positions = _choose(views, run_or_runs, where, n, seed)
+    columns = min(columns, len(positions)) if ax else columns
+    if ax is not None:
+        width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    panel = (width - _GAP * (columns - 1)) / columns
+    images = [_images(views, position) for position in positions]
+    texts = [_lines(views.card(position), int(panel / _LETTER)) for position in positions]
+    rows = [range(start, min(start + columns, len(positions))) for start in range(0, len(positions), columns)]
+    image_height = 0.66 * panel if any(images) else 0
+    heights = [image_height + (0.5 + max(len(texts[place]) for place in row)) * _LINE + _GAP for row in rows]
+    height = sum(heights) - _GAP
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.figure(figsize=(width, height), dpi=130).add_axes((0, 0, 1, 1))
+    ax.set(xlim=(0, width), ylim=(height, 0))
+    ax.set_axis_off()
+    for row, top in zip(rows, np.cumsum([0, *heights]), strict=False):
+        for column, place in enumerate(row):
+            left = column * (panel + _GAP)
+            _draw_images(ax, images[place], (left, top, panel, image_height))
+            for number, (text, style) in enumerate(texts[place], 1):
+                down = ax.transData + ScaledTranslation(0, -(number + 0.1) * _LINE, ax.figure.dpi_scale_trans)
+                ax.text(left, top + image_height, text, transform=down, fontsize=_POINTS, **style, **lettering([text]))
+    if out is not None:
+        with (
+            replacing(path := Path(out).expanduser()) as temporary,
+            rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}),
+        ):
+            ax.figure.savefig(temporary, format=path.suffix[1:].lower() or "pdf", dpi=300)  # type: ignore[union-attr]
+    return ax
+
+
+def _choose(views: QuestionViews, source: Any, where: Any, n: int, seed: int) -> list[int]:
+    where = source.aligned(where) if isinstance(source, Run) and not callable(where) else where
+    found = np.arange(len(views.rows)) if where is None else np.flatnonzero(flags_of(views.rows, where))
+    if not len(found):
+        raise InputError("No question fits where=, so there is nothing to show")
+    if isinstance(where, list | tuple) and len(where) == len(found) <= n and not isinstance(where[0], bool):
+        return views.positions(list(map(str, where))).tolist()
+    found = np.random.default_rng(seed).permutation(found)
+    repeats = pd.Index(views.rows["image_id"].iloc[found]).duplicated()
+    return found[np.argsort(repeats, kind="stable")][:n].tolist()
+
+
+def _images(views: QuestionViews, position: int) -> list[np.ndarray]:
+    store = views.images
+    return (
+        [] if store is None else [np.asarray(store.read(each, _IMAGE_SIDE)) for each in views.image_ids(position)[:4]]
+    )
+
+
+def _draw_images(ax: Axes, images: list[np.ndarray], box: tuple[float, float, float, float]) -> None:
+    left, top, width, height = box
+    for image in images:
+        room = min(width / len(images), height * image.shape[1] / image.shape[0])
+        inset = ax.inset_axes((left, top, room, height), transform=ax.transData, anchor="SW", xticks=[], yticks=[])
+        inset.imshow(image)
+        inset.spines[:].set(color="#c9ced4", linewidth=0.4)
+        left += room
+
+
+def _lines(card: dict[str, Any], letters: int) -> list[Line]:
+    options = {option["letter"]: option["text"] for option in card["options"]}
+
+    def spelled(answer: str | None) -> str:
+        return f"{answer}. {options[answer]}" if answer in options else answer or "(no answer)"
+
+    lines = [(line, {"color": INK, "fontweight": "bold"}) for line in _wrapped(card["question"], int(letters * 0.9), 4)]
+    if card["reference"] is not None:
+        lines += [
+            (line, {"color": "#636e7b"}) for line in _wrapped(f"Reference: {spelled(card['reference'])}", letters, 2)
+        ]
+    for answer in card["answers"]:
+        mark, colour = _MARKS[answer["outcome"]]
+        name = f"{shorten(answer['label'], letters // 2)}: " * (len(card["answers"]) > 1)
+        partial = f" ({answer['score']:.0%})" if answer["outcome"] == "partly right" else ""
+        text = f"{mark} {name}{shorten(spelled(answer['text']), letters)}{partial}"
+        lines += [(line, {"color": colour}) for line in _wrapped(text, letters, 2, indent="   ")]
+    return lines
+
+
+def _wrapped(text: str, letters: int, most: int, indent: str = "") -> list[str]:
+    """Chinese and Japanese letters are nearly twice as wide as others."""
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text) / max(len(text), 1)
+    width = max(int(letters / (1 + 0.75 * wide)), 8)
+    return textwrap.wrap(" ".join(text.split()), width, max_lines=most, placeholder="…", subsequent_indent=indent)
