@@ -1,4 +1,8 @@
+import os
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -7,7 +11,7 @@ import pytest
 import vqakit as vk
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
@@ -41,10 +45,40 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def test_every_name_that_the_manual_shows_is_public():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    shown = set(re.findall(r"\bvk\.(?:(analysis|metrics|nn|plots)\.)?(\w+)", manual))
+    assert len(shown) > 40
+    for space, name in shown:
+        assert name in dir(getattr(vk, space) if space else vk), name
+
+
 def test_every_public_name_is_documented_and_can_be_found():
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     for module in (vk, vk.analysis, vk.metrics, vk.nn, vk.plots):
         for name in set(module.__all__) - {"__version__"}:
-            assert name in dir(module)
             assert getattr(module, name).__doc__, name
             assert re.search(rf"[`.]{name}\b", manual), name
+
+
+def test_a_protocol_and_a_layout_are_added_as_the_architecture_says(tmp_path):
+    package = shutil.copytree(ROOT / "vqakit", tmp_path / "vqakit")
+    for example in examples(ROOT / "docs/architecture.md"):
+        (tmp_path / example.partition("\n")[0].removeprefix("# ")).write_text(example)
+    for name, line, start in [
+        ("scoring/protocols/__init__.py", "from .prefix import Prefix", "GENERAL_PROTOCOLS: tuple[Protocol, ...] = ("),
+        ("data/layouts/catalogue.py", "from .quiz import Quiz", "LAYOUTS: tuple[Layout, ...] = ("),
+    ]:
+        listed = (package / name).read_text().replace(start, f"{line}\n{start}{line.split()[-1]}(), ")
+        (package / name).write_text(listed)
+    (tmp_path / "pets.txt").write_text("QUIZ\nWhat is it? => cat\nHow many? => 2\n")
+    script = """
+import vqakit as vk
+vk.score({0: "cats", 1: "3"}, data := vk.load("pets.txt"), protocol="prefix", out="run")
+print(data.layout, vk.open_run("run").accuracy, vk.analysis.explain(vk.open_run("run"), 0))
+"""
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    printed = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert printed.stdout == "quiz 0.5 It starts with a reference: 100% under prefix.\n", printed.stderr
