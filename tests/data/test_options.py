@@ -155,6 +155,11 @@ def test_lettered_columns_that_no_reference_names_stay_columns():
     assert (list(rows)[6:], rows["answers"].sum()) == (["a", "b"], ["cat", "four", "no"])
 
 
+@pytest.mark.parametrize("options", [["(A)", "(B)", "(C)"], ["A.D. 100", "B.C. 100", "C.E. 5"], ["A:B", "B:C", "C:D"]])
+def test_options_that_only_look_labelled_are_kept_whole(options):
+    assert load({"answer_letter": "answer"}, options=[options] * 3).rows["options"][0] == options
+
+
 def test_a_okvqa_has_both_tasks():
     votes = [[text] * 10 for text in ("kitten", "4", "no")]
     frame = pd.DataFrame({"question": ASKED, "choices": OPTIONS, "correct_choice_idx": [0, 2, 1]})

@@ -21,7 +21,7 @@ Options = list[list[str] | None]
 
 _SERIES = re.compile(r"(option|choice|opt|)([a-z]|\d{1,2})")
 _MARKS = (r"\({}\)", r"{}\.", r"{}\)", "{}:")
-_LABEL = re.compile(r"\s*(?:\(([A-Z])\)|([A-Z])[.):])\s*")
+_LABEL = re.compile(r"\s*(?:\(([A-Z])\)|([A-Z])[.):])(?:\s+|(?<=:)(?=\S\S))")
 _HEADING = r"(?i:(?:options|choices)\s*:)"
 _FIRST_MARK = re.compile(rf"(?:^|\n|{_HEADING})[ \t]*(\(A\)|A[.):])[ \t]*|[?:.][ \t]+(\(A\)|A[.)])[ \t]+")
 _MAY_HAVE_OPTIONS = r"(?s)\bA[.):].*\bB[.):]"
