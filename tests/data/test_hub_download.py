@@ -48,6 +48,8 @@ CASES = {
     "script": ("lab/script", None),
     "unknown": ("lab/unknown", None),
     "absolute": ("lab/absolute", None),
+    "all subsets": ("lab/subjects/*", None),
+    "images apart": ("lab/apart/val_instructions", None),
 }
 
 
@@ -88,6 +90,12 @@ def fetched(tmp_path_factory):
     files.write_table(root / "lab/vqa/data/test-00000-of-00001.parquet", files.hub_records()[:1])
     files.write_shards(root / "lab/subsets/a")
     files.write_shards(root / "lab/subsets/b")
+    shard, rows = "val-00000-of-00001.parquet", files.hub_records()
+    files.write_table(root / "lab/subjects/art" / shard, rows[:3])
+    files.write_table(root / "lab/subjects/math" / shard, rows[3:])
+    images = [{"id": row["image_id"], "image": row.pop("image")} for row in rows]
+    files.write_table(root / "lab/apart/val_instructions" / shard, rows)
+    files.write_table(root / "lab/apart/val_images" / shard, images)
     files.write(root / "lab/script/script.py", "raise SystemExit")
     private = files.write(root / "private.png", files.png(9))
     files.write_table(root / "lab/absolute/rows.parquet", [{"question": "Why?", "image": str(private)}])
@@ -109,14 +117,18 @@ def fetched(tmp_path_factory):
     return json.loads(client.stdout), downloads
 
 
-@pytest.mark.parametrize(("case", "start"), [("split", 0), ("cached", 0), ("subset", 0), ("one shard", 3)])
+@pytest.mark.parametrize(
+    ("case", "start"),
+    [("split", 0), ("cached", 0), ("subset", 0), ("one shard", 3), ("all subsets", 0), ("images apart", 0)],
+)
 def test_shards_are_fetched_with_their_images(fetched, case, start):
     assert fetched[0][case] == {"ids": files.IDS[start:], "colours": list(map(list, files.TRUE_COLOURS[start:]))}
 
 
 def test_only_what_is_asked_for_is_fetched_and_only_once(fetched):
     shards = [f"{folder}/validation-0000{n}-of-00002.parquet" for folder in ("vqa/data", "subsets/a") for n in (0, 1)]
-    assert fetched[1] == [*shards, "absolute/rows.parquet"]
+    folders = ("subjects/art", "subjects/math", "apart/val_images", "apart/val_instructions")
+    assert fetched[1] == [*shards, "absolute/rows.parquet", *(f"{name}/val-00000-of-00001.parquet" for name in folders)]
 
 
 @pytest.mark.parametrize(
