@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice, pairwise
 from numbers import Number
 from pathlib import PurePath
@@ -120,7 +120,7 @@ class _Search:
             self.found.written |= _written_names(code)
         held |= zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
         held |= (function.__kwdefaults__ or {}) | vars(function)
-        for name in names:
+        for name in _globals_in(code):
             value = function.__globals__.get(name, self)
             if isinstance(value, ModuleType) and _is_users(value.__name__):
                 held |= {f"{name}.{inner}": vars(value)[inner] for inner in names if inner in vars(value)}
@@ -206,6 +206,14 @@ def _code_text(code: CodeType) -> str:
 def _names_in(code: CodeType) -> list[str]:
     nested = [name for part in code.co_consts if isinstance(part, CodeType) for name in _names_in(part)]
     return list(dict.fromkeys([*code.co_names, *nested]))
+
+
+@lru_cache(maxsize=1024)
+def _globals_in(code: CodeType) -> list[str]:
+    """Without attributes: `batch.questions` has nothing to do with a notebook's variable `questions`."""
+    nested = [name for part in code.co_consts if isinstance(part, CodeType) for name in _globals_in(part)]
+    own = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    return list(dict.fromkeys([*own, *nested]))
 
 
 def _written_names(code: CodeType) -> set[str]:

@@ -148,6 +148,17 @@ def test_a_metric_that_is_no_mean_is_tested_as_its_jackknife_would():
     assert vk.results([run], metric="f1").rows["value"].item() == f1["value"]
 
 
+def test_a_comparison_and_a_table_lead_with_the_benchmarks_own_metric(reference):
+    lavin = vk.score(reference / "benchmarks/mme/LaVIN")
+    llava = vk.score(reference / "benchmarks/mme/llava-v1.5-13b.jsonl.gz", lavin.data)
+    assert next(iter(vk.compare(lavin, llava).facts().values())).startswith("963.61 to 1531.32")
+    rows = vk.results([lavin, llava]).rows
+    assert rows[["benchmark", "metric", "best"]].to_numpy().tolist() == [
+        ["mme", "perception", best] for best in (False, True)
+    ]
+    assert rows["value"].tolist() == pytest.approx([963.6114, 1531.3187], abs=1e-4)
+
+
 def seeds_of(random, hardness, seeds, spread, shift=0.0):
     skill = shift + spread * random.normal(size=(seeds, 1))
     return 1.0 * (hardness + skill + random.normal(size=(seeds, len(hardness))) > 0)

@@ -147,6 +147,14 @@ def test_an_unchanged_model_goes_on_whatever_it_counts_or_caches_and_says_so(tmp
     assert len(asked) == 1000 + 64 + 3 * 100
 
 
+def test_neither_a_lazy_layer_nor_a_variable_named_like_an_attribute_is_a_change(numbered, tmp_path):
+    model = cell("def model(batch): return NET(batch.features)", NET=torch.nn.LazyLinear(6), features="mine")
+    model.answers = Reader.answers
+    vk.validate(model, numbered, batch_size=4, batches=2, out=tmp_path / "run")
+    model.__globals__["features"] = "another"
+    assert vk.validate(model, numbered, out=tmp_path / "run").reused == 8
+
+
 def test_the_same_cell_goes_on_in_another_process(tmp_path):
     script = """
 import sys, torch, vqakit as vk

@@ -16,6 +16,7 @@ from vqakit.metrics.intervals import ClusteredMeans, holm
 from vqakit.metrics.seeds import seed_difference
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, grouped_table, image_clusters, summarise
+from vqakit.runs.measures import linearised
 from vqakit.runs.run import Run
 
 _NO_CHANGE = 1e-9
@@ -43,7 +44,7 @@ class Comparison:
 
     def __post_init__(self) -> None:
         self.before, self.after = self.seeds[0][0], self.seeds[1][0]
-        self._ids = self.rows["question_id"]
+        self._ids, self._clusters = self.rows["question_id"], image_clusters(self.rows)
         overall = self.summary().iloc[0]
         self.difference, self.p_value = float(overall["difference"]), float(overall["p_value"])
         self.low, self.high = float(overall["low"]), float(overall["high"])
@@ -103,10 +104,29 @@ class Comparison:
             "questions": f"{len(self.fixed):,} fixed and {len(self.broken):,} broken, of {len(self.rows):,}",
             "about": "these two checkpoints; to compare two methods, pass a list of seeds for each",
         }
+        facts = self._headline() | facts
         if self.has_seeds:
             sizes = f"{len(self.seeds[0])} and {counted(len(self.seeds[1]), 'seed')}"
             facts["about"] = f"the two methods: the interval takes in the questions, and the spread (±) of {sizes}"
         return facts | ({"note": "; ".join(self.notes)} if self.notes else {})
+
+    def _headline(self) -> dict[str, str]:
+        """The benchmark's own metric, where that is not the accuracy."""
+        if (name := self.after.headline) == "accuracy":
+            return {}
+
+        def values(run: Run) -> np.ndarray:
+            places = locate(self._ids, run.questions.rows["question_id"])
+            return linearised(run.metric_parts[name], np.isin(np.arange(len(run)), places))[places]
+
+        before, after = (np.array(list(map(values, side))) for side in self.seeds)
+        if not (known := ~np.isnan(np.vstack([before, after])).any(axis=0)).any():
+            return {}
+        before, after, highest = before[:, known], after[:, known], self.after.metric_parts[name].highest
+        _, (low,), (high,), (p_value,) = seed_difference(before, after, self._clusters[known])
+        scale, unit = (100, "%") if highest == 1 else (highest, "")
+        change = f"95% interval of the difference {scale * low:+.2f} to {scale * high:+.2f}; {p_text(p_value)}"
+        return {name: f"{scale * before.mean():.2f}{unit} to {scale * after.mean():.2f}{unit} ({change})"}
 
     @property
     def title(self) -> str:

@@ -54,9 +54,12 @@ def weights_digest(modules: Iterable["nn.Module"]) -> str | None:
         return None
     import torch
 
+    # A lazy layer gets its weights on the first call, so until then there is nothing to know the model by.
+    if any(torch.nn.parameter.is_lazy(tensor) for _, tensor in states):
+        return None
     digest = hashlib.sha256()
     for name, tensor in states:
-        if isinstance(tensor, torch.Tensor) and not torch.nn.parameter.is_lazy(tensor) and not tensor.is_meta:
+        if isinstance(tensor, torch.Tensor) and not tensor.is_meta:
             dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
             digest.update(f"{name}{tuple(dense.shape)}".encode())
             digest.update(dense.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
