@@ -24,10 +24,11 @@ check-install: .venv/installed-dev
 	$(BIN)/python -m scripts.check_install wheel
 
 # Installs the oldest version that pyproject.toml allows of each dependency, and runs the tests that need no browser.
+# The datasets library is left out, and its tests with it, since it would bring a newer pyarrow.
 check-lower-bounds: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[hub,served,vision]"
-	$(BIN)/uv pip install --quiet --python $(LOWEST) datasets hypothesis playwright pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis playwright pytest pytest-xdist
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest tests --ignore tests/browser -m "not hub" -n auto --maxprocesses 4
 
 benchmarks: .venv/installed-dev
