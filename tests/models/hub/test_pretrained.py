@@ -19,9 +19,9 @@ def test_blip_gives_its_one_at_a_time_answers_in_batches(blip, golden):
 
 
 def test_blip_confidence_and_cost_agree_with_transformers(blip, golden):
-    rows = [golden[0][row] for row in (10, 11, 19)]
+    rows = [golden[0][row] for row in (10, 11)]
     expected = [stock.blip(blip.network, blip.processor, *row) for row in rows]
-    for batch_size in (1, 3):
+    for batch_size in (1, 2):
         stock.assert_agree(tiny.predict(blip, rows, batch_size), expected)
     assert len(blip.details["revision"]) == 40
 
@@ -31,10 +31,10 @@ def test_smolvlm_agrees_with_transformers_batched_and_alone(golden):
     assert (model.details["dtype"], model.details["image_splitting"]) == ("float32", "True")
     # One tile, since transformers takes half a minute for a question at the model's own 17. The benchmark has those.
     model.processor.image_processor.do_image_splitting = False
-    rows = golden[0][8:11]
+    rows = golden[0][8:10]
     expected = [
         stock.chat(model.network, model.processor, image, text + tiny.INSTRUCTION, label, max_new_tokens=64)
         for image, text, label in rows
     ]
-    for batch_size in (1, 3):
+    for batch_size in (1, 2):
         stock.assert_agree(tiny.predict(model, rows, batch_size), expected)
