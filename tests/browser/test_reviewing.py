@@ -53,7 +53,9 @@ def test_a_sample_is_judged_blind_and_the_header_shows_the_estimate(notebook):
         expect(out.locator(".vk-walk")).to_have_text(f"{number + 1} of 4 judged")
     words = "'{accuracy:.1%} ({low:.1%} to {high:.1%})'.format(**vk.analysis.review_estimate(mine).loc['combined'])"
     value, interval = notebook.python(f"print({words})").split(" ", 1)
-    expect(out.locator(".vk-estimate")).to_have_text(f"{value} {interval.replace('%', '')} from 4 random verdicts")
+    expect(out.locator(".vk-estimate")).to_have_text(
+        f"Estimate: {value} {interval.replace('%', '')} from 4 random verdicts"
+    )
     assert value == "75.0%"
     button(out, "Leave the sample").click()
     expect(out.locator(".vk-count")).to_have_text("14 of 40 questions")

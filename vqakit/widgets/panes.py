@@ -63,7 +63,7 @@ def describe_accuracy(views: QuestionViews, flags: np.ndarray) -> dict[str, Any]
         elif len(figures) == 1:
             line = figures[0] + rule
         else:
-            line = f"{views.labels[views.chosen]}: {figures[views.chosen]}{rule}"
+            line = f"{shortened(views.labels[views.chosen], 24)}: {figures[views.chosen]}{rule}"
     if len({placed.run.protocol for placed in views.runs}) > 1:
         figures = [f"{figure} under {placed.run.protocol}" for figure, placed in zip(figures, views.runs, strict=True)]
     return {"accuracy": line, "accuracies": figures}

@@ -51,6 +51,7 @@ class Session:
         mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
         self.map = MapPane(views, placed) if placed and mappable else None
         self.setup["map_colours"] = self.map.colours() if self.map and not self._under_monitor else []
+        self.setup["can_sample"] = not self._under_monitor
         # Error kinds take most of a second on a large run.
         names = [name for name, _ in self.setup["columns"]]
         if self.bars not in names:

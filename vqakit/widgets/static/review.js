@@ -29,7 +29,7 @@ function reviewDock(model, link, signal, home) {
     if (edited) link.send({ action: "correct", ...correcting, answers: better.value.split("|").map((text) => text.trim()).filter(Boolean) });
     edited = false;
   }
-  const better = h("input.better", { type: "text", "aria-label": "Better references", placeholder: "Better references: a | b (C)", onblur: correct,
+  const better = h("input.better", { type: "text", "aria-label": "Better references", placeholder: "Better references (C)", title: "Put | between several", onblur: correct,
     oninput: () => ([correcting, edited] = [{ id: detail.id, run: detail.run }, true]), onkeydown: onEnter(home) });
 
   const tags = h("span.tags");
@@ -51,7 +51,7 @@ function reviewDock(model, link, signal, home) {
     const { verdict, excluded } = detail.answers?.[detail.run] ?? {};
     VERDICTS.forEach(([name], i) => (buttons[i].ariaPressed = name === (excluded ? "bad question" : verdict?.outcome)));
     if (moved || !edited) better.value = (detail.corrected ?? []).join(" | ");
-    newTag.placeholder = detail.selected > 1 ? `Tag ${count(detail.selected)} selected, then Enter` : "Add a tag (T)";
+    newTag.placeholder = detail.selected > 1 ? `Tag ${count(detail.selected)} selected (T)` : "Add a tag (T)";
     drawTags(detail.tags ?? []);
   }
 
@@ -74,9 +74,9 @@ function reviewStrip(link, onWalk) {
   function update(review, setup) {
     const hint = `No verdicts yet. ${review.walk ? "Press" : "Select a card, and press"} 1 for right or 3 for wrong.`;
     words.textContent = words.title = review.summary ? review.summary + (setup.stored ? "" : "; in memory until run.save(folder)") : hint;
-    show(estimate, review.estimate && [h("b", {}, review.estimate.value), " ", review.estimate.words]);
+    show(estimate, review.estimate && ["Estimate: ", h("b", {}, review.estimate.value), " ", review.estimate.words]);
     estimate.title = review.estimate?.explanation ?? "";
-    [idle.hidden, walking.hidden] = [Boolean(review.walk), !review.walk];
+    [idle.hidden, walking.hidden] = [Boolean(review.walk) || !setup.can_sample, !review.walk];
     if (review.walk) walk.textContent = `${count(review.walk.judged)} of ${count(review.walk.size)} judged`;
     if (size.dataset.suggested !== `${review.sample_size}`) size.value = size.dataset.suggested = review.sample_size;
   }
