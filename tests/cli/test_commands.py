@@ -109,7 +109,7 @@ def test_lab_keeps_edited_notebooks_and_wants_a_token(tmp_path):
             server.terminate()
     assert record["hostname"] == "localhost"
     assert (tmp_path / "01_tour.ipynb").read_text() == "edited"
-    assert len(list(tmp_path.glob("*.ipynb"))) == 7
+    assert len(list(tmp_path.glob("*.ipynb"))) == 10
 
 
 def test_llava_prints_its_published_score(cli, reference):
@@ -124,5 +124,5 @@ def test_a_model_trained_on_vqa_rad_beats_the_best_constant_answer(cli, referenc
     flags = ["--images", reference / "vqa_rad/images", "--model", "rad.safetensors", "--out", "run"]
     assert cli("validate", data, *flags, "--json")["accuracy"] > 133 / 451
     assert all(
-        "url" in card["picture"] for card in vk.browse(vk.open_run("run"), outcome="wrong").widget().page["cards"]
+        "url" in picture for picture in vk.browse(vk.open_run("run"), outcome="wrong").widget().pictures.values()
     )
