@@ -177,6 +177,12 @@ def test_running_out_of_memory_names_batch_size_and_keeps_what_is_finished(numbe
     assert len(caught.value.run) == 8
 
 
+def test_replies_outlive_a_fault_in_the_users_own_grading(numbered):
+    with pytest.raises(KeyError) as caught:
+        vk.validate(Reader(), numbered, protocol=lambda rows: rows["misspelt"])
+    assert caught.value.run.accuracy == 19 / 23
+
+
 def test_a_model_may_ask_for_smaller_batches(numbered):
     model = Reader()
     model.batch_size = 10

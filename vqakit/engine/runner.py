@@ -173,6 +173,15 @@ class Runner:
         run.reused = min(self.reused, len(run))
         return run
 
+    def run_in_spite_of_grading(self) -> Run:
+        """After a failure. If it is the user's own grading that fails, the replies come under the default rule."""
+        try:
+            return self.run()
+        except Exception:
+            self._grader = Grader.choose(self.data.default_protocols[self._chat])
+            self.protocol = self._grader.rule.name
+            return self.run()
+
     def _describe(self) -> Header:
         record = DataRecord.of(self.data)
         record.columns = list(map(str, self._questions.rows.columns))
@@ -230,7 +239,9 @@ class Runner:
         """So that a monitor shows how far its folder is before it starts."""
         with suppress(InputError):
             stored = self._recorder.earlier()
-            if stored and stored.header.data.questions == len(self.data):
+            if stored and not (
+                incompatibilities(stored.header, now := self._describe()) or differences(stored.header, now)
+            ):
                 self._start_from(stored.replies, stored.kept.positions)
 
     def _plans(self, batch_size: int, batches: int | None) -> Iterator[Plan]:
@@ -290,10 +301,9 @@ class Runner:
 
     def _random_rounds(self, precision: float) -> RandomRounds:
         rounds = RandomRounds(self._asker.batcher.order, self._asker.batcher.clusters, precision)
-        labelled = np.flatnonzero(self._questions.references.labelled)[:1]
-        if self._grader.rule.needs_references and not (
-            len(labelled) and self._grade(reply_table({"reply": ""}, 1), labelled)[0] >= 0
-        ):
+        labelled = np.flatnonzero(self._questions.references.labelled)
+        blanks = reply_table({"reply": ""}, len(labelled))
+        if self._grader.rule.needs_references and not (len(labelled) and (self._grade(blanks, labelled) >= 0).any()):
             raise InputError(
                 "precision= needs a score for each reply as it comes, and this data lacks references or needs a judge. "
                 "Validate on data.sample(n) instead."

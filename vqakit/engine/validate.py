@@ -72,6 +72,7 @@ def validate(
                 for answered in steps:
                     bar.total = runner.planned
                     bar.update(answered - bar.n)
+        run = runner.run()
     except KeyboardInterrupt:
         if runner.ranks.size > 1 or not runner.begun:
             raise
@@ -81,7 +82,6 @@ def validate(
         if runner.begun and not isinstance(error, OSError):
             _hand_over(runner, error)
         raise
-    run = runner.run()
     if run.complete:
         warn_ran_out(len(run.batches) if batches else 0, batches)
     elif len(reasons := run.table.get("reason", run.table["reply_status"])[run.table["reply_status"] == FAILED]):
@@ -91,10 +91,7 @@ def validate(
 
 def _hand_over(runner: Runner, error: Exception) -> None:
     """Replies may have cost money, so an error carries those that came before it."""
-    try:
-        run = error.run = runner.run()  # type: ignore[attr-defined]
-    except Exception:  # the user's own grading may be what failed
-        return
+    run = error.run = runner.run_in_spite_of_grading()  # type: ignore[attr-defined]
     where = (
         f"stored in {runner.folder}, and the next call goes on from them"
         if runner.folder
