@@ -30,7 +30,7 @@ def batches(case):
 
 def test_paddle_accuracy(reference):
     refused = {"k_above_classes", "k_zero", "labels_onehot", "fewer_labels", "more_labels", "scores_3d"}
-    refused |= {"label_negative", "label_too_large", "nan_at_label", "nan_elsewhere"}
+    refused |= {"label_too_large", "nan_at_label", "nan_elsewhere"}
     for case in golden(reference, "paddle_accuracy")["cases"]:
         scores = np.array(case["scores"], dtype=np.float32).reshape(case["scores_shape"])
         labels = np.reshape(case["labels"], case["labels_shape"])
