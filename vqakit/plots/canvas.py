@@ -1,6 +1,7 @@
 """The look that all plots share, and horizontal bars, which most of them are."""
 
 import io
+import re
 import textwrap
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -73,6 +74,7 @@ def as_percent(*axes: Any) -> None:
 
 def shorten(text: object, width: int = 48) -> str:
     line = " ".join((", ".join(map(str, text)) if isinstance(text, tuple) else str(text)).split())
+    line = re.sub("[\x00-\x1f\x7f-\x9f]", "\ufffd", line)
     return line if len(line) <= width else line[: width - 1] + "…"
 
 

@@ -101,7 +101,10 @@ def _annotation(question: Question, scene: Scene, random: Random) -> dict[str, A
 def _pack_features(source: Path, target: Path) -> None:
     """Half precision, compressed image by image so that each can still be read alone."""
     with h5py.File(source, "r") as plain, h5py.File(target, "w") as packed:
+        # The rest of the file describes picture files that the sample does not keep.
         for key, array in plain.items():
+            if not key.startswith(("images_", "image_ids_")):
+                continue
             options = {"dtype": "f2", "chunks": (1, *array.shape[1:])} if array.ndim > 1 else {}
             stored = packed.create_dataset(key, data=array[()], compression=9, track_times=False, **options)
             stored.attrs.update(array.attrs)

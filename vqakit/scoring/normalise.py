@@ -28,6 +28,7 @@ _MINUS = re.compile(r"(?<![\w)])-(?=\.?\d)|(?<=\b[abo])-$")
 # While punctuation is dropped, the signs hide as their full-width forms, which NFKC has just removed from the text.
 _HIDE_SIGNS = str.maketrans("+<>", "\uff0b\uff1c\uff1e")
 _SHOW_SIGNS = str.maketrans("\uff0b\uff1c\uff1e\u2212", "+<>-")
+_FEW = 300
 _PLAIN_WORDS = r"^[a-z0-9]+( [a-z0-9]+)*$"
 _CHANGED_WORD = rf"\b({'|'.join(word for word in [*_REPLACEMENTS, *sorted(_ARTICLES)] if word.isalnum())})\b"
 
@@ -78,7 +79,8 @@ class UnicodeNormaliser(Normaliser):
 def clean_all(clean: Clean, texts: pa.Array) -> pa.Array:
     """Clean an array of strings. Most answers are plain words that no Normaliser changes, and those skip Python."""
     texts = texts.cast(pa.large_string())
-    if not isinstance(clean, Normaliser):
+    # Compiling the patterns takes longer than cleaning a few strings.
+    if not isinstance(clean, Normaliser) or len(texts) < _FEW:
         return texts if clean is unchanged else pa.array(list(map(clean, texts.to_pylist())), texts.type)
     odd = pc.or_(
         pc.invert(pc.match_substring_regex(texts, _PLAIN_WORDS)), pc.match_substring_regex(texts, _CHANGED_WORD)

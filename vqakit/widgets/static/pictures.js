@@ -2,6 +2,9 @@
 
 const MOST_ZOOM = 16;
 
+/** An image may still be loading from the address, and would fail if that went at once. */
+const release = (url) => url && setTimeout(() => URL.revokeObjectURL(url), 5000);
+
 /** Dim what the model did not attend to, and warm what it did. Dimming alone is lost on a dark picture. */
 function attentionLayer(map) {
   const canvas = h("canvas.attention", { width: map[0].length, height: map.length });
@@ -73,7 +76,7 @@ function imageViewer(link, choice, signal) {
     index = number;
     const { url, problem } = detail.pictures[index] ?? {};
     const mine = (wanted = {});
-    URL.revokeObjectURL(whole);
+    release(whole);
     [view, size, whole, level.textContent] = [{ zoom: 1, x: 0, y: 0 }, null, null, ""];
     layers = attentionSwitch(index === 0 && url ? (detail.attention?.maps ?? []) : [], choice);
     show(switches, layers.node, detail.pictures.length > 1 && h("div.segments.small", {}, detail.pictures.map((_, i) =>
@@ -110,7 +113,7 @@ function imageViewer(link, choice, signal) {
     onpointermove: (event) => stage.hasPointerCapture(event.pointerId) && (pan(event.clientX - grip.clientX, event.clientY - grip.clientY), (grip = event)),
   }, []);
   onResize(stage, signal, place);
-  signal.addEventListener("abort", () => URL.revokeObjectURL(whole));
+  signal.addEventListener("abort", () => release(whole));
 
   const button = (label, name, key, factor) => h("button", { "aria-label": name, title: `${name} (${key})`, onclick: () => zoom(factor) }, label);
   const tools = h("div.tools", {}, h("div.segments.small", {}, button("−", "Zoom out", "-", 1 / 1.5), button("fit", "Fit", "0", 0), button("+", "Zoom in", "+", 1.5)), switches, level);
