@@ -137,6 +137,8 @@ def stored(tmp_path_factory, sample_run):
         ("score sample IN/results.json --out OUT/run", 100),
         ("score sample IN/results.json --out OUT/run", 20_000),
         ("report IN/run --out OUT/report.html", 1000),
+        ("examples IN/run -n 2 --out OUT/examples.pdf", 1000),
+        ("results IN/run --out OUT/table.tex", 50),
     ],
 )
 def test_a_failed_export_report_or_save_leaves_the_earlier_one(command, stored, tmp_path, arguments, limit):
@@ -148,6 +150,11 @@ def test_a_failed_export_report_or_save_leaves_the_earlier_one(command, stored, 
     before = contents(tmp_path)
     assert_one_message(command(*arguments, "--overwrite", limit=limit))
     assert contents(tmp_path) == before
+
+
+def test_a_tutorial_that_does_not_fit_is_not_left_in_part(command, tmp_path):
+    assert_one_message(command("lab", tmp_path, "--no-browser", limit=1000))
+    assert not contents(tmp_path)
 
 
 @pytest.mark.parametrize("earlier", [0, 2])

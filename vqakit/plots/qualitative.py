@@ -1,5 +1,6 @@
 """A paper's figure of examples."""
 
+import io
 import textwrap
 import unicodedata
 from pathlib import Path
@@ -91,7 +92,10 @@ def examples(
             replacing(path := Path(out).expanduser()) as temporary,
             rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}),
         ):
-            ax.figure.savefig(temporary, format=path.suffix[1:].lower() or "pdf", dpi=300)  # type: ignore[union-attr]
+            # Drawn in memory, since the PDF backend hides a failed write behind an error of its own.
+            drawn = io.BytesIO()
+            ax.figure.savefig(drawn, format=path.suffix[1:].lower() or "pdf", dpi=300)  # type: ignore[union-attr]
+            temporary.write_bytes(drawn.getbuffer())
     return ax
 
 
