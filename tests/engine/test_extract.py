@@ -242,6 +242,17 @@ def test_a_checkpoint_never_imports_its_backbone(coloured, tmp_path):
     )
 
 
+def test_asking_refuses_another_backbone_that_has_no_weights_either(coloured, tmp_path):
+    data = coloured(features=vk.extract(lambda x: x.mean((2, 3)), coloured(), tmp_path / "features.h5"))
+    model = vk.load_model(
+        vk.train("lstm-cnn", data, data, epochs=1, width=8, out=tmp_path / "m.safetensors").checkpoint
+    )
+    same = vk.ask(model, "how red ?", tmp_path / "4.png", backbone=lambda pixels: pixels.flatten(2).mean(2))
+    assert same.confidence == pytest.approx(vk.validate(model, data).rows["confidence"][0])
+    with pytest.raises(vk.InputError, match="gives other features"):
+        vk.ask(model, "how red ?", tmp_path / "4.png", backbone=lambda x: x.amax((2, 3)))
+
+
 def test_asking_gives_what_validation_gave(sample, sample_model, sample_run):
     row = sample_run.rows.iloc[50]
     for image, data in ((row["image_id"], sample), (sample.image(row["image_id"]), None)):

@@ -128,6 +128,11 @@ def _show_new_image(batch: Batch, image: Image, model: Any, data: Dataset, spec:
             )
         backbone = _recorded(json.dumps(record), device) if spec is None else load_recorded(record, device, spec)
         with evaluating(backbone.modules, device):
+            if "witness" in record and not backbone.gives(record["witness"]):
+                raise InputError(
+                    f"This backbone gives other features than {record['name']}, which the model's were made with. "
+                    "Pass that one as backbone=."
+                )
             features = backbone.run([image])
         if record is not own and store and store.transform:
             features = torch.as_tensor(store.transform(features[0].numpy()))[None]

@@ -27,6 +27,9 @@ Images = Sequence[Image.Image]
 CAFFE_MEAN_BGR = (103.939, 116.779, 123.68)
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PATCH = 4
+WITNESS_SIZE = 256
+# As a share of a row's length. Graphics cards round convolutions to ten bits unless told otherwise.
+ROUNDING_ON_CPU, ROUNDING = 1e-4, 1e-2
 
 
 @dataclass(eq=False)
@@ -37,6 +40,19 @@ class Backbone:
     record: dict[str, Any]
     modules: Sequence[nn.Module] = ()
     code: str = ""
+
+    def witness(self) -> np.ndarray:
+        """Some of the features of a fixed picture. They tell apart functions that have the same weights, or none."""
+        blocks = (np.arange(8 * 8 * 3) ** 2 * 37 % 251).astype(np.uint8).reshape(8, 8, 3)
+        with torch.inference_mode():
+            features = self.run([Image.fromarray(blocks)]).numpy().ravel()
+        return np.nan_to_num(features[np.linspace(0, len(features) - 1, WITNESS_SIZE, dtype=int)])
+
+    def gives(self, witness: Any, rounding: float = ROUNDING) -> bool:
+        known = np.asarray(witness, np.float64)
+        if known.shape != (WITNESS_SIZE,):
+            return False
+        return bool(np.linalg.norm(self.witness() - known) <= rounding * np.linalg.norm(known))
 
 
 def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:

@@ -7,24 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from PIL import Image
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.media.backbone_records import without_paths
 from vqakit.engine.loop import infer_batches
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.stamps import content_digest, file_stamp
-from vqakit.models.backbones import Backbone, Images
+from vqakit.models.backbones import ROUNDING, ROUNDING_ON_CPU, Backbone, Images
 from vqakit.progress import progress_bar
 from vqakit.training.feature_draft import FeatureDraft, draft_path, drafts_of
-from vqakit.training.feature_file import DIGEST, WITNESS_SIZE, StoredSplit, add_split, image_order, other_side
+from vqakit.training.feature_file import DIGEST, StoredSplit, add_split, image_order, other_side
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _PROBES = 3
-# As a share of a row's length. Graphics cards round convolutions to ten bits unless told otherwise.
-_ROUNDING_ON_CPU, _ROUNDING = 1e-4, 1e-2
 
 
 class Extraction:
@@ -85,7 +81,7 @@ class Extraction:
         # The images of the other splits are not at hand, so a fixed picture stands in for them.
         for split in stored:
             known = split.witness
-            if known is not None and known.any() and not self._agree(self._witness()[None], known[None], split.device):
+            if known is not None and known.any() and not self._backbone.gives(known, self._rounding(split.device)):
                 raise _refusal(path, "was made by another backbone: this one gives other features")
         return side
 
@@ -123,8 +119,10 @@ class Extraction:
         if new.shape != old.shape:
             return False
         new, old = (rows.reshape(len(new), -1).astype(np.float64) for rows in (new, old))
-        share = _ROUNDING_ON_CPU if self._device == device == "cpu" else _ROUNDING
-        return bool((np.linalg.norm(new - old, axis=1) <= share * np.linalg.norm(old, axis=1)).all())
+        return bool((np.linalg.norm(new - old, axis=1) <= self._rounding(device) * np.linalg.norm(old, axis=1)).all())
+
+    def _rounding(self, device: str) -> float:
+        return ROUNDING_ON_CPU if self._device == device == "cpu" else ROUNDING
 
     def _fill(self, draft: FeatureDraft) -> None:
         title = f"Extracting {self._data.split or ''}".strip()
@@ -133,7 +131,7 @@ class Extraction:
                 draft.write(places.tolist(), features, sources)
         # The record says all about other kinds of backbone.
         if self._backbone.record["kind"] == "module":
-            draft.write_witness(self._witness())
+            draft.write_witness(self._backbone.witness())
 
     def _features(self, places: np.ndarray, title: str, total: int) -> Generator[Rows, None, None]:
         """Yield each batch's places, features and sources. A thread reads the next batch meanwhile."""
@@ -159,13 +157,6 @@ class Extraction:
             for rows in infer_batches(step, enumerate(parts)):
                 yield rows
                 bar.update(len(rows[0]))
-
-    def _witness(self) -> np.ndarray:
-        """Some of the features of a fixed picture."""
-        blocks = (np.arange(8 * 8 * 3) ** 2 * 37 % 251).astype(np.uint8).reshape(8, 8, 3)
-        with torch.inference_mode():
-            features = self._backbone.run([Image.fromarray(blocks)]).numpy().ravel()
-        return np.nan_to_num(features[np.linspace(0, len(features) - 1, WITNESS_SIZE, dtype=int)])
 
     def _ids(self, places: np.ndarray) -> list[Any]:
         return [self._image_ids[place] for place in places]

@@ -18,9 +18,9 @@ from vqakit.data.rows import all_image_ids
 from vqakit.io.atomic import replacing
 from vqakit.io.h5_files import open_h5
 from vqakit.io.h5_writing import reserve_array, writing_h5
+from vqakit.models.backbones import WITNESS_SIZE
 
 DIGEST = "S16"
-WITNESS_SIZE = 256
 _COPY_VALUES = 2**24
 
 

@@ -87,6 +87,8 @@ class Stacked(FeatureArray):
             content_digest(str((ids, lengths)).encode()),
             self.backbone and without_paths(self.backbone),
         )
+        if self.backbone and np.any(witness := file.get(key.replace("images_", "witness_", 1))):
+            self.backbone["witness"] = witness[()].tolist()
         if wanted.max(initial=0) >= images:
             return  # the file has changed, which its outline shows
         if lengths is None:
