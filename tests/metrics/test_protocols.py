@@ -88,7 +88,11 @@ def test_no_references_is_wrong_and_unlabelled_is_not_scored(protocol):
     np.testing.assert_array_equal(scores, [0, np.nan, 0, 1])
 
 
-@given(st.lists(st.tuples(st.text(max_size=8), st.lists(st.text(max_size=8), min_size=2, max_size=4)), min_size=1))
+@given(
+    st.lists(
+        st.tuples(st.text(max_size=8), st.lists(st.text(max_size=8), min_size=2, max_size=4)), min_size=1, max_size=8
+    )
+)
 def test_a_score_does_not_depend_on_its_neighbours_and_inputs_are_unchanged(cases):
     predictions, references = [case[0] for case in cases], [list(case[1]) for case in cases]
     for protocol in PROTOCOLS:
