@@ -28,7 +28,7 @@ check-install: .venv/installed-dev
 check-lower-bounds: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[hub,served,vision]"
-	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis playwright pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis nbval playwright pytest pytest-xdist
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest tests --ignore tests/browser -m "not hub" -n auto --maxprocesses 4
 
 benchmarks: .venv/installed-dev
