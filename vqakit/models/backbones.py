@@ -49,10 +49,14 @@ class Backbone:
         return np.nan_to_num(features[np.linspace(0, len(features) - 1, WITNESS_SIZE, dtype=int)])
 
     def gives(self, witness: Any, rounding: float = ROUNDING) -> bool:
-        known = np.asarray(witness, np.float64)
-        if known.shape != (WITNESS_SIZE,):
-            return False
-        return bool(np.linalg.norm(self.witness() - known) <= rounding * np.linalg.norm(known))
+        return rows_agree(self.witness()[None], np.asarray(witness)[None], rounding)
+
+
+def rows_agree(new: np.ndarray, old: np.ndarray, rounding: float) -> bool:
+    if new.shape != old.shape:
+        return False
+    new, old = (rows.reshape(len(new), -1).astype(np.float64) for rows in (new, old))
+    return bool((np.linalg.norm(new - old, axis=1) <= rounding * np.linalg.norm(old, axis=1)).all())
 
 
 def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:

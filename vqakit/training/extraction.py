@@ -13,7 +13,7 @@ from vqakit.data.media.backbone_records import without_paths
 from vqakit.engine.loop import infer_batches
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.stamps import content_digest, file_stamp
-from vqakit.models.backbones import ROUNDING, ROUNDING_ON_CPU, Backbone, Images
+from vqakit.models.backbones import ROUNDING, ROUNDING_ON_CPU, Backbone, Images, rows_agree
 from vqakit.progress import progress_bar
 from vqakit.training.feature_draft import FeatureDraft, draft_path, drafts_of
 from vqakit.training.feature_file import DIGEST, StoredSplit, add_split, image_order, other_side
@@ -112,14 +112,9 @@ class Extraction:
         return np.union1d(np.flatnonzero(digests == b""), changed)
 
     def _gives_again(self, split: StoredSplit, places: np.ndarray) -> bool:
+        rounding = self._rounding(split.device)
         with closing(self._features(places, "Checking", len(places))) as batches:
-            return all(self._agree(features, split.rows(part), split.device) for part, features, _ in batches)
-
-    def _agree(self, new: np.ndarray, old: np.ndarray, device: str) -> bool:
-        if new.shape != old.shape:
-            return False
-        new, old = (rows.reshape(len(new), -1).astype(np.float64) for rows in (new, old))
-        return bool((np.linalg.norm(new - old, axis=1) <= self._rounding(device) * np.linalg.norm(old, axis=1)).all())
+            return all(rows_agree(features, split.rows(part), rounding) for part, features, _ in batches)
 
     def _rounding(self, device: str) -> float:
         return ROUNDING_ON_CPU if self._device == device == "cpu" else ROUNDING
