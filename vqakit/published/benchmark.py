@@ -1,6 +1,8 @@
 """What every published benchmark is: one object that knows its files, its rule, its prompt and its submissions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import pandas as pd
@@ -34,7 +36,11 @@ class Benchmark(ABC):
     circular = False
     instruction = SHORT_ANSWER
     choice_instruction = LETTER_ANSWER
+    unit: str | None = None
+    max_tokens = 64
     reply_tokens = 64
+    metrics: Mapping[str, Callable[[pd.DataFrame], float]] = MappingProxyType({})
+    headline: str | None = None
     note = ""
 
     @abstractmethod

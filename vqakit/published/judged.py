@@ -31,7 +31,7 @@ class _Judged(Benchmark):
     protocol = Unscored()
     alternatives = ()
     instruction = ""
-    reply_tokens = 1024
+    max_tokens = reply_tokens = 1024
 
 
 class MmVet(_Judged):

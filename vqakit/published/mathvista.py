@@ -85,7 +85,7 @@ class MathVista(Benchmark):
     name, title, protocol = "mathvista", "MathVista", MathVistaRule()
     instruction = "Answer the question, and end with a line that gives the final value after 'Answer:'."
     choice_instruction = "Answer the question, and end with a line that gives the option's letter after 'Answer:'."
-    reply_tokens = 1024
+    max_tokens = reply_tokens = 1024
 
     def recognises(self, evidence: Evidence) -> bool:
         typed = evidence.all_match("question_type", "(?:free_form|multi_choice)$")

@@ -72,6 +72,7 @@ class MmBenchRule(LetterRule):
 class MmBench(Benchmark):
     name, title, protocol = "mmbench", "MMBench", MmBenchRule()
     circular = True
+    unit = "group_id"
 
     def recognises(self, evidence: Evidence) -> bool:
         if evidence.open:

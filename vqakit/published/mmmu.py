@@ -83,7 +83,7 @@ class MmmuProRule(MmmuRule):
 
 class Mmmu(Benchmark):
     name, title, protocol = "mmmu", "MMMU", MmmuRule()
-    reply_tokens = 128
+    max_tokens = reply_tokens = 128
 
     def recognises(self, evidence: Evidence) -> bool:
         return _has_ids(evidence) or (evidence.named("mmmu") and not evidence.open)

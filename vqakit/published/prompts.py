@@ -1,5 +1,6 @@
 """The text with which a chat model is asked."""
 
+import re
 from string import ascii_uppercase
 
 import pandas as pd
@@ -17,8 +18,23 @@ def full_questions(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def prompts_for(rows: pd.DataFrame, benchmark: Benchmark | None) -> list[str]:
-    """The full questions, each followed by the benchmark's instruction."""
+def prompt_template(benchmark: Benchmark | None, template: str | None = None) -> str:
+    """The text that stands for the prompts in a run's setup."""
+    return template or "\n".join(filter(None, ["{question}", benchmark.instruction if benchmark else SHORT_ANSWER]))
+
+
+def prompts_for(rows: pd.DataFrame, benchmark: Benchmark | None, template: str | None = None) -> list[str]:
+    """The text of each question, from `template` if there is one, and else as the benchmark asks it."""
+    if template is not None:
+        pieces = [
+            full_questions(rows)
+            if piece == "{question}"
+            else ["" if cell is None else str(cell) for cell in _cells(rows, piece[1:-1])]
+            if number % 2 and piece[1:-1] in rows and piece != "{answers}"
+            else [piece] * len(rows)
+            for number, piece in enumerate(re.split(r"(\{[^{}]+\})", template))
+        ]
+        return list(map("".join, zip(*pieces, strict=True)))
     plain, lettered = (
         (benchmark.instruction, benchmark.choice_instruction) if benchmark else (SHORT_ANSWER, LETTER_ANSWER)
     )
