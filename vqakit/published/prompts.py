@@ -7,6 +7,8 @@ import pandas as pd
 
 from vqakit.published.benchmark import LETTER_ANSWER, SHORT_ANSWER, Benchmark
 
+_IMAGE_TAG = re.compile(r"(<image(?:[ _]?\d{1,3})?>)")
+
 
 def full_questions(rows: pd.DataFrame) -> list[str]:
     """Each question after its context and before its lettered options."""
@@ -46,3 +48,24 @@ def prompts_for(rows: pd.DataFrame, benchmark: Benchmark | None, template: str |
 
 def _cells(rows: pd.DataFrame, name: str) -> list:
     return rows[name].astype(object).where(rows[name].notna(), None).tolist() if name in rows else [None] * len(rows)
+
+
+def interleaved(prompt: str, count: int) -> list[str | int]:
+    """A message as its texts and the numbers of its `count` images, counted from 0, in the order of sending.
+
+    An image stands where the prompt first has its tag, `<image 2>`, which stays as its label. Bare `<image>` tags are
+    replaced in turn, if there is one for each image. Images without a tag come first.
+    """
+    pieces = _IMAGE_TAG.split(prompt)
+    bare = iter(range(count)) if pieces.count("<image>") == count else iter(())
+    parts: list[str | int] = [pieces[0]]
+    for tag, following in zip(pieces[1::2], pieces[2::2], strict=True):
+        digits = tag.strip("<image _>")
+        number = int(digits) - 1 if digits else next(bare, -1)
+        placed = 0 <= number < count and number not in parts
+        if digits or not placed:
+            parts[-1] = f"{parts[-1]}{tag}"
+        if placed:
+            parts += [number, ""]
+        parts[-1] = f"{parts[-1]}{following}"
+    return [*(number for number in range(count) if number not in parts), *(part for part in parts if part != "")]
