@@ -6,6 +6,8 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+IMAGE_TOKENS = 85
+
 
 def completion(content="yes", finish="stop", logprobs=None, **message):
     choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": content, **message}}
@@ -62,7 +64,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.remember:
             self.server.requests.append(request)
         outcome = self.server.reply(request)
-        outcome = completion(outcome) if isinstance(outcome, str) else outcome
+        if isinstance(outcome, str):
+            outcome = completion(outcome)
+            outcome["usage"]["prompt_tokens"] += IMAGE_TOKENS * len(request.images)
         status, body, headers = outcome if isinstance(outcome, tuple) else (200, outcome, {})
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         with suppress(OSError):

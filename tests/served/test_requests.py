@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import math
 import subprocess
@@ -14,6 +15,9 @@ import vqakit as vk
 from tests.browser.lab import free_port
 from tests.served.server import completion, error
 from vqakit.cli import main
+from vqakit.models.served import window
+
+DEFAULTS = ("temperature", "logprobs", "max_tokens", "max_completion_tokens")
 
 
 def questions(size=6):
@@ -40,7 +44,7 @@ def test_it_sends_the_prompt_and_every_image_as_it_is(server, tmp_path):
     }
     server.reply = lambda request: "<think>A?</think>The answer is B."
     run = vk.validate(served(server, concurrency=1), vk.load(pd.DataFrame(table), images=tmp_path))
-    first, second = server.requests
+    first, second = server.requests[-2:]
     assert first.text.startswith("Look.\nWhich?\nA. cat\nB. dog\nAnswer with the option's letter")
     assert [url.partition(";")[0] for url in first.images] == [f"data:image/{kind}" for kind in ("jpeg", "png", "png")]
     sent = [base64.b64decode(url.partition(",")[2]) for url in first.images[:2]]
@@ -75,6 +79,7 @@ def test_it_keeps_reasoning_tokens_latency_and_confidence(server, tmp_path, fiel
         (completion(None), "unread", "1 reply unread"),
         (completion(None, refusal="I cannot help with that."), "unread", "1 reply unread"),
         (completion("", "content_filter"), "unread", "1 reply unread"),
+        (completion("Ye", "content_filter: PROHIBITED_CONTENT"), "unread", "1 reply unread"),
         ({"choices": [{"finish_reason": "content_filter"}]}, "unread", "1 reply unread"),
         (completion(None, "length", reasoning="Let me"), "cut", "1 reply cut"),
         (completion("Well, the", "length"), "cut", "1 reply cut"),
@@ -103,6 +108,7 @@ def test_a_reply_without_an_answer_is_counted_and_never_bought_twice(server, tmp
         ((200, b"<html><h1>Sign in</h1></html>", {"Content-Type": "text/html"}), "no chat completion, but: Sign in"),
         ((200, b'{"choices": [', {}), "no chat completion"),
         ({"choices": None}, "no chat completion"),
+        (completion("Yes", "abort"), "gave up on the reply"),
     ],
 )
 def test_a_failing_request_marks_its_question_and_only_that_is_asked_again(server, tmp_path, outcome, reason):
@@ -195,7 +201,20 @@ def test_a_server_that_is_absent_or_has_gone_down_ends_the_job(server):
     assert len(server.requests) < 100
 
 
-def test_defaults_that_a_reasoning_model_refuses_are_dropped_once(server):
+@pytest.mark.parametrize(
+    "refused", [names for size in (1, 2, 3, 4) for names in itertools.combinations(DEFAULTS, size)], ids="+".join
+)
+def test_only_the_refused_defaults_are_dropped_whatever_the_error_says(server, refused):
+    # The error quotes the whole request, and so names every default.
+    server.reply = lambda request: error(400, str(request.body)) if request.body.keys() & refused else "yes"
+    model = served(server, concurrency=1)
+    assert model.complete(["a", "b", "c"]) == ["yes"] * 3
+    wanted = set(DEFAULTS) - set(refused) - (set() if "max_tokens" in refused else {"max_completion_tokens"})
+    assert [request.body.keys() & DEFAULTS for request in server.requests[-3:]] == [wanted] * 3
+    assert sum(request.text != "a" for request in server.requests) == 2
+
+
+def test_the_users_own_options_are_never_dropped(server):
     def reply(request):
         for name in ("max_tokens", "temperature", "logprobs"):
             if name in request.body:
@@ -204,17 +223,71 @@ def test_defaults_that_a_reasoning_model_refuses_are_dropped_once(server):
 
     server.reply = reply
     assert vk.validate(served(server, concurrency=1, max_tokens=77), questions()).accuracy == 1
-    assert (len(server.requests), server.requests[-1].body["max_completion_tokens"]) == (9, 77)
+    assert server.requests[-1].body["max_completion_tokens"] == 77
     with pytest.raises(vk.InputError, match="temperature"):
         vk.validate(served(server, temperature=0.5), questions())
 
 
-def test_the_default_token_limit_gives_way_to_a_small_context(server):
-    too_long = (
-        "maximum context length is 4096 tokens. You requested 8300 tokens (108 in the messages, 8192 in the completion)"
-    )
-    server.reply = lambda request: error(400, too_long) if "max_tokens" in request.body else "yes"
-    assert vk.validate(served(server), questions()).complete
+def test_the_default_limit_gives_way_when_a_later_prompt_leaves_no_room_for_it(server):
+    server.reply = lambda request: error(400, "No.") if "max_tokens" in request.body and "4" in request.text else "yes"
+    assert vk.validate(served(server, concurrency=1), questions()).complete
+    assert len(server.requests) == 7
+    assert all(request.body["temperature"] == 0 for request in server.requests)
+
+
+def test_either_name_of_the_limit_reaches_a_server_that_knows_only_the_old_one(server):
+    served(server, max_completion_tokens=5).complete(["a"])
+    assert server.requests[0].body.keys() & {"max_tokens", "max_completion_tokens"} == {"max_tokens"}
+    assert server.requests[0].body["max_tokens"] == 5
+
+
+def test_system_is_the_system_message(server):
+    model = served(server, system="Be brief.")
+    vk.validate(model, questions(1))
+    assert server.requests[0].body["messages"][0] == {"role": "system", "content": "Be brief."}
+    assert ("system" in server.requests[0].body, model.details["system"]) == (False, "Be brief.")
+
+
+@pytest.mark.parametrize("options", [{"n": 2}, {"extra_body": {"n": 2}}, {"extra_body": {"model": "other"}}])
+def test_fields_that_would_waste_or_mislabel_replies_are_refused(server, options):
+    with pytest.raises(vk.InputError, match=r"paid for and dropped|sets model itself"):
+        served(server, **options)
+
+
+def test_a_reply_says_what_wrote_it_and_whether_it_was_cut(server):
+    server.reply = lambda request: completion("Score: 1", "length") | {"model": "tiny-2", "system_fingerprint": "fp"}
+    [reply] = served(server).replies_to(["a"])
+    assert (reply.cut, reply.served_model, reply.system_fingerprint) == (True, "tiny-2", "fp")
+
+
+def test_a_prompt_that_the_server_has_shortened_is_a_failure(server):
+    server.reply = lambda request: completion() | {"usage": {"prompt_tokens": 2048}}
+    fitting, shortened = served(server).replies_to(["word " * 2000, "word " * 5000])
+    assert fitting.failure is None
+    assert "only 2,048 tokens of a prompt of 5,000 words" in shortened.failure
+
+
+def test_traffic_counts_requests_retries_failures_and_tokens(server):
+    server.reply = lambda request: error(503, "busy") if request.text == "b" else "yes"
+    model = served(server, max_retries=2)
+    model.complete(["a", "b", "c"])
+    counts = {"requests": 5, "retries": 2, "failures": 1, "prompt_tokens": 20, "reply_tokens": 4}
+    assert model.traffic == counts | {"last_error": "503 busy"}
+
+
+def test_a_stop_gives_up_on_work_that_hangs_and_keeps_what_has_arrived(monkeypatch):
+    monkeypatch.setattr(window, "_GRACE_SECONDS", 0.3)
+    stop, release, begun, kept = threading.Event(), threading.Event(), threading.Barrier(3, timeout=30), []
+
+    def work(item):
+        begun.wait()
+        stop.set()
+        return item if item else release.wait(30) and "late"
+
+    list(window.sliding_window(work, range(9), 3, kept.append, stop=stop))
+    release.set()
+    time.sleep(0.05)
+    assert sorted(kept) == [1, 2]
 
 
 def test_a_slow_request_holds_up_no_other_and_replies_reach_the_disk_meanwhile(server, tmp_path):

@@ -1,3 +1,4 @@
+import json
 import traceback
 
 import pytest
@@ -63,14 +64,33 @@ def test_loopback_bypasses_a_proxy_and_a_redirect_is_not_followed(server, monkey
         assert not other.requests
 
 
-@pytest.mark.parametrize("way", ["key", "password", "query", "header"])
+WAYS = {
+    "api_key": KEY,
+    "token": KEY,
+    "extra_headers": {"api-key": KEY},
+    "default_headers": {"Authorization": f"Bearer {KEY}"},
+    "headers": {"x-key": KEY},
+    "extra_query": {"key": KEY},
+    "extra_body": {"auth": {"keys": [KEY]}},
+    "chat_template_kwargs": {"licence": KEY},
+}
+
+
+def test_harmless_options_are_stored_in_clear_and_the_others_still_tell_models_apart(server):
+    def stored(**options):
+        return served(server, **options).details["options"]
+
+    nested = {"chat_template_kwargs": {"enable_thinking": False}}
+    assert json.loads(stored(reasoning_effort="low", extra_body=nested)) == nested | {"reasoning_effort": "low"}
+    assert stored(adapter="one") == stored(adapter="one") != stored(adapter="two")
+
+
+@pytest.mark.parametrize("way", ["password", "query", *WAYS])
 def test_no_secret_reaches_a_run_a_report_or_an_error(server, tmp_path, way):
     options = {
-        "key": {"base_url": server.url, "api_key": KEY},
         "password": {"base_url": server.url.replace("//", f"//me:{KEY}@")},
         "query": {"base_url": f"{server.url}?key={KEY}"},
-        "header": {"base_url": server.url, "extra_headers": {"api-key": KEY}},
-    }[way]
+    }.get(way) or {"base_url": server.url, way: WAYS[way]}
     model = vk.load_model("openai:tiny", **options)
     server.reply = lambda request: (
         error(500, f"{request.path} {request.headers} {KEY}") if "0?" in request.text else "yes"
@@ -78,7 +98,7 @@ def test_no_secret_reaches_a_run_a_report_or_an_error(server, tmp_path, way):
     with pytest.warns(UserWarning, match="failed") as warned:
         run = vk.validate(model, questions(3), out=tmp_path / "run")
     sent = server.requests[0]
-    assert KEY in f"{sent.path} {sent.headers}" or sent.headers["authorization"].startswith("Basic ")
+    assert KEY in f"{sent.path} {sent.headers} {sent.body}" or sent.headers["authorization"].startswith("Basic ")
     vk.write_report(run, tmp_path / "run/report.html")
     run.export(tmp_path / "run/rows.csv")
     server.reply = lambda request: error(401, f"Incorrect API key provided: {KEY}")

@@ -13,18 +13,20 @@ import msgspec
 
 from vqakit.errors import InputError
 from vqakit.models.served.endpoint import Endpoint
-from vqakit.models.served.responses import Reply, parse_reply, server_message
+from vqakit.models.served.options import LIMITS, Fields, RequestOptions
+from vqakit.models.served.responses import Reply, Unfinished, parse_reply, server_message
 
-# Room for a model that reasons first. The limit is only there to end a reply that never would.
-_DEFAULTS = {"temperature": 0, "logprobs": True, "max_tokens": 8192}
 _LONGEST_WAIT, _FIRST_WAIT, _RATE_LIMIT_PATIENCE = 120.0, 0.25, 3
 _LONGEST_BODY = 64 * 2**20
 _FAILURES_IN_A_ROW = 50
+# Half of the smallest context that servers come with, which is what Ollama cuts a long prompt down to.
+_SHORTENED_TO_AT_LEAST = 1000
 _NO_QUOTA = re.compile(r"insufficient_quota|credit_balance|billing_hard_limit")
 _NO_MODEL = re.compile(
     r"(?i)model_not_found|(unknown|invalid|no such) model|pinned to|not a valid model"
     r"|\bmodel\b[^\n]{0,200}(not found|not exist|not available)"
 )
+_UNSUPPORTED = re.compile(r"unsupported_(parameter|value)")
 _BAD_KEY = re.compile(r"(?i)api.key.(is.)?(not.valid|invalid)|(invalid|incorrect).api.key")
 
 
@@ -38,132 +40,206 @@ class _Setback:
     outage: bool = True
 
 
+@dataclass
+class _Refusal:
+    """The server will not take the request as it is. That may be the fault of a default, the question or the job."""
+
+    status: int
+    text: str
+    message: str
+
+
 class Requester:
-    """Safe to call from many threads. It learns once which of its own defaults a server refuses."""
+    """Safe to call from many threads. It learns once which of its own defaults a server refuses.
+
+    Attributes:
+        traffic: running counts of `requests`, `retries`, `failures`, `prompt_tokens` and `reply_tokens`, and the
+            `last_error`.
+    """
 
     def __init__(
-        self, model: str, endpoint: Endpoint, options: dict[str, Any], timeout: float, max_retries: int
+        self, model: str, endpoint: Endpoint, options: RequestOptions, timeout: float, max_retries: int
     ) -> None:
         self._model, self._endpoint, self._timeout, self._tries = model, endpoint, timeout, max_retries + 1
-        options = dict(options)
-        extra_headers = dict(options.pop("extra_headers", None) or {})
-        options |= options.pop("extra_body", None) or {}
-        self._client, self._headers = endpoint.client(timeout), endpoint.headers(extra_headers)
-        self._secrets = [part for value in extra_headers.values() for part in str(value).split()[-1:]]
-        self.given = options
-        defaults = {
-            name: value
-            for name, value in _DEFAULTS.items()
-            if name != "max_tokens" or "max_completion_tokens" not in options
-        }
-        self._options = {name: value for name, value in (defaults | options).items() if value is not None}
-        self._lock, self._reached, self._outages = threading.Lock(), False, 0
+        self._client, self._headers = endpoint.client(timeout), endpoint.headers(options.headers)
+        self._query, self._secrets, self._variants = options.query, options.secrets, options.variants()
+        self._lock, self._reached = threading.Lock(), False
+        self.begin()
 
     def begin(self) -> None:
+        """Forget what an earlier job met, since another server may now stand at the address."""
+        counts = dict.fromkeys(("requests", "retries", "failures", "prompt_tokens", "reply_tokens"), 0)
+        self.traffic: dict[str, Any] = counts | {"last_error": None}
         self._outages = 0
+        self._accepted: Fields | None = None
 
-    def send(self, content: str | list[dict[str, Any]], stopping: threading.Event) -> Reply:
-        """A fault that every request would meet raises. Any other ends in a Reply with a `failure`."""
-        tries = 0
-        while isinstance(outcome := self._attempt(content), _Setback):
-            tries += outcome.tries > 0
-            if outcome.tries and (tries >= outcome.tries or stopping.wait(_delay(outcome, tries))):
+    def send(
+        self, messages: list[Fields], stopping: threading.Event, *, seed: int | None = None, limit: int | None = None
+    ) -> Reply:
+        """A fault that every request would meet raises. Any other ends in a Reply with a `failure`.
+
+        Args:
+            limit: a lower limit on the reply's tokens, for a request whose reply hardly matters.
+        """
+        refusals: list[_Refusal] = []
+        refused: list[Fields] = []
+        while (fields := next((each for each in self._candidates() if each not in refused), None)) is not None:
+            outcome = self._persist(_body(messages, fields, seed, limit), stopping)
+            if isinstance(outcome, Reply):
+                self._accept(fields, outcome)
+                return outcome
+            if isinstance(outcome, _Setback):
                 return self._give_up(outcome)
-        self._outages = 0
+            refusals.append(outcome)
+            refused.append(fields)
+            if stopping.is_set():
+                return self._give_up(_Setback(outcome.message, 1, outage=False))
+            if _is_about_the_job(outcome) and not any(name in outcome.text for name in fields):
+                break
+        # One name of the limit is bound to be unknown to some servers, and that is not why all variants failed.
+        telling = (each for each in reversed(refusals) if not any(name in each.text for name in LIMITS))
+        return self._give_up(self._lasting_or_not(next(telling, refusals[0])))
+
+    def _candidates(self) -> list[Fields]:
+        """Once a server has taken some fields, only the limit can be in the way, by a prompt that leaves no room."""
+        if (accepted := self._accepted) is None:
+            return self._variants
+        unlimited = {name: value for name, value in accepted.items() if name not in LIMITS}
+        return [accepted, unlimited] if unlimited in self._variants else [accepted]
+
+    def _accept(self, fields: Fields, reply: Reply) -> None:
+        with self._lock:
+            self._outages = 0
+            if self._accepted is None or len(fields) < len(self._accepted):
+                self._accepted = fields
+        self._count(prompt_tokens=reply.prompt_tokens or 0, reply_tokens=reply.reply_tokens or 0)
+
+    def _persist(self, body: Fields, stopping: threading.Event) -> Reply | _Setback | _Refusal:
+        tries = 0
+        while isinstance(outcome := self._attempt(body), _Setback):
+            tries += 1
+            self.traffic["last_error"] = self._safe(outcome.message)
+            if tries >= outcome.tries or stopping.wait(_delay(outcome, tries)):
+                break
+            self._count(retries=1)
         return outcome
 
-    def _attempt(self, content: Any) -> Reply | _Setback:
+    def _attempt(self, body: Fields) -> Reply | _Setback | _Refusal:
         import openai
 
-        options, began = self._options, time.monotonic()
+        self._count(requests=1)
+        began = time.monotonic()
         try:
             with self._client.chat.completions.with_streaming_response.create(
                 model=self._model,
                 messages=[],
                 # Under `extra_body` the client does not walk through the images, and takes any server's options.
-                extra_body={"messages": [{"role": "user", "content": content}], **options},
+                extra_body=body,
                 extra_headers=self._headers,
+                extra_query=self._query,
             ) as response:
-                self._reached, body = True, bytearray()
+                self._reached, content = True, bytearray()
                 for chunk in response.iter_bytes():
-                    body += chunk
+                    content += chunk
                     # The client's time-out is for each read, so a server that trickles would never meet it.
-                    if time.monotonic() - began > self._timeout or len(body) > _LONGEST_BODY:
+                    if time.monotonic() - began > self._timeout or len(content) > _LONGEST_BODY:
                         raise TimeoutError
         except openai.APIStatusError as error:
             self._reached = True
-            return self._refused(error, options)
+            return self._read_status(error)
         except Exception as error:  # a broken stream raises whatever the HTTP library has
-            if "timeout" in type(error).__name__.lower():
-                self._reached = True
-                return _Setback(f"no reply within {self._timeout:g} s", min(self._tries, 2))
-            if not isinstance(error, openai.APIConnectionError) and not type(error).__module__.startswith("http"):
-                raise
-            refused = not self._reached and type(error.__cause__).__name__ == "ConnectError"
-            if refused:
-                raise InputError(
-                    self._safe(f"Cannot reach {self._endpoint.url}: {error.__cause__}. Is the server running?")
-                ) from None
-            return _Setback(f"the connection failed: {error.__cause__ or error}", self._tries)
+            return self._read_broken(error)
         try:
-            return parse_reply(bytes(body), time.monotonic() - began)
+            reply = parse_reply(bytes(content), time.monotonic() - began)
+        except Unfinished as error:
+            return _Setback(str(error), self._tries)
         except (msgspec.DecodeError, ValueError):
-            return _Setback(
-                f"the server sent no chat completion, but: {server_message(bytes(body))}", min(self._tries, 2)
-            )
+            message = f"the server sent no chat completion, but: {server_message(bytes(content))}"
+            return _Setback(message, min(self._tries, 2))
+        return _shortened(body["messages"], reply) or reply
 
-    def _refused(self, error: Any, sent: dict[str, Any]) -> _Setback:
+    def _read_broken(self, error: Exception) -> _Setback:
+        import openai
+
+        if "timeout" in type(error).__name__.lower():
+            self._reached = True
+            return _Setback(f"no reply within {self._timeout:g} s", min(self._tries, 2))
+        if not isinstance(error, openai.APIConnectionError) and not type(error).__module__.startswith("http"):
+            raise error
+        if not self._reached and type(error.__cause__).__name__ == "ConnectError":
+            raise InputError(
+                self._safe(f"Cannot reach {self._endpoint.url}: {error.__cause__}. Is the server running?")
+            ) from None
+        return _Setback(f"the connection failed: {error.__cause__ or error}", self._tries)
+
+    def _read_status(self, error: Any) -> _Setback | _Refusal:
         status, text = error.status_code, error.response.text
         message = f"{status} {server_message(error.response.content)}"
-        if status in (400, 403, 422) and self._drop_refused_default(text, sent):
-            return _Setback(message, 0)
-        if 300 <= status < 400:
-            message = f"{status}, a redirect, which is never followed. Give the new address as base_url"
-        lasting = status == 400 and (_NO_MODEL.search(text) or _BAD_KEY.search(text) or "unsupported_parameter" in text)
-        if status < 400 or status in (401, 402, 403, 404, 405, 422) or lasting or _NO_QUOTA.search(text):
-            advice = " No key was sent; pass api_key=." if status == 401 and not self._endpoint.key else ""
-            # Without its cause, which holds the request and its key.
-            raise InputError(self._safe(f"{self._endpoint.url} refused {self._model}: {message}{advice}")) from None
-        if status in (408, 409, 429) or status >= 500:
+        if (status in (408, 409, 429) or status >= 500) and not _NO_QUOTA.search(text):
             tries = self._tries * (_RATE_LIMIT_PATIENCE if status == 429 and self._tries > 1 else 1)
             return _Setback(message, tries, _retry_after(error.response.headers))
-        return _Setback(message, 1, outage=False)
+        if 300 <= status < 400:
+            message = f"{status}, a redirect, which is never followed. Give the new address as base_url"
+        refusal = _Refusal(status, text, message)
+        return refusal if status in (400, 403, 413, 422) else self._lasting_or_not(refusal)
 
-    def _drop_refused_default(self, complaint: str, sent: dict[str, Any]) -> bool:
-        """Reasoning models refuse a temperature, logprobs and `max_tokens`. What the user asked for stays."""
-        options, complaint = dict(sent), complaint.lower()
-        own_limit = not self.given.keys() & {"max_tokens", "max_completion_tokens"}
-        if named := [
-            name
-            for name in ("temperature", "logprobs")
-            if name in complaint and name in sent and name not in self.given
-        ]:
-            del options[named[0]]
-        elif (
-            "max_tokens" in sent
-            and "max_tokens" in complaint
-            and re.search("unsupported|not supported|instead", complaint)
-        ):
-            options["max_completion_tokens"] = options.pop("max_tokens")
-        elif own_limit and re.search(r"max_(completion_|new_)?tokens|in the completion", complaint):
-            options = {name: value for name, value in sent.items() if not name.startswith("max_") or name in self.given}
-        with self._lock:
-            if self._options is sent and options != sent:
-                self._options = options
-        return options != sent
+    def _lasting_or_not(self, refusal: _Refusal) -> _Setback:
+        # Once any request has passed, the user's fields cannot be what is refused.
+        bad_field = self._accepted is None and (refusal.status == 422 or _UNSUPPORTED.search(refusal.text))
+        if _is_about_the_job(refusal) or bad_field:
+            advice = " No key was sent; pass api_key=." if refusal.status == 401 and not self._endpoint.key else ""
+            message = f"{self._endpoint.url} refused {self._model}: {refusal.message}{advice}"
+            # Without its cause, which holds the request and its key.
+            raise InputError(self._safe(message)) from None
+        return _Setback(refusal.message, 1, outage=False)
 
     def _give_up(self, setback: _Setback) -> Reply:
-        message = self._safe(setback.message)
+        message = self.traffic["last_error"] = self._safe(setback.message)
+        self._count(failures=1)
         with self._lock:
             self._outages += setback.outage
             if self._outages > _FAILURES_IN_A_ROW:
+                self._outages = 0
                 raise InputError(
                     f"{self._endpoint.url} has failed {_FAILURES_IN_A_ROW} requests in a row. The last: {message}"
                 )
         return Reply(failure=message)
 
+    def _count(self, **more: int) -> None:
+        with self._lock:
+            for name, number in more.items():
+                self.traffic[name] += number
+
     def _safe(self, text: str) -> str:
         return self._endpoint.without_secrets(text, *self._secrets)[:1000]
+
+
+def _body(messages: list[Fields], fields: Fields, seed: int | None, limit: int | None) -> Fields:
+    body = {"messages": messages, **fields}
+    if limit is not None:
+        body |= {name: limit for name in LIMITS if name in fields}
+    if body.get("seed", 0) is None:
+        del body["seed"]
+        # Some servers read the seed into 32 bits.
+        body |= {} if seed is None else {"seed": seed % 2**31}
+    return body
+
+
+def _is_about_the_job(refusal: _Refusal) -> bool:
+    named = refusal.status == 400 and (_NO_MODEL.search(refusal.text) or _BAD_KEY.search(refusal.text))
+    return bool(refusal.status < 400 or 401 <= refusal.status <= 405 or named or _NO_QUOTA.search(refusal.text))
+
+
+def _shortened(messages: list[Fields], reply: Reply) -> _Setback | None:
+    """Ollama cuts a prompt that is longer than its context, and answers all the same. A word takes a token or more."""
+    if (tokens := reply.prompt_tokens or 0) < _SHORTENED_TO_AT_LEAST:
+        return None
+    content = messages[-1]["content"]
+    words = len(re.findall(r"\w+", content if isinstance(content, str) else content[-1]["text"]))
+    if tokens >= 0.8 * words:
+        return None
+    message = f"the server read only {tokens:,} tokens of a prompt of {words:,} words; give it a longer context"
+    return _Setback(message, 1, outage=False)
 
 
 def _delay(setback: _Setback, tries: int) -> float:

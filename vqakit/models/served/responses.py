@@ -7,6 +7,14 @@ from typing import Any
 
 import msgspec
 
+# vLLM and SGLang say "abort" when they shut down or drop a request, and DeepSeek has the last.
+_UNFINISHED = ("abort", "aborted", "error", "cancelled", "insufficient_system_resource")
+_CUT = ("length", "max_tokens", "model_length")
+
+
+class Unfinished(Exception):
+    """The server gave up on a reply, and still answered 200."""
+
 
 @dataclass
 class Reply:
@@ -21,6 +29,8 @@ class Reply:
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     latency: float = math.nan
+    served_model: str | None = None
+    system_fingerprint: str | None = None
 
 
 class _Part(msgspec.Struct):
@@ -56,14 +66,18 @@ class _Usage(msgspec.Struct):
 class _Completion(msgspec.Struct):
     choices: list[_Choice]
     usage: _Usage | None = None
+    model: str | None = None
+    system_fingerprint: str | None = None
 
 
 def parse_reply(body: bytes, latency: float) -> Reply:
     """Raises ValueError, or one of msgspec's errors, for anything that is not a chat completion."""
     completion = msgspec.json.decode(body, type=_Completion)
-    if not completion.choices or completion.choices[0].finish_reason == "error":
+    if not completion.choices:
         raise ValueError("no choices")
     choice, usage = completion.choices[0], completion.usage or _Usage()
+    if (finish := (choice.finish_reason or "").lower()) in _UNFINISHED:
+        raise Unfinished(f"the server gave up on the reply (finish_reason {finish!r})")
     message = choice.message or _Message()
     text = (
         "".join(part.text or "" for part in message.content) if isinstance(message.content, list) else message.content
@@ -72,9 +86,9 @@ def parse_reply(body: bytes, latency: float) -> Reply:
         token.logprob for token in (choice.logprobs and choice.logprobs.content) or () if token.logprob is not None
     ]
     declined = None
-    if choice.finish_reason == "content_filter":
+    if finish.startswith("content_filter"):  # Gemini adds its reason
         declined = "The server's content filter stopped the reply"
-    elif not text and choice.finish_reason != "length":
+    elif not text and finish not in _CUT:
         declined = "The model refused" if message.refusal else "The model returned no text"
     return Reply(
         text=text or message.refusal or "",
@@ -82,11 +96,13 @@ def parse_reply(body: bytes, latency: float) -> Reply:
             (each for each in (message.reasoning, message.reasoning_content) if each and isinstance(each, str)), None
         ),
         confidence=math.exp(min(sum(logprobs), 0)) if logprobs and text else math.nan,
-        cut=choice.finish_reason == "length",
+        cut=finish in _CUT,
         declined=declined,
         prompt_tokens=usage.prompt_tokens,
         reply_tokens=usage.completion_tokens,
         latency=latency,
+        served_model=completion.model or None,
+        system_fingerprint=completion.system_fingerprint or None,
     )
 
 
