@@ -51,3 +51,16 @@ def choice_run(folder):
     })  # fmt: skip
     replies = {0: "Navy is dark, so the answer is (A). I hope that helps.", 1: "Answer: B", 2: "Who can say?"}
     return vk.score(replies, vk.load(table, images=folder))
+
+
+def rotated_run(*chosen, name="model"):
+    """MMBench's layout. Red is always right, and each list has the colours chosen in one question's three rotations."""
+    rows, replies = [], {}
+    for number, colours in enumerate(chosen, 1):
+        for turn, colour in enumerate(colours):
+            options = np.roll(["red", "green", "blue"], -turn).tolist()
+            index = number + 1_000_000 * turn
+            rows.append([index, f"Colour {number}?", *options, "ABC"[options.index("red")]])
+            replies[index] = "ABC"[options.index(colour)]
+    table = pd.DataFrame(rows, columns=["index", "question", "A", "B", "C", "answer"])
+    return vk.score(replies, vk.load(table, benchmark="mmbench"), name=name)

@@ -1,8 +1,8 @@
 """`run.review`."""
 
-import zlib
 from numbers import Real
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -10,90 +10,138 @@ import pandas as pd
 
 from vqakit.errors import InputError, require_choice, require_positive
 from vqakit.io.files import AnyPath
-from vqakit.runs.review.exchange import adopted_entries, read_exported, write_exported
-from vqakit.runs.review.state import JUDGEMENTS, ReviewState
+from vqakit.runs.review.exchange import adopted_entries, exchanged_rows, read_exported, write_exported
+from vqakit.runs.review.state import CORRECTIONS, EXCLUSIONS, JUDGEMENTS, Marks, ReviewState
+from vqakit.runs.store.journal import login_name
 
 
 class Review:
-    """People's verdicts, corrections and exclusions. They change no score until you call `run.reviewed()`."""
+    """People's verdicts, corrections and exclusions. They change no score until you call `run.reviewed()`.
+
+    Rows that count as one question, such as MMBench's rotations, are reviewed together: name any one of them.
+    """
 
     def __init__(self, state: ReviewState, scored: np.ndarray) -> None:
-        self._state, self._scored = state, scored
+        self.state, self._scored = state, scored
 
     def __repr__(self) -> str:
-        counts = (f"{len(marked):,} {kind}s" for kind, marked in self._state.marks.judgements.items())
-        return f"<Review: {', '.join(counts)}>"
+        return f"<Review: {', '.join(f'{number:,} {kind}s' for kind, number in self.counts().items())}>"
 
-    def mark(self, question_ids: Any, score: float) -> None:
-        """Give a verdict from 0 to 1. It belongs to these replies, and to no others that the questions may get."""
+    def mark(self, question_ids: Any, score: float, by: str | None = None) -> None:
+        """Give a verdict from 0 to 1. It belongs to these replies, and to no others that the questions may get.
+
+        Args:
+            by: the reviewer; by default the login name. Each has one verdict, and a question has their mean.
+        """
         if not isinstance(score, Real | np.bool_) or not 0 <= float(score) <= 1:
             raise InputError(f"A verdict is one number from 0 (wrong) to 1 (right), got {score!r:.80}")
-        self._state.record("verdict", self._state.places(question_ids), float(score))
+        places, reviewer = self.state.whole_units(self.state.places(question_ids)), reviewer_name(by)
+        self.state.record("verdict", places, float(score), who=reviewer, by=reviewer)
 
     def correct(self, question_id: Any, answers: str | list[str]) -> None:
-        """Give a question better references. With options, the reference is a letter."""
+        """Give a question better references. With options, name the letter; the correction follows its text."""
         texts = [answers] if isinstance(answers, str) else list(answers) if np.iterable(answers) else []
         if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
             raise InputError(f"A correction is some text or a list of texts, got {answers!r:.80}")
-        (place,) = places = self._state.places([question_id])
-        texts, options = [text.strip() for text in texts], self._state.rows.get("options")
-        if options is not None and options.iat[place]:
-            letters = [chr(ord("A") + number) for number in range(len(options.iat[place]))]
+        (place,) = places = self.state.places([question_id])
+        texts = [text.strip() for text in texts]
+        if letters := list(ascii_uppercase[: len(self.state.options_at(place))]):
             texts = [text.upper() for text in texts]
             for text in texts:
                 require_choice("The reference of a question with options", text, letters)
-        self._state.record("correction", places, texts)
+        self.state.record("correction", places, texts)
 
     def exclude(self, question_ids: Any) -> None:
         """Mark bad questions, which `run.reviewed()` leaves out."""
-        self._state.record("exclusion", self._state.places(question_ids))
+        self.state.record("exclusion", self.state.places(question_ids))
 
-    def withdraw(self, question_ids: Any, what: str | None = None) -> None:
-        """Take back the "verdict", the "correction" or the "exclusion", or by default all three."""
+    def withdraw(self, question_ids: Any, what: str | None = None, by: str | None = None) -> None:
+        """Take back your "verdict" (or that of `by`), the "correction" or the "exclusion", or by default all three."""
         require_choice("what", what, (*JUDGEMENTS, None))
+        places, marks = self.state.places(question_ids), self.state.marks
+        reviewer, entries = reviewer_name(by), []
         for kind in JUDGEMENTS if what is None else [what]:
-            self._state.record("withdraw", self._state.places(question_ids), kind)
+            reached = (self.state.whole_units(places) if kind == "verdict" else places).tolist()
+            for key, held in marks.of_kind(kind).items():
+                # Only verdicts have a reviewer, and in format 2 they had none.
+                own = [place for place in reached if place in held and held[place].get("by", reviewer) == reviewer]
+                if own:
+                    entries.append(self.state.removal((kind, key), own))
+        self.state.journals.review.add(entries)
 
     def sample(self, n: int, seed: int = 0) -> list[Any]:
-        """Draw the ids of `n` scored questions at random. A larger `n` with the same seed adds to the same ones."""
+        """Draw the ids of `n` scored questions at random.
+
+        With the same seed, a larger `n` adds to the sample. A smaller one shortens it, down to what has been judged.
+        """
         require_positive("n", n)
         order = np.random.default_rng(seed).permutation(len(self._scored))
-        places = order[self._scored[order]][:n]
-        if not set(places.tolist()) <= self._drawn().keys():
-            self._state.record("sample", places, self._population())
-        return np.asarray(self._state.ids_at(places)).tolist()
+        places, drawn = order[self._scored[order]][:n].tolist(), list(self._drawn())
+        if not set(places) <= set(drawn):
+            self.state.record("sample", places, self.state.population)
+        elif places == drawn[:n]:
+            judged = np.isin(drawn, [*self.standing("verdict"), *self.standing("exclusion")])
+            if (size := max(n, int(np.cumprod(judged).sum()))) < len(drawn):
+                self.state.record("sample", drawn[:size], self.state.population, shrinks=True)
+        return np.asarray(self.state.ids_at(places)).tolist()
 
     @property
     def sampled(self) -> list[Any]:
         """The ids drawn so far, in the order drawn. A sample of a selection is no sample of the whole run."""
-        return np.asarray(self._state.ids_at(list(self._drawn()))).tolist()
+        return np.asarray(self.state.ids_at(list(self._drawn()))).tolist()
 
     @property
     def verdicts(self) -> np.ndarray:
-        """Each question's verdict in the data set's order; NaN where it has none."""
+        """Each question's mean verdict in the data set's order; NaN where it has none."""
         marked, verdicts = self.standing("verdict"), np.full(len(self._scored), np.nan)
         verdicts[list(marked)] = list(marked.values())
         return verdicts
 
+    @property
+    def by_reviewer(self) -> pd.DataFrame:
+        """`question_id`, `reviewer`, `verdict` and `when`, with one row for each reviewer of each question."""
+        records = [
+            (place, reviewer, entry["value"], entry["when"])
+            for reviewer, held in self.state.marks.of_kind("verdict").items()
+            for place, entry in held.items()
+        ]
+        rows = pd.DataFrame(records, columns=["place", "reviewer", "verdict", "when"])
+        rows = rows.astype({"place": np.int64, "reviewer": "str", "verdict": float})
+        rows = (
+            rows.groupby([self.state.units[rows["place"]], "reviewer"], dropna=False)
+            .agg({"place": "min", "verdict": "min", "when": "last"})
+            .reset_index("reviewer")
+            .sort_values(["place", "reviewer"], ignore_index=True)
+        )
+        rows.insert(0, "question_id", self.state.ids_at(rows.pop("place")))
+        return rows.assign(when=pd.to_datetime(rows["when"], utc=True))
+
     def standing(self, kind: str) -> dict[int, Any]:
-        """The value of each verdict, correction or exclusion, by its question's place."""
-        return {place: entry["value"] for place, entry in self._state.marks.judgements[kind].items()}
+        """The mean verdict, the correction or the exclusion of each row that has one, by its place."""
+        values: dict[int, list[Any]] = {}
+        for held in self.state.marks.of_kind(kind).values():
+            for place, entry in held.items():
+                values.setdefault(place, []).append(entry["value"])
+        return {place: sum(given) / len(given) if kind == "verdict" else given[0] for place, given in values.items()}
+
+    def counts(self) -> dict[str, int]:
+        """How many questions have a "verdict", a "correction" and an "exclusion"."""
+        return {kind: len(np.unique(self.state.units[list(self.standing(kind))])) for kind in JUDGEMENTS}
 
     def of(self, question_id: Any) -> dict[str, Any]:
         """One question's `verdict`, corrected `answers`, whether it is `excluded`, and `who` last judged it `when`."""
-        (place,) = self._state.places(question_id)
-        return self._row(place, self._state.marks.judgements)
+        (place,) = self.state.places(question_id)
+        return _row(place, self.state.marks)
 
     @property
     def rows(self) -> pd.DataFrame:
         """`question_id`, `verdict`, `answers`, `excluded`, `sampled`, `who` and `when` for each judged question."""
-        judgements = self._state.marks.judgements
-        places = sorted(set().union(*judgements.values()))
+        marks = self.state.marks
+        places = sorted(set().union(*(held for kind in JUDGEMENTS for held in marks.of_kind(kind).values())))
         rows = pd.DataFrame(
-            [self._row(place, judgements) for place in places],
-            columns=["verdict", "answers", "excluded", "who", "when"],
+            [_row(place, marks) for place in places], columns=["verdict", "answers", "excluded", "who", "when"]
         ).astype({"verdict": float, "answers": object, "excluded": bool, "who": "str"})
-        rows.insert(0, "question_id", self._state.ids_at(places))
+        rows.insert(0, "question_id", self.state.ids_at(places))
         rows.insert(4, "sampled", np.isin(places, list(self._drawn())))
         return rows.assign(when=pd.to_datetime(rows["when"], utc=True))
 
@@ -102,49 +150,45 @@ class Review:
         """Work on questions or replies that this run does not have, such as those of a run that it overwrote."""
         records = [
             (key, entry["kind"], entry["value"], entry["who"], entry["when"])
-            for entry, keys in self._state.marks.set_aside
+            for entry, keys in self.state.marks.set_aside
             for key in keys
         ]
         return pd.DataFrame(records, columns=["question_id", "kind", "value", "who", "when"])
 
     def export(self, file: AnyPath, *, overwrite: bool = False) -> Path:
         """Write the review as a table (.csv, .xlsx, .parquet or .json) that `adopt` reads."""
-        return write_exported(self._exchanged(), Path(file).expanduser(), overwrite)
+        return write_exported(exchanged_rows(self.state), Path(file).expanduser(), overwrite)
 
     def adopt(self, source: Any) -> None:
         """Take over the corrections and exclusions of another run on the same data, or of an exported file.
 
-        A verdict comes along only where both runs gave the same reply.
+        A verdict comes along only where both runs gave the same reply. Adopting again brings what has changed or been
+        withdrawn since. What was decided on this run itself stays.
         """
         other = getattr(source, "review", source)
-        theirs = other._exchanged() if isinstance(other, Review) else read_exported(source)
-        self._state.journals.review.add(adopted_entries(theirs, self._state))
-
-    def _exchanged(self) -> pd.DataFrame:
-        rows = self.rows
-        places = self._state.places(rows["question_id"])
-        rows.insert(1, "question", self._state.rows["question"].array.take(places))
-        rows.insert(2, "reply", self._state.replies.array.take(places))
-        return rows.assign(when=rows["when"].map(pd.Timestamp.isoformat, na_action="ignore"))
+        theirs = exchanged_rows(other.state) if isinstance(other, Review) else read_exported(source)
+        self.state.journals.review.add(adopted_entries(theirs, self.state))
 
     def _drawn(self) -> dict[int, None]:
-        samples = self._state.marks.samples
-        return samples.get(self._population(), {}) if samples else {}
+        samples = self.state.marks.samples
+        return samples.get(self.state.population, {}) if samples else {}
 
-    def _population(self) -> int:
-        ids = self._state.rows["question_id"]
-        return zlib.crc32(
-            ids.to_numpy(dtype="<i8").tobytes() if ids.dtype.kind == "i" else ids.str.cat(sep="\0").encode()
-        )
 
-    @staticmethod
-    def _row(place: int, judgements: dict[str, dict[int, Any]]) -> dict[str, Any]:
-        verdict, correction, exclusion = entries = [judgements[kind].get(place) for kind in JUDGEMENTS]
-        last: dict[str, Any] = max(filter(None, entries), key=lambda entry: entry["when"] or "", default={})
-        return {
-            "verdict": verdict and verdict["value"],
-            "answers": correction and correction["value"],
-            "excluded": exclusion is not None,
-            "who": last.get("who"),
-            "when": last.get("when"),
-        }
+def reviewer_name(by: str | None) -> str | None:
+    if by is not None and not (isinstance(by, str) and by.strip()):
+        raise InputError(f"A reviewer's name is some text, got {by!r:.80}")
+    return login_name() if by is None else by.strip()
+
+
+def _row(place: int, marks: Marks) -> dict[str, Any]:
+    verdicts = [held[place] for held in marks.of_kind("verdict").values() if place in held]
+    correction, exclusion = marks.standing[CORRECTIONS].get(place), marks.standing[EXCLUSIONS].get(place)
+    entries = filter(None, [*verdicts, correction, exclusion])
+    last: dict[str, Any] = max(entries, key=lambda entry: entry["when"] or "", default={})
+    return {
+        "verdict": sum(entry["value"] for entry in verdicts) / len(verdicts) if verdicts else None,
+        "answers": correction and correction["value"],
+        "excluded": exclusion is not None,
+        "who": last.get("who"),
+        "when": last.get("when"),
+    }

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError
-from vqakit.runs.review.state import ReviewState
+from vqakit.runs.review.state import NOTES, ReviewState
 
 
 class Tags:
@@ -20,7 +20,7 @@ class Tags:
 
     @property
     def names(self) -> list[str]:
-        return sorted(name for name, places in self._state.marks.tags.items() if places)
+        return sorted(self._state.marks.of_kind("tag"))
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -28,7 +28,7 @@ class Tags:
         notes = self.read_notes()
         tags: dict[int, list[str]] = {place: [] for place in notes}
         for name in self.names:
-            for place in self._state.marks.tags[name]:
+            for place in self._state.marks.standing["tag", name]:
                 tags.setdefault(place, []).append(name)
         places = sorted(tags)
         return pd.DataFrame({
@@ -54,20 +54,24 @@ class Tags:
         """
         (place,) = places = self._state.places([question_id])
         key, seen = self._key(place), self._state.journals.notes_seen
-        self._state.record("note", places, str(note), replaces=seen.get(key, "") if replaces is None else replaces)
+        read = seen.get(key, "") if replaces is None else replaces
+        # A paragraph that its writer has reworded meanwhile must not come back in its earlier form.
+        outdated = set(read.split("\n\n")) - set(self._note_at(place).split("\n\n")) - {""}
+        own = "\n\n".join(part for part in str(note).split("\n\n") if part not in outdated)
+        self._state.record("note", places, str(note) if note == read else own, replaces=read)
         seen[key] = str(note)
 
     def flags(self, tag: str) -> np.ndarray:
         """Whether each question has this tag, in the data set's order."""
         flags = np.zeros(len(self._state.rows), dtype=bool)
-        flags[list(self._state.marks.tags.get(tag, ()))] = True
+        flags[list(self._state.marks.standing.get(("tag", tag), ()))] = True
         return flags
 
     def of(self, question_id: Any) -> tuple[list[str], str]:
         """One question's tags and note."""
         (place,), marks = self._state.places(question_id), self._state.marks
-        note = self._state.journals.notes_seen[self._key(place)] = marks.notes.get(place, "")
-        return sorted(name for name, places in marks.tags.items() if place in places), note
+        note = self._state.journals.notes_seen[self._key(place)] = self._note_at(place)
+        return sorted(name for name, places in marks.of_kind("tag").items() if place in places), note
 
     def read_notes(self) -> dict[int, str]:
         """Every note by its question's place, remembered as seen."""
@@ -76,7 +80,10 @@ class Tags:
         return notes
 
     def _notes(self) -> dict[int, str]:
-        return {place: note for place, note in self._state.marks.notes.items() if note}
+        return {place: entry["value"] for place, entry in self._state.marks.standing[NOTES].items() if entry["value"]}
+
+    def _note_at(self, place: int) -> str:
+        return str(self._state.marks.standing[NOTES].get(place, {}).get("value", ""))
 
     def _key(self, place: int) -> str:
         return str(self._state.rows["question_id"].iat[place])

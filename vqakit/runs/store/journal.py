@@ -1,9 +1,14 @@
 """Work that must never be lost, kept as entries that are only ever added: people's review, and a judge's verdicts."""
 
+import getpass
 import os
+import secrets
 import threading
+import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +23,25 @@ from vqakit.runs.store.versions import FORMAT_VERSION, refuse_newer
 Entry = dict[str, Any]
 # The monitor's thread and the kernel share journals. One lock for all keeps a Run picklable.
 _THREADS = threading.RLock()
+_RECOGNISED_BY = 512
+
+
+def review_entry(kind: str, ids: Iterable[Any], questions: Iterable[str], value: Any = None, **more: Any) -> Entry:
+    """It names its questions by id and by wording, so that it never lands on another."""
+    when = datetime.now(UTC).isoformat(timespec="seconds")
+    about = {"question_ids": list(map(str, ids)), "questions": checksums(questions)}
+    return {"id": secrets.token_hex(6), "kind": kind, "value": value, **about, "who": login_name(), "when": when} | more
+
+
+def checksums(texts: Iterable[Any]) -> list[int]:
+    return [zlib.crc32(text.encode()) if isinstance(text, str) else -1 for text in texts]
+
+
+def login_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # a container may run as a user without a name
+        return None
 
 
 class Journal:
@@ -28,7 +52,7 @@ class Journal:
         self._entries: list[Entry] = []
         self._known: set[str] = set()
         self._on_disk: set[str] = set()
-        self._read_to: tuple[int, int] = (0, 0)
+        self._offset, self._last_read, self._version = 0, b"", 0
         self._take(entries)
 
     @property
@@ -53,12 +77,19 @@ class Journal:
                 self._write(self._folder.path, entries)
             self._take(entries)
 
-    def stored_in(self, folder: Folder) -> Self:
-        """Add these entries to the folder's. A journal that had no folder moves there, with all who share it."""
+    def stored_in(self, folder: Folder, only: list[Entry] | None = None, *, follow: bool = True) -> Self:
+        """Add these entries to the folder's, and give the journal that is there.
+
+        Args:
+            only: what to write in place of all the entries so far.
+            follow: whether a journal that had no folder moves there, with all who share it. Pass False when only a
+                part of the run is stored, or else later work on the rest would be written there too.
+        """
         with _THREADS:
+            home = self._folder is not None and self._folder.path.resolve() == folder.path.resolve()
             there = type(self)(self._name, folder)
-            there._write(folder.path, self.entries())
-            if self._folder is not None and self._folder.path.resolve() != folder.path.resolve():
+            there._write(folder.path, self.entries() if only is None or home else only)
+            if not home and (self._folder is not None or not follow):
                 return there
             vars(self).update(vars(there))
             return self
@@ -69,24 +100,29 @@ class Journal:
                 self._known.add(entry["id"])
                 self._entries.append(entry)
 
-    def _read(self, path: Path) -> None:
+    def _read(self, path: Path) -> bytes:
+        """Take in the new lines, and give what follows the last newline."""
         try:
             file = path.open("rb")
         except FileNotFoundError:
-            self._on_disk, self._read_to = set(), (0, 0)
-            return
+            self._on_disk, self._offset, self._last_read, self._version = set(), 0, b"", 0
+            return b""
         with file:
-            status = os.fstat(file.fileno())
-            node, offset = self._read_to
-            if node != status.st_ino or offset > status.st_size:
-                self._on_disk, offset = set(), 0
-            file.seek(offset)
-            # A last line without its end is still being written, or its writer was killed.
-            whole = file.read().rpartition(b"\n")
-        entries = [entry for line in whole[0].splitlines() if (entry := _decoded(line, path))]
+            file.seek(self._offset - len(self._last_read))
+            # An editor may have written the file anew, with other line ends.
+            if file.read(len(self._last_read)) != self._last_read:
+                self._on_disk, self._offset, self._last_read, self._version = set(), file.seek(0), b"", 0
+            whole, end, rest = file.read().rpartition(b"\n")
+        lines = [_decoded(line, path) for line in whole.splitlines()]
+        if _is_whole(rest):
+            lines.append(_decoded(rest, path))
+        entries = [line for line in lines if "id" in line]
+        self._version = max([self._version, *(line.get("format_version", 0) for line in lines)])
         self._on_disk.update(entry["id"] for entry in entries)
         self._take(entries)
-        self._read_to = (status.st_ino, offset + len(whole[0]) + len(whole[1]))
+        self._offset += len(whole) + len(end)
+        self._last_read = (self._last_read + whole[-_RECOGNISED_BY:] + end)[-_RECOGNISED_BY:]
+        return rest
 
     def _write(self, folder: Path, entries: list[Entry]) -> None:
         from filelock import FileLock
@@ -95,27 +131,39 @@ class Journal:
             return
         path = folder / self._name
         with naming_write_failures(path), FileLock(folder / f".{self._name}.lock"):
-            self._read(path)
+            rest = self._read(path)
             # What was made before there was a folder, or read from an older format, goes in first.
             lines = [entry for entry in [*self._entries, *entries] if entry["id"] not in self._on_disk]
-            lines, start = list({entry["id"]: entry for entry in lines}.values()), self._read_to[1]
+            lines = list({entry["id"]: entry for entry in lines}.values())
+            if lines and self._version < FORMAT_VERSION:
+                lines.insert(0, {"format_version": FORMAT_VERSION})
             with path.open("ab") as file:
-                file.truncate(start)
-                file.write(
-                    msgspec.json.Encoder().encode_lines([{"format_version": FORMAT_VERSION}] * (not start) + lines)
-                )
+                if _is_whole(rest):
+                    file.write(b"\n")
+                else:
+                    file.truncate(self._offset)
+                file.write(msgspec.json.Encoder().encode_lines(lines))
                 file.flush()
                 os.fsync(file.fileno())
             self._read(path)
 
 
-def _decoded(line: bytes, path: Path) -> Entry | None:
+def _is_whole(last_line: bytes) -> bool:
+    """An editor may drop the last newline. A line that is still being written, or whose writer died, is no JSON."""
     try:
-        entry = msgspec.json.decode(line, type=dict[str, Any]) if line.strip() else {}
-    except msgspec.DecodeError as error:
+        msgspec.json.decode(last_line.removeprefix(BOM_UTF8), type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
+    return True
+
+
+def _decoded(line: bytes, path: Path) -> Entry:
+    try:
+        entry = msgspec.json.decode(line.removeprefix(BOM_UTF8), type=dict[str, Any]) if line.strip() else {}
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} has a damaged line, which starts {line[:60]!r}. Mend or remove it.") from error
     refuse_newer(path, entry.get("format_version", FORMAT_VERSION))
-    return entry if "id" in entry else None
+    return entry
 
 
 @dataclass(eq=False)
@@ -134,6 +182,15 @@ class Journals:
     def of(cls, folder: Folder, earlier_review: Iterable[Entry] = ()) -> Self:
         return cls(Journal(REVIEW_NAME, folder, earlier_review), Journal(VERDICTS_NAME, folder))
 
-    def stored_in(self, folder: Folder) -> Self:
-        review, verdicts = self.review.stored_in(folder), self.verdicts.stored_in(folder)
-        return self if review is self.review else type(self)(review, verdicts, dict(self.notes_seen))
+    def stored_in(
+        self,
+        folder: Folder,
+        review: list[Entry] | None = None,
+        verdicts: list[Entry] | None = None,
+        *,
+        follow: bool = True,
+    ) -> Self:
+        """`review` and `verdicts` are what to write in place of the whole journals; see `Journal.stored_in`."""
+        reviewed = self.review.stored_in(folder, review, follow=follow)
+        judged = self.verdicts.stored_in(folder, verdicts, follow=follow)
+        return self if reviewed is self.review else type(self)(reviewed, judged, dict(self.notes_seen))
