@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from vqakit.cli import commands, lab, main
+from vqakit.cli import data, lab, main
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
@@ -27,7 +27,7 @@ def test_running_out_of_memory_is_one_message(monkeypatch, capsys, error):
     def fail(options):
         raise error
 
-    monkeypatch.setattr(commands, "info", fail)
+    monkeypatch.setattr(data, "open_all_splits", fail)
     assert main(["info", "sample"]) == 1
     assert capsys.readouterr().err.startswith("vqakit: error: Out of memory")
 

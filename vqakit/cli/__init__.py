@@ -4,20 +4,31 @@ import io
 import re
 import sys
 import warnings
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from vqakit.cli.parser import make_parser
+from vqakit.cli import data, lab, models, results, running
 from vqakit.errors import InputError
 from vqakit.io.gc_pause import gc_paused
+from vqakit.version import __version__
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="vqakit", description="Score, validate and explain Visual Question Answering models.")
+    parser.add_argument("--version", action="version", version=f"vqakit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for group in (lab, data, running, results, models):
+        group.add_commands(commands)
+    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
     with gc_paused():
-        from vqakit.cli import commands
+        import vqakit.runs.run  # noqa: F401  (collecting garbage during these imports would only cost time)
 
     # A console may lack the letters of a name or an answer. Standard error escapes them already.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -26,11 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Whatever a user's model prints must not spoil the result on standard output.
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.showwarning = lambda message, *_, **__: print(f"vqakit: warning: {message}", file=sys.stderr)
-            result = getattr(commands, options.command)(options)
+            result = options.action(options)
         if result is None:
             return 0
         print(result.as_json() if options.json else result.text)
-        return _INTERRUPTED if result.interrupted else 0
+        return _INTERRUPTED if result.interrupted else result.status
     except InputError as error:
         print(f"vqakit: error: {error}", file=sys.stderr)
         return _BAD_INPUT

@@ -1,0 +1,153 @@
+"""The commands that open, score and convert data sets."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import vqakit as vk
+from vqakit.cli.flags import (
+    EXPORT,
+    LOAD_FLAGS,
+    add_load_flags,
+    assignments,
+    command,
+    given,
+    named_and_read,
+    overwrite,
+    scored,
+)
+from vqakit.cli.output import Result, check_export, with_files
+from vqakit.errors import InputError
+from vqakit.shipped import shipped_folder
+
+
+def add_commands(commands: Any) -> None:
+    command(commands, info, "describe a data set, or each of its splits", data=True)
+
+    add, _ = command(commands, score, "score predictions that already exist", data=True)
+    add(
+        "predictions",
+        nargs="*",
+        metavar="PREDICTIONS",
+        help="a file, or the shards of one model's answers. Without it, DATA holds both predictions and references",
+    )
+    named_and_read(add)
+    scored(add)
+    add("--missing", choices=["error", "wrong", "skip"], default="error", help="for questions without a prediction")
+    add("--extra", choices=["error", "ignore"], default="error", help="for predictions of unknown questions")
+    add("--column", help="the column that holds the predictions")
+    add("--prediction-columns", action="append", metavar="ROLE=COLUMN", help="as --columns, for PREDICTIONS")
+    add("--out", metavar="DIR", help="store the run")
+    add("--export", metavar="FILE", help=EXPORT)
+    overwrite(add)
+
+    add, sub = command(commands, convert, "write a data set's train and val splits as h5/json files", data=True)
+    add("--out", required=True, metavar="DIR")
+    add("--max-answers", type=int, metavar="N")
+    add("--seq-length", type=int, metavar="N")
+    overwrite(add)
+    add_val_flags(sub)
+
+
+def add_val_flags(parser: ArgumentParser) -> None:
+    group = add_load_flags(parser, "the validation data, where it is not the val or test split of DATA", "val-")
+    group.add_argument("--val", metavar="DATA")
+
+
+def info(options: Namespace) -> Result:
+    splits = open_all_splits(options)
+    facts = [
+        {"split": data.split, "layout": data.layout, "questions": len(data), "images": data.rows["image_id"].nunique()}
+        | {"vocab_size": data.vocab_size, "columns": list(data.rows.columns), "summary": data.facts()}
+        for data in splits
+    ]
+    return Result("\n\n".join(map(repr, splits)), (facts[0] if len(facts) == 1 else {}) | {"splits": facts})
+
+
+def score(options: Namespace) -> Result:
+    check_export(options.export, options.overwrite)
+    how = given(options, "protocol extract name seed step missing extra column")
+    if options.predictions:
+        columns = assignments(options.prediction_columns, "--prediction-columns")
+        run = vk.score(options.predictions, open_evaluation_split(options), columns=columns, **how)
+    else:
+        columns = assignments([*(options.columns or ()), *(options.prediction_columns or ())], "--columns")
+        if unused := given(options, "split images features annotations pairs"):
+            raise InputError(f"--{next(iter(unused))} says how to open a data set; give DATA and then PREDICTIONS")
+        run = vk.score(options.data, benchmark=options.benchmark, columns=columns, **how)
+    if options.out:
+        run.save(options.out, overwrite=options.overwrite)
+    return with_files(run, options)
+
+
+def convert(options: Namespace) -> Result:
+    folder = vk.write_h5json(
+        *open_train_and_val(options), options.out, **given(options, "max_answers seq_length overwrite")
+    )
+    return Result("", {}).add_file("folder", folder)
+
+
+def open_evaluation_split(options: Namespace) -> vk.Dataset:
+    return _open_preferring(options.data, _flags(options), ("val", "test"))
+
+
+def open_all_splits(options: Namespace) -> list[vk.Dataset]:
+    from vqakit.data.splits import ALL, SplitError
+
+    flags = _flags(options)
+    if options.data == "sample" and "split" not in flags:
+        return [_open("sample", flags)]
+    try:
+        return [_open(options.data, flags)]
+    except SplitError as error:
+        if "split" in flags or not error.splits:
+            raise
+        splits = [_open(options.data, flags | {"split": name}) for name in error.splits if name != ALL]
+    # On h5/json files val is usually another name for test.
+    return [
+        data
+        for place, data in enumerate(splits)
+        if not any(data.rows.equals(later.rows) for later in splits[place + 1 :])
+    ]
+
+
+def open_train_and_val(options: Namespace) -> tuple[vk.Dataset, vk.Dataset]:
+    flags = _flags(options)
+    train = _open_preferring(options.data, flags, ("train",))
+    flags.pop("split", None)
+    val = _open_preferring(options.val or options.data, flags | _flags(options, "val_"), ("val", "test"))
+    if options.val is None and val.split == train.split and options.val_split is None:
+        raise InputError(f"{options.data} has only one split. Give the validation data with --val.")
+    return train, val
+
+
+def _flags(options: Namespace, prefix: str = "") -> dict[str, Any]:
+    flags = {name: value for name in LOAD_FLAGS if (value := getattr(options, prefix + name)) is not None}
+    return flags | ({"columns": assignments(flags["columns"], "--columns")} if "columns" in flags else {})
+
+
+def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, ...]) -> vk.Dataset:
+    from vqakit.data.splits import SplitError
+
+    if source == "sample":
+        return _open(source, {"split": preferred[0]} | flags)
+    try:
+        return _open(source, flags)
+    except SplitError as error:
+        if "split" in flags or not (fitting := [name for name in preferred if name in error.splits]):
+            raise
+        return _open(source, flags | {"split": fitting[0]})
+
+
+def _open(source: str, flags: dict[str, Any]) -> vk.Dataset:
+    from vqakit.data.splits import standard_split
+
+    if source != "sample":
+        return vk.load(source, **flags)
+    split = standard_split(flags.get("split", "val"))
+    if not flags.keys() - {"split"}:
+        return vk.load_sample(split)
+    folder = shipped_folder("data_samples")
+    flags = {"annotations": folder / "official"} | flags | {"split": split}
+    return vk.load(folder, **flags)

@@ -1,0 +1,98 @@
+"""What the commands' flags share. Nothing heavy is imported with a command's file, so that `--help` is instant."""
+
+import json
+from argparse import Action, ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
+
+from vqakit.errors import InputError
+
+LOAD_FLAGS = {
+    "split": "such as train, val or test",
+    "images": "a folder or zip of images",
+    "features": "an h5 file of image features; may be repeated",
+    "annotations": "official annotations, joined to the questions by id",
+    "pairs": "the complementary pairs file",
+    "benchmark": "which published benchmark it is, where that is not recognised",
+    "columns": "which column has which role, such as question=query; may be repeated",
+}
+PROTOCOL = "a rule such as evalai, exact or choice, or your own as package.module:function; by default the data's"
+DEVICE = "such as cpu, cuda:1 or mps; by default the best that there is"
+EXPORT = "write the benchmark's submission (.json) or a table (.csv, .xlsx, .parquet)"
+_DATA = "a data set's folder or main file, or 'sample'"
+
+
+class _Once(Action):
+    """argparse would keep the last of a repeated flag, and say nothing."""
+
+    def __call__(self, parser: ArgumentParser, options: Namespace, values: Any, flag: str | None = None) -> None:
+        seen = vars(options).setdefault("flags_seen", set())
+        if self.dest in seen and self.nargs != "+":
+            parser.error(f"{flag} takes one value, and was given twice")
+        setattr(options, self.dest, getattr(options, self.dest) + values if self.dest in seen else values)
+        seen.add(self.dest)
+
+
+def command(commands: Any, action: Callable[[Namespace], Any], purpose: str, *, data: bool = False) -> Any:
+    """Add the command that is named like its function. Give its `add_argument`, and its parser."""
+    sub = commands.add_parser(
+        action.__name__, help=purpose, description=purpose[0].upper() + purpose[1:] + ".", allow_abbrev=False
+    )
+    sub.register("action", None, _Once)
+    sub.register("action", "store", _Once)
+    sub.set_defaults(action=action)
+    if data:
+        sub.add_argument("data", metavar="DATA", help=_DATA)
+        add_load_flags(sub, "how to open DATA")
+    if action.__name__ != "lab":
+        sub.add_argument("--json", action="store_true", help="print one JSON object, with scores from 0 to 1")
+    return sub.add_argument, sub
+
+
+def overwrite(add: Any) -> None:
+    add("--overwrite", action="store_true", help="replace an earlier result of the same name")
+
+
+def scored(add: Any) -> None:
+    add("--protocol", help=PROTOCOL)
+    add("--by", action="append", metavar="COLUMN", help="also print a row for each value; may be repeated")
+
+
+def named_and_read(add: Any) -> None:
+    add("--name", help="the model's name in tables and plots")
+    add("--seed", type=int, metavar="N", help="which seed of the model this run is; it also seeds a model that samples")
+    add("--step", type=int, metavar="N", help="which training step of the model this run is")
+    add("--extract", metavar="MODULE:FUNCTION", help="your own function from one reply to its answer")
+
+
+def add_load_flags(parser: ArgumentParser, title: str, prefix: str = "") -> Any:
+    group = parser.add_argument_group(title)
+    for name, purpose in LOAD_FLAGS.items():
+        action = "append" if name in ("features", "columns") else "store"
+        metavar = {"split": "NAME", "benchmark": "NAME", "columns": "ROLE=COLUMN"}.get(name, "PATH")
+        group.add_argument(f"--{prefix}{name}", action=action, metavar=metavar, help=None if prefix else purpose)
+    return group
+
+
+def given(options: Namespace, names: str) -> dict[str, Any]:
+    """The flags that were given, so that the API's own defaults apply to the rest."""
+    found = {name: value for name in names.split() if (value := getattr(options, name)) is not None}
+    for name in found.keys() & {"protocol", "extract"}:
+        if name == "extract" or ":" in found[name]:
+            from vqakit.models.imported import import_callable
+
+            found[name] = import_callable(found[name])
+    return found
+
+
+def assignments(texts: list[str] | None, flag: str) -> dict[str, Any]:
+    """Flags like `name=value`. A value is JSON where it can be, and otherwise text."""
+    found = {}
+    for name, equals, value in (text.partition("=") for text in texts or ()):
+        if not equals:
+            raise InputError(f"{flag} takes NAME=VALUE, got {name!r}")
+        try:
+            found[name] = json.loads(value)
+        except ValueError:
+            found[name] = value
+    return found

@@ -1,0 +1,98 @@
+"""The flags that name a model, and the commands that train one or extract its features."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import vqakit as vk
+from vqakit.cli.data import add_val_flags, open_all_splits, open_train_and_val
+from vqakit.cli.flags import (
+    DEVICE,
+    assignments,
+    command,
+    given,
+    overwrite,
+)
+from vqakit.cli.output import Result, save_plot
+from vqakit.io.atomic import refuse_existing
+
+
+def add_commands(commands: Any) -> None:
+    add, sub = command(commands, train, "train a built-in model, and keep its best epoch", data=True)
+    add("--model", default="film", help="film (the default), blind, san or lstm-cnn")
+    add("--out", default="model.safetensors", metavar="FILE", help="default: %(default)s")
+    for name in ("--epochs", "--seed", "--batch-size", "--width", "--max-answers"):
+        add(name, type=int, metavar="N")
+    add("--learning-rate", type=float)
+    add("--device", help=DEVICE)
+    add("--plot", metavar="FILE", help="draw the training and validation cost as a PNG")
+    overwrite(add)
+    add_val_flags(sub)
+
+    add, _ = command(
+        commands, extract, "write the image features of a data set, for all its splits or for one", data=True
+    )
+    add("--backbone", required=True, help="a hub name, PROTOTXT,CAFFEMODEL, package.module:name, or patches")
+    add("--out", required=True, metavar="FILE", help="an h5 file; the same command goes on after a crash")
+    add("--layer", help="a Caffe blob, a submodule, or a hub model's last, pooled or hidden.N")
+    add("--size", type=int, metavar="PIXELS")
+    add("--mean", type=float, nargs=3, metavar=("B", "G", "R"), help="for Caffe nets; by default ImageNet's")
+    add("--batch-size", type=int, metavar="N")
+    add("--device", help=DEVICE)
+    overwrite(add)
+
+
+def add_model_flags(parser: ArgumentParser, prompt: str) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add(
+        "--model",
+        required=True,
+        metavar="SPEC",
+        help="sample, a checkpoint, package.module:name, a hub name or openai:NAME",
+    )
+    add("--prompt", help=prompt)
+    add("--device", help=DEVICE)
+    add("--dtype", help="such as bfloat16")
+    add = parser.add_argument_group("a local chat model").add_argument
+    add("--max-new-tokens", type=int, metavar="N", help="by default fitted to the task")
+    add("--thinking", action="store_true", default=None, help="let it reason before it answers")
+    add("--one-tile", action="store_true", default=None, help="do not split images: faster, and worse on small print")
+    add = parser.add_argument_group("a served model, openai:NAME").add_argument
+    add("--base-url", metavar="URL", help="such as http://localhost:8000/v1")
+    add("--api-key", metavar="KEY", help="by default OPENAI_API_KEY, for the host that it is meant for")
+    add("--concurrency", type=int, metavar="N", help="requests at a time; default: 16")
+    add("--timeout", type=float, metavar="SECONDS")
+    add("--max-retries", type=int, metavar="N")
+    add("--request-option", action="append", metavar="NAME=VALUE", help="such as max_tokens=512; may be repeated")
+
+
+def load_flagged_model(options: Namespace, **more: Any) -> Any:
+    how = given(
+        options, "device dtype base_url api_key concurrency timeout max_retries max_new_tokens thinking one_tile"
+    )
+    return vk.load_model(options.model, **how, **more, **assignments(options.request_option, "--request-option"))
+
+
+def train(options: Namespace) -> Result:
+    if options.plot:
+        refuse_existing(Path(options.plot), options.overwrite)
+    settings = given(options, "epochs seed batch_size width max_answers learning_rate device out overwrite")
+    fit = vk.train(options.model, *open_train_and_val(options), **settings)
+    result = Result(repr(fit), Result.of_run(fit.run, None).values | {"best_epoch": fit.best_epoch})
+    result.add_table("history", fit.history.set_index("epoch")).add_file("checkpoint", fit.checkpoint)
+    return result.add_file("plot", save_plot(vk.plots.training, fit, Path(options.plot))) if options.plot else result
+
+
+def extract(options: Namespace) -> Result:
+    splits = open_all_splits(options)
+    pictured = [data for data in splits if data.image_store is not None] or splits
+    path = vk.extract(
+        options.backbone, pictured, options.out, **given(options, "layer size mean batch_size device overwrite")
+    )
+    images = {data.split or "all": data.rows["image_id"].nunique() if data in pictured else 0 for data in splits}
+    lines = [
+        f"{split}: {f'{count:,} images' if count else 'left out, no images found'}" for split, count in images.items()
+    ]
+    return Result("\n".join(lines), {"images": images}).add_file("features", path)

@@ -1,0 +1,93 @@
+"""What a command prints, as text for people and as JSON for programs."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from vqakit.display import formatted_table
+from vqakit.io.atomic import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from vqakit.runs.run import Run
+
+
+@dataclass
+class Result:
+    text: str
+    values: dict[str, Any]
+    interrupted: bool = False
+    status: int = 0
+
+    @classmethod
+    def of_run(cls, run: Run, by: list[str] | None) -> Self:
+        findings = run.findings()
+        metrics = findings.metrics
+        values = {
+            "model": run.name,
+            "benchmark": run.benchmark,
+            "split": run.header.data.split,
+            "questions": len(run),
+            "complete": run.complete,
+            "flags": run.flags,
+            "protocol": run.protocol,
+            "accuracy": run.accuracy,
+            **metrics.loc["accuracy", ["low", "high"]].to_dict(),
+            "headline": run.headline,
+            "metrics": metrics.to_dict("index"),
+            "other_rules": findings.other_rules,
+            "replies": findings.counts,
+            "reused": run.reused,
+            **findings.tokens,
+            "cost": run.cost,
+            "notes": findings.notes,
+            "summary": findings.facts(),
+        }
+        result = cls(repr(run), values)
+        return result.add_table("groups", run.summary(by[0] if by == ["tag"] else by)) if by else result
+
+    def add_table(self, name: str, table: pd.DataFrame) -> Self:
+        self.text = f"{self.text}\n\n{formatted_table(table).to_string()}".lstrip("\n")
+        self.values[name] = table.reset_index().to_dict("records")
+        return self
+
+    def add_file(self, name: str, path: object) -> Self:
+        self.text = f"{self.text}\n{name.capitalize()}: {path}".lstrip("\n")
+        self.values[name] = str(path)
+        return self
+
+    def as_json(self) -> str:
+        """NaN becomes null, since JSON has no NaN. The text is ASCII, so that any console can take it."""
+        import msgspec
+
+        encoded = msgspec.json.encode(self.values, enc_hook=lambda value: getattr(value, "item", lambda: None)())
+        return json.dumps(json.loads(encoded), separators=(",", ":"))
+
+
+def with_files(run: Run, options: Namespace) -> Result:
+    result = Result.of_run(run, options.by)
+    if options.out:
+        result.add_file("run", options.out)
+    if options.export:
+        result.add_file("export", run.export(options.export, overwrite=options.overwrite))
+    return result
+
+
+def check_export(file: str | None, overwrite: bool) -> None:
+    if file:
+        from vqakit.runs import export
+
+        export.check_export(Path(file).expanduser(), overwrite)
+
+
+def save_plot(draw: Any, source: Any, path: Path) -> Path:
+    from vqakit.plots.canvas import as_png
+
+    with replacing(path) as temporary:
+        temporary.write_bytes(as_png(draw, source))
+    return path

@@ -1,0 +1,121 @@
+"""The commands that ask a model or a judge, and that grade a stored run again."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import vqakit as vk
+from vqakit.cli.data import open_evaluation_split
+from vqakit.cli.flags import (
+    EXPORT,
+    command,
+    given,
+    named_and_read,
+    overwrite,
+    scored,
+)
+from vqakit.cli.models import add_model_flags, load_flagged_model
+from vqakit.cli.output import Result, check_export, with_files
+from vqakit.errors import InterruptedWarning
+
+
+def add_commands(commands: Any) -> None:
+    add, sub = command(commands, validate, "run a model over a data set, and score it", data=True)
+    add_model_flags(sub, "for chat models, with {question} where the question goes")
+    named_and_read(add)
+    add("--precision", type=float, help="take random images until the 95%% interval is this narrow, such as 0.02")
+    add("--sample", type=int, metavar="N", help="use about this many questions, on random images")
+    add("--batch-size", type=int, metavar="N")
+    add("--batches", type=int, metavar="N", help="stop when the run has this many")
+    add("--inputs", nargs="+", metavar="FIELD", help="call the model with these Batch fields")
+    add("--keep", nargs="+", default=[], metavar="NAME", help="store logits, descriptor or attention")
+    scored(add)
+    add("--shuffle-images", action="store_true", help="pair questions with the wrong images, to see if the model looks")
+    add("--out", metavar="DIR", help="store batches as they finish; the same command goes on after a crash")
+    add("--export", metavar="FILE", help=EXPORT)
+    add("--resume", action="store_true", help="keep the stored answers although the model or data seems changed")
+    overwrite(add)
+
+    def regrading(action: Any, purpose: str) -> Any:
+        add, sub = command(commands, action, purpose)
+        add("run", metavar="RUN", help="a stored run")
+        add("--reviewed", action="store_true", help="apply people's verdicts, corrections and exclusions")
+        add("--out", metavar="DIR", help="store the result, which may be in RUN itself with --overwrite")
+        add("--export", metavar="FILE", help=EXPORT)
+        overwrite(add)
+        return add, sub
+
+    add, _ = regrading(rescore, "print a stored run, or grade its replies again")
+    scored(add)
+    named_and_read(add)
+    add("--select", nargs="+", metavar="ID", help="keep only these questions")
+
+    add, sub = regrading(judge, "have a language model grade a stored run; its verdicts stay with the run")
+    add("--by", action="append", metavar="COLUMN", help="also print a row for each value; may be repeated")
+    add_model_flags(sub, "your own, with {question}, {references} and {reply}")
+
+
+def validate(options: Namespace) -> Result | None:
+    from vqakit.runs.groups import group_codes
+
+    data = open_evaluation_split(options)
+    data = data.sample(options.sample) if options.sample else data
+    data = data.shuffle_images() if options.shuffle_images else data
+    # Refused now, and not after hours of work.
+    group_codes(data.rows.assign(prediction="", score=0, batch=0, reply_status="", tag=""), options.by)
+    check_export(options.export, options.overwrite)
+    how = given(options, "batch_size batches precision inputs keep protocol extract name out overwrite resume device")
+    with _noting_interrupts() as interrupts:
+        run = vk.validate(load_flagged_model(options, **given(options, "prompt")), data, **how)
+    if int(os.environ.get("RANK", 0)) and "MASTER_ADDR" in os.environ:
+        return None
+    options.export = None if interrupts else options.export
+    result = with_files(run, options)
+    result.interrupted = bool(interrupts)
+    return result
+
+
+def rescore(options: Namespace) -> Result:
+    check_export(options.export, options.overwrite)
+    run = vk.open_run(options.run)
+    run.name = options.name or run.name
+    if how := given(options, "protocol extract"):
+        run = run.rescore(**how)
+    return _regraded(run.select(options.select) if options.select else run, options)
+
+
+def judge(options: Namespace) -> Result:
+    check_export(options.export, options.overwrite)
+    with _noting_interrupts() as interrupts:
+        run = vk.judge(vk.open_run(options.run), load_flagged_model(options), prompt=options.prompt)
+    return (
+        Result(repr(run), Result.of_run(run, None).values, interrupted=True) if interrupts else _regraded(run, options)
+    )
+
+
+@contextmanager
+def _noting_interrupts() -> Iterator[list[Any]]:
+    """A run may be incomplete for other reasons, so the warning is the only sure sign of an interrupt."""
+    interrupts, show = [], warnings.showwarning
+
+    def note(message: Any, *details: Any, **more: Any) -> None:
+        if isinstance(message, InterruptedWarning):
+            interrupts.append(message)
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InterruptedWarning)
+        warnings.showwarning = note
+        yield interrupts
+
+
+def _regraded(run: vk.Run, options: Namespace) -> Result:
+    run = run.reviewed() if options.reviewed else run
+    if options.out:
+        run.save(options.out, overwrite=options.overwrite)
+    return with_files(run, options)
