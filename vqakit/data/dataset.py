@@ -9,13 +9,16 @@ import pandas as pd
 
 from vqakit.data.media.features import FeatureStore
 from vqakit.data.media.images import ImageStore
-from vqakit.data.rows import all_image_ids, linked_questions, mask_of, object_array
+from vqakit.data.rows import all_image_ids, linked_questions, mask_of
+from vqakit.data.variation import Condition, shuffled_images
 from vqakit.data.vocabulary import Encoding
 from vqakit.display import facts_html, facts_text
-from vqakit.errors import InputError, counted, require_positive
+from vqakit.errors import InputError, counted, require_choice, require_positive
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from vqakit.published.benchmark import Benchmark
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -26,6 +29,12 @@ class Dataset:
         rows: one row for each question, in file order. Columns that you add go into the runs that you make.
         split: the split's name, if the files give one.
         benchmark: the published benchmark that this is, such as "textvqa"; None for other data.
+        definition: that Benchmark itself, which may be the user's own.
+        revision: the revision of its files, if they came from the hub.
+        unseen: why no model may be asked, where the data refers to media that vqakit cannot show.
+        taken_from: how many questions there were before `select` or `sample`; None for a whole data set.
+        conditions, plain: the conditions that `vary` has applied, and the data set before them.
+        prompt, imageless: a template for the prompt, and whether to withhold the images, where a condition says so.
         default_protocols: the rule for a submission as it stands, and the rule for a chat model's raw replies.
         stated_name: what the files' contents say that the data set is.
         source_columns: for a table, the names that its columns had.
@@ -39,6 +48,14 @@ class Dataset:
     feature_type: str | None = None
     notes: tuple[str, ...] = ()
     benchmark: str | None = None
+    definition: "Benchmark | None" = None
+    revision: str | None = None
+    unseen: str | None = None
+    taken_from: int | None = None
+    conditions: tuple[Condition, ...] = ()
+    plain: "Dataset | None" = None
+    prompt: str | None = None
+    imageless: bool = False
     default_protocols: tuple[str, str] = ("exact", "exact")
     stated_name: str = ""
     source_columns: tuple[str, ...] = ()
@@ -75,6 +92,11 @@ class Dataset:
         return item
 
     @property
+    def condition(self) -> str | None:
+        """The name of the condition, such as "blur(2)"; None for plain data."""
+        return " + ".join(condition.name for condition in self.conditions) or None
+
+    @property
     def ix_to_word(self) -> dict[str, str] | None:
         """Words by id, with the json file's keys: "1" to "V". None without h5/json files."""
         return None if self.encoding is None else {str(ix): word for ix, word in enumerate(self.encoding.words, 1)}
@@ -104,38 +126,59 @@ class Dataset:
     def select(self, ids_or_mask: Any) -> Self:
         """The questions with these ids, or those flagged in a mask over `rows`, in file order."""
         positions = np.flatnonzero(mask_of(self.rows, ids_or_mask))
-        encoding = self.encoding and self.encoding.take(positions)
-        return replace(self, rows=self.rows.iloc[positions].reset_index(drop=True), encoding=encoding)
-
-    def sample(self, n: int, seed: int = 0) -> Self:
-        """About `n` questions in file order, drawn by whole images and groups. A larger `n` includes a smaller."""
-        require_positive("n", n)
-        if n >= len(self):
-            return self.select(np.ones(len(self), dtype=bool))
-        cluster_of = linked_questions(self.rows)
-        order = np.random.default_rng(seed).permutation(cluster_of.max() + 1)
-        totals = np.cumsum(np.bincount(cluster_of)[order])
-        part = self.select(np.isin(cluster_of, order[: np.abs(totals - n).argmin() + 1]))
+        rows = self.rows.iloc[positions].reset_index(drop=True)
         return replace(
-            part, notes=(*self.notes, f"drawn at random from {counted(len(self), 'question')} (seed {seed})")
+            self,
+            rows=rows,
+            encoding=self.encoding and self.encoding.take(positions),
+            plain=self.plain.select(rows["question_id"]) if self.plain and len(rows) else self.plain,
+            taken_from=self.taken_from or (len(self) if len(rows) < len(self) else None),
         )
 
+    def sample(self, n: int, seed: int = 0, *, by: str | None = None) -> Self:
+        """About `n` questions in file order, drawn by whole images and groups. A larger `n` includes a smaller.
+
+        Args:
+            by: a column, each of whose values then gets its share of the questions.
+        """
+        require_positive("n", n)
+        if by is not None:
+            require_choice("by", by, [name for name in self.rows if self.rows[name].dtype != object])
+        if n >= len(self):
+            return self.select(np.ones(len(self), dtype=bool))
+        # An image may have questions of several kinds, so under `by` only its questions of one kind stay together.
+        kinds = np.zeros(len(self), dtype=np.int64) if by is None else _kinds(self.rows, by)
+        linked = linked_questions(self.rows)
+        cluster_of = linked if by is None else pd.factorize(linked * (kinds.max() + 1) + kinds)[0]
+        order = np.random.default_rng(seed).permutation(cluster_of.max() + 1)
+        sizes, kind_of = np.bincount(cluster_of)[order], kinds[np.unique(cluster_of, return_index=True)[1]][order]
+        # A cluster is taken if that brings its kind nearer to its share.
+        middles = pd.Series(sizes).groupby(kind_of).cumsum().to_numpy() - sizes / 2
+        shares = middles / np.bincount(kinds)[kind_of]
+        part = self.select(np.isin(cluster_of, order[(shares < n / len(self)) | (shares == shares.min())]))
+        how = f"seed {seed}" if by is None else f"by {by}, seed {seed}"
+        return replace(part, notes=(*self.notes, f"drawn at random from {counted(len(self), 'question')} ({how})"))
+
+    def vary(self, condition: Condition) -> Self:
+        """The same questions under a condition from `vk.conditions`. Images change as they are read, never on disk."""
+        if not isinstance(condition, Condition):
+            raise InputError(
+                f"vary takes a condition, such as vk.conditions.blur(2) or a vk.Condition; got {condition!r:.80}"
+            )
+        changed: Any = condition.apply(replace(self, rows=self.rows.copy(deep=False)))
+        return replace(changed, conditions=(*self.conditions, condition), plain=self.plain or self)
+
     def shuffle_images(self, seed: int = 0) -> Self:
-        """The same questions on the wrong images. Those that shared an image still do, and each has as many."""
-        if len(all_image_ids(self.rows)) < 2:
-            raise InputError("Shuffling needs at least two images")
-        if "image_ids" in self.rows:
-            rows = _with_shuffled_lists(self.rows, seed)
-        else:
-            places, ids = pd.factorize(self.rows["image_id"])
-            rows = self.rows.assign(image_id=ids[_following(len(ids), seed)[places]])
-        return replace(self, rows=rows, notes=(*self.notes, f"images are shuffled (seed {seed})"))
+        """The same as `vary(vk.conditions.shuffled_images(seed))`."""
+        return self.vary(shuffled_images(seed))
 
     def facts(self) -> dict[str, str]:
         """What the summary shows."""
         facts = {"layout": self.layout + (f", split {self.split}" if self.split else "")}
         if self.benchmark:
             facts["benchmark"] = self.benchmark
+        if self.condition:
+            facts["condition"] = self.condition
         sizes = self.rows["answers"].dropna().map(len)
         if sizes.empty:
             facts["references"] = "none: this split is unlabelled"
@@ -173,31 +216,10 @@ def _span(counts: pd.Series) -> str:
     return f"{counts.min()}" + (f" to {counts.max()}" if counts.max() > counts.min() else "")
 
 
-def _following(size: int, seed: int) -> np.ndarray:
-    """Each item's successor in a random ring, so that none stays in its place."""
-    ring = np.random.default_rng(seed).permutation(size)
-    following = np.empty_like(ring)
-    following[ring] = np.roll(ring, -1)
-    return following
-
-
-def _with_shuffled_lists(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Images that are shown together move together, so that no question gets one of its own in another place."""
-    lists = rows["image_ids"].tolist()
-    cluster_of = linked_questions(rows[["image_id", "image_ids"]]).tolist()
-    members: dict[int, dict[Any, None]] = {}
-    for cluster, images in zip(cluster_of, lists, strict=True):
-        if images:
-            members.setdefault(cluster, {}).update(dict.fromkeys(images))
-    clusters = [list(images) for images in members.values()]
-    # Where shared images link all the questions, there is no other cluster to draw from.
-    clusters = clusters if len(clusters) > 1 else [[image] for image in clusters[0]]
-    ring = [image for place in np.random.default_rng(seed).permutation(len(clusters)) for image in clusters[place]]
-    step = min(max(map(len, clusters)), len(ring) // 2)
-    wrong = dict(zip(ring, ring[step:] + ring[:step], strict=True))
-    lists = [[wrong[image] for image in images] for images in lists]
-    first = [images[0] if images else own for images, own in zip(lists, rows["image_id"].tolist(), strict=True)]
-    return rows.assign(image_id=pd.array(first, dtype=rows["image_id"].dtype), image_ids=object_array(lists))
+def _kinds(rows: pd.DataFrame, by: str) -> np.ndarray:
+    """A code for each question's value. A group is never split, so all its questions take that of its first."""
+    codes = pd.Series(pd.factorize(rows[by], use_na_sentinel=False)[0])
+    return (codes.groupby(rows["group_id"].to_numpy()).transform("first") if "group_id" in rows else codes).to_numpy()
 
 
 def require_dataset(data: Any, call: str) -> None:

@@ -47,7 +47,8 @@ class Batcher:
         self.order = np.lexsort([self.image_of, self.clusters])
         self._question_ids = rows["question_id"].to_numpy(dtype=object)
         self._questions = rows["question"].to_numpy(dtype=object)
-        self._benchmark = benchmark_named(data.benchmark)
+        self._benchmark = data.definition or benchmark_named(data.benchmark)
+        self._template = data.prompt or getattr(model, "prompt", None)
         self.answers = answers_of(model) or (data.encoding.answers if data.encoding else None)
         self._label_texts, self.labels = _labels(data, references, self.answers or [])
         self.encoded = _encode(model, data)
@@ -72,6 +73,7 @@ class Batcher:
             read_image_lists=partial(self._read_each, positions, self.data.image) if several else None,
             read_image_files=partial(self._read_each, positions, self._read_file),
             benchmark=self._benchmark,
+            template=self._template,
             device=self.device,
         )
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from vqakit.data.variation import seeds_for
 from vqakit.errors import InputError
 from vqakit.published.benchmark import Benchmark
 from vqakit.published.prompts import full_questions, prompts_for
@@ -17,6 +18,8 @@ from vqakit.published.prompts import full_questions, prompts_for
 if TYPE_CHECKING:
     from PIL.Image import Image
     from torch import Tensor, device
+
+_OWN_PROMPT_TOKENS = 512
 
 
 class Batch:
@@ -28,6 +31,7 @@ class Batch:
         question_ids, questions: ids and text.
         image_ids: the id of each distinct image.
         label_texts: each label as text, for models that write their answers; None where there is none.
+        seed: the `seed` of the validation, or None.
         image_places, label_numbers: `image_index` and `labels` as they were given, on the CPU.
     """
 
@@ -48,6 +52,8 @@ class Batch:
         read_image_lists: Callable[[], list[list[Image]]] | None = None,
         read_image_files: Callable[[], list[list[bytes]]] | None = None,
         benchmark: Benchmark | None = None,
+        template: str | None = None,
+        seed: int | None = None,
         device: device | None = None,
     ) -> None:
         self.question_ids, self.questions, self.image_ids = question_ids, questions, image_ids
@@ -56,7 +62,7 @@ class Batch:
         self.read_images, self.read_features, self.read_rows = read_images, read_features, read_rows
         self.read_image_lists, self.read_image_files = read_image_lists, read_image_files
         self.read_region_mask = read_region_mask
-        self._benchmark, self._device = benchmark, device
+        self.seed, self._benchmark, self._template, self._device = seed, benchmark, template, device
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -85,13 +91,18 @@ class Batch:
 
     @cached_property
     def prompts(self) -> list[str]:
-        """What a chat model is asked: the full question, and the benchmark's instruction."""
-        return prompts_for(self.rows, self._benchmark)
+        """What a chat model is asked: the condition's template, or the model's, or else the benchmark's prompt."""
+        return prompts_for(self.rows, self._benchmark, self._template)
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        """For a model that samples: a seed for each question, the same in any batch and after a restart."""
+        return seeds_for(self.seed or 0, self.question_ids).tolist()
 
     @property
     def reply_tokens(self) -> int:
-        """How long a reply may need to be on this benchmark, reasoning aside."""
-        return (self._benchmark or Benchmark).reply_tokens
+        """How long a reply may need to be, reasoning aside. The user's own prompt may ask for more than a word."""
+        return max((self._benchmark or Benchmark).max_tokens, 0 if self._template is None else _OWN_PROMPT_TOKENS)
 
     @cached_property
     def image_index(self) -> Tensor:
@@ -200,6 +211,7 @@ class Prediction:
         declined: why a reply holds no answer, such as a refusal or a filter; None where it may hold one.
         failures: why a question got no reply, or None where it got one. The same call asks those again.
         reasoning, prompt_tokens, reply_tokens, latency: kept as columns of the run. Latency is in seconds.
+        served_model, system_fingerprint: what a server said of itself with each reply.
     """
 
     answers: Sequence[str] | None = None
@@ -217,6 +229,8 @@ class Prediction:
     prompt_tokens: Sequence[int | None] | None = None
     reply_tokens: Sequence[int | None] | None = None
     latency: Sequence[float] | None = None
+    served_model: Sequence[str | None] | None = None
+    system_fingerprint: Sequence[str | None] | None = None
 
     def __post_init__(self) -> None:
         if self.probabilities is not None and not isinstance(self.probabilities, bool):

@@ -25,11 +25,13 @@ from vqakit.runs.review.judgements import Review
 from vqakit.runs.review.state import ReviewState
 from vqakit.runs.review.tags import Tags
 from vqakit.runs.rows import UserRows, edit_refused, split
+from vqakit.runs.setup import Setup
 from vqakit.runs.source import DataSource
 from vqakit.runs.store.folder import Folder
 from vqakit.runs.store.header import Header
 from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.outputs import TOP_LABELS, Outputs
+from vqakit.runs.units import Units
 from vqakit.scoring.grading import Extract
 from vqakit.scoring.protocol import Metric, Protocol
 from vqakit.scoring.questions import Questions
@@ -108,6 +110,26 @@ class Run:
             self.header.probabilities
         ]
         return self.header.model | {"name": self.name} | outputs
+
+    @property
+    def setup(self) -> Setup:
+        return Setup.of(self.header)
+
+    @property
+    def seed(self) -> int | None:
+        return self.header.seed
+
+    @property
+    def step(self) -> int | None:
+        return self.header.step
+
+    @property
+    def condition(self) -> str | None:
+        return self.header.data.condition
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.questions.rows, getattr(self._graded.benchmark, "unit", None))
 
     @property
     def folder(self) -> Path | None:

@@ -33,6 +33,10 @@ class Header(msgspec.Struct, kw_only=True):
     code: dict[str, str] = {}
     arguments: dict[str, str] = {}
     vouched_batches: list[int] = []
+    served_model: str | None = None
+    prompt: str | None = None
+    seed: int | None = None
+    step: int | None = None
     chat: bool = False
     probabilities: bool | None = None
     protocol: str

@@ -1,0 +1,174 @@
+"""Conditions: a change to every image or question of a data set, made when it is read. See `vk.conditions`."""
+
+import hashlib
+import io
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.media.images import ImageStore, upright_rgb
+from vqakit.data.rows import all_image_ids, linked_questions, object_array
+from vqakit.data.vocabulary import encode_questions
+from vqakit.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from vqakit.data.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Condition:
+    """A change to a data set, for `data.vary` and `vk.sweep`.
+
+    Args:
+        name: its label in tables. Runs record it, so give each of your conditions its own.
+        image: a function from a PIL image to another. It may be called from several threads at once.
+        question: a function from a question's text to another.
+    """
+
+    name: str
+    image: Callable[["Image"], "Image"] | None = field(default=None, kw_only=True)
+    question: Callable[[str], str] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"A condition's name must be some text, got {self.name!r:.80}")
+        given = [change for change in (self.image, self.question) if change is not None]
+        if type(self) is Condition and not (given and all(map(callable, given))):
+            raise InputError(f"The condition {self.name!r} needs a function as image=, as question=, or as both")
+
+    def apply(self, data: "Dataset") -> "Dataset":
+        if (change := self.image) is not None:
+            data = with_changed_images(data, self.name, lambda image, _: change(image))
+        return data if self.question is None else _with_changed_questions(data, self.name, self.question)
+
+    def __repr__(self) -> str:
+        return f"<Condition {self.name}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BuiltinCondition(Condition):
+    """A stored run makes it again by calling the function `kind` of `vk.conditions` with `arguments`."""
+
+    kind: str
+    arguments: tuple[Any, ...]
+    change: Callable[["Dataset"], "Dataset"]
+    strength: float | None = None
+
+    def apply(self, data: "Dataset") -> "Dataset":
+        return self.change(data)
+
+
+class VariedImages(ImageStore):
+    """The stamps and digests are those of the user's files, since a run records the condition beside them."""
+
+    def __init__(self, plain: ImageStore, name: str, change: Callable[["Image", Any], "Image"]) -> None:
+        self._plain, self._name, self._change = plain, name, change
+
+    def __str__(self) -> str:
+        return f"{self._plain}, under {self._name}"
+
+    def read(self, image_id: Any, longest_side: int | None = None) -> "Image":
+        changed = self._change(self._plain.read(image_id), image_id)
+        if not hasattr(changed, "getbands"):
+            raise InputError(f"The condition {self._name!r} must return a PIL image, and gave {type(changed).__name__}")
+        image = upright_rgb(changed)
+        if longest_side:
+            image.thumbnail((longest_side, longest_side))
+        return image
+
+    def read_bytes(self, image_id: Any) -> bytes:
+        buffer = io.BytesIO()
+        self.read(image_id).save(buffer, "PNG", compress_level=1)
+        return buffer.getvalue()
+
+    def stamps(self, image_ids: Iterable[Any]) -> list[str]:
+        return self._plain.stamps(image_ids)
+
+    def digests(self, image_ids: Iterable[Any]) -> list[str]:
+        return self._plain.digests(image_ids)
+
+
+def with_changed_images(data: "Dataset", name: str, change: Callable[["Image", Any], "Image"]) -> "Dataset":
+    """Stored features are those of the plain images, so they are put out of reach."""
+    if data.image_store is None:
+        raise InputError(
+            f"{name} changes the images, and this data set has none. Pass images= to vk.load (--images). "
+            "Stored features alone allow only shuffled_images and no_image."
+        )
+    return replace(data, image_store=VariedImages(data.image_store, name, change), feature_store=None)
+
+
+def _with_changed_questions(data: "Dataset", name: str, change: Callable[[str], str]) -> "Dataset":
+    codes, distinct = pd.factorize(data.rows["question"])
+    texts = list(map(change, distinct.tolist()))
+    if odd := [text for text in texts if not isinstance(text, str)]:
+        raise InputError(f"The condition {name!r} must return a question's text, and gave {odd[0]!r:.80}")
+    rows = data.rows.assign(question=pd.array(texts, dtype="str").take(codes))
+    if (encoding := data.encoding) is not None:
+        # Stored tokens may come from another tokeniser, so a question that is unchanged keeps its own.
+        same = (rows["question"] == data.rows["question"]).to_numpy()
+        tokens, lengths = encode_questions(rows["question"], encoding.words, encoding.tokens.shape[1])
+        tokens, lengths = np.where(same[:, None], encoding.tokens, tokens), np.where(same, encoding.lengths, lengths)
+        encoding = replace(encoding, tokens=tokens, lengths=lengths)
+    return replace(data, rows=rows, encoding=encoding)
+
+
+def shuffled_images(seed: int = 0) -> Condition:
+    """Each question gets the image of another. Those that shared an image still do, and each has as many."""
+
+    def change(data: "Dataset") -> "Dataset":
+        if len(all_image_ids(data.rows)) < 2:
+            raise InputError("Shuffling needs at least two images")
+        if "image_ids" in data.rows:
+            return replace(data, rows=_with_shuffled_lists(data.rows, seed))
+        places, ids = pd.factorize(data.rows["image_id"])
+        ring = _ring(ids.tolist(), seed)
+        following = np.empty_like(ring)
+        following[ring] = np.roll(ring, -1)
+        return replace(data, rows=data.rows.assign(image_id=ids[following[places]]))
+
+    return BuiltinCondition(
+        seeded_name("shuffled_images", seed), kind="shuffled_images", arguments=(seed,), change=change
+    )
+
+
+def seeded_name(kind: str, seed: int, *arguments: str) -> str:
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed of {kind} must be an integer from 0, got {seed!r}")
+    shown = [*arguments, f"seed={seed}"] if seed else arguments
+    return f"{kind}({', '.join(shown)})" if shown else kind
+
+
+def _ring(keys: list[Any], seed: int) -> np.ndarray:
+    """An order that depends on the seed and the keys, and not on the order in which they came."""
+    return np.argsort(seeds_for(seed, keys), kind="stable")
+
+
+def _with_shuffled_lists(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Images that are shown together move together, so that no question gets one of its own in another place."""
+    lists = rows["image_ids"].tolist()
+    cluster_of = linked_questions(rows[["image_id", "image_ids"]]).tolist()
+    members: dict[int, set[Any]] = {}
+    for cluster, images in zip(cluster_of, lists, strict=True):
+        if images:
+            members.setdefault(cluster, set()).update(images)
+    clusters = list(map(sorted, members.values()))
+    # Where shared images link all the questions, there is no other cluster to draw from.
+    clusters = clusters if len(clusters) > 1 else [[image] for image in clusters[0]]
+    ring = [image for place in _ring([images[0] for images in clusters], seed) for image in clusters[place]]
+    step = min(max(map(len, clusters)), len(ring) // 2)
+    wrong = dict(zip(ring, ring[step:] + ring[:step], strict=True))
+    lists = [[wrong[image] for image in images] for images in lists]
+    first = [images[0] if images else own for images, own in zip(lists, rows["image_id"].tolist(), strict=True)]
+    return rows.assign(image_id=pd.array(first, dtype=rows["image_id"].dtype), image_ids=object_array(lists))
+
+
+def seeds_for(seed: int, keys: Iterable[Any]) -> np.ndarray:
+    """A seed under 2**31 for each id, which depends on nothing else: not on order, batch, worker or rank."""
+    digests = b"".join(hashlib.blake2b(f"{seed} {key}".encode(), digest_size=4).digest() for key in keys)
+    return (np.frombuffer(digests, "<u4") >> 1).astype(np.int64)
