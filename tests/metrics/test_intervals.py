@@ -25,7 +25,8 @@ def test_intervals_cover_the_truth_with_correlated_questions(images, accuracy):
 @pytest.mark.parametrize("images", [40, 300])
 def test_equal_models_are_called_different_one_time_in_twenty(images):
     (first, second), image, trial = correlated_scores(np.random.default_rng(1), images, 0.6, models=2)
-    low, high, p_value = ClusteredMeans.of(second - first, image, trial, TRIALS).difference_test()
+    test = ClusteredMeans.of(second - first, image, trial, TRIALS).as_difference()
+    (low, high), p_value = test.interval(), test.p_value
     assert 0.03 <= np.mean(p_value < 0.05) <= 0.07
     np.testing.assert_array_equal(p_value < 0.05, (low > 0) | (high < 0))
 
@@ -41,7 +42,7 @@ def test_equal_scores_and_single_images_never_give_a_narrow_interval():
     for scores, images in [([0.6] * 3, [0, 1, 2]), ([1, 0, 1], [0, 0, 0]), ([1], [0])]:
         means = ClusteredMeans.of(np.array(scores, dtype=float), np.array(images))
         assert np.subtract(*means.score_interval()[::-1]) > 0.5
-        low, high, p_value = means.difference_test()
+        (low, high), p_value = means.as_difference().interval(), means.as_difference().p_value
         assert low < 0 < high
         assert p_value > 0.05
 

@@ -13,7 +13,6 @@ from vqakit.analysis.abstention import (
 )
 from vqakit.analysis.calibration import calibration_error, choose_temperature, confidence_measures, reliability
 from vqakit.analysis.ceiling import human_ceiling
-from vqakit.analysis.comparison import leaderboard
 from vqakit.analysis.descriptors import neighbours
 from vqakit.analysis.doubts import doubtful_labels
 from vqakit.analysis.estimate import review_estimate
@@ -23,6 +22,7 @@ from vqakit.analysis.positions import option_bias
 from vqakit.analysis.priors import complementary_pairs, image_reliance, question_prior
 from vqakit.analysis.reasons import explain
 from vqakit.analysis.slices import weak_slices
+from vqakit.experiments.compare import leaderboard
 
 __all__ = [
     "calibration_error", "choose_temperature", "choose_threshold", "complementary_pairs", "confidence_measures",

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from vqakit.analysis.kinds import kinds_at
-from vqakit.analysis.lineup import Placed, answer_codes, line_up
 from vqakit.errors import InputError, name_some
+from vqakit.experiments.align import Placed, align, answer_codes
 from vqakit.runs.run import RIGHT_FROM, Run, scored_rows
 
 _SUREST = 1 - 1e-6
@@ -23,7 +23,7 @@ def doubtful_labels(runs: Run | Sequence[Run] | Mapping[str, Run]) -> pd.DataFra
     The columns are `question_id`, `suggested`, `evidence`, `reference`, `question`, and the number of `runs` that
     gave the suggested answer. `evidence` is a sum of log odds, which ranks the questions and is not a probability.
     """
-    lineup = line_up(runs, "doubtful_labels")
+    lineup = align(runs, "doubtful_labels").runs
     first = lineup[0]
     for placed in lineup:
         scored_rows(placed.run, "doubtful_labels")

@@ -34,18 +34,18 @@ def option_bias(run: Run) -> pd.DataFrame:
     clusters, rows = image_clusters(table)[read], []
     for place in range(len(letters)):
         picked, wanted = chosen == place, right == place
-        difference = ClusteredMeans.of(picked[read].astype(float) - wanted[read], clusters)
-        low, high, p_value = difference.difference_test()
+        difference = ClusteredMeans.of(picked[read].astype(float) - wanted[read], clusters).as_difference()
+        low, high = difference.interval()
         rows.append(
             {
                 "questions": int((wanted & scored).sum()),
                 "accuracy": table["score"][wanted & scored].mean(),
                 "chosen": picked[read].mean(),
                 "right": wanted[read].mean(),
-                "bias": difference.mean[0],
+                "bias": difference.value[0],
                 "low": low[0],
                 "high": high[0],
-                "p_value": p_value[0],
+                "p_value": difference.p_value[0],
                 "question_ids": table["question_id"][read & picked & ~wanted].tolist(),
             }
         )

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from vqakit.analysis.conditions import opening, split_questions
-from vqakit.analysis.pairing import require_one_data_set
 from vqakit.analysis.subsets import summarise_subsets
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError
+from vqakit.experiments.align import align
 from vqakit.io.cells import locate
 from vqakit.runs.groups import image_clusters, summarise
 from vqakit.runs.run import RIGHT_FROM, Run, scored_rows, under_protocol
@@ -66,7 +66,7 @@ def image_reliance(run: Run, *, prior: Run | None = None, shuffled: Run | None =
         scored_rows(other, "image_reliance")
         if ((places := locate(rows["question_id"], other.table["question_id"])) < 0).any():
             raise InputError(f"{other.name} lacks {(places < 0).sum():,} of the questions of {run.name}")
-        require_one_data_set([run, other], [rows.index.to_numpy(), places])
+        align([run, other], "image_reliance")
         if other.grading != run.grading and len(run.grading) > 1:
             raise InputError(f"Grade {other.name} as {run.name} is graded first, with the same function or judge")
         other = other if other.grading == run.grading else other.rescore(run.protocol)

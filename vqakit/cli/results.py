@@ -21,6 +21,9 @@ from vqakit.cli.output import Result
 from vqakit.errors import InputError, require_choice
 from vqakit.io.atomic import refuse_existing
 
+_BELOW_THE_GATE = 3
+_METRIC = "by default the benchmark's headline"
+
 
 def add_commands(commands: Any) -> None:
     def stored_runs(add: Any, purpose: str) -> None:
@@ -32,13 +35,21 @@ def add_commands(commands: Any) -> None:
         add, "two runs, before and after, each of which may be a folder or pattern of seeds; more give one table"
     )
     scored(add)
+    add("--metric", help=_METRIC)
+    add(
+        "--fail-below",
+        type=float,
+        metavar="X",
+        help="exit with 3 if the whole interval of the change is below X, such as -0.01, or if a run is incomplete",
+    )
 
     add, _ = command(commands, results, "make a table of models by data sets from stored runs")
-    add("runs", nargs="+", metavar="RUN", help="stored runs, or a folder above them. Runs with one name are seeds")
+    add("runs", nargs="+", metavar="RUN", help="stored runs, or a folder above them")
     add("--questions", choices=["same", "common", "own"], default="same", help="where the runs' questions differ")
     add("--protocol", help=PROTOCOL)
     add("--by", action="append", metavar="COLUMN", help="also give a column for each value; may be repeated")
-    add("--metric", help="by default each benchmark's headline")
+    add("--metric", help=_METRIC)
+    add("--baseline", metavar="MODEL", help="show each change against this model; by default against the plain data")
     add("--out", action="append", metavar="FILE", help="write .tex, .md, .csv, or a report as .html; may be repeated")
     overwrite(add)
 
@@ -62,23 +73,33 @@ def add_commands(commands: Any) -> None:
 
 
 def compare(options: Namespace) -> Result:
-    if len(options.runs) < 2 or (options.by and len(options.runs) > 2):
-        raise InputError("compare takes two runs or more, and --by takes exactly two")
-    how = given(options, "protocol questions")
+    if len(options.runs) < 2 or (len(options.runs) > 2 and (options.by or options.fail_below is not None)):
+        raise InputError("compare takes two runs or more, and with --by or --fail-below exactly two")
+    how = given(options, "metric protocol questions")
     if len(options.runs) > 2:
-        table = vk.analysis.leaderboard(_open_runs(options.runs, None), **how)
-        return Result("", {"protocol": table["protocol"].iloc[0]}).add_table("runs", table)
-    before, after = ([run for _, run in _found(source)] for source in options.runs)
-    if before[0].name == after[0].name:
-        before[0].name, after[0].name = (Path(source).absolute().name for source in options.runs)
+        table = vk.analysis.leaderboard(list(map(vk.open_run, options.runs)), **how)
+        return Result("", {name: table[name].iloc[0] for name in ("metric", "protocol")}).add_table("runs", table)
+    before, after = map(_seeds, options.runs)
+    if options.fail_below is not None and (lacking := [run for run in before + after if "incomplete" in run.flags]):
+        reason = f"{lacking[0].folder} is incomplete. Run the same validate command again to resume it."
+        return Result(f"Failed: {reason}", {"passed": False, "reason": reason}, status=_BELOW_THE_GATE)
     diff = vk.compare(before, after, **how)
-    overall = diff.summary().to_dict("records")[0]
-    result = Result(
-        repr(diff),
-        overall
-        | {"accuracy": overall["after"], "protocol": diff.protocol, "notes": diff.notes, "summary": diff.facts()},
-    )
-    return result.add_table("groups", diff.summary(options.by)) if options.by else result
+    values = diff.summary().to_dict("records")[0] | {"accuracy": diff.rows["score_after"].mean()}
+    values |= {name: getattr(diff, name) for name in ("metric", "protocol", "differences", "notes")}
+    values |= {"flags": dict(zip(("before", "after"), diff.flags, strict=True)), "summary": diff.facts()}
+    result = Result(repr(diff), values)
+    if options.by:
+        result.add_table("groups", diff.summary(options.by))
+    return result if options.fail_below is None else _gated(result, diff, options.fail_below)
+
+
+def _gated(result: Result, diff: vk.Comparison, least: float) -> Result:
+    if not abs(least) < diff.highest:
+        raise InputError(f"--fail-below is on the metric's own scale, where -0.01 is one point of 100%; got {least:g}")
+    passed = diff.high >= least
+    reason = f"the interval of the change in {diff.metric} ends at {diff.high:+.4g}, and must reach {least:+g}"
+    text = f"{result.text}\n\n{'Passed' if passed else 'Failed'}: {reason}."
+    return Result(text, result.values | {"passed": passed, "reason": reason}, status=0 if passed else _BELOW_THE_GATE)
 
 
 def results(options: Namespace) -> Result:
@@ -86,7 +107,7 @@ def results(options: Namespace) -> Result:
     for path in paths:
         require_choice("The suffix of --out", path.suffix.lower(), (".tex", ".md", ".csv", ".html"))
         refuse_existing(path, options.overwrite)
-    table = vk.results(options.runs, **given(options, "by protocol questions metric"))
+    table = vk.results(options.runs, **given(options, "by protocol questions metric baseline"))
     result = Result(repr(table), {"results": table.rows.to_dict("records"), "caption": table.caption()})
     writers: Any = {".tex": table.to_latex, ".md": table.to_markdown, ".csv": table.to_csv}
     for path in paths:
@@ -96,22 +117,24 @@ def results(options: Namespace) -> Result:
 
 
 def examples(options: Namespace) -> Result:
-    runs = _open_runs(options.runs, None)
+    runs = list(map(vk.open_run, options.runs))
     vk.plots.examples(runs, options.select, **given(options, "n seed out overwrite"))
     return Result("", {}).add_file("figure", options.out)
 
 
 def report(options: Namespace) -> Result:
-    from vqakit.analysis.run_search import by_data_set
+    from vqakit.experiments.align import by_data_set
+    from vqakit.experiments.labels import find_runs
 
-    found = _found(options.runs)
+    found = [each.run for each in find_runs(options.runs, "vqakit report")]
     if len(found) > 2 or len(by_data_set(found)) > 1 or not all(Path(run, "run.json").exists() for run in options.runs):
         if unused := given(options, "prior shuffled data"):
             raise InputError(f"--{next(iter(unused))} is for a report on one run or two, given by their own folders")
-        table = vk.results([run for _, run in found], **given(options, "protocol questions"))
+        table = vk.results(found, **given(options, "protocol questions"))
         vk.write_report(table, options.out, overwrite=options.overwrite)
         return Result(repr(table), {"results": table.rows.to_dict("records")}).add_file("report", options.out)
-    first, *second = _open_runs(options.runs, open_evaluation_split(options) if options.data else None)
+    data = open_evaluation_split(options) if options.data else None
+    first, *second = (vk.open_run(folder, data=data) for folder in options.runs)
     subject: Any = first.rescore(**given(options, "protocol")) if options.protocol else first
     if second:
         subject = vk.compare(first, second[0], **given(options, "protocol questions"))
@@ -121,15 +144,12 @@ def report(options: Namespace) -> Result:
     return Result(repr(subject), values).add_file("report", options.out)
 
 
-def _found(source: Any) -> list[tuple[str, vk.Run]]:
-    from vqakit.analysis.run_search import named_runs
+def _seeds(source: str) -> list[vk.Run]:
+    """A folder may as well hold checkpoints or a sweep, whose mean would say nothing."""
+    from vqakit.experiments.compare import unlike_seeds
+    from vqakit.experiments.labels import find_runs
 
-    return named_runs(source, "vqakit")
-
-
-def _open_runs(folders: list[str], data: vk.Dataset | None) -> list[vk.Run]:
-    runs = [vk.open_run(folder, data=data) for folder in folders]
-    if len({run.name for run in runs}) < len(runs):
-        for run, folder in zip(runs, folders, strict=True):
-            run.name = Path(folder).absolute().name
+    runs = [each.run for each in find_runs(source, "vqakit compare")]
+    if (unlike := unlike_seeds(source, runs)) and len({run.seed for run in runs} - {None}) < len(runs):
+        raise InputError(f"Not seeds of one model: {unlike[0]}. Name one of them, or use vqakit results.")
     return runs

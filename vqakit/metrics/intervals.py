@@ -60,26 +60,69 @@ class ClusteredMeans:
         half = np.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
         return np.clip(centre - half, 0, mean), np.clip(centre + half, mean, 1)
 
-    def difference_test(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For values from -1 to 1: a t interval, and the two-sided p-value against a mean of zero."""
-        return self.t_test(self.difference_variance(), np.maximum(self.clusters - 1, 1))
-
-    def difference_variance(self) -> np.ndarray:
+    def as_difference(self) -> "Difference":
+        """For values from -1 to 1, each the difference between two scores of one question."""
         with np.errstate(divide="ignore", invalid="ignore"):
             # As if one more cluster had changed wholly, so that "no change seen" is never "no change possible".
-            return self.variance() + 1 / self.clusters**2
-
-    def t_test(self, variance: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        from scipy.special import stdtr, stdtrit
-
-        error = np.sqrt(variance)
-        half = stdtrit(freedom, 0.975) * error
-        p_value = 2 * stdtr(freedom, -np.abs(self.mean) / error)
-        return np.maximum(self.mean - half, -1), np.minimum(self.mean + half, 1), p_value
+            return Difference(self.mean, self.variance() + 1 / self.clusters**2, np.maximum(self.clusters - 1, 1))
 
     def variance(self) -> np.ndarray:
         """The cluster-robust variance of each mean (Liang and Zeger, 1986)."""
         return self.squared_residuals / self.questions**2 * self.clusters / np.maximum(self.clusters - 1, 1)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A difference for each group, with its variance and the degrees of freedom of that. None exceeds `largest`."""
+
+    value: np.ndarray
+    variance: np.ndarray
+    freedom: np.ndarray
+    largest: float = 1.0
+
+    def interval(self, comparisons: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Student's 95% interval, widened by Bonferroni's method so that this many all hold at once."""
+        from scipy.special import stdtrit
+
+        half = stdtrit(self.freedom, 1 - 0.025 / comparisons) * np.sqrt(self.variance)
+        return np.maximum(self.value - half, -self.largest), np.minimum(self.value + half, self.largest)
+
+    @property
+    def p_value(self) -> np.ndarray:
+        """Two-sided, against no difference."""
+        from scipy.special import stdtr
+
+        return 2 * stdtr(self.freedom, -np.abs(self.value) / np.sqrt(np.maximum(self.variance, 1e-300)))
+
+    def scaled(self, factor: float) -> "Difference":
+        return Difference(self.value * factor, self.variance * factor**2, self.freedom, self.largest * factor)
+
+    def with_seeds(self, before: np.ndarray, after: np.ndarray) -> "Difference":
+        """Take in the spread between seeds, from each side's values shaped (seeds, groups).
+
+        The degrees of freedom are Welch and Satterthwaite's. A side with one seed is taken to spread as the other.
+        """
+        singles = (len(before) == 1) + (len(after) == 1)
+        parts = [(self.variance, self.freedom)] + [
+            (side.var(axis=0, ddof=1) * (1 / len(side) + singles), len(side) - 1)
+            for side in (before, after)
+            if len(side) > 1
+        ]
+        total = np.sum([part for part, _ in parts], axis=0)
+        freedom = total**2 / np.maximum(sum(part**2 / degrees for part, degrees in parts), 1e-300)
+        return Difference(self.value, total, np.maximum(freedom, 1), self.largest)
+
+
+def widened_by_seeds(values: np.ndarray, below: float, above: float) -> tuple[float, float]:
+    """A 95% interval for the mean of the seeds' `values`, from its margins for the questions alone.
+
+    The margins for the questions and for the seeds are added in squares (Banerjee, 1961). With three seeds,
+    Satterthwaite's degrees of freedom would cover the truth only 92% of the time.
+    """
+    from scipy.special import stdtrit
+
+    between = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean() - np.hypot(below, between)), float(values.mean() + np.hypot(above, between))
 
 
 def jackknife_interval(

@@ -11,9 +11,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vqakit.display import percent
 from vqakit.errors import InputError
+from vqakit.experiments.labels import label
 from vqakit.plots.fonts import lettering
-from vqakit.runs.run import Run
+from vqakit.runs.run import Run, under_protocol
 
 BLUE, ORANGE, GREY, INK = "#2b6cb0", "#d9731a", "#9aa3ad", "#2d333b"
 MOST_BARS = 30
@@ -102,21 +104,28 @@ def note_rows(ax: Axes, notes: Iterable[str]) -> None:
 
 
 def share_bars(
-    ax: Axes | None, title: str, table: pd.DataFrame, column: str, label: str, unit: str = "questions"
+    ax: Axes | None,
+    title: str,
+    table: pd.DataFrame,
+    column: str,
+    label: str,
+    unit: str = "questions",
+    highest: float = 1,
 ) -> Axes:
-    """A bar from 0 to 100% for each row, with its interval and size where the table has them."""
+    """A bar from 0 to 100%, or to `highest`, for each row, with its interval and size where the table has them."""
     ax = labelled_rows(ax, title, table.index)
     rows = np.arange(len(table))
     ax.barh(rows, table[column], height=0.62, color=BLUE, alpha=0.75)
     if "low" in table:
         ax.hlines(rows, table["low"], table["high"], color=INK, linewidth=1.2)
     sizes = [f"  ({size:,})" for size in table[unit]] if unit in table else [""] * len(table)
-    note_rows(
-        ax,
-        ("n/a" if np.isnan(value) else f"{value:.1%}{size}" for value, size in zip(table[column], sizes, strict=True)),
-    )
-    ax.set(xlim=(0, 1), xlabel=label + (f", with 95% interval ({unit})" if "low" in table else ""))
-    as_percent(ax.xaxis)
+    values = (percent(value, 1) if highest == 1 else f"{value:.1f}" for value in table[column])
+    note_rows(ax, map(str.__add__, values, sizes))
+    ax.set_xlabel(label + (f", with 95% interval ({unit})" if "low" in table else ""), parse_math=False)
+    if np.isfinite(highest):
+        ax.set_xlim(0, highest)
+    if highest == 1:
+        as_percent(ax.xaxis)
     return ax
 
 
@@ -132,12 +141,21 @@ def table_of(
     """The table to draw: as given, or made from a Run."""
     table = analyse(source) if analyse and isinstance(source, Run) else source
     if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table.columns):
-        wanted = "a Run, or " * bool(analyse) + f"a table with the columns {', '.join(columns)}"
+        wanted = ("a Run, or " if analyse else "") + f"a table with the columns {', '.join(columns)}"
         raise InputError(f"plots.{call} needs {wanted}; got {type(source).__name__}")
     return table
 
 
 def under(source: Any) -> str:
-    """Every score that is shown names its rule, where that is known."""
-    protocol = source.attrs.get("protocol") if isinstance(source, pd.DataFrame) else getattr(source, "protocol", None)
+    """Every score that is shown names its protocol and its flags, where the Run or its table is known."""
+    marked = under_protocol(pd.DataFrame(), source) if isinstance(source, Run) else source
+    protocol = getattr(marked, "attrs", {}).get("protocol")
     return f" under {protocol}" if protocol else ""
+
+
+def flagged(text: object, flags: Iterable[str]) -> str:
+    return label(str(text), list(dict.fromkeys(flags)))
+
+
+def spoken(name: object) -> str:
+    return str(name).replace("_", " ")

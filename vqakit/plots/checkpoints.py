@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from vqakit.analysis.run_search import named_runs
-from vqakit.analysis.standings import standings
+from vqakit.experiments.labels import find_runs
+from vqakit.experiments.results import tabulate
 from vqakit.plots.canvas import as_percent, legend, prepare, shorten
 from vqakit.plots.fonts import lettering
 
@@ -24,15 +24,17 @@ def checkpoints(
             Names that differ only in one number, such as `step-500`, are placed by it. Others keep their order.
         label: names the curve, for when you add another to the same `ax`.
     """
-    named = named_runs(runs, "plots.checkpoints")
-    columns = standings(named, by=None, protocol=None, questions=questions, metric=metric)
-    names = list(dict.fromkeys(name for name, _ in named))
+    lines, columns = tabulate(find_runs(runs, "plots.checkpoints"), questions=questions, metric=metric)
+    names = list(map(str, lines))
     numbered = isinstance(runs, Mapping) and all(isinstance(step, Real) for step in runs)
     steps = list(map(float, names)) if numbered else _steps_in(names)
     places = dict(zip(names, steps or range(len(names)), strict=True))
     ax = prepare(ax, f"{columns[0].metric.capitalize().replace('_', ' ')} by checkpoint", (7.2, 3.4))
     for column in columns:
-        cells = sorted((places[name], cell.value, cell.low, cell.high) for name, cell in column.cells.items())
+        cells = sorted(
+            (places[str(name)], cell.estimate.value, cell.estimate.low, cell.estimate.high)
+            for name, cell in column.cells.items()
+        )
         step, value, low, high = np.array(cells).T
         name = ", ".join(filter(None, [label and shorten(label), f"{shorten(column.title)} under {column.protocol}"]))
         (line,) = ax.plot(step, value, "o-", markersize=4, label=name)

@@ -1,22 +1,24 @@
-"""Accuracy by group, by rule and by run."""
+"""Accuracy by group, by protocol and by run."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from vqakit.analysis.comparison import Comparison
-from vqakit.display import p_text, points
+from vqakit.display import p_text
 from vqakit.errors import InputError
+from vqakit.experiments.compare import Comparison
 from vqakit.plots.canvas import (
     BLUE,
     GREY,
     INK,
     MOST_BARS,
     ORANGE,
+    flagged,
     labelled_rows,
     note_rows,
     share_bars,
+    spoken,
     table_of,
     under,
 )
@@ -32,30 +34,34 @@ def accuracy(run: Any, by: Any = None, *, ax: Axes | None = None) -> Axes:
 
 
 def protocols(run: Any, *, ax: Axes | None = None) -> Axes:
-    """The same answers under every rule that applies."""
+    """The same answers under every protocol that applies."""
     table = table_of(run, Run.protocols, ("accuracy",), "protocols")
     return share_bars(ax, "The same answers under each protocol", table, "accuracy", "accuracy")
 
 
 def leaderboard(table: Any, *, ax: Axes | None = None) -> Axes:
     """The table of `vk.analysis.leaderboard`."""
-    table = table_of(table, None, ("questions", "accuracy", "protocol"), "leaderboard")
-    return share_bars(ax, "Accuracy by run", table, "accuracy", f"accuracy under {table['protocol'].iloc[0]}")
+    table = table_of(table, None, ("questions", "metric", "value", "protocol", "flags"), "leaderboard")
+    metric, protocol = table[["metric", "protocol"]].iloc[0]
+    names = [flagged(name, flags.split()) for name, flags in table["flags"].items()]
+    title, label = f"{spoken(metric).capitalize()} by run", f"{metric} under {protocol}"
+    return share_bars(ax, title, table.set_axis(names), "value", label, highest=table.attrs.get("scale", 1))
 
 
 def comparison(diff: Comparison, by: Any = None, *, ax: Axes | None = None) -> Axes:
     """The paired difference for each group, coloured where it is significant after correction."""
     if not isinstance(diff, Comparison):
         raise InputError(f"plots.comparison needs the result of vk.compare, got {type(diff).__name__}")
-    table, title = _largest(diff.summary(_or_main(by, diff)), "Change")
+    table, title = _largest(diff.summary(_or_main(by, diff)).dropna(subset="difference"), "Change")
     ax = labelled_rows(ax, title, table.index)
-    rows = np.arange(len(table))
+    rows, scale = np.arange(len(table)), 100 if diff.highest == 1 else 1
     colours = np.where(table["p_value"] > 0.05, GREY, np.where(table["difference"] > 0, BLUE, ORANGE)).tolist()
     ax.axvline(0, color=INK, linewidth=0.8)
-    ax.hlines(rows, 100 * table["low"], 100 * table["high"], color=colours, linewidth=2)
-    ax.scatter(100 * table["difference"], rows, color=colours, zorder=3)
-    note_rows(ax, (f"{points(row.difference)}  ({p_text(row.p_value)})" for row in table.itertuples()))
-    ax.set_xlabel(f"points gained{under(diff)}, with 95% interval (corrected p-value)")
+    ax.hlines(rows, scale * table["low"], scale * table["high"], color=colours, linewidth=2)
+    ax.scatter(scale * table["difference"], rows, color=colours, zorder=3)
+    note_rows(ax, (f"{scale * row.difference:+.2f}  ({p_text(row.p_value)})" for row in table.itertuples()))
+    gained = flagged(f"points of {diff.metric} gained under {diff.protocol}", [*diff.flags[0], *diff.flags[1]])
+    ax.set_xlabel(f"{gained}, with 95% interval (corrected p-value)")
     return ax
 
 
@@ -64,7 +70,7 @@ def _or_main(by: Any, source: Any) -> Any:
 
 
 def _largest(table: Any, title: str) -> tuple[Any, str]:
-    if names := [str(name).replace("_", " ") for name in table.index.names if name is not None]:
+    if names := [spoken(name) for name in table.index.names if name is not None]:
         title += f" by {' and '.join(names)}"
     if len(table) > MOST_BARS:
         title += f" (largest {MOST_BARS} of {len(table):,})"

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from vqakit import analysis, plots
-from vqakit.analysis.comparison import Comparison
 from vqakit.analysis.kinds import KINDS
-from vqakit.analysis.lineup import line_up
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
+from vqakit.experiments.align import align
+from vqakit.experiments.compare import Comparison
 from vqakit.plots.canvas import MOST_BARS
 from vqakit.runs.groups import NO_VALUE, category_columns, group_codes
 from vqakit.runs.run import Run
@@ -78,7 +78,7 @@ def plan_for_cell(run: Run) -> Iterator[Planned]:
 
 
 def plan_for_models(runs: dict[str, Run]) -> list[Planned]:
-    lineup = line_up(runs, "vk.write_report")
+    lineup = align(runs, "vk.write_report").runs
     scores, ids = np.array([placed.numbers("score") for placed in lineup]), lineup[0].column("question_id")
     groups = {
         "Where the models disagree": (np.ptp(scores, axis=0) >= 0.5, "that one model gets right and another wrong"),

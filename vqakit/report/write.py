@@ -7,11 +7,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from vqakit.analysis.comparison import Comparison
 from vqakit.analysis.priors import image_reliance
-from vqakit.analysis.run_search import named_runs
-from vqakit.analysis.standings import ALL, standings
 from vqakit.errors import InputError
+from vqakit.experiments.compare import Comparison
+from vqakit.experiments.labels import find_runs
+from vqakit.experiments.results import ALL, tabulate
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
 from vqakit.progress import progress_bar
@@ -54,9 +54,8 @@ def write_report(
     path = Path(out).expanduser()
     refuse_existing(path, overwrite)
     if not isinstance(source, Run | Comparison | ResultsTable):
-        named = named_runs(source, "vk.write_report", progress)
-        columns = standings(named, by=None, protocol=None, questions="same", metric=None) if len(named) > 1 else []
-        source = ResultsTable(list(dict.fromkeys(name for name, _ in named)), columns) if columns else named[0][1]
+        found = find_runs(source, "vk.write_report", progress)
+        source = found[0].run if len(found) == 1 else ResultsTable(*tabulate(found))
     if isinstance(source, ResultsTable):
         if prior is not None or shuffled is not None:
             raise InputError("prior= and shuffled= belong to one run. For several, add the baselines to the runs.")
@@ -108,9 +107,9 @@ def _parts_of_one(source: Run | Comparison, prior: Run | None, shuffled: Run | N
 
 
 def _parts_of_results(table: ResultsTable) -> tuple[list[_Part], Markup]:
-    parts, anchors = [], dict[tuple[str, str], str]()
+    parts, anchors = [], dict[tuple[Any, str], str]()
     for column in (column for column in table.columns if column.group == ALL):
-        firsts = {model: cell.runs[0] for model, cell in column.cells.items()}
+        firsts = {str(model): cell.runs[0] for model, cell in column.cells.items()}
         if len(firsts) > 1:
             parts.append(
                 _Part(
@@ -129,9 +128,9 @@ def _parts_of_results(table: ResultsTable) -> tuple[list[_Part], Markup]:
                     _Part(f"{column.title}: {model}", _facts(run) | seeds, run, list(plan_for_cell(run)), anchor)
                 )
 
-    def link(row: int, column: int, cell: str) -> str:
-        anchor = anchors.get((table.models[row], table.columns[column].name))
-        return f'<a href="#{anchor}">{cell}</a>' if anchor else cell
+    def link(kind: str, row: int, column: int, cell: str) -> str:
+        anchor = anchors.get((table.lines[row], table.columns[column].name))
+        return f'<a href="#{anchor}">{cell}</a>' if anchor and kind == "cell" else cell
 
     return parts, Markup(table.to_html(link))
 

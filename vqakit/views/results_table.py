@@ -3,32 +3,41 @@
 import re
 import textwrap
 from collections.abc import Callable
+from dataclasses import dataclass
 from html import escape
 from itertools import groupby
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.standings import Cell, Column
 from vqakit.display import NO_MATH
-from vqakit.errors import InputError
+from vqakit.errors import InputError, require_choice
+from vqakit.experiments.compare import compare
+from vqakit.experiments.labels import find_runs
+from vqakit.experiments.paired import figure
+from vqakit.experiments.results import ALL, Cell, Column, tabulate
+from vqakit.experiments.seeds import Row
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
+from vqakit.runs.run import Run
 from vqakit.runs.sheets import csv_text
 
+# A run under a condition is flagged too, which its row says by name.
 _FLAGS = {
     "incomplete": ("i", "not all questions were answered"),
+    "subset": ("s", "on a part of the questions"),
     "estimated": ("e", "estimated from images drawn at random"),
     "judged": ("j", "graded by a language model"),
     "reviewed": ("r", "with people's verdicts and corrections applied"),
+    "failed": ("f", "a run ended in an error"),
 }
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     **{"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"},
 }
-_HTML_CELL = '<td data-name="{}"><div>{}</div></td>'
 _STYLE = """
 .vk-results { overflow-x: auto; }
 .vk-results table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 0; table-layout: auto; }
@@ -36,172 +45,307 @@ _STYLE = """
 .vk-results :is(th, td) { padding: 4px 12px; text-align: center !important; white-space: nowrap; font-weight: 400; }
 .vk-results thead { border-block: 1px solid; }
 .vk-results tbody { border-bottom: 1px solid; }
-.vk-results tr > th:first-child { text-align: left !important; }
+.vk-results .vk-row { text-align: left !important; }
+.vk-results .vk-next-model { border-top: 1px solid #8884; }
 .vk-results small { display: block; opacity: .7; }
+.vk-results .vk-falls, .vk-results .vk-failed { color: color-mix(in srgb, #e5383b 80%, currentColor); }
+.vk-results .vk-rises { color: color-mix(in srgb, #1f9d55 80%, currentColor); }
 .vk-results caption { caption-side: bottom; min-width: min(46em, 80vw); padding-top: 8px; text-align: left; }
 .vk-results caption { font-size: 90%; color: inherit; opacity: .8; }
 """
 
+# From what a piece of the table opens ("cell", "change" or "column"), its row and column, and its HTML, to HTML.
+Link = Callable[[str, int, int, str], str]
+
+
+@dataclass(frozen=True)
+class _Marks:
+    """How one format escapes text, and marks the best, those tied with it, flags, and clear changes."""
+
+    text: Callable[[str], str]
+    best: str
+    tied: str
+    flags: str = " (%s)"
+    falls: str = "%s†"
+    rises: str = "%s†"
+    failed: str = "failed"
+
 
 class ResultsTable:
-    """Models by data sets. `columns` holds the figures, and `models` is the order of the rows."""
+    """Models by data sets. `columns` holds the figures, and `lines` is the order of the table's rows."""
 
-    def __init__(self, models: list[str], columns: list[Column]) -> None:
-        self.models, self.columns = models, columns
+    def __init__(self, lines: list[Row], columns: list[Column]) -> None:
+        self.lines, self.columns = lines, columns
+        self.models = list(dict.fromkeys(line.model for line in lines))
         self._grouped = len({column.name for column in columns}) < len(columns)
+        self._varied = any(line.condition for line in lines)
+        # A column with changes is followed by one that shows them.
+        self._slots = [
+            (number, kind)
+            for number, column in enumerate(columns)
+            for kind in (("cell", "change") if any(cell.change for cell in column.cells.values()) else ("cell",))
+        ]
+
+    @classmethod
+    def of(cls, runs: Any, *, progress: bool = True, **options: Any) -> Self:
+        """The options are those of `vk.results`, and `failed` and `data_names` for a sweep."""
+        return cls(*tabulate(find_runs(runs, "vk.results", progress), **options))
 
     @property
     def rows(self) -> pd.DataFrame:
-        """One row for each cell that has a run. `spread` is the standard deviation between the seeds."""
+        """One row for each cell that has a run, or that failed. `spread` is the standard deviation between seeds."""
         records = [
-            {"model": model, "benchmark": column.name, **({"group": column.group} if self._grouped else {})}
-            | {"metric": column.metric, "seeds": len(cell.runs)}
-            | {name: getattr(cell, name) for name in ("value", "spread", "low", "high", "best", "tied", "p_value")}
-            | {"protocol": column.protocol, "questions": cell.questions, "flags": " ".join(cell.flags)}
-            for model in self.models
+            {"model": line.model, "benchmark": column.name, **({"group": column.group} if self._grouped else {})}
+            | {"metric": column.metric_title, "seeds": len(cell.runs)}
+            | {name: getattr(cell.estimate, name) for name in ("value", "spread", "low", "high")}
+            | {"best": cell.best, "tied": cell.tied, "p_value": cell.p_value, "protocol": column.protocol}
+            | {"questions": cell.questions, "flags": " ".join(cell.flags), "condition": line.condition}
+            | {"change": cell.change.value if cell.change else np.nan}
+            | {f"change_{name}": getattr(cell.change, name, np.nan) for name in ("low", "high", "p_value")}
+            | ({"error": cell.error} if cell.error else {})
+            for line in self.lines
             for column in self.columns
-            if (cell := column.cells.get(model))
+            if (cell := column.cells.get(line))
         ]
-        return pd.DataFrame(records)
+        return pd.DataFrame(records).astype({"condition": "str"})
 
     @property
     def notes(self) -> list[str]:
-        """What was done to make the runs comparable."""
-        return [f"On {column.title}, {note}." for column in self.columns for note in column.notes]
+        """What was done to make the runs comparable, and what failed."""
+        notes = [f"On {column.title}, {note}." for column in self.columns for note in column.notes]
+        failures: dict[str, list[str]] = {}
+        for column in self.columns:
+            for line, cell in column.cells.items():
+                if cell.error:
+                    message = textwrap.shorten(cell.error, 200, placeholder="…").removesuffix(".")
+                    failures.setdefault(message, []).append(f"{line} on {column.title}")
+        return notes + [f"Failed ({'; '.join(cells)}): {message}." for message, cells in failures.items()]
 
-    def caption(self, marks: tuple[str, str] = ("Bold", "underlining")) -> str:
+    def subject(self, kind: str, row: int, column: int) -> tuple[Any, pd.Series | None]:
+        """What `vk.browse` opens for a "cell", a "change" or a whole "column", and the ids of its group, if any.
+
+        A column opens each model's first seed, on the plain data where there are such runs.
+        """
+        found, line = self.columns[column], self.lines[row]
+        cells = {each: found.cells[each] for each in self.lines if each in found.cells and found.cells[each].runs}
+        if kind == "column" and cells:
+            plain = {each: cell for each, cell in cells.items() if each.condition is None}
+            shown = plain if len(plain) > 1 else cells
+            source: Any = {str(each): cell.runs[0] for each, cell in shown.items()}
+            return source, None if found.group == ALL else next(iter(shown.values())).question_ids
+        if not (cell := cells.get(line)):
+            error = found.cells[line].error if line in found.cells else None
+            raise InputError(f"{line} has no run on {found.title}" + (f". It failed: {error}" if error else ""))
+        if kind == "cell":
+            source = cell.runs[0] if len(cell.runs) == 1 else _seeds_by_label(line, cell.runs)
+        elif cell.change:
+            source = compare(cells[cell.change.against].runs, cell.runs, metric=found.metric, questions="common")
+            source.names = str(cell.change.against), str(line)
+        else:
+            raise InputError(f"{line} is not set against another row. Pass baseline= to vk.results.")
+        return source, None if found.group == ALL else cell.question_ids
+
+    def position(self, model: str | None, benchmark: str | None, group: str, condition: str | None) -> tuple[int, int]:
+        """The row and the column with these names. By default the first model, on its first data set."""
+        require_choice("model", model := model or self.models[0], self.models)
+        require_choice("condition", condition, [line.condition for line in self.lines if line.model == model])
+        columns = [column for column in self.columns if Row(model, condition) in column.cells]
+        benchmark = benchmark or columns[0].name
+        require_choice(
+            "benchmark", benchmark, dict.fromkeys(n for each in self.columns for n in (each.name, each.title))
+        )
+        groups = {
+            column.group: at for at, column in enumerate(self.columns) if benchmark in (column.name, column.title)
+        }
+        require_choice("group", group, groups)
+        return self.lines.index(Row(model, condition)), groups[group]
+
+    def caption(self, marks: tuple[str, str, str] = ("Bold", "underlining", "A dagger")) -> str:
         """What the figures are, and how they were tested."""
-        cells = [cell for column in self.columns for cell in column.cells.values()]
-        rules = {column.title: f"{column.metric} under the {column.protocol} protocol" for column in self.columns}
-        titles = {rule: [title for title in rules if rules[title] == rule] for rule in rules.values()}
-        seeds = sorted({len(cell.runs) for cell in cells})
-        over = f"{seeds[-1]} seeds" if len(set(seeds) - {1}) == 1 else "the seeds"
-        sentences = [
-            " ".join(f"On {' and '.join(names)}, figures are {rule}." for rule, names in titles.items()),
-            f"Values with ± are the mean and standard deviation over {over}." * (seeds[-1] > 1),
-            "Brackets hold 95% intervals, clustered by image" + ", which take in the seeds too" * (seeds[-1] > 1) + ".",
-        ]
-        if any(len(column.cells) > 1 for column in self.columns):
-            sentences += [
-                f"{marks[0]} marks the best in each column, and {marks[1]} those that cannot be told from it "
-                "(paired t-test at 5%, with Holm's correction for all pairs in the column).",
-                "A test between two single runs is about those checkpoints, and not their methods." * (seeds[0] == 1),
-            ]
+        cells = [cell for column in self.columns for cell in column.cells.values() if cell.runs]
+        totals = [column for column in self.columns if column.group == ALL and column.metric]
+        kinds = {column.title: f"{column.metric_title} under the {column.protocol} protocol" for column in totals}
+        titles = {kind: [title for title in kinds if kinds[title] == kind] for kind in kinds.values()}
+        sentences = [f"On {' and '.join(names)}, figures are {kind}." for kind, names in titles.items()]
+        if seeds := {len(cell.runs) for cell in cells} - {1}:
+            over = f"{max(seeds)} seeds" if len(seeds) == 1 else "the seeds"
+            sentences.append(f"Values with ± are the mean and standard deviation over {over}.")
+        if cells:
+            too = ", which take in the seeds too" if seeds else ""
+            sentences.append(f"Brackets hold 95% intervals, clustered by image{too}.")
+        if any(self._has_rivals(column, line) for column in self.columns for line in column.cells):
+            among = "under each condition" if self._varied else "in each column"
+            sentences.append(
+                f"{marks[0]} marks the best {among}, and {marks[1]} those that cannot be told from it "
+                "(paired t-test at 5%, with Holm's correction for all pairs)."
+            )
+            if any(len(cell.runs) == 1 for cell in cells):
+                sentences.append("A test between two single runs is about those checkpoints, and not their methods.")
+        if against := {cell.change.against for cell in cells if cell.change}:
+            models, conditions = {row.model for row in against}, {row.condition for row in against}
+            by_model = all(line.condition == cell.change.against.condition for line, cell in self._changed())
+            sentences.append(
+                f"Changes are in points against {models.pop() if by_model else conditions.pop() or 'the plain data'}, "
+                f"with paired intervals that are corrected for their number (Bonferroni). {marks[2]} marks those that "
+                "exclude zero."
+            )
         used = {flag for cell in cells for flag in cell.flags}
-        sentences += [
-            f"({letter}) {flag.capitalize()}: {meaning}." for flag, (letter, meaning) in _FLAGS.items() if flag in used
-        ]
-        return " ".join(filter(None, [*sentences, *self.notes]))
+        sentences += [f"({mark}) {flag.capitalize()}: {text}." for flag, (mark, text) in _FLAGS.items() if flag in used]
+        return " ".join([*sentences, *self.notes])
 
     def to_latex(self, file: AnyPath | None = None, *, label: str = "tab:results", overwrite: bool = False) -> str:
         """A table that needs only `\\usepackage{booktabs}`. With `file`, it is written there too."""
         if not re.fullmatch(r"[\w:.-]+", label):
             raise InputError(f"label must be a plain name such as 'tab:results', got {label!r}")
+        dagger = r"%s$^\dagger$"
+        marks = _Marks(_latex, r"\textbf{%s}", r"\underline{%s}", r"\textsuperscript{%s}", dagger, dagger)
+        corner, spans = self._corner(), self._spans()
+        blank, titles = [""] * len(corner), [rf"\multicolumn{{{size}}}{{c}}{{{_latex(t)}}}" for t, _, size in spans]
 
-        def line(first: str, cells: list[str]) -> str:
-            return " & ".join([first, *cells]) + r" \\"
+        def joined(*cells: str) -> str:
+            return " & ".join(cells) + r" \\"
 
-        spans = [(title, len(list(group))) for title, group in groupby(column.title for column in self.columns)]
-        lines = [
-            line(
-                "" if self._grouped else "Model",
-                [rf"\multicolumn{{{size}}}{{c}}{{{_latex(title)}}}" for title, size in spans],
-            )
-        ]
-        if self._grouped:
-            ends = np.cumsum([size for _, size in spans]) + 1
-            lines.append(
-                " ".join(
-                    rf"\cmidrule(lr){{{end - size + 1}-{end}}}" for end, (_, size) in zip(ends, spans, strict=True)
-                )
-            )
-            lines.append(line("Model", [_latex(column.group) for column in self.columns]))
+        lines = [joined(*corner, *titles)]
+        if len(spans) < len(self._slots):
+            ends = np.cumsum([size for *_, size in spans]) + len(corner)
+            rules = (rf"\cmidrule(lr){{{end - span[2] + 1}-{end}}}" for end, span in zip(ends, spans, strict=True))
+            lines = [joined(*blank, *titles), " ".join(rules), joined(*corner, *map(_latex, self._subheadings()))]
         lines.append(r"\midrule")
-        for model in self.models:
-            cells = self._cells(model, _latex, (r"\textbf{%s}", r"\underline{%s}", r"\textsuperscript{%s}"))
-            lines.append(line(_latex(model), [value or "--" for value, _ in cells]) + "[-2pt]")
-            lines.append(line("", [rf"{{\scriptsize {interval}}}" * bool(interval) for _, interval in cells]) + "[2pt]")
-        kind = "table*" if len(self.columns) > 3 else "table"
+        for line in self.lines:
+            cells = self._cells(line, marks)
+            lines.append(joined(*map(_latex, self._names(line)), *(value or "--" for value, _ in cells)) + "[-2pt]")
+            lines.append(joined(*blank, *(rf"{{\scriptsize {text}}}" if text else "" for _, text in cells)) + "[2pt]")
+        kind = "table*" if len(self._slots) > 3 else "table"
         opening = [
             rf"\begin{{{kind}}}[t]",
             r"\centering",
             rf"\caption{{{_latex(self.caption())}}}",
             rf"\label{{{label}}}",
-        ]
-        opening += [
             r"\vspace{4pt}\small",
-            rf"\begin{{tabular}}{{l{'c' * len(self.columns)}}}",
+            rf"\begin{{tabular}}{{{'l' * len(corner)}{'c' * len(self._slots)}}}",
             r"\toprule",
         ]
-        return _written(
-            "\n".join([*opening, *lines, r"\bottomrule", r"\end{tabular}", rf"\end{{{kind}}}", ""]), file, overwrite
-        )
+        closing = [r"\bottomrule", r"\end{tabular}", rf"\end{{{kind}}}", ""]
+        return _written("\n".join([*opening, *lines, *closing]), file, overwrite)
 
     def to_markdown(self, file: AnyPath | None = None, *, overwrite: bool = False) -> str:
         """With `file`, it is written there too."""
-        rows = [["Model", *map(_markdown, self._headings())], [":--", *["--:"] * len(self.columns)]]
-        for model in self.models:
-            cells = self._cells(model, str, ("**%s**", "_%s_", " (%s)"))
-            rows.append([_markdown(model), *(f"{value} {interval}" if value else "–" for value, interval in cells)])
+        corner = self._corner()
+        rows = [[*corner, *map(_markdown, self._headings())], [":--"] * len(corner) + ["--:"] * len(self._slots)]
+        for line in self.lines:
+            cells = (" ".join(cell).strip() or "–" for cell in self._cells(line, _Marks(str, "**%s**", "_%s_")))
+            rows.append([*map(_markdown, self._names(line)), *cells])
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        return _written(f"{table}\n\n{_markdown(self.caption(('Bold', 'italics')))}\n", file, overwrite)
+        return _written(f"{table}\n\n{_markdown(self.caption(('Bold', 'italics', 'A dagger')))}\n", file, overwrite)
 
     def to_csv(self, file: AnyPath | None = None, *, overwrite: bool = False) -> str:
         """`rows`, with fractions in full. With `file`, it is written there too."""
         return _written(csv_text(self.rows), file, overwrite, encoding="utf-8-sig")
 
-    def to_html(self, link: Callable[[int, int, str], str] = lambda row, column, cell: cell) -> str:
-        """`link` may wrap each cell, given its row and column."""
-        spans = [(title, len(list(group))) for title, group in groupby(column.title for column in self.columns)]
-        head = "".join(f'<th colspan="{size}"><b>{escape(title)}</b></th>' for title, size in spans)
-        second = "".join(f"<th>{escape(c.group if self._grouped else c.metric)}</th>" for c in self.columns)
+    def to_html(self, link: Link = lambda kind, row, column, html: html) -> str:
+        """`link` may wrap each cell, each change and the heading of each column. See `subject`."""
+        tinted = [f'<span class="vk-{name}">%s</span>' for name in ("falls", "rises", "failed")]
+        marks = _Marks(escape, "<b>%s</b>", "<u>%s</u>", "<sup>%s</sup>", *tinted[:2], tinted[2] % "failed")
+        corner = self._corner()
+        head = f'<th colspan="{len(corner)}"></th>' + "".join(
+            f'<th colspan="{size}">{link("column", 0, first, f"<b>{escape(title)}</b>")}</th>'
+            for title, first, size in self._spans()
+        )
+        second = "".join(f'<th class="vk-row">{name}</th>' for name in corner)
+        for (column, kind), text in zip(self._slots, map(escape, self._subheadings()), strict=True):
+            second += f"<th>{link('column', 0, column, text) if self._grouped and kind == 'cell' else text}</th>"
         body = ""
-        for row, model in enumerate(self.models):
-            cells = enumerate(self._cells(model, escape, ("<b>%s</b>", "<u>%s</u>", "<sup>%s</sup>")))
-            shown = (
-                link(row, column, f"{value}<small>{interval}</small>") if value else "–"
-                for column, (value, interval) in cells
-            )
-            figures = "".join(map(_HTML_CELL.format, map(escape, self._headings()), shown))
-            body += f'<tr><th scope="row">{escape(model)}</th>{figures}</tr>'
+        for row, line in enumerate(self.lines):
+            starts_model = self._varied and row and line.model != self.lines[row - 1].model
+            body += '<tr class="vk-next-model">' if starts_model else "<tr>"
+            body += "".join(f'<th scope="row" class="vk-row">{escape(name)}</th>' for name in self._names(line))
+            for (column, kind), name, cell in zip(self._slots, self._headings(), self._cells(line, marks), strict=True):
+                shown = link(kind, row, column, "{}<small>{}</small>".format(*cell)) if cell[1] else cell[0] or "–"
+                body += f'<td data-name="{escape(name)}"><div>{shown}</div></td>'
+            body += "</tr>"
+        caption = escape(self.caption(("Bold", "underlining", "Colour")))
         return (
-            f'<div class="vk-results {NO_MATH}"><style>{_STYLE}</style>'
-            f"<table><caption>{escape(self.caption())}</caption>"
-            f"<thead><tr><th></th>{head}</tr><tr><th>Model</th>{second}</tr></thead><tbody>{body}</tbody></table></div>"
+            f'<div class="vk-results {NO_MATH}"><style>{_STYLE}</style><table><caption>{caption}</caption>'
+            f"<thead><tr>{head}</tr><tr>{second}</tr></thead><tbody>{body}</tbody></table></div>"
         )
 
     def __repr__(self) -> str:
-        cells = {model: self._cells(model, str, ("%s*", "%s~", " (%s)")) for model in self.models}
-        shown = {
-            model: [f"{value} {interval}" if value else "-" for value, interval in row] for model, row in cells.items()
-        }
-        table = pd.DataFrame.from_dict(shown, orient="index", columns=self._headings())
-        return f"{table.to_string()}\n\n{textwrap.fill(self.caption(('*', '~')), 110)}"
+        marks = _Marks(str, "%s*", "%s~", falls="%s!", rises="%s!")
+        shown = [[" ".join(cell).strip() or "-" for cell in self._cells(line, marks)] for line in self.lines]
+        table = pd.DataFrame(shown, index=list(map(str, self.lines)), columns=self._headings())
+        return f"{table.to_string()}\n\n{textwrap.fill(self.caption(('*', '~', '!')), 110)}"
 
     def _repr_html_(self) -> str:
         return self.to_html()
 
+    def _changed(self) -> list[tuple[Row, Any]]:
+        return [(line, cell) for column in self.columns for line, cell in column.cells.items() if cell.change]
+
+    def _corner(self) -> list[str]:
+        return ["Model", "Condition"] if self._varied else ["Model"]
+
+    def _names(self, line: Row) -> list[str]:
+        return [line.model, line.condition or "plain"] if self._varied else [line.model]
+
+    def _spans(self) -> list[tuple[str, int, int]]:
+        """Each data set's title, its first column, and the number of columns shown for it."""
+        groups = groupby(self._slots, lambda slot: self.columns[slot[0]].title)
+        return [(title, slots[0][0], len(slots)) for title, slots in ((title, list(own)) for title, own in groups)]
+
+    def _subheadings(self) -> list[str]:
+        names = [column.group if self._grouped else column.metric_title for column in self.columns]
+        return [names[column] if kind == "cell" else "change" for column, kind in self._slots]
+
     def _headings(self) -> list[str]:
-        return [f"{column.title}: {column.group}" if self._grouped else column.title for column in self.columns]
+        names = [f"{column.title}: {column.group}" if self._grouped else column.title for column in self.columns]
+        return [names[column] if kind == "cell" else f"{names[column]}, change" for column, kind in self._slots]
 
-    def _cells(self, model: str, text: Callable[[str], str], forms: tuple[str, str, str]) -> list[tuple[str, str]]:
-        """Each cell's value and interval, or nothing where it has no run. `forms` mark best, tied and flags."""
-        cells = []
-        for column in self.columns:
-            cell = column.cells.get(model)
-            value, spread, interval = map(text, _figures(cell, column)) if cell else ("", "", "")
-            if cell and len(column.cells) > 1 and (cell.best or cell.tied):
-                value = forms[cell.tied] % value
-            flags = ",".join(_FLAGS[flag][0] for flag in cell.flags) if cell else ""
-            cells.append((value + spread + (forms[2] % flags if flags else ""), interval))
-        return cells
+    @staticmethod
+    def _has_rivals(column: Column, line: Row) -> bool:
+        return sum(other.condition == line.condition and bool(cell.runs) for other, cell in column.cells.items()) > 1
+
+    def _cells(self, line: Row, marks: _Marks) -> list[tuple[str, str]]:
+        """The value and the interval in each column that is shown, or nothing where there is none."""
+        shown = []
+        for number, kind in self._slots:
+            cell = (column := self.columns[number]).cells.get(line)
+            if cell is None:
+                shown.append(("", ""))
+            elif kind == "change":
+                shown.append(_change(cell, column.highest, marks))
+            else:
+                shown.append(_value(cell, column.highest, marks, self._has_rivals(column, line)))
+        return shown
 
 
-def _figures(cell: Cell, column: Column) -> tuple[str, str, str]:
-    """The value, the spread between seeds and the interval, in percent where the metric is a fraction."""
-    scale = 100 if column.highest == 1 else 1
-    spread = f" ± {scale * cell.spread:.1f}" if len(cell.runs) > 1 else ""
-    return f"{scale * cell.value:.1f}", spread, f"[{scale * cell.low:.1f}, {scale * cell.high:.1f}]"
+def _value(cell: Cell, highest: float, marks: _Marks, has_rivals: bool) -> tuple[str, str]:
+    if not cell.runs:
+        return marks.failed, ""
+    estimate = cell.estimate
+    value, spread, low, high = (
+        figure(x, highest, 1) for x in (estimate.value, estimate.spread, estimate.low, estimate.high)
+    )
+    if has_rivals and (cell.best or cell.tied):
+        value = (marks.best if cell.best else marks.tied) % value
+    if len(cell.runs) > 1:
+        value += marks.text(f" ± {spread}")
+    if flags := ",".join(_FLAGS[flag][0] for flag in cell.flags if flag in _FLAGS):
+        value += marks.flags % flags
+    return value, "" if np.isnan(estimate.value) else marks.text(f"[{low}, {high}]")
+
+
+def _change(cell: Cell, highest: float, marks: _Marks) -> tuple[str, str]:
+    if not (change := cell.change):
+        return "", ""
+    value, low, high = (marks.text(figure(x, highest, 1, "+")) for x in (change.value, change.low, change.high))
+    if change.high < 0 or change.low > 0:
+        value = (marks.falls if change.high < 0 else marks.rises) % value
+    return value, f"{marks.text('[')}{low}, {high}{marks.text(']')}"
+
+
+def _seeds_by_label(line: Row, runs: list[Run]) -> dict[str, Run]:
+    by_seed = {f"{line} (seed {run.seed})": run for run in runs if run.seed is not None}
+    return by_seed if len(by_seed) == len(runs) else {f"{line} ({at})": run for at, run in enumerate(runs, 1)}
 
 
 def _latex(text: str) -> str:

@@ -4,7 +4,7 @@ import pytest
 
 import vqakit as vk
 from tests.made import make_data, make_run, run_scoring
-from vqakit.analysis.comparison import Comparison
+from vqakit.metrics.intervals import ClusteredMeans, holm
 
 
 def test_the_difference_and_its_questions():
@@ -22,15 +22,17 @@ def test_the_difference_and_its_questions():
 
 def test_equal_models_are_called_different_about_5_percent_of_the_time_overall_and_in_any_group():
     random, images = np.random.default_rng(0), np.repeat(np.arange(300), 5)
-    run = run_scoring(np.ones(len(images), dtype=bool), images=images, answer_type=(images % 6).astype(str))
     overall, in_a_group = [], []
-    for _ in range(400):
+    for trial in range(400):
         # Each model has its own luck with each image, so differences are correlated within images.
         before, after = (random.random(len(images)) < random.beta(1.2, 0.8, 300)[images] for _ in range(2))
-        rows = run.rows.assign(score_before=before * 1.0, score_after=after * 1.0, difference=after * 1.0 - before)
-        diff = Comparison(([run], [run]), (before[None] * 1.0, after[None] * 1.0), rows, [])
-        overall.append(diff.p_value < 0.05)
-        in_a_group.append(diff.summary("answer_type")["p_value"].min() < 0.05)
+        whole = ClusteredMeans.of(after * 1.0 - before, images).as_difference().p_value[0]
+        groups = holm(ClusteredMeans.of(after * 1.0 - before, images, images % 6, 6).as_difference().p_value)
+        overall.append(whole < 0.05)
+        in_a_group.append(groups.min() < 0.05)
+        if not trial:
+            diff = vk.compare(*(run_scoring(right, images=images, kind=images % 6) for right in (before, after)))
+            assert [diff.p_value, *diff.summary("kind")["p_value"]] == pytest.approx([whole, *groups])
     assert 0.03 <= np.mean(overall) <= 0.07
     assert np.mean(in_a_group) <= 0.07
 
@@ -71,4 +73,6 @@ def test_the_known_qwen_comparison_and_differing_prompts(reference):
     diff = vk.compare(zero_shot, tuned)
     assert (round(diff.difference, 5), round(diff.low, 4), round(diff.high, 4)) == (0.05926, 0.0492, 0.0693)
     assert (len(diff.fixed), len(diff.broken), diff.notes) == (683, 324, [])
-    assert "prompts differ" in repr(vk.compare(vk.score(folder / "llava-v1.5-13b.jsonl", data), tuned))
+    other = vk.compare(vk.score(folder / "llava-v1.5-13b.jsonl", data), tuned)
+    assert ("prompt" in other.differences, "prompt" in diff.differences) == (True, False)
+    assert "prompt (" in other.facts()["differ in"]

@@ -10,7 +10,7 @@ from scipy import stats
 import vqakit as vk
 from tests.made import make_data, make_run, run_scoring
 from vqakit.cli import main
-from vqakit.metrics.seeds import seed_difference, seed_interval
+from vqakit.metrics.intervals import ClusteredMeans, widened_by_seeds
 from vqakit.runs.measures import linearised
 
 
@@ -22,7 +22,8 @@ def named(name, run):
 def model(name, accuracy, seed=0, size=400, topic="Question"):
     right = np.random.default_rng(seed).random(size) < accuracy
     questions = [f"{topic} {topic}{number}?" for number in range(size)]
-    return named(name, run_scoring(right, questions=questions, answer_type=["p", "q"] * (size // 2)))
+    data = make_data([["yes"]] * size, questions=questions, answer_type=["p", "q"] * (size // 2))
+    return vk.score(dict(enumerate(np.where(right, "yes", "no").tolist())), data, name=name, seed=seed)
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +103,7 @@ def test_a_column_that_mixes_protocols_or_questions_is_refused_unless_told_how()
     assert common["value"].tolist() == [whole.select(range(100)).accuracy, part.accuracy]
     assert own[["value", "questions", "flags"]].to_numpy().tolist() == [
         [whole.accuracy, 400, ""],
-        [part.accuracy, 100, "incomplete"],
+        [part.accuracy, 100, "subset"],
     ]
 
 
@@ -159,6 +160,16 @@ def test_a_comparison_and_a_table_lead_with_the_benchmarks_own_metric(reference)
     assert rows["value"].tolist() == pytest.approx([963.6114, 1531.3187], abs=1e-4)
 
 
+def seed_p_value(before, after, clusters):
+    test = ClusteredMeans.of(after.mean(axis=0) - before.mean(axis=0), clusters).as_difference()
+    return test.with_seeds(*(side.mean(axis=1, keepdims=True) for side in (before, after))).p_value[0]
+
+
+def seed_interval(scores, clusters):
+    (low,), (high,) = ClusteredMeans.of(scores.mean(axis=0), clusters).score_interval()
+    return widened_by_seeds(scores.mean(axis=1), scores.mean() - low, high - scores.mean())
+
+
 def seeds_of(random, hardness, seeds, spread, shift=0.0):
     skill = shift + spread * random.normal(size=(seeds, 1))
     return 1.0 * (hardness + skill + random.normal(size=(seeds, len(hardness))) > 0)
@@ -171,7 +182,7 @@ def test_equal_methods_are_called_different_at_most_7_percent_of_the_time(seeds,
     for _ in range(600):
         hardness = random.normal(size=300)[clusters]
         before, after = (seeds_of(random, hardness, count, spread) for count in seeds)
-        p_values.append(seed_difference(before, after, clusters)[3][0])
+        p_values.append(seed_p_value(before, after, clusters))
         low, high = seed_interval(after, clusters)
         covered += low <= 0.5 <= high
     assert np.mean(np.array(p_values) < 0.05) <= 0.07
@@ -183,7 +194,7 @@ def test_where_seeds_matter_most_the_test_is_welchs_and_finds_a_real_gain():
     hardness = random.normal(size=100_000)
     before, after = seeds_of(random, hardness, 5, 0.2), seeds_of(random, hardness, 3, 0.2, shift=0.8)
     welch = stats.ttest_ind(before.mean(axis=1), after.mean(axis=1), equal_var=False).pvalue
-    assert seed_difference(before, after, np.arange(100_000))[3][0] == pytest.approx(welch, rel=0.02)
+    assert seed_p_value(before, after, np.arange(100_000)) == pytest.approx(welch, rel=0.02)
     assert welch < 0.05
 
 
@@ -198,6 +209,9 @@ def test_a_comparison_says_whether_it_is_about_checkpoints_or_methods(tmp_path):
     assert seeded.difference == pytest.approx(
         np.mean([b.accuracy - a.accuracy for a, b in zip(first, second, strict=True)])
     )
+    scores, clusters = np.array([run.counted for run in first + second]), np.arange(2000)
+    assert seeded.p_value == pytest.approx(seed_p_value(scores[:3], scores[3:], clusters))
+    assert vk.results(first).rows.loc[0, ["low", "high"]].tolist() == pytest.approx(seed_interval(scores[:3], clusters))
     expected = seeded.summary("answer_type")
     seeded.rows = seeded.rows.sort_values("difference")
     pd.testing.assert_frame_equal(seeded.summary("answer_type"), expected)

@@ -1,0 +1,1 @@
+"""What takes several runs: aligning, comparing, tables of results, checkpoints and votes."""

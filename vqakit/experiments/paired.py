@@ -1,0 +1,149 @@
+"""Any metric of a model with one seed or several, and the paired difference between two such models."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.errors import InputError
+from vqakit.io.cells import locate
+from vqakit.metrics.intervals import ClusteredMeans, Difference, widened_by_seeds
+from vqakit.runs.groups import image_clusters
+from vqakit.runs.measures import linearised, metric_table
+from vqakit.runs.run import Run
+from vqakit.scoring.protocol import Metric
+
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric with its 95% interval. With seeds it is their mean, and `spread` is their standard deviation."""
+
+    value: float
+    low: float
+    high: float
+    spread: float = np.nan
+
+
+@dataclass(frozen=True)
+class Paired:
+    """`before` and `after` hold the metric of each seed on the common questions, shaped (seeds, groups)."""
+
+    before: np.ndarray
+    after: np.ndarray
+    difference: Difference
+
+
+def figure(value: float, highest: float, digits: int = 2, sign: str = "") -> str:
+    """A metric as people read it: in percent where it is a fraction, and otherwise in its own points."""
+    return "n/a" if np.isnan(value) else f"{100 * value if highest == 1 else value:{sign}.{digits}f}"
+
+
+def reach(run: Run, metric: str) -> float:
+    """The best value that the run's questions allow. It is under the metric's highest where a total lacks parts."""
+    measure: Any = run.metric_parts[metric]
+    if not isinstance(measure, Metric) or measure.reach is None:
+        return float(measure.highest)
+    return measure.best(measure.parts[~np.isnan(measure.parts).any(axis=1)])
+
+
+def estimate(seeds: list[Run], metric: str, chosen: list[np.ndarray] | None = None) -> Estimate:
+    """`chosen` flags the rows of each run to measure, by default all."""
+    chosen = [np.ones(len(run), dtype=bool) for run in seeds] if chosen is None else chosen
+    measure = seeds[0].metric_parts[metric]
+    if len(seeds) == 1 or not isinstance(measure, Metric):
+        values, lows, highs = np.array([_alone(run, metric, flags) for run, flags in zip(seeds, chosen, strict=True)]).T
+        if len(seeds) == 1:
+            return Estimate(float(values[0]), float(lows[0]), float(highs[0]))
+        low, high = widened_by_seeds(values, (values - lows).mean(), (highs - values).mean())
+        return Estimate(float(values.mean()), low, high, float(values.std(ddof=1)))
+    each = [linearised(run.metric_parts[metric], flags) for run, flags in zip(seeds, chosen, strict=True)]
+    if any(np.isnan(own).all() for own in each):
+        return Estimate(np.nan, np.nan, np.nan)
+    values, places = np.array([np.nanmean(own) for own in each]), _common_rows(seeds)
+    scores = np.mean([own[rows] for own, rows in zip(each, places, strict=True)], axis=0)
+    means = ClusteredMeans.of(scores, image_clusters(seeds[0].questions.rows)[places[0]])
+    (low,), (high,) = means.score_interval()
+    low, high = widened_by_seeds(values, means.mean[0] - low, high - means.mean[0])
+    figures = (values.mean(), max(low, 0), min(high, 1), values.std(ddof=1))
+    return Estimate(*(float(measure.highest * value) for value in figures))
+
+
+def paired(before: list[Run], after: list[Run], metric: str, groups: np.ndarray | None = None, size: int = 1) -> Paired:
+    """The metric of `after` minus that of `before`, on the questions that all have scored, clustered by image.
+
+    Args:
+        groups: for each row of the first run its group, from 0 to `size` - 1, or -1 to leave it out.
+    """
+    runs, split = [*before, *after], len(before)
+    places = _common_rows(runs)
+    codes = np.zeros(len(places[0]), dtype=np.int64) if groups is None else groups[places[0]]
+    places, codes = [rows[codes >= 0] for rows in places], codes[codes >= 0]
+    clusters = image_clusters(runs[0].questions.rows)[places[0]]
+    measures = [run.metric_parts[metric] for run in runs]
+    test = _by_influence if all(isinstance(measure, Metric) for measure in measures) else _by_resampling
+    values, difference = test(measures, places, split, clusters, codes, size)
+    sides = values[:split], values[split:]
+    return Paired(*sides, difference.with_seeds(*sides) if len(runs) > 2 else difference)
+
+
+def _alone(run: Run, metric: str, chosen: np.ndarray) -> np.ndarray:
+    if not chosen.any():
+        return np.full(3, np.nan)
+    table = metric_table(run.questions.rows, {metric: run.metric_parts[metric]}, None if chosen.all() else chosen)
+    return table.iloc[-1][["value", "low", "high"]].to_numpy(dtype=float)
+
+
+def _common_rows(runs: list[Run]) -> list[np.ndarray]:
+    """Each run's rows for the questions that all have scored, in one order."""
+    ids, places = runs[0].questions.rows["question_id"], []
+    for run in runs:
+        own = run.questions.rows["question_id"]
+        rows = np.arange(len(ids)) if own.equals(ids) else locate(ids, own)
+        places.append(np.where((rows >= 0) & run.units.spread(~np.isnan(run.counted))[rows], rows, -1))
+    if not (common := np.all([rows >= 0 for rows in places], axis=0)).any():
+        raise InputError("Some of the runs have no question in common, so they cannot be told apart or averaged.")
+    return [rows[common] for rows in places]
+
+
+def _by_influence(
+    measures: list[Any], places: list[np.ndarray], split: int, clusters: np.ndarray, codes: np.ndarray, size: int
+) -> tuple[np.ndarray, Difference]:
+    """Each question stands in with its influence on its group's metric, so that a test of means applies."""
+    scores = np.full((len(measures), len(codes)), np.nan)
+    for own, measure, rows in zip(scores, measures, places, strict=True):
+        # The influence on a plain mean is the same in any group, and there may be thousands of those.
+        for members in [slice(None)] if measure.combine is None else (codes == code for code in range(size)):
+            chosen = np.zeros(len(measure.parts), dtype=bool)
+            chosen[rows[members]] = True
+            own[members] = linearised(measure, chosen)[rows[members]]
+    means = ClusteredMeans.of(scores[split:].mean(axis=0) - scores[:split].mean(axis=0), clusters, codes, size)
+    known, questions = ~np.isnan(scores).any(axis=0), np.where(means.questions > 0, means.questions, np.nan)
+    values = np.array([np.bincount(codes[known], own[known], size) / questions for own in scores])
+    return measures[0].highest * values, means.as_difference().scaled(measures[0].highest)
+
+
+def _by_resampling(
+    measures: list[Any], places: list[np.ndarray], split: int, clusters: np.ndarray, codes: np.ndarray, size: int
+) -> tuple[np.ndarray, Difference]:
+    """For any function of the rows: the variance of the difference when all runs get the same resampled images."""
+
+    def measured(members: np.ndarray) -> np.ndarray:
+        return np.array([measure.value(rows[members]) for measure, rows in zip(measures, places, strict=True)])
+
+    def gap(values: np.ndarray) -> Any:
+        return values[split:].mean(axis=0) - values[:split].mean(axis=0)
+
+    random, highest = np.random.default_rng(0), measures[0].highest
+    values, variance, freedom = np.full((len(measures), size), np.nan), np.full(size, np.nan), np.ones(size)
+    for code in np.unique(codes):
+        members = np.flatnonzero(codes == code)
+        images, count = (found := pd.factorize(clusters[members]))[0], len(found[1])
+        draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+        gaps = pd.Series([gap(measured(np.repeat(members, times[images]))) for times in draws])
+        values[:, code], freedom[code] = measured(members), max(count - 1, 1)
+        # As for a mean, one more image is taken to have changed wholly, where the metric's range says how much that is.
+        variance[code] = gaps.var() * count / freedom[code] + (1 / count**2 if highest == 1 else 0)
+    return values, Difference(gap(values), variance, freedom, np.inf)
