@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from vqakit.analysis.run_search import named_runs
-from vqakit.analysis.standings import ALL, standings
-from vqakit.errors import require_choice
+from vqakit.experiments.results import ALL
 from vqakit.views.results_table import ResultsTable
 
 if TYPE_CHECKING:
@@ -14,25 +12,30 @@ if TYPE_CHECKING:
 class Results(ResultsTable):
     """Made by `vk.results`. In a notebook, a click on a cell opens its questions below the table."""
 
-    def browse(self, model: str, benchmark: str | None = None, group: str = ALL) -> "Browser":
-        """The questions behind one cell, with the answers of all its seeds."""
+    def browse(
+        self,
+        model: str | None = None,
+        benchmark: str | None = None,
+        group: str = ALL,
+        *,
+        condition: str | None = None,
+        change: bool = False,
+    ) -> "Browser":
+        """The questions of one cell, or with `change` those that it broke. Without `model`, all models of a column."""
+        kind = "column" if model is None else "change" if change else "cell"
+        return self._open(kind, *self.position(model, benchmark, group, condition))
+
+    def _open(self, kind: str, row: int, column: int) -> "Browser":
         from vqakit.widgets.browser import browse
 
-        columns = [column for column in self.columns if model in column.cells]
-        require_choice("model", model, self.models)
-        require_choice(
-            "benchmark", benchmark := benchmark or columns[0].name, {n: 0 for c in columns for n in (c.name, c.title)}
-        )
-        cells = {column.group: column.cells[model] for column in columns if benchmark in (column.name, column.title)}
-        require_choice("group", group, cells)
-        runs, ids = cells[group].runs, cells[group].question_ids
-        source = runs[0] if len(runs) == 1 else {f"{model} ({number})": run for number, run in enumerate(runs, 1)}
-        return browse(source, where=None if group == ALL else lambda rows: rows["question_id"].isin(ids))
+        source, ids = self.subject(kind, row, column)
+        where = None if ids is None else lambda rows: rows["question_id"].isin(ids)
+        return browse(source, where=where, outcome="broken" if kind == "change" else None)
 
     def _ipython_display_(self) -> None:
         from vqakit.widgets.results_widget import show_results
 
-        show_results(self, self.browse)
+        show_results(self, self._open)
 
 
 def results(
@@ -42,19 +45,20 @@ def results(
     protocol: Any = None,
     questions: str = "same",
     metric: str | None = None,
+    baseline: str | None = None,
     progress: bool = True,
 ) -> Results:
     """A table of models by data sets, with intervals, the best of each column, and all that cannot be told from it.
 
     Args:
-        runs: Runs, their folders, a folder above them, or a pattern. Runs with one name on one data set are its
-            seeds. A dict from names to runs names them afresh.
+        runs: Runs, their folders, a folder above them, or a pattern. Runs that differ only in `seed` share a row,
+            as do those listed under one name in a dict. Other runs of one name are labelled by what differs.
         by: also give a column for each value of this column of the data, such as "answer_type".
-        protocol: grade all runs under this rule, or give a dict from data sets to rules.
+        protocol: grade all runs under this protocol, or give a dict from data sets to protocols.
         questions: "same" refuses a column whose runs have different questions, "common" uses those that all have,
             and "own" shows each run on its own.
         metric: by default each benchmark's headline.
+        baseline: the model, or the condition, against which each change is measured; by default the plain data.
     """
-    named = named_runs(runs, "vk.results", progress)
-    columns = standings(named, by=by, protocol=protocol, questions=questions, metric=metric)
-    return Results(list(dict.fromkeys(name for name, _ in named)), columns)
+    options = {"by": by, "protocol": protocol, "questions": questions, "metric": metric, "baseline": baseline}
+    return Results.of(runs, progress=progress, **options)

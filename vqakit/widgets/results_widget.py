@@ -15,7 +15,7 @@ from vqakit.views.results_table import ResultsTable
 from vqakit.widgets.browser import Browser
 from vqakit.widgets.front_end import when_cell_runs_again
 
-Open = Callable[[str, str, str], Browser]
+Open = Callable[[str, int, int], Browser]
 
 
 class ResultsFrontEnd(anywidget.AnyWidget):
@@ -32,7 +32,9 @@ class ResultsBox(ipywidgets.VBox):
 
     def __init__(self, table: ResultsTable, open_cell: Open, still: str) -> None:
         html = table.to_html(
-            lambda row, column, cell: f'<button data-row="{row}" data-column="{column}">{cell}</button>'
+            lambda kind, row, column, cell: (
+                f'<button data-kind="{kind}" data-row="{row}" data-column="{column}">{cell}</button>'
+            )
         )
         self._table, self._open, self._front = table, open_cell, ResultsFrontEnd(table=html, still=still)
         self._browser: Browser | None = None
@@ -45,10 +47,10 @@ class ResultsBox(ipywidgets.VBox):
         for widget in (self._front.layout, self._front, self.layout, self):
             widget.close()
 
-    def _receive(self, _: Any, message: dict[str, int], buffers: Any) -> None:
-        column, earlier, problem = self._table.columns[message["column"]], self._browser, ""
+    def _receive(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        earlier, problem = self._browser, ""
         try:
-            self._browser = self._open(self._table.models[message["row"]], column.name, column.group)
+            self._browser = self._open(message.get("kind", "cell"), message["row"], message["column"])
             self.children = (self._front, self._browser.widget())
             if earlier:
                 earlier.close()
