@@ -7,7 +7,7 @@ import vqakit as vk
 from tests.data import layouts as files
 from tests.data.layouts import IDS, OUTSIDE, write_h5json_files
 from vqakit.data.load import load_again
-from vqakit.data.splits import SplitError
+from vqakit.io.splits import SplitError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

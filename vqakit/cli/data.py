@@ -93,7 +93,7 @@ def open_evaluation_split(options: Namespace) -> vk.Dataset:
 
 
 def open_all_splits(options: Namespace) -> list[vk.Dataset]:
-    from vqakit.data.splits import ALL, SplitError
+    from vqakit.io.splits import ALL, SplitError
 
     flags = _flags(options)
     if options.data == "sample" and "split" not in flags:
@@ -128,7 +128,7 @@ def _flags(options: Namespace, prefix: str = "") -> dict[str, Any]:
 
 
 def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, ...]) -> vk.Dataset:
-    from vqakit.data.splits import SplitError
+    from vqakit.io.splits import SplitError
 
     if source == "sample":
         return _open(source, {"split": preferred[0]} | flags)
@@ -141,7 +141,7 @@ def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, .
 
 
 def _open(source: str, flags: dict[str, Any]) -> vk.Dataset:
-    from vqakit.data.splits import standard_split
+    from vqakit.io.splits import standard_split
 
     if source != "sample":
         return vk.load(source, **flags)

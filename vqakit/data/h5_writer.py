@@ -10,8 +10,7 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.layouts.h5json import OUTSIDE_VOCABULARY
-from vqakit.data.media.image_files import ImageFiles
-from vqakit.data.media.image_names import match_images
+from vqakit.data.media.image_files import ImageFiles, match_images
 from vqakit.data.vocabulary import SEQ_LENGTH, build_vocabularies, encode_answers, encode_questions
 from vqakit.errors import InputError, counted, name_some, require_positive
 from vqakit.io.atomic import refuse_existing, replacing

@@ -4,8 +4,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from vqakit.data.layouts.parquet import images_config
-from vqakit.data.splits import ALL, choose_split, split_of_file
 from vqakit.errors import InputError, name_some
+from vqakit.io.splits import ALL, choose_split, split_of_file
 
 HUB_PREFIX = "hf://datasets/"
 

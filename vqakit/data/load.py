@@ -11,26 +11,24 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.hub_download import HUB_PREFIX, download_shards
-from vqakit.data.layouts import h5json_files, official
-from vqakit.data.layouts.arrow import hub_object_table, is_hub_object
+from vqakit.data.layouts import h5json, official
 from vqakit.data.layouts.choosing import choose_files
 from vqakit.data.layouts.layout import TableLayout
-from vqakit.data.media.feature_search import features_by_id
-from vqakit.data.media.features import Transform
+from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
+from vqakit.data.media.features import Transform, features_by_id
 from vqakit.data.media.image_files import find_image_files
-from vqakit.data.request import Request
 from vqakit.data.rows import all_image_ids, with_roles
-from vqakit.data.splits import standard_split
 from vqakit.data.tables.build import FlatTable, split_dataset
 from vqakit.data.tables.names import DATA_SHAPE, QUESTION
 from vqakit.data.tables.nesting import flatten
-from vqakit.data.tables.roles import Roles, checked_roles, shape_for
+from vqakit.data.tables.roles import Request, Roles, checked_roles, shape_for
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import find_column
 from vqakit.io.files import AnyPath, DataFile, existing_path, matching_paths
 from vqakit.io.gc_pause import gc_paused
 from vqakit.io.json_tables import object_columns
 from vqakit.io.records import record_columns
+from vqakit.io.splits import standard_split
 from vqakit.io.table_files import files_at, frame_columns
 from vqakit.published.catalogue import benchmark_named, recognise
 from vqakit.published.defaults import default_protocols
@@ -134,8 +132,8 @@ def open_source(source: Any, request: Request) -> Opened:
             object_columns(dict(source), "The dict", shape_for(request.columns, DATA_SHAPE)), "The dict", request
         )
     if isinstance(source, Mapping):
-        data = h5json_files.read_options(source, request)
-        given = [key for key in h5json_files.PATH_OPTIONS if source.get(key)]
+        data = h5json.read_options(source, request)
+        given = [key for key in h5json.PATH_OPTIONS if source.get(key)]
         paths = {key: Path(str(source[key])).expanduser().absolute() for key in given}
         recorded = {key: str(path) for key, path in paths.items()} | {"feature_type": data.feature_type}
         return Opened(data, _names(paths["json_file"].parts), "", paths["json_file"].parent, recorded)

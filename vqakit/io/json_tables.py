@@ -11,8 +11,7 @@ import msgspec
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns
 from vqakit.io.files import DataFile, invalid_json, too_deep
-from vqakit.io.records import record_columns
-from vqakit.io.table_shape import TableShape
+from vqakit.io.records import TableShape, record_columns
 
 _MOST_COLUMNS = 1000
 # Decimals are kept as typed, so that 2.50 is not 2.5.

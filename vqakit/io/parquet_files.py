@@ -1,5 +1,6 @@
-"""Opening Parquet files within the limits on size."""
+"""Opening Parquet and Arrow files within the limits on size, and their columns as Python cells."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.errors import InputError, name_some
-from vqakit.io.arrow_columns import class_names, holds_bytes, python_cells
 from vqakit.io.files import DataFile, refuse_oversized
 from vqakit.io.limits import MAX_ROWS
 
@@ -63,3 +63,78 @@ def _expanded_bytes(array: pa.Array) -> int:
     if isinstance(array, pa.StructArray):
         return sum(map(_expanded_bytes, array.flatten()))
     return _expanded_bytes(array.values) if pa.types.is_nested(array.type) else array.nbytes
+
+
+@contextmanager
+def open_arrow(file: DataFile) -> Iterator[pa.Table]:
+    """An Arrow stream, as `save_to_disk` writes it. The file is mapped, so columns that are not used cost nothing."""
+    try:
+        table = pa.ipc.open_stream(pa.memory_map(str(file.path))).read_all()
+        if table.num_rows > MAX_ROWS:
+            raise InputError(f"{file} has {table.num_rows:,} rows; the limit is {MAX_ROWS:,}")
+        table.validate(full=True)
+        yield table
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise InputError(f"{file} is not a readable Arrow file: {error}") from error
+
+
+def is_list_type(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def holds_bytes(field: pa.Field) -> bool:
+    """Bytes, records with a `bytes` field, or lists of either."""
+    kind = field.type.value_type if is_list_type(field.type) else field.type
+    if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+        return True
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
+def class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """The names that the numbers in each `ClassLabel` column stand for."""
+    try:
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features") or {}
+        inner = {
+            name: kind[0] if isinstance(kind, list) else kind.get("feature", kind) for name, kind in features.items()
+        }
+        return {name: list(kind["names"]) for name, kind in inner.items() if kind.get("_type") == "ClassLabel"}
+    except (AttributeError, LookupError, TypeError, RecursionError) as error:
+        raise ValueError(f"its description of the columns is damaged ({error!r})") from error
+
+
+def python_cells(column: pa.ChunkedArray, field_kept: str, names: list[str] | None) -> list[Any]:
+    """A list of records that have `field_kept` becomes a list of that field, and a class number becomes its name."""
+    cells = [cell for chunk in column.chunks for cell in _decoded(_narrowed(chunk, field_kept)).to_pylist()]
+    return cells if names is None else [_named(cell, names) for cell in cells]
+
+
+def _named(cell: Any, names: list[str]) -> Any:
+    if isinstance(cell, list):
+        return [_named(item, names) for item in cell]
+    if not isinstance(cell, int):
+        return cell
+    if cell >= len(names):
+        raise ValueError(f"class {cell} has no name")
+    return names[cell] if cell >= 0 else None  # -1 marks an unlabelled row
+
+
+def _decoded(array: pa.Array) -> pa.Array:
+    """Plain text turns into Python strings much faster than a dictionary does."""
+    if isinstance(array, pa.DictionaryArray):
+        return array.dictionary_decode()
+    if pa.types.is_list(array.type) and pa.types.is_dictionary(array.type.value_type):
+        return array.cast(pa.list_(array.type.value_type.value_type))
+    return array
+
+
+def _narrowed(column: pa.Array, field: str) -> pa.Array:
+    """Done in Arrow, before each of millions of records would become a dict. Records of other things stay whole."""
+    kind = column.type
+    if not (pa.types.is_list(kind) and pa.types.is_struct(kind.value_type) and field in kind.value_type.names):
+        return column
+    if not all(field in name for name in kind.value_type.names):
+        return column
+    values = pc.struct_field(column.values, field)
+    return pa.ListArray.from_arrays(column.offsets.to_numpy(), values, mask=column.is_null())

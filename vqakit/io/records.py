@@ -1,12 +1,38 @@
-"""Records as columns."""
+"""Records as columns, and what a caller expects of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, plain_name, row_count
+
+HeaderTest = Callable[[list[str]], bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableShape:
+    """How to find a table in a file.
+
+    Attributes:
+        is_header: tells the header from title rows above it, and a JSON object of columns from one of rows.
+        wanted, advice: for errors, what `is_header` looks for, and what to do about a file without it.
+        key, value: the names to give the two columns of a JSON object such as `{"1": "a"}`.
+        record_lists: where to look first for the records, in a JSON object that has several lists.
+        headerless: whether a file without a header is read too, with columns named "0", "1" and so on.
+        guarded: how the header begins in a CSV file that has an apostrophe before each formula.
+    """
+
+    is_header: HeaderTest
+    wanted: str
+    key: str
+    value: str
+    advice: str = ""
+    record_lists: tuple[str, ...] = ()
+    headerless: bool = False
+    guarded: tuple[str, ...] = ()
 
 
 def record_columns(records: list[dict[str, Any]], where: object, required: tuple[str, ...] = ()) -> dict[str, list]:

@@ -17,7 +17,7 @@ from vqakit.io.cells import Columns, plain_name
 from vqakit.io.files import UNREADABLE, DataFile
 from vqakit.io.json_tables import json_columns
 from vqakit.io.limits import MAX_FILE_BYTES, MAX_TITLE_ROWS
-from vqakit.io.table_shape import HeaderTest, TableShape
+from vqakit.io.records import HeaderTest, TableShape
 
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

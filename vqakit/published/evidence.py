@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from vqakit.scoring.forms import has_options, has_votes
+from vqakit.scoring.questions import has_options, has_votes
 
 _SEPARATOR = "[^a-z0-9]?"
 # The names that downloads and harnesses give their files. A person's own file is seldom called just this.

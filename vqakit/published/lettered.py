@@ -7,15 +7,14 @@ from string import ascii_uppercase
 import numpy as np
 import pandas as pd
 
-from vqakit.scoring.forms import options_of
-from vqakit.scoring.matching import equal_references
 from vqakit.scoring.normalise import unchanged
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.protocols.normalised import explain_choice
-from vqakit.scoring.questions import Questions
+from vqakit.scoring.questions import Questions, options_of
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.columns import read_each
 from vqakit.scoring.reading.found import Found
+from vqakit.scoring.references import equal_references
 
 
 class LetterRule(Protocol):

@@ -12,9 +12,8 @@ from vqakit.errors import counted
 from vqakit.published.benchmark import Benchmark, by_id, whole_replies
 from vqakit.published.evidence import Evidence
 from vqakit.published.lettered import LetterRule, is_letter
-from vqakit.scoring.forms import options_of, question_texts
 from vqakit.scoring.protocol import Graded
-from vqakit.scoring.questions import Questions
+from vqakit.scoring.questions import Questions, options_of, question_texts
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.columns import read_each
 from vqakit.scoring.reading.found import Found

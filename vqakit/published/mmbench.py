@@ -11,8 +11,8 @@ from vqakit.errors import counted
 from vqakit.published.benchmark import Benchmark, official_results
 from vqakit.published.evidence import Evidence
 from vqakit.published.lettered import LetterRule, letters_of
-from vqakit.scoring.forms import options_of
 from vqakit.scoring.protocol import Graded, Metric
+from vqakit.scoring.questions import options_of
 
 # A question's rotations have its index plus one, two and three million.
 _ROTATION = 1_000_000

@@ -10,9 +10,8 @@ import pandas as pd
 from vqakit.published.benchmark import Benchmark, by_id
 from vqakit.published.evidence import Evidence
 from vqakit.published.lettered import LetterRule, is_letter, letters_of
-from vqakit.scoring.forms import with_options
-from vqakit.scoring.matching import measure_references
-from vqakit.scoring.questions import Questions
+from vqakit.scoring.questions import Questions, with_options
+from vqakit.scoring.references import measure_references
 
 _SUBJECT = (
     "Accounting|Agriculture|Architecture|Art|Basic_Medical|Biology|Chemistry|Clinical|Computer|Design|Diagnostics|"

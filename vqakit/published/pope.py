@@ -5,10 +5,9 @@ import pandas as pd
 
 from vqakit.published.benchmark import Benchmark
 from vqakit.published.evidence import Evidence
-from vqakit.scoring.forms import question_texts
 from vqakit.scoring.protocol import Graded, Metric
 from vqakit.scoring.protocols.normalised import YES_NO_FIGURES, YesNo, ratio, yes_no_counts
-from vqakit.scoring.questions import Questions
+from vqakit.scoring.questions import Questions, question_texts
 from vqakit.scoring.reading.columns import read_distinct
 from vqakit.scoring.reading.found import Found
 from vqakit.scoring.reading.yes_no import find_yes_no

@@ -1,72 +1,11 @@
-"""What form questions take: with options, with votes, or to be answered with yes or no."""
-
-from collections.abc import Sequence
-
-import numpy as np
-import pandas as pd
-
-from vqakit.scoring.normalise import UnicodeNormaliser
-from vqakit.scoring.questions import Questions
-
-NORMALISE = UnicodeNormaliser()
-VOTERS = 4
-_OPEN_QUESTION = r"(?i)\s*(?:what|which|who|whose|where|when|why|how)\b"
-_CLOSED_AFTER_ALL = r"(?i)\byes\b|[,.] (?:is|are|was|were|do|does|did|can|could|will|would|should|may) "
-
-
-def options_of(rows: pd.DataFrame) -> list[Sequence[str]]:
-    """Each question's options; an open question has none."""
-    if "options" not in rows:
-        return [()] * len(rows)
-    return [cell if isinstance(cell, list | tuple) else () for cell in rows["options"].tolist()]
-
-
-def with_options(rows: pd.DataFrame) -> np.ndarray:
-    return np.fromiter(map(len, options_of(rows)), dtype=bool, count=len(rows))
-
-
-def has_options(rows: pd.DataFrame) -> bool:
-    return "options" in rows and bool(rows["options"].notna().any())
-
-
-def _is_labelled(answers: object) -> bool:
-    return hasattr(answers, "__len__")
-
-
-def has_votes(rows: pd.DataFrame) -> bool:
-    """Whether the references are several people's answers, rather than the accepted spellings of one answer.
-
-    A list of spellings may hold one twice by accident, so one repeat is proof only where no list is short.
-    """
-    repeats, short = False, False
-    for answers in filter(_is_labelled, rows["answers"].to_numpy()):
-        if len(answers) < VOTERS:
-            short = short or len(answers) > 0
-        elif (repeated := len(answers) - len(set(answers))) > 1:
-            return True
-        else:
-            repeats = repeats or repeated > 0
-    return repeats and not short
-
-
-def refer_to(questions: Questions, word: str) -> np.ndarray:
-    """Which questions have this word among their references."""
-    references = questions.references.cleaned(NORMALISE)
-    return references.count((references.texts == word)[references.codes]) > 0
-
-
-def refer_to_yes_or_no(questions: Questions) -> np.ndarray:
-    return refer_to(questions, "yes") | refer_to(questions, "no")
-
-
-def yes_or_no(questions: Questions) -> np.ndarray:
-    """Which questions are answered with yes or no. `What does the sign say?` is not one, even if it says no."""
-    flags = refer_to_yes_or_no(questions)
-    if "question" in questions.rows and flags.any():
-        asked = questions.rows["question"][flags].fillna("")
-        flags[flags] = (~asked.str.match(_OPEN_QUESTION) | asked.str.contains(_CLOSED_AFTER_ALL)).to_numpy(bool)
-    return flags
-
-
-def question_texts(rows: pd.DataFrame) -> list[str]:
-    return rows["question"].fillna("").tolist() if "question" in rows else [""] * len(rows)
+# MOVED: vqakit.scoring.questions
+from vqakit.scoring.questions import NORMALISE as NORMALISE
+from vqakit.scoring.questions import VOTERS as VOTERS
+from vqakit.scoring.questions import has_options as has_options
+from vqakit.scoring.questions import has_votes as has_votes
+from vqakit.scoring.questions import options_of as options_of
+from vqakit.scoring.questions import question_texts as question_texts
+from vqakit.scoring.questions import refer_to as refer_to
+from vqakit.scoring.questions import refer_to_yes_or_no as refer_to_yes_or_no
+from vqakit.scoring.questions import with_options as with_options
+from vqakit.scoring.questions import yes_or_no as yes_or_no

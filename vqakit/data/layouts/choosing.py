@@ -1,19 +1,53 @@
-"""Choosing, among the files that the user points at, those of one data set and split, and their layout."""
+"""The list of layouts, and choosing, among the files that the user points at, those of one data set and split."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from vqakit.data.layouts.catalogue import TABLE, layout_of
-from vqakit.data.layouts.found import Found, levels
-from vqakit.data.layouts.layout import Layout, Rank, TableLayout
-from vqakit.data.request import Request
-from vqakit.data.splits import ALL, SHARD_NUMBER, choose_split
+from vqakit.data.layouts.h5json import H5Json
+from vqakit.data.layouts.headerless import AlternatingLines, HeaderlessTable
+from vqakit.data.layouts.layout import Layout, Rank, Table, TableLayout
+from vqakit.data.layouts.mme import MmeText
+from vqakit.data.layouts.native import Clevr, Gqa, TextVqa, VizWiz
+from vqakit.data.layouts.official import Official
+from vqakit.data.layouts.parquet import Parquet, SavedDataset
+from vqakit.data.layouts.pope import PopeLabels
+from vqakit.data.layouts.scienceqa import ScienceQaProblems, ScienceQaResults
+from vqakit.data.layouts.vlmevalkit import VlmEvalKit
+from vqakit.data.layouts.vqa_rad import VqaRad
+from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import DataFile
+from vqakit.io.found import Found, levels
+from vqakit.io.splits import ALL, SHARD_NUMBER, choose_split
 from vqakit.io.table_files import TABLE_SUFFIXES
 
+TABLE = Table()
+# The first that recognises a file reads it, so the general ones come last.
+LAYOUTS: tuple[Layout, ...] = (
+    H5Json(),
+    Clevr(),
+    Official(),
+    TextVqa(),
+    Gqa(),
+    VqaRad(),
+    VizWiz(),
+    PopeLabels(),
+    MmeText(),
+    ScienceQaProblems(),
+    ScienceQaResults(),
+    VlmEvalKit(),
+    Parquet(),
+    SavedDataset(),
+    TABLE,
+    HeaderlessTable(),
+    AlternatingLines(),
+)
 Claimed = list[tuple[Layout, Found]]
+
+
+def layout_of(found: Found) -> Layout | None:
+    return next((layout for layout in LAYOUTS if layout.recognises(found)), None)
 
 
 def choose_files(paths: list[Path], where: object, request: Request) -> tuple[Layout, list[Found]]:

@@ -3,14 +3,13 @@
 import re
 from dataclasses import replace
 
-from vqakit.data.layouts.found import Found
-from vqakit.data.layouts.layout import Rank, TableLayout
-from vqakit.data.layouts.table import refuse_other_columns
-from vqakit.data.media.image_names import IMAGE_SUFFIXES
-from vqakit.data.request import Request
+from vqakit.data.layouts.layout import Rank, TableLayout, refuse_other_columns
+from vqakit.data.media.image_files import IMAGE_SUFFIXES
 from vqakit.data.tables.names import DATA_SHAPE
+from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns
+from vqakit.io.found import Found
 from vqakit.io.records import end_to_end
 from vqakit.io.table_files import DELIMITED_SUFFIXES, even_separator, read_table, split_lines
 

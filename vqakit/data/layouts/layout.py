@@ -1,18 +1,23 @@
-"""What every layout is: one object that knows its own files and reads them."""
+"""What every layout is: one object that knows its own files and reads them. The plainest is any table."""
 
 import re
 from abc import ABC, abstractmethod
 from enum import IntEnum
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.found import Found
-from vqakit.data.request import Request
-from vqakit.data.splits import SHARD_NUMBER
+from vqakit.data.tables import names
 from vqakit.data.tables.build import FlatTable, split_dataset
 from vqakit.data.tables.nesting import flatten
-from vqakit.io.cells import Columns
+from vqakit.data.tables.roles import Request, shape_for
+from vqakit.errors import InputError, name_some
+from vqakit.io.cells import Columns, find_column
+from vqakit.io.found import Found
+from vqakit.io.records import end_to_end
+from vqakit.io.splits import SHARD_NUMBER
+from vqakit.io.table_files import DELIMITED_SUFFIXES, JSON_SUFFIXES, find_separator, read_table
 
 _SHARD_MARK = re.compile(rf"{SHARD_NUMBER.pattern}|\d{{3,}}|(?:[-_]|^|part|shard|chunk)\d+(?![a-zA-Z0-9])")
+_SIGNS_OF_REPLIES = ("prediction", "modelid", *names.LOG_REPLY)
 
 
 class Rank(IntEnum):
@@ -81,3 +86,40 @@ class TableLayout(Layout):
 
     def read(self, files: list[Found], request: Request) -> Dataset:
         return split_dataset(self.table(files, request), request)
+
+
+class Table(TableLayout):
+    name = "table"
+    needs_questions = general = True
+
+    def recognises(self, found: Found) -> bool:
+        if found.file.suffix in DELIMITED_SUFFIXES:
+            return find_separator(found.head, names.is_data_header) is not None
+        keys = list(found.keys)
+        nested = find_column(keys, (*names.QUESTION, *names.CONVERSATION))
+        return found.file.suffix == ".xlsx" or nested is not None or names.is_data_header(keys)
+
+    def rank(self, found: Found) -> Rank:
+        if find_column(found.keys, _SIGNS_OF_REPLIES):
+            return Rank.REPLIES
+        sure = not found.keys or find_column(found.keys, (*names.QUESTION, *names.CONVERSATION))
+        return Rank.TABLE if sure else Rank.UNSURE
+
+    def together(self, files: list[Found]) -> bool:
+        """Subsets, such as MMMU's subjects, may have a folder each."""
+        subsets = len({(item.file.path.parents[:2][-1], item.file.name) for item in files}) == 1
+        return super().together(files) or (subsets and find_column(files[0].keys, names.QUESTION_ID) is not None)
+
+    def columns(self, files: list[Found], request: Request) -> Columns:
+        shape = shape_for(request.columns, names.DATA_SHAPE)
+        parts = [read_table(item.file, shape) for item in files]
+        # Records leave out the keys that they do not need.
+        if files[0].file.suffix not in JSON_SUFFIXES:
+            refuse_other_columns(files, parts)
+        return end_to_end(parts)
+
+
+def refuse_other_columns(files: list[Found], parts: list[Columns]) -> None:
+    for item, part in zip(files, parts, strict=True):
+        if differing := part.keys() ^ parts[0].keys():
+            raise InputError(f"{item.file} and {files[0].file.name} differ in the columns {name_some(differing)}")

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 
-from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.layout import TableLayout
-from vqakit.data.request import Request
+from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError
 from vqakit.io.cells import Columns
+from vqakit.io.found import Found
 from vqakit.io.records import record_columns
 from vqakit.published.mme import CATEGORIES
 

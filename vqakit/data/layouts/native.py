@@ -7,11 +7,11 @@ import msgspec
 
 from vqakit.data.answer_cells import read_answers
 from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.layout import Layout
-from vqakit.data.request import Request
 from vqakit.data.rows import build_rows
 from vqakit.data.tables.references import pop_answers
+from vqakit.data.tables.roles import Request
+from vqakit.io.found import Found
 from vqakit.io.records import record_columns
 
 

@@ -2,12 +2,12 @@
 
 import re
 
-from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.layout import TableLayout
-from vqakit.data.request import Request
 from vqakit.data.tables.names import DATA_SHAPE
+from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError
 from vqakit.io.cells import Columns, as_ids, row_count
+from vqakit.io.found import Found
 from vqakit.io.records import end_to_end
 from vqakit.io.table_files import read_table
 

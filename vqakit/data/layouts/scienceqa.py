@@ -5,11 +5,11 @@ from string import ascii_uppercase
 
 import msgspec
 
-from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.layout import Rank, TableLayout
-from vqakit.data.request import Request
 from vqakit.data.tables.names import DATA_SHAPE
+from vqakit.data.tables.roles import Request
 from vqakit.io.cells import Columns
+from vqakit.io.found import Found
 from vqakit.io.records import end_to_end
 from vqakit.io.table_files import read_table
 

@@ -7,15 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from vqakit.data.layouts.found import Found
-from vqakit.data.layouts.layout import TableLayout
-from vqakit.data.layouts.table import refuse_other_columns
+from vqakit.data.layouts.layout import TableLayout, refuse_other_columns
 from vqakit.data.media.embedded_images import StoredImage, is_image
-from vqakit.data.request import Request
 from vqakit.data.tables import names
+from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, find_column
 from vqakit.io.files import DataFile, refuse_oversized
+from vqakit.io.found import Found
 from vqakit.io.records import end_to_end
 from vqakit.io.stamps import file_stamp
 from vqakit.io.table_files import DELIMITED_SUFFIXES, refuse_repeated_names, split_lines

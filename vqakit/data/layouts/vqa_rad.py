@@ -6,13 +6,13 @@ import numpy as np
 
 from vqakit.data.answer_cells import read_answers
 from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.found import Found
 from vqakit.data.layouts.layout import Layout
-from vqakit.data.request import Request
 from vqakit.data.rows import build_rows
-from vqakit.data.splits import ALL, choose_split
+from vqakit.data.tables.roles import Request
 from vqakit.io.cells import as_text
+from vqakit.io.found import Found
 from vqakit.io.records import record_columns
+from vqakit.io.splits import ALL, choose_split
 
 _MISSPELT_TYPES = {"ATRIB": "ATTRIB", "PRSE": "PRES"}
 

@@ -1,4 +1,4 @@
-"""Images that are files in a folder or a zip, and finding that folder beside a data set."""
+"""Images that are files in a folder or a zip: finding them beside a data set, and under their different names."""
 
 import os
 import re
@@ -10,19 +10,53 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from vqakit.data.media.image_names import IMAGE_SUFFIXES, number_in, stem_of
 from vqakit.data.media.images import ImageStore
-from vqakit.data.splits import named_split, split_in
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import UNREADABLE, DataFile, open_member
+from vqakit.io.splits import named_split, split_in
 from vqakit.io.stamps import file_stamp
 
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+_FOLDERS_AND_SUFFIX = r"(?i)^.*[/\\]|\.(" + "|".join(suffix[1:] for suffix in IMAGE_SUFFIXES) + ")$"
+_NUMBER = r"^(?:.*[_-])?0*([0-9]+)$"
 _IMAGE_FOLDER = re.compile(
     r"image|img|photo|picture|coco|^(pics?|pngs?|jpe?gs?|fig(ure)?s|charts|documents|frames)$", re.IGNORECASE
 )
 _TEXT_FOLDER = re.compile("questions?|annotations?|labels|json|qa", re.IGNORECASE)
+
+
+def stem_of(name: str) -> str:
+    return re.sub(_FOLDERS_AND_SUFFIX, "", name)
+
+
+def number_in(stem: str) -> str:
+    """`COCO_val2014_000000000042` gives `42`; a name that does not end in a number is kept."""
+    return re.sub(_NUMBER, r"\1", stem)
+
+
+def match_images(wanted: Any, known: Any, *, by_number: bool = True) -> np.ndarray:
+    """Each wanted image's place among the known ones, or -1 where it has none or more than one.
+
+    Names are compared as they are, then without folder and suffix, and then, if one side is plain numbers, by the
+    number that the other ends in.
+    """
+    wanted, known = pd.Index(wanted).astype("str"), pd.Index(known).astype("str")
+    places = _unambiguous_places(wanted, known)
+    if (places >= 0).any():
+        return places
+    wanted, known = (names.str.replace(_FOLDERS_AND_SUFFIX, "", regex=True) for names in (wanted, known))
+    places = _unambiguous_places(wanted, known)
+    if (places >= 0).any() or not by_number or not (wanted.str.isdigit().all() or known.str.isdigit().all()):
+        return places
+    return _unambiguous_places(*(names.str.replace(_NUMBER, r"\1", regex=True) for names in (wanted, known)))
+
+
+def _unambiguous_places(wanted: pd.Index, known: pd.Index) -> np.ndarray:
+    single = np.flatnonzero(~known.duplicated(keep=False))
+    return np.append(single, -1)[known[single].get_indexer(wanted)]
 
 
 class ImageFiles(ImageStore):

@@ -10,19 +10,24 @@ import pandas as pd
 from vqakit.data.dataset import Dataset
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.media.images import ImageStore
-from vqakit.data.request import Request
 from vqakit.data.rows import all_image_ids, build_rows, object_array
-from vqakit.data.splits import ALL, choose_split, named_split, standard_split
 from vqakit.data.tables import names
-from vqakit.data.tables.option_letters import as_letters, names_an_option
-from vqakit.data.tables.options import Options, options_in_questions, take_options, without_absent
+from vqakit.data.tables.chat_records import bare_questions
+from vqakit.data.tables.options import (
+    Options,
+    as_letters,
+    names_an_option,
+    options_in_questions,
+    take_options,
+    without_absent,
+)
 from vqakit.data.tables.pictures import take_pictures
-from vqakit.data.tables.prompts import bare_questions
 from vqakit.data.tables.question_ids import take_question_ids
 from vqakit.data.tables.references import GivenAnswers, take_answers
-from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.roles import Request, Roles
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_text, find_column, first_cells, plain_name
+from vqakit.io.splits import ALL, choose_split, named_split, standard_split
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import re
 
 from vqakit.io.cells import find_column
-from vqakit.io.table_shape import TableShape
+from vqakit.io.records import TableShape
 
 QUESTION = ("question", "questiontext", "query", "questions", "ques")
 # These hold a question only beside an image or a reference, and may have an instruction after it.

@@ -10,7 +10,7 @@ import pandas as pd
 
 from vqakit.data.answer_cells import parse_list
 from vqakit.data.media.embedded_images import EmbeddedImages, is_image, number_by_content
-from vqakit.data.media.image_names import IMAGE_SUFFIXES
+from vqakit.data.media.image_files import IMAGE_SUFFIXES
 from vqakit.data.rows import object_array
 from vqakit.data.tables import names
 from vqakit.data.tables.roles import Roles

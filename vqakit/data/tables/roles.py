@@ -1,21 +1,34 @@
-"""Which column plays which role: the one that the user names in `columns=`, or else the one with a usual name."""
+"""What the user asked for, and which column plays which role: one named in `columns=`, or one with a usual name."""
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 from vqakit.data.tables.names import ANSWER
 from vqakit.errors import InputError, name_some, require_choice
 from vqakit.io.cells import Columns, find_column, plain_name, row_count
-from vqakit.io.table_shape import TableShape
+from vqakit.io.records import TableShape
 
 REFERENCE_ROLES = ("answers", "answer_letter", "answer_text", "answer_index", "answer_number")
 ROLES: tuple[str, ...] = ("question", "question_id", *REFERENCE_ROLES, "image", "image_id", "options", "context")
 ROLES += ("group", "answer_type", "question_type", "split", "prediction")
 _SEVERAL_COLUMNS = ("answers", "image", "options", "prediction")
 _OTHER_SPELLINGS = {"answer": "answers", "images": "image", "group_id": "group"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """`downloaded` marks a source that is not the user's own, whose image names may not be absolute paths."""
+
+    split: str | None = None
+    images: Path | None = None
+    features: tuple[Path, ...] = ()
+    annotations: Path | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
+    downloaded: bool = False
 
 
 def checked_roles(columns: Any) -> dict[str, Any]:

@@ -12,17 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.layouts.arrow import hub_object_table, is_hub_object
-from vqakit.data.layouts.catalogue import layout_of
-from vqakit.data.layouts.found import Found
+from vqakit.data.layouts.choosing import layout_of
 from vqakit.data.layouts.layout import TableLayout
-from vqakit.data.request import Request
+from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
 from vqakit.data.tables import names
 from vqakit.data.tables.nesting import flatten
-from vqakit.data.tables.roles import Roles, shape_for
+from vqakit.data.tables.roles import Request, Roles, shape_for
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, as_text, find_column, first_cells, is_missing, row_count
 from vqakit.io.files import DataFile, counting_order, matching_paths
+from vqakit.io.found import Found
 from vqakit.io.json_tables import object_columns
 from vqakit.io.records import record_columns
 from vqakit.io.table_files import TABLE_SUFFIXES, files_at, frame_columns, read_table

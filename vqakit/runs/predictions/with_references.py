@@ -9,13 +9,12 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.load import Opened, as_dataset, open_in_memory, open_source
-from vqakit.data.request import Request
-from vqakit.data.splits import SplitError
 from vqakit.data.tables import names
 from vqakit.data.tables.build import FlatTable, rows_of_split
-from vqakit.data.tables.roles import REFERENCE_ROLES, Roles
+from vqakit.data.tables.roles import REFERENCE_ROLES, Request, Roles
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text, find_column, first_cells, plain_name
+from vqakit.io.splits import SplitError
 from vqakit.runs.predictions.misreading import reference_share, sampled
 from vqakit.runs.predictions.reading import columns_in_memory, file_title, is_plain, prediction_paths
 from vqakit.runs.predictions.reply_columns import Replies, take_replies

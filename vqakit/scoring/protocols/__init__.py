@@ -1,13 +1,10 @@
 """The protocols that need nothing of a benchmark's files. A new one is a file here and a line below."""
 
 from vqakit.scoring.protocol import Protocol
-from vqakit.scoring.protocols.anls import Anls
 from vqakit.scoring.protocols.consensus import CONSENSUS_RULES, VIZWIZ
-from vqakit.scoring.protocols.exact import Exact
 from vqakit.scoring.protocols.gqa import Gqa
 from vqakit.scoring.protocols.normalised import Choice, Normalised, YesNo
-from vqakit.scoring.protocols.relaxed import Relaxed
-from vqakit.scoring.protocols.tokens import TOKEN_F1, TOKEN_RECALL
+from vqakit.scoring.protocols.text import TOKEN_F1, TOKEN_RECALL, Anls, Exact, Relaxed
 
 NORMALISED, CHOICE, YES_NO = Normalised(), Choice(), YesNo()
 EXACT, ANLS, RELAXED, GQA = Exact(), Anls(), Relaxed(), Gqa()

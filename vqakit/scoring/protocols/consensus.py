@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
-from vqakit.scoring.forms import VOTERS, has_votes
-from vqakit.scoring.matching import equal_references
 from vqakit.scoring.normalise import Clean, Normaliser, unchanged
 from vqakit.scoring.protocol import Graded, Protocol
-from vqakit.scoring.questions import Questions
-from vqakit.scoring.references import References
+from vqakit.scoring.questions import VOTERS, Questions, has_votes
+from vqakit.scoring.references import References, equal_references
 
 
 def consensus_score(matches: np.ndarray, references: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
-from vqakit.scoring.matching import equal_references
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.references import equal_references
 
 
 class Gqa(Protocol):

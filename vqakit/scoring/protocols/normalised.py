@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
-from vqakit.scoring.forms import (
+from vqakit.scoring.protocol import Graded, Metric, Protocol
+from vqakit.scoring.protocols.text import token_metrics
+from vqakit.scoring.questions import (
     NORMALISE,
+    Questions,
     has_options,
     has_votes,
     options_of,
@@ -17,15 +20,12 @@ from vqakit.scoring.forms import (
     with_options,
     yes_or_no,
 )
-from vqakit.scoring.matching import equal_references
-from vqakit.scoring.protocol import Graded, Metric, Protocol
-from vqakit.scoring.protocols.tokens import token_metrics
-from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.columns import answer_of, read_distinct, read_each
 from vqakit.scoring.reading.found import Found
 from vqakit.scoring.reading.short import find_answer
 from vqakit.scoring.reading.yes_no import find_yes_no
+from vqakit.scoring.references import equal_references
 
 
 class _Reading(Protocol):

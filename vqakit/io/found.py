@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from vqakit.data.splits import split_in, split_of_file
 from vqakit.errors import InputError
 from vqakit.io.files import DataFile, counting_order
 from vqakit.io.h5_files import H5_SUFFIXES
+from vqakit.io.splits import split_in, split_of_file
 from vqakit.io.table_files import DELIMITED_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, files_at
 
 _KEY = re.compile(r'"([^"\\\n]{1,64})"\s*:')

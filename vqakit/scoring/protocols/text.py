@@ -1,0 +1,131 @@
+"""The protocols that compare an answer with each reference: exactly, by edit distance, as numbers or by words."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from vqakit.scoring.normalise import fold_case
+from vqakit.scoring.protocol import Graded, Metric, Protocol
+from vqakit.scoring.questions import NORMALISE, Questions, has_options, has_votes
+from vqakit.scoring.reading.columns import read_distinct
+from vqakit.scoring.references import equal_references, measure_references
+
+
+class Exact(Protocol):
+    name = "exact"
+    trims = True
+
+    def suits(self, questions: Questions) -> bool:
+        return not has_options(questions.rows) and not has_votes(questions.rows)
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        return questions.references.best(equal_references(answers, questions.references, fold_case, fold_case))
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        return f"{'A' if score else 'No'} reference matches, ignoring case and outer space"
+
+
+class Anls(Protocol):
+    name = "anls"
+    trims = True
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        return questions.references.best(measure_references(answers, questions.references, _anls))
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        return f"The nearest reference is {f'{score:.0%}' if score else 'under 50%'} alike by edit distance"
+
+
+def _anls(prediction: str, reference: str) -> float:
+    from rapidfuzz.distance import Levenshtein
+
+    prediction, reference = " ".join(prediction.lower().split()), " ".join(reference.lower().split())
+    longest = max(len(prediction), len(reference), 1)
+    similarity = 1 - Levenshtein.distance(prediction, reference, score_cutoff=longest // 2) / longest
+    return similarity if similarity >= 0.5 else 0.0
+
+
+class Relaxed(Protocol):
+    name = "relaxed"
+    trims = True
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        return questions.references.best(measure_references(answers, questions.references, _relaxed))
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        return f"{'A' if score else 'No'} reference matches, allowing numbers to be 5% off"
+
+
+def _relaxed(prediction: str, reference: str) -> float:
+    given, wanted = _number(prediction), _number(reference)
+    # A reference of zero is compared as text, as the published scorers do.
+    if given is not None and wanted:
+        return abs(given - wanted) / abs(wanted) <= 0.05
+    return prediction.lower() == reference.lower()
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.rstrip("%")) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return None
+
+
+Measure = Callable[[str, str], float]
+
+
+@dataclass(frozen=True, repr=False)
+class Tokens(Protocol):
+    name: str
+    headline: str = field()
+    measure: Measure
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        return _best(read_distinct(answers, NORMALISE), questions, self.measure)
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        given = NORMALISE(answer)
+        nearest = max(map(NORMALISE, question.references.texts), key=lambda text: self.measure(given, text), default="")
+        shared, said, wanted = _overlap(given, nearest)
+        return f"The answer holds {shared} of the reference's {wanted} words, among {said} of its own"
+
+    def metrics(self, graded: Graded) -> dict[str, Metric]:
+        return token_metrics(graded, np.ones(len(graded.scores), dtype=bool))
+
+
+def token_metrics(graded: Graded, counted: np.ndarray) -> dict[str, Metric]:
+    """Both figures, over the questions that are flagged."""
+    counted = counted & ~np.isnan(graded.scores)
+    answers = read_distinct(graded.answers.where(counted), NORMALISE).fillna("")
+    return {
+        rule.headline: Metric(np.where(counted, _best(answers, graded.questions, rule.measure), np.nan))
+        for rule in (TOKEN_RECALL, TOKEN_F1)
+    }
+
+
+def _best(answers: pd.Series, questions: Questions, measure: Measure) -> np.ndarray:
+    references = questions.references.cleaned(NORMALISE)
+    return references.best(measure_references(answers, references, measure))
+
+
+def _overlap(answer: str, reference: str) -> tuple[int, int, int]:
+    given, wanted = answer.split(), reference.split()
+    shared = 0 if set(wanted).isdisjoint(given) else (Counter(given) & Counter(wanted)).total()
+    return shared, len(given), len(wanted)
+
+
+def _f1(answer: str, reference: str) -> float:
+    shared, said, wanted = _overlap(answer, reference)
+    return shared and 2 * shared / (said + wanted)
+
+
+def _recall(answer: str, reference: str) -> float:
+    shared, _, wanted = _overlap(answer, reference)
+    return shared and shared / wanted
+
+
+TOKEN_F1 = Tokens("token-f1", "token_f1", _f1)
+TOKEN_RECALL = Tokens("token-recall", "token_recall", _recall)
