@@ -9,6 +9,8 @@ from vqakit.errors import InputError, require_choice
 
 AnyDevice: TypeAlias = str | torch.device | None
 
+_LARGEST_BATCH = 256
+
 
 def choose_device(device: AnyDevice) -> torch.device:
     """None picks CUDA, then MPS, then the CPU. Under torchrun each process takes a GPU of its own."""
@@ -41,3 +43,11 @@ def choose_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
     name = str(dtype).removeprefix("torch.")
     require_choice("dtype", name, ("float32", "bfloat16", "float16", "float64"))
     return getattr(torch, name)
+
+
+def questions_that_fit(device: torch.device, bytes_each: int) -> int | None:
+    """A batch size for a GPU's free memory, or None for another device. It is a power of two, so it seldom varies."""
+    if device.type != "cuda":
+        return None
+    free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return min(1 << max(int(0.8 * free / bytes_each).bit_length() - 1, 0), _LARGEST_BATCH)

@@ -1,127 +1,247 @@
-"""Chat vision-language models, asked through their own chat template and with their own preprocessing."""
+"""Vision-language models that write, asked through their own template and with their own preprocessing.
+
+There are three ways to a reply. Each is taken only for architectures on which the tests show it equal to `generate`.
+1. Each distinct image is encoded once, and the message up to the end of its images is read once.
+2. Each distinct image is encoded once, and `generate` gets the encodings.
+3. `generate` gets the processor's output as it is.
+"""
 
 import copy
-from collections.abc import Mapping, Sequence
+import inspect
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import torch
 from PIL.Image import Image
 from torch import Tensor
+from torch.nn.functional import pad
 
 from vqakit.errors import InputError
 from vqakit.models.batch import Batch
-from vqakit.models.hub.chat_images import PIXELS, PreparedOnce, encode_separately, with_encodings
+from vqakit.models.hub.base import Parts, image_key
 from vqakit.models.hub.conversation import Message
-from vqakit.models.hub.decoding import Written, generate_replies
-from vqakit.models.hub.prefixes import NO_PREFIX, can_share_prefixes, continue_prefixes, prefix_length, read_prefix
-from vqakit.models.hub.replying import ChatSettings, Replier
-from vqakit.models.hub.source import Source
+from vqakit.models.hub.decoding import Written, pad_left, pad_right
+from vqakit.models.hub.prefixes import ARCHITECTURES, NO_PREFIX, Prefix, prefix_length, read_prefixes
+from vqakit.models.hub.replying import ChatSettings, Replier, Row
+from vqakit.published.prompts import interleaved
+
+SHARING_ENCODINGS = ARCHITECTURES | {"gemma3", "paligemma"}
+# Other models without a chat template are older, and may count padding among their positions.
+_TAKING_PADDING = frozenset({"paligemma", "florence2", "blip-2", "instructblip"})
+_PIXELS = ("pixel_values", "pixel_attention_mask")
+_FOR_EACH_TOKEN = ("mm_token_type_ids", "token_type_ids")
 
 
 @dataclass(frozen=True)
-class _Row:
-    """`shared` is the work that messages about the same images have in common: a prefix, an encoding or nothing."""
+class _Own:
+    """The processor's output for one message. `key` is equal for messages with the same images."""
 
-    message: Message
-    tokens: list[int]
-    shared: Any
+    key: Hashable
+    tensors: Mapping[str, Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class _Joint:
+    """The processor's output for `size` messages together."""
+
+    size: int
+    tensors: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class _Encoding:
+    """What the language model reads of a message's images: features for its input, and for some models' later layers."""
+
+    output_class: type
+    features: Tensor | Sequence[Tensor]
+    layers: Sequence[Sequence[Tensor]]
+
+
+class _PreparedOnce:
+    """Stands in for an image processor, and gives its last result again while `key` stays the same."""
+
+    def __init__(self, image_processor: Any) -> None:
+        self._processor = image_processor
+        self.key: Hashable = None
+        self._last: tuple[Hashable, Any] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._processor, name)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if self._last is None or self._last[0] != self.key:
+            self._last = self.key, self._processor(*arguments, **options)
+        return copy.copy(self._last[1])  # since processors take entries out of it
 
 
 class Chat(Replier):
-    def __init__(self, source: Source, dtype: torch.dtype | str, settings: ChatSettings) -> None:
-        from transformers import AutoModelForImageTextToText
-
-        processor = source.read_chat_processor()
-        is_chat = hasattr(processor, "image_processor") and processor.chat_template
-        if not is_chat or source.config.get("is_encoder_decoder"):
-            raise InputError(
-                f"{source.name} is a {source.model_type!r} model; wanted a decoder-only vision-language model with an "
-                "image processor and a chat template. For any other, pass vk.validate a function that takes a Batch."
-            )
-        if settings.one_tile:
-            if not hasattr(processor.image_processor, "do_image_splitting"):
-                raise InputError(
-                    f"{source.name} has no switch for splitting images, so one_tile does not apply. "
-                    "Its sizes can be set on model.processor.image_processor."
-                )
-            processor.image_processor.do_image_splitting = False
-        network = source.read_network(AutoModelForImageTextToText, wanted="a whole vision-language model", dtype=dtype)
-        super().__init__(source, network, processor, settings)
-        self._require_plain(self.prompt or "", "The prompt")
-        self.tokenizer.padding_side = "left"  # a reply must follow its prompt with nothing in between
-        self._shares_prefixes = can_share_prefixes(network)
-        self._shares_encodings = True
+    def __init__(self, parts: Parts, settings: ChatSettings) -> None:
+        super().__init__(parts, settings)
+        self._kind = self.core.config.model_type
+        self._shares_encodings = self._kind in SHARING_ENCODINGS and not self._needs_generate
+        names = [getattr(self.processor, name, None) for name in ("image_token", "boi_token", "video_token")]
+        self._placeholders = re.compile("|".join(re.escape(str(name)) for name in names if name) or "(?!)")
 
     @property
     def details(self) -> dict[str, str | None]:
         splitting = getattr(self.processor.image_processor, "do_image_splitting", None)
         return super().details | {"image_splitting": None if splitting is None else str(splitting)}
 
-    def _images_in(self, batch: Batch) -> Sequence[Sequence[Image]]:
-        for question_id, question in zip(batch.question_ids, batch.full_questions, strict=True):
-            self._require_plain(question, f"Question {question_id}")
-        return batch.image_lists
+    def _parts_in(self, batch: Batch) -> Sequence[Sequence[str | Image]]:
+        return [
+            [
+                images[part] if isinstance(part, int) else self._as_plain_text(part, self._placeholders)
+                for part in interleaved(text, len(images)) or [""]
+            ]
+            for text, images in zip(batch.prompts, batch.image_lists, strict=True)
+        ]
 
-    def _read(self, messages: Sequence[Message]) -> list[tuple[int, Any]]:
-        processor = copy.copy(self.processor)
-        processor.image_processor = prepared = PreparedOnce(self.processor.image_processor)
-        rows = []
+    def _read(self, messages: Sequence[Message]) -> list[Row]:
+        if self._shares_encodings:
+            return self._read_each(messages)
+        # Not every processor takes messages with and without images together.
+        groups = defaultdict(list)
         for message in messages:
-            prepared.key = self.key_of(message.images)
-            inputs = self._process([message], processor)
-            tokens = inputs["input_ids"][0].tolist()
-            self._room(message, len(tokens), None)
-            rows.append((len(tokens), _Row(message, tokens, self._share(prepared.key, inputs, tokens, message))))
+            groups[bool(message.images) if self._template or self._kind in _TAKING_PADDING else message].append(message)
+        rows = {row.message: row for group in groups.values() for row in self._read_together(group)}
+        return [rows[message] for message in messages]
+
+    def _read_each(self, messages: Sequence[Message]) -> list[Row]:
+        once, rows = _PreparedOnce(self.processor.image_processor), []
+        keys = {id(image): image for message in messages for image in message.images}
+        keys = {name: image_key(image) for name, image in keys.items()}  # type: ignore[misc]
+        pixels: dict[Hashable, dict[str, Tensor]] = {}
+        for message in messages:
+            once.key = tuple(keys[id(image)] for image in message.images)
+            tensors = self._process([message], once)
+            if once.key not in pixels:
+                pixels[once.key] = {name: self._pinned(tensors[name]) for name in _PIXELS if name in tensors}
+            rows.append(Row(message, tensors["input_ids"][0].tolist(), _Own(once.key, tensors | pixels[once.key])))
         return rows
 
-    def _share(self, key: object, inputs: Mapping[str, Tensor], tokens: list[int], message: Message) -> Any:
-        if self._shares_prefixes:
-            if not message.images:
-                return NO_PREFIX
-            length = prefix_length(self.network, tokens)
-            return self.shared((key, tokens[:length]), lambda: read_prefix(self.network, self._sent(inputs), length))
-        if not message.images or not self._shares_encodings:
-            return None
-        encoding = self.shared(key, lambda: encode_separately(self.network, self._sent(inputs)))
-        self._shares_encodings = encoding is not None
-        return encoding
+    def _read_together(self, messages: Sequence[Message]) -> list[Row]:
+        tensors = self._process(messages, self.processor.image_processor)
+        tensors = {name: self._pinned(each) if isinstance(each, Tensor) else each for name, each in tensors.items()}
+        # A model such as Pix2Struct reads the question from the picture, and has no tokens for it.
+        tokens = tensors.get("input_ids", torch.zeros(len(messages), 0))
+        real = tensors["attention_mask"].bool() if tokens.numel() and len(messages) > 1 else tokens == tokens
+        joint = _Joint(len(messages), tensors)
+        return [Row(message, tokens[row][real[row]].tolist(), joint) for row, message in enumerate(messages)]
 
-    def _write(self, rows: Sequence[_Row], limit: int, labels: Sequence[list[int] | None]) -> list[Written]:
-        if self._shares_prefixes:
-            rests = [row.tokens[row.shared.length :] for row in rows]
-            return continue_prefixes(self.network, [row.shared for row in rows], rests, self._stops, limit, labels)
-        written: dict[int, Written] = {}
-        # Not every processor takes messages with and without images together.
-        for pictured in (False, True):
-            if places := [place for place, row in enumerate(rows) if bool(row.message.images) == pictured]:
-                inputs = self._process([rows[place].message for place in places], self.processor)
-                if pictured and self._shares_encodings:
-                    others = self._sent({name: value for name, value in inputs.items() if name != PIXELS})
-                    arguments = with_encodings(others, [rows[place].shared for place in places])
-                else:
-                    arguments = self._sent(inputs)
-                wanted = [labels[place] for place in places]
-                written |= zip(
-                    places, generate_replies(self.network, arguments, self._stops, limit, wanted), strict=True
-                )
-        return [written[place] for place in range(len(rows))]
+    def _process(self, messages: Sequence[Message], image_processor: Any) -> dict[str, Any]:
+        processor = copy.copy(self.processor)
+        processor.image_processor, processor.tokenizer = image_processor, self.tokenizer
+        options = {"padding": len(messages) > 1}
+        if self._template is not None:
+            tensors = self._template.apply(messages, processor, return_tensors="pt", processor_kwargs=options)
+        else:
+            for message in messages:
+                self._require_one_image(message.subject, len(message.images))
+            # PaliGemma wants to be told where the image goes. The others put it first by themselves.
+            place = processor.image_token if self._kind == "paligemma" else ""
+            texts, images = [place + each.text for each in messages], [each.images[0] for each in messages]
+            tensors = processor(images=images, text=texts, return_tensors="pt", **options)
+        return {name: value for name, value in tensors.items() if name != "labels" and value is not None}
 
-    def _process(self, messages: Sequence[Message], processor: Any) -> Mapping[str, Tensor]:
-        assert self._template is not None
-        return self._template.apply(
-            [[self._template.turn(message.text, message.images)] for message in messages],
-            processor,
-            tokenize=True,
-            return_dict=True,
-            return_tensors="pt",
-            processor_kwargs={"padding": True},
+    def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
+        if self._shares_encodings and self._shares_prefixes:
+            return self._continue(self._prefixes(rows), rows, limit)
+        groups = defaultdict(list)
+        for row in rows:
+            groups[bool(row.message.images) if self._shares_encodings else row.inputs].append(row)
+        written: dict[Row, Written] = {}
+        for group in groups.values():
+            written |= zip(group, self._generate(self._arguments(group), group, limit), strict=True)
+        return [written[row] for row in rows]
+
+    def _arguments(self, rows: Sequence[Row]) -> dict[str, Any]:
+        if self._shares_encodings:
+            return self._with_encodings(rows, [len(row.tokens) for row in rows], left=True)
+        joint = rows[0].inputs
+        if joint.size != len(rows):
+            joint = self._read_together([row.message for row in rows])[0].inputs
+        return {name: self.send(each) if isinstance(each, Tensor) else each for name, each in joint.tensors.items()}
+
+    def _prefixes(self, rows: Sequence[Row]) -> list[Prefix]:
+        pictured = [row for row in rows if row.message.images]
+        lengths = [prefix_length(row.tokens, self.core.config.image_token_id) for row in pictured]
+
+        def read(places: list[int]) -> list[Prefix]:
+            chosen = [lengths[place] for place in places]
+            arguments = self._with_encodings([pictured[place] for place in places], chosen, left=False)
+            return read_prefixes(self.core, arguments, chosen)
+
+        keys = [(row.inputs.key, tuple(row.tokens[:length])) for row, length in zip(pictured, lengths, strict=True)]
+        prefixes = dict(zip(pictured, self._shared("prefix", keys, read), strict=True))
+        return [prefixes.get(row, NO_PREFIX) for row in rows]
+
+    def _with_encodings(self, rows: Sequence[Row], lengths: list[int], *, left: bool) -> dict[str, Any]:
+        """The network's arguments for the first `lengths` tokens of rows that all have images, or all have none."""
+        tensors = [row.inputs.tensors for row in rows]
+        padded = pad_left if left else pad_right
+        tokens, real = padded([row.tokens[:length] for row, length in zip(rows, lengths, strict=True)], self._stops[0])
+        arguments = {"input_ids": tokens} | ({"attention_mask": real.long()} if left else {})
+        for name in tensors[0].keys() - {"input_ids", "attention_mask", *_PIXELS}:
+            if name in _FOR_EACH_TOKEN:
+                own = [each[name][0, :length].tolist() for each, length in zip(tensors, lengths, strict=True)]
+                arguments[name] = padded(own, 0)[0]
+            else:
+                arguments[name] = _stacked([each[name] for each in tensors])
+        sent: dict[str, Any] = {name: self.send(value) for name, value in arguments.items()}
+        if not rows[0].message.images:
+            return sent
+        keys = [row.inputs.key for row in rows]
+        encodings = self._shared("encoding", keys, lambda places: self._encode([rows[place] for place in places]))
+        fields: dict[str, Any] = {"pooler_output": _joined([encoding.features for encoding in encodings])}
+        if encodings[0].layers:
+            layers = zip(*(encoding.layers for encoding in encodings), strict=True)
+            fields["deepstack_features"] = [_joined(layer) for layer in layers]
+        return sent | {"mm_encoder_outputs": {"image": encodings[0].output_class(**fields)}}
+
+    def _encode(self, rows: Sequence[Row]) -> list[_Encoding]:
+        """All the images in one call. Each row's count of image tokens says which of the features are its own."""
+        encoder = self.core.base_model.get_image_features
+        names = inspect.signature(encoder).parameters.keys() & rows[0].inputs.tensors.keys()
+        arguments = {name: _stacked([self.send(row.inputs.tensors[name]) for row in rows]) for name in names}
+        output = encoder(**arguments, return_dict=True)
+        features, layers = output.pooler_output, output.get("deepstack_features", [])
+        sizes = list(accumulate((part.shape[:-1].numel() for part in features), initial=0))
+        counts = accumulate((row.tokens.count(self.core.config.image_token_id) for row in rows), initial=0)
+        cuts = list(map(sizes.index, counts))
+        return [
+            _Encoding(type(output), features[own], [layer[own] for layer in layers])
+            for own in map(slice, cuts, cuts[1:])
+        ]
+
+
+def with_image_settings(processor: Any, name: str, options: Mapping[str, Any], *, one_tile: bool) -> Any:
+    """A copy of the processor whose images are prepared otherwise."""
+    images = processor.image_processor
+    if one_tile and not hasattr(images, "do_image_splitting"):
+        raise InputError(
+            f"{name} has no switch for splitting images, so one_tile does not apply. "
+            "Its sizes can be set with processor_options."
         )
+    changed = copy.copy(processor)
+    tiling = {"do_image_splitting": False} if one_tile else {}
+    changed.image_processor = type(images).from_dict(images.to_dict(), **{**options, **tiling})
+    return changed
 
-    def _sent(self, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
-        return {name: self.send(value) for name, value in inputs.items()}
 
-    def _require_plain(self, text: str, subject: str) -> None:
-        token = getattr(self.processor, "image_token", None)
-        if token is not None and str(token) in text:
-            raise InputError(f"{subject} contains {token}, which {self.name} keeps for the image's place; remove it")
+def _stacked(parts: Sequence[Tensor]) -> Tensor:
+    """Along the first axis. As in the processors, a message with fewer tiles or smaller pictures is filled with zeros."""
+    widest = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
+    lacks = [[most - size for most, size in zip(widest, part.shape[1:], strict=True)] for part in parts]
+    filled = [
+        pad(part, [side for amount in reversed(lack) for side in (0, amount)]) if any(lack) else part
+        for part, lack in zip(parts, lacks, strict=True)
+    ]
+    return torch.cat(filled)
+
+
+def _joined(parts: Sequence[Any]) -> Tensor | list[Tensor]:
+    return torch.cat(list(parts)) if isinstance(parts[0], Tensor) else [piece for part in parts for piece in part]

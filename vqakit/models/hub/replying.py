@@ -1,27 +1,30 @@
-"""What chat and text models share: they write a whole reply to a message, and leave reading it to the protocol."""
+"""Models that write a whole reply to a message, and leave reading it to the protocol."""
 
 import math
 import re
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from PIL.Image import Image
 
 from vqakit.errors import InputError, require_positive
 from vqakit.models.batch import Batch, Prediction
-from vqakit.models.hub.adapter import Adapter
-from vqakit.models.hub.conversation import PLACEHOLDER, Message, Template, require_placeholder
-from vqakit.models.hub.decoding import Written
-from vqakit.models.hub.source import Source
-from vqakit.models.hub.text import require_numbers
+from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, generator_of, require_numbers
+from vqakit.models.hub.conversation import Message, Template
+from vqakit.models.hub.decoding import Decoding, Generator, Written, pad_left, pad_right
+from vqakit.models.hub.prefixes import NO_PREFIX, Prefix, can_share_prefixes, continue_prefixes
+from vqakit.models.served.responses import Reply
 from vqakit.scoring.reading.wrapping import unwrap
 
 OPEN_ENDED_TOKENS = 512
 REASONING_TOKENS = 4096
 # Special tokens that the protocol needs in order to tell the answer from the reasoning.
 _STRUCTURE = re.compile("think|thought|answer|solution|of_box|channel|message", re.IGNORECASE)
+_USUAL_TOKENS = 1536
 
 
 @dataclass(frozen=True)
@@ -29,118 +32,157 @@ class ChatSettings:
     """See `vk.load_model`."""
 
     prompt: str | None = None
+    system: str | None = None
     max_new_tokens: int | None = None
     thinking: bool = False
     one_tile: bool = False
+    generation_options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.prompt is not None:
-            require_placeholder(self.prompt)
+        if self.prompt is not None and (not isinstance(self.prompt, str) or "{question}" not in self.prompt):
+            raise InputError(f"prompt must be text with {{question}} where the question goes; got {self.prompt!r}")
+        if not isinstance(self.system, str | None):
+            raise InputError(f"system must be the text of the system message; got {type(self.system).__name__}")
         if self.max_new_tokens is not None:
             require_positive("max_new_tokens", self.max_new_tokens)
 
 
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A message as the network reads it. `inputs` is whatever else a kind of model has prepared for it."""
+
+    message: Message
+    tokens: list[int]
+    inputs: Any = None
+
+
 @dataclass(frozen=True)
-class Reply:
-    text: str
-    prompt_tokens: int
-    written: Written
+class _Prepared:
+    question_ids: list[Any]
+    rows: list[Row]
+    limit: int
 
 
-class Replier(Adapter):
-    """Greedy replies, whatever sampling or penalties the checkpoint suggests.
+class Replier(HubModel):
+    """Greedy replies unless the user asks for others, whatever sampling or penalties the checkpoint suggests.
 
     Attributes:
         max_new_tokens: None leaves the limit to the task, with room for reasoning on top.
     """
 
-    batch_size = 8
+    cpu_batch_size = 8
     writes_replies = True
 
-    def __init__(self, source: Source, network: Any, processor: Any, settings: ChatSettings) -> None:
-        from transformers import GenerationConfig
-
-        super().__init__(source, network, processor)
-        self.prompt, self.max_new_tokens = settings.prompt, settings.max_new_tokens
-        self.tokenizer = tokenizer = getattr(processor, "tokenizer", processor)
-        own = network.generation_config
-        stops = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
-        self._stops: list[int] = [
-            token for token in dict.fromkeys([*stops, tokenizer.eos_token_id]) if token is not None
-        ]
+    def __init__(self, parts: Parts, settings: ChatSettings) -> None:
+        super().__init__(parts)
+        self.prompt, self.max_new_tokens, self._settings = settings.prompt, settings.max_new_tokens, settings
+        self._decoding = Decoding(settings.generation_options)
+        config, own = self.core.config, self.core.generation_config.eos_token_id
+        stops = [*(own if isinstance(own, list) else [own]), self.tokenizer.eos_token_id, *self._decoding.stops]
+        self._stops: list[int] = [token for token in dict.fromkeys(stops) if token is not None]
         if not self._stops:
-            raise InputError(f"{source.name} names no eos_token_id, so nothing would end its answers")
-        if tokenizer.pad_token_id is None:
-            tokenizer.pad_token_id = self._stops[0]
-        network.generation_config = GenerationConfig(
-            eos_token_id=self._stops,
-            pad_token_id=tokenizer.pad_token_id,
-            decoder_start_token_id=own.decoder_start_token_id,
-        )
-        self._template = None if network.config.is_encoder_decoder else Template(processor, settings.thinking)
-        self._lead, self._end = self._template.label_form(self._stops) if self._template else ("", self._stops[0])
-        special = {number: token.content for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+            raise InputError(f"{self.name} names no eos_token_id, so nothing would end its answers")
+        self._has_encoder = config.is_encoder_decoder or config.get_text_config().is_encoder_decoder
+        # A reply must follow its prompt with nothing in between.
+        self.tokenizer.side, self.tokenizer.filler = "right" if self._has_encoder else "left", self._stops[0]
+        self._needs_generate = adapts_inputs(self.network) or self._decoding.searches
+        self._shares_prefixes = can_share_prefixes(self.core) and not (self._needs_generate or self._decoding.passed)
+        self._made_template: Template | None = None
+        if self._template is None and settings.system is not None:
+            raise InputError(f"{self.name} has no chat template, and so no system message; put its text in prompt=")
+        added = self.tokenizer.added_tokens_decoder
+        special = {number: token.content for number, token in added.items() if token.special}
         self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
         self._unspoken = {number for number, text in special.items() if not _STRUCTURE.search(text)}
 
     @property
     def details(self) -> dict[str, str | None]:
-        limit = None if self.max_new_tokens is None else str(self.max_new_tokens)
-        return super().details | {"max_new_tokens": limit, "thinking": "True" if self._thinks else None}
+        return super().details | {
+            "max_new_tokens": None if self.max_new_tokens is None else str(self.max_new_tokens),
+            "thinking": "True" if self._thinks else None,
+            "system": self._settings.system,
+            "generation": self._decoding.text,
+        }
+
+    @property
+    def _template(self) -> Template | None:
+        """Made again if the user has given the processor another template."""
+        if not (source := getattr(self.processor, "chat_template", None)):
+            return None
+        if self._made_template is None or self._made_template.source != source:
+            owner = self.processor if hasattr(self.processor, "image_processor") else self.tokenizer
+            options = {"thinking": self._settings.thinking, "system": self._settings.system}
+            self._made_template = Template(owner, self.tokenizer, self._stops, **options)  # type: ignore[arg-type]
+        return self._made_template
 
     @property
     def _thinks(self) -> bool:
         return self._template is not None and self._template.thinks
 
-    def forward(self, batch: Batch) -> Prediction:
-        texts, limit = batch.prompts, batch.reply_tokens
-        if self.prompt is not None:
-            texts = [self.prompt.replace(PLACEHOLDER, question) for question in batch.full_questions]
-            limit = max(limit, OPEN_ENDED_TOKENS)  # the user's prompt may ask for more than the task's does
-        parts = zip(batch.question_ids, texts, self._images_in(batch), strict=True)
-        messages = [Message(f"Question {question_id}", text, tuple(images)) for question_id, text, images in parts]
-        replies = self._reply(messages, limit, [self._label_tokens(text) for text in batch.label_texts])
-        confidence = torch.tensor([reply.written.log_probability for reply in replies]).exp()
-        require_numbers(confidence, batch)
+    def prepare(self, batch: Batch) -> _Prepared:
+        seeds = [None] * len(batch) if batch.seeds is None or not self._decoding.samples else batch.seeds
+        asked = zip(batch.question_ids, self._parts_in(batch), batch.label_texts, seeds, strict=True)
+        messages = [
+            Message(f"Question {question_id}", parts, self._label_tokens(label), None if seed is None else int(seed))
+            for question_id, parts, label, seed in asked
+        ]
+        return _Prepared(batch.question_ids, self._read(messages), batch.reply_tokens)
+
+    def _answer(self, prepared: _Prepared) -> Prediction:
+        replies = self._reply(prepared.rows, prepared.limit)
+        confidence = torch.tensor([reply.log_probability for reply in replies]).exp()
+        require_numbers(confidence, prepared.question_ids)
         return Prediction(
-            answers=[reply.text for reply in replies],
+            answers=[self._text(reply.tokens) for reply in replies],
             confidence=confidence,
-            cost=torch.tensor([reply.written.cost for reply in replies]),
-            cut=[reply.written.cut for reply in replies],
-            prompt_tokens=[reply.prompt_tokens for reply in replies],
-            reply_tokens=[len(reply.written.tokens) + (not reply.written.cut) for reply in replies],
+            cost=torch.tensor([reply.cost for reply in replies]),
+            cut=[reply.cut for reply in replies],
+            prompt_tokens=[len(row.tokens) for row in prepared.rows],
+            reply_tokens=[len(reply.tokens) + (not reply.cut) for reply in replies],
         )
 
     def complete(self, prompts: Sequence[str]) -> list[str]:
         """The whole reply to each text. The model's own `prompt` is not applied."""
+        return [reply.text for reply in self.replies_to(prompts)]
+
+    def replies_to(self, prompts: Sequence[str]) -> list[Reply]:
+        """As `complete`, and each reply also says whether it was cut."""
         if isinstance(prompts, str):
-            raise InputError("complete takes a list of prompts; put this one in a list")
-        messages = [Message(f"Prompt {number}", self._as_plain_text(text)) for number, text in enumerate(prompts, 1)]
-        parts = [messages[start : start + self.batch_size] for start in range(0, len(messages), self.batch_size)]
-        replies = [reply for part in parts for reply in self._reply(part, OPEN_ENDED_TOKENS, [None] * len(part))]
-        if any(math.isnan(reply.written.log_probability) for reply in replies):
+            raise InputError("Give a list of prompts; put this one in a list")
+        messages = [Message(f"Prompt {number}", [self._as_plain_text(text)]) for number, text in enumerate(prompts, 1)]
+        size, written = self.batch_size, list[Written]()
+        with self._running():
+            for start in range(0, len(messages), size):
+                written += self._reply(self._read(messages[start : start + size]), OPEN_ENDED_TOKENS)
+        if any(math.isnan(one.log_probability) for one in written):
             raise InputError(f"The logits of {self.name} are NaN. If it runs in float16, try float32 or bfloat16.")
-        return [reply.text for reply in replies]
+        return [Reply(self._text(one.tokens), confidence=math.exp(one.log_probability), cut=one.cut) for one in written]
 
-    def _as_plain_text(self, text: str) -> str:
-        """A text that spells a special token, such as a reply that is being judged, must not end the turn."""
-        return self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
-
-    def _images_in(self, batch: Batch) -> Sequence[Sequence[Any]]:
+    def _parts_in(self, batch: Batch) -> Sequence[Sequence[str | Image]]:
         raise NotImplementedError
 
-    def _read(self, messages: Sequence[Message]) -> list[tuple[int, Any]]:
-        """Each message's number of tokens, and whatever `_write` needs of it."""
+    def _read(self, messages: Sequence[Message]) -> list[Row]:
         raise NotImplementedError
 
-    def _write(self, rows: Sequence[Any], limit: int, labels: Sequence[list[int] | None]) -> list[Written]:
+    def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
         raise NotImplementedError
 
-    @torch.inference_mode()
-    def _reply(self, messages: Sequence[Message], limit: int, labels: Sequence[list[int] | None]) -> list[Reply]:
-        rows = self._read(messages)
-        rooms = [self._room(*row) for row in zip(messages, (length for length, _ in rows), labels, strict=True)]
-        replies: dict[int, Reply] = {}
+    def _continue(self, prefixes: Sequence[Prefix], rows: Sequence[Row], limit: int) -> list[Written]:
+        rests = [row.tokens[prefix.length :] for row, prefix in zip(rows, prefixes, strict=True)]
+        choose = self._decoding.chooser([row.message.seed for row in rows], limit, self.device)
+        labels = [row.message.label for row in rows]
+        return continue_prefixes(
+            self.core, self.device, prefixes, rests, labels, choose=choose, stops=self._stops, limit=limit
+        )
+
+    def _generate(self, arguments: Mapping[str, Any], rows: Sequence[Row], limit: int) -> list[Written]:
+        tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        generator = Generator(generator_of(self.network), self._decoding, self._stops, tokenizer)
+        return generator.write(arguments, limit, [row.message.label for row in rows], [row.message.seed for row in rows])
+
+    def _reply(self, rows: Sequence[Row], limit: int) -> list[Written]:
+        rooms = list(map(self._room, rows))
+        replies: dict[int, Written] = {}
 
         def write(places: Sequence[int], limit: int) -> None:
             # Rows near the end of the context get what is left of it, whatever else is in their batch.
@@ -148,42 +190,87 @@ class Replier(Adapter):
             for place in places:
                 alike[min(limit, rooms[place])].append(place)
             for steps, group in alike.items():
-                written = self._write([rows[place][1] for place in group], steps, [labels[place] for place in group])
-                for place, one in zip(group, written, strict=True):
-                    replies[place] = Reply(self._text(one.tokens), rows[place][0], one)
+                asked = [_without_label(rows[place]) if place in replies else rows[place] for place in group]
+                for place, one in zip(group, self._write(asked, steps), strict=True):
+                    replies[place] = replace(one, cost=replies.get(place, one).cost)
+                write([place for place in group if replies[place].paused], limit)
 
         write(range(len(rows)), self.max_new_tokens or limit + REASONING_TOKENS * self._thinks)
         if self.max_new_tokens is None and not self._thinks:
             # Some models reason although nothing in their template says so.
-            cut = [place for place, reply in replies.items() if reply.written.cut and rooms[place] > limit]
-            write([place for place in cut if _has_reasoning(replies[place].text)], limit + REASONING_TOKENS)
+            cut = [place for place, reply in replies.items() if reply.cut and rooms[place] > limit]
+            write([place for place in cut if _reasons(self._text(replies[place].tokens))], limit + REASONING_TOKENS)
         return [replies[place] for place in range(len(rows))]
 
-    def _room(self, message: Message, length: int, label: list[int] | None) -> int:
+    def _room(self, row: Row) -> int:
         """How long a reply can be. Cutting the message would take off its instruction, so a long one is refused."""
-        most = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+        most = getattr(self.core.config.get_text_config(), "max_position_embeddings", None)
         if most is None:
             return 2**31
-        room = most if self.network.config.is_encoder_decoder else most - length
-        if length > most or room < len(label or [self._end]):
+        length, answer = len(row.tokens), len(row.message.label or [0])
+        room = most if self._has_encoder else most - length
+        if length > most or room < answer:
             raise InputError(
-                f"{message.subject} takes {length + len(label or [self._end]):,} tokens with its images, prompt and "
-                f"answer; {self.name} reads at most {most:,}"
+                f"{row.message.subject} takes {length + answer:,} tokens with its images, prompt and answer; "
+                f"{self.name} reads at most {most:,}"
             )
         return room
 
+    def _question_bytes(self) -> int:
+        """Keys and values in every layer, twice over since they are copied, and the widest layer's activations."""
+        config = self.core.config.get_text_config()
+        hidden, heads = getattr(config, "hidden_size", 4096), getattr(config, "num_attention_heads", 1)
+        cached = 2 * getattr(config, "num_hidden_layers", 32) * hidden * (getattr(config, "num_key_value_heads", None) or heads)
+        return _USUAL_TOKENS * (2 * cached // heads + 24 * hidden) * self.dtype.itemsize
+
     def _label_tokens(self, label: str | None) -> list[int] | None:
-        """The label as the model would write it, with the token that ends it."""
         if label is None:
             return None
-        if self._template is None:
-            return self.tokenizer(text_target=label)["input_ids"]
-        return [*self._template.reply_tokens(self._lead + label), self._end]
+        if self._template is not None:
+            return self._template.label_tokens(label)
+        tokens = self.tokenizer(text_target=label, add_special_tokens=self._has_encoder)["input_ids"]
+        return tokens if self._has_encoder and tokens[-1:] in ([stop] for stop in self._stops) else [*tokens, self._stops[0]]
+
+    def _as_plain_text(self, text: str, special: re.Pattern[str] | None = None) -> str:
+        """A text that spells a special token, such as a reply that is being judged, must not end the turn."""
+        return (special or self._special).sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
 
     def _text(self, tokens: list[int]) -> str:
         text = self.tokenizer.decode([token for token in tokens if token not in self._unspoken])
         return (self._template.open_thought if self._template else "") + text
 
 
-def _has_reasoning(reply: str) -> bool:
+class Language(Replier):
+    """Reads text alone: a judge, or a baseline that shows what can be answered without the image.
+
+    It is a causal model with a chat template, or an encoder and decoder such as Flan-T5, which gets the text as it is.
+    """
+
+    @property
+    def details(self) -> dict[str, str | None]:
+        return super().details | {"sees": "text only"}
+
+    def _parts_in(self, batch: Batch) -> Sequence[Sequence[str]]:
+        warnings.warn(f"{self.name} reads text alone, so it answers without seeing any image", stacklevel=1)
+        return [[text] for text in batch.prompts]
+
+    def _read(self, messages: Sequence[Message]) -> list[Row]:
+        if self._template is None:
+            tokens = self.tokenizer([message.text for message in messages], verbose=False)["input_ids"]
+        else:
+            tokens = self._template.apply(messages, self.tokenizer)["input_ids"]
+        return list(map(Row, messages, tokens))
+
+    def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
+        if self._shares_prefixes:
+            return self._continue([NO_PREFIX] * len(rows), rows, limit)
+        tokens, real = (pad_right if self._has_encoder else pad_left)([row.tokens for row in rows], self._stops[0])
+        return self._generate({"input_ids": self.send(tokens), "attention_mask": self.send(real.long())}, rows, limit)
+
+
+def _without_label(row: Row) -> Row:
+    return replace(row, message=replace(row.message, label=None))
+
+
+def _reasons(reply: str) -> bool:
     return bool(reply.strip()) and (not unwrap(reply).strip() or "</think>" in reply)
