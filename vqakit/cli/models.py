@@ -18,6 +18,8 @@ from vqakit.cli.flags import (
 from vqakit.cli.output import Result, save_plot
 from vqakit.io.atomic import refuse_existing
 
+_TRANSFORMERS_OPTIONS = {"model": "device_map=auto", "processor": "max_pixels=1003520", "generation": "temperature=0.7"}
+
 
 def add_commands(commands: Any) -> None:
     add, sub = command(commands, train, "train a built-in model, and keep its best epoch", data=True)
@@ -35,12 +37,14 @@ def add_commands(commands: Any) -> None:
         commands, extract, "write the image features of a data set, for all its splits or for one", data=True
     )
     add("--backbone", required=True, help="a hub name, PROTOTXT,CAFFEMODEL, package.module:name, or patches")
-    add("--out", required=True, metavar="FILE", help="an h5 file; the same command goes on after a crash")
+    add("--out", required=True, metavar="FILE", help="an h5 file; run the same command again to resume")
     add("--layer", help="a Caffe blob, a submodule, or a hub model's last, pooled or hidden.N")
     add("--size", type=int, metavar="PIXELS")
     add("--mean", type=float, nargs=3, metavar=("B", "G", "R"), help="for Caffe nets; by default ImageNet's")
     add("--batch-size", type=int, metavar="N")
+    add("--workers", type=int, metavar="N", help="threads that read and resize images")
     add("--device", help=DEVICE)
+    add("--dtype", help="in which a hub or Caffe backbone computes, such as bfloat16")
     overwrite(add)
 
 
@@ -50,28 +54,34 @@ def add_model_flags(parser: ArgumentParser, prompt: str) -> None:
         "--model",
         required=True,
         metavar="SPEC",
-        help="sample, a checkpoint, package.module:name, a hub name or openai:NAME",
+        help="sample, a checkpoint, package.module:name, a hub name or folder, an adapter, or openai:NAME",
     )
     add("--prompt", help=prompt)
+    add("--system", metavar="TEXT", help="a chat model's system message")
     add("--device", help=DEVICE)
     add("--dtype", help="such as bfloat16")
     add = parser.add_argument_group("a local chat model").add_argument
     add("--max-new-tokens", type=int, metavar="N", help="by default fitted to the task")
     add("--thinking", action="store_true", default=None, help="let it reason before it answers")
     add("--one-tile", action="store_true", default=None, help="do not split images: faster, and worse on small print")
+    add("--revision", help="a branch, tag or commit on the hub")
+    for name, example in _TRANSFORMERS_OPTIONS.items():
+        add(f"--{name}-option", action="append", metavar="NAME=VALUE", help=f"such as {example}; may be repeated")
     add = parser.add_argument_group("a served model, openai:NAME").add_argument
     add("--base-url", metavar="URL", help="such as http://localhost:8000/v1")
     add("--api-key", metavar="KEY", help="by default OPENAI_API_KEY, for the host that it is meant for")
     add("--concurrency", type=int, metavar="N", help="requests at a time; default: 16")
     add("--timeout", type=float, metavar="SECONDS")
     add("--max-retries", type=int, metavar="N")
+    add("--no-image-check", dest="check_images", action="store_false", default=None, help="trust that it sees images")
     add("--request-option", action="append", metavar="NAME=VALUE", help="such as max_tokens=512; may be repeated")
 
 
 def load_flagged_model(options: Namespace, **more: Any) -> Any:
-    how = given(
-        options, "device dtype base_url api_key concurrency timeout max_retries max_new_tokens thinking one_tile"
-    )
+    how = given(options, "system device dtype max_new_tokens thinking one_tile revision")
+    how |= given(options, "base_url api_key concurrency timeout max_retries check_images")
+    for name in _TRANSFORMERS_OPTIONS:
+        how[f"{name}_options"] = assignments(getattr(options, f"{name}_option"), f"--{name}-option") or None
     return vk.load_model(options.model, **how, **more, **assignments(options.request_option, "--request-option"))
 
 
@@ -89,7 +99,10 @@ def extract(options: Namespace) -> Result:
     splits = open_all_splits(options)
     pictured = [data for data in splits if data.image_store is not None] or splits
     path = vk.extract(
-        options.backbone, pictured, options.out, **given(options, "layer size mean batch_size device overwrite")
+        options.backbone,
+        pictured,
+        options.out,
+        **given(options, "layer size mean batch_size workers device dtype overwrite"),
     )
     images = {data.split or "all": data.rows["image_id"].nunique() if data in pictured else 0 for data in splits}
     lines = [

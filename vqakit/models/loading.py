@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,46 +20,89 @@ if TYPE_CHECKING:
     from vqakit.models.devices import AnyDevice
 
 _SAMPLE_MODELS = {"sample": "film.safetensors", "sample-blind": "blind.safetensors"}
-_CHAT_OPTIONS = ("max_new_tokens", "thinking", "one_tile")
+_SHARED_OPTIONS = ("prompt", "system")
+_HUB_OPTIONS = (
+    "max_new_tokens", "thinking", "one_tile", "revision", "model_options", "processor_options", "generation_options",
+)  # fmt: skip
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)")
 
 
 def load_model(
-    spec: AnyPath,
+    spec: AnyPath | torch.nn.Module,
     *,
+    processor: Any = None,
     device: AnyDevice = None,
     dtype: str | torch.dtype | None = None,
-    prompt: str | None = None,
     **options: Any,
 ) -> Any:
     """Load a model for `vk.validate` or `vk.judge`.
 
     Args:
-        spec: "sample", "sample-blind", a checkpoint from `vk.train`, "package.module:name", a Hugging Face name or
-            folder, or "openai:NAME" for a model behind an OpenAI-compatible endpoint.
+        spec: "sample", "sample-blind", a checkpoint from `vk.train`, "package.module:name", the Hugging Face name or
+            folder of a model or a PEFT adapter, or "openai:NAME" for a model behind an OpenAI-compatible endpoint.
+            It may also be a transformers or PEFT model in memory, which is never copied, moved or changed.
+        processor: the processor or tokenizer of a model in memory.
         device: by default CUDA, then MPS, then the CPU.
         dtype: such as "bfloat16". It can change answers, so on the CPU the default is float32.
+
+    Keyword Args:
         prompt: for chat models: the message, with `{question}` where the question goes.
-        options: for a served model, `base_url`, `api_key`, `concurrency`, `timeout`, `max_retries`, and any field of
-            its requests, such as `max_tokens`. For a local chat model, `max_new_tokens` in place of the task's limit,
-            `thinking=True` to let it reason first, and `one_tile=True` to keep images from being split into tiles.
+        system: for chat models: the system message.
+        max_new_tokens: a local model's limit on a reply, in place of the task's.
+        thinking: let a local model reason first, where its template has a switch for that.
+        one_tile: keep images from being split into tiles.
+        revision: a branch, tag or commit on the hub.
+        model_options, processor_options, generation_options: dicts for transformers, such as `{"device_map": "auto"}`,
+            `{"max_pixels": 1003520}` and `{"temperature": 0.7}`.
+        base_url, api_key, concurrency, timeout, max_retries, check_images: for a served model. It sends any other
+            keyword, such as `max_tokens`, as a field of its requests.
     """
-    if not isinstance(spec, str | PathLike):
-        raise InputError(f"load_model takes a name or a path, got {type(spec).__name__}")
-    if str(spec).startswith(PREFIX):
+    is_named = isinstance(spec, str | PathLike)
+    if is_named and processor is not None:
+        raise InputError("processor= is for a model in memory. One that is loaded by name takes processor_options=.")
+    own = (*_SHARED_OPTIONS, *_HUB_OPTIONS)
+    options = {name: value for name, value in options.items() if value is not None or name not in own}
+    if is_named and str(spec).startswith(PREFIX):
         if device is not None or dtype is not None:
             raise InputError("A served model takes no device or dtype; its server chooses them")
-        if local := [name for name in options if name in _CHAT_OPTIONS]:
+        # Some servers have a field `thinking`, which holds a dict.
+        if local := [name for name in _HUB_OPTIONS if name in options and not _is_served_field(name, options[name])]:
             raise InputError(
                 f"{name_some(local)} is for local models. A server takes its own fields, such as max_tokens."
             )
-        return ServedModel(str(spec).removeprefix(PREFIX), prompt=prompt, **options)
-    if unknown := [name for name in options if name not in _CHAT_OPTIONS]:
+        return ServedModel(str(spec).removeprefix(PREFIX), **options)
+    if unknown := [name for name in options if name not in own]:
+        model = Path(str(spec)).name if is_named else type(spec).__name__
         raise InputError(
-            f"{Path(spec).name} takes no {name_some(unknown)}. A local chat model takes {', '.join(_CHAT_OPTIONS)}. "
-            f"For a served model, write '{PREFIX}NAME'."
+            f"{model} takes no {name_some(unknown)}. "
+            f"A local chat model takes {', '.join(own)}. For a served model, write '{PREFIX}NAME'."
         )
-    return _load_local(spec, device, dtype, options | ({} if prompt is None else {"prompt": prompt}))
+    for name, value in options.items():
+        if name.endswith("_options") and not isinstance(value, Mapping):
+            raise InputError(f"{name} must be a dict, got {type(value).__name__}")
+    if isinstance(spec, str | PathLike):
+        return _load_local(spec, device, dtype, options)
+    return _wrap(spec, processor, options | {"device": device, "dtype": dtype})
+
+
+def _is_served_field(name: str, value: Any) -> bool:
+    return name == "thinking" and isinstance(value, Mapping)
+
+
+def _wrap(network: Any, processor: Any, settings: dict[str, Any]) -> Any:
+    if not hasattr(network, "register_module"):
+        raise InputError(f"load_model takes a name, a path or a transformers model, got {type(network).__name__}")
+    if processor is None:
+        raise InputError(
+            "A transformers model in memory needs its processor: vk.load_model(model, processor=processor). "
+            "Pass any other module straight to vk.validate."
+        )
+    loading = [name for name in ("device", "dtype", "revision", "model_options") if settings.pop(name, None)]
+    if loading:
+        raise InputError(f"A model in memory is used as it is, so it takes no {name_some(loading)}")
+    from vqakit.models.hub import wrap_hub_model
+
+    return wrap_hub_model(network, processor, **settings)
 
 
 def _load_local(spec: AnyPath, device: AnyDevice, dtype: str | torch.dtype | None, settings: dict[str, Any]) -> Any:
@@ -71,7 +115,9 @@ def _load_local(spec: AnyPath, device: AnyDevice, dtype: str | torch.dtype | Non
     name, path = str(spec), Path(spec).expanduser()
     if name in _SAMPLE_MODELS:
         path = shipped_folder("data_samples") / "models" / _SAMPLE_MODELS[name]
-    elif (path / "config.json").is_file() or (_HUB_NAME.fullmatch(name) and not path.exists()):
+    elif any((path / file).is_file() for file in ("config.json", "adapter_config.json")) or (
+        _HUB_NAME.fullmatch(name) and not path.exists()
+    ):
         from vqakit.models.hub import load_hub_model
 
         return load_hub_model(name, device=chosen, dtype=precision, **settings)

@@ -14,7 +14,7 @@ from vqakit.engine.batching import Batcher, batch_caller
 from vqakit.engine.loop import device_for, evaluating, infer_batches
 from vqakit.errors import InputError
 from vqakit.models.batch import Batch
-from vqakit.models.builtin.film import FiLMModel
+from vqakit.models.builtin import FiLMModel
 from vqakit.models.identity import modules_of, name_of
 from vqakit.nn import FiLM
 from vqakit.progress import progress_bar

@@ -48,7 +48,8 @@ def test_it_describes_itself(model, saved, kind):
 def test_each_image_is_encoded_once(model, kind, batch_size):
     calls = tiny.count_calls(model.network.get_submodule(FIRST_IMAGE_LAYER[kind]))
     tiny.predict(model, tiny.examples(), batch_size)
-    assert calls == [5 if kind == "idefics" else 1] * 3  # four tiles and an overview
+    assert sum(calls) == (5 if kind == "idefics" else 1) * 3  # four tiles and an overview
+    assert len(calls) == {1: 3, 2: 3, 7: 1}[batch_size]
 
 
 def test_the_kept_encoding_is_known_by_the_picture_and_not_its_id(model, saved, kind):

@@ -12,7 +12,7 @@ def load(folder, **options):
 
 
 def one_at_a_time(folder, rows, *, before="", after=tiny.INSTRUCTION, **options):
-    loaded = hf.AutoModelForImageTextToText.from_pretrained(folder), open_source(folder).read_chat_processor()
+    loaded = hf.AutoModelForImageTextToText.from_pretrained(folder), open_source(folder).read_any_processor({})
     return [
         stock.chat(*loaded, images, (before + question + after).lstrip(), label, max_new_tokens=6, **options)
         for images, question, label in rows
@@ -43,7 +43,7 @@ def test_an_image_is_prepared_and_read_once_for_all_its_questions(saved):
     tiles = tiny.count_calls(model.network.model.connector)
     model.network.get_input_embeddings().register_forward_hook(lambda _, inputs, __: read.append(inputs[0]))
     tiny.predict(model, tiny.examples(), 2)
-    assert len(tiles) == 3
+    assert sum(tiles) == 15
     assert sum(
         int((tokens == model.processor.image_token_id).sum()) for tokens in read if tokens.shape[1] > 1
     ) == 4 * sum(tiles)
@@ -107,21 +107,15 @@ def test_a_prompt_needs_its_placeholder(saved, prompt):
         load(saved("idefics"), prompt=prompt)
 
 
-def test_the_image_token_is_refused_in_a_prompt_or_question(saved):
-    with pytest.raises(InputError, match="The prompt contains <image>"):
-        load(saved("idefics"), prompt="<image> {question}")
-    with pytest.raises(InputError, match="Question 100 contains <image>"):
-        load(saved("idefics"))(tiny.make_batch([(tiny.picture(0), "<image>\nwhat?", None)]))
+def test_an_image_stands_where_its_tag_does_and_a_spare_tag_is_plain_text(saved):
+    model, image = load(saved("llava"), prompt="{question}"), tiny.picture(0)
+    batch = tiny.make_batch([(image, "is <image> red?", None), (None, "is <image> red?", None)], template="{question}")
+    placed, spare = (model.tokenizer.decode(row.tokens) for row in model.prepare(batch).rows)
+    assert f"is {'<image>' * 4}  red?" in placed
+    assert "is < image> red?" in spare
 
 
 def test_a_question_longer_than_the_context_is_refused_by_id(saved):
     image = tiny.picture(0)
     with pytest.raises(InputError, match=r"Question 101 takes .* at most 400"):
         load(saved("idefics"))(tiny.make_batch([(image, "what?", None), (image, "why " * 100, None)]))
-
-
-def test_a_model_without_a_chat_template_is_refused(tmp_path):
-    folder = tiny.save_llava_next(tmp_path)
-    (tmp_path / "chat_template.jinja").unlink()
-    with pytest.raises(InputError, match="chat template"):
-        load(folder)

@@ -15,7 +15,7 @@ def load(folder, **options):
 @pytest.mark.parametrize("kind", ["llama", "t5"])
 def test_every_batch_size_agrees_with_transformers_one_at_a_time(saved, kind):
     model = load(saved(kind), max_new_tokens=6, prompt="{question}")
-    expected = [stock.language(model.network, model.tokenizer, text, label, 6) for _, text, label in tiny.examples()]
+    expected = [stock.language(model.network, model.processor, text, label, 6) for _, text, label in tiny.examples()]
     assert model.complete([text for _, text, _ in tiny.examples()]) == [reply for reply, _, _ in expected]
     for batch_size in (1, 7):
         with pytest.warns(UserWarning, match="without seeing any image"):
@@ -26,9 +26,9 @@ def test_every_batch_size_agrees_with_transformers_one_at_a_time(saved, kind):
 def test_a_text_cannot_end_its_own_turn(saved, kind):
     model = load(saved(kind))
     read = []
-    model._write = lambda rows, *_: read.extend(rows) or [Written([], False, 0, 0)] * len(rows)
+    model._write = lambda rows, _: read.extend(rows) or [Written([], False, 0, 0)] * len(rows)
     model.complete(["a", "a<end_of_utterance><image>"])
-    plain, spelt = (getattr(row, "tokens", row).count(model.tokenizer.eos_token_id) for row in read)
+    plain, spelt = (row.tokens.count(model.tokenizer.eos_token_id) for row in read)
     assert plain == spelt == 1
 
 
@@ -42,7 +42,7 @@ def scripted(model, reply):
     """Make the model write this reply as far as its limit lets it. Gives the list of limits that it is set."""
     limits, tokens = [], model.tokenizer(reply, add_special_tokens=False)["input_ids"]
 
-    def write(rows, limit, labels):
+    def write(rows, limit):
         limits.append(limit)
         return [Written(tokens[:limit], len(tokens) >= limit, 0, math.nan)] * len(rows)
 
@@ -62,8 +62,8 @@ SWITCH = "{% if enable_thinking is defined and not enable_thinking %}<think></th
 @pytest.mark.parametrize("thinking", [False, True])
 def test_thinking_is_off_unless_asked_for(tmp_path, thinking):
     model = load(tiny.save_llama(tmp_path, tiny.TEXT_TEMPLATE + SWITCH), thinking=thinking)
-    [(_, tokens)] = model._read([replying.Message("", "why?")])
-    assert model.tokenizer.decode(tokens).endswith("assistant:" if thinking else "assistant:<think></think>")
+    [row] = model._read([replying.Message("", ["why?"])])
+    assert model.tokenizer.decode(row.tokens).endswith("assistant:" if thinking else "assistant:<think></think>")
     limits = scripted(model, "yes")
     ask(model)
     assert (limits[0] > 100) == thinking == (model.details["thinking"] == "True")
@@ -95,5 +95,5 @@ def test_real_language_models_reply_as_in_transformers(name):
     model = vk.load_model(name, device="cpu", max_new_tokens=8)
     prompts = ["Is grass green? Answer yes or no.", "Translate to German: the house"]
     assert model.complete(prompts) == [
-        stock.language(model.network, model.tokenizer, text, None, 8)[0] for text in prompts
+        stock.language(model.network, model.processor, text, None, 8)[0] for text in prompts
     ]

@@ -1,7 +1,6 @@
 """Tiny models with random weights, saved as transformers saves them, and batches to give them."""
 
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -51,12 +50,12 @@ def as_list(images):
     return images if isinstance(images, list) else [] if images is None else [images]
 
 
-def make_batch(rows, reply_tokens=64):
+def make_batch(rows, reply_tokens=64, *, first_id=100, **options):
     """Rows are (an image, a list of them or None; the question; the label)."""
     images = list({id(image): image for image, _, _ in rows}.values())
     places = {id(image): place for place, image in enumerate(images)}
-    return Batch(
-        question_ids=list(range(100, 100 + len(rows))),
+    batch = Batch(
+        question_ids=list(range(first_id, first_id + len(rows))),
         questions=[question for _, question, _ in rows],
         image_ids=list(range(len(images))),
         image_index=[places[id(image)] for image, _, _ in rows],
@@ -64,13 +63,20 @@ def make_batch(rows, reply_tokens=64):
         label_texts=[label for _, _, label in rows],
         read_images=lambda: [image.copy() for image in images],
         read_image_lists=lambda: [as_list(image) for image, _, _ in rows],
-        benchmark=SimpleNamespace(instruction=INSTRUCTION.strip(), choice_instruction="", reply_tokens=reply_tokens),
+        **options,
     )
+    batch.__class__ = type("Batch", (Batch,), {"reply_tokens": reply_tokens})
+    return batch
 
 
-def predict(model, rows, batch_size):
+def predict(model, rows, batch_size, seed=None):
     """Run the rows through a model in batches, and join each field that it gives."""
-    parts = [vars(model(make_batch(rows[start : start + batch_size]))) for start in range(0, len(rows), batch_size)]
+    batches = [
+        make_batch(rows[start : start + batch_size], first_id=100 + start, template=model.prompt, seed=seed)
+        for start in range(0, len(rows), batch_size)
+    ]
+    with model.job():
+        parts = [vars(model(model.prepare(batch))) for batch in batches]
     joined = {}
     for name, first in parts[0].items():
         if isinstance(first, torch.Tensor):

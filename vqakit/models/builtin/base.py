@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vqakit.errors import InputError
+from vqakit.io.stamps import content_digest
 from vqakit.models.batch import Batch
 
 
@@ -43,6 +44,12 @@ class BuiltinModel(nn.Module):
         self.question = QuestionEncoder(len(configuration.words), configuration.width)
         if self.looks:
             self.intake = FeatureIntake(configuration.feature_shape, configuration.varying_regions)
+
+    @property
+    def details(self) -> dict[str, str]:
+        """What decides the answers, apart from the weights."""
+        vocabularies = msgspec.json.encode([self.configuration.words, self.answers])
+        return {"kind": self.kind, "vocabularies": content_digest(vocabularies)}
 
     @property
     def answers(self) -> list[str]:

@@ -91,7 +91,9 @@ def wrap_hub_model(
 
 def _settings(given: Mapping[str, Any]) -> ChatSettings:
     generation = dict(given.get("generation_options") or {})
-    limits = {limit for limit in (given.get("max_new_tokens"), generation.pop("max_new_tokens", None)) if limit is not None}
+    limits = {
+        limit for limit in (given.get("max_new_tokens"), generation.pop("max_new_tokens", None)) if limit is not None
+    }
     if len(limits) > 1:
         raise InputError("max_new_tokens is given twice, by itself and in generation_options")
     return ChatSettings(**{**given, "generation_options": generation, "max_new_tokens": next(iter(limits), None)})
@@ -107,7 +109,11 @@ def _choose(source: Source) -> tuple[type[Any], Any, str]:
         # Other heads of ViLT also call their weights "classifier", so the names of the tensors do not tell them apart.
         if architectures and answering not in architectures:
             raise InputError(f"{source.name} is not trained for question answering: it is a {architectures[0]}")
-        return Blip if model_type == "blip" else Vilt, getattr(transformers, answering), "trained for question answering"
+        return (
+            Blip if model_type == "blip" else Vilt,
+            getattr(transformers, answering),
+            "trained for question answering",
+        )
     if model_type in known.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
         return Chat, transformers.AutoModelForImageTextToText, "a whole vision-language model"
     # The type is not enough, since BERT, for one, can also be given a head that writes.

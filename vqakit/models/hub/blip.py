@@ -31,7 +31,7 @@ class _Prepared:
     image_places: list[int]
     questions: list[list[int]]
     labels: dict[int, list[int]]
-    seeds: Sequence[int | None]
+    seeds: Sequence[int]
 
 
 class Blip(HubModel):
@@ -58,7 +58,7 @@ class Blip(HubModel):
             batch.image_places.tolist(),
             self._tokenize_questions(batch.questions, self._positions),
             self._tokenize_labels(batch),
-            [None] * len(batch) if batch.seeds is None or not self._decoding.samples else list(map(int, batch.seeds)),
+            batch.seeds if self._decoding.samples else [0] * len(batch),
         )
 
     def _answer(self, prepared: _Prepared) -> Prediction:
@@ -94,7 +94,9 @@ class Blip(HubModel):
         for row, (image, tokens) in enumerate(zip(prepared.image_places, prepared.questions, strict=True)):
             places.append(range(len(packed[image]), len(packed[image]) + len(tokens)))
             packed[image] += [(token, position, row + 1) for position, token in enumerate(tokens)]
-        ids, positions, owners = (self.send(pad_right([[at[part] for at in each] for each in packed])[0]) for part in range(3))
+        ids, positions, owners = (
+            self.send(pad_right([[at[part] for at in each] for each in packed])[0]) for part in range(3)
+        )
         own = (owners[:, :, None] == owners[:, None])[:, None]
         encoder = self.core.text_encoder
         states = encoder.embeddings(input_ids=ids, position_ids=positions)
@@ -105,7 +107,7 @@ class Blip(HubModel):
         columns, mask = map(self.send, pad_right(places))
         return states[self.send(prepared.image_places)[:, None], columns], mask
 
-    def _write(self, questions: list[Memory], mask: Tensor, seeds: Sequence[int | None]) -> tuple[list[list[int]], Tensor]:
+    def _write(self, questions: list[Memory], mask: Tensor, seeds: Sequence[int]) -> tuple[list[list[int]], Tensor]:
         """Return each answer's tokens, and its probability with its end token."""
         steps, device = min(self.max_new_tokens, self._positions), mask.device
         choose = self._decoding.chooser(seeds, steps, device)

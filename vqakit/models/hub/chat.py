@@ -54,7 +54,7 @@ class _Joint:
 
 @dataclass(frozen=True)
 class _Encoding:
-    """What the language model reads of a message's images: features for its input, and for some models' later layers."""
+    """What the language model reads of a message's images: features for its input, and maybe for later layers."""
 
     output_class: type
     features: Tensor | Sequence[Tensor]
@@ -233,7 +233,7 @@ def with_image_settings(processor: Any, name: str, options: Mapping[str, Any], *
 
 
 def _stacked(parts: Sequence[Tensor]) -> Tensor:
-    """Along the first axis. As in the processors, a message with fewer tiles or smaller pictures is filled with zeros."""
+    """Along the first axis. As in the processors, fewer tiles or smaller pictures are filled up with zeros."""
     widest = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
     lacks = [[most - size for most, size in zip(widest, part.shape[1:], strict=True)] for part in parts]
     filled = [

@@ -27,7 +27,7 @@ class Message:
     subject: str
     parts: Sequence[str | Image]
     label: list[int] | None = None
-    seed: int | None = None
+    seed: int = 0
 
     @property
     def text(self) -> str:

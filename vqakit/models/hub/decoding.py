@@ -86,7 +86,7 @@ class Decoding:
         except (TypeError, ValueError) as error:
             raise InputError(f"generation_options: {error}") from None
 
-    def chooser(self, seeds: Sequence[int | None], steps: int, device: torch.device) -> Choose:
+    def chooser(self, seeds: Sequence[int], steps: int, device: torch.device) -> Choose:
         """The largest of the logits plus Gumbel noise is a draw from their softmax, and rounding seldom changes it.
 
         Each question and step takes its own stretch of one long table of noise, so no draw depends on the batch.
@@ -115,7 +115,9 @@ class Generator:
         self._network, self._decoding, self._stops = network, decoding, stops
         neutral = GenerationConfig._get_default_generation_params()
         own = [getattr(part, "generation_config", None) for part in network.modules()]
-        suggested = {name for config in own if config for name in config.to_diff_dict()} & vars(GenerationConfig()).keys()
+        suggested = {name for config in own if config for name in config.to_diff_dict()} & vars(
+            GenerationConfig()
+        ).keys()
         suggested -= {*_STRUCTURAL, "cache_implementation", "transformers_version", "_from_model_config"}
         self._plain = {name: neutral.get(name) for name in suggested} | {
             "max_length": None,
@@ -126,7 +128,7 @@ class Generator:
         self._asked = decoding.passed | ({"tokenizer": tokenizer} if "stop_strings" in decoding.passed else {})
 
     def write(
-        self, arguments: Mapping[str, Any], limit: int, labels: Sequence[list[int] | None], seeds: Sequence[int | None]
+        self, arguments: Mapping[str, Any], limit: int, labels: Sequence[list[int] | None], seeds: Sequence[int]
     ) -> list[Written]:
         device = next(value.device for value in arguments.values() if isinstance(value, Tensor))
         costs = torch.full((len(labels),), torch.nan)

@@ -103,7 +103,7 @@ def continue_prefixes(
             state.keep_rows(going)
             rows, best = rows[going], best[going]
         logits = state.read(best[:, None], keep=1)
-    return as_written(tokens, scores, costs, stops)
+    return as_written(tokens[:, : step + 1], scores[:, : step + 1], costs, stops)
 
 
 class _State:
@@ -135,7 +135,11 @@ class _State:
         self._mask = torch.cat([self._mask, counts], dim=1)
         positions = self._positions + (counts.cumsum(1) - 1).clamp(min=0)
         self._positions = self._positions + counts.sum(1, keepdim=True)
-        inputs = {"input_ids": tokens, "attention_mask": self._mask if self._padded else None, "position_ids": positions}
+        inputs = {
+            "input_ids": tokens,
+            "attention_mask": self._mask if self._padded else None,
+            "position_ids": positions,
+        }
         return self._network(**inputs, cache=self._cache, use_cache=True, logits_to_keep=keep).logits
 
     def peek(self, tokens: Tensor) -> Tensor:

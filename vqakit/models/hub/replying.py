@@ -120,10 +120,10 @@ class Replier(HubModel):
         return self._template is not None and self._template.thinks
 
     def prepare(self, batch: Batch) -> _Prepared:
-        seeds = [None] * len(batch) if batch.seeds is None or not self._decoding.samples else batch.seeds
+        seeds = batch.seeds if self._decoding.samples else [0] * len(batch)
         asked = zip(batch.question_ids, self._parts_in(batch), batch.label_texts, seeds, strict=True)
         messages = [
-            Message(f"Question {question_id}", parts, self._label_tokens(label), None if seed is None else int(seed))
+            Message(f"Question {question_id}", parts, self._label_tokens(label), seed)
             for question_id, parts, label, seed in asked
         ]
         return _Prepared(batch.question_ids, self._read(messages), batch.reply_tokens)
@@ -178,7 +178,9 @@ class Replier(HubModel):
     def _generate(self, arguments: Mapping[str, Any], rows: Sequence[Row], limit: int) -> list[Written]:
         tokenizer = getattr(self.processor, "tokenizer", self.processor)
         generator = Generator(generator_of(self.network), self._decoding, self._stops, tokenizer)
-        return generator.write(arguments, limit, [row.message.label for row in rows], [row.message.seed for row in rows])
+        return generator.write(
+            arguments, limit, [row.message.label for row in rows], [row.message.seed for row in rows]
+        )
 
     def _reply(self, rows: Sequence[Row], limit: int) -> list[Written]:
         rooms = list(map(self._room, rows))
@@ -220,7 +222,12 @@ class Replier(HubModel):
         """Keys and values in every layer, twice over since they are copied, and the widest layer's activations."""
         config = self.core.config.get_text_config()
         hidden, heads = getattr(config, "hidden_size", 4096), getattr(config, "num_attention_heads", 1)
-        cached = 2 * getattr(config, "num_hidden_layers", 32) * hidden * (getattr(config, "num_key_value_heads", None) or heads)
+        cached = (
+            2
+            * getattr(config, "num_hidden_layers", 32)
+            * hidden
+            * (getattr(config, "num_key_value_heads", None) or heads)
+        )
         return _USUAL_TOKENS * (2 * cached // heads + 24 * hidden) * self.dtype.itemsize
 
     def _label_tokens(self, label: str | None) -> list[int] | None:
@@ -229,7 +236,11 @@ class Replier(HubModel):
         if self._template is not None:
             return self._template.label_tokens(label)
         tokens = self.tokenizer(text_target=label, add_special_tokens=self._has_encoder)["input_ids"]
-        return tokens if self._has_encoder and tokens[-1:] in ([stop] for stop in self._stops) else [*tokens, self._stops[0]]
+        return (
+            tokens
+            if self._has_encoder and tokens[-1:] in ([stop] for stop in self._stops)
+            else [*tokens, self._stops[0]]
+        )
 
     def _as_plain_text(self, text: str, special: re.Pattern[str] | None = None) -> str:
         """A text that spells a special token, such as a reply that is being judged, must not end the turn."""

@@ -127,7 +127,9 @@ class Source:
         if self.revision is not None:
             _download(self.name, [_ADAPTER_WEIGHTS], self.revision, self.access)
         if not (self.folder / _ADAPTER_WEIGHTS).is_file():
-            raise InputError(f"{self.name} has no {_ADAPTER_WEIGHTS}. Pickled weights can run code, and are never loaded.")
+            raise InputError(
+                f"{self.name} has no {_ADAPTER_WEIGHTS}. Pickled weights can run code, and are never loaded."
+            )
         # PEFT draws first weights for the new layers, and only warns if the file does not replace them.
         with self._reading("weights"), torch.random.fork_rng([]), warnings.catch_warnings():
             warnings.filterwarnings("error", ".*missing adapter keys")

@@ -20,6 +20,7 @@ from vqakit.models.served.options import Fields, RequestOptions
 from vqakit.models.served.requests import Requester
 from vqakit.models.served.responses import Reply
 from vqakit.models.served.window import sliding_window
+from vqakit.published.prompts import interleaved
 
 PREFIX = "openai:"
 _PLACEHOLDER = "{question}"
@@ -148,25 +149,17 @@ class ServedModel:
         )
 
     def _requests(self, batch: Batch) -> list[Callable[[threading.Event], Reply]]:
-        texts = (
-            batch.prompts
-            if self.prompt is None
-            else [self.prompt.replace(_PLACEHOLDER, text) for text in batch.full_questions]
-        )
-        seeds = getattr(batch, "seeds", None) if self._options.wants_seed else None
-        return [
-            self._request(text, images, seed=None if seeds is None else int(seeds[place]))
-            for place, (text, images) in enumerate(zip(texts, _images_of(batch), strict=True))
-        ]
+        seeded = self._options.wants_seed and batch.seed is not None
+        seeds = batch.seeds if seeded else [None] * len(batch)
+        asked = zip(batch.prompts, _images_of(batch), seeds, strict=True)
+        return [self._request(text, images, seed=seed) for text, images, seed in asked]
 
     def _request(
         self, text: str, images: Sequence[Any] | None = None, **options: int | None
     ) -> Callable[[threading.Event], Reply]:
-        parts = [{"type": "image_url", "image_url": {"url": _data_url(image)}} for image in images or ()]
+        content = text if images is None else [_part(part, images) for part in interleaved(text, len(images))]
         messages: list[Fields] = [] if self.system is None else [{"role": "system", "content": self.system}]
-        messages.append(
-            {"role": "user", "content": text if images is None else [*parts, {"type": "text", "text": text}]}
-        )
+        messages.append({"role": "user", "content": content})
         return partial(self._requester.send, messages, **options)
 
     def _send_all(self, requests: list[Callable[[threading.Event], Reply]]) -> list[Reply]:
@@ -178,6 +171,12 @@ class ServedModel:
         with closing(sliding_window(send, range(len(requests)), width, lambda _: None, stopping)) as done:
             replies = dict(done)
         return [replies[place] for place in range(len(requests))]
+
+
+def _part(part: str | int, images: Sequence[Any]) -> Fields:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "image_url", "image_url": {"url": _data_url(images[part])}}
 
 
 def _images_of(batch: Batch) -> list[list[Any]]:

@@ -235,7 +235,8 @@ def _shortened(messages: list[Fields], reply: Reply) -> _Setback | None:
     if (tokens := reply.prompt_tokens or 0) < _SHORTENED_TO_AT_LEAST:
         return None
     content = messages[-1]["content"]
-    words = len(re.findall(r"\w+", content if isinstance(content, str) else content[-1]["text"]))
+    text = content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
+    words = len(re.findall(r"\w+", text))
     if tokens >= 0.8 * words:
         return None
     message = f"the server read only {tokens:,} tokens of a prompt of {words:,} words; give it a longer context"
