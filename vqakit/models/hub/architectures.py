@@ -61,6 +61,8 @@ def wrap_hub_model(
     network: Any, processor: Any, *, processor_options: Mapping[str, Any] | None = None, **settings: Any
 ) -> HubModel:
     """A transformers or PEFT model that is in memory, as it is."""
+    from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
     core = core_of(network)
     config, chosen = getattr(core, "config", None), _settings(settings)
     if not hasattr(config, "model_type"):
@@ -80,10 +82,15 @@ def wrap_hub_model(
         kind = Blip if config.model_type == "blip" else Vilt
     elif not hasattr(core, "generate"):
         raise InputError(f"{name} is a {type(core).__name__}, which cannot write; load it with its language head")
-    elif _has_vision(config.to_dict()) or "image" in core.input_modalities:
+    elif _has_vision(config.to_dict()) or config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
         kind = Chat
+    elif hasattr(processor, "tokenizer"):
+        raise InputError(
+            f"{name} is a {type(core).__name__}, which reads text alone. Load it with AutoModelForImageTextToText, "
+            "or pass processor.tokenizer if it is meant to answer without images."
+        )
     else:
-        kind, processor = Language, getattr(processor, "tokenizer", processor)
+        kind = Language
     _require_known(getattr(processor, "image_processor", None), processor_options or {}, name)
     processor = _fitted(kind, processor, name, chosen, processor_options or {}, has_encoder=config.is_encoder_decoder)
     return kind(Parts(network, processor, name, getattr(config, "_commit_hash", None), stays=True), chosen)

@@ -29,8 +29,11 @@ from vqakit.models.hub.prefixes import ARCHITECTURES, NO_PREFIX, Prefix, prefix_
 from vqakit.models.hub.replying import ChatSettings, Replier, Row
 from vqakit.published.prompts import interleaved
 
-SHARING_ENCODINGS = ARCHITECTURES | {"gemma3", "paligemma"}
-# Other models without a chat template are older, and may count padding among their positions.
+SHARING_ENCODINGS = ARCHITECTURES | {
+    "aya_vision", "exaone4_5", "gemma3", "gemma4", "idefics2", "paligemma", "qwen3_5", "qwen3_5_moe",
+    "qwen4", "qwen4_moe",
+}  # fmt: skip
+# Other models without a chat template are older. Like the first Idefics, they may reply otherwise when padded.
 _TAKING_PADDING = frozenset({"paligemma", "florence2", "blip-2", "instructblip"})
 _PIXELS = ("pixel_values", "pixel_attention_mask")
 _FOR_EACH_TOKEN = ("mm_token_type_ids", "token_type_ids")
@@ -83,6 +86,7 @@ class Chat(Replier):
         super().__init__(parts, settings)
         self._kind = self.core.config.model_type
         self._shares_encodings = self._kind in SHARING_ENCODINGS and not self._needs_generate
+        self._takes_padding &= self._kind in _TAKING_PADDING if self._template is None else self._kind != "idefics"
         names = [getattr(self.processor, name, None) for name in ("image_token", "boi_token", "video_token")]
         self._placeholders = re.compile("|".join(re.escape(str(name)) for name in names if name) or "(?!)")
 
@@ -106,7 +110,7 @@ class Chat(Replier):
         # Not every processor takes messages with and without images together.
         groups = defaultdict(list)
         for message in messages:
-            groups[bool(message.images) if self._template or self._kind in _TAKING_PADDING else message].append(message)
+            groups[bool(message.images) if self._takes_padding else message].append(message)
         rows = {row.message: row for group in groups.values() for row in self._read_together(group)}
         return [rows[message] for message in messages]
 
@@ -148,7 +152,7 @@ class Chat(Replier):
         return {name: value for name, value in tensors.items() if name != "labels" and value is not None}
 
     def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
-        if self._shares_encodings and self._shares_prefixes:
+        if self._shares_prefixes:
             return self._continue(self._prefixes(rows), rows, limit)
         groups = defaultdict(list)
         for row in rows:

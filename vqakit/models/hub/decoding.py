@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from vqakit.errors import InputError, name_some
+from vqakit.models.hub.base import core_of
 
 Choose = Callable[[Tensor, int, Tensor | slice], Tensor]
 """Maps the logits, the step and the rows that are still writing to their next tokens."""
@@ -110,9 +111,12 @@ class Generator:
     """Replies and the cost of labels through `generate`, which knows every architecture."""
 
     def __init__(self, network: Any, decoding: Decoding, stops: list[int], tokenizer: Any) -> None:
-        from transformers import GenerationConfig
+        from transformers import GenerationConfig, GenerationMixin
 
         self._network, self._decoding, self._stops = network, decoding, stops
+        # Janus's own method, which also draws pictures, drops logits processors when it writes text.
+        plain = network.config.model_type == "janus"
+        self._call = functools.partial(GenerationMixin.generate, core_of(network)) if plain else network.generate
         neutral = GenerationConfig._get_default_generation_params()
         own = [getattr(part, "generation_config", None) for part in network.modules()]
         suggested = {name for config in own if config for name in config.to_diff_dict()} & vars(
@@ -166,7 +170,13 @@ class Generator:
             return torch.full_like(logits, -torch.inf).scatter(1, chosen[-1][:, None], 0)
 
         settings = self._plain | options | {"max_new_tokens": steps, "logits_processor": [process]}
-        tokens = self._network.generate(**arguments, **settings)[:, starts[0] :]
+        written = self._call(**arguments, **settings)
+        if not starts:
+            raise InputError(
+                f"The generate method of {type(self._network).__name__} takes no logits processor, so its replies "
+                "cannot be read here. Pass vk.validate a function that takes a Batch."
+            )
+        tokens = written[:, starts[0] :]
         if choose is None:
             return tokens, torch.empty(0)
         ours, given = (torch.stack(each[: tokens.shape[1]], dim=1) for each in (chosen, scores))

@@ -27,7 +27,9 @@ from vqakit.models.hub.decoding import (
 # In these, a later token sees the images only through the cache, and its position is one number.
 # The tests compare each with plain `generate`.
 ARCHITECTURES = frozenset({
-    "idefics3", "llava", "llava_next", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "llama", "mistral", "qwen2", "qwen3",
+    "deepseek_vl", "glm46v", "glm4v", "glm4v_moe", "idefics3", "internvl", "llava", "llava_next", "llava_onevision",
+    "llava_onevision1_5", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "smolvlm", "vipllava",
+    "llama", "mistral", "qwen2", "qwen3",
 })  # fmt: skip
 
 

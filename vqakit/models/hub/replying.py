@@ -86,6 +86,8 @@ class Replier(HubModel):
         # A reply must follow its prompt with nothing in between.
         self.tokenizer.side, self.tokenizer.filler = "right" if self._has_encoder else "left", self._stops[0]
         self._needs_generate = adapts_inputs(self.network) or self._decoding.searches
+        # Prompt tuning puts its own tokens before the padding.
+        self._takes_padding = not adapts_inputs(self.network)
         self._shares_prefixes = can_share_prefixes(self.core) and not (self._needs_generate or self._decoding.passed)
         self._made_template: Template | None = None
         if self._template is None and settings.system is not None:
@@ -190,8 +192,8 @@ class Replier(HubModel):
             # Rows near the end of the context get what is left of it, whatever else is in their batch.
             alike = defaultdict(list)
             for place in places:
-                alike[min(limit, rooms[place])].append(place)
-            for steps, group in alike.items():
+                alike[min(limit, rooms[place]), None if self._takes_padding else place].append(place)
+            for (steps, _), group in alike.items():
                 asked = [_without_label(rows[place]) if place in replies else rows[place] for place in group]
                 for place, one in zip(group, self._write(asked, steps), strict=True):
                     replies[place] = replace(one, cost=replies.get(place, one).cost)
