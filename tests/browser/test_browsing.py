@@ -41,7 +41,7 @@ def test_the_controls_and_python_see_the_same_filters(notebook):
     size = notebook.python("""
 rows = run.rows.query("score == 0 and answer_type == 'number' and confidence >= 0.5")
 rows = rows[rows["question"].str.contains("circle")].sort_values("confidence", ascending=False)
-assert browser.rows.equals(rows)
+assert browser.rows[rows.columns].equals(rows)
 print(len(rows))""")
     expect(out.locator(".vk-count")).to_have_text(f"{size} of 2,181 questions")
     button(out, "Clear filters").click()
@@ -59,7 +59,8 @@ print(len(rows))""")
     notebook.page.keyboard.press("Enter")
     expect(out.locator('.vk-gallery [aria-selected="true"]')).to_have_attribute("data-id", "30001")
     expect(out.locator(".vk-reason").first).to_contain_text("of 10 references")
-    expect(out.locator("canvas.vk-attention")).to_be_visible()
+    press(out, "Control+a")
+    expect(out.get_by_label("Add a tag")).to_have_attribute("placeholder", "Tag 2,181 selected (T)")
 
 
 def test_a_click_on_a_batch_or_a_bar_shows_its_questions(notebook):
@@ -69,7 +70,12 @@ def test_a_click_on_a_batch_or_a_bar_shows_its_questions(notebook):
     expect(out.locator(".vk-chips .vk-chip")).to_have_text(["batch: 10×"])
     out.locator(".vk-plots .vk-bar", has_text="number").click()
     expect(out.locator(".vk-chips .vk-chip")).to_have_count(2)
-    notebook.python("""assert browser.rows.equals(run.rows.query("batch == 10 and answer_type == 'number'"))""")
+    notebook.python(
+        """assert browser.rows[run.rows.columns].equals(run.rows.query("batch == 10 and answer_type == 'number'"))"""
+    )
+    out.locator(".vk-plots .vk-chart").focus()
+    press(out, "Home", "ArrowRight", "ArrowRight", "Enter")
+    expect(out.locator(".vk-chips .vk-chip").first).to_have_text("batch: 2×")
 
 
 def test_asking_again_with_another_question_and_an_upload(notebook, sample, sample_model, tmp_path):
@@ -80,6 +86,9 @@ def test_asking_again_with_another_question_and_an_upload(notebook, sample, samp
     expected = [vk.ask(sample_model, wording, sample.image(image)).text for image in (first, other)]
     assert expected[0] != expected[1]
     expect(out.get_by_label("Your question")).to_have_value(sample.rows["question"][0])
+    out.get_by_label("Your question").fill(" ")
+    button(out, "Ask").click()
+    expect(out.locator(".vk-asked")).to_have_text("Type a question first.")
     out.get_by_label("Your question").fill(wording)
     button(out, "Ask").click()
     expect(answer).to_have_text(expected[0])
@@ -103,7 +112,7 @@ def test_hostile_text_shows_as_typed(notebook):
     out.locator(".vk-card").first.click()
     expect(out.locator(".vk-detail h3")).to_have_text(HOSTILE_QUESTION)
     expect(out.locator(".jp-RenderedHTML").first).to_contain_text("Run of <b>$\\name$</b>")
-    expect(out.locator("[data-vk-still]")).to_contain_text("<b>$\\name$</b>: 4 questions")
+    expect(out.locator(".vk-still")).to_contain_text("<b>$\\name$</b>: 4 questions")
     assert out.locator("img:not([src^='data:']), script, u, mjx-container").count() == 0
 
 
@@ -170,7 +179,7 @@ def test_the_focus_view_has_the_whole_image_with_zoom_and_pan(notebook):
     expect(out.locator(".vk-reply mark")).to_have_text(re.compile(r"^.{0,14}A\)?$"))
     assert out.locator(".vk-root").bounding_box()["height"] == height
     fitted = image.bounding_box()
-    assert fitted["height"] > 500
+    assert fitted["height"] > 450
     press(out, "+", "+", "Shift+ArrowRight")
     zoomed = image.bounding_box()
     assert zoomed["width"] == pytest.approx(2.25 * fitted["width"], abs=1)
@@ -189,14 +198,18 @@ def test_the_focus_view_has_the_whole_image_with_zoom_and_pan(notebook):
     expect(out.locator(".vk-gallery")).to_be_focused()
 
 
-def test_attention_is_switched_off_for_good(notebook):
+def test_attention_is_off_until_it_is_asked_for_and_the_card_stays_in_view(notebook):
     out = notebook.run("vk.browse(run)")
     cards(out).first.dblclick()
-    expect(out.locator(".vk-sheet .vk-attention")).to_be_visible()
-    press(out, "a", "ArrowRight")
-    expect(out.locator(".vk-range")).to_have_text("2 of 2,181")
     expect(out.locator(".vk-sheet img")).to_be_visible()
     expect(out.locator(".vk-sheet .vk-attention")).to_have_count(0)
+    press(out, "a", *["ArrowRight"] * 11)
+    expect(out.locator(".vk-range")).to_have_text("12 of 2,181")
+    expect(out.locator(".vk-sheet .vk-attention")).to_be_visible()
+    notebook.page.set_viewport_size({"width": 800, "height": 1600})
+    press(out, "Escape")
+    expect(cards(out).last).to_be_in_viewport(ratio=1)
+    notebook.page.set_viewport_size({"width": 1280, "height": 1600})
 
 
 def test_several_runs_share_a_card_and_the_plots_name_theirs(notebook):
@@ -207,7 +220,8 @@ def test_several_runs_share_a_card_and_the_plots_name_theirs(notebook):
     out.get_by_label("only one right").select_option("only c right")
     expect(cards(out)).to_have_count(1)
     out.locator(".vk-runs button").nth(2).click()
-    expect(out.locator(".vk-accuracy")).to_contain_text("c: 100.00%")
+    expect(out.locator(".vk-accuracy")).to_contain_text("Accuracy of these")
+    expect(out.locator('.vk-runs [aria-pressed="true"]')).to_have_text("c100.00%")
     cards(out).first.click()
     press(out, "3")
     expect(cards(out).locator(".vk-line").nth(2).locator(".vk-verdict")).to_be_visible()

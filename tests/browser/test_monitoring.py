@@ -32,7 +32,7 @@ def slow(batch):
     expect(out.locator(".vk-state")).to_have_text("finished")
     expect(out.locator(".vk-count")).to_have_text("16 of 2,181 questions")
     expect(out.locator(".vk-range")).to_have_text("13–16 of 16")
-    expect(out.locator("[data-vk-still]")).to_contain_text("2,181 of 2,181")
+    expect(out.locator(".vk-still")).to_contain_text("2,181 of 2,181")
     notebook.python("assert job.result().rows['prediction'].equals(run.rows['prediction'])")
     out = notebook.run("job = vk.monitor(lambda batch: 1 / 0, data); job")
     expect(out.locator(".vk-message")).to_contain_text("ZeroDivisionError")

@@ -10,5 +10,11 @@ def act(widget, action, **arguments):
         (receive,) = widget._msg_callbacks.callbacks
         receive(widget, {"action": action, "request": ["page", 1], **arguments}, [])
     reply, buffers = send.call_args.args
-    json.dumps([reply, widget.setup, widget.page, widget.detail, widget.progress], allow_nan=False)
+    json.dumps([reply, widget.setup, widget.page, widget.detail, widget.above], allow_nan=False)
     return reply | {"buffers": buffers}
+
+
+def lead(widget):
+    """The header's one figure, in words."""
+    figure = widget.page["lead"]
+    return " ".join([figure["name"], figure["value"], figure["about"], *figure.get("flags", ())])

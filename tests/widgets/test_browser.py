@@ -12,8 +12,8 @@ from PIL import Image
 
 import vqakit as vk
 from tests.made import make_data, make_run, run_scoring
-from tests.widgets.page import act
-from tests.widgets.runs import choice_run, islands_run, thirds_run, three_runs
+from tests.widgets.page import act, lead
+from tests.widgets.runs import choice_run, islands_run, rotated_run, thirds_run, three_runs
 from vqakit.views.detail import describe_attention
 from vqakit.widgets.panes import describe_batches
 
@@ -51,8 +51,8 @@ def test_each_filter_equals_its_definition_and_replaces_the_last(sample_run, fil
     browser = vk.browse(sample_run, text="star")
     browser.filter(**filters)
     assert len(browser.rows)
-    assert browser.rows.equals(sample_run.rows[expected(sample_run.rows)])
-    assert browser.widget().page["accuracy"] == f"{browser.rows['score'].mean():.2%} under official"
+    assert browser.rows[sample_run.rows.columns].equals(sample_run.rows[expected(sample_run.rows)])
+    assert lead(browser.widget()) == f"Accuracy of these {browser.rows['score'].mean():.2%} official protocol"
 
 
 def test_any_row_of_an_analysis_opens_its_questions(sample_run):
@@ -136,7 +136,7 @@ def test_a_missing_or_damaged_image_gives_its_reason(tmp_path):
     Image.new("RGB", (9, 9)).save(tmp_path / "good.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "good.png").read_bytes()[:20])
     data = vk.load(pd.DataFrame({"image": ["good.png", "cut.png", "gone.png"], "question": "?"}), images=tmp_path)
-    good, cut, gone = vk.browse(data).widget().pictures.values()
+    (good,), (cut,), (gone,) = vk.browse(data).widget().pictures.values()
     assert (list(good), cut["code"], gone["code"]) == (["url"], "unreadable", "missing")
     assert "gone.png" in gone["problem"]
 
@@ -176,7 +176,10 @@ def test_several_runs_are_joined_by_id_and_must_be_of_the_same_questions():
     a, b, _ = three_runs()
     browser = vk.browse({"first": a, "second": b.select([5, 3, 2])}, outcome="right")
     widget = browser.widget()
-    assert (widget.page["count"], widget.page["accuracies"]) == ("1 of 3 questions in common", ["100.00%", "0.00%"])
+    assert widget.page["count"] == "1 of 3 questions in common"
+    assert widget.page["figures"] == [
+        {"value": value, "flags": run.flags} for value, run in (("100.00%", a), ("0.00%", b.select([2])))
+    ]
     browser.choose("second")
     assert browser.rows[["question_id", "prediction_first", "score_second"]].values.tolist() == [[3, "no", 1]]
     assert "whole run" in act(vk.browse([a, b.select([2])]).widget(), "sample", size=1)["problem"]
@@ -203,12 +206,12 @@ def test_options_context_replies_and_images(tmp_path):
     first, second, third = widget.page["cards"]
     assert [(option["right"], option["chosen"]) for option in second["options"]] == [(0, []), (0, ["model"]), (1, [])]
     assert [card["images"] for card in (first, second, third)] == [2, 1, 0]
-    assert (third["answers"][0]["status"], widget.pictures["2"]) == ("unread", {})
+    assert (third["answers"][0]["status"], widget.pictures["2"]) == ("unread", [{}])
     act(widget, "select", id="0")
     before, read, after = widget.detail["answers"][0]["reply"]
     assert ("A" in read, before + read + after) == (True, "Navy is dark, so the answer is (A). I hope that helps.")
     assert (widget.detail["context"], len(widget.detail["pictures"])) == ("Look at both pictures.", 2)
-    assert act(widget, "image", id="0", index=1)["buffers"] == [(tmp_path / "small.jpg").read_bytes()]
+    assert act(widget, "image", id="0", index=1, run=0)["buffers"] == [(tmp_path / "small.jpg").read_bytes()]
 
 
 def test_asking_again_keeps_the_options_the_context_and_all_images(tmp_path):
@@ -227,7 +230,7 @@ def test_a_whole_image_that_browsers_cannot_show_is_converted_without_loss(tmp_p
     pixels = np.random.default_rng(0).integers(256, size=(700, 900, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "scan.tiff")
     widget = vk.browse(vk.load(pd.DataFrame({"image": ["scan.tiff"], "question": "?"}), images=tmp_path)).widget()
-    reply = act(widget, "image", id=widget.page["cards"][0]["id"], index=0)
+    reply = act(widget, "image", id=widget.page["cards"][0]["id"], index=0, run=0)
     assert reply["type"] == "image/png"
     assert (np.asarray(Image.open(io.BytesIO(reply["buffers"][0]))) == pixels).all()
 
@@ -239,18 +242,19 @@ def test_own_grades_and_a_judges_reasons_are_shown():
         return rows["prediction"].str.len() / 10
 
     widget = vk.browse(run.rescore(by_length)).widget()
-    assert (widget.page["accuracy"], widget.page["cards"][0]["answers"][0]["score"]) == ("36.67% under by_length", 0.5)
+    assert (lead(widget), widget.page["cards"][0]["answers"][0]["score"]) == ("Accuracy 36.67% by_length protocol", 0.5)
     act(widget, "select", id="0")
-    assert "by_length" in widget.detail["reasons"][0]
+    assert "by_length" in widget.detail["reasons"][0][0]
 
     def grader(prompts):
         return ["Hm." if "fox" in prompt else "Nearly the same animal.\nScore: 0.5" for prompt in prompts]
 
     widget = vk.browse(vk.judge(run.rescore("exact"), grader)).widget()
     shown = [(card["answers"][0]["score"], card["answers"][0]["status"]) for card in widget.page["cards"]]
-    assert (shown, widget.page["accuracy"]) == ([(0.5, None), (None, "unread"), (0.5, None)], "50.00% under judge")
+    assert shown == [(0.5, None), (None, "unread"), (0.5, None)]
+    assert (widget.page["lead"]["value"], "judged" in widget.page["lead"]["flags"]) == ("50.00%", True)
     act(widget, "select", id="0")
-    assert "Nearly the same animal" in widget.detail["reasons"][0]
+    assert "Nearly the same animal" in widget.detail["reasons"][0][0]
 
 
 def test_the_header_of_a_circular_benchmark_counts_each_question_once(reference):
@@ -258,12 +262,54 @@ def test_the_header_of_a_circular_benchmark_counts_each_question_once(reference)
     run.rows["third"] = (run.rows["group_id"].astype(int) % 3).astype("str")
     browser = vk.browse(run)
     widget = browser.widget()
-    assert widget.page["accuracy"].startswith(f"{796 / 1176:.2%} under")
+    assert (widget.page["lead"]["value"], widget.page["count"]) == (f"{796 / 1176:.2%}", "1,176 questions")
     bars, summary = widget.page["bars"], run.summary(widget.page["bars"]["column"])
     np.testing.assert_allclose(bars["accuracy"], summary.loc[bars["labels"], "accuracy"], atol=1e-4)
     browser.filter(outcome="right")
-    groups = run.rows.groupby("group_id")["score"]
-    assert widget.page["accuracy"].startswith(f"{groups.min()[groups.max() == 1].mean():.2%} under")
+    assert (widget.page["lead"]["value"], len(browser.rows)) == ("100.00%", 796)
+
+
+def test_rotations_make_one_card_and_are_filtered_as_one_question():
+    right, slips = ["red"] * 3, ["red", "blue", "red"]
+    first = rotated_run(right, slips, right, name="first")
+    second = rotated_run(slips, ["blue", "red", "red"], right, name="second")
+    for outcome, ids in (("only first right", [1]), ("only second right", []), ("all wrong", [2]), ("all right", [3])):
+        assert (vk.browse([first, second], outcome=outcome).rows["question_id"] % 10).tolist() == ids
+    browser = vk.browse(vk.compare(first, second), outcome="broken")
+    widget = browser.widget()
+    (card,) = widget.page["cards"]
+    assert (card["id"], widget.page["count"]) == ("1000001", "1 of 3 questions"), "the rotation that went wrong"
+    assert [answer["whole"]["right"] for answer in card["answers"]] == [3, 2]
+    browser.select(1)
+    assert (widget.page["selected"], len(widget.detail["parts"])) == (["1000001"], 3)
+
+
+def test_the_header_leads_with_the_benchmarks_own_metric(reference):
+    run = vk.score(reference / "benchmarks/mme/LaVIN")
+    assert vk.browse(run).widget().page["lead"]["value"] == f"{run.metrics().at[run.headline, 'value']:.2f}"
+
+
+def test_a_long_text_column_is_no_filter_and_a_reply_is_searched_whole(reference):
+    run = vk.score(reference / "benchmarks/mmmu_pro/gpt-4o_standard(10 options)_cot.jsonl.gz")
+    browser = vk.browse(run, text="eigenvalue")
+    assert "explanation" not in browser.widget().setup["groupings"]
+    found = run.rows["raw_prediction"].str.contains("eigenvalue", case=False)
+    assert set(run.rows["question_id"][found]) <= set(browser.rows["question_id"])
+    assert found.any()
+
+
+def test_error_kinds_are_those_that_occur_and_the_rows_carry_the_review(sample_run):
+    run = sample_run.select(sample_run.rows["question_id"][:300].tolist())
+    widget, table = vk.browse(run).widget(), vk.analysis.error_kinds(run)
+    assert dict(widget.page["kinds"]) == table["questions"][table["questions"] > 0].to_dict()
+    act(widget, "bars", column="error_kind")
+    assert widget.page["bars"]["accuracy"] is None
+    run = thirds_run(4)
+    run.tags.add(3, "odd")
+    run.tags.set_note(0, "look")
+    rows = vk.browse(run, outcome="wrong").rows
+    assert rows[["tags", "note"]].to_numpy().tolist() == [[[], "look"], [["odd"], ""]]
+    assert rows["error_kind"].notna().all()
 
 
 def test_a_lasso_keeps_what_lies_inside_its_outline():
@@ -289,7 +335,7 @@ def test_browsing_monitoring_and_asking_a_plain_function_never_import_torch(tmp_
     script = """
 import sys, vqakit as vk
 assert "pandas" not in sys.modules
-from tests.widgets.page import act
+from tests.widgets.page import act, lead
 from tests.widgets.runs import choice_run
 
 def model(batch):

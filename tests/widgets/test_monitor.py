@@ -38,7 +38,7 @@ def test_a_stop_takes_effect_within_one_batch_and_resuming_gives_the_unbroken_ru
     assert job.browser.rows["batch"].tolist() == [1] * 4
     job.cancel()
     model.gate.set()
-    assert (len(job.result()), job.state, widget.progress["state"], widget.progress["done"]) == (
+    assert (len(job.result()), job.state, widget.above["state"], widget.above["done"]) == (
         12,
         "stopped",
         "stopped",
@@ -56,12 +56,12 @@ def test_an_exception_is_shown_and_raised_again(tmp_path, capfd):
     with pytest.raises(vk.InputError, match="not been started"):
         job.result()
     act(widget, "start", batch_size=0, batches=None)
-    assert "batch_size must be" in widget.progress["problem"]
+    assert "batch_size must be" in widget.above["problem"]
     act(widget, "start", batch_size=5, batches=None)
     with pytest.raises(KeyError, match="lost"):
         job.result()
-    assert "KeyError: 'lost'\nThis happened in batch 1." in widget.progress["problem"]
-    assert widget.progress["done"] == len(job.run) == 5
+    assert "KeyError: 'lost'\nThis happened in batch 1." in widget.above["problem"]
+    assert widget.above["done"] == len(job.run) == 5
     assert job._repr_mimebundle_()["image/png"].startswith("iVBOR")
     assert capfd.readouterr() == ("", "")
 
@@ -85,7 +85,7 @@ def test_a_failure_while_the_widget_is_made_is_not_missed(monkeypatch):
     widget = job.widget()
     with pytest.raises(ZeroDivisionError):
         job.result()
-    assert widget.progress["state"] == "failed"
+    assert widget.above["state"] == "failed"
 
 
 def test_a_folder_shows_its_answers_at_once_and_a_limit_is_not_the_end(tmp_path):
@@ -93,11 +93,11 @@ def test_a_folder_shows_its_answers_at_once_and_a_limit_is_not_the_end(tmp_path)
     vk.validate(yes, data, batch_size=5, batches=3, out=tmp_path / "run")
     job = vk.monitor(yes, data, batch_size=5, batches=6, out=tmp_path / "run", start=False)
     widget = job.widget()
-    assert widget.progress["figures"]["questions"] == "15 of 50"
+    assert widget.above["figures"]["questions"] == "15 of 50"
     job.start()
     assert (len(job.result()), job.state) == (30, "stopped")
-    assert (widget.progress["figures"]["questions"], widget.progress["figures"]["reused"]) == ("30 of 50", "15")
-    assert "20 questions left" in widget.progress["advice"]
+    assert (widget.above["figures"]["questions"], widget.above["figures"]["reused"]) == ("30 of 50", "15")
+    assert "20 questions left" in widget.above["advice"]
     act(widget, "start", batch_size=5, batches=None)
     assert (job.result().complete, job.state) == (True, "finished")
 
@@ -113,7 +113,7 @@ def test_failed_requests_are_not_the_end_and_resume_asks_them_again():
 
     job = vk.monitor(Flaky(), make_data([["yes"]] * 5))
     widget = job.widget()
-    assert (job.result().complete, job.state, widget.progress["figures"]["failed"]) == (False, "stopped", "1")
+    assert (job.result().complete, job.state, widget.above["figures"]["failed"]) == (False, "stopped", "1")
     act(widget, "open", first=0, last=0)
     assert widget.page["cards"][2]["answers"][0]["status"] == "failed"
     job.start()
@@ -122,7 +122,7 @@ def test_failed_requests_are_not_the_end_and_resume_asks_them_again():
 
 def test_under_precision_the_interval_closes():
     job = vk.monitor(yes, make_data([["yes"], ["no"]] * 2000), precision=0.04, batch_size=16, name="mine")
-    run, progress = job.result(), job.widget().progress
+    run, progress = job.result(), job.widget().above
     sizes, lows, highs = zip(*progress["intervals"], strict=True)
     assert (progress["title"], progress["status"], sizes[-1]) == ("mine", "precision reached", len(run))
     assert highs[0] - lows[0] > 0.2 > 0.08 >= highs[-1] - lows[-1]

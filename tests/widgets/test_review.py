@@ -68,8 +68,8 @@ def test_a_sample_sends_no_automatic_score_returns_to_a_skipped_question_and_goe
     first, second, third = map(str, run.review.sampled)
     for card in (*widget.page["cards"], widget.detail):
         assert (card["answers"][0]["score"], card["answers"][0]["outcome"]) == (None, None)
-    assert (widget.page["accuracy"], widget.page["bars"], widget.detail["reasons"], widget.detail["facts"]) == (
-        "",
+    assert (widget.page["lead"], widget.page["bars"], widget.detail["reasons"], widget.detail["facts"]) == (
+        None,
         None,
         [],
         [],
@@ -79,7 +79,7 @@ def test_a_sample_sends_no_automatic_score_returns_to_a_skipped_question_and_goe
     act(widget, "judge", ids=[third], verdict="bad question", run=0)
     assert widget.detail["id"] == first
     act(widget, "judge", ids=[first], verdict="wrong", run=0)
-    assert widget.page["review"]["estimate"]["value"] == "50.0%"
+    assert widget.page["lead"]["value"] == "50.0%"
     later = vk.browse(again := vk.open_run(tmp_path / "run")).widget()
     act(later, "sample", size=5)
     assert (later.detail["id"], later.page["review"]["walk"]) == (
@@ -103,9 +103,8 @@ def test_a_correction_that_is_no_option_is_refused(tmp_path):
 def test_a_note_whose_confirmation_was_lost_is_not_kept_twice():
     run = thirds_run()
     widget = vk.browse(run).widget()
-    key = widget.setup["review_key"]
-    act(widget, "note", key=key, id="1", note="look", replaces=[""])
-    assert act(widget, "note", key=key, id="1", note="look again", replaces=["", "look"])["note"] == "look again"
+    act(widget, "note", run=0, id="1", note="look", replaces=[""])
+    assert act(widget, "note", run=0, id="1", note="look again", replaces=["", "look"])["note"] == "look again"
 
 
 def test_ids_that_javascript_would_round_name_their_question():
@@ -114,3 +113,30 @@ def test_ids_that_javascript_would_round_name_their_question():
     widget = vk.browse(run).widget()
     act(widget, "judge", ids=[widget.page["cards"][1]["id"]], verdict="right", run=0)
     assert run.review.rows["question_id"].tolist() == [2**53 + 1]
+
+
+def test_a_reviewer_sees_the_verdicts_of_others_only_after_giving_their_own():
+    run = thirds_run(3)
+    run.review.mark([0, 1], 1, by="first")
+    browser = vk.browse(run, reviewer="second", review="not judged")
+    widget = browser.widget()
+    (answer,) = widget.page["cards"][0]["answers"]
+    assert (widget.page["size"], answer["verdict"], answer["hidden"], "others" in answer) == (3, None, 1, False)
+    act(widget, "judge", ids=["0", "2"], verdict="wrong", run=0)
+    (answer,) = widget.page["cards"][0]["answers"]
+    assert (answer["verdict"]["score"], answer["others"]) == (0, [["first", "right"]])
+    assert vk.browse(run, review="disputed").rows["question_id"].tolist() == [0]
+    act(widget, "undo")
+    assert run.review.by_reviewer["reviewer"].tolist() == ["first", "first"]
+
+
+def test_undo_leaves_what_somebody_else_has_done_since(tmp_path):
+    run = thirds_run(3)
+    other, widget = vk.open_run(run.save(tmp_path / "run")), vk.browse(run).widget()
+    act(widget, "tag", ids=["0", "1"], tag="dark", run=0)
+    act(widget, "correct", id="0", answers=["mine"], run=0)
+    other.tags.add(1, "dark")
+    other.review.correct(0, "theirs")
+    act(widget, "undo")
+    act(widget, "undo")
+    assert (run.tags.rows["question_id"].tolist(), run.review.of(0)["answers"]) == ([1], ["theirs"])

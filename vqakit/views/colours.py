@@ -41,9 +41,7 @@ def colouring_of(values: pd.Series) -> Colouring:
             colours = [_OUTCOME_COLOURS[label] for label in labels]
         codes = pd.Index(labels, dtype="str").get_indexer(texts)
         rest = "(others)" if len(counts) > len(labels) else NO_VALUE
-    some = bool((codes < 0).any())
-    return Colouring(
-        np.where(codes < 0, len(labels), codes).astype(np.uint8),
-        labels + [rest] * some,
-        colours[: len(labels)] + [_GREY] * some,
-    )
+    colours = colours[: len(labels)]
+    if (codes < 0).any():
+        codes, labels, colours = np.where(codes < 0, len(labels), codes), [*labels, rest], [*colours, _GREY]
+    return Colouring(codes.astype(np.uint8), labels, colours)

@@ -8,17 +8,23 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from vqakit.analysis.lineup import Placed
 from vqakit.analysis.reasons import reasons_at
 from vqakit.data.media.images import decode_image
 from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError
+from vqakit.experiments.align import Placed
 from vqakit.runs.groups import describing_columns
 from vqakit.runs.store.outputs import TOP_LABELS
 from vqakit.views.questions import QuestionViews, shortened
 
 LARGE_SIDE = 400
 SMALL_SIDE = 160
+_TINY_SIDE = 72
+_MOST_EXPLAINED = 4
+_SUPPLY_IMAGES = (
+    "To see the images, load the data set with vk.load(file, images=folder), and pass it as data= to vk.score or "
+    "vk.open_run."
+)
 _LONG_TEXT = 20_000
 _LONGEST_REPLY = 200_000
 _MOST_LISTED = 30
@@ -38,14 +44,24 @@ def numbers(values: Any, digits: int = 4) -> list[float | None]:
 
 def describe_question(views: QuestionViews, position: int) -> dict[str, Any]:
     """What a person needs to judge the answers: the card in full, the images, the references and the replies."""
-    detail = views.card(position, _LONG_TEXT)
-    context = views.rows["context"].iat[position] if "context" in views.rows else None
+    detail, context = views.card(position, _LONG_TEXT), views.cell(position, "context")
     for answer, placed in zip(detail["answers"], views.runs, strict=True):
         answer |= describe_reply(placed, position)
+    own_pictures = len(views.pictures(position, LARGE_SIDE)) > 1
+    prompts = [
+        getattr(placed.run, "prompt", lambda _: None)(placed.cells(position, "question_id")[0]) for placed in views.runs
+    ]
+    prompts = [prompt and shortened(prompt, _LONG_TEXT) for prompt in prompts]
+    sides = _sides(views, position, detail["answers"], prompts, own_pictures)
     detail |= {
-        "context": shortened(context, _LONG_TEXT) if isinstance(context, str) else None,
-        "pictures": [views.picture(position, LARGE_SIDE, index) for index in range(detail["images"])],
+        "context": context and shortened(context, _LONG_TEXT),
+        "pictures": _pictures(views, position, own_pictures),
+        "no_image": _why_no_image(views, position),
+        "images_hint": _why_no_image(views, position) == _SUPPLY_IMAGES,
         "votes": [[shortened(text, _LONG_TEXT), count] for text, count in views.votes(position)[:_MOST_LISTED]],
+        "parts": [views.card(part) | {"picture": views.picture(part, _TINY_SIDE)} for part in views.parts(position)],
+        "sides": sides,
+        "prompt": prompts[views.chosen] if prompts and not (sides and sides[views.chosen]["prompt"]) else None,
     }
     if views.current and "attention" in views.current.run.kept.names:
         detail["attention"] = describe_attention(_output(views.current, "attention", position))
@@ -53,36 +69,72 @@ def describe_question(views: QuestionViews, position: int) -> dict[str, Any]:
 
 
 def describe_surroundings(views: QuestionViews, position: int) -> dict[str, Any]:
-    """Why the score is what it is, the question's other columns, and the questions that belong with it."""
+    """Why each score is what it is, the question's other columns, and the questions that belong with it."""
     rows, placed = views.rows, views.current
     row = rows.iloc[position]
-    rotations = views.rotations(position)
     same_image = np.flatnonzero((rows["image_id"] == row["image_id"]).to_numpy())
-    others = np.setdiff1d(same_image, [position, *rotations])
+    others = np.setdiff1d(same_image, [position, *views.parts(position)])
     own = rows.iloc[[position]] if placed is None else placed.table.iloc[[placed.places[position]]]
-    named = ["image_id"] * (row.get("image_ids") != []) + describing_columns(own)
+    named = ([] if row.get("image_ids") == [] else ["image_id"]) + describing_columns(own)
     facts = {name: shortened(str(value)) for name in named if pd.notna(value := own[name].iat[0])}
+    explained = range(len(views.runs)) if len(views.runs) <= _MOST_EXPLAINED else [views.chosen]
     found: dict[str, Any] = {
-        "reasons": [],
+        "reasons": [
+            list(reasons_at(each.run, int(each.places[position]))) if number in explained else []
+            for number, each in enumerate(views.runs)
+        ],
         "others": list(map(views.card, others[:_MOST_LISTED])),
         "other_count": len(others),
-        "rotations": list(map(views.card, rotations)),
         "pair": _pair(views, row.get(COMPLEMENT)),
     }
     if placed:
         run = placed.run
-        found["reasons"] = list(reasons_at(run, int(placed.places[position])))
-        if len(rotations):
-            whole = views.scores_that_count(np.arange(len(rows)) == position)[position]
-            found["reasons"].append(
-                f"With its other rotations, the question counts as {'right' if whole else 'wrong'}."
-            )
         values = zip(_RUN_FACTS.items(), placed.cells(position, *_RUN_FACTS), strict=True)
         facts |= {name: form.format(value) for (name, form), value in values if pd.notna(value)}
         if TOP_LABELS in run.kept.names and run.header.answers:
             answers = [shortened(run.header.answers[label]) for label in _output(placed, TOP_LABELS, position)]
             found["top"] = list(zip(answers, numbers(_output(placed, "top_probabilities", position)), strict=True))
+    facts.pop("wording", None)
     return found | {"facts": [[str(name).replace("_", " "), value] for name, value in facts.items()]}
+
+
+def _pictures(views: QuestionViews, position: int, of_each_run: bool) -> list[dict[str, Any]]:
+    found = []
+    for run in range(len(views.runs)) if of_each_run else [views.chosen]:
+        size = len(views.image_ids(position, run))
+        for place in range(size):
+            picture: dict[str, Any] = views.picture(position, LARGE_SIDE, place, run) | {"run": run, "place": place}
+            if of_each_run:
+                picture["label"] = views.labels[run] if size == 1 else f"{views.labels[run]}: image {place + 1}"
+            found.append(picture)
+    return found
+
+
+def _why_no_image(views: QuestionViews, position: int) -> str:
+    if views.images is not None or views.cell(position, "image_ids") == []:
+        return "This question has no image."
+    return _SUPPLY_IMAGES
+
+
+def _sides(
+    views: QuestionViews, position: int, answers: list[dict[str, Any]], prompts: list[str | None], own_pictures: bool
+) -> list[dict[str, Any]] | None:
+    """What each run was shown, where that is not the same for all."""
+    runs = range(len(views.runs))
+    questions, options = ([views.cell(position, name, run) for run in runs] for name in ("question", "options"))
+    reworded, reordered = (any(each != values[0] for each in values) for values in (questions, options))
+    prompted = len(set(prompts) - {None}) > 1 and not (reworded or reordered)
+    if not (own_pictures or reworded or reordered or prompted):
+        return None
+    return [
+        {
+            "own_picture": own_pictures,
+            "question": shortened(questions[run], _LONG_TEXT) if reworded else None,
+            "options": views.options(position, run, {run: answers[run]}, _LONG_TEXT) if reordered else [],
+            "prompt": prompts[run] if prompted else None,
+        }
+        for run in runs
+    ]
 
 
 def describe_reply(placed: Placed, position: int) -> dict[str, Any]:
@@ -116,11 +168,11 @@ def describe_attention(attention: np.ndarray) -> dict[str, Any]:
     return {"maps": (maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), 1e-30)).round(3).tolist()}
 
 
-def whole_image(views: QuestionViews, position: int, index: int) -> tuple[bytes, str]:
+def whole_image(views: QuestionViews, position: int, index: int, run: int) -> tuple[bytes, str]:
     """An image at full resolution and its media type: the file itself where a browser shows it as models see it."""
-    assert views.images is not None
-    image_id = views.image_ids(position)[index]
-    content = views.images.read_bytes(image_id)
+    images, image_id = views.images_of(run), views.image_ids(position, run)[index]
+    assert images is not None
+    content = images.read_bytes(image_id)
     upright = decode_image(content, f"Image {image_id}")
     original = Image.open(io.BytesIO(content))
     if original.format in ("JPEG", "PNG") and original.mode in ("RGB", "L") and "transparency" not in original.info:

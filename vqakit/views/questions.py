@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.comparison import Comparison
-from vqakit.analysis.estimate import counting_rows
 from vqakit.analysis.kinds import kinds_at
-from vqakit.analysis.lineup import Placed, line_up
 from vqakit.data.dataset import Dataset
 from vqakit.data.media.images import ImageStore, as_data_url, decode_image
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.errors import InputError, name_some
+from vqakit.experiments.align import Placed, align
+from vqakit.experiments.compare import Comparison
 from vqakit.io.cells import locate
 from vqakit.runs.run import Run
 from vqakit.scoring.references import References
@@ -47,41 +46,40 @@ def shortened(text: str, limit: int = _CARD_CHARACTERS) -> str:
 class QuestionViews:
     """A Dataset, a Run, a Comparison, or a list or dict of Runs, read one question at a time.
 
+    `more` has further columns for the rows, by `question_id`.
+
     Attributes:
         rows: the questions in the data set's order. A position is a place in it.
         runs: none for a Dataset.
         chosen: which of them is `current`, whose scores, details and review are shown; by default the first, or the
             later run of a Comparison.
-        scores: each row's own score in that run; NaN throughout for a Dataset.
+        units: a number for each row, which rows that count as one question share. `grouped` says whether any do.
+        scores: the score of each row's question in the current run; NaN throughout for a Dataset.
     """
 
-    def __init__(self, source: Any, call: str, chosen: int | None = None) -> None:
-        if isinstance(source, Comparison) and source.has_seeds:
-            # A mean over seeds is nobody's answer, so each seed is shown.
-            source = [*source.seeds[0], *source.seeds[1]]
+    def __init__(self, source: Any, call: str, chosen: int | None = None, more: pd.DataFrame | None = None) -> None:
         self.source, self.runs = source, list[Placed]()
         self.diff = source if isinstance(source, Comparison) else None
         if isinstance(source, Dataset):
             self.rows = source.rows
         elif self.diff:
-            self.rows = self.diff.rows
-            self.runs = line_up([self.diff.before, self.diff.after], call)
-            for placed in self.runs:
-                placed.places = locate(self.rows["question_id"], placed.table["question_id"])
-            if self.diff.before.name == self.diff.after.name:
-                self.runs[0].label, self.runs[1].label = "before", "after"
+            self.runs, self.rows = _compared(self.diff, call)
         elif isinstance(source, Run | list | tuple | Mapping):
-            self.runs = line_up(source, call)
+            self.runs = align(source, call).runs
             self.rows = self.runs[0].table if len(self.runs) == 1 else _side_by_side(self.runs)
         else:
             raise InputError(
                 f"{call} needs a Dataset, a Run, a list of Runs or the result of vk.compare; got "
                 f"{type(source).__name__}. Open files with vk.load, and stored runs with vk.open_run."
             )
-        self.chosen = int(self.diff is not None) if chosen is None else chosen
+        self.chosen = (len(self.diff.seeds[0]) if self.diff else 0) if chosen is None else chosen
         self.current = self.runs[self.chosen] if self.runs else None
-        self.scores = self.numbers("score")
-        self._picture: Callable[[Any, int], dict[str, str]] = lru_cache(maxsize=128)(self._read_picture)
+        self.grouped = self.current is not None and not self.current.run.units.first.all()
+        self.units = self.current.run.units.codes[self.current.places] if self.current else np.arange(len(self.rows))
+        if more is not None:
+            self.rows = _with_columns(self.rows, more, self.units)
+        self.scores = self.scores_of(self.chosen) if self.runs else self.numbers("score")
+        self._picture: Callable[[int, Any, int], dict[str, str]] = lru_cache(maxsize=128)(self._read_picture)
 
     @property
     def run(self) -> Run | None:
@@ -90,33 +88,49 @@ class QuestionViews:
     @property
     def title(self) -> str:
         if isinstance(self.source, Dataset):
-            return (self.source.benchmark or self.source.layout) + (f", {self.source.split}" * bool(self.source.split))
-        return self.diff.title if self.diff else self.runs[0].label if len(self.runs) == 1 else f"{len(self.runs)} runs"
+            parts = self.source.benchmark or self.source.layout, self.source.split, self.source.condition
+            return ", ".join(filter(None, parts))
+        if self.diff:
+            return self.diff.title
+        return self.runs[0].label if len(self.runs) == 1 else f"{len(self.runs)} runs"
+
+    @cached_property
+    def size(self) -> int:
+        """The number of questions."""
+        return len(np.unique(self.units)) if self.grouped else len(self.rows)
 
     @cached_property
     def labels(self) -> list[str]:
         """The runs' names without a long start that they share, since a card has room for only the first letters."""
         names = [placed.label for placed in self.runs]
+        if len({placed.run.name for placed in self.runs}) == 1 < len(self.conditions):
+            short = [placed.run.condition or "plain" for placed in self.runs]
+            names = short if len(set(short)) == len(short) else names
         ends = [found.end() for found in re.finditer("[-_/ ]", names[0])] if len(names) > 1 else []
         shared = [end for end in ends if end > 8 and all(name[:-1].startswith(names[0][:end]) for name in names)]
         return [shortened("…" + name[shared[-1] :] if shared else name, 80) for name in names]
 
     @cached_property
+    def conditions(self) -> set[str | None]:
+        return {placed.run.condition for placed in self.runs}
+
+    @property
     def data(self) -> Dataset | None:
-        if isinstance(self.source, Dataset):
-            return self.source
-        found = [data for placed in self.runs if (data := placed.run.data) is not None]
-        return next((data for data in found if data.image_store is not None), found[0] if found else None)
+        return self.source if isinstance(self.source, Dataset) else self._data_by_run[self.chosen]
 
     @property
     def images(self) -> ImageStore | None:
-        return None if self.data is None else self.data.image_store
+        return self.images_of(self.chosen)
+
+    def images_of(self, run: int) -> ImageStore | None:
+        data = self._data_by_run[run] if self.runs else self.source
+        return None if data is None else data.image_store
 
     @cached_property
     def references(self) -> References:
         if self.current is None:
             return References.from_lists(self.rows["answers"])
-        references = self.current.run.references
+        references = self.current.run.questions.references
         return references if len(self.runs) == 1 else references.take(self.current.places)
 
     @cached_property
@@ -150,111 +164,173 @@ class QuestionViews:
             return self.kinds
         if self.current and name == "outcome":
             return pd.Series(pd.array([*OUTCOMES, None], dtype="str").take(outcomes_of(self.scores)))
-        names = [name for name in self.rows.columns if name not in _LISTS] + ["error_kind"] * bool(self.runs)
+        names = [name for name in self.rows.columns if name not in _LISTS] + (["error_kind"] if self.runs else [])
         raise InputError(f"There is no column {name!r}. The columns are: {name_some(names, 30)}")
 
-    def scores_that_count(self, flags: np.ndarray, run: int | None = None) -> np.ndarray:
-        """For each flagged row the score that counts, and otherwise NaN.
+    def scores_of(self, run: int) -> np.ndarray:
+        """The score of each row's question in one of the runs."""
+        return self._scores_by_run[run]
 
-        A circular question counts once, on the first of its rotations that is flagged.
-        """
-        if not self.runs:
-            return self.scores
-        scores, firsts = self._counting[self.chosen if run is None else run]
-        if firsts is not None:
-            flagged = np.flatnonzero(flags)
-            flags = np.zeros_like(flags)
-            flags[flagged[np.unique(firsts[flagged], return_index=True)[1]]] = True
-        return np.where(flags, scores, np.nan)
+    def once(self, flags: np.ndarray) -> np.ndarray:
+        """One flagged row for each question that has any: the one where the runs do worst, as it shows the fault."""
+        if not self.grouped:
+            return flags
+        flagged = self._worst_first[flags[self._worst_first]]
+        chosen = np.zeros_like(flags)
+        chosen[flagged[np.unique(self.units[flagged], return_index=True)[1]]] = True
+        return chosen
 
-    def rotations(self, position: int) -> np.ndarray:
-        """The other rows of the same circular question."""
-        firsts = self._counting[self.chosen][1] if self.runs else None
-        found = np.empty(0, dtype=np.int64) if firsts is None else np.flatnonzero(firsts == firsts[position])
-        return found[found != position]
+    def parts(self, position: int) -> np.ndarray:
+        """All rows of a question that has several, such as its rotations; otherwise none."""
+        found = np.flatnonzero(self.units == self.units[position]) if self.grouped else np.empty(0, dtype=np.int64)
+        return found if len(found) > 1 else found[:0]
 
     def votes(self, position: int) -> list[tuple[str, int]]:
         """The distinct references with their counts, commonest first."""
-        return Counter(self._references_at(position) or ()).most_common()
+        return Counter(self.cell(position, "answers") or ()).most_common()
+
+    def cell(self, position: int, name: str, run: int | None = None) -> Any:
+        """A text or a list of the question as a run was asked it, by default the current one; otherwise None."""
+        if self.runs:
+            (value,) = self.runs[self.chosen if run is None else run].cells(position, name)
+        else:
+            value = self.rows[name].iat[position] if name in self.rows else None
+        return value if isinstance(value, str | list) else None
 
     def card(self, position: int, limit: int = _CARD_CHARACTERS) -> dict[str, Any]:
         """Plain values, with ids as text and long texts cut short."""
-        votes, answers = self.votes(position), [self._answer(placed, position, limit) for placed in self.runs]
-        texts = self.rows["options"].iat[position] if "options" in self.rows else None
-        options = [
-            {
-                "letter": letter,
-                "text": shortened(text, limit),
-                "right": letter in dict(votes),
-                "chosen": [answer["label"] for answer in answers if _letter(answer) == letter],
-            }
-            for letter, text in zip(ascii_uppercase, texts if isinstance(texts, list) else (), strict=False)
-        ]
+        votes = self.votes(position)
+        answers = [self._answer(run, position, limit) for run in range(len(self.runs))]
         return {
             "position": int(position),
             "id": str(self._ids[position]),
-            "question": shortened(self.rows["question"].iat[position], limit),
-            "options": options,
+            "question": shortened(self.cell(position, "question") or "", limit),
+            "options": self.options(position, self.chosen, dict(enumerate(answers)), limit),
             "reference": shortened(votes[0][0], limit) if votes else None,
-            "no_reference": "none" if self._references_at(position) is None else "outside the vocabulary",
+            "no_reference": "none" if self.cell(position, "answers") is None else "outside the vocabulary",
             "answers": answers,
             "images": len(self.image_ids(position)),
         }
 
-    def image_ids(self, position: int) -> list[Any]:
-        if self.images is None:
+    def options(self, position: int, run: int, answers: dict[int, dict[str, Any]], limit: int) -> list[dict[str, Any]]:
+        """The options in one run's order, each with those of the `answers` that chose it."""
+        texts, right = self.cell(position, "options", run) or [], self.cell(position, "answers", run) or []
+        letters = {}
+        for other, answer in answers.items():
+            theirs = dict(zip(ascii_uppercase, self.cell(position, "options", other) or [], strict=False))
+            letter = answer["text"] and answer["status"] != "unread" and answer["text"].strip(" ().").upper()
+            if list(theirs.values()) != texts:
+                letter = ascii_uppercase[texts.index(theirs[letter])] if theirs.get(letter) in texts else None
+            letters[answer["label"]] = letter
+        return [
+            {
+                "letter": letter,
+                "text": shortened(text, limit),
+                "right": letter in right,
+                "chosen": [label for label, chosen in letters.items() if chosen == letter],
+            }
+            for letter, text in zip(ascii_uppercase, texts, strict=False)
+        ]
+
+    def image_ids(self, position: int, run: int | None = None) -> list[Any]:
+        run = self.chosen if run is None else run
+        if self.images_of(run) is None:
             return []
-        if "image_ids" in self.rows:
-            return list(self.rows["image_ids"].iat[position])
-        return [self.rows["image_id"].iat[position]]
+        if (several := self.cell(position, "image_ids", run)) is not None:
+            return list(several)
+        return self.runs[run].cells(position, "image_id") if self.runs else [self.rows["image_id"].iat[position]]
 
-    def picture(self, position: int, longest_side: int, index: int = 0) -> dict[str, str]:
+    def picture(self, position: int, longest_side: int, index: int = 0, run: int | None = None) -> dict[str, str]:
         """`url` of a shrunk copy; or a `problem`, with the `code` "missing" or "unreadable"; or nothing at all."""
-        ids = self.image_ids(position)
-        return self._picture(ids[index], longest_side) if index < len(ids) else {}
+        ids = self.image_ids(position, run := self.chosen if run is None else run)
+        return self._picture(run, ids[index], longest_side) if index < len(ids) else {}
 
-    def _read_picture(self, image_id: Any, longest_side: int) -> dict[str, str]:
-        assert self.images is not None
-        code = "missing"
+    def pictures(self, position: int, longest_side: int) -> list[dict[str, str]]:
+        """The first image; or, where the runs saw different ones, that of each run."""
+        if len(self.conditions) > 1:
+            each = [self.picture(position, longest_side, run=run) for run in range(len(self.runs))]
+            if any(picture != each[0] for picture in each):
+                return [
+                    (it or {"code": "none"}) | {"label": label} for it, label in zip(each, self.labels, strict=True)
+                ]
+        return [self.picture(position, longest_side)]
+
+    def _read_picture(self, run: int, image_id: Any, longest_side: int) -> dict[str, str]:
+        images, code = self.images_of(run), "missing"
+        assert images is not None
         try:
-            content, code = self.images.read_bytes(image_id), "unreadable"
+            content, code = images.read_bytes(image_id), "unreadable"
             return {"url": as_data_url(decode_image(content, f"Image {image_id}", longest_side))}
         except InputError as error:
             return {"code": code, "problem": shortened(str(error))}
+
+    @cached_property
+    def _data_by_run(self) -> list[Dataset | None]:
+        """A run without images borrows those of another under the same condition."""
+        found = [(placed.run.condition, data) for placed in self.runs if (data := placed.run.data) is not None]
+        found.sort(key=lambda pair: pair[1].image_store is None)
+        return [next((data for name, data in found if name == placed.run.condition), None) for placed in self.runs]
 
     @cached_property
     def _ids(self) -> pd.Index:
         return pd.Index(self.rows["question_id"])
 
     @cached_property
-    def _counting(self) -> list[tuple[np.ndarray, np.ndarray | None]]:
-        """For each run, the score that counts for each row, and where it is circular the row that holds it."""
-        found = []
-        for placed in self.runs:
-            firsts = counting_rows(placed.table, counted := placed.run.counted)[placed.places]
-            circular = bool((np.isnan(counted) & placed.table["score"].notna()).any())
-            found.append((counted[firsts], firsts if circular else None))
-        return found
+    def _scores_by_run(self) -> list[np.ndarray]:
+        return [placed.run.units.spread(placed.run.counted)[placed.places] for placed in self.runs]
 
-    def _references_at(self, position: int) -> list[str] | None:
-        (answers,) = self.current.cells(position, "answers") if self.current else [self.rows["answers"].iat[position]]
-        return answers if isinstance(answers, list) else None
+    @cached_property
+    def _worst_first(self) -> np.ndarray:
+        return np.lexsort([sum(placed.numbers("score") for placed in self.runs), self.numbers("score")])
 
-    def _answer(self, placed: Placed, position: int, limit: int) -> dict[str, Any]:
+    def _answer(self, run: int, position: int, limit: int) -> dict[str, Any]:
+        placed = self.runs[run]
         text, score, status = placed.cells(position, "prediction", "score", "reply_status")
-        return {
-            "label": self.labels[self.runs.index(placed)] if len(self.runs) > 1 else "model",
+        answer = {
+            "label": self.labels[run] if len(self.runs) > 1 else "model",
             "text": shortened(text, limit) if isinstance(text, str) and text.strip() else None,
             "status": None if status == "ok" else status,
             **graded(float(score)),
         }
+        if len(parts := self.parts(position)):
+            right = sum(placed.cells(part, "score")[0] >= _FULL_MARKS for part in parts)
+            answer["whole"] = graded(self.scores_of(run)[position]) | {"right": int(right), "parts": len(parts)}
+        options = self.cell(position, "options", run) or []
+        if options != (self.cell(position, "options") or []) and (
+            option := dict(zip(ascii_uppercase, options, strict=False)).get(answer["text"])
+        ):
+            # Its letter would point at another of the options on the card.
+            answer["spelled"] = shortened(option, limit)
+        return answer
 
 
-def _letter(answer: dict[str, Any]) -> str | None:
-    return answer["text"] and answer["status"] != "unread" and answer["text"].strip(" ().").upper()
+def _compared(diff: Comparison, call: str) -> tuple[list[Placed], pd.DataFrame]:
+    """A mean over seeds is nobody's answer, so each seed is shown."""
+    runs = align([*diff.seeds[0], *diff.seeds[1]], call).runs
+    if not diff.has_seeds:
+        runs[0].label, runs[1].label = diff.names if len(set(diff.names)) > 1 else ("before", "after")
+    first = runs[0]
+    if not diff.has_seeds and first.run.units.first.all():
+        ids, rows = diff.rows["question_id"], diff.rows
+    else:
+        ids = first.table["question_id"]
+        ids, rows = ids[first.run.units.widen(locate(ids, diff.rows["question_id"]) >= 0)], None
+    for placed in runs:
+        placed.places = locate(ids, placed.table["question_id"])
+    if rows is None:
+        changes = diff.rows[["question_id", "score_before", "score_after", "difference", "change"]]
+        rows = _with_columns(_side_by_side(runs), changes, first.run.units.codes[first.places])
+    return runs, rows
 
 
 def _side_by_side(runs: list[Placed]) -> pd.DataFrame:
     """The questions' columns, with a `prediction_NAME` and a `score_NAME` for each run."""
     rows = runs[0].table.drop(columns=list(RUN_COLUMNS), errors="ignore").iloc[runs[0].places].reset_index(drop=True)
     return rows.assign(**{f"{name}_{run.label}": run.column(name) for name in ("prediction", "score") for run in runs})
+
+
+def _with_columns(rows: pd.DataFrame, more: pd.DataFrame, units: np.ndarray) -> pd.DataFrame:
+    """`more` has one row for each question, whose values go on all its rows."""
+    places = pd.Series(locate(rows["question_id"], more["question_id"])).groupby(units).transform("max")
+    added = more.drop(columns="question_id").reset_index(drop=True).reindex(places).set_axis(rows.index)
+    return rows.assign(**dict(added.items()))

@@ -1,6 +1,5 @@
 """`vk.browse`."""
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.rows import mask_of
-from vqakit.errors import InputError, counted, require_choice
+from vqakit.errors import InputError, counted, name_some, require_choice
+from vqakit.io.cells import locate
+from vqakit.views.results_table import ResultsTable
 from vqakit.widgets.front_end import Shown
 from vqakit.widgets.page import Page
 from vqakit.widgets.session import Session
-from vqakit.widgets.still import Still, draw_cards
+from vqakit.widgets.still import Still, draw_cards, plain_facts
 
 
 class Browser(Shown):
@@ -21,20 +22,24 @@ class Browser(Shown):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._page = session, Page(session)
+        self._earlier: dict[str, Session] = {}
 
     def __repr__(self) -> str:
         gallery = self._session.gallery
-        return f"<Browser showing {len(gallery.order):,} of {counted(len(gallery.views.rows), 'question')}>"
+        return f"<Browser showing {len(gallery.order):,} of {counted(gallery.views.size, 'question')}>"
 
     @property
     def rows(self) -> pd.DataFrame:
-        """The questions that pass the filters, on all pages, in the order shown."""
-        return self._session.views.rows.iloc[self._session.gallery.order]
+        """The questions that pass the filters, on all pages, in the order shown, with `tags`, `note` and `error_kind`.
+
+        A question that has several rows, such as MMBench's rotations, is the one row that its card shows.
+        """
+        return self._rows_at(self._session.gallery.order)
 
     @property
     def selection(self) -> pd.DataFrame:
         """The selected cards. Ctrl-click and Shift-click select several."""
-        return self._session.views.rows.iloc[self._session.gallery.at.selected]
+        return self._rows_at(self._session.gallery.at.selected)
 
     def filter(
         self,
@@ -50,11 +55,11 @@ class Browser(Shown):
         """Replace all filters. Without arguments, clear them.
 
         Args:
-            text: found literally, in any case, in the question, the options, the references or a prediction.
+            text: found literally, in any case, in the question, the options, the references or a reply.
             outcome: "right", "partly right" or "wrong". For several runs also "all right", "all wrong", "disagree"
                 or "only NAME right", and for a comparison "fixed", "broken" or "same".
             confidence: (low, high), both included.
-            review: "judged", "not judged", "overruled", "bad question", "corrected" or "with a note".
+            review: "judged", "not judged", "overruled", "disputed", "bad question", "corrected" or "with a note".
             where: question ids, a mask, a function of the rows, or a row of any `vk.analysis` table.
             columns: exact matches, such as `answer_type="number"`, `batch=[3, 4]` or `error_kind="wordy"`.
         """
@@ -83,6 +88,26 @@ class Browser(Shown):
         self._session.do_run(labels.index(name))
         self._show_with_still()
 
+    def _rows_at(self, positions: Any) -> pd.DataFrame:
+        views = self._session.views
+        rows = views.rows.iloc[positions]
+        if views.run is None:
+            return rows
+        tagged = views.run.tags.rows
+        found = tagged.reindex(locate(rows["question_id"], tagged["question_id"])).set_axis(rows.index)
+        added = {
+            "tags": found["tags"].map(lambda tags: tags if isinstance(tags, list) else []).astype(object),
+            "note": found["note"].fillna(""),
+            "error_kind": views.kinds.iloc[positions].set_axis(rows.index),
+        }
+        return rows.assign(**{f"review_{name}" if name in rows else name: values for name, values in added.items()})
+
+    def _turn_to(self, session: Session) -> None:
+        """Text that is still being typed about the last source must reach that one."""
+        self._earlier = dict([*self._earlier.items(), (self._session.name, self._session)][-2:])
+        self._session, self._page = session, Page(session)
+        self._show()
+
     def _show_with_still(self) -> None:
         self._show()
         self._redraw_still()
@@ -92,55 +117,115 @@ class Browser(Shown):
             self._send(**self._page.traits())
 
     def _traits(self) -> dict[str, Any]:
-        session = self._session
-        if session.large and session.setup["scored"]:
-            # This takes most of a second on a large run, so it is done while the user reads the first page.
-            threading.Timer(0.5, session.gallery.filters.categories, ["error_kind"]).start()
-        session.rest()
+        self._session.rest()
         return self._page.traits()
 
     def _still(self) -> Still:
         widget = self._widgets[-1] if self._widgets else None
         traits = {"page": widget.page, "pictures": widget.pictures} if widget else self._page.traits()
-        page, review = traits["page"], traits["page"]["review"] or {}
-        estimate = review.get("estimate")
-        facts = {
-            "filters": "; ".join(active["label"] for active in page["filters"].values()),
-            "accuracy": page["accuracy"],
-            "review": review.get("summary"),
-            "estimate": estimate and f"{estimate['value']} {estimate['words']}",
-        }
-        title = f"{self._session.setup['title']}: {page['count']}"
-        shown = {name: value for name, value in facts.items() if value}
-        return Still(title, shown, page["cards"], lambda: draw_cards(page["cards"], traits["pictures"]))
+        page, review, setup = traits["page"], traits["page"]["review"] or {}, self._session.setup
+        facts = {"Filters": "; ".join(active["label"] for active in page["filters"].values())}
+        if (lead := page["lead"]) and len(page["figures"]) > 1:
+            each = (f"{label} {_in_words(it)}" for label, it in zip(setup["labels"], page["figures"], strict=True))
+            lead = lead | {"value": "; ".join(each) + ";"}
+        facts |= {figure["name"]: _in_words(figure) for figure in (lead, *review.get("figures", ())) if figure}
+        html = plain_facts(f"{setup['title']}: {page['count']}", facts | {"Review": review.get("summary")})
+        content = page["cards"], page["cursor"]
+        return Still(html, content, lambda: draw_cards(page["cards"], traits["pictures"], page["cursor"]))
 
     def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
-        session = self._session
+        name = arguments.pop("browser", self._session.name)
+        session = self._session if name == self._session.name else self._earlier.get(name)
+        if session is None:
+            raise InputError("These questions are no longer open.")
         if fetch := getattr(session, f"get_{action}", None):
             return fetch(**arguments)
         if action == "look_ahead":
             self._page.look_ahead()
-            return None
-        if action == "rest":
+        elif action == "rest" or (action == "news" and session.review and session.review.stamp != self._page.stamp):
+            if action == "news":
+                session.gallery.refresh("tag")
             session.rest()
             self._show_with_still()
-            return None
-        session.message = ""
-        try:
-            return getattr(session, f"do_{action}")(**arguments)
-        finally:
-            self._show()
+        elif action != "news":
+            session.message = ""
+            try:
+                return getattr(session, f"do_{action}")(**arguments)
+            finally:
+                self._show()
+        return None
 
 
-def browse(source: Any, *, model: Any = None, inputs: str | Sequence[str] | None = None, **filters: Any) -> Browser:
-    """Look through a Dataset, a Run, a list or dict of Runs, or a comparison. End a cell with the result to show it.
+def _in_words(figure: dict[str, Any]) -> str:
+    flags = f"({', '.join(figure['flags'])})" if figure.get("flags") else ""
+    return " ".join(filter(None, [figure["value"], figure.get("about"), flags]))
+
+
+class AboveBrowser(Shown):
+    """A widget in which a click opens a browser below it. Its own part of the page is drawn from `_above`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._browser: Browser | None = None
+
+    def _above(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _traits(self) -> dict[str, Any]:
+        return {"above": self._above()} | ({} if self._browser is None else self._browser._traits())
+
+    def _open(self, session: Session) -> Browser:
+        if self._browser is None:
+            self._browser = Browser(session)
+            self._browser._widgets, self._browser._showing = self._widgets, self._showing
+            self._browser._show()
+        else:
+            self._browser._turn_to(session)
+        return self._browser
+
+    def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        """The action "x" is the method `_do_x`, unless it is the browser's."""
+        if own := getattr(self, f"_do_{action}", None):
+            return own(**arguments)
+        reply = self._browser._receive(action, arguments) if self._browser else None
+        if action == "rest":
+            self._redraw_still()
+        return reply
+
+    def _with_browser(self, still: Still) -> Still:
+        """The still of the open browser takes the place of the picture."""
+        if self._browser is None:
+            return still
+        below = self._browser._still()
+        return Still(still.html + below.html, below.content, below.draw)
+
+
+def browse(
+    source: Any,
+    *,
+    model: Any = None,
+    inputs: str | Sequence[str] | None = None,
+    reviewer: str | None = None,
+    **filters: Any,
+) -> Browser:
+    """Look through a Dataset, a Run, several Runs, a comparison, a results table or checkpoints.
+
+    End a cell with the result to show it.
 
     Args:
-        model: lets you edit a question, or upload an image, and ask again. `inputs` is as for `vk.validate`.
+        model: lets you ask again with another question or image, and see where it looks. `inputs` is as for
+            `vk.validate`.
+        reviewer: whose verdicts these are; by default the login name.
         filters: start with these, such as `outcome="wrong"` or `where=table.iloc[0]`; see `Browser.filter`.
     """
     if model is not None and not callable(model):
         raise InputError(f"model must be a torch module or a function, got {type(model).__name__}")
-    browser = Browser(Session(source, model, inputs, under_monitor=False))
+    if isinstance(source, ResultsTable):
+        if len(names := dict.fromkeys(column.name for column in source.columns)) > 1:
+            raise InputError(
+                f"The table has several data sets ({name_some(names)}). Choose one with table.browse(benchmark=...)."
+            )
+        source = source.subject("column", 0, 0)[0]
+    browser = Browser(Session(source, model, inputs, reviewer))
     browser.filter(**filters)
     return browser

@@ -12,16 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.analysis.kinds import KINDS
-from vqakit.analysis.lineup import Placed, answer_codes
 from vqakit.analysis.subsets import flags_of, is_table_row
 from vqakit.errors import InputError, counted, name_some, require_choice
+from vqakit.experiments.align import Placed, answer_codes
 from vqakit.runs.groups import NO_VALUE
 from vqakit.runs.run import Run
 from vqakit.views.questions import OUTCOMES, QuestionViews, outcomes_of
 
 CHANGES = ("fixed", "broken", "same")
 AGREEMENTS = ("all right", "all wrong", "disagree")
-REVIEWS = ("judged", "not judged", "overruled", "bad question", "corrected", "with a note")
+REVIEWS = ("judged", "not judged", "overruled", "disputed", "bad question", "corrected", "with a note")
 _SORTS = {"id": "question_id"}
 
 
@@ -38,8 +38,8 @@ class Filter:
 class Filters:
     """Makes each kind of filter. Work on text and categories is done once for each distinct value."""
 
-    def __init__(self, views: QuestionViews) -> None:
-        self._views, self._rows = views, views.rows
+    def __init__(self, views: QuestionViews, reviewer: str | None) -> None:
+        self._views, self._rows, self._reviewer = views, views.rows, reviewer
         self._categories: dict[str, tuple[np.ndarray, pd.Index]] = {}
         self._orders: dict[tuple[str, bool], np.ndarray] = {}
 
@@ -54,7 +54,7 @@ class Filters:
         return [f"only {placed.label} right" for placed in runs] if len(runs) > 1 else []
 
     def text(self, text: str) -> Filter:
-        """Literal and without regard to case, over the question, the options, the references and the predictions."""
+        """Literal and without regard to case, over the question, the options, the references and the replies."""
         wanted = pc.utf8_lower(pa.scalar(str(text).strip())).as_py()
         (*plain, in_references) = (
             pc.match_substring(texts, wanted).fill_null(False).to_numpy(zero_copy_only=False) for texts in self._lowered
@@ -69,9 +69,9 @@ class Filters:
         views = self._views
         names = ["partly right" if name in ("partly", "partial") else name for name in _several(outcome)]
         flags = np.zeros(len(self._rows), dtype=bool)
+        among_runs = [*AGREEMENTS, *self.lone_outcomes] if len(views.runs) > 1 else []
         for name in names:
-            among_runs = [*AGREEMENTS, *self.lone_outcomes] * (len(views.runs) > 1)
-            require_choice("outcome", name, [*OUTCOMES, *CHANGES * bool(views.diff), *among_runs])
+            require_choice("outcome", name, [*OUTCOMES, *(CHANGES if views.diff else ()), *among_runs])
             if name in OUTCOMES:
                 flags |= outcomes_of(views.scores) == OUTCOMES.index(name)
             else:
@@ -95,16 +95,23 @@ class Filters:
         return Filter(tag, f"tag: {tag}", placed.run.tags.flags(tag)[placed.places])
 
     def review(self, state: str) -> Filter:
-        """As the review stands now, so that a card stays where it is while it is being judged."""
+        """By this reviewer's verdicts as they stand now, so that a card stays where it is while it is being judged."""
         placed = self._require_run("review")
         require_choice("review", state, REVIEWS)
-        review, verdicts = placed.run.review, placed.run.review.verdicts[placed.places]
+        review = placed.run.review
+        verdicts = review.verdicts_of(self._reviewer)[placed.places]
+        given = pd.DataFrame(
+            {name: review.verdicts_of(name)[placed.places] for name in review.reviewers},
+            range(len(verdicts)),
+            dtype=float,
+        )
         bad = np.isin(placed.places, list(review.standing("exclusion")))
         judged = bad | ~np.isnan(verdicts)
         flags = {
             "judged": judged,
             "not judged": ~judged,
             "overruled": ~np.isnan(verdicts) & (outcomes_of(verdicts) != outcomes_of(self._views.scores)),
+            "disputed": (given.max(axis=1) > given.min(axis=1)).to_numpy(),
             "bad question": bad,
             "corrected": np.isin(placed.places, list(review.standing("correction"))),
             "with a note": np.isin(placed.places, list(placed.run.tags.read_notes())),
@@ -139,6 +146,9 @@ class Filters:
             self._categories[name] = codes, pd.Index(values.astype("str")).fillna(NO_VALUE)
         return self._categories[name]
 
+    def has_categories(self, name: str) -> bool:
+        return name in self._categories
+
     def order(self, by: str | None, descending: bool) -> np.ndarray:
         """Every position, with ties in file order and missing values last."""
         if by is None:
@@ -152,7 +162,7 @@ class Filters:
         runs = self._views.runs
         if name == "disagree":
             return self._disagreements
-        outcomes = np.array([outcomes_of(placed.numbers("score")) for placed in runs])
+        outcomes = np.array([outcomes_of(self._views.scores_of(run)) for run in range(len(runs))])
         right, wrong = outcomes == OUTCOMES.index("right"), outcomes == OUTCOMES.index("wrong")
         if name in AGREEMENTS:
             return (right if name == "all right" else wrong).all(axis=0)
@@ -160,12 +170,13 @@ class Filters:
 
     @cached_property
     def _disagreements(self) -> np.ndarray:
-        codes = answer_codes([placed.column("prediction") for placed in self._views.runs])
+        codes = answer_codes([placed.answers for placed in self._views.runs])
         return (codes != codes[0]).any(axis=0)
 
     @cached_property
     def _lowered(self) -> list[pa.Array]:
-        predictions = [placed.column("prediction") for placed in self._views.runs]
+        names = ("prediction", "raw_prediction", "reasoning")
+        predictions = [each.column(name) for each in self._views.runs for name in names if name in each.table]
         options = [self._rows["options"].str.join("\n").astype("str")] if "options" in self._rows else []
         columns = [self._rows["question"], *predictions, *options, self._views.references.texts]
         return [pc.utf8_lower(pa.array(column, pa.large_string(), from_pandas=True)) for column in columns]

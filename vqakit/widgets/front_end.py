@@ -13,12 +13,12 @@ from IPython.display import display
 
 from vqakit.display import failure_text
 from vqakit.errors import InputError
-from vqakit.widgets.still import Still
+from vqakit.widgets.still import HIDE_ERROR, Still
 
 _STATIC = Path(__file__).parent / "static"
 # anywidget loads a single module, so the files are joined, and share one scope.
-_SCRIPTS = ("dom", "link", "charts", "cards", "pictures", "asking", "detail", "notes", "review", "map", "controls")
-_SCRIPTS_ON_TOP = ("plots", "keys", "browser", "monitor", "main")
+_SCRIPTS = ("dom", "link", "charts", "cards", "pictures", "asking", "detail", "drafts", "review", "map", "controls")
+_SCRIPTS_ON_TOP = ("keys", "browser", "monitor", "results", "main")
 
 
 class FrontEnd(anywidget.AnyWidget):
@@ -36,15 +36,17 @@ class FrontEnd(anywidget.AnyWidget):
     pictures = traitlets.Dict().tag(sync=True)
     selected = traitlets.Dict().tag(sync=True)
     detail = traitlets.Dict().tag(sync=True)
-    progress = traitlets.Dict().tag(sync=True)
+    above = traitlets.Dict().tag(sync=True)
 
 
 class Shown:
     """Something that a notebook can show, in any number of cells. Running such a cell again frees its widget.
 
-    Under each widget goes a still picture, which the live widget hides. It is an output of its own because Jupyter
+    Under each widget goes a still picture, which the live widget hides. It has outputs of its own because Jupyter
     shows an error, and not the alternatives in the same output, for a widget whose kernel has gone.
     """
+
+    _kind = "browser"
 
     def __init__(self) -> None:
         self._widgets: list[FrontEnd] = []
@@ -58,7 +60,9 @@ class Shown:
         """A new ipywidget that shows this, for use in a layout."""
         with self._showing:
             name = uuid.uuid4().hex
-            widget = FrontEnd(model_id=name, names={"widget": name, "still": self._still_name}, **self._traits())
+            widget = FrontEnd(
+                model_id=name, names={"widget": name, "still": self._still_name, "kind": self._kind}, **self._traits()
+            )
             widget.on_msg(self._reply)
             self._widgets.append(widget)
         when_cell_runs_again(lambda: self._free(widget))
@@ -67,7 +71,7 @@ class Shown:
     def close(self) -> None:
         """Remove every widget that shows this."""
         for widget in list(self._widgets):
-            if handle := self._stills.get(widget.model_id):
+            for handle in self._stills.get(widget.model_id, ()):
                 handle.update({"text/plain": ""}, raw=True)
             self._free(widget)
 
@@ -106,9 +110,10 @@ class Shown:
     def _redraw_still(self) -> None:
         with self._showing:
             if self._stills and (still := self._still()) != self._last_still:
-                self._last_still, bundle = still, still.bundle(self._still_name, repr(self))
-                for handle in self._stills.values():
-                    handle.update(bundle, raw=True)
+                self._last_still, bundles = still, still.bundles(self._still_name, repr(self))
+                for handles in self._stills.values():
+                    for handle, bundle in zip(handles, bundles, strict=True):
+                        handle.update(bundle, raw=True)
 
     def _free(self, widget: FrontEnd) -> None:
         with self._showing:
@@ -120,8 +125,8 @@ class Shown:
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         """The still picture and figures."""
-        self._last_still = self._still()
-        return self._last_still.bundle(self._still_name, repr(self))
+        words, picture = self._still().bundles(self._still_name, repr(self))
+        return picture | words
 
     def _ipython_display_(self) -> None:
         if not hasattr(get_ipython(), "kernel"):
@@ -132,7 +137,10 @@ class Shown:
         view, metadata = widget._repr_mimebundle_() or ({}, {})
         display(view | {"text/plain": ""}, metadata=metadata, raw=True)
         with self._showing:
-            self._stills[widget.model_id] = display(self._repr_mimebundle_(), raw=True, display_id=True)
+            self._last_still = self._still()
+            bundles = self._last_still.bundles(self._still_name, repr(self))
+            self._stills[widget.model_id] = [display(bundle, raw=True, display_id=True) for bundle in bundles]
+        display(HIDE_ERROR, raw=True)
 
 
 def when_cell_runs_again(callback: Callable[[], None]) -> None:

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -34,10 +36,10 @@ class Place:
 
 
 class Gallery:
-    """`order` has the positions that pass the filters, as they are shown, and `version` counts its changes."""
+    """`order` has a position for each question that passes the filters, and `version` counts its changes."""
 
-    def __init__(self, views: QuestionViews) -> None:
-        self.views, self.filters = views, Filters(views)
+    def __init__(self, views: QuestionViews, reviewer: str | None) -> None:
+        self.views, self.filters, self._reviewer = views, Filters(views, reviewer), reviewer
         self.at, self.trail, self.version = Place(), list[Place](), 0
         self._order_anew()
 
@@ -46,21 +48,24 @@ class Gallery:
         return self.order[self.at.start : self.at.start + PAGE_SIZE]
 
     def passing(self, without: str | None = None) -> np.ndarray:
+        """A row passes by itself; `views.once` turns that into questions."""
         flags = [active.flags for key, active in self.at.active.items() if key != without]
         return np.logical_and.reduce(flags) if flags else np.ones(len(self.views.rows), dtype=bool)
 
     def place_of(self, position: int | None) -> int | None:
-        """Where a question is in `order`, if it is."""
-        found = np.flatnonzero(self.order == (-1 if position is None else position))
+        """Where a row's question is in `order`, if it is."""
+        found = () if position is None else np.flatnonzero(self._units == self.views.units[position])
         return int(found[0]) if len(found) else None
+
+    def shows(self, positions: Any) -> np.ndarray:
+        return np.isin(self.views.units[positions], self._units, kind="table")
 
     def arrange(self, active: dict[str, Filter], sort: tuple[str | None, bool] | None = None) -> None:
         """New filters start on the first page, and drop what they hide from the selection."""
         self.filters.order(*(sort := sort or self.at.sort))
         self.at, self.trail = Place(active, sort, selected=self.at.selected), []
         self._order_anew()
-        passing = self.passing()
-        self.at.selected = [position for position in self.at.selected if passing[position]]
+        self.at.selected = list(compress(self.at.selected, self.shows(self.at.selected)))
         self.at.cursor = self.at.anchor = self.at.selected[-1] if self.at.selected else None
 
     def refresh(self, key: str) -> None:
@@ -75,7 +80,7 @@ class Gallery:
     def adopt(self, views: QuestionViews) -> None:
         """Carry the place over to another run of the same source, or to a run that has grown."""
         moved = locate(self.views.rows["question_id"], views.rows["question_id"])
-        self.views, self.filters, self.trail = views, Filters(views), []
+        self.views, self.filters, self.trail = views, Filters(views, self._reviewer), []
         active = {}
         for key, old in self.at.active.items():
             if key in ("where", "lasso"):
@@ -109,7 +114,7 @@ class Gallery:
 
     def reveal(self, positions: list[int]) -> bool:
         """Select, and turn to the last. If the filters must go for that, say so by returning True."""
-        if hidden := not np.isin(positions, self.order).all():
+        if hidden := not self.shows(positions).all():
             self.remember()
             self.at = Place(sort=self.at.sort)
             self._order_anew()
@@ -163,8 +168,10 @@ class Gallery:
     def _order_anew(self) -> None:
         if self.at.walk is None:
             order = self.filters.order(*self.at.sort)
-            self.order = order[self.passing()[order]] if self.at.active else order
+            narrowed = self.at.active or self.views.grouped
+            self.order = order[self.views.once(self.passing())[order]] if narrowed else order
         else:
             self.order = self.at.walk
+        self._units = self.views.units[self.order]
         self.version += 1
         self.turn(0)

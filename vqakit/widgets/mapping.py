@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from vqakit.analysis.descriptors import Descriptors
-from vqakit.analysis.lineup import Placed
 from vqakit.analysis.maps import map_points
 from vqakit.display import failure_text
 from vqakit.errors import InputError, counted
+from vqakit.experiments.align import Placed
 from vqakit.runs.groups import describing_columns
 from vqakit.views.colours import Colouring, colouring_of
 from vqakit.views.questions import QuestionViews
@@ -39,7 +39,7 @@ class MapPane:
         table = self._placed.table
         own = [name for name in ("prediction", "confidence", "cost") if table[name].count()]
         described = [name for name in describing_columns(table) if isinstance(name, str) and table[name].count()]
-        return ["outcome", "error_kind"] * bool(table["score"].count()) + described + own
+        return (["outcome", "error_kind"] if table["score"].count() else []) + described + own
 
     def describe(self, colour: str, passing: np.ndarray, with_points: bool) -> dict[str, Any]:
         """Until there is a map, how far it is. Then a colour and a flag for each row, and perhaps the points."""

@@ -21,11 +21,11 @@ from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
 from vqakit.scoring.grading import Extract
 from vqakit.widgets import overtaking
-from vqakit.widgets.browser import Browser
-from vqakit.widgets.front_end import FrontEnd, Shown, when_cell_runs_again
+from vqakit.widgets.browser import AboveBrowser, Browser
+from vqakit.widgets.front_end import FrontEnd, when_cell_runs_again
 from vqakit.widgets.panes import describe_batches
 from vqakit.widgets.session import Session
-from vqakit.widgets.still import Still
+from vqakit.widgets.still import Still, plain_facts
 
 if TYPE_CHECKING:
     from vqakit.models.devices import AnyDevice
@@ -35,14 +35,15 @@ _SECONDS_BETWEEN_SNAPSHOTS = 1.5
 _WORK_FOR_EACH_SNAPSHOT = 10
 
 
-class Monitor(Shown):
+class Monitor(AboveBrowser):
     """Made by `vk.monitor`."""
+
+    _kind = "monitor"
 
     def __init__(self, runner: Runner, batch_size: int | None, batches: int | None) -> None:
         super().__init__()
         self._runner, self._job = runner, Job(runner, batch_size, batches, self._show)
         self._refusal, self._versions, self._still_due = "", count(), time.monotonic() + _SECONDS_BETWEEN_STILLS
-        self._browser: Browser | None = None
         self._snapshot: tuple[int, int, bool] | None = None
         self._snapshot_due = 0.0
         when_cell_runs_again(self.close)
@@ -94,19 +95,15 @@ class Monitor(Shown):
         overtaking.stop_listening(widget.names["widget"])
         super()._free(widget)
 
-    def _traits(self) -> dict[str, Any]:
-        return {"progress": self._progress()} | ({} if self._browser is None else self._browser._traits())
-
     def _still(self) -> Still:
         from vqakit import plots
         from vqakit.plots.canvas import as_png
 
-        progress, table = self._progress(), batch_table(self._runner.rows)
+        progress, table = self._above(), batch_table(self._runner.rows)
         facts = progress["figures"] | {"problem": progress["problem"]}
         drawable = len(table) and table[["cost", "error"]].notna().any(axis=None)
         return Still(
-            f"{progress['title']}: {progress['status']}",
-            {name: value for name, value in facts.items() if value},
+            plain_facts(f"{progress['title']}: {progress['status']}", facts),
             None,
             lambda: as_png(plots.batches, table, dpi=90) if drawable else None,
         )
@@ -131,7 +128,7 @@ class Monitor(Shown):
             self._refusal = str(error)
         # What a thread has set may never have reached the page, and setting it again would send nothing.
         with self._showing:
-            self._send(progress=(progress := self._progress()))
+            self._send(above=(progress := self._above()))
         return {"progress": progress}
 
     def _browser_is_behind(self, done: int) -> bool:
@@ -143,9 +140,7 @@ class Monitor(Shown):
     def _update_browser(self) -> Browser:
         began, snapshot = time.monotonic(), (len(self._runner.rows), self._job.lap, self._job.busy)
         if self._browser is None:
-            self._browser = Browser(Session(self.run, None, None, under_monitor=True))
-            # It draws on this monitor's widgets, below the plot.
-            self._browser._widgets, self._browser._showing = self._widgets, self._showing
+            self._browser = self._open(Session(self.run, under_monitor=True))
         elif snapshot != self._snapshot:
             self._browser._session.adopt(self.run)
         self._snapshot, self._browser._session.model = snapshot, None if snapshot[2] else self._runner.model
@@ -159,12 +154,12 @@ class Monitor(Shown):
         with self._showing:
             if not self._widgets:
                 return
-            self._send(progress=self._progress())
+            self._send(above=self._above())
             if not self._job.busy or time.monotonic() > self._still_due:
                 self._redraw_still()
                 self._still_due = time.monotonic() + _SECONDS_BETWEEN_STILLS
 
-    def _progress(self) -> dict[str, Any]:
+    def _above(self) -> dict[str, Any]:
         job, runner = self._job, self._runner
         state, rows = job.state, runner.rows
         done, total = len(rows), len(runner.data)

@@ -1,72 +1,86 @@
 """The plain values from which the page draws its controls and plots."""
 
-import hashlib
 import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.kinds import KINDS
-from vqakit.analysis.lineup import Placed
 from vqakit.display import percent
+from vqakit.experiments.compare import metric_title
+from vqakit.experiments.paired import estimate, figure
 from vqakit.runs.batches import running_means
-from vqakit.runs.groups import category_columns
+from vqakit.runs.groups import NO_VALUE, category_columns
 from vqakit.views.detail import numbers
 from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
 from vqakit.widgets.filters import AGREEMENTS, CHANGES, REVIEWS, Filters
+from vqakit.widgets.reviewing import review_key
 
 _MOST_POINTS = 2000
+_LONGEST_CATEGORY = 120
 
 
 def describe_setup(views: QuestionViews, filters: Filters, *, plot_batches: bool) -> dict[str, Any]:
     """What changes only with the source, or with the choice among its runs."""
     placed, run = views.current, views.run
     present = [name for name in ("score", "confidence", "cost") if not np.isnan(views.numbers(name)).all()]
-    table = views.rows if placed is None else placed.table
-    names = [name for name in category_columns(table) if isinstance(name, str)]
-    names += ["reply_status"] * (placed is not None and (table["reply_status"] != "ok").any().item())
-    columns = [[name, filters.categories(name)[1].tolist()] for name in names]
+    table, scored = views.rows if placed is None else placed.table, "score" in present
+    names = ["course"] if "course" in views.rows and "course" not in table else []
+    names += [name for name in category_columns(table) if isinstance(name, str) and _is_category(name, filters)]
+    if placed is not None and (table["reply_status"] != "ok").any():
+        names.append("reply_status")
     has_batches = placed is not None and bool(table["batch"].notna().any())
-    several = CHANGES if views.diff else AGREEMENTS
+    outcomes = (CHANGES if views.diff else AGREEMENTS) if len(views.runs) > 1 else OUTCOMES if scored else ()
     return {
         "title": shortened(views.title),
         "labels": views.labels,
         "run": views.chosen,
-        "scored": "score" in present,
-        "outcomes": list(several if len(views.runs) > 1 else OUTCOMES * ("score" in present)),
+        "scored": scored,
+        "has_images": any(views.images_of(each) is not None for each in range(max(len(views.runs), 1))),
+        "varied": len(views.conditions) > 1 or len({each.run.setup.prompt for each in views.runs} - {None}) > 1,
+        "outcomes": list(outcomes),
         "alone": [] if views.diff else filters.lone_outcomes,
-        "reviews": list(REVIEWS * bool(placed)),
-        "columns": columns + [["error_kind", list(KINDS)]] * ("score" in present),
-        "sorts": ["difference"] * bool(views.diff) + present + ["id"],
+        "reviews": list(REVIEWS) if placed else [],
+        "columns": [[name, filters.categories(name)[1].tolist()] for name in names],
+        "groupings": [*names, "error_kind"] if scored else names,
+        "sorts": [*(name for name in ("difference", "times_forgotten") if name in views.rows), *present, "id"],
         "has_batches": has_batches,
         "batches": describe_batches(run.batches) if run is not None and has_batches and plot_batches else None,
-        "review_key": placed and review_key(placed),
+        "review_key": None if run is None else review_key(run),
     }
 
 
-def review_key(placed: Placed) -> str:
-    """What the page files unsaved notes under. It is the same for the same run in a later kernel."""
-    start = placed.table[["question_id", "question", "prediction"]].head(20).to_csv()
-    return hashlib.sha256(f"{placed.run.name} {start}".encode(errors="replace")).hexdigest()[:16]
+def _is_category(name: str, filters: Filters) -> bool:
+    """Free text that is mostly blank, such as MMMU's explanations, also has few distinct values."""
+    codes, labels = filters.categories(name)
+    mostly_lone = len(labels) > 10 and (np.bincount(codes) == 1).mean() > 0.8
+    return name != "wording" and not mostly_lone and labels.str.len().max() <= _LONGEST_CATEGORY
 
 
-def describe_accuracy(views: QuestionViews, flags: np.ndarray) -> dict[str, Any]:
-    """The accuracy of the flagged rows: one figure for each run, and a line that names the rule."""
-    means = [pd.Series(views.scores_that_count(flags, run)).mean() for run in range(len(views.runs))]
-    figures = ["" if np.isnan(mean) else percent(mean) for mean in means]
-    line, run = "", views.run
-    if run is not None and figures[views.chosen]:
-        rule = " under " + ", ".join([run.protocol, *(flag for flag in run.flags if flag != "judged")])
-        if views.diff:
-            line = " to ".join(figures) + rule
-        elif len(figures) == 1:
-            line = figures[0] + rule
-        else:
-            line = f"{shortened(views.labels[views.chosen], 24)}: {figures[views.chosen]}{rule}"
-    if len({placed.run.protocol for placed in views.runs}) > 1:
-        figures = [f"{figure} under {placed.run.protocol}" for figure, placed in zip(figures, views.runs, strict=True)]
-    return {"accuracy": line, "accuracies": figures}
+def describe_figures(views: QuestionViews, flags: np.ndarray) -> dict[str, Any]:
+    """One figure for each run on the flagged questions, and the `lead`, which says what the figures are."""
+    if (run := views.run) is None:
+        return {"lead": None, "figures": []}
+    chosen, protocols = views.once(flags), {placed.run.protocol for placed in views.runs}
+    whole = flags.all() and all(len(placed.places) == len(placed.table) for placed in views.runs)
+    # A benchmark's own metric, such as a total over its categories, means little on a filtered part.
+    by_headline = whole and {placed.run.headline for placed in views.runs} == {run.headline} != {"accuracy"}
+    figures = []
+    for number, each in enumerate(placed.run for placed in views.runs):
+        value = "" if np.isnan(mean := pd.Series(views.scores_of(number)[chosen]).mean()) else percent(mean)
+        if by_headline and value:
+            highest = each.metric_parts[each.headline].highest
+            value = figure(estimate([each], each.headline).value, highest) + ("%" if highest == 1 else "")
+        figures.append({"value": f"{value} ({each.protocol})" if len(protocols) > 1 else value, "flags": each.flags})
+    if not any(each["value"] for each in figures):
+        return {"lead": None, "figures": figures}
+    name = metric_title(run, run.headline).replace("_", " ") if by_headline else "accuracy"
+    lead = {
+        "name": name[0].upper() + name[1:] + ("" if flags.all() else " of these"),
+        "about": f"{run.protocol} protocol" if len(protocols) == 1 else "",
+        "explanation": "The protocol is the way in which answers are read and scored. See run.protocols().",
+    }
+    return {"lead": lead | figures[0] if len(figures) == 1 else lead, "figures": figures}
 
 
 def describe_batches(table: pd.DataFrame) -> dict[str, Any] | None:
@@ -84,17 +98,19 @@ def describe_batches(table: pd.DataFrame) -> dict[str, Any] | None:
 
 
 def describe_bars(views: QuestionViews, filters: Filters, column: str, flags: np.ndarray) -> dict[str, Any]:
-    """The size and accuracy of the largest groups among the flagged rows."""
-    codes, labels = filters.categories(column)
-    scores = views.scores_that_count(flags)
-    scored = ~np.isnan(scores)
-    sizes = np.bincount(codes[flags], minlength=len(labels))
-    counted = np.bincount(codes[scored], minlength=len(labels))
-    accuracy = np.bincount(codes[scored], scores[scored], len(labels)) / np.where(counted, counted, np.nan)
+    """The size and accuracy of each group among the flagged questions, the largest first."""
+    (codes, labels), flags = filters.categories(column), views.once(flags)
+    sizes, accuracy = np.bincount(codes[flags], minlength=len(labels)), None
+    if column == "error_kind":
+        sizes[labels == NO_VALUE] = 0
+    else:
+        scored = flags & ~np.isnan(views.scores)
+        counted = np.bincount(codes[scored], minlength=len(labels))
+        accuracy = np.bincount(codes[scored], views.scores[scored], len(labels)) / np.where(counted, counted, np.nan)
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     return {
         "column": column,
         "labels": labels[order].tolist(),
         "sizes": sizes[order].tolist(),
-        "accuracy": numbers(accuracy[order]),
+        "accuracy": None if accuracy is None else numbers(accuracy[order]),
     }

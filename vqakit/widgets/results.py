@@ -1,5 +1,7 @@
 """`vk.results`."""
 
+import re
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from vqakit.experiments.results import ALL
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Results(ResultsTable):
-    """Made by `vk.results`. In a notebook, a click on a cell opens its questions below the table."""
+    """Made by `vk.results`. In a notebook, a click on a figure, a change or a heading opens its questions."""
 
     def browse(
         self,
@@ -22,20 +24,25 @@ class Results(ResultsTable):
         change: bool = False,
     ) -> "Browser":
         """The questions of one cell, or with `change` those that it broke. Without `model`, all models of a column."""
+        from vqakit.widgets.browser import Browser
+        from vqakit.widgets.live import session_of
+
         kind = "column" if model is None else "change" if change else "cell"
-        return self._open(kind, *self.position(model, benchmark, group, condition))
-
-    def _open(self, kind: str, row: int, column: int) -> "Browser":
-        from vqakit.widgets.browser import browse
-
-        source, ids = self.subject(kind, row, column)
-        where = None if ids is None else lambda rows: rows["question_id"].isin(ids)
-        return browse(source, where=where, outcome="broken" if kind == "change" else None)
+        return Browser(session_of(self, kind, *self.position(model, benchmark, group, condition)))
 
     def _ipython_display_(self) -> None:
-        from vqakit.widgets.results_widget import show_results
+        from vqakit.widgets.live import LiveTable
 
-        show_results(self, self._open)
+        LiveTable(self, self._plain_html())._ipython_display_()
+
+    def _plain_html(self) -> str:
+        """The table in the few tags that an export keeps when it sanitises."""
+        head = "".join(f"<td><b>{escape(name)}</b></td>" for name in [*self._corner(), *self._headings()])
+        body = self.to_html().partition("<tbody>")[2].partition("</tbody>")[0]
+        swaps = {"<th": "<td", "</th>": "</td>", "<small>": "<div>", "</small>": "</div>", "<u>": "<i>", "</u>": "</i>"}
+        swaps |= {"<sup>": " (", "</sup>": ")"}
+        body = re.sub("|".join(swaps), lambda tag: swaps[tag[0]], body)
+        return f"<table><tr>{head}</tr>{body}</table><div>{escape(self.caption(('Bold', 'italics', '')))}</div>"
 
 
 def results(

@@ -1,5 +1,6 @@
 """What a person does to a run in the browser, and how to take it back. All of it goes through the run's review."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from vqakit.analysis.estimate import RandomSample
-from vqakit.analysis.lineup import Placed
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
+from vqakit.experiments.align import Placed
+from vqakit.runs.review.state import CORRECTIONS, EXCLUSIONS
 from vqakit.runs.run import Run
 from vqakit.views.questions import QuestionViews, graded
 
@@ -30,52 +32,43 @@ class Done:
     undo: Callable[[], None]
 
 
-def judge(run: Run, ids: list[Any], verdict: str | None) -> tuple[str, Callable[[], None]]:
-    """A question has a verdict, or is a bad question, or with None neither."""
-    review = run.review
-    before = (
-        review.rows.set_index("question_id").reindex(ids) if len(ids) > 1 else pd.DataFrame([review.of(ids[0])], ids)
-    )
-    verdicts, bad = before["verdict"].astype(float), before["excluded"].eq(True)
+def judge(run: Run, ids: list[Any], verdict: str | None, reviewer: str | None) -> str:
+    """A question has the reviewer's verdict, or is a bad question, or with None neither."""
     if verdict == BAD_QUESTION:
-        review.exclude(_some(ids))
+        run.review.exclude(_some(ids))
     else:
-        review.withdraw(_some(bad.index[bad].tolist()), "exclusion")
+        run.review.withdraw(_some(ids), "exclusion")
         if verdict is None:
-            review.withdraw(_some(verdicts.dropna().index.tolist()), "verdict")
+            run.review.withdraw(_some(ids), "verdict", reviewer)
         else:
-            review.mark(_some(ids), VERDICTS[verdict])
-
-    def undo() -> None:
-        if verdict == BAD_QUESTION:
-            review.withdraw(_some(bad.index[~bad].tolist()), "exclusion")
-            return
-        review.exclude(_some(bad.index[bad].tolist()))
-        review.withdraw(_some(verdicts.index[verdicts.isna()].tolist()), "verdict")
-        for score, same in verdicts.groupby(verdicts):
-            review.mark(_some(same.index.tolist()), score)
-
-    return f"Marked {_named(ids)}: {verdict}" if verdict else f"Withdrew the verdict on {_named(ids)}", undo
+            run.review.mark(_some(ids), VERDICTS[verdict], reviewer)
+    return f"Marked {_named(ids)}: {verdict}" if verdict else f"Withdrew the verdict on {_named(ids)}"
 
 
-def correct(run: Run, question_id: Any, answers: list[str]) -> tuple[str, Callable[[], None]]:
-    def write(texts: list[str] | None) -> None:
-        if texts:
-            run.review.correct(question_id, texts)
-        else:
-            run.review.withdraw(question_id, "correction")
-
-    before = run.review.of(question_id)["answers"]
-    write(answers)
-    return f"{'Corrected' if answers else 'Withdrew the correction of'} {question_id}", lambda: write(before)
+def correct(run: Run, ids: list[Any], answers: list[str]) -> str:
+    if answers:
+        run.review.correct(ids[0], answers)
+    else:
+        run.review.withdraw(ids[0], "correction")
+    return f"{'Corrected' if answers else 'Withdrew the correction of'} {ids[0]}"
 
 
-def tag(run: Run, ids: list[Any], name: str, remove: bool) -> tuple[str, Callable[[], None]]:
+def tag(run: Run, ids: list[Any], name: str, remove: bool) -> str:
     tagged = set(run.questions.rows["question_id"][run.tags.flags(name)].tolist())
-    changed = _some([key for key in ids if (key in tagged) == remove])
-    forth, back = (run.tags.remove, run.tags.add) if remove else (run.tags.add, run.tags.remove)
-    forth(changed, name)
-    return f"{'Untagged' if remove else 'Tagged'} {_named(ids)}: {name}", lambda: back(changed, name)
+    (run.tags.remove if remove else run.tags.add)(_some([key for key in ids if (key in tagged) == remove]), name)
+    return f"{'Untagged' if remove else 'Tagged'} {_named(ids)}: {name}"
+
+
+def record(run: Run, ids: list[Any], number: int, action: Callable[..., str], *arguments: Any) -> Done:
+    state = run.review.state
+    with state.undoable(state.places(_some(ids))) as undo:
+        words = action(run, ids, *arguments)
+    return Done(words, ids, number, undo)
+
+
+def review_key(run: Run) -> str:
+    """What the page files unsaved text under. For a stored run it is the same in a later kernel."""
+    return hashlib.sha256(f"{run.journals.review.home} {run.header.id}".encode(errors="replace")).hexdigest()[:16]
 
 
 def _some(ids: list[Any]) -> Any:
@@ -88,69 +81,76 @@ def _named(ids: list[Any]) -> str:
 
 
 class ReviewPane:
-    """The review of the current run, as the page shows it."""
+    """The review of the current run, as one reviewer sees it."""
 
-    def __init__(self, views: QuestionViews, placed: Placed) -> None:
-        self._views, self._placed, self._run = views, placed, placed.run
+    def __init__(self, views: QuestionViews, placed: Placed, reviewer: str | None) -> None:
+        self._views, self._placed, self._run, self._reviewer = views, placed, placed.run, reviewer
         self._estimate: tuple[int, dict[str, str] | None] = -1, None
-        self._applied = -1, ""
+        self._applied: tuple[int, dict[str, str] | None] = -1, None
 
     @cached_property
     def _sample(self) -> RandomSample:
         return RandomSample(self._run, self._placed.table)
 
+    @property
+    def stamp(self) -> int:
+        """Grows with every change to the review of any of the runs, by anybody."""
+        return sum(len(placed.run.journals.review.entries()) for placed in self._views.runs)
+
     def annotate(self, cards: list[dict[str, Any]]) -> None:
-        """Add people's verdicts to the answers, and the current run's tags, notes and corrections to the cards."""
+        """Add the verdicts to the answers, and the current run's tags, notes and corrections to the cards."""
         for number, placed in enumerate(self._views.runs):
-            verdicts, corrections, bad = map(placed.run.review.standing, ("verdict", "correction", "exclusion"))
+            marks = placed.run.review.state.marks
+            verdicts = marks.of_kind("verdict")
             for card in cards:
                 place = int(placed.places[card["position"]])
-                verdict = graded(verdicts[place]) if place in verdicts else None
-                card["answers"][number] |= {"verdict": verdict, "excluded": place in bad}
+                given = {who: held[place]["value"] for who, held in verdicts.items() if place in held}
+                own, bad = given.pop(self._reviewer, None), place in marks.standing[EXCLUSIONS]
+                others = [[who or "unnamed", _in_words(score)] for who, score in given.items()]
+                # Somebody who has seen another's verdict tends to agree with it.
+                card["answers"][number] |= {"verdict": None if own is None else graded(own), "excluded": bad}
+                card["answers"][number] |= {"hidden": len(others)} if own is None else {"others": others}
                 if placed is self._placed:
-                    card["corrected"], (card["tags"], card["note"]) = (
-                        corrections.get(place),
-                        placed.run.tags.of(card["id"]),
-                    )
+                    card["corrected"] = marks.standing[CORRECTIONS].get(place, {}).get("value")
+                    card["tags"], card["note"] = placed.run.tags.of(card["id"])
 
     def draw(self, size: int) -> np.ndarray:
-        """The positions of a random sample, which goes on from any that was drawn before."""
+        """A position for each question of a random sample, which continues any that was drawn before."""
         if "reviewed" in self._run.flags:
             raise InputError("A sample is reviewed on the run itself, and this is run.reviewed().")
         if len(self._placed.places) < len(self._run):
             raise InputError("A sample is drawn from the whole run, and this shows only part. Browse the run alone.")
         if not self._run.review.sample(size):
             raise InputError("There are no answers to draw a sample from.")
-        return np.argsort(self._placed.places)[self._sample.places()]
+        return np.argsort(self._placed.places)[self._run.review.sampled_places]
 
     def unjudged(self, positions: np.ndarray) -> np.ndarray:
         review, places = self._run.review, self._placed.places[positions]
-        return np.isnan(review.verdicts[places]) & ~np.isin(places, list(review.standing("exclusion")))
+        return np.isnan(review.verdicts_of(self._reviewer)[places]) & ~np.isin(places, [*review.standing("exclusion")])
 
     def apply(self) -> None:
         """Work out the accuracy of `run.reviewed()`, which is too slow to follow every key."""
-        if self._applied[0] != (stamp := self._stamp()) and any(self._counts().values()):
+        if self._applied[0] != (stamp := self.stamp) and any(self._run.review.counts().values()):
             accuracy = self._run.reviewed().accuracy
-            self._applied = stamp, "" if np.isnan(accuracy) else f"; {percent(accuracy)} once applied to the whole run"
+            figure = {"name": "Reviewed accuracy", "value": percent(accuracy), "about": "of the whole run"}
+            self._applied = stamp, None if np.isnan(accuracy) else figure | {"explanation": "See run.reviewed()."}
 
     def describe(self, walk: np.ndarray | None) -> dict[str, Any]:
-        drawn, stamp = len(self._run.review.sampled), self._stamp()
+        review, stamp = self._run.review, self.stamp
+        drawn = len(review.sampled_places)
         if self._estimate[0] != stamp:
             self._estimate = stamp, self._describe_estimate() if drawn and "reviewed" not in self._run.flags else None
-        summary = ", ".join(counted(number, noun) for noun, number in self._counts().items() if number)
+        nouns = {"verdict": "verdict", "correction": "correction", "exclusion": "bad question"}
+        summary = ", ".join(counted(number, nouns[kind]) for kind, number in review.counts().items() if number)
+        if others := set(review.reviewers) - {self._reviewer}:
+            summary += f"; you are {self._reviewer}, beside {counted(len(others), 'other reviewer')}"
+        applied = self._applied[1] if self._applied[0] == stamp and walk is None else None
         return {
-            "summary": summary + self._applied[1] * (self._applied[0] == stamp and walk is None),
-            "estimate": self._estimate[1],
-            "sample_size": drawn or min(_SAMPLE_SIZE, len(self._run)),
+            "summary": summary,
+            "figures": [figure for figure in (self._estimate[1], applied) if figure],
+            "sample_size": drawn or min(_SAMPLE_SIZE, self._views.size),
             "walk": None if walk is None else {"size": len(walk), "judged": int((~self.unjudged(walk)).sum())},
         }
-
-    def _stamp(self) -> int:
-        return len(self._run.journals.review.entries())
-
-    def _counts(self) -> dict[str, int]:
-        nouns = {"verdict": "verdict", "correction": "correction", "exclusion": "bad question"}
-        return {noun: len(self._run.review.standing(kind)) for kind, noun in nouns.items()}
 
     def _describe_estimate(self) -> dict[str, str] | None:
         try:
@@ -162,12 +162,17 @@ class ReviewPane:
         def interval(row: pd.Series) -> str:
             return f"{100 * row['low']:.1f} to {100 * row['high']:.1f}"
 
-        skipped = f", {table.attrs['skipped']} skipped" * bool(table.attrs["skipped"])
+        skipped = f", {table.attrs['skipped']} skipped" if table.attrs["skipped"] else ""
         return {
+            "name": "Estimated accuracy",
             "value": percent(combined["accuracy"], 1),
-            "words": f"({interval(combined)}) from {counted(int(people['questions']), 'random verdict')}{skipped}",
+            "about": f"({interval(combined)}) from {counted(int(people['questions']), 'random verdict')}{skipped}",
             "explanation": (
                 "The accuracy that people would find on the whole run, with its 95% interval. The verdicts alone "
                 f"give {percent(people['accuracy'], 1)} ({interval(people)}). See vk.analysis.review_estimate."
             ),
         }
+
+
+def _in_words(verdict: float) -> str:
+    return next((name for name, score in VERDICTS.items() if score == verdict), percent(verdict, 0))

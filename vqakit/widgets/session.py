@@ -1,21 +1,35 @@
 """The state behind a browser's page, and what each of the page's actions does to it."""
 
+import secrets
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from vqakit.errors import InputError, require_positive
+from vqakit.errors import InputError, counted, require_positive
+from vqakit.runs.review.judgements import reviewer_name
 from vqakit.views.detail import whole_image
 from vqakit.views.questions import QuestionViews
 from vqakit.widgets import reviewing
+from vqakit.widgets.asking import describe_answer, describe_occlusion
 from vqakit.widgets.gallery import Gallery
 from vqakit.widgets.mapping import MapPane
-from vqakit.widgets.panes import describe_setup, review_key
+from vqakit.widgets.panes import describe_setup
 from vqakit.widgets.reviewing import Done, ReviewPane
 
 _LARGE = 30_000
+
+
+@dataclass
+class Course:
+    """What a training adds to a browser: columns for its `questions`, and from an id to its answer at each step."""
+
+    questions: pd.DataFrame
+    describe: Callable[[Any], dict[str, Any] | None]
 
 
 class Session:
@@ -24,12 +38,23 @@ class Session:
     An action names its questions by id, and its run by number, so it lands on what the user saw however late it comes.
     """
 
-    def __init__(self, source: Any, model: Any, inputs: str | Sequence[str] | None, *, under_monitor: bool) -> None:
-        self.model, self._inputs, self._under_monitor = model, inputs, under_monitor
-        self.gallery = Gallery(QuestionViews(source, "vk.browse"))
+    def __init__(
+        self,
+        source: Any,
+        model: Any = None,
+        inputs: str | Sequence[str] | None = None,
+        reviewer: str | None = None,
+        *,
+        course: Course | None = None,
+        under_monitor: bool = False,
+    ) -> None:
+        self.model, self.inputs, self.reviewer = model, inputs, reviewer_name(reviewer)
+        self.name, self.course, self._under_monitor = secrets.token_hex(4), course, under_monitor
+        self.gallery = Gallery(self._views_of(source), self.reviewer)
         self.bars: str | None = None
         self.message = self.last = ""
         self.history: list[Done] = []
+        self.occlusions: dict[tuple[int, int], dict[str, Any]] = {}
         self._set_up()
 
     @property
@@ -41,20 +66,24 @@ class Session:
         return len(self.views.rows) > _LARGE
 
     def adopt(self, source: Any, chosen: int | None = None) -> None:
-        self.gallery.adopt(QuestionViews(source, "vk.browse", chosen))
+        if source is not self.views.source:
+            self.occlusions.clear()
+        self.gallery.adopt(self._views_of(source, chosen))
         self._set_up()
+
+    def _views_of(self, source: Any, chosen: int | None = None) -> QuestionViews:
+        return QuestionViews(source, "vk.browse", chosen, self.course and self.course.questions)
 
     def _set_up(self) -> None:
         views, placed = self.views, self.views.current
         self.setup = describe_setup(views, self.gallery.filters, plot_batches=not self._under_monitor)
-        self.review = ReviewPane(views, placed) if placed else None
+        self.review = ReviewPane(views, placed, self.reviewer) if placed else None
         mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
         self.map = MapPane(views, placed) if placed and mappable else None
         self.setup["map_colours"] = self.map.colours() if self.map and not self._under_monitor else []
-        self.setup["can_sample"] = not self._under_monitor
-        # Error kinds take most of a second on a large run.
-        names = [name for name, _ in self.setup["columns"]]
-        if self.bars not in names:
+        self.setup |= {"can_sample": not self._under_monitor, "browser": self.name}
+        self._finding_kinds: threading.Timer | None = None
+        if self.bars not in (names := self.setup["groupings"]):
             self.bars = next((name for name in names if name != "error_kind" or not self.large), None)
 
     def _position(self, question_id: str) -> int:
@@ -102,8 +131,12 @@ class Session:
         else:
             self.gallery.select(cursor, toggle=True)
 
-    def do_select_page(self) -> None:
-        self.gallery.reveal(self.gallery.page[::-1].tolist())
+    def do_select_all(self) -> None:
+        """The question on show stays on show."""
+        gallery, shown = self.gallery, self.gallery.place_of(self.gallery.at.cursor)
+        if len(order := gallery.order):
+            place = gallery.at.start if shown is None else shown
+            gallery.reveal([*np.delete(order, place).tolist(), int(order[place])])
 
     def do_jump(self, id: str) -> None:
         self.reveal([self._position(id.strip())])
@@ -124,7 +157,7 @@ class Session:
             self.gallery.back()
 
     def do_judge(self, ids: list[str], verdict: str | None, run: int) -> None:
-        positions = self._record(reviewing.judge, ids, run, verdict)
+        positions = self._record(reviewing.judge, ids, run, verdict, self.reviewer)
         gallery = self.gallery
         # Somebody who has gone elsewhere meanwhile stays there.
         if verdict is None or gallery.at.selected != positions[:1] or len(positions) > 1:
@@ -139,18 +172,15 @@ class Session:
             self.last += ". That was the last one"
 
     def do_correct(self, id: str, answers: list[str], run: int) -> None:
-        self._record(lambda run, ids: reviewing.correct(run, ids[0], answers), [id], run)
+        self._record(reviewing.correct, [id], run, answers)
 
     def do_tag(self, ids: list[str], tag: str, run: int, remove: bool = False) -> None:
         self._record(reviewing.tag, ids, run, tag, remove)
         self.gallery.refresh("tag")
 
-    def do_note(self, key: str, id: str, note: str, replaces: list[str]) -> dict[str, Any]:
+    def do_note(self, id: str, note: str, replaces: list[str], run: int) -> dict[str, Any]:
         """`replaces` has the note that the page read, and those that it has sent since without hearing back."""
-        named = [placed for placed in self.views.runs if review_key(placed) == key]
-        placed = self.views.current if self.views.current in named or not named else named[0]
-        assert placed is not None
-        tags = placed.run.tags
+        tags = self.views.runs[run].run.tags
         if (standing := tags.of(id)[1]) != note:
             tags.set_note(id, note, replaces=standing if standing in replaces else replaces[0])
         return {"note": tags.of(id)[1]}
@@ -163,7 +193,7 @@ class Session:
             self.gallery.refresh("tag")
             self.last = f"Undid: {done.words[0].lower()}{done.words[1:]}"
             positions = self.views.positions(list(map(str, done.ids))).tolist()
-            if np.isin(positions, self.gallery.order).all():
+            if self.gallery.shows(positions).all():
                 self.gallery.reveal(positions)
 
     def do_sample(self, size: int) -> dict[str, Any]:
@@ -173,6 +203,8 @@ class Session:
             raise InputError("A sample is drawn from the finished run: use vk.browse(job.result()).")
         self.gallery.begin_walk(self.review.draw(size))
         self.last = ""
+        if (kept := len(self.gallery.order)) > size:
+            self.message = f"The sample keeps {counted(kept, 'question')}, so that no verdict drops out of it."
         self.gallery.step(0)
         self._walk_on(0)
         return {"walking": True}
@@ -190,24 +222,32 @@ class Session:
         else:
             self.last = "The whole sample is judged"
 
-    def _record(
-        self, action: Callable[..., tuple[str, Callable[[], None]]], ids: list[str], run: int, *arguments: Any
-    ) -> list[int]:
+    def _record(self, action: Callable[..., str], ids: list[str], run: int, *arguments: Any) -> list[int]:
         positions = self.views.positions(ids)
         if len(positions):
             own = self.views.rows["question_id"].iloc[positions].tolist()
-            self.last, undo = action(self.views.runs[run].run, own, *arguments)
-            self.history.append(Done(self.last, own, run, undo))
+            self.history.append(reviewing.record(self.views.runs[run].run, own, run, action, *arguments))
+            self.last = self.history[-1].words
         return positions.tolist()
 
+    def do_occlude(self, id: str) -> None:
+        position = self._position(id)
+        found = describe_occlusion(*self._model_and_inputs(), self.views, position)
+        self.occlusions[self.views.chosen, position] = found
+
     def rest(self) -> None:
+        """Do what is too slow for every action, while the user reads."""
+        if self.large and self.setup["scored"] and self._finding_kinds is None:
+            # This takes most of a second.
+            self._finding_kinds = threading.Timer(0.5, self.gallery.filters.categories, ["error_kind"])
+            self._finding_kinds.start()
         if self.review and not self.large and self.gallery.at.walk is None:
             # Where the corrections cannot be graded, run.reviewed() gives the reason.
             with suppress(InputError):
                 self.review.apply()
 
-    def get_image(self, id: str, index: int) -> dict[str, Any]:
-        content, media_type = whole_image(self.views, self._position(id), index)
+    def get_image(self, id: str, index: int, run: int) -> dict[str, Any]:
+        content, media_type = whole_image(self.views, self._position(id), index, run)
         return {"type": media_type, "buffers": [content]}
 
     def get_similar(self, id: str) -> dict[str, Any]:
@@ -217,10 +257,10 @@ class Session:
         return self.map.describe(colour, self.gallery.passing(), with_points) if self.map else {}
 
     def get_ask(self, id: str, question: str, upload: bytes | None = None) -> dict[str, Any]:
-        from vqakit.widgets.asking import describe_answer
+        return describe_answer(*self._model_and_inputs(), self.views, self._position(id), question, upload)
 
+    def _model_and_inputs(self) -> tuple[Any, str | Sequence[str]]:
         if self.model is None:
             raise InputError("The model is busy validating. Stop it, or wait for the end.")
         recorded = "" if self.views.run is None else self.views.run.model.get("inputs", "")
-        inputs = self._inputs or recorded.split()
-        return describe_answer(self.model, inputs, self.views, self._position(id), question, upload)
+        return self.model, self.inputs or recorded.split()

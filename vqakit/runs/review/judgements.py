@@ -88,13 +88,28 @@ class Review:
     @property
     def sampled(self) -> list[Any]:
         """The ids drawn so far, in the order drawn. A sample of a selection is no sample of the whole run."""
-        return np.asarray(self.state.ids_at(list(self._drawn()))).tolist()
+        return np.asarray(self.state.ids_at(self.sampled_places)).tolist()
+
+    @property
+    def sampled_places(self) -> list[int]:
+        return list(self._drawn())
 
     @property
     def verdicts(self) -> np.ndarray:
         """Each question's mean verdict in the data set's order; NaN where it has none."""
         marked, verdicts = self.standing("verdict"), np.full(len(self._scored), np.nan)
         verdicts[list(marked)] = list(marked.values())
+        return verdicts
+
+    @property
+    def reviewers(self) -> list[str | None]:
+        """Those who have given a verdict."""
+        return list(self.state.marks.of_kind("verdict"))
+
+    def verdicts_of(self, reviewer: str | None) -> np.ndarray:
+        """One reviewer's verdicts in the data set's order; NaN where they gave none."""
+        held, verdicts = self.state.marks.standing.get(("verdict", reviewer), {}), np.full(len(self._scored), np.nan)
+        verdicts[list(held)] = [entry["value"] for entry in held.values()]
         return verdicts
 
     @property

@@ -48,7 +48,7 @@ class Journal:
     """Entries with a distinct `id` each: in memory, and one to a line in a file once there is a folder."""
 
     def __init__(self, name: str, folder: Folder | None = None, entries: Iterable[Entry] = ()) -> None:
-        self._name, self._folder = name, folder
+        self._name, self._folder, self._token = name, folder, secrets.token_hex(8)
         self._entries: list[Entry] = []
         self._known: set[str] = set()
         self._on_disk: set[str] = set()
@@ -58,6 +58,11 @@ class Journal:
     @property
     def stored(self) -> bool:
         return self._folder is not None
+
+    @property
+    def home(self) -> str:
+        """The same text for the same folder in any process, and one of its own for a journal in memory."""
+        return self._token if self._folder is None else str(self._folder.path.resolve())
 
     def entries(self) -> list[Entry]:
         """Everything so far, with what other writers have added. The list grows, or is replaced by another."""

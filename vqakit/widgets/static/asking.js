@@ -1,4 +1,4 @@
-// Asking the model again, with another question or another image.
+// Asking the model again: with another question, with another image, or with parts of the image hidden.
 
 const LARGEST_UPLOAD = 6e6; // Jupyter drops a message of over 10 MB
 
@@ -25,12 +25,13 @@ function askingSection(link, choice, pane) {
 
   async function ask() {
     const mine = ++turn;
+    if (!question.value.trim()) return tell(h("p.faint", {}, "Type a question first."));
     tell(h("p.faint", {}, "Asking…"));
     const reply = await link.send({ action: "ask", id: detail.id, question: question.value }, upload ? [upload] : []);
     if (mine !== turn) return;
     const maps = reply.attention?.maps ?? [];
     tell("text" in reply ? [h("div.lines", {}, answerLine("answer", reply.text, "")), shareBars(reply.top)] : h("p.problem", {}, reply.problem ?? "There was no reply."),
-      (reply.picture || maps.length > 0) && figure(reply.picture ?? detail.pictures[0] ?? {}, attentionSwitch(maps, choice)));
+      (reply.picture || maps.length > 0) && figure(reply.picture ?? detail.pictures[0] ?? {}, attentionSwitch(layersOf(reply), choice)));
   }
 
   function attach(name, bytes) {
@@ -62,6 +63,31 @@ function askingSection(link, choice, pane) {
         question.value = next.question;
       }
       detail = next;
+    },
+  };
+}
+
+/** A served model is paid by the request, so the first click only says what the map would cost. */
+function occlusionControl(link) {
+  const node = h("div.occlusion");
+  let [detail, setup] = [{}, {}];
+  const offer = (...more) => show(node, h("button", { title: "Hide each part of the image in turn, and see how the answer suffers", onclick: setup.requests ? warn : start }, "Where does it look?"), more);
+  const warn = () => show(node, h("span", {}, `This sends ${count(setup.requests)} requests to the server.`), h("button.primary", { onclick: start }, "Send them"), h("button", { onclick: () => offer() }, "Cancel"));
+
+  async function start() {
+    const asked = detail;
+    show(node, h("span.faint", {}, "Hiding each part in turn…"));
+    const { problem, lost } = await link.send({ action: "occlude", id: asked.id });
+    if (asked.id === detail.id && (problem || lost)) offer(h("p.problem", {}, problem ?? "There was no reply."));
+  }
+
+  const draw = whenChanged(([, , words]) => (words ? show(node, h("span.faint", {}, words)) : offer()));
+  return {
+    node,
+    update(next, nextSetup) {
+      [detail, setup] = [next, nextSetup];
+      node.hidden = !setup.can_ask || !detail.can_occlude;
+      draw([detail.id, detail.run, detail.occlusion?.words]);
     },
   };
 }

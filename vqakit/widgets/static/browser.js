@@ -1,29 +1,34 @@
 // The browser: a header, controls, a gallery or one large image, and a side pane with plots, a question or the map.
 
 const READING_BEGINS = 80;
+const NEWS_PAUSE = 2000;
+
+/** A figure is `{name, value, about, flags}`. */
+const flagMarks = (flags = []) => flags.map((flag) => h("span.caveat", { title: FLAG_HINTS[flag] }, flag));
 
 function browserHeader(link, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
   const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && labels.map((label, run) =>
     h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => link.send({ action: "run", run }) },
-      h("span.text", {}, label), h("b", {}, figures[run])))));
+      h("span.text", {}, label), h("b", {}, figures[run]?.value), flagMarks(figures[run]?.flags)))));
+  const drawLead = whenChanged((lead) => show(accuracy, lead && [lead.name, " ", h("b", {}, lead.value), " ", h("span.faint", { title: lead.explanation }, lead.about), flagMarks(lead.flags)]));
   function update(page, setup) {
     title.textContent = title.title = setup.title;
     counter.textContent = page.count;
-    accuracy.textContent = page.accuracy;
-    drawRuns([setup.labels, setup.run, page.accuracies]);
+    drawLead(page.lead);
+    drawRuns([setup.labels, setup.run, page.figures]);
   }
   return { nodes: [h("header", {}, title, counter, accuracy, h("button.keys", { "aria-label": "Keys", title: "Keys (?)", onclick: onHelp }, "?")), runs], update };
 }
 
-function galleryView(link, onPick, onEnlarge) {
+function galleryView(link, signal, onPick, onEnlarge) {
   const prefix = `vk-${Math.random().toString(36).slice(2)}-`;
   const node = h("div.gallery", { tabindex: 0, role: "listbox", "aria-label": "Questions", "aria-multiselectable": "true" });
   let [start, cursor] = [null, null];
   let drawn = []; // what each of the node's children shows, since a verdict changes only one
 
   function drawCards(cards, pictures, empty) {
-    const wanted = cards.map((card) => JSON.stringify(card) + (pictures[card.id]?.url ?? pictures[card.id]?.code));
+    const wanted = cards.map((card) => JSON.stringify(card) + pictures[card.id]?.map(({ url, code }) => url ?? code));
     const view = (card, i) => cardView(card, pictures[card.id], { id: prefix + i, role: "option", ondblclick: onEnlarge, onclick: (event) => {
       onPick();
       link.send({ action: "select", id: card.id, toggle: event.ctrlKey || event.metaKey, extend: event.shiftKey });
@@ -43,22 +48,36 @@ function galleryView(link, onPick, onEnlarge) {
     const current = node.querySelector('[data-cursor="true"]');
     node.setAttribute("aria-activedescendant", current?.id ?? "");
     node.scrollTop = scrolled;
-    if (current && (page.cursor !== cursor || page.start !== start)) reveal(node, current);
+    if (current && (page.cursor !== cursor || page.start !== start)) {
+      // The notebook moves too, but only for somebody who is working in the gallery.
+      if (hasFocus(node)) current.scrollIntoView({ block: "nearest" });
+      reveal(node, current);
+    }
     [start, cursor] = [page.start, page.cursor];
   }
+  // A wider side pane, or the return from the focus view, lays the cards out anew.
+  onResize(node, signal, () => node.querySelectorAll('[data-cursor="true"]').forEach((current) => reveal(node, current)));
   return { node, update };
 }
 
 function mountBrowser(model, link, signal) {
-  const choice = { layer: Infinity };
+  const choice = { layer: -1 };
   const focused = () => node.dataset.focus === "true";
   const home = () => (focused() ? viewer.stage : gallery.node).focus({ preventScroll: true });
+  const typing = () => node.querySelector(`:is(${FIELDS}):focus`);
+  const paused = h("div.paused", { role: "alert", hidden: true });
+  const resume = () => (paused.hidden = true);
+  function pause(why) {
+    [paused.hidden, paused.textContent] = [false, `${why} What you type is ignored until you press Escape or an arrow key, or click.`];
+  }
   const help = keyHelp();
   const toggleHelp = () => (help.hidden = !help.hidden);
   const [header, controls, plots, map] = [browserHeader(link, toggleHelp), filterControls(link, home), plotsPane(link, signal), mapPane(link, signal)];
-  const [viewer, detail] = [imageViewer(link, choice, signal), detailPane(link, choice, (index) => focus(true, index))];
-  const [dock, strip] = [reviewDock(model, link, signal, home), reviewStrip(link, (walking) => focus(walking))];
-  const gallery = galleryView(link, () => open("Question"), () => focus(true));
+  const [viewer, detail] = [imageViewer(link, choice, signal), detailPane(link, choice, signal, (index) => focus(true, index))];
+  const inSight = () => help.hidden && (tab === "Question" || model.get("page").selected.length > 0);
+  const dock = reviewDock(model, link, signal, { home, open, inSight });
+  const strip = reviewStrip(link, dock.unsaved, (walking) => focus(walking));
+  const gallery = galleryView(link, signal, () => open("Question"), () => focus(true));
 
   let tab = null;
   const panes = { Plots: plots.node, Question: detail.node, Map: map.node };
@@ -70,15 +89,22 @@ function mountBrowser(model, link, signal) {
     map.refresh();
   }
 
-  async function focus(on, index = 0) {
+  async function focus(on, index) {
+    const before = typing();
     // The question that was just clicked may still be on its way.
     if (on) await link.caughtUp();
     if (on && !("id" in model.get("detail"))) await link.send({ action: "step", by: 0 });
     node.dataset.focus = on &&= "id" in model.get("detail");
-    if (on) [open("Question"), viewer.update(model.get("detail"), index)];
+    if (on) [open("Question"), viewer.update(model.get("detail"), index ?? ownPicture(model.get("detail")))];
     else detail.redrawPictures();
     draw();
-    home();
+    if (!typing() || typing() === before) home();
+  }
+
+  /** Give the keys to a field at once, or to nothing. */
+  function write(field, problem) {
+    field.focus({ preventScroll: true });
+    if (!hasFocus(field)) pause(problem);
   }
 
   const root = () => node.closest(".vk-root");
@@ -86,7 +112,7 @@ function mountBrowser(model, link, signal) {
     if (document.fullscreenElement) return document.exitFullscreen();
     await node.requestFullscreen?.().catch(() => {});
     if (!focused()) focus(true);
-    home();
+    if (!typing()) home();
   }
 
   function leave() {
@@ -97,13 +123,19 @@ function mountBrowser(model, link, signal) {
   }
 
   const ui = {
-    link, dock, viewer, home, focus, focused, fullScreen, leave, gallery: gallery.node, help: toggleHelp, sample: strip.begin,
+    link, dock, viewer, home, focus, focused, fullScreen, leave, pause, resume, paused: () => !paused.hidden, gallery: gallery.node, help: toggleHelp, sample: strip.begin,
     reviewing: () => Boolean(model.get("page").review),
     columns: () => getComputedStyle(gallery.node).gridTemplateColumns.split(" ").length,
     nextLayer: () => (focused() ? viewer : detail).nextLayer(),
     scroll: (by) => (detail.node.scrollTop += by * 0.8 * detail.node.clientHeight),
-    search: () => controls.search.focus(),
-    write: (field) => (open("Question"), field.focus({ preventScroll: true })),
+    search() {
+      if (focused() && node.dataset.walking !== "true") focus(false);
+      write(controls.search, "A sample cannot be searched.");
+    },
+    write(field) {
+      if ("id" in model.get("detail")) open("Question");
+      write(field, "Select a question first.");
+    },
   };
   function onkeydown(event) {
     const action = !event.defaultPrevented && keyAction(event, ui);
@@ -119,27 +151,27 @@ function mountBrowser(model, link, signal) {
   const waiting = h("div.link-state", { "aria-hidden": "true" });
   link.watch((state) => (waiting.textContent = LINK_WORDS[state]));
   // A click on plain text must not hand the keys to the notebook, so the browser itself can hold the focus.
-  const node = h("div.browser", { tabindex: -1, onkeydown }, waiting, header.nodes, strip.node, controls.node,
+  const node = h("div.browser", { tabindex: -1, onkeydown, onpointerdown: resume, onfocusin: () => typing() && resume() }, waiting, header.nodes, strip.node, controls.node,
     h("div.body", {},
-      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward, screenButton, focusButton)), gallery.node, viewer.node),
+      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward, screenButton, focusButton)), controls.message, gallery.node, viewer.node, paused),
       h("aside", {}, h("div.tabs", { role: "tablist" }, Object.values(tabs)), Object.values(panes), dock.node), help));
 
   let [shownId, ahead, refusal] = [null, null, ""];
   // The answer to Ask has its own place for a problem.
   link.onReply = ({ action }, { problem = "" }) => {
-    if (action === "ask" || problem === refusal) return;
+    if (["ask", "occlude"].includes(action) || problem === refusal) return;
     refusal = problem;
     draw();
   };
 
   function draw() {
     const [setup, page, question] = ["setup", "page", "detail"].map((trait) => model.get(trait));
-    const hadFocus = node.matches(":focus-within");
+    const [hadFocus, field] = [node.matches(":focus-within"), typing()];
     const walking = Boolean(page.review?.walk);
-    Object.assign(node.dataset, { walking, several: setup.labels.length > 1 });
+    Object.assign(node.dataset, { walking, several: setup.labels.length > 1, imageless: !setup.has_images, varied: setup.varied });
     header.update(page, setup);
     strip.node.hidden = !page.review;
-    if (page.review) [strip.update(page.review, setup), dock.updateLast(page.review, setup), dock.update(question, setup)];
+    if (page.review) [strip.update(page.review, setup), dock.update(question, setup, page.review)];
     controls.update({ ...page, message: refusal || page.message }, setup);
     gallery.update(page, model.get("pictures"));
     plots.update(page, setup);
@@ -152,8 +184,9 @@ function mountBrowser(model, link, signal) {
     focusButton.textContent = focused() ? "Gallery" : "Focus";
 
     [tabs.Plots.hidden, tabs.Map.hidden] = [walking, walking || !setup.map_colours.length];
-    const resting = !walking && (setup.batches || page.bars) ? "Plots" : "Question";
-    const moved = question.id !== shownId && tab !== "Map";
+    const resting = !walking && (setup.batches || page.bars || page.review?.figures.length) ? "Plots" : "Question";
+    // On the map, the gallery shows the point that was clicked, unless the filters hide it.
+    const moved = question.id !== shownId && (tab !== "Map" || question.outside);
     open(focused() || walking || (moved && "id" in question) ? "Question" : moved || tabs[tab].hidden ? resting : tab);
     if (question.id !== shownId) {
       clearTimeout(ahead);
@@ -162,15 +195,30 @@ function mountBrowser(model, link, signal) {
     shownId = question.id;
     detail.update(question, setup);
     if (!tabs.Map.hidden) map.update(page, question, setup);
-    // The button that was clicked may have been redrawn or disabled.
-    if (hadFocus && (!node.matches(":focus-within") || node.querySelector(":focus:disabled"))) home();
+    // The button that was clicked may have been redrawn or disabled, and a field may have been hidden in mid-word.
+    const gone = field && !(field.isConnected && field.offsetParent);
+    if (gone || (hadFocus && (!node.matches(":focus-within") || node.querySelector(":focus:disabled")))) home();
+    if (gone && field.tagName !== "SELECT") pause("The field that you were typing in has closed.");
+    if (page.kinds === null && !walking) link.rest();
   }
+
+  // Other cells and other notebooks add to the review too. The page asks only while somebody can see it.
+  let [visible, asking] = [false, false];
+  const watcher = new IntersectionObserver((entries) => (visible = entries.at(-1).isIntersecting));
+  watcher.observe(node);
+  const news = setInterval(async () => {
+    if (asking || !visible || document.hidden || link.state !== "ready" || !model.get("page").review) return;
+    asking = true;
+    await link.fetch({ action: "news" });
+    asking = false;
+  }, NEWS_PAUSE);
+  signal.addEventListener("abort", () => (clearInterval(news), watcher.disconnect()));
 
   // One update changes several traits, and is drawn once.
   let due = false;
   for (const trait of ["setup", "page", "detail", "pictures"]) {
     listen(model, `change:${trait}`, signal, () => {
-      if (!due) queueMicrotask(() => ((due = false), draw()));
+      if (!due) queueMicrotask(() => ((due = false), signal.aborted || draw()));
       due = true;
     });
   }

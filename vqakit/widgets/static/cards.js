@@ -1,10 +1,18 @@
 // Cards, and the pieces of them that the detail pane uses too.
 
-const PICTURE_PROBLEMS = { missing: "Image not found", unreadable: "Image cannot be read" };
+const PICTURE_PROBLEMS = { missing: "Image not found", unreadable: "Image cannot be read", none: "No image" };
 const STATUS_HINTS = {
   unread: "No answer could be read from the reply, or no verdict from the judge's",
   cut: "The reply was cut at the token limit",
   failed: "The request failed, so there is no answer yet",
+};
+const FLAG_HINTS = {
+  incomplete: "Some questions have no answer or no verdict yet",
+  subset: "On a part of the data set",
+  estimated: "Estimated from images drawn at random",
+  judged: "Graded by a language model",
+  reviewed: "With people's verdicts and corrections applied",
+  varied: "Under a condition, such as blurred images",
 };
 const OPTIONS_ON_A_CARD = 6;
 
@@ -15,10 +23,10 @@ function scoreMark(answer) {
   return answer.outcome && h(`span.mark.${answer.outcome.split(" ")[0]}`, { title: answer.outcome, role: "img", "aria-label": answer.outcome }, scoreSign(answer));
 }
 
-/** A person's verdict is solid, and stands beside the automatic score. */
+/** The reviewer's own verdict is solid, and stands beside the automatic score. */
 function verdictMark({ verdict, excluded }) {
   if (excluded) return h("span.mark.verdict.bad", { title: "Marked as a bad question" }, "bad");
-  return verdict && h(`span.mark.verdict.${verdict.outcome.split(" ")[0]}`, { title: `A person's verdict: ${verdict.outcome}` }, scoreSign(verdict));
+  return verdict && h(`span.mark.verdict.${verdict.outcome.split(" ")[0]}`, { title: `Your verdict: ${verdict.outcome}` }, scoreSign(verdict));
 }
 
 function answerLine(label, text, missing, ...marks) {
@@ -27,11 +35,12 @@ function answerLine(label, text, missing, ...marks) {
 }
 
 /** Beside a lone answer there is room for its status only in place of the word "model". */
-const predictionLines = ({ answers }) => answers.map((answer) => {
+function predictionLine(answer, alone) {
   const status = answer.status && h("span.status", { title: STATUS_HINTS[answer.status] }, answer.status);
-  const alone = answers.length === 1;
-  return answerLine((alone && status) || answer.label, answer.text, "no answer", !alone && status, scoreMark(answer), verdictMark(answer));
-});
+  const { whole } = answer;
+  const parts = whole && h("span.parts", { title: `Right in ${whole.right} of its ${whole.parts} parts, which count as one question` }, `${whole.right}/${whole.parts}`);
+  return answerLine((alone && status) || answer.label, answer.spelled ?? answer.text, "no answer", !alone && status, parts, scoreMark(whole ?? answer), verdictMark(answer));
+}
 
 /** The right option has a tick, and a chosen one a filled letter. Where some must go, these two stay. */
 function optionList(options, most = Infinity) {
@@ -45,21 +54,22 @@ function optionList(options, most = Infinity) {
     shown.length < options.length && h("div.faint", {}, `and ${options.length - shown.length} more`));
 }
 
-function thumbnail({ url, code, problem } = {}, images = 1) {
+function thumbnail({ url, code, problem, label } = {}, images = 1) {
   if (!url && !code) return null;
-  return h("div.picture", {},
+  return h("div.picture", { title: label },
     url ? h("img.thumbnail", { src: url, alt: "", draggable: "false" }) : h("div.thumbnail.placeholder", { title: problem }, PICTURE_PROBLEMS[code]),
     images > 1 && h("span.more", {}, `${images} images`));
 }
 
-function cardView(card, picture, properties) {
+/** There are several `pictures` where the runs saw different images. */
+function cardView(card, pictures = [], properties) {
   const marks = [...(card.tags ?? []), ...(card.note ? ["note"] : []), ...(card.corrected ? ["corrected"] : [])];
   return h("div.card", { "data-id": card.id, ...properties },
-    thumbnail(picture, card.images),
+    pictures.map((picture) => thumbnail(picture, card.images)),
     h("div.words", {},
       h("div.question", { title: card.question }, card.question),
       optionList(card.options, OPTIONS_ON_A_CARD),
-      h("div.lines", {}, predictionLines(card), !card.options.some((option) => option.right) && answerLine("ref.", card.reference, card.no_reference))),
+      h("div.lines", {}, card.answers.map((answer) => predictionLine(answer, card.answers.length === 1)), !card.options.some((option) => option.right) && answerLine("ref.", card.reference, card.no_reference))),
     marks.length > 0 && h("span.flag", { title: marks.join(", ") }, marks.join(", ")),
   );
 }

@@ -1,5 +1,17 @@
 // The clickable plots: cost and error per batch, and labelled bars.
 
+/** Arrows, Home and End move over a chart's points, and Enter picks one. `where` gives the current one and their number. */
+function chartKeys(where, point, pick) {
+  return (event) => {
+    const [at, size] = where();
+    const by = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity }[event.key];
+    if (!size || !(by || ["Enter", " "].includes(event.key))) return;
+    event.preventDefault();
+    if (by) point(clamp((at ?? 0) + by, 0, size - 1), event);
+    else pick();
+  };
+}
+
 function roundStep(span, ticks) {
   const power = 10 ** Math.floor(Math.log10(span / ticks));
   return power * [1, 2, 5, 10].find((factor) => factor * power * ticks >= span);
@@ -7,9 +19,10 @@ function roundStep(span, ticks) {
 
 /** A plot that fills its node. `onPick(first, last)` gets the batches under a click. */
 function batchChart(signal, onPick) {
-  const node = h("div.chart");
-  let table = null;
-  let picked = null;
+  let [table, picked, at, point] = [null, null, null, () => {}];
+  const pick = () => at !== null && onPick(table.first[at], table.last[at]);
+  const node = h("div.chart", { tabindex: 0, role: "group", "aria-label": "Cost and error per batch. The arrow keys choose a batch, and Enter opens it.",
+    onfocus: () => table && point(at ?? 0), onblur: () => point(null), onkeydown: chartKeys(() => [at, table?.first.length], (i) => point(i), pick) });
 
   function draw() {
     const [width, height] = [node.clientWidth, node.clientHeight];
@@ -53,14 +66,15 @@ function batchChart(signal, onPick) {
       return table.first.reduce((best, batch, i) => (Math.abs(x(batch) - at) < Math.abs(x(table.first[best]) - at) ? i : best), 0);
     };
     const hover = svg("g");
-    const onpointermove = (event) => {
-      const i = nearest(event);
+    point = (i) => {
+      if ((at = i) === null || !(i in table.first)) return show(hover);
       const name = table.first[i] === table.last[i] ? `batch ${table.first[i]}` : `batches ${table.first[i]} to ${table.last[i]}`;
       show(hover, mark("vk-hover", table.first[i]), label({ x: width - right, y: 13, "text-anchor": "end" }, name));
     };
     // On press, not on click: a growing plot may be redrawn before the button is released.
-    const onpointerdown = (event) => onPick(table.first[nearest(event)], table.last[nearest(event)]);
-    show(node, svg("svg", { width, height, role: "img", "aria-label": "Cost and error per batch", onpointermove, onpointerdown, onpointerleave: () => show(hover) },
+    const onpointerdown = (event) => (point(nearest(event)), pick());
+    point(at);
+    show(node, svg("svg", { width, height, onpointermove: (event) => point(nearest(event)), onpointerdown, onpointerleave: () => point(null) },
       picked !== null && mark("vk-picked", picked), hover, panels, ticks, label({ x: 0, y: height - 6 }, "batch")));
   }
 

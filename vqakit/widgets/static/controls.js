@@ -1,4 +1,4 @@
-// The filter controls above the gallery, and the chips that show what is active.
+// What filters the gallery: the controls above it, the chips that show what is active, and the side pane's plots.
 
 const TYPING_PAUSE = 50;
 const COLUMNS_AT_FIRST = 3;
@@ -23,47 +23,49 @@ function filterControls(link, home) {
     link.send({ action: "sort", by: by || null, descending: direction === "down" });
   } });
   const jump = h("input.jump", { type: "text", placeholder: "Go to id", "aria-label": "Go to id",
-    onkeydown: onEnter((input) => input.value.trim() && link.send({ action: "jump", id: input.value }).then(({ problem }) => problem || home())) });
+    onkeydown: onEnter((input) => input.value.trim() && link.send({ action: "jump", id: input.value }).then(({ problem }) => problem || (hasFocus(input) && home()))) });
   const tag = picker("tag", "tag", []);
   const bounds = ["from", "to"].map((name) => box({ step: 0.1, placeholder: name, "aria-label": `Confidence ${name}` },
     () => set("confidence", bounds.some((input) => input.value) ? bounds.map(number) : null)));
   const batch = box({ min: 0, placeholder: "any", "aria-label": "Batch" }, () => set("column batch", number(batch)));
-  const [chips, more] = [h("div.chips"), h("div.row")];
+  const kinds = picker("column error_kind", "error kind", []);
+  const [chips, more, message] = [h("div.chips"), h("div.row"), h("p.problem.refusal", { role: "alert" })];
   const node = h("div.controls", {}, h("div.row", {}, search, outcomes, sort, jump), more);
 
   const build = whenChanged((setup) => {
     outcomes.hidden = !setup.outcomes.length;
     show(outcomes, ["", ...setup.outcomes].map((outcome) => h("button", { "data-outcome": outcome, onclick: () => set("outcome", outcome) }, outcome || "all")));
-    show(sort, option("", "file order"), setup.sorts.map((by) => [option(`${by} up`, `lowest ${by}`), option(`${by} down`, `highest ${by}`)]));
+    show(sort, option("", "file order"), setup.sorts.map((by) => [option(`${by} up`, `lowest ${spaced(by)}`), option(`${by} down`, `highest ${spaced(by)}`)]));
     const pickers = setup.columns.map(([name, values]) => picker(`column ${name}`, spaced(name), values));
-    // Data with many columns would leave no room for the cards. The last picker is that of error kinds.
-    const extra = pickers.length > COLUMNS_AT_FIRST + 2 ? pickers.slice(COLUMNS_AT_FIRST, -1) : [];
+    // Data with many columns would leave no room for the cards.
+    const extra = pickers.length > COLUMNS_AT_FIRST + 1 ? pickers.slice(COLUMNS_AT_FIRST) : [];
     for (const select of extra) select.dataset.extra = "";
     const unfold = h("button.link", { onclick: () => ((node.dataset.all = node.dataset.all !== "true"), name()) });
     const name = () => (unfold.textContent = node.dataset.all === "true" ? "Fewer filters" : `${extra.length} more filters`);
     name();
     show(more, setup.alone.length > 0 && picker("outcome", "only one right", setup.alone),
-      pickers,
+      pickers, setup.sorts.includes("score") && kinds,
       setup.reviews.length > 0 && [picker("review", "review", setup.reviews), tag],
       setup.sorts.includes("confidence") && h("span.field", {}, "confidence", bounds),
       setup.has_batches && h("span.field", {}, "batch", batch),
       extra.length > 0 && unfold);
   });
   const drawTags = whenChanged((tags) => show(tag, option("", "tag"), tags.map((name) => option(name))));
-  const drawChips = whenChanged(([labels, message, canGoBack]) => show(chips,
+  const drawKinds = whenChanged((found) => show(kinds, option("", "error kind"), found.map(([kind, number]) => option(kind, `${kind} (${count(number)})`))));
+  const drawChips = whenChanged(([labels, canGoBack]) => show(chips,
     canGoBack && h("button.link.back", { title: "Back to where you were (Backspace)", onclick: () => link.send({ action: "back" }) }, "← Back"),
-    message && h("span.problem", { role: "alert", title: message }, message),
     labels.length > 0 && h("button.link.clear", { onclick: () => link.send({ action: "clear" }) }, "Clear filters"),
     labels.map(([key, label]) => h("button.chip", { title: `Remove ${label}`, onclick: () => set(key, null) }, h("span", {}, label), "×"))));
 
-  function update({ filters, tags, sort: [by, descending], message, can_go_back }, { outcomes: names, alone, columns, sorts, reviews, has_batches }) {
+  function update({ filters, tags, kinds: found, sort: [by, descending], message: words, can_go_back }, { outcomes: names, alone, columns, sorts, reviews, has_batches }) {
     build({ outcomes: names, alone, columns, sorts, reviews, has_batches });
     const value = (key) => filters[key]?.value;
     sync(search, value("text"));
     for (const button of outcomes.children) button.setAttribute("aria-pressed", button.dataset.outcome === (filters.outcome ? value("outcome") : ""));
     sync(sort, by ? `${by} ${descending ? "down" : "up"}` : "");
     drawTags(tags);
-    tag.disabled = !tags.length;
+    drawKinds(found ?? []);
+    [tag.disabled, kinds.disabled, message.textContent, message.hidden] = [!tags.length, !found?.length, words, !words];
     for (const select of more.querySelectorAll("select")) {
       sync(select, value(select.dataset.key));
       select.selectedIndex = Math.max(select.selectedIndex, 0);
@@ -71,8 +73,40 @@ function filterControls(link, home) {
     }
     bounds.forEach((input, i) => sync(input, value("confidence")?.[i]));
     sync(batch, value("column batch"));
-    drawChips([Object.entries(filters).map(([key, { label }]) => [key, label]), message, can_go_back]);
+    drawChips([Object.entries(filters).map(([key, { label }]) => [key, label]), can_go_back]);
   }
 
-  return { node, chips, search, update };
+  return { node, chips, message, search, update };
+}
+
+function plotsPane(link, signal) {
+  const column = h("select", { "aria-label": "Group by", onchange: () => link.send({ action: "bars", column: column.value }) });
+  const [groups, chartTitle, groupsTitle] = [h("div"), h("h4"), h("span")];
+  const chart = batchChart(signal, (first, last) => link.send({ action: "batches", first, last }));
+  const [charted, grouped] = [h("section", {}, chartTitle, chart.node), h("section", {}, h("h4.row", {}, groupsTitle, column), groups)];
+  const [reviewed, nothing] = [h("div"), h("p.empty", {}, "There are no batches or categories to plot.")];
+  const drawReviewed = whenChanged((figures) => show(reviewed, figures.length > 0 && section("After review", figures.map(({ name, value, about, explanation }) =>
+    h("p.estimate", { title: explanation }, name, " ", h("b", {}, value), " ", h("span.faint", {}, about))))));
+
+  const drawColumns = whenChanged((names) => show(column, h("option", { value: "", hidden: true }, "choose"), names.map((name) => option(name, spaced(name)))));
+  const drawChart = whenChanged(([table, picked]) => chart.update(table, picked));
+  const drawBars = whenChanged(([table, chosen]) => show(groups, table && bars(table.labels.map((label, i) => {
+    const [accuracy, size, active] = [table.accuracy?.[i] ?? null, table.sizes[i], chosen === label];
+    const note = [accuracy !== null && h("b", {}, percent(accuracy, 1)), h("span.size", {}, count(size))];
+    return { label, active, note, share: accuracy ?? size / table.sizes[0], onclick: () => link.send({ action: "set", key: `column ${table.column}`, value: active ? null : label }) };
+  }))));
+
+  function update({ bars: table, filters, review }, setup) {
+    const whose = setup.labels.length > 1 ? ` of ${setup.labels[setup.run]}` : "";
+    [charted.hidden, grouped.hidden] = [!setup.batches, !setup.groupings.length];
+    drawReviewed(review?.figures ?? []);
+    nothing.hidden = !(charted.hidden && grouped.hidden);
+    chartTitle.textContent = `Click a batch${whose} to see its questions`;
+    groupsTitle.textContent = table?.column === "error_kind" ? `Errors${whose} by` : setup.scored ? `Accuracy${whose} by` : "Questions by";
+    drawColumns(setup.groupings);
+    sync(column, table?.column);
+    drawChart([setup.batches, filters["column batch"]?.value && Number(filters["column batch"].value)]);
+    drawBars([table, table && filters[`column ${table.column}`]?.value]);
+  }
+  return { node: h("div.plots", {}, reviewed, charted, grouped, nothing), update };
 }

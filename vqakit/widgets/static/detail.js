@@ -9,11 +9,37 @@ function replySection({ label, reply, reasoning }, several) {
     reasoning && h("details", {}, h("summary", {}, "Reasoning"), h("div.reply", { tabindex: 0 }, reasoning)));
 }
 
-function detailPane(link, choice, enlarge) {
+/** One run's answer, with why it has its score and what other reviewers made of it. */
+function answerBlock(answer, reasons, alone) {
+  const others = answer.others?.map(([who, verdict]) => `${who}: ${verdict}`).join(", ");
+  return [predictionLine(answer, alone), reasons?.map((reason) => reason && h("p.reason", {}, reason)),
+    others && h("p.reason", {}, `Other reviewers: ${others}`),
+    answer.hidden > 0 && h("p.reason", {}, `${counted(answer.hidden, "other verdict")}, shown once you have given yours`)];
+}
+
+/** Where the runs were shown different things, each has a column with what it saw and what it said. */
+function sideBySide({ answers, sides, reasons, pictures, run }, layers, enlarge) {
+  return h("div.sides", {}, sides.map((side, i) => {
+    const index = pictures.findIndex((picture) => picture.run === i);
+    return h("div.side", {}, h("h4", { title: answers[i].label }, answers[i].label),
+      side.own_picture && (index < 0 ? h("div.figure.placeholder", {}, "No image") : figure(pictures[index], i === run ? layers : {}, () => enlarge(index))),
+      side.question && h("p.asked-as", {}, side.question), optionList(side.options),
+      side.prompt && h("div.reply.prompt", { tabindex: 0, title: "The prompt" }, side.prompt),
+      h("div.lines", {}, answerBlock({ ...answers[i], label: "answer" }, reasons[i], true)));
+  }));
+}
+
+/** The answer at each step of training. Steps with the same answer share a line. */
+function courseSection({ name, spans }) {
+  return section(`During training: ${name}`, h("div.lines.course", {}, spans.map((span) => answerLine(span.steps, span.text, "no answer", scoreMark(span)))));
+}
+
+function detailPane(link, choice, signal, enlarge) {
   const [head, pictures, body, similar, foot, trail] = [h("div"), h("div.pictures"), h("div"), h("div"), h("div"), h("div.trail")];
   const node = h("div.detail");
   const asking = askingSection(link, choice, node);
-  const content = h("div", {}, trail, head, pictures, body, asking.node, similar, foot);
+  const occlusion = occlusionControl(link);
+  const content = h("div", {}, trail, head, pictures, occlusion.node, body, asking.node, similar, foot);
   const hint = h("p.empty", {}, "Click a card, or use the arrow keys.");
   node.append(hint, content);
   let [detail, layers, timer] = [{}, null, null];
@@ -21,9 +47,10 @@ function detailPane(link, choice, enlarge) {
   const visit = (card) => () => link.send({ action: "visit", id: card.id });
   const related = (card) => {
     const answer = card.answers[detail.run];
-    return h("button.other", { "data-id": card.id, onclick: visit(card), title: card.similarity !== undefined && `cosine ${card.similarity}` },
+    const said = answer ? (card.options.find(({ letter }) => letter === answer.text)?.text ?? answer.text) : card.reference;
+    return h("button.other", { "data-id": card.id, "aria-current": `${card.id === detail.id}`, onclick: visit(card), title: card.similarity !== undefined && `cosine ${card.similarity}` },
       card.picture?.url && h("img", { src: card.picture.url, alt: "" }), h("span.text", {}, card.question),
-      h("span.faint", {}, answer ? answer.text : card.reference), answer && scoreMark(answer));
+      h("span.faint", { title: said }, said), answer && scoreMark(answer));
   };
 
   async function findSimilar() {
@@ -33,8 +60,9 @@ function detailPane(link, choice, enlarge) {
   }
 
   function drawPictures() {
-    layers = attentionSwitch(detail.attention?.maps ?? [], choice);
-    show(pictures, figure(detail.pictures[0] ?? {}, layers, () => enlarge(0)),
+    layers = attentionSwitch(layersOf(detail), choice);
+    if (detail.sides?.[0].own_picture) return show(pictures);
+    show(pictures, detail.images_hint && h("details.supply", {}, h("summary", {}, "The images were not found"), detail.no_image), figure(detail.pictures[0] ?? {}, layers, () => enlarge(0)),
       detail.pictures.length > 1 && h("div.row.images", {}, detail.pictures.map((picture, i) =>
         h("button", { "aria-label": `Enlarge image ${i + 1}`, onclick: () => enlarge(i) }, thumbnail(picture)))));
   }
@@ -48,36 +76,45 @@ function detailPane(link, choice, enlarge) {
     if (mode === "at once") timer = setTimeout(findSimilar, SIMILAR_PAUSE);
   });
 
-  const drawWords = whenChanged(({ answers, votes, top, attention, pair, others }) => {
+  const showMarks = () => body.querySelectorAll("mark").forEach((mark) => reveal(mark.parentNode, mark));
+  // A reply that was drawn in a hidden or narrower pane has its mark out of view.
+  onResize(node, signal, showMarks);
+  const drawWords = whenChanged(({ answers, reasons, sides, votes, top, attention, pair, others, parts, course }) => {
     const total = votes.reduce((sum, [, number]) => sum + number, 0);
     show(head, detail.context && h("p.context", {}, detail.context), h(detail.question.length > 140 ? "h3.long" : "h3", {}, detail.question));
     const references = total > 1 && votes.length < total
       ? bars(votes.map(([label, number]) => ({ label, share: number / total, note: `${number}` })))
       : votes.map(([text]) => h("p.reference", {}, text));
-    show(body, optionList(detail.options), h("div.lines", {}, predictionLines(detail)), detail.reasons.map((reason) => reason && h("p.reason", {}, reason)),
+    show(body, !sides?.[0].options.length && optionList(detail.options),
+      sides ? sideBySide(detail, layers, enlarge) : h("div.lines", {}, answers.map((answer, i) => answerBlock(answer, reasons[i], answers.length === 1))),
+      parts.length > 0 && section(`These ${parts.length} count as one question`, parts.map(related)),
+      course && courseSection(course),
       h("div.columns", {},
         !detail.options.some((option) => option.right) && section(detail.corrected ? "References as given" : "References", total ? references : h("i.faint", {}, detail.no_reference)),
         detail.corrected && section("Better references", detail.corrected.map((text) => h("p.reference", {}, text))),
         top && section("Top answers", shareBars(top))),
       answers.map((answer) => replySection(answer, answers.length > 1)),
+      detail.prompt && h("details", {}, h("summary", {}, "Prompt"), h("div.reply", { tabindex: 0 }, detail.prompt)),
       attention?.regions && section("Attention", shareBars(attention.regions)));
-    for (const mark of body.querySelectorAll("mark")) reveal(mark.parentNode, mark);
+    showMarks();
     show(foot,
-      pair && section("Complementary pair", cardView(pair, pair.picture, { onclick: visit(pair) })),
-      detail.rotations.length > 0 && section("Other rotations", detail.rotations.map(related)),
+      pair && section("Complementary pair", cardView(pair, [pair.picture], { onclick: visit(pair) })),
       others.length > 0 && section(`Also asked of this image (${count(detail.other_count)})`, others.map(related)),
       section("Details", h("div.facts", {}, [["id", detail.id], ...detail.facts].map(([name, value]) => [h("span.faint", {}, name), h("span", {}, value)]))));
   });
 
   function update(next, setup) {
     const moved = next.id !== detail.id || next.run !== detail.run;
+    const mapped = !moved && next.occlusion?.map && !detail.occlusion;
     detail = next;
     content.hidden = !(hint.hidden = "id" in detail);
     drawSimilar([detail.id, detail.run, detail.similar]);
     if (content.hidden) return;
     asking.node.hidden = !setup.can_ask;
     asking.update(detail);
-    if (moved) drawPictures();
+    occlusion.update(detail, setup);
+    if (mapped) choice.layer = layersOf(detail).length - 1;
+    if (moved || mapped) drawPictures();
     show(trail, detail.outside && h("span.faint", {}, "This question is outside the filters."));
     // A note that is being typed changes the detail too, and must not scroll a long reply back.
     drawWords({ ...detail, pictures: null, note: null, tags: null });

@@ -50,13 +50,11 @@ function connect(model, signal) {
   const link = {
     state: "ready",
     watch: (watcher) => watchers.push(watcher),
-    onReply: () => {},
     /** For what the user did. */
     async send(message, buffers = []) {
       clearTimeout(resting);
       const reply = await request(message, buffers, false);
       link.rest();
-      link.onReply(message, reply);
       return reply;
     },
     /** For what the page wants of its own accord; nobody is told to wait for it. */
@@ -70,6 +68,13 @@ function connect(model, signal) {
     async caughtUp() {
       const replies = [...pending.values()].filter(({ quiet }) => !quiet).map(({ reply }) => reply);
       return Promise.race([Promise.all(replies).then(() => true), new Promise((resolve) => setTimeout(resolve, PATIENCE, false))]);
+    },
+    /** The same line for one browser. A table may have opened another by the time that its messages arrive. */
+    of(browser) {
+      const own = Object.create(link);
+      own.fetch = (message) => link.fetch({ ...message, browser });
+      own.send = (message, buffers) => link.send({ ...message, browser }, buffers).then((reply) => (own.onReply?.(message, reply), reply));
+      return own;
     },
     /** A widget's messages queue behind a running cell, and those on the kernel's control channel do not. */
     overtake(msg_type, content) {

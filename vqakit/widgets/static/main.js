@@ -1,5 +1,6 @@
-// The entry point. A monitor shows a browser below it once a batch has been clicked.
+// The entry point. A monitor, a results table or the curves of a training show a browser below them after a click.
 
+const OUTPUTS = ":is(.jp-OutputArea-child, .display_data)"; // in Jupyter, and in Colab
 const LINK_WORDS = {
   ready: "",
   waiting: "Waiting for the kernel…",
@@ -22,8 +23,11 @@ function render({ model, el }) {
   const view = new AbortController();
   const link = connect(model, view.signal);
   const [slot, notice] = [h("div.slot"), h("div.link-state", { role: "status" })];
-  const fields = h("fieldset", {}, "state" in model.get("progress") && mountMonitor(model, link, view.signal), slot);
-  const hideStill = h("style", {}, `[data-vk-still="${model.get("names").still}"] { display: none !important; }`);
+  const mountAbove = { monitor: mountMonitor, results: mountResults, curves: mountCurves }[model.get("names").kind];
+  const fields = h("fieldset", {}, mountAbove?.(model, link, view.signal), slot);
+  // The still's picture is in the output after its words.
+  const still = `.vk-still-${model.get("names").still}`;
+  const hideStill = h("style", {}, `${still}, ${OUTPUTS}:has(${still}), ${OUTPUTS}:has(${still}) + ${OUTPUTS} { display: none !important; }`);
   const root = h("div.root", { "data-link": "ready" }, hideStill, notice, fields);
   root.classList.add("tex2jax_ignore", "mathjax_ignore");
   el.append(root);
@@ -32,10 +36,16 @@ function render({ model, el }) {
     [root.dataset.link, notice.textContent] = [state, LINK_WORDS[state]];
     fields.disabled = state === "lost" || state === "away";
   });
-  follow(model, "setup", view.signal, (setup) => {
-    if ("title" in setup && !slot.firstChild) show(slot, mountBrowser(model, link, view.signal));
-  });
-  return () => view.abort();
+  let [shown, mounted] = [undefined, null];
+  // The traits of one update arrive one by one, and a new browser needs them all.
+  follow(model, "setup", view.signal, () => queueMicrotask(() => {
+    const { browser } = model.get("setup");
+    if (browser === shown || view.signal.aborted) return;
+    mounted?.abort();
+    [shown, mounted] = [browser, new AbortController()];
+    show(slot, browser && mountBrowser(model, link.of(browser), mounted.signal));
+  }));
+  return () => (view.abort(), mounted?.abort());
 }
 
 export default { render };

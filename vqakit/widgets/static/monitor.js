@@ -9,7 +9,7 @@ function clock(seconds) {
 }
 
 function mountMonitor(model, link, signal) {
-  let progress = model.get("progress");
+  let progress = model.get("above");
   let [picked, heard, asking] = [null, 0, false];
   const busy = () => ["running", "stopping"].includes(progress.state);
   const limit = () => (batches.value === "" ? null : Number(batches.value));
@@ -73,7 +73,7 @@ function mountMonitor(model, link, signal) {
   }
   fill();
   draw();
-  listen(model, "change:progress", signal, () => take({ progress: model.get("progress") }));
+  listen(model, "change:above", signal, () => take({ progress: model.get("above") }));
   link.watch(draw);
   const timer = setInterval(ask, 300);
   signal.addEventListener("abort", () => clearInterval(timer));

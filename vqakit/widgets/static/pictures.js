@@ -17,19 +17,24 @@ function attentionLayer(map) {
   return canvas;
 }
 
-/** An overlay and its switch. `choice.layer` is -1 for no attention, and lasts from one question to the next. */
-function attentionSwitch(maps, choice) {
+/** What can be laid over a question's image, as `[name, map]`. */
+function layersOf({ attention, occlusion }) {
+  const maps = attention?.maps ?? [];
+  return [...maps.map((map, i) => [maps.length > 1 ? `attention ${i + 1}` : "attention", map]), ...(occlusion?.map ? [["occlusion", occlusion.map]] : [])];
+}
+
+/** An overlay and its switch. `choice.layer` is -1 for the plain image, and lasts from one question to the next. */
+function attentionSwitch(layers, choice) {
   const overlay = h("div");
-  const buttons = [-1, ...maps.keys()].map((index) =>
-    h("button", { title: "Switch with A", onclick: () => choose(index) }, index < 0 ? "image" : maps.length > 1 ? `attention ${index + 1}` : "attention"));
-  const shown = () => Math.min(choice.layer, maps.length - 1);
+  const buttons = ["image", ...layers.map(([name]) => name)].map((name, i) => h("button", { title: "Switch with A", onclick: () => choose(i - 1) }, name));
+  const shown = () => (choice.layer < layers.length ? choice.layer : -1);
   function choose(index) {
     choice.layer = index;
-    show(overlay, shown() >= 0 && attentionLayer(maps[shown()]));
+    show(overlay, shown() >= 0 && attentionLayer(layers[shown()][1]));
     buttons.forEach((button, i) => button.setAttribute("aria-pressed", i - 1 === shown()));
   }
   choose(choice.layer);
-  return { overlay, node: maps.length > 0 && h("div.segments.small", {}, buttons), next: () => maps.length && choose(shown() + 1 < maps.length ? shown() + 1 : -1) };
+  return { overlay, node: layers.length > 0 && h("div.segments.small", {}, buttons), next: () => layers.length && choose(shown() + 1 < layers.length ? shown() + 1 : -1) };
 }
 
 function figure({ url, problem }, layers, onclick) {
@@ -37,6 +42,9 @@ function figure({ url, problem }, layers, onclick) {
   const picture = url ? h("img", { src: url, alt: "The image" }) : h("div.blank", { title: problem });
   return [h("div.figure", onclick ? { onclick, "data-opens": "true", title: "Enlarge (Enter)" } : {}, h("div.frame", {}, picture, layers.overlay)), layers.node];
 }
+
+/** Where the runs saw different images, the first of the chosen run's. */
+const ownPicture = ({ pictures, run }) => Math.max(pictures.findIndex((picture) => picture.run === run), 0);
 
 /** The focus view's image. The shrunk copy shows at once, and the kernel is then asked for the whole one. */
 function imageViewer(link, choice, signal) {
@@ -74,16 +82,17 @@ function imageViewer(link, choice, signal) {
   let wanted = null;
   async function open(number) {
     index = number;
-    const { url, problem } = detail.pictures[index] ?? {};
+    const { url, problem, run, place: nth } = detail.pictures[index] ?? {};
     const mine = (wanted = {});
     release(whole);
     [view, size, whole, level.textContent] = [{ zoom: 1, x: 0, y: 0 }, null, null, ""];
-    layers = attentionSwitch(index === 0 && url ? (detail.attention?.maps ?? []) : [], choice);
-    show(switches, layers.node, detail.pictures.length > 1 && h("div.segments.small", {}, detail.pictures.map((_, i) =>
-      h("button", { "aria-pressed": `${i === index}`, title: "Turn with [ and ]", onclick: () => open(i) }, `image ${i + 1}`))));
+    layers = attentionSwitch(url && !nth && (run ?? detail.run) === detail.run ? layersOf(detail) : [], choice);
+    show(switches, layers.node, detail.pictures.length > 1 && h("div.segments.small", {}, detail.pictures.map(({ label }, i) =>
+      h("button", { "aria-pressed": `${i === index}`, title: "Turn with [ and ]", onclick: () => open(i) }, label ?? `image ${i + 1}`))));
     // The last question's image must not stay beside this one's words.
     show(sheet);
-    empty.textContent = url ? "" : (problem ?? ("id" in detail ? "This question has no image." : "No question is selected."));
+    empty.textContent = url ? "" : (problem ?? ("id" in detail ? detail.no_image : "No question is selected."));
+    stage.dataset.empty = !url;
     if (!url) return;
     const display = async (source) => {
       const loaded = h("img", { src: source });
@@ -96,7 +105,7 @@ function imageViewer(link, choice, signal) {
     display(url);
     // Somebody who holds an arrow key down wants none of the images on the way.
     await new Promise((resolve) => setTimeout(resolve, 60));
-    const reply = wanted === mine && (await link.fetch({ action: "image", id: detail.id, index }));
+    const reply = wanted === mine && (await link.fetch({ action: "image", id: detail.id, index: nth, run }));
     if (wanted === mine && reply.buffers?.length) display((whole = URL.createObjectURL(new Blob(reply.buffers, { type: reply.type }))));
   }
 
@@ -124,8 +133,9 @@ function imageViewer(link, choice, signal) {
     /** `number` picks the image; without it, the same question stays as it is zoomed. */
     update(next, number) {
       const moved = next.id !== detail?.id || next.run !== detail?.run;
+      const mapped = !moved && next.occlusion && !detail.occlusion;
       detail = { pictures: [], ...next };
-      if (moved || number !== undefined) open(number ?? 0);
+      if (moved || mapped || number !== undefined) open(number ?? ownPicture(detail));
     },
   };
 }
