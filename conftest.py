@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 import vqakit as vk
+from tests.made import numbered_data
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -81,6 +82,11 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.path.name.endswith("pretrained_models.ipynb"):
             item.add_marker("hub")
+
+
+@pytest.fixture
+def numbered(tmp_path):
+    return numbered_data(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,6 @@ from . import conditions as conditions
 from . import metrics as metrics
 from . import nn as nn
 from . import plots as plots
-from .analysis.comparison import Comparison as Comparison
-from .analysis.comparison import compare as compare
 from .data.by_name import benchmarks as benchmarks
 from .data.by_name import load_benchmark as load_benchmark
 from .data.dataset import Dataset as Dataset
@@ -16,8 +14,11 @@ from .data.variation import Condition as Condition
 from .engine.ask import ask as ask
 from .engine.evaluate import evaluate as evaluate
 from .engine.judge import judge as judge
+from .engine.occlusion import occlusion as occlusion
 from .engine.validate import validate as validate
 from .errors import InputError as InputError
+from .experiments.compare import Comparison as Comparison
+from .experiments.compare import compare as compare
 from .experiments.vote import vote as vote
 from .models.batch import Batch as Batch
 from .models.batch import Prediction as Prediction
@@ -27,11 +28,12 @@ from .report.write import write_report as write_report
 from .runs.opening import open_run as open_run
 from .runs.run import Run as Run
 from .runs.score import score as score
+from .sweeping import sweep as sweep
 from .training.extract import extract as extract
 from .training.inspection import film_coefficients as film_coefficients
 from .training.train import train as train
 from .version import __version__ as __version__
 from .widgets.browser import browse as browse
+from .widgets.checkpoints import checkpoints as checkpoints
 from .widgets.monitor import monitor as monitor
-from .widgets.results import checkpoints as checkpoints
 from .widgets.results import results as results

@@ -31,16 +31,19 @@ def p_text(p_value: float) -> str:
 def formatted_table(table: "pd.DataFrame") -> "pd.DataFrame":
     """A table for people: fractions as percentages or points, and no lists of ids."""
     bounds_difference = "difference" in table and "accuracy" not in table
+    in_points = table.attrs.get("scale", 1) != 1
 
     def cell(name: str, value: Any) -> str:
         if not isinstance(value, float):
             return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)
         if math.isnan(value):
             return ""
-        if name == "p_value":
+        if name.endswith("p_value"):
             return p_text(value).removeprefix("p ").removeprefix("= ")
-        if name.startswith("difference") or (name in ("low", "high") and bounds_difference):
-            return points(value)
+        if name.startswith(("difference", "change")) or (name in ("low", "high") and bounds_difference):
+            return f"{value:+.2f}" if in_points else points(value)
+        if in_points and name in ("value", "before", "after", "low", "high"):
+            return f"{value:.2f}"
         plain = name.endswith("cost") or name in ("threshold", "temperature", "effective_reliability")
         return f"{value:.3f}" if plain else percent(value)
 

@@ -21,7 +21,7 @@ def name_some(values: Iterable[object], limit: int = 5) -> str:
     """
     shown = [str(value) for value in islice(values, limit + 1)]
     names = [text if len(text) <= 100 else text[:97] + "..." for text in shown[:limit]]
-    return ", ".join(names + ["..."] * (len(shown) > limit))
+    return ", ".join([*names, "..."] if len(shown) > limit else names)
 
 
 def counted(number: int, noun: str) -> str:

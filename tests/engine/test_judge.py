@@ -1,5 +1,6 @@
 import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 import vqakit as vk
 from tests.made import make_run
+from vqakit.models.served.responses import Reply
 from vqakit.scoring.reading.verdicts import read_verdict
 
 
@@ -19,6 +21,7 @@ def judging(verdicts, asked):
         asked.extend(prompts)
         return [verdicts[shown(prompt)[2]] for prompt in prompts]
 
+    judge.details = {"verdicts": hash(str(verdicts))}
     return judge
 
 
@@ -41,7 +44,8 @@ def test_the_judge_is_asked_once_about_each_case_that_needs_it(run):
     judged = vk.judge(run, judging(VERDICTS, asked))
     assert [shown(prompt) for prompt in asked] == [["What is it?", ["cat"], reply] for reply in VERDICTS]
     np.testing.assert_equal(judged.rows["score"].to_numpy(), [1, 1, 1, 0.5, 0, np.nan, 0])
-    assert (judged.protocol, judged.accuracy, judged.flags, run.accuracy) == ("judge", 3.5 / 6, ["judged"], 1 / 7)
+    assert (judged.protocol, judged.accuracy, run.accuracy) == ("judge", 3.5 / 6, 1 / 7)
+    assert (judged.complete, judged.flags) == (False, ["incomplete", "judged"])
     assert judged.rows["reply_status"].tolist().count("unread") == 1
     assert "1 verdict could not be read" in repr(judged)
     assert "A kitten is a cat." in vk.analysis.explain(judged, 1)
@@ -57,7 +61,7 @@ def test_verdicts_stay_with_the_run_and_go_on_after_a_crash(run, tmp_path):
         asked.extend(prompts)
         return [VERDICTS[shown(prompt)[2]] for prompt in prompts]
 
-    judge.batch_size = 2
+    judge.batch_size, judge.details = 2, {"version": 1}
     run.save(tmp_path / "run")
     with pytest.raises(KeyError):
         vk.judge(run, judge)
@@ -69,7 +73,8 @@ def test_verdicts_stay_with_the_run_and_go_on_after_a_crash(run, tmp_path):
         vk.open_run(tmp_path / "judged"),
         vk.judge(run, judge),
     ):
-        assert (judged.accuracy, judged.rows["reason"][4], len(asked)) == (3.5 / 6, "No.", 2)
+        assert (judged.accuracy, judged.rows["reason"][4]) == (3.5 / 6, "No.")
+    assert [shown(prompt)[2] for prompt in asked[2:]] == ["hm"], "only the unread verdict is asked again"
     assert vk.open_run(tmp_path / "judged").rescore("exact").accuracy == 0
 
 
@@ -89,6 +94,41 @@ def test_runs_under_different_judges_or_prompts_are_not_compared(run):
 
 def test_a_judge_with_other_settings_is_asked_afresh(run):
     assert [vk.judge(run, judging(dict.fromkeys(VERDICTS, score), [])).accuracy for score in "01"] == [1 / 7, 6 / 7]
+
+
+def test_unread_and_cut_verdicts_leave_the_run_incomplete_until_the_same_call_settles_them(tmp_path):
+    run = make_run(["a", "b", "c", "d"], [["x"]] * 4)
+    run.save(tmp_path / "run")
+    rounds = [
+        [Reply("Score: 1"), Reply("Score: 1"), Reply("Hmm"), Reply("Score: 1", cut=True)],
+        [Reply("Score: 0")] * 2,
+    ]
+    judge = SimpleNamespace(name="judge", details={"version": 1}, complete=print, replies_to=lambda _: rounds.pop(0))
+    first = vk.judge(run, judge)
+    for each in (first, vk.open_run(first.save(tmp_path / "first")), vk.open_run(tmp_path / "run").rescore("judge")):
+        assert (each.complete, "incomplete" in each.flags, each.rows["score"].count()) == (False, True, 2)
+        assert each.facts()["incomplete"] == "4 of 4 questions answered, and 2 without a verdict"
+    second = vk.judge(vk.open_run(tmp_path / "run"), judge)
+    assert (second.accuracy, second.complete, second.flags) == (0.5, True, ["judged"])
+    assert vk.judge(run, judge).accuracy == 0.5, "nothing is asked a third time"
+
+
+def test_a_function_that_may_have_changed_never_gets_the_old_verdicts_unasked(run, tmp_path):
+    run.save(tmp_path / "run")
+
+    def judge(prompts):
+        return [(tmp_path / "verdict").read_text()] * len(prompts)
+
+    for verdict, options, accuracy in [("0", {}, 1 / 7), ("1", {}, 6 / 7), ("0", {"resume": True}, 6 / 7)]:
+        (tmp_path / "verdict").write_text(verdict)
+        assert vk.judge(run, judge, **options).accuracy == accuracy
+    assert vk.open_run(tmp_path / "run").rescore("judge").accuracy == 6 / 7
+
+
+def test_a_saved_selection_holds_no_verdict_on_other_questions(run, tmp_path):
+    folder = vk.judge(run, judging(VERDICTS, [])).select([3]).save(tmp_path / "part")
+    stored = (folder / "judge.jsonl").read_text()
+    assert ("Vague" in stored, "kitten" in stored, vk.open_run(folder).rescore("judge").accuracy) == (True, False, 0.5)
 
 
 def test_a_reply_cannot_leave_its_place_in_the_prompt():

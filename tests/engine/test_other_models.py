@@ -1,5 +1,6 @@
 """Replies of two models, or on two data sets, are never mixed or swapped."""
 
+import copy
 import os
 import shutil
 import subprocess
@@ -15,10 +16,12 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from sklearn.tree import DecisionTreeClassifier
 
 import vqakit as vk
 from tests.engine.models import Reader
 from tests.made import make_data
+from vqakit.models.identity import weights_digest
 
 
 def ask(batch, prompt):
@@ -53,63 +56,123 @@ def from_file(answer, folder):
 
 
 SAYS = "['yes' if {}.bias > 0 else 'no'] * len(batch)"
-MODELS = {
-    "closure": (lambda a, _: lambda batch: [a] * len(batch), "the value of a\n"),
-    "partial": (lambda a, _: partial(ask, prompt=a), "the value of prompt"),
-    "lambda": (lambda a, _: cell(f"model = lambda batch: [{a!r}] * len(batch)"), "the code of <lambda>"),
-    "edited": (lambda a, _: cell(f"def model(batch): return [{a!r}] * len(batch)"), "the code of model"),
-    "helper": (lambda a, _: cell(f"def say(): return {a!r}\ndef model(b): return [say()] * len(b)"), "the code of say"),
-    "global": (lambda a, _: cell("def model(b): return [PROMPT] * len(b)", PROMPT=a), "the value of PROMPT"),
-    "settings": (lambda a, _: cell("def model(b): return [C['p']] * len(b)", C={"p": a}), "the value of C"),
-    "attribute": (lambda a, _: Holder(a), "the value of answer"),
-    "weights behind a helper": (
-        lambda a, _: cell(f"def say(batch): return {SAYS.format('NET')}\ndef model(b): return say(b)", NET=net(a)),
-        "weights",
+UNKNOWN = {
+    "closure": lambda a, _: lambda batch: [a] * len(batch),
+    "partial": lambda a, _: partial(ask, prompt=a),
+    "edited": lambda a, _: cell(f"def model(batch): return [{a!r}] * len(batch)"),
+    "global": lambda a, _: cell("def model(b): return [PROMPT] * len(b)", PROMPT=a),
+    "attribute": lambda a, _: Holder(a),
+    "nothing to see": from_file,
+}
+WITH_WEIGHTS = {
+    "behind a helper": lambda a: cell(
+        f"def say(batch): return {SAYS.format('NET')}\ndef model(b): return say(b)", NET=net(a)
     ),
-    "weights in a list": (
-        lambda a, _: cell(f"model = lambda batch: {SAYS.format('NETS[0]')}", NETS=[net(a)]),
-        "weights",
+    "in a list": lambda a: cell(f"model = lambda batch: {SAYS.format('NETS[0]')}", NETS=[net(a)]),
+    "in a pipeline": lambda a: cell(
+        f"model = lambda batch: {SAYS.format('P.inner.net')}", P=SimpleNamespace(inner=SimpleNamespace(net=net(a)))
     ),
-    "weights in a pipeline": (
-        lambda a, _: cell(
-            f"model = lambda batch: {SAYS.format('P.inner.net')}", P=SimpleNamespace(inner=SimpleNamespace(net=net(a)))
-        ),
-        "weights",
-    ),
-    "nothing to see": (from_file, "it gives 'yes' for the stored 'no'"),
 }
 
 
+def declared(model, **details):
+    model.details = details or {"version": 1}
+    return model
+
+
 @pytest.mark.parametrize("batches", [None, 2])
-@pytest.mark.parametrize("kind", MODELS)
-def test_another_model_is_refused_with_the_difference_and_both_ways_on(tmp_path, kind, batches):
-    (make, difference), data, out = MODELS[kind], make_data([["yes"]] * 40), tmp_path / "run"
+@pytest.mark.parametrize("kind", UNKNOWN)
+def test_a_model_that_cannot_be_known_is_refused_with_the_ways_on(tmp_path, kind, batches):
+    make, data, out = UNKNOWN[kind], make_data([["yes"]] * 40), tmp_path / "run"
     assert vk.validate(make("no", tmp_path), data, batch_size=10, batches=batches, out=out).accuracy == 0
-    with pytest.raises(vk.InputError, match=r"(?s)overwrite=True.*resume=True") as caught:
-        vk.validate(make("yes", tmp_path), data, out=out)
-    assert difference in str(caught.value)
-    shutil.copytree(out, tmp_path / "vouched")
-    assert vk.validate(make("yes", tmp_path), data, out=tmp_path / "vouched", resume=True).accuracy == (
-        0.5 if batches else 0
-    )
+    for answer in ("no", "yes"):
+        with pytest.raises(vk.InputError, match=r"(?s)resume=True.*overwrite=True.*details"):
+            vk.validate(make(answer, tmp_path), data, out=out)
+    shutil.copytree(out, tmp_path / "copy")
+    resumed = vk.validate(make("yes", tmp_path), data, out=tmp_path / "copy", resume=True)
+    assert resumed.accuracy == (0.5 if batches else 0)
     assert vk.validate(make("yes", tmp_path), data, out=out, overwrite=True).accuracy == 1
-    again = vk.validate(make("yes", tmp_path), data, out=out, batch_size=7)
-    assert (again.accuracy, again.reused) == (1, 40)
 
 
-def test_a_setting_that_only_later_questions_show_is_still_noticed(tmp_path):
-    def make(late):
-        return lambda batch: [late if number >= 20 else "yes" for number in batch.question_ids]
+@pytest.mark.parametrize("kind", WITH_WEIGHTS)
+def test_other_weights_are_found_wherever_they_are_held_and_details_do_not_hide_them(tmp_path, kind):
+    make, data, out = WITH_WEIGHTS[kind], make_data([["yes"]] * 40), tmp_path / "run"
+    vk.validate(declared(make("no")), data, batch_size=10, batches=2, out=out)
+    with pytest.raises(vk.InputError, match=r"(?s)weights.*overwrite=True.*resume=True"):
+        vk.validate(declared(make("yes")), data, out=out)
+    assert vk.validate(declared(make("no")), data, out=out).reused == 20
 
-    vk.validate(make("no"), make_data([["yes"]] * 40), batch_size=10, batches=2, out=tmp_path / "run")
-    with pytest.raises(vk.InputError, match="the value of late"):
-        vk.validate(make("yes"), make_data([["yes"]] * 40), out=tmp_path / "run")
+
+def test_the_same_weights_without_confidences_do_not_show_the_same_model(tmp_path):
+    make, data = WITH_WEIGHTS["in a list"], make_data([["yes"]] * 4)
+    vk.validate(make("no"), data, out=tmp_path / "run")
+    with pytest.raises(vk.InputError, match="nothing shows"):
+        vk.validate(make("no"), data, out=tmp_path / "run")
+
+
+def test_a_refitted_scikit_learn_model_is_never_taken_for_the_old_one(tmp_path):
+    def fitted(seed):
+        tree = DecisionTreeClassifier().fit([[0], [1], [2 + seed]], ["yes", "no", "yes"])
+        return lambda batch: tree.predict([[number % 2] for number in batch.question_ids])
+
+    data = make_data([["yes"]] * 20)
+    vk.validate(fitted(0), data, out=tmp_path / "run")
+    for seed in range(1, 11):
+        with pytest.raises(vk.InputError, match="resume=True"):
+            vk.validate(fitted(seed), data, out=tmp_path / "run")
+
+
+def test_details_decide_and_a_docstring_or_a_timestamp_does_not(numbered, tmp_path):
+    def make(number):
+        source = f"def model(batch):\n    'Version {number}.'\n    assert STARTED\n    return NET(batch)"
+        model = cell(source, STARTED=number, NET=Reader())
+        model.answers = Reader.answers
+        return model
+
+    vk.validate(make(1), numbered, batch_size=4, batches=2, out=tmp_path / "torch")
+    assert vk.validate(make(2), numbered, out=tmp_path / "torch").reused == 8
+    settings = {"options": {"sizes": (1, 2), "heat": 0.5}, "limit": float("inf")}
+    vk.validate(declared(Holder("a"), **settings), numbered, batch_size=4, batches=2, out=tmp_path / "plain")
+    with pytest.raises(vk.InputError, match=r"options .*0\.5.*0\.7"):
+        vk.validate(
+            declared(Holder("a"), **settings | {"options": {"sizes": (1, 2), "heat": 0.7}}),
+            numbered,
+            out=tmp_path / "plain",
+        )
+    assert vk.validate(declared(Holder("a"), **settings), numbered, out=tmp_path / "plain").reused == 8
+
+
+@pytest.mark.parametrize(
+    ("change", "word"), [({"seed": 2}, "seed"), ({"step": 2}, "folder of its own"), ({"seed": None}, "seed")]
+)
+def test_a_folder_holds_one_seed_and_one_step(numbered, tmp_path, change, word):
+    vk.validate(Reader(), numbered, seed=1, step=1, out=tmp_path / "run")
+    with pytest.raises(vk.InputError, match=word):
+        vk.validate(Reader(), numbered, **{"seed": 1, "step": 1} | change, out=tmp_path / "run")
+
+
+def test_another_benchmark_never_mixes_two_prompts_in_one_run(tmp_path):
+    table = pd.DataFrame({"question": [f"What is {number}?" for number in range(8)], "answer": "a"})
+    model = declared(lambda batch: batch.prompts)
+    vk.validate(model, vk.load(table), batch_size=4, batches=1, out=tmp_path / "run")
+    with pytest.raises(vk.InputError, match="the prompt"):
+        vk.validate(model, vk.load(table, benchmark="vizwiz"), protocol="exact", out=tmp_path / "run")
+
+
+def test_a_large_models_digest_sees_one_changed_weight():
+    large = torch.nn.Linear(4200, 4096, bias=False)
+    before = weights_digest([large])
+    assert before == weights_digest([copy.deepcopy(large)])
+    large.weight.data[2000, 77] += 1e-4
+    assert weights_digest([large]) != before
 
 
 def test_other_confidences_are_refused_and_rounding_is_not(tmp_path, monkeypatch):
+    one = net("no")
+
     def model(batch):
         scale = float(os.environ["SCALE"])
-        return torch.tensor([[1.0, 1.0 + (scale - 1) / 100, 0.0]] * len(batch)) * scale
+        return torch.tensor([[1.0, 1.0 + (scale - 1) / 100, 0.0]] * len(batch)) * scale * one.weight
 
     model.answers, data = ["yes", "no", "maybe"], make_data([["yes"]] * 20)
     monkeypatch.setenv("SCALE", "1")
@@ -125,16 +188,15 @@ def test_an_unchanged_model_goes_on_whatever_it_counts_or_caches_and_says_so(tmp
     asked, cache, data = [], {}, make_data([["yes"]] * 2200)
 
     class Counting:
-        calls, device = 0, "cpu"
+        calls, device, layer = 0, "cpu", net("no")
 
         def __call__(self, batch):
             self.calls += 1
             asked.extend(batch.question_ids)
             # An answer that depends on its batch, as padding can make it.
-            return [
-                cache.setdefault((number, len(batch)), "yes" if len(batch) > 64 else "no")
-                for number in batch.question_ids
-            ]
+            said = "yes" if len(batch) > 64 else "no"
+            answers = [cache.setdefault((number, len(batch)), said) for number in batch.question_ids]
+            return vk.Prediction(answers=answers, confidence=[0.5] * len(batch))
 
     model = Counting()
     vk.validate(model, data, batch_size=100, batches=12, out=tmp_path / "run")
@@ -162,7 +224,8 @@ from tests.made import make_data
 torch.manual_seed(0)
 WORDS, SETTINGS, NET = {"a", "b", "c"}, {"lock": object(), "prompt": "yes"}, torch.nn.Linear(2, 2)
 def model(batch):
-    return [SETTINGS["prompt"] for question in batch.questions if question not in WORDS | {"x", "y"} and NET]
+    return [SETTINGS["prompt"] for question in batch.questions if question not in WORDS and NET]
+model.details = {"words": WORDS, "prompt": SETTINGS["prompt"]}
 print(vk.validate(model, make_data([["yes"]] * 9), batch_size=3, batches=int(sys.argv[2]), out=sys.argv[1]).reused)
 """
     reused = [
@@ -181,8 +244,11 @@ print(vk.validate(model, make_data([["yes"]] * 9), batch_size=3, batches=int(sys
 def test_a_model_that_samples_needs_the_users_word(tmp_path):
     random, data = np.random.default_rng(0), make_data([["1"]] * 30)
 
+    layer = net("no")
+
     def model(batch):
-        return random.integers(1000, size=len(batch)).astype(str).tolist()
+        answers = random.integers(1000, size=len(batch)).astype(str).tolist()
+        return vk.Prediction(answers=answers, confidence=layer(torch.ones(len(batch), 1))[:, 0])
 
     first = vk.validate(model, data, batch_size=10, batches=1, out=tmp_path / "run")
     with pytest.raises(vk.InputError, match="its answers"):
@@ -249,7 +315,7 @@ def pictured(tmp_path):
 
 @pytest.mark.parametrize("change", ["images", "features", "column 'caption'"])
 def test_any_change_to_the_data_is_refused_and_a_mere_copy_is_not(pictured, tmp_path, change):
-    model, out = partial(ask, prompt="yes"), tmp_path / "run"
+    model, out = declared(partial(ask, prompt="yes")), tmp_path / "run"
     vk.validate(model, pictured(), out=out)
     for path in [*tmp_path.glob("*.png"), tmp_path / "features.h5"]:
         path.write_bytes(path.read_bytes())

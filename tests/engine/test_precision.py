@@ -25,6 +25,7 @@ def answering(right, asked):
         asked.extend(batch.question_ids)
         return np.where(right[batch.question_ids], "yes", "no")
 
+    model.details = {"answers": "from the table"}
     return model
 
 
@@ -73,6 +74,24 @@ def test_the_first_batches_of_a_sorted_file_do_not_enter_the_estimate(task, tmp_
     assert abs(len(run) - len(fair)) < 50
     assert abs(run.accuracy - fair.accuracy) < 0.01
     assert (run.flags, vk.open_run(tmp_path / "run").flags) == (["estimated"], ["incomplete"])
+
+
+def test_no_estimate_is_claimed_while_requests_have_failed(task, tmp_path):
+    data, right = task
+    answer, down = answering(right, []), [True]
+
+    def model(batch):
+        failures = [None if right[number] or not down else "503" for number in batch.question_ids]
+        return vk.Prediction(answers=answer(batch), failures=failures)
+
+    model.details = answer.details
+    with pytest.warns(UserWarning, match="failed"):
+        run = vk.validate(model, data, precision=0.05, out=tmp_path / "run")
+    for each in (run, vk.open_run(tmp_path / "run")):
+        assert (each.flags, "estimate" in each.facts(), "incomplete" in each.facts()) == (["incomplete"], False, True)
+    down.clear()
+    run = vk.validate(model, data, precision=0.05, out=tmp_path / "run")
+    assert (run.flags, abs(run.accuracy - right.mean()) < 0.075) == (["estimated"], True)
 
 
 def test_a_small_set_is_answered_whole():

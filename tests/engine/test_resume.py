@@ -110,7 +110,7 @@ def test_a_full_disk_leaves_a_run_that_opens_and_goes_on(numbered, tmp_path, mon
         written.append(write_table(table, path, **options))
 
     with monkeypatch.context() as patch:
-        patch.setattr("vqakit.runs.store.part_writer.PART_ROWS", 4)
+        patch.setattr("vqakit.runs.store.recorder.PART_ROWS", 4)
         patch.setattr(pq, "write_table", until_full)
         with pytest.raises(OSError, match="No space"):
             vk.validate(Reader(), numbered, batch_size=4, keep=KEEP, out=tmp_path / "run")
@@ -134,7 +134,7 @@ def test_a_different_call_is_refused_by_name_and_the_folder_is_untouched(numbere
         (reader(name="other"), numbered, {}, "'reader', now 'other'"),
         (reader(prompt="{question}"), numbered, {}, "prompt"),
         (reader(), reworded, {}, "data set's questions"),
-        (reader(), numbered.shuffle_images(), {}, "image ids"),
+        (reader(), numbered.shuffle_images(), {}, "the condition"),
         (reader(), numbered, {"keep": "logits"}, "keep"),
     ]:
         with pytest.raises(vk.InputError, match=difference):

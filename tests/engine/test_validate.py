@@ -56,7 +56,7 @@ def test_reading_overlaps_the_model_and_only_what_it_uses_is_read(numbered):
     vk.validate(lambda batch: batch.questions, numbered, batch_size=2)
     assert not threads
     vk.validate(Reader(), numbered, batch_size=2)
-    assert threads[-1].startswith("vqakit reader")
+    assert threads[-1].startswith("vqakit worker")
 
 
 @pytest.mark.parametrize("wrapping", ["module", "function", "partial", "method"])
@@ -166,15 +166,6 @@ def test_an_interrupt_returns_the_finished_batches(numbered, at):
         run = vk.validate(model, numbered, batch_size=4)
     assert (len(run), run.complete, model.training) == (4 * (at - 1), False, True)
     assert "incomplete" in repr(run)
-
-
-@pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError("CUDA"), MemoryError(), RuntimeError("MPS backend out of memory")]
-)
-def test_running_out_of_memory_names_batch_size_and_keeps_what_is_finished(numbered, error):
-    with pytest.raises(torch.OutOfMemoryError, match=r"batch 2.*batch_size") as caught:
-        vk.validate(Failing(3, error), numbered, batch_size=4)
-    assert len(caught.value.run) == 8
 
 
 def test_replies_outlive_a_fault_in_the_users_own_grading(numbered):

@@ -146,8 +146,8 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
 @pytest.mark.parametrize("name", ["run.json", "tags.json", "review.jsonl"])
 def test_a_newer_format_is_refused(tmp_path, name):
     folder = shutil.copytree(STORED / "run-1", tmp_path / "run")
-    (folder / name).write_text(json.dumps({"format_version": 3}) + "\n")
-    with pytest.raises(vk.InputError, match=r"version 3.*Upgrade"):
+    (folder / name).write_text(json.dumps({"format_version": 4}) + "\n")
+    with pytest.raises(vk.InputError, match=r"version 4.*Upgrade"):
         vk.open_run(folder)
 
 

@@ -77,8 +77,8 @@ def add_load_flags(parser: ArgumentParser, title: str, prefix: str = "") -> Any:
 def given(options: Namespace, names: str) -> dict[str, Any]:
     """The flags that were given, so that the API's own defaults apply to the rest."""
     found = {name: value for name in names.split() if (value := getattr(options, name)) is not None}
-    for name in found.keys() & {"protocol", "extract"}:
-        if name == "extract" or ":" in found[name]:
+    for name in found.keys() & {"protocol", "extract", "prepare"}:
+        if name != "protocol" or ":" in found[name]:
             from vqakit.models.imported import import_callable
 
             found[name] = import_callable(found[name])

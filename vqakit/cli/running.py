@@ -23,6 +23,8 @@ from vqakit.cli.models import add_model_flags, load_flagged_model
 from vqakit.cli.output import Result, check_export, with_files
 from vqakit.errors import InterruptedWarning
 
+VALIDATE_OPTIONS = "batch_size batches precision inputs prepare workers keep protocol extract device out overwrite"
+
 
 def add_commands(commands: Any) -> None:
     add, sub = command(commands, validate, "run a model over a data set, and score it", data=True)
@@ -33,10 +35,12 @@ def add_commands(commands: Any) -> None:
     add("--batch-size", type=int, metavar="N")
     add("--batches", type=int, metavar="N", help="stop when the run has this many")
     add("--inputs", nargs="+", metavar="FIELD", help="call the model with these Batch fields")
+    add("--prepare", metavar="MODULE:FUNCTION", help="a function of a Batch that runs ahead; the model gets its result")
+    add("--workers", type=int, metavar="N", help="threads that prepare batches; by default one for each core")
     add("--keep", nargs="+", default=[], metavar="NAME", help="store logits, descriptor or attention")
     scored(add)
     add("--shuffle-images", action="store_true", help="pair questions with the wrong images, to see if the model looks")
-    add("--out", metavar="DIR", help="store batches as they finish; the same command goes on after a crash")
+    add("--out", metavar="DIR", help="store batches as they finish; the same command resumes after a crash")
     add("--export", metavar="FILE", help=EXPORT)
     add("--resume", action="store_true", help="keep the stored answers although the model or data seems changed")
     overwrite(add)
@@ -57,6 +61,8 @@ def add_commands(commands: Any) -> None:
 
     add, sub = regrading(judge, "have a language model grade a stored run; its verdicts stay with the run")
     add("--by", action="append", metavar="COLUMN", help="also print a row for each value; may be repeated")
+    add("--resume", action="store_true", help="keep the stored verdicts although the judge may have changed")
+    add("--afresh", action="store_true", help="ask again although this judge's verdicts are stored")
     add_model_flags(sub, "your own, with {question}, {references} and {reply}")
 
 
@@ -69,7 +75,10 @@ def validate(options: Namespace) -> Result | None:
     # Refused now, and not after hours of work.
     group_codes(data.rows.assign(prediction="", score=0, batch=0, reply_status="", tag=""), options.by)
     check_export(options.export, options.overwrite)
-    how = given(options, "batch_size batches precision inputs keep protocol extract name out overwrite resume device")
+    how = given(
+        options,
+        f"{VALIDATE_OPTIONS} name seed step resume",
+    )
     with _noting_interrupts() as interrupts:
         run = vk.validate(load_flagged_model(options, **given(options, "prompt")), data, **how)
     if int(os.environ.get("RANK", 0)) and "MASTER_ADDR" in os.environ:
@@ -84,6 +93,7 @@ def rescore(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
     run = vk.open_run(options.run)
     run.name = options.name or run.name
+    run.header = run.header.replace(**given(options, "seed step"))
     if how := given(options, "protocol extract"):
         run = run.rescore(**how)
     return _regraded(run.select(options.select) if options.select else run, options)
@@ -92,7 +102,13 @@ def rescore(options: Namespace) -> Result:
 def judge(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
     with _noting_interrupts() as interrupts:
-        run = vk.judge(vk.open_run(options.run), load_flagged_model(options), prompt=options.prompt)
+        run = vk.judge(
+            vk.open_run(options.run),
+            load_flagged_model(options),
+            prompt=options.prompt,
+            resume=options.resume,
+            overwrite=options.afresh,
+        )
     return (
         Result(repr(run), Result.of_run(run, None).values, interrupted=True) if interrupts else _regraded(run, options)
     )

@@ -33,6 +33,8 @@ class Condition:
     name: str
     image: Callable[["Image"], "Image"] | None = field(default=None, kw_only=True)
     question: Callable[[str], str] | None = field(default=None, kw_only=True)
+    # The fields of a Batch that show the change, where a model could answer without reading any of them.
+    shown_in = frozenset[str]()
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -42,9 +44,13 @@ class Condition:
             raise InputError(f"The condition {self.name!r} needs a function as image=, as question=, or as both")
 
     def apply(self, data: "Dataset") -> "Dataset":
-        if (change := self.image) is not None:
-            data = with_changed_images(data, self.name, lambda image, _: change(image))
+        if self.image is not None:
+            data = _with_changed_images(data, self)
         return data if self.question is None else _with_changed_questions(data, self.name, self.question)
+
+    def changed_image(self, image: "Image", image_id: Any) -> "Image":
+        assert self.image is not None
+        return self.image(image)
 
     def __repr__(self) -> str:
         return f"<Condition {self.name}>"
@@ -52,28 +58,38 @@ class Condition:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BuiltinCondition(Condition):
-    """A stored run makes it again by calling the function `kind` of `vk.conditions` with `arguments`."""
+    """A stored run makes it again by calling the function `kind` of `vk.conditions` with `arguments`.
+
+    Attributes:
+        change, change_image: one of them, which takes a data set, or an image and its id, and then the arguments.
+    """
 
     kind: str
-    arguments: tuple[Any, ...]
-    change: Callable[["Dataset"], "Dataset"]
+    arguments: tuple[Any, ...] = ()
+    change: Callable[..., "Dataset"] | None = None
+    change_image: Callable[..., "Image"] | None = None
     strength: float | None = None
+    shown_in: frozenset[str] = frozenset()
 
     def apply(self, data: "Dataset") -> "Dataset":
-        return self.change(data)
+        return _with_changed_images(data, self) if self.change is None else self.change(data, *self.arguments)
+
+    def changed_image(self, image: "Image", image_id: Any) -> "Image":
+        assert self.change_image is not None
+        return self.change_image(image, image_id, *self.arguments)
 
 
 class VariedImages(ImageStore):
     """The stamps and digests are those of the user's files, since a run records the condition beside them."""
 
-    def __init__(self, plain: ImageStore, name: str, change: Callable[["Image", Any], "Image"]) -> None:
-        self._plain, self._name, self._change = plain, name, change
+    def __init__(self, plain: ImageStore, condition: Condition) -> None:
+        self._plain, self._condition, self._name = plain, condition, condition.name
 
     def __str__(self) -> str:
         return f"{self._plain}, under {self._name}"
 
     def read(self, image_id: Any, longest_side: int | None = None) -> "Image":
-        changed = self._change(self._plain.read(image_id), image_id)
+        changed = self._condition.changed_image(self._plain.read(image_id), image_id)
         if not hasattr(changed, "getbands"):
             raise InputError(f"The condition {self._name!r} must return a PIL image, and gave {type(changed).__name__}")
         image = upright_rgb(changed)
@@ -93,14 +109,14 @@ class VariedImages(ImageStore):
         return self._plain.digests(image_ids)
 
 
-def with_changed_images(data: "Dataset", name: str, change: Callable[["Image", Any], "Image"]) -> "Dataset":
+def _with_changed_images(data: "Dataset", condition: Condition) -> "Dataset":
     """Stored features are those of the plain images, so they are put out of reach."""
     if data.image_store is None:
         raise InputError(
-            f"{name} changes the images, and this data set has none. Pass images= to vk.load (--images). "
+            f"{condition.name} changes the images, and this data set has none. Pass images= to vk.load (--images). "
             "Stored features alone allow only shuffled_images and no_image."
         )
-    return replace(data, image_store=VariedImages(data.image_store, name, change), feature_store=None)
+    return replace(data, image_store=VariedImages(data.image_store, condition), feature_store=None)
 
 
 def _with_changed_questions(data: "Dataset", name: str, change: Callable[[str], str]) -> "Dataset":
@@ -120,21 +136,20 @@ def _with_changed_questions(data: "Dataset", name: str, change: Callable[[str], 
 
 def shuffled_images(seed: int = 0) -> Condition:
     """Each question gets the image of another. Those that shared an image still do, and each has as many."""
+    name = seeded_name("shuffled_images", seed)
+    return BuiltinCondition(name, kind="shuffled_images", arguments=(int(seed),), change=_with_shuffled_images)
 
-    def change(data: "Dataset") -> "Dataset":
-        if len(all_image_ids(data.rows)) < 2:
-            raise InputError("Shuffling needs at least two images")
-        if "image_ids" in data.rows:
-            return replace(data, rows=_with_shuffled_lists(data.rows, seed))
-        places, ids = pd.factorize(data.rows["image_id"])
-        ring = _ring(ids.tolist(), seed)
-        following = np.empty_like(ring)
-        following[ring] = np.roll(ring, -1)
-        return replace(data, rows=data.rows.assign(image_id=ids[following[places]]))
 
-    return BuiltinCondition(
-        seeded_name("shuffled_images", seed), kind="shuffled_images", arguments=(seed,), change=change
-    )
+def _with_shuffled_images(data: "Dataset", seed: int) -> "Dataset":
+    if len(all_image_ids(data.rows)) < 2:
+        raise InputError("Shuffling needs at least two images")
+    if "image_ids" in data.rows:
+        return replace(data, rows=_with_shuffled_lists(data.rows, seed))
+    places, ids = pd.factorize(data.rows["image_id"])
+    ring = _ring(ids.tolist(), seed)
+    following = np.empty_like(ring)
+    following[ring] = np.roll(ring, -1)
+    return replace(data, rows=data.rows.assign(image_id=ids[following[places]]))
 
 
 def seeded_name(kind: str, seed: int, *arguments: str) -> str:

@@ -1,11 +1,10 @@
 """`vk.ask`: one question about one image."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,19 +16,16 @@ from vqakit.data.rows import build_rows, mask_of
 from vqakit.data.vocabulary import Encoding, encode_questions
 from vqakit.display import facts_text, percent
 from vqakit.engine.batching import Batcher, batch_caller
+from vqakit.engine.forward import job_of
+from vqakit.engine.fresh_features import FreshFeatures
 from vqakit.engine.interpret import Interpreter, as_prediction
-from vqakit.engine.loop import device_for, device_if_needed, evaluating, inference_mode
+from vqakit.engine.loop import device_if_needed, evaluating, inference_mode
 from vqakit.errors import InputError
 from vqakit.io.files import DataFile, existing_path
-from vqakit.models.batch import Batch, Model
+from vqakit.models.batch import Model
 from vqakit.models.identity import modules_of
-from vqakit.runs.store.outputs import TOP_LABELS
+from vqakit.runs.store.replies import TOP_LABELS
 from vqakit.scoring.references import References
-
-if TYPE_CHECKING:
-    import torch
-
-    from vqakit.models.backbones import Backbone
 
 
 @dataclass(eq=False, repr=False)
@@ -77,18 +73,21 @@ def ask(
         rows, stored = own.assign(question=rows["question"], answers=rows["answers"]), stored or image is None
     if like is None or image is not None:
         rows = rows.drop(columns="image_ids", errors="ignore").assign(image_id=[image] if stored else 0)
-    single = replace(data, rows=rows) if data else Dataset(rows=rows, layout="")
+    single = replace(data, rows=rows, unseen=data.unseen if stored else None) if data else Dataset(rows=rows, layout="")
     if known := single.encoding:
         tokens, lengths = encode_questions(rows["question"], known.words, known.tokens.shape[1])
         single.encoding = Encoding(known.words, known.answers, tokens, lengths, None)
     device = device_if_needed(model, None)
-    batcher = Batcher(model, single, References.from_lists([None]), device)
+    batcher = Batcher(model, single, References.from_lists([None]), device, backbone=backbone)
     batch = batcher.batch(batcher.order)
     if not stored:
-        _show_new_image(batch, _open_image(image), model, single, backbone)
-    with evaluating(modules_of(model), device), inference_mode():
+        picture = _open_image(image)
+        batch.read_images = lambda: [picture]
+        batch.read_features = partial(FreshFeatures(model, single, backbone).of, batch.read_images)
+        batch.read_image_lists = batch.read_image_files = batch.read_region_mask = None
+    with evaluating(modules_of(model), device), job_of(model), inference_mode():
         prediction = as_prediction(batch_caller(model, inputs)(batch))
-        keep = ["attention"] * (prediction.attention is not None)
+        keep = [] if prediction.attention is None else ["attention"]
         columns, outputs = Interpreter(batcher.answers, keep)(prediction, batch, 0)
     if "failure" in columns:
         raise InputError(f"The model gave no reply: {columns['failure'][0]}")
@@ -108,46 +107,3 @@ def _open_image(image: Any) -> Image:
     if not isinstance(image, str | PathLike):
         raise InputError(f"image must be a PIL image, a path, bytes, or an image id of data=; got {image!r:.80}")
     return decode_image(DataFile(existing_path(image, "image")).read_bytes(), str(image))
-
-
-def _show_new_image(batch: Batch, image: Image, model: Any, data: Dataset, spec: Any) -> None:
-    store = data.feature_store
-
-    def read_features() -> Any:
-        import torch
-
-        from vqakit.models.backbones import load_recorded
-
-        device = device_for(model, None)
-        own = getattr(model, "backbone", None)
-        record = own if isinstance(own, dict) else store and store.backbone
-        if not record:
-            raise InputError(
-                "This model works on stored features, and it is not known which backbone made them, so it cannot "
-                "look at a new image. Train it on features from vk.extract."
-            )
-        backbone = _recorded(json.dumps(record), device) if spec is None else load_recorded(record, device, spec)
-        with evaluating(backbone.modules, device):
-            if "witness" in record and not backbone.gives(record["witness"]):
-                raise InputError(
-                    f"This backbone gives other features than {record['name']}, which the model's were made with. "
-                    "Pass that one as backbone=."
-                )
-            features = backbone.run([image])
-        if record is not own and store and store.transform:
-            features = torch.as_tensor(store.transform(features[0].numpy()))[None]
-        return features.to(device)
-
-    batch.read_images, batch.read_features = lambda: [image], read_features
-    batch.read_image_lists = batch.read_image_files = batch.read_region_mask = None
-
-
-@lru_cache(maxsize=1)
-def _recorded(record: str, device: "torch.device") -> "Backbone":
-    """Kept, since people ask several questions in a row and a backbone takes seconds to load."""
-    import torch
-
-    from vqakit.models.backbones import load_recorded
-
-    with torch.inference_mode(False):
-        return load_recorded(json.loads(record), device)

@@ -1,7 +1,9 @@
-"""Cutting a Dataset into Batches, in a model's own vocabularies."""
+"""The prepare stage: cutting a Dataset into Batches, in a model's own vocabularies."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import io
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +12,13 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.vocabulary import UNKNOWN_WORD, encode_answers, encode_questions
+from vqakit.engine.fresh_features import FreshFeatures
 from vqakit.engine.loop import call_model
 from vqakit.errors import InputError, require_choice
-from vqakit.models.batch import Batch, as_tensor_on
+from vqakit.models.batch import Batch, Staged, as_tensor_on
 from vqakit.models.identity import answers_of, name_of, words_of
-from vqakit.published.catalogue import benchmark_named
+from vqakit.models.served.model import ServedModel
+from vqakit.published.prompts import prompt_template, prompts_for
 from vqakit.runs.groups import image_clusters
 from vqakit.scoring.references import References
 
@@ -24,100 +28,144 @@ if TYPE_CHECKING:
 FIELDS = (
     "question_ids", "questions", "tokens", "lengths", "labels", "label_texts", "features", "images",
     "distinct_features", "distinct_images", "image_index", "image_ids", "prompts", "options", "image_lists", "rows",
-    "region_mask", "distinct_region_mask",
+    "region_mask", "distinct_region_mask", "seeds",
 )  # fmt: skip
 _INPUTS_ADVICE = "Name the Batch fields that it takes, in order, such as inputs=('features', 'tokens', 'lengths')."
 _REFERENCE_COLUMNS = ["answers", "multiple_choice_answer"]
 
 
 class Batcher:
-    """Makes the Batch for any positions in a data set.
+    """Makes the Batch for any positions in a data set. It may be used from several threads.
 
     Attributes:
         answers: what the logits cover: the model's answers, or else the data set's.
         order: every position, with the questions about one image, and those of one group, next to each other.
+        prompt: the template of the prompts, as a run records it.
     """
 
-    def __init__(self, model: Any, data: Dataset, references: References, device: "torch.device | None") -> None:
-        self.data, self.device = data, device
+    def __init__(
+        self,
+        model: Any,
+        data: Dataset,
+        references: References,
+        device: "torch.device | None",
+        *,
+        seed: int | None = None,
+        backbone: Any = None,
+    ) -> None:
+        if data.unseen and not data.imageless:
+            raise InputError(data.unseen)
+        self.data, self.device, self._seed = data, device, seed
         self._rows = rows = data.rows.drop(columns=_REFERENCE_COLUMNS, errors="ignore")
         self.image_of, image_ids = pd.factorize(rows["image_id"])
         self._image_ids = image_ids.to_numpy(dtype=object)
         self.clusters = image_clusters(rows)
         self.order = np.lexsort([self.image_of, self.clusters])
-        self._question_ids = rows["question_id"].to_numpy(dtype=object)
+        self.question_ids = rows["question_id"].to_numpy(dtype=object)
         self._questions = rows["question"].to_numpy(dtype=object)
-        self._benchmark = data.definition or benchmark_named(data.benchmark)
-        self._template = data.prompt or getattr(model, "prompt", None)
+        self._template = data.prompt or (model.prompt if isinstance(model, Staged | ServedModel) else None)
+        self.prompt = prompt_template(data.definition, self._template)
         self.answers = answers_of(model) or (data.encoding.answers if data.encoding else None)
         self._label_texts, self.labels = _labels(data, references, self.answers or [])
         self.encoded = _encode(model, data)
+        self._fresh_features = FreshFeatures(model, data, backbone)
 
     def batch(self, positions: np.ndarray) -> Batch:
         """`positions` must have the questions about one image next to each other."""
         image_index, distinct = pd.factorize(self.image_of[positions])
         image_ids, store = self._image_ids[distinct].tolist(), self.data.feature_store
         several = "image_ids" in self._rows or self._text_only
-        return Batch(
-            question_ids=self._question_ids[positions].tolist(),
+        batch = Batch(
+            question_ids=self.question_ids[positions].tolist(),
             questions=self._questions[positions].tolist(),
             image_ids=image_ids,
             image_index=image_index,
             labels=self.labels[positions],
             label_texts=self._label_texts[positions].tolist(),
             read_images=partial(self._read_first_images, positions, image_ids),
-            read_features=None if store is None else lambda: as_tensor_on(store.read(image_ids), self.device),
             read_region_mask=partial(store.region_mask, image_ids) if store else None,
             encoded=self.encoded and (self.encoded[0][positions], self.encoded[1][positions]),
             read_rows=lambda: self._rows.iloc[positions].reset_index(drop=True),
             read_image_lists=partial(self._read_each, positions, self.data.image) if several else None,
             read_image_files=partial(self._read_each, positions, self._read_file),
-            benchmark=self._benchmark,
+            benchmark=self.data.definition,
             template=self._template,
+            seed=self._seed,
             device=self.device,
         )
+        if store is not None:
+            batch.read_features = lambda: as_tensor_on(store.read(image_ids), self.device)
+        elif self.data.plain is not None:
+            batch.read_features = partial(self._fresh_features.of, batch.read_images)
+        return batch
 
-    def batches(self, chunks: Iterable[np.ndarray]) -> Generator[Batch, None, None]:
-        """While the model works on one batch, a thread reads for the next whatever the model has asked for so far."""
-        used: set[str] = set()
-
-        def deliver(name: str, read: Callable[[], Any], early: Future[Any] | None) -> Any:
-            used.add(name)
-            return read() if early is None else early.result()
-
-        def prepare(positions: np.ndarray) -> Batch:
-            batch = self.batch(positions)
-            for name in ("read_images", "read_features", "read_image_lists"):
-                if read := getattr(batch, name):
-                    setattr(batch, name, partial(deliver, name, read, pool.submit(read) if name in used else None))
-            return batch
-
-        pool = ThreadPoolExecutor(1, "vqakit reader")
-        try:
-            waiting = None
-            for upcoming in map(prepare, chunks):
-                if waiting is not None:
-                    yield waiting
-                waiting = upcoming
-            if waiting is not None:
-                yield waiting
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def prompts(self, positions: np.ndarray) -> list[str]:
+        return prompts_for(self._rows.iloc[positions].reset_index(drop=True), self.data.definition, self._template)
 
     def image_id_lists(self, positions: np.ndarray) -> list[list[Any]]:
         """The ids of all the images of each question."""
+        if self._text_only:
+            return [[] for _ in positions]
         if "image_ids" in self._rows:
             return self._rows["image_ids"].to_numpy()[positions].tolist()
-        return [[] if self._text_only else [image_id] for image_id in self._image_ids[self.image_of[positions]]]
+        return self._image_ids[self.image_of[positions], None].tolist()
+
+    def marks(self, positions: np.ndarray, mark: str) -> dict[str, np.ndarray]:
+        """Which images and features each question is asked on, so that a later job can tell if they are the same.
+
+        Args:
+            mark: "stamp", which is cheap and may change although the content has not, or "digest".
+        """
+        found, plain = {}, self.data.plain or self.data
+        for kind, store in (
+            ("images", self.data.image_store),
+            ("features", self.data.feature_store or plain.feature_store),
+        ):
+            if store is None or self._text_only:
+                continue
+            describe = getattr(store, f"{mark}s")
+            if "image_ids" in self._rows:
+                lists = [ids if kind == "images" else ids[:1] for ids in self.image_id_lists(positions)]
+                distinct = list(dict.fromkeys(image_id for ids in lists for image_id in ids))
+                texts = dict(zip(distinct, describe(distinct), strict=True))
+                found[f"{kind}_{mark}"] = np.array(
+                    [" ".join(map(texts.__getitem__, ids)) for ids in lists], dtype=object
+                )
+            else:
+                codes, images = pd.factorize(self.image_of[positions])
+                found[f"{kind}_{mark}"] = np.array(describe(self._image_ids[images].tolist()), dtype=object)[codes]
+        return found
+
+    def by_size(self, positions: np.ndarray) -> np.ndarray:
+        """The largest images and longest prompts first, with the questions about one image still together."""
+        lists = self.image_id_lists(positions)
+        pixels = dict(self._pixel_counts({image_id for ids in lists for image_id in ids}))
+        # In steps of half an octave, so that among images of nearly one size the prompts decide.
+        sizes = np.array([round(2 * math.log2(1 + sum(map(pixels.__getitem__, ids)))) for ids in lists])
+        lengths = pd.Series(list(map(len, self.prompts(positions))))
+        image = self.image_of[positions]
+        keys = pd.DataFrame({"size": sizes, "length": lengths}).groupby(image).transform("max")
+        return positions[np.lexsort([-lengths, image, -keys["length"], -keys["size"]])]
 
     @cached_property
     def _text_only(self) -> bool:
         """A table that names no image. Where images are named and not found, a model must not answer blind."""
         nothing = self.data.image_store is None and self.data.benchmark is None
-        return nothing and self._rows["image_id"].equals(self._rows["question_id"])
+        return self.data.imageless or (nothing and self._rows["image_id"].equals(self._rows["question_id"]))
+
+    def _pixel_counts(self, image_ids: set[Any]) -> Iterator[tuple[Any, int]]:
+        """From the headers of the user's files. A damaged one is reported later, with its question."""
+        from PIL import Image
+
+        store = (self.data.plain or self.data).image_store
+        for image_id in image_ids:
+            count = 0
+            with suppress(InputError, OSError, Image.DecompressionBombError):
+                count = math.prod(Image.open(io.BytesIO(store.read_bytes(image_id))).size) if store else 0
+            yield image_id, count
 
     def _read_first_images(self, positions: np.ndarray, image_ids: list[Any]) -> list[Any]:
-        if "image_ids" not in self._rows:
+        if "image_ids" not in self._rows or self.data.imageless:
             return list(map(self.data.image, image_ids))
         firsts = self._image_ids[self.image_of[positions]]
         lacking = {first for first, ids in zip(firsts, self.image_id_lists(positions), strict=True) if not ids}
@@ -133,11 +181,16 @@ class Batcher:
         return self.data.image(image_id) if store is None else store.read_bytes(image_id)
 
 
-def batch_caller(model: Any, inputs: str | Sequence[str] | None) -> Callable[[Batch], Any]:
-    """Call the model with the Batch, or with the fields of it that `inputs` names."""
+def input_names(inputs: str | Sequence[str] | None) -> list[str]:
     names = [inputs] if isinstance(inputs, str) else list(inputs or ())
     for name in names:
         require_choice("Each of inputs", name, FIELDS)
+    return names
+
+
+def batch_caller(model: Any, inputs: str | Sequence[str] | None) -> Callable[[Batch], Any]:
+    """Call the model with the Batch, or with the fields of it that `inputs` names."""
+    names = input_names(inputs)
 
     def call(batch: Batch) -> Any:
         try:

@@ -9,19 +9,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from vqakit.data.dataset import Dataset
 from vqakit.display import facts_text
 from vqakit.engine.loader_batches import require_same_vocabularies, split_items
-from vqakit.engine.loop import call_model, device_for, evaluating, infer_batches, warn_interrupted, warn_ran_out
+from vqakit.engine.loop import (
+    call_model,
+    device_for,
+    evaluating,
+    infer_batches,
+    map_tensors,
+    warn_interrupted,
+    warn_ran_out,
+)
 from vqakit.engine.measures import measure_for
 from vqakit.errors import InputError, counted, require_positive
 from vqakit.models.batch import Prediction
 from vqakit.models.devices import AnyDevice, to_device
 from vqakit.models.identity import modules_of
 from vqakit.progress import progress_bar
+
+_map_tensors = partial(map_tensors, arrays=True)
 
 
 @dataclass(eq=False, repr=False)
@@ -119,17 +127,6 @@ def evaluate(
     table = pd.DataFrame(rows)
     totals = {name: measure.total(table[name], table["size"]) for name, measure in measures.items()}
     return Evaluation(totals, table, outputs if keep_outputs else None, complete)
-
-
-def _map_tensors(change: Callable[[Tensor], Any], value: Any) -> Any:
-    if isinstance(value, Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub"):
-        return change(torch.as_tensor(value))
-    if isinstance(value, Mapping):
-        return {key: _map_tensors(change, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        items = [_map_tensors(change, item) for item in value]
-        return value._make(items) if hasattr(value, "_make") else type(value)(items)
-    return value
 
 
 def _count_rows(inputs: Any, targets: Any) -> int:

@@ -9,11 +9,11 @@ import numpy as np
 
 from vqakit.errors import InputError, name_some
 from vqakit.models.batch import Batch, Prediction
-from vqakit.runs.store.outputs import TOP_LABELS
-from vqakit.runs.store.replies import CUT, FAILED, OK, UNREAD
+from vqakit.runs.store.replies import CUT, FAILED, OK, TOP_LABELS, UNREAD
 
 KEEPABLE = ("logits", "descriptor", "attention")
 _TOP = 5
+_KEPT_AS_GIVEN = ("reasoning", "prompt_tokens", "reply_tokens", "latency", "served_model", "system_fingerprint")
 _WANTED = "a list of answer strings, logits shaped (questions, answers), or a vk.Prediction"
 
 
@@ -120,7 +120,7 @@ def _reply_columns(prediction: Prediction, likeliest: Any, size: int) -> dict[st
     columns = {"reply": likeliest if prediction.answers is None else _texts(prediction.answers, size)}
     if prediction.raw_answers is not None:
         columns = {"reply": _texts(prediction.raw_answers, size), "extraction": columns["reply"]}
-    for name in ("reasoning", "prompt_tokens", "reply_tokens", "latency", "cut", "declined", "failures"):
+    for name in (*_KEPT_AS_GIVEN, "cut", "declined", "failures"):
         if (given := getattr(prediction, name)) is not None:
             values = given.tolist() if hasattr(given, "tolist") else list(given)
             if len(values) != size:

@@ -5,9 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
-from vqakit.engine.runner import Runner, choose_batch_size
+from vqakit.engine.validation import Validation, choose_batch_size
 from vqakit.errors import InputError
+from vqakit.models.served.model import ServedModel
 from vqakit.runs.run import Run
 
 _REPORT_SECONDS = 0.25
@@ -28,7 +30,7 @@ class Job:
     """
 
     def __init__(
-        self, runner: Runner, batch_size: int | None, batches: int | None, on_change: Callable[[], None]
+        self, runner: Validation, batch_size: int | None, batches: int | None, on_change: Callable[[], None]
     ) -> None:
         self.runner, self.batches = runner, batches
         self.batch_size = choose_batch_size(runner.model, batch_size, batches)
@@ -36,20 +38,30 @@ class Job:
         self.error: BaseException | None = None
         self.intervals: list[tuple[int, float, float]] = []
         self._on_change = on_change
-        self._lock, self._idle = threading.Lock(), threading.Event()
+        self._lock, self._idle, self._stop = threading.Lock(), threading.Event(), threading.Event()
         self._idle.set()
 
     @property
     def busy(self) -> bool:
         return self.state in ("running", "stopping")
 
-    def start(self, batch_size: int, batches: int | None) -> None:
+    @property
+    def traffic(self) -> dict[str, Any] | None:
+        """A served model's requests, retries, failures and tokens so far, and its last error."""
+        model = self.runner.model
+        return model.traffic if isinstance(model, ServedModel) else None
+
+    def start(self, batch_size: int, batches: int | None, *, resume: bool = False, overwrite: bool = False) -> None:
+        """After a refusal, `resume` keeps the answers all the same, and `overwrite` starts again."""
         with self._lock:
             if not self._idle.is_set():
                 return
             self.batch_size, self.batches = choose_batch_size(self.runner.model, batch_size, batches), batches
             self.state, self.lap, self.error, self.rate, self.at_limit = "running", self.lap + 1, None, 0.0, False
+            self.runner.decide(resume=resume, overwrite=overwrite)
+            self.intervals = [] if overwrite else self.intervals
             self._idle.clear()
+            self._stop.clear()
         threading.Thread(target=self._work, name="vqakit job", daemon=True).start()
         self._on_change()
 
@@ -58,6 +70,7 @@ class Job:
         with self._lock:
             if self.state == "running" and lap in (None, self.lap):
                 self.state = "stopping"
+                self._stop.set()
         self._on_change()
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -90,8 +103,8 @@ class Job:
                 self._idle.set()
 
     def _validate(self) -> str:
-        runner, interrupted = self.runner, False
-        with closing(runner.steps(self.batch_size, self.batches)) as steps:
+        runner = self.runner
+        with closing(runner.steps(self.batch_size, self.batches, self._stop)) as steps:
             before, began, due = next(steps), time.monotonic(), 0.0
             self._on_change()
             for answered in steps:
@@ -99,12 +112,13 @@ class Job:
                 self.rate = (answered - before) / max(now - began, 1e-9)
                 if not self.intervals or answered >= self.intervals[-1][0] * _GROWTH_BETWEEN_INTERVALS:
                     self._note_interval(answered)
-                if interrupted := self.state == "stopping" and answered < len(runner.data):
+                if self._stop.is_set() and answered < len(runner.data):
                     break
                 if now > due:
                     self._on_change()
                     due = now + max(_REPORT_SECONDS, _WORK_FOR_EACH_REPORT * (time.monotonic() - now))
         rows = runner.rows
+        interrupted = self._stop.is_set() and len(rows) < len(runner.data)
         self._note_interval(len(rows))
         self.at_limit = not interrupted and self.batches is not None and rows["batch"].nunique() >= self.batches
         if len(rows) == len(runner.data) and not runner.failed:

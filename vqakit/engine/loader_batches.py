@@ -54,7 +54,7 @@ def require_same_vocabularies(module: Any, loader: Any) -> None:
 
 
 def _as_batch(model: BuiltinModel, items: Mapping[str, Any]) -> Any:
-    if lacking := {"tokens", *["features"] * model.looks} - items.keys():
+    if lacking := ({"tokens", "features"} if model.looks else {"tokens"}) - items.keys():
         raise InputError(f"{model.name} needs {' and '.join(sorted(lacking))}, which these batches lack")
     index = torch.arange(len(items["tokens"]), device=items["tokens"].device)
     features = items.get("features")

@@ -1,8 +1,9 @@
-"""The loop that `validate`, `evaluate` and `extract` share. It knows nothing of widgets or threads."""
+"""Calling a model without changing it: its device, its modes and the random state. Every job shares this."""
 
 from __future__ import annotations
 
 import inspect
+import random
 import sys
 import threading
 import warnings
@@ -11,7 +12,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
+from vqakit.engine.stages import is_out_of_memory
 from vqakit.errors import InputError, InterruptedWarning, counted
+from vqakit.models.batch import Staged
 from vqakit.models.identity import modules_of, name_of
 
 if TYPE_CHECKING:
@@ -23,7 +28,6 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 # For each module part that jobs are using: how many they are, and the mode and the device to put back after the last.
 _in_use: dict[tuple[str, int], list[Any]] = {}
 _in_use_lock = threading.Lock()
@@ -45,9 +49,13 @@ def device_for(model: Any, device: AnyDevice) -> torch.device:
     from vqakit.models.devices import choose_device
 
     require_model(model)
-    if device is not None:
-        return choose_device(device)
     home = next(filter(None, map(_home, modules_of(model))), torch.device("cpu"))
+    if device is not None:
+        if isinstance(model, Staged) and model.stays and choose_device(device) != home:
+            raise InputError(
+                f"This model is on {home}, and vqakit never moves it. Move it yourself, or leave out device=."
+            )
+        return choose_device(device)
     movable = isinstance(model, torch.nn.Module) and home.type == "cpu" and not hasattr(model, "device")
     return choose_device(None) if movable else home
 
@@ -95,10 +103,49 @@ def _release(aspect: str, key: int) -> None:
             _in_use.pop((aspect, key))[1]()
 
 
-def inference_mode() -> Any:
-    """If torch has not been imported, no model is using it."""
-    torch = sys.modules.get("torch")
-    return nullcontext() if torch is None else torch.inference_mode()
+@contextmanager
+def random_state_kept(seed: int | None) -> Iterator[None]:
+    """Seed the global generators if there is a seed, and put them back, so that training is undisturbed."""
+    with ExitStack() as held:
+        held.callback(random.setstate, random.getstate())
+        held.callback(np.random.set_state, np.random.get_state())
+        generators = []
+        if (torch := sys.modules.get("torch")) is not None:
+            generators = [
+                torch.default_generator,
+                *(torch.cuda.default_generators if torch.cuda.is_initialized() else ()),
+            ]
+            if torch.backends.mps.is_available():
+                held.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+        for generator in generators:
+            held.callback(generator.set_state, generator.get_state())
+        if seed is not None:
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            for generator in generators:
+                generator.manual_seed(seed)
+        yield
+
+
+def map_tensors(change: Callable[[Any], Any], value: Any, *, arrays: bool = False) -> Any:
+    """Change every tensor in nested dicts, lists and tuples. With `arrays`, NumPy's numbers become tensors first."""
+    if (torch := sys.modules.get("torch")) is None:
+        return value
+    if isinstance(value, torch.Tensor) or (arrays and isinstance(value, np.ndarray) and value.dtype.kind in "fiub"):
+        return change(torch.as_tensor(value))
+    if isinstance(value, Mapping):
+        return {key: map_tensors(change, item, arrays=arrays) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [map_tensors(change, item, arrays=arrays) for item in value]
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return value
+
+
+def inference_mode(*, training: bool = False) -> Any:
+    """A tensor that a model caches in inference mode would break the backward pass of a `training` that goes on."""
+    if (torch := sys.modules.get("torch")) is None:
+        return nullcontext()
+    return torch.no_grad() if training else torch.inference_mode()
 
 
 def infer_batches(step: Callable[[int, Item], Result], batches: Iterable[tuple[int, Item]]) -> Iterator[Result]:
@@ -117,9 +164,8 @@ def naming_failures(number: int) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"In batch {number}: {error}") from error
     except Exception as error:
-        full = isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
-        torch_error = getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)
-        if full or isinstance(error, MemoryError | torch_error):
+        if is_out_of_memory(error):
+            torch_error = getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)
             advice = f"Out of memory in batch {number}. Use a smaller batch_size (--batch-size)."
             raise torch_error(advice) from error
         error.add_note(f"This happened in batch {number}.")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,17 @@ if TYPE_CHECKING:
     from torch import Tensor, device
 
 _OWN_PROMPT_TOKENS = 512
+Value = TypeVar("Value")
+
+
+class _on_first_use(Generic[Value]):
+    """`cached_property` without the lock that Python 3.11 shares between instances, which would make workers queue."""
+
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
+
+    def __get__(self, batch: Any, _: Any = None) -> Value:
+        return self if batch is None else vars(batch).setdefault(self._make.__name__, self._make(batch))  # type: ignore[return-value]
 
 
 class Batch:
@@ -70,7 +81,7 @@ class Batch:
     def __repr__(self) -> str:
         return f"<Batch of {len(self)} questions on {len(self.image_ids)} images>"
 
-    @cached_property
+    @_on_first_use
     def rows(self) -> pd.DataFrame:
         """The questions' columns, without their references."""
         return (
@@ -79,22 +90,22 @@ class Batch:
             else pd.DataFrame({"question_id": self.question_ids, "question": self.questions})
         )
 
-    @cached_property
+    @_on_first_use
     def options(self) -> list[list[str] | None]:
         """The texts of each question's options, in the order of their letters; None for an open question."""
         return [cell if isinstance(cell, list) else None for cell in self.rows.get("options", [None] * len(self))]
 
-    @cached_property
+    @_on_first_use
     def full_questions(self) -> list[str]:
         """Each question after its context and before its lettered options."""
         return full_questions(self.rows)
 
-    @cached_property
+    @_on_first_use
     def prompts(self) -> list[str]:
         """What a chat model is asked: the condition's template, or the model's, or else the benchmark's prompt."""
         return prompts_for(self.rows, self._benchmark, self._template)
 
-    @cached_property
+    @_on_first_use
     def seeds(self) -> list[int]:
         """For a model that samples: a seed for each question, the same in any batch and after a restart."""
         return seeds_for(self.seed or 0, self.question_ids).tolist()
@@ -104,27 +115,27 @@ class Batch:
         """How long a reply may need to be, reasoning aside. The user's own prompt may ask for more than a word."""
         return max((self._benchmark or Benchmark).max_tokens, 0 if self._template is None else _OWN_PROMPT_TOKENS)
 
-    @cached_property
+    @_on_first_use
     def image_index(self) -> Tensor:
         """Each question's place among the distinct images, int64."""
         return self._send(self.image_places.astype(np.int64))
 
-    @cached_property
+    @_on_first_use
     def labels(self) -> Tensor:
         """int64, counted from 0 over the answers that the logits cover; -1 is "none"."""
         return self._send(self.label_numbers.astype(np.int64))
 
-    @cached_property
+    @_on_first_use
     def tokens(self) -> Tensor:
         """Word ids, int64, shaped (questions, seq_length). They count from 1, and 0 pads on the right."""
         return self._encoded(0)
 
-    @cached_property
+    @_on_first_use
     def lengths(self) -> Tensor:
         """The number of words in each question, int64."""
         return self._encoded(1)
 
-    @cached_property
+    @_on_first_use
     def distinct_features(self) -> Tensor:
         """The features of each image once. `distinct_features[image_index]` equals `features`."""
         if self.read_features is None:
@@ -134,7 +145,7 @@ class Batch:
             )
         return self._send(self.read_features())
 
-    @cached_property
+    @_on_first_use
     def distinct_region_mask(self) -> Tensor:
         """For features shaped (regions, channels): which regions of each image are real, and not padding."""
         if len(shape := self.distinct_features.shape) != 3:
@@ -142,27 +153,27 @@ class Batch:
         mask = self.read_region_mask() if self.read_region_mask else None
         return self._send(np.ones(shape[:2], dtype=bool) if mask is None else mask)
 
-    @cached_property
+    @_on_first_use
     def region_mask(self) -> Tensor:
         """The same for each question."""
         return self.distinct_region_mask[self.image_index]
 
-    @cached_property
+    @_on_first_use
     def distinct_images(self) -> list[Image]:
         """Each image once, in RGB."""
         return self.read_images()
 
-    @cached_property
+    @_on_first_use
     def features(self) -> Tensor:
         """Features for each question. This copies them; `distinct_features` is the fast path."""
         return self.distinct_features[self.image_index]
 
-    @cached_property
+    @_on_first_use
     def images(self) -> list[Image]:
         """The first image of each question; None for one that has no image."""
         return [self.distinct_images[place] for place in self.image_places.tolist()]
 
-    @cached_property
+    @_on_first_use
     def image_lists(self) -> list[list[Image]]:
         """All the images of each question, which may be none. Questions that share an image share the object."""
         return self.read_image_lists() if self.read_image_lists else [[image] for image in self.images]
@@ -237,6 +248,28 @@ class Prediction:
             if self.logits is not None:
                 raise InputError("A Prediction takes logits or probabilities, and not both")
             self.logits, self.probabilities = self.probabilities, True
+
+
+class Staged:
+    """A model that does its own preparing, which the engine runs in worker threads while the device is busy.
+
+    Attributes:
+        prompt: the template of its prompts; None for the benchmark's.
+        orders_by_size: whether it is faster on batches whose images and prompts are of like size.
+        stays: whether it must never be moved to another device.
+    """
+
+    prompt: str | None = None
+    orders_by_size = False
+    stays = False
+
+    def prepare(self, batch: Batch) -> Any:
+        """What the model is then called with."""
+        return batch
+
+    def job(self) -> AbstractContextManager[Any]:
+        """Open for the length of one job."""
+        return nullcontext()
 
 
 Model: TypeAlias = Callable[..., Any]

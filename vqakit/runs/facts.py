@@ -1,17 +1,23 @@
 """What the summary of a run says. The printed one and `--json` come from the same findings."""
 
 import math
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from vqakit.display import percent
-from vqakit.errors import counted
+from vqakit.errors import counted, name_some
+from vqakit.published.catalogue import protocols_for
+from vqakit.runs.grades import Grader, as_graded
 from vqakit.runs.groups import main_category
-from vqakit.runs.store.header import Header
 from vqakit.runs.store.replies import CUT, FAILED, UNREAD
+from vqakit.scoring.protocol import Protocol
 
-NOTABLE_GAP = 0.005 - 1e-12
+if TYPE_CHECKING:
+    from vqakit.runs.run import Run
+
+NOTABLE_GAP, _VISIBLE_GAP = 0.005 - 1e-12, 0.00005
 _MOST_GROUPS = 6
 _TOKENS = {"prompt_tokens": "prompts", "reply_tokens": "replies"}
 _REMARKS = {
@@ -24,23 +30,27 @@ _REMARKS = {
 }
 
 
-@dataclass(eq=False)
 class Findings:
-    """`table` has the scores that count, `metrics` starts with the headline, and `remarks` come from the protocol."""
+    """What there is to say about a run.
 
-    header: Header
-    table: pd.DataFrame
-    metrics: pd.DataFrame
-    other_rules: dict[str, float]
-    counts: dict[str, int]
-    remarks: list[str]
+    Attributes:
+        table: the rows, with the scores that count.
+        metrics: with the headline first.
+        other_rules: the accuracy under each other protocol that suits the data, where it differs.
+        counts: how many replies are missing, empty, unread, cut or failed, and how many questions have no reference.
+        notes: all else that a reader must know.
+    """
 
-    @property
-    def notes(self) -> list[str]:
+    def __init__(self, run: "Run") -> None:
+        self._run, self.header = run, run.header
+        self.table, self.metrics = run.table.assign(score=run.counted), run.metrics()
+        unlabelled = int((~run.questions.references.labelled & run.grades["score"].isna()).sum())
+        self.counts = _count_replies(run.table, unlabelled, judged=run.grader.judged)
+        self.other_rules = _other_rules(run)
         counts = [
             _REMARKS[name][1].format(counted(count, _REMARKS[name][0])) for name, count in self.counts.items() if count
         ]
-        return list(dict.fromkeys([*self.header.data.notes, *self.header.notes, *self.remarks, *counts]))
+        self.notes = list(dict.fromkeys([*self.header.data.notes, *self.header.notes, *self._remarks(), *counts]))
 
     @property
     def tokens(self) -> dict[str, int]:
@@ -52,19 +62,22 @@ class Findings:
             means = table.groupby(column)["score"].mean().dropna()
             facts[column.replace("_", " ")] = ", ".join(f"{name} {percent(mean)}" for name, mean in means.items())
         if self.other_rules:
-            facts["other rules"] = ", ".join(
+            facts["other protocols"] = ", ".join(
                 f"{name} gives {percent(value)}" for name, value in self.other_rules.items()
             )
         if with_cost := int(table["cost"].count()):
-            facts["cost"] = f"{table['cost'].mean():.3f}" + f" over the {with_cost:,} with a label" * (
-                with_cost < len(table)
-            )
+            over = f" over the {with_cost:,} with a label" if with_cost < len(table) else ""
+            facts["cost"] = f"{table['cost'].mean():.3f}{over}"
         if tokens := self.tokens:
             facts["tokens"] = ", ".join(f"{count:,} in {_TOKENS[name]}" for name, count in tokens.items())
-        return facts | self._extent() | ({"note": "; ".join(notes)} if (notes := self.notes) else {})
+        setup = {"condition": self.header.data.condition, "seed": self.header.seed, "step": self.header.step}
+        facts |= {name: str(value) for name, value in setup.items() if value is not None}
+        return facts | self._extent() | ({"note": "; ".join(self.notes)} if self.notes else {})
 
     def _figures(self) -> dict[str, str]:
-        figures, under = {}, f" under {self.header.protocol}" + ", reviewed" * (self.header.reviewed is not None)
+        figures, under = {}, f" under {self.header.protocol}"
+        if self.header.reviewed is not None:
+            under += ", reviewed"
         for name, (value, low, high) in self.metrics.dropna().iterrows():
             scale, unit = (100, "%") if self.metrics.attrs["highest"][name] == 1 else (1, "")
             figures[name] = f"{scale * value:.2f}{unit}{under} (95% interval {scale * low:.2f} to {scale * high:.2f})"
@@ -77,20 +90,73 @@ class Findings:
         return ": there are no references" if self.table["answers"].isna().all() else ""
 
     def _extent(self) -> dict[str, str]:
-        header, answered = self.header, len(self.table) - self.counts[FAILED]
+        header, flags, answered = self.header, self._run.flags, len(self.table) - self.counts[FAILED]
         share, extent = f"{answered:,} of {counted(header.data.questions, 'question')}", {}
         if header.reviewed is not None:
             extent["reviewed"] = ", ".join(counted(count, kind) for kind, count in header.reviewed.items())
         if header.selected:
             extent["selection"] = share
-        elif header.precision and answered < header.data.questions:
+        elif header.data.taken_from:
+            extent["subset"] = f"{header.data.questions:,} of {counted(header.data.taken_from, 'question')}"
+        if "estimated" in flags:
             extent["estimate"] = f"from {share}, on images drawn at random"
-        elif answered < header.data.questions:
-            extent["incomplete"] = f"{share} answered"
+        if "incomplete" in flags:
+            unjudged = self._run.unsettled - self.counts[FAILED]
+            extent["incomplete"] = (
+                f"{share} answered, and {unjudged:,} without a verdict" if unjudged else f"{share} answered"
+            )
         return extent
 
+    def _remarks(self) -> list[str]:
+        run, grader = self._run, self._run.grader
+        remarks = [f"{counted(run.reused, 'answer')} reused"] if run.reused else []
+        remarks += grader.rule.notes(as_graded(run.questions, run.grades)) if len(run) else []
+        if (benchmark := run.definition) and benchmark.note:
+            remarks.append(benchmark.note)
+        if grader.extract_name:
+            remarks.append(f"answers read by {grader.extract_name}")
+        if len(run) > self.counts[FAILED] and math.isnan(run.accuracy) and grader.needs_code:
+            remarks.append("the job ended before grading; pass your function to run.rescore")
+        if "system_fingerprint" in run.replies and len(seen := run.replies["system_fingerprint"].value_counts()) > 1:
+            shares = name_some(f"{counted(count, 'reply')} from {name}" for name, count in seen.items())
+            remarks.append(f"the server gave {len(seen):,} system fingerprints: {shares}")
+        if "source_score" in run.replies:
+            given = run.replies["source_score"].dropna()
+            if len(given) and not abs(given.mean() - run.grades["score"][given.index].mean()) < _VISIBLE_GAP:
+                remarks.append(
+                    f"the file's own scores average {percent(given.mean())}, which is the figure to report if they "
+                    "follow a benchmark that vqakit does not know"
+                )
+        return remarks
 
-def count_replies(table: pd.DataFrame, unlabelled: int, *, judged: bool) -> dict[str, int]:
+
+def accuracies(run: "Run") -> dict[str, float]:
+    """Under the run's protocol, and under each other that suits the data."""
+    own, values, unscored = run.grader, {}, np.isnan(run.counted)
+    for rule in protocols_for(run.definition):
+        if rule is own.rule:
+            values[rule.name] = np.nan
+        elif isinstance(rule, Protocol) and rule.suits(run.questions):
+            grader = Grader(rule, {}).reading_like(own)
+            grades = grader.grade(run.questions, run.replies, chat=run.header.chat, earlier=run.grades)
+            scores = pd.Series(run.units.reduce(grades["score"].to_numpy()))
+            # On the questions that this run scores, unless it scores none.
+            values[rule.name] = float((scores if unscored.all() else scores[~unscored]).mean())
+    return values | {own.rule.name: float(pd.Series(run.counted).mean())}
+
+
+def _other_rules(run: "Run") -> dict[str, float]:
+    # People's verdicts are in this run's score and would not be in another protocol's, so the two would not compare.
+    if math.isnan(own := run.accuracy) or run.header.reviewed is not None:
+        return {}
+    others = run.protocols()["accuracy"].drop(run.protocol).dropna()
+    if not run.grader.identity.keys() <= {"protocol"}:
+        # Beside a judge or a user's function every protocol differs, and the best of them says enough.
+        others = others.nlargest(1)
+    return others[(others - own).abs() >= NOTABLE_GAP].to_dict()
+
+
+def _count_replies(table: pd.DataFrame, unlabelled: int, *, judged: bool) -> dict[str, int]:
     """Under a judge it is verdicts that are unread, and the protocol says so itself."""
     statuses, replies = table["reply_status"].value_counts(), table.get("raw_prediction", table["prediction"])
     missing = int((replies.isna() & (table["reply_status"] != FAILED)).sum())

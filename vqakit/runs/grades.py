@@ -1,26 +1,67 @@
 """The grades of a run: choosing the protocol, and grading replies with it. It needs no model, so it can be redone."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from vqakit.errors import InputError
-from vqakit.provenance import function_digest, name_of_function
+from vqakit.data.dataset import Dataset
+from vqakit.errors import InputError, name_some
 from vqakit.published.catalogue import ALL_PROTOCOLS, protocol_named
-from vqakit.runs.judged import JUDGE, Judged
-from vqakit.runs.own_protocol import OwnProtocol
-from vqakit.runs.store.header import Header
+from vqakit.runs.judged import JUDGE, ROUND, Judged
+from vqakit.runs.store.header import Header, short_digest
 from vqakit.runs.store.journal import Journal
 from vqakit.runs.store.replies import FAILED
 from vqakit.scoring.grading import Extract, grade_answers, grade_replies
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.questions import Questions
 
-AnyProtocol: TypeAlias = str | Callable[[pd.DataFrame], Any] | Protocol
+Scorer: TypeAlias = Callable[[pd.DataFrame], Any]
+AnyProtocol: TypeAlias = str | Scorer | Protocol
 _EXTRACT, _FUNCTION = "extract", "function"
+
+
+class OwnProtocol(Protocol):
+    """A stored run has the name and the grades, and not the function."""
+
+    needs_references = False
+
+    def __init__(self, name: str, function: Scorer | None = None) -> None:
+        self.name, self.function = name, function
+
+    def refusal(self, questions: Questions) -> str | None:
+        if self.function is not None:
+            return None
+        return f"The code of {self.name!r} is not stored with the run. Pass it again: run.rescore({self.name}, ...)."
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        if self.function is None or not len(answers):
+            return np.full(len(answers), np.nan)
+        return checked_scores(self.name, self.function, questions.rows.assign(prediction=answers))
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        return "Your own function gave this score"
+
+
+def checked_scores(name: str, function: Scorer, rows: pd.DataFrame) -> np.ndarray:
+    given = function(rows.copy(deep=False))
+    if isinstance(given, pd.Series) and given.index.is_unique and given.index.isin(rows.index).all():
+        given = given.reindex(rows.index) if len(given) == len(rows) else given
+    wanted = f"{name} must take the rows and return one score from 0 to 1 for each"
+    try:
+        scores = pd.Series(given if hasattr(given, "__len__") else list(given)).to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{wanted}; it returned {given!r:.80}") from error
+    if len(scores) != len(rows):
+        raise InputError(f"{wanted}; it returned {len(scores):,} for {len(rows):,} rows")
+    if (outside := (scores < 0) | (scores > 1)).any():
+        raise InputError(f"{wanted}; it returned {name_some(scores[outside])}")
+    return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +90,13 @@ class Grader:
         return grader if extract is None else grader.reading_with(extract)
 
     @classmethod
+    def default(cls, data: Dataset, extract: Extract | None = None, *, raw: bool) -> Self:
+        """`raw` is for a chat model's replies as it wrote them."""
+        own: Any = data.definition and data.definition.protocol
+        users = callable(own) or (isinstance(own, Protocol) and own.name not in ALL_PROTOCOLS)
+        return cls.choose(own if users else data.default_protocols[raw], extract)
+
+    @classmethod
     def stored(cls, header: Header, verdicts: Journal) -> Self:
         if JUDGE in header.grading:
             return cls(Judged(_rule_details(header.grading), verdicts), header.grading)
@@ -58,13 +106,26 @@ class Grader:
     @property
     def identity(self) -> dict[str, str]:
         """What must be equal for the scores of two runs to be compared."""
-        return {"protocol": self.rule.name} | _rule_details(self.details)
+        details = _rule_details(self.details)
+        return {"protocol": self.rule.name} | {name: value for name, value in details.items() if name != ROUND}
+
+    @property
+    def judged(self) -> bool:
+        return isinstance(self.rule, Judged) or getattr(self.rule, "uses_verdicts", False)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the protocol is the user's own code, which a stored run will not have."""
+        return isinstance(self.rule, OwnProtocol) or not (self.judged or self.rule.name in ALL_PROTOCOLS)
 
     @property
     def needs_code(self) -> bool:
         """Whether a user's function decided the grades, and is not at hand."""
-        lost_rule = isinstance(self.rule, OwnProtocol) and self.rule.function is None
-        return lost_rule or (self.extract_name is not None and self.extract is None)
+        return self.lacks_function or (self.extract_name is not None and self.extract is None)
+
+    @property
+    def lacks_function(self) -> bool:
+        return isinstance(self.rule, OwnProtocol) and self.rule.function is None
 
     @property
     def extract_name(self) -> str | None:
@@ -112,6 +173,35 @@ def as_graded(questions: Questions, grades: pd.DataFrame) -> Graded:
     return Graded(
         questions, grades["prediction"], *(grades[name].to_numpy() for name in ("score", "unread", "extracted"))
     )
+
+
+def name_of_function(function: Any) -> str:
+    inner = function.func if isinstance(function, partial) else function
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def function_digest(function: Any) -> str:
+    """Tells apart two functions of one name, by their source and the numbers and texts bound to them.
+
+    It only keeps their grades from being compared. Nothing stored is ever reused on its word.
+    """
+    bound: list[Any] = []
+    while isinstance(function, partial):
+        function, bound = function.func, [*bound, *function.args, *function.keywords.values()]
+    if inspect.isfunction(function):
+        with suppress(ValueError):  # a variable that has no value yet
+            found = inspect.getclosurevars(function)
+            bound += [*(function.__defaults__ or ()), *found.nonlocals.values(), *found.globals.values()]
+    else:
+        bound += getattr(function, "__dict__", {}).values()
+    try:
+        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):
+        source = name_of_function(function)
+    # Two lambdas on one line have one source, and only their places on it differ.
+    if name_of_function(function) == "<lambda>":
+        source += str([place[2:] for place in function.__code__.co_positions()])
+    return short_digest(repr((source, [value for value in bound if isinstance(value, str | int | float)])).encode())
 
 
 def _rule_details(details: dict[str, str]) -> dict[str, str]:

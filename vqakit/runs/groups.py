@@ -1,4 +1,4 @@
-"""Grouping a table of questions, for summaries."""
+"""Grouping a table of questions, by any column or by batch, for summaries."""
 
 from typing import Any
 
@@ -79,3 +79,19 @@ def category_columns(rows: pd.DataFrame) -> list[str]:
 def main_category(rows: pd.DataFrame) -> str | None:
     """The column by which a summary is broken down when the user names none."""
     return next((name for name in ("answer_type", "question_type") if rows[name].nunique() > 1), None)
+
+
+def batch_table(rows: pd.DataFrame) -> pd.DataFrame:
+    grouped = rows.groupby("batch")
+    table = grouped["cost"].agg(size="size", cost="mean", cost_size="count").assign(error=1 - grouped["score"].mean())
+    return table.reset_index().astype({"batch": np.int64})
+
+
+def running_means(batches: pd.DataFrame) -> pd.DataFrame:
+    """`cost`, and `error` if the table has it, over all questions up to each batch. Never a mean of batch means."""
+    weights = {"cost": batches.get("cost_size", batches["size"]), "error": batches["size"]}
+    means = {}
+    for name in filter(batches.__contains__, weights):
+        counted = weights[name].where(batches[name].notna(), 0)
+        means[name] = (batches[name].fillna(0) * counted).cumsum() / counted.cumsum()
+    return pd.DataFrame(means)

@@ -9,11 +9,13 @@ import pandas as pd
 
 from vqakit.errors import InputError, counted, name_some
 from vqakit.published.prompts import full_questions
+from vqakit.runs.store.header import new_token
 from vqakit.runs.store.journal import Entry, Journal
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.wrapping import unwrap_all
 
-JUDGE = "judge"
+JUDGE, ROUND = "judge", "round"
 _EXACT = {"score": 1.0, "reason": "The answer is a reference, so the judge was not asked"}
 _EMPTY = {"score": 0.0, "reason": "The reply is empty, so the judge was not asked"}
 
@@ -28,7 +30,10 @@ class Case:
 
 
 class Judged(Protocol):
-    """`details` has the judge's name, prompt and digest. Verdicts of another judge or prompt never count."""
+    """`details` has the judge's name, prompt and identity, and a `ROUND` where it was asked afresh.
+
+    Verdicts that were given under other details never count.
+    """
 
     name = JUDGE
 
@@ -38,7 +43,10 @@ class Judged(Protocol):
 
     @classmethod
     def stored(cls, verdicts: Journal) -> "Judged":
-        judges = [entry["details"] for entry in verdicts.entries() if "details" in entry]
+        """The one judge whose verdicts these are, in the last round that it judged."""
+        judges = list(
+            {(judge[JUDGE], judge["prompt"], judge["identity"]): judge for judge in judges_in(verdicts)}.values()
+        )
         if len(judges) != 1:
             found = f"those of {name_some(judge[JUDGE] for judge in judges)}" if judges else "none"
             raise InputError(f"Verdicts come from vk.judge(run, model), and this run has {found}. Call it with yours.")
@@ -63,33 +71,59 @@ class Judged(Protocol):
 
     def notes(self, graded: Graded) -> list[str]:
         waiting = np.isnan(graded.scores) & ~graded.unread & graded.questions.references.labelled
-        remarks = {
-            "{} could not be read, and left out of the score": counted(int(graded.unread.sum()), "verdict"),
-            "{} not judged yet; call vk.judge again": counted(int((waiting & graded.answers.notna()).sum()), "answer"),
-        }
-        return [f"judged by {self.details[JUDGE]}"] + [
-            remark.format(count) for remark, count in remarks.items() if not count.startswith("0 ")
-        ]
+        notes = [f"judged by {self.details[JUDGE]}"]
+        if unread := int(graded.unread.sum()):
+            notes.append(f"{counted(unread, 'verdict')} could not be read; call vk.judge again")
+        if unjudged := int((waiting & graded.answers.notna()).sum()):
+            notes.append(f"{counted(unjudged, 'answer')} not judged yet; call vk.judge again")
+        return notes
 
     def open_cases(self, answers: pd.Series, questions: Questions) -> list[Case]:
-        """The distinct cases that have no verdict yet."""
-        cases = _cases(answers, questions)
-        verdicts = self._of(answers, questions)
-        return list(
-            dict.fromkeys(c for c, verdict in zip(cases, verdicts, strict=True) if c.references and not verdict)
-        )
+        """The distinct cases that have no verdict yet, or none that could be read."""
+        pairs = zip(_cases(answers, questions), self._of(answers, questions), strict=True)
+        unsettled = (case for case, verdict in pairs if verdict is None or verdict["score"] is None)
+        return [case for case in dict.fromkeys(unsettled) if case.references]
 
-    def record(self, case: Case, score: float | None, reason: str) -> list[Entry]:
-        """The entries to store for one verdict."""
-        return [{"id": self._key, "details": self.details}, {"id": self._id(case), "score": score, "reason": reason}]
+    def record(self, case: Case, score: float | None, reason: str, served_model: str | None) -> list[Entry]:
+        """The entries to store for one verdict. A case may get several, until one can be read."""
+        verdict = {"id": new_token(), "case": self._id(case), "score": score, "reason": reason}
+        served = [{"id": f"{self._key} {served_model}", "judge": self._key, "served_model": served_model}]
+        return [{"id": self._key, "details": self.details}, *(served if served_model else []), verdict]
+
+    @property
+    def served_models(self) -> list[str]:
+        """What the judge's server has said that it is."""
+        return [entry["served_model"] for entry in self._verdicts.entries() if entry.get("judge") == self._key]
 
     def _id(self, case: Case) -> str:
         return _digest([self._key, case])
 
     def _of(self, answers: pd.Series, questions: Questions) -> list[Entry | None]:
-        stored, cases = {entry["id"]: entry for entry in self._verdicts.entries()}, _cases(answers, questions)
+        entries = sorted(self._verdicts.entries(), key=lambda entry: entry.get("score") is not None)
+        stored, cases = {_case_id(entry): entry for entry in entries}, _cases(answers, questions)
         verdicts = {case: _without_asking(case) or stored.get(self._id(case)) for case in set(cases)}
         return [verdicts[case] for case in cases]
+
+
+def judges_in(verdicts: Journal) -> list[dict[str, str]]:
+    return [entry["details"] for entry in verdicts.entries() if "details" in entry]
+
+
+def verdicts_on(verdicts: Journal, replies: pd.Series, questions: Questions) -> list[Entry]:
+    """The entries that are about these replies, for a copy of the run that must hold nothing of other questions."""
+    judges = [Judged(details, verdicts) for details in judges_in(verdicts)]
+    cases = set(_cases(as_judged(replies), questions)) if judges else set()
+    own = {judge._id(case) for judge in judges for case in cases}
+    return [entry for entry in verdicts.entries() if "score" not in entry or _case_id(entry) in own]
+
+
+def as_judged(replies: pd.Series) -> pd.Series:
+    """A judge is shown the whole reply, without its reasoning."""
+    return unwrap_all(replies.fillna(""))
+
+
+def _case_id(entry: Entry) -> str:
+    return entry.get("case", entry["id"])
 
 
 def _cases(answers: pd.Series, questions: Questions) -> list[Case]:

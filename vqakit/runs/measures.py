@@ -1,26 +1,137 @@
 """`run.metrics`: every figure of a run, with its clustered interval."""
 
+import re
 import warnings
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from vqakit.errors import InputError
 from vqakit.metrics.intervals import ClusteredMeans, jackknife_interval
+from vqakit.runs.grades import as_graded
 from vqakit.runs.groups import group_codes, image_clusters
 from vqakit.scoring.protocol import Metric
 
+if TYPE_CHECKING:
+    from vqakit.runs.run import Run
+
 _STEP = 1e-4
+_RESAMPLES = 400
 
 
-def circular_scores(rows: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
-    """A question counts once, on the row of its first rotation, with the score of its worst."""
-    if "group_id" not in rows or not len(rows):
-        return scores
-    groups = pd.factorize(rows["group_id"])[0]
-    groups = np.where(groups < 0, groups.max() + 1 + np.arange(len(rows)), groups)
-    worst = pd.Series(scores).groupby(groups).transform("min", skipna=False).to_numpy()
-    return np.where(pd.Index(groups).duplicated(), np.nan, worst)
+@dataclass(eq=False)
+class RowsMetric:
+    """Any function of the scored rows, such as a Benchmark's. Its interval comes from resampling images."""
+
+    name: str
+    function: Callable[[pd.DataFrame], Any]
+    rows: pd.DataFrame
+    _intervals: dict[bytes, tuple[float, float, float]] = field(default_factory=dict)
+
+    @cached_property
+    def highest(self) -> float:
+        """A value from 0 to 1 is shown as a percentage, and any other as it is."""
+        return 1.0 if 0 <= self.value(np.arange(len(self.rows))) <= 1 else 100.0
+
+    @cached_property
+    def _scored(self) -> np.ndarray:
+        return self.rows["score"].notna().to_numpy()
+
+    def value(self, places: np.ndarray) -> float:
+        """On these rows, among which some may be repeated."""
+        if not len(places := places[self._scored[places]]):
+            return np.nan
+        given = self.function(self.rows.take(places).reset_index(drop=True))
+        try:
+            return float(given)
+        except (TypeError, ValueError):
+            raise InputError(f"The metric {self.name!r} must return one number, and gave {given!r:.80}") from None
+
+    def interval(self, places: np.ndarray, clusters: np.ndarray) -> tuple[float, float, float]:
+        """The value, and the percentile bootstrap over the clusters of these rows."""
+        if (key := places.tobytes()) not in self._intervals:
+            value = self.value(places)
+            values = np.array([self.value(places[drawn]) for drawn in resamples(clusters[places])])
+            low, high = (
+                np.percentile(values[np.isfinite(values)], [2.5, 97.5]) if np.isfinite(values).any() else [np.nan] * 2
+            )
+            self._intervals[key] = value, min(low, value), max(high, value)
+        return self._intervals[key]
+
+
+@dataclass(eq=False)
+class StoredMetric:
+    """A metric of the user's own, of which a stored run has only the `total`: its value, low and high."""
+
+    name: str
+    total: tuple[float, float, float]
+    highest: float
+
+    def value(self, places: np.ndarray) -> float:
+        raise InputError(
+            f"A stored run has the total of {self.name!r}, and not its code. Give your Benchmark again with "
+            "vk.open_run(folder, data=vk.load(..., benchmark=yours)), or your protocol with run.rescore(yours)."
+        )
+
+
+AnyMetric: TypeAlias = Metric | RowsMetric | StoredMetric
+
+
+def metrics_of(run: "Run") -> dict[str, AnyMetric]:
+    """The headline first, and then those on its scale: percentages or points."""
+    unscored, benchmark, totals = run.grades["score"].isna().to_numpy(), run.definition, run.header.totals
+    metrics: dict[str, AnyMetric] = {"accuracy": Metric(run.counted)}
+    if not unscored.all():
+        for name, metric in run.rule.metrics(as_graded(run.questions, run.grades)).items():
+            metrics[name] = replace(metric, parts=np.where(unscored, np.nan, np.asarray(metric.parts, float).T).T)
+        for name, function in benchmark.metrics.items() if benchmark else ():
+            given = function(run.table[~unscored].reset_index(drop=True))
+            if isinstance(given, Metric):
+                parts = np.full((len(run), *np.shape(given.parts)[1:]), np.nan)
+                parts[~unscored] = given.parts
+                metrics[name] = replace(given, parts=parts)
+            elif given is not None:
+                metrics[name] = RowsMetric(name, function, run.table)
+    for name, (*figures, highest) in totals.items():
+        metrics.setdefault(name, StoredMetric(name, tuple(np.array(figures, dtype=float)), highest))
+    wanted = [benchmark.headline if benchmark else None, *list(totals)[:1], run.rule.headline, "accuracy"]
+    headline = next(name for name in wanted if name in metrics)
+    scale = metrics[headline].highest == 1
+    order = sorted(metrics, key=lambda name: (name != headline, (metrics[name].highest == 1) != scale))
+    return {name: metrics[name] for name in order}
+
+
+def totals_to_store(run: "Run") -> dict[str, Any]:
+    """Every metric's figures, if any needs code of the user's that a stored run will not have."""
+    if not (run.grader.is_users or run.header.data.own_benchmark) or len(run.metric_parts) < 2:
+        return {}
+    table = run.metrics()
+    return {name: (*map(float, figures), float(table.attrs["highest"][name])) for name, figures in table.iterrows()}
+
+
+def resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows of each bootstrap sample of whole clusters. They are seeded, so an interval never changes."""
+    codes, random = pd.factorize(clusters)[0], np.random.default_rng(0)
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    starts = np.cumsum(sizes) - sizes
+    for _ in range(_RESAMPLES if len(codes) else 0):
+        drawn = random.integers(len(sizes), size=len(sizes))
+        ends = np.cumsum(sizes[drawn])
+        yield order[np.repeat(starts[drawn] - (ends - sizes[drawn]), sizes[drawn]) + np.arange(ends[-1])]
+
+
+def metric_value(metric: AnyMetric, places: np.ndarray) -> float:
+    """The value on these rows, without its interval."""
+    if not isinstance(metric, Metric):
+        return metric.value(places)
+    parts = np.asarray(metric.parts, dtype=float)[places]
+    parts = parts[~np.isnan(parts).reshape(len(parts), -1).any(axis=1)] if len(parts) else parts
+    with np.errstate(divide="ignore", invalid="ignore"), warnings.catch_warnings(action="ignore"):
+        return float(parts.mean() if metric.combine is None or not len(parts) else metric.combine(parts.sum(axis=0)))
 
 
 def linearised(metric: Metric, chosen: np.ndarray) -> np.ndarray:
@@ -42,22 +153,59 @@ def linearised(metric: Metric, chosen: np.ndarray) -> np.ndarray:
     return values
 
 
-def metric_table(rows: pd.DataFrame, metrics: dict[str, Metric], by: Any) -> pd.DataFrame:
+def metric_table(rows: pd.DataFrame, metrics: Mapping[str, AnyMetric], by: Any) -> pd.DataFrame:
+    """A metric of which only the total is stored is missing for groups."""
     codes, index = group_codes(rows, by)
     clusters, tables = image_clusters(rows), {}
     for name, metric in metrics.items():
-        parts = np.asarray(metric.parts, dtype=float)
-        if metric.combine is None:
-            means = ClusteredMeans.of(parts / metric.highest, clusters, codes, len(index))
-            figures = np.array([means.mean, *means.score_interval()]).T * metric.highest
+        if isinstance(metric, StoredMetric):
+            figures = np.array([metric.total]) if by is None else np.full((len(index), 3), np.nan)
+        elif isinstance(metric, RowsMetric):
+            figures = np.array([metric.interval(np.flatnonzero(codes == code), clusters) for code in range(len(index))])
         else:
-            known = ~np.isnan(parts).any(axis=1)
-            chosen = (known & (codes == code) for code in range(len(index)))
-            figures = np.array(
-                [jackknife_interval(parts[f], clusters[f], metric.combine, metric.best(parts[f])) for f in chosen]
-            )
+            figures = _from_sums(metric, clusters, codes, len(index))
         tables[name] = pd.DataFrame(figures.reshape(-1, 3), index=index, columns=["value", "low", "high"])
     table = pd.concat(tables, names=["metric"])
     table = table.droplevel(1) if by is None else table
     table.attrs |= {"by": list(index.names), "highest": {name: metric.highest for name, metric in metrics.items()}}
     return table
+
+
+def _from_sums(metric: Metric, clusters: np.ndarray, codes: np.ndarray, groups: int) -> np.ndarray:
+    parts = np.asarray(metric.parts, dtype=float)
+    if metric.combine is None:
+        means = ClusteredMeans.of(parts / metric.highest, clusters, codes, groups)
+        return np.array([means.mean, *means.score_interval()]).T * metric.highest
+    known = ~np.isnan(parts).any(axis=1)
+    chosen = (known & (codes == code) for code in range(groups))
+    return np.array([jackknife_interval(parts[f], clusters[f], metric.combine, metric.best(parts[f])) for f in chosen])
+
+
+def scalars_of(rows: pd.DataFrame, metrics: Mapping[str, AnyMetric], columns: Sequence[Any]) -> dict[str, float]:
+    """Every metric and the cost; and the accuracy and the headline for each value of these columns."""
+    everything = np.arange(len(rows))
+    found = [
+        ([name], metric.total[0] if isinstance(metric, StoredMetric) else metric_value(metric, everything))
+        for name, metric in metrics.items()
+    ]
+    found.append((["cost"], rows["cost"].mean()))
+    grouped = [
+        name for name in dict.fromkeys(["accuracy", next(iter(metrics))]) if not isinstance(metrics[name], StoredMetric)
+    ]
+    for column in columns:
+        codes, index = group_codes(rows, column)
+        for code, places in pd.Series(codes).groupby(codes).indices.items():
+            found += [
+                ([index.name or "group", index[code], name], metric_value(metrics[name], places)) for name in grouped
+            ]
+    scalars: dict[str, float] = {}
+    for words, value in found:
+        # MLflow is the strictest logger: it takes a key as a path, of at most 250 characters.
+        key = plain = "/".join(re.sub(r"[^\w-]+", "_", str(word).replace("+", "_plus"))[:80] or "_" for word in words)
+        for number in range(2, len(found) + 2):
+            if key not in scalars:
+                break
+            key = f"{plain}_{number}"
+        if np.isfinite(value):
+            scalars[key] = float(value)
+    return scalars

@@ -1,4 +1,4 @@
-"""The Run: questions, replies, grades and review, joined by question id."""
+"""The Run: a setup, questions, replies, grades and a review, joined by question id."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -15,47 +15,66 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import as_ids, locate
 from vqakit.io.files import AnyPath
 from vqakit.metrics.area import auc
-from vqakit.runs.batches import batch_table
-from vqakit.runs.facts import Findings
-from vqakit.runs.graded_run import GradedRun
-from vqakit.runs.grades import AnyProtocol, Grader
-from vqakit.runs.groups import summarise, summarise_tags
-from vqakit.runs.own_protocol import OwnProtocol, checked_scores
+from vqakit.published.benchmark import Benchmark
+from vqakit.runs import views
+from vqakit.runs.facts import Findings, accuracies
+from vqakit.runs.grades import AnyProtocol, Grader, OwnProtocol, checked_scores
+from vqakit.runs.groups import batch_table, main_category, summarise, summarise_tags
+from vqakit.runs.measures import AnyMetric, metric_table, metrics_of, scalars_of
 from vqakit.runs.review.judgements import Review
 from vqakit.runs.review.state import ReviewState
 from vqakit.runs.review.tags import Tags
-from vqakit.runs.rows import UserRows, edit_refused, split
+from vqakit.runs.rows import UserRows, edit_refused, join, split
 from vqakit.runs.setup import Setup
 from vqakit.runs.source import DataSource
 from vqakit.runs.store.folder import Folder
 from vqakit.runs.store.header import Header
 from vqakit.runs.store.journal import Journals
-from vqakit.runs.store.outputs import TOP_LABELS, Outputs
+from vqakit.runs.store.replies import FAILED, TOP_LABELS, Outputs
 from vqakit.runs.units import Units
 from vqakit.scoring.grading import Extract
-from vqakit.scoring.protocol import Metric, Protocol
+from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
 RIGHT_FROM = 0.5
+_PARTS = ("header", "questions", "replies", "kept", "grades", "grader", "source", "journals", "unreviewed")
 
 
 class Run:
     """A model's replies to a data set, graded. Made by `vk.validate`, `vk.score` and `vk.open_run`.
 
     `rescore`, `select` and `reviewed` give views: new runs that share this one's replies and its review.
+    The manual's members come first below, and then those that the rest of vqakit reads.
 
     Attributes:
         reused: how many of the replies the call that made this run found in its folder.
+        header, questions, replies, kept, grades: the parts, with a row for each question in the data set's order.
+        unreviewed: for a reviewed run, the run before people's verdicts were applied.
     """
 
-    def __init__(self, graded: GradedRun, journals: Journals, source: DataSource, folder: Folder | None = None) -> None:
-        self._graded, self._source, self._folder = graded, source, folder
-        self._rows = UserRows(graded.joined)
-        self.journals, self.reused = journals, 0
+    def __init__(
+        self,
+        header: Header,
+        questions: Questions,
+        replies: pd.DataFrame,
+        kept: Outputs,
+        grades: pd.DataFrame | None = None,
+        *,
+        grader: Grader,
+        source: DataSource,
+        journals: Journals | None = None,
+        unreviewed: "Run | None" = None,
+        folder: Folder | None = None,
+    ) -> None:
+        self.header = header.replace(protocol=grader.rule.name, grading=grader.details)
+        self.questions, self.replies, self.kept = questions, replies, kept
+        self.grades = grader.grade(questions, replies, chat=header.chat) if grades is None else grades
+        self.grader, self.source, self.journals = grader, source, journals or Journals()
+        self.unreviewed, self._folder, self.reused = unreviewed, folder, 0
 
     def __len__(self) -> int:
-        return len(self._graded.joined)
+        return len(self.replies)
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -72,27 +91,15 @@ class Run:
 
     @rows.deleter
     def rows(self) -> None:
-        lists = pd.Series(self.references.to_lists(), dtype=object)
-        questions = Questions(self.questions.rows.assign(answers=lists), self.references)
-        self._graded = self._graded.with_tables(questions, self._graded.replies)
-        self._rows = UserRows(self._graded.joined)
+        references = self.questions.references
+        lists = pd.Series(references.to_lists(), dtype=object)
+        self.questions = Questions(self.questions.rows.assign(answers=lists), references)
+        vars(self).pop("_rows", None)
 
     @property
-    def table(self) -> pd.DataFrame:
-        """`rows` in the data set's order, checked for edits. All of vqakit reads this."""
-        return self._rows.table()
-
-    def aligned(self, values: Any) -> Any:
-        """A Series or array with a value for each of `rows`, in the order of `table`."""
-        return self._rows.aligned(values)
-
-    def as_shown(self, values: Any) -> Any:
-        """A Series or frame in the order of `table`, with the order and index of `rows`."""
-        return self._rows.as_shown(values)
-
-    @property
-    def header(self) -> Header:
-        return self._graded.header
+    def setup(self) -> Setup:
+        """What the run is: its model, data, prompt, condition, seed and step."""
+        return Setup.of(self.header)
 
     @property
     def name(self) -> str:
@@ -101,7 +108,7 @@ class Run:
 
     @name.setter
     def name(self, name: str) -> None:
-        self._graded.header = self.header.replace(name=str(name))
+        self.header = self.header.replace(name=str(name))
 
     @property
     def model(self) -> dict[str, Any]:
@@ -110,10 +117,6 @@ class Run:
             self.header.probabilities
         ]
         return self.header.model | {"name": self.name} | outputs
-
-    @property
-    def setup(self) -> Setup:
-        return Setup.of(self.header)
 
     @property
     def seed(self) -> int | None:
@@ -127,10 +130,6 @@ class Run:
     def condition(self) -> str | None:
         return self.header.data.condition
 
-    @cached_property
-    def units(self) -> Units:
-        return Units(self.questions.rows, getattr(self._graded.benchmark, "unit", None))
-
     @property
     def folder(self) -> Path | None:
         """Where the run is stored. A view has none until it is saved."""
@@ -139,7 +138,7 @@ class Run:
     @property
     def data(self) -> Dataset | None:
         """The data set, for its images. A stored run loads it again if the files still match; else it is None."""
-        return self._source.load(self._graded.questions.rows)
+        return self.source.load(self.questions.rows)
 
     @property
     def benchmark(self) -> str | None:
@@ -150,45 +149,30 @@ class Run:
         return self.rule.name
 
     @property
-    def rule(self) -> Protocol:
-        return self._graded.grader.rule
-
-    @property
-    def grading(self) -> dict[str, str]:
-        """The protocol, with the function or the judge behind it. Only runs that are equal in this are compared."""
-        return self._graded.grader.identity
-
-    @property
-    def questions(self) -> Questions:
-        return self._graded.questions
-
-    @property
-    def references(self) -> References:
-        return self.questions.references
-
-    @property
-    def kept(self) -> Outputs:
-        return self._graded.kept
-
-    @property
-    def counted(self) -> np.ndarray:
-        """The scores that count, in the order of `table`. A question asked in several rotations has just one."""
-        return self._graded.counted
-
-    @property
     def complete(self) -> bool:
-        """Whether every question of the data set has a reply."""
-        return len(self) - self._graded.failed == self.header.data.questions
+        """Whether every question of the data set has a reply and, under a judge, a verdict."""
+        return len(self) == self.header.data.questions and not self.unsettled
 
     @property
     def flags(self) -> list[str]:
-        """What a reader must know of the score: "incomplete" or "estimated", "judged" and "reviewed"."""
-        extent = (
-            []
-            if self.complete
-            else ["estimated" if self.header.precision and not self.header.selected else "incomplete"]
+        """What a reader must know of the score. Every table, plot and export takes it from here."""
+        header = self.header
+        unasked = len(self) < header.data.questions and not header.selected
+        estimated = unasked and header.precision is not None and not self.unsettled
+        extracted_by_judge = (
+            getattr(self.definition, "needs_judge", False)
+            and not self.grader.extract_name
+            and self.grades["extracted"].any()
         )
-        return extent + ["judged"] * self._graded.judged + ["reviewed"] * (self.header.reviewed is not None)
+        applies = {
+            "incomplete": self.unsettled > 0 or (unasked and not estimated),
+            "estimated": estimated,
+            "subset": header.selected or header.data.taken_from is not None,
+            "judged": self.grader.judged or extracted_by_judge,
+            "reviewed": header.reviewed is not None,
+            "varied": header.data.condition is not None,
+        }
+        return [flag for flag in applies if applies[flag]]
 
     @property
     def accuracy(self) -> float:
@@ -208,12 +192,7 @@ class Run:
     @property
     def headline(self) -> str:
         """The name of the metric that papers report for this benchmark."""
-        return next(iter(self._graded.metrics))
-
-    @property
-    def metric_parts(self) -> dict[str, Metric]:
-        """What each metric is made of, in the order of `table`."""
-        return self._graded.metrics
+        return next(iter(self.metric_parts))
 
     @property
     def tags(self) -> Tags:
@@ -225,9 +204,11 @@ class Run:
         """People's verdicts, corrected references and exclusions."""
         return Review(self._review_state, scored if (scored := ~np.isnan(self.counted)).any() else ~scored)
 
-    @cached_property
-    def _review_state(self) -> ReviewState:
-        return ReviewState(self.journals, self.questions.rows, self._graded.replies["reply"])
+    def prompt(self, question_id: Any) -> str | None:
+        """The text that a chat or served model was sent for this question; None for other models."""
+        place = self._places([question_id])[0]
+        text = self.replies["prompt"].iat[place] if "prompt" in self.replies else None
+        return text if isinstance(text, str) else None
 
     def summary(self, by: Any = None) -> pd.DataFrame:
         """`questions`, `accuracy` and its 95% interval (`low`, `high`), clustered by image, for each group.
@@ -242,50 +223,65 @@ class Run:
 
     def metrics(self, by: Any = None) -> pd.DataFrame:
         """The `value` of each metric, the headline first, with its clustered 95% interval from `low` to `high`."""
-        return under_protocol(self._graded.measure(self.table, self.aligned(by)), self)
+        return under_protocol(metric_table(self.table, self.metric_parts, self.aligned(by)), self)
+
+    def scalars(self, by: Any = None) -> dict[str, float]:
+        """The metrics and the cost as a flat dict of finite floats, which any training logger takes as it is.
+
+        Each value of `by` adds a key such as "answer_type/number/accuracy". `by` is a column or a list of them, by
+        default the answer type. Each of the run's `flags` adds a key such as "flags/incomplete".
+        """
+        table = self.table
+        if by is None:
+            by = list(filter(None, [main_category(table)]))
+        columns = by if isinstance(by, list | tuple) else [self.aligned(by)]
+        return scalars_of(table, self.metric_parts, columns) | {f"flags/{flag}": 1.0 for flag in self.flags}
 
     def rescore(self, protocol: AnyProtocol | None = None, *, extract: Extract | Literal[False] | None = None) -> "Run":
         """The same replies, graded again. What you leave out stays as it is.
 
         Args:
-            protocol: a rule's name, or a function from the rows to a score from 0 to 1 for each.
+            protocol: a protocol's name, or a function from the rows to a score from 0 to 1 for each.
             extract: a function from one reply to its answer or None. False goes back to the protocol's own reading.
         """
-        graded = self._current()
-        grader = graded.grader if protocol is None else Grader.choose(protocol, verdicts=self.journals.verdicts)
-        grader = grader.reading_like(graded.grader) if extract is None else grader.reading_with(extract or None)
-        if isinstance(rule := grader.rule, OwnProtocol) and (function := rule.function):
+        current = self._current()
+        run = current if current.unreviewed is None else views.before_review(current)
+        grader = run.grader if protocol is None else Grader.choose(protocol, verdicts=self.journals.verdicts)
+        grader = grader.reading_like(run.grader) if extract is None else grader.reading_with(extract or None)
+        using = None
+        if isinstance(rule := grader.rule, OwnProtocol) and (function := rule.function) and len(run) == len(self):
             # The function sees the rows as the user does, so that it may return values made from `run.rows`.
             def in_users_order(rows: pd.DataFrame) -> np.ndarray:
-                shown = self.as_shown(rows.assign(score=graded.grades["score"]))
+                shown = self.as_shown(rows.assign(score=run.grades["score"]))
                 return self.aligned(checked_scores(rule.name, function, shown))
 
-            graded = graded.regraded(replace(grader, rule=OwnProtocol(rule.name, in_users_order)))
-            graded.grader = grader
-        else:
-            graded = graded.regraded(grader)
-        view = self._view(graded)
-        return view if self.header.reviewed is None else view.reviewed()
+            using = replace(grader, rule=OwnProtocol(rule.name, in_users_order))
+        view = views.regraded(run, grader, using)
+        return view if self.header.reviewed is None else views.reviewed(view)
 
     def select(self, ids_or_mask: Any) -> "Run":
-        """The questions with these ids, or those flagged in a mask over `rows`."""
-        graded = self._current()
-        chosen = (
-            mask_of(graded.joined, self.aligned(ids_or_mask)) if np.size(ids_or_mask) else np.zeros(len(self), bool)
-        )
-        return self._view(graded.selected(chosen))
+        """The questions with these ids, or those flagged in a mask over `rows`. Rotations stay together."""
+        run, chosen = self._current(), np.zeros(len(self), dtype=bool)
+        if np.size(ids_or_mask):
+            chosen = self.units.widen(mask_of(self.questions.rows, self.aligned(ids_or_mask)))
+        selected = self.header.selected or not chosen.all()
+        view = views.part_of(run, chosen, selected=selected)
+        if run.unreviewed is not None and selected:
+            within = np.isin(run.unreviewed.kept.positions, view.kept.positions)
+            view.unreviewed = views.part_of(run.unreviewed, within, selected=True)
+        return view
 
     def reviewed(self) -> "Run":
         """The run with people's verdicts, corrections and exclusions applied. It says so wherever it prints."""
-        return self._view(self._current().reviewed(self.review))
+        return views.reviewed(views.before_review(self._current()))
 
     def protocols(self) -> pd.DataFrame:
-        """`accuracy` under the run's own rule, and under every other that suits the data."""
-        values = self._current().accuracies
+        """`accuracy` under the run's own protocol, and under every other that suits the data."""
+        values = self._current()._accuracies
         return pd.DataFrame({"accuracy": values.values()}, index=pd.Index(values, name="protocol"))
 
     def protocol_differences(self, other: AnyProtocol) -> pd.DataFrame:
-        """The questions that score differently under another rule, with a column of scores for each rule."""
+        """The questions that score differently under another protocol, with a column of scores for each."""
         table, rescored = self.table, self.rescore(other)
         mine, theirs = table["score"].to_numpy(), rescored.table["score"].to_numpy()
         shown = table[["question_id", "question", "answers", "prediction"]]
@@ -304,28 +300,24 @@ class Run:
             raise InputError(
                 f"This run kept no {name!r}; it has {name_some(names) or 'none'}. See keep= of vk.validate."
             )
-        if question_ids is None:
-            places = self.as_shown(pd.Series(np.arange(len(self)))).to_numpy()
-        else:
-            ids = as_ids(np.atleast_1d(question_ids), "question_ids")
-            if ((places := locate(ids, self.questions.rows["question_id"])) < 0).any():
-                raise InputError(f"The run has no question with the id {name_some(ids[places < 0])}")
-        values = self.kept.read(stored, places)
+        everything = self.as_shown(pd.Series(np.arange(len(self)))).to_numpy()
+        values = self.kept.read(stored, everything if question_ids is None else self._places(question_ids))
         return np.array(self.header.answers, dtype=object)[values] if name == "top_answers" else values
 
     def save(self, folder: AnyPath, *, overwrite: bool = False) -> Path:
         """Store the run, with its outputs and review. `overwrite` replaces a stored run, and keeps its review."""
         from vqakit.runs.saving import save_run
-        from vqakit.runs.store.reading import stored_outputs
+        from vqakit.runs.store.stored_run import stored_outputs
 
         path = Path(folder).expanduser().absolute()
-        journals = save_run(self._current().contents, self.journals, self._source, path, overwrite)
-        self._folder = Folder(path)
+        journals, self._folder = save_run(self._current(), path, overwrite), Folder(path)
+        self.unreviewed = self.unreviewed and self.unreviewed.changed(journals=journals)
         if journals is not self.journals:
             self.journals = journals
             vars(self).pop("_review_state", None)
         if self.kept.names:
-            self._graded.kept = stored_outputs(self._folder, self.header.id)
+            stored = stored_outputs(self._folder, self.header.id)
+            self.kept = stored.take(pd.Index(stored.positions).get_indexer(self.kept.positions))
         return path
 
     def export(self, file: AnyPath, *, overwrite: bool = False) -> Path:
@@ -333,18 +325,76 @@ class Run:
         from vqakit.runs.export import check_export, write_rows, write_submission
 
         check_export(path := Path(file).expanduser(), overwrite)
-        graded = self._current()
+        table = self._current().table
         if path.suffix.lower() == ".json":
-            write_submission(graded.joined, graded.benchmark, self.rule, path, complete=self.complete)
+            write_submission(table, self.definition, self.rule, path, complete=self.complete)
         else:
-            write_rows(self.as_shown(self.table), self.tags.rows, self.review.rows, path)
+            flagged = table.assign(run_flags=", ".join(flag_words(self))) if self.flags else table
+            write_rows(self.as_shown(flagged), self.tags.rows, self.review.rows, path)
         return path
 
+    def __repr__(self) -> str:
+        return facts_text(self._title(), self.facts())
+
+    def _repr_html_(self) -> str:
+        return facts_html(self._title(), self.facts())
+
+    # What follows is for the rest of vqakit.
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`rows` in the data set's order, checked for edits. All of vqakit reads this."""
+        return self._rows.table()
+
+    def aligned(self, values: Any) -> Any:
+        """A Series or array with a value for each of `rows`, in the order of `table`."""
+        return self._rows.aligned(values)
+
+    def as_shown(self, values: Any) -> Any:
+        """A Series or frame in the order of `table`, with the order and index of `rows`."""
+        return self._rows.as_shown(values)
+
+    @property
+    def definition(self) -> Benchmark | None:
+        return self.source.definition
+
+    @property
+    def rule(self) -> Protocol:
+        return self.grader.rule
+
+    @property
+    def grading(self) -> dict[str, str]:
+        """The protocol, with the function or the judge behind it. Only runs that are equal in this are compared."""
+        return self.grader.identity
+
+    @property
+    def references(self) -> References:
+        return self.questions.references
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.questions.rows, self.header.data.unit)
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """The scores that count, in the order of `table`: one for each unit, and NaN on its other rows."""
+        return self.units.reduce(self.grades["score"].to_numpy())
+
+    @cached_property
+    def unsettled(self) -> int:
+        """How many questions were asked, and still wait for a reply or for a judge's verdict."""
+        waiting = (self.replies["status"] == FAILED).to_numpy()
+        if self.grader.judged:
+            waiting = waiting | (self.grades["score"].isna().to_numpy() & (self.questions.references.counts > 0))
+        return int(waiting.sum())
+
+    @cached_property
+    def metric_parts(self) -> dict[str, AnyMetric]:
+        """What each metric is made of, in the order of `table`, with the headline first."""
+        return metrics_of(self)
+
     def findings(self) -> Findings:
-        findings = self._graded.findings(self.table)
-        if self.reused:
-            findings.remarks.insert(0, f"{counted(self.reused, 'answer')} reused")
-        return findings
+        return Findings(self)
 
     def facts(self) -> dict[str, str]:
         """What the summary shows."""
@@ -353,36 +403,57 @@ class Run:
         except InputError as error:
             return {"accuracy": f"not shown. {error}"}
 
-    def _current(self) -> GradedRun:
-        """The parts with the user's own columns in them. This also notices a list of references changed in place."""
-        table = self.table
-        if self._rows.frame is None:
-            return self._graded
-        if not References.from_lists(table["answers"]).to_arrow().equals(self.references.to_arrow()):
-            raise edit_refused("answers")
-        return self._graded.with_tables(*split(table, self.questions, self._graded.replies))
+    def changed(self, **parts: Any) -> "Run":
+        """A view with some other parts."""
+        return Run(**{name: getattr(self, name) for name in _PARTS} | parts)
 
-    def _view(self, graded: GradedRun) -> "Run":
-        return Run(graded, self.journals, self._source)
+    @cached_property
+    def _rows(self) -> UserRows:
+        return UserRows(join(self.questions, self.replies, self.grades))
+
+    @cached_property
+    def _review_state(self) -> ReviewState:
+        rows = self.questions.rows
+        if (base := self.unreviewed) is not None:  # corrections are recorded against the references as they were
+            rows = base.questions.take(pd.Index(base.kept.positions).get_indexer(self.kept.positions)).rows
+        return ReviewState(self.journals, rows, self.replies["reply"], units=self.units.codes)
+
+    @cached_property
+    def _accuracies(self) -> dict[str, float]:
+        return accuracies(self)
+
+    def _current(self) -> "Run":
+        """The run with the user's own columns in its parts. This also notices references that were changed in place."""
+        table, references = self.table, self.questions.references
+        if self._rows.frame is None:
+            return self
+        if not References.from_lists(table["answers"]).to_arrow().equals(references.to_arrow()):
+            raise edit_refused("answers")
+        questions, replies = split(table, self.questions, self.replies)
+        return self.changed(questions=questions, replies=replies)
+
+    def _places(self, question_ids: Any) -> np.ndarray:
+        ids = as_ids(np.atleast_1d(question_ids), "question_ids")
+        if ((places := locate(ids, self.questions.rows["question_id"])) < 0).any():
+            raise InputError(f"The run has no question with the id {name_some(ids[places < 0])}")
+        return places
 
     def _title(self) -> str:
-        rows = self.questions.rows
+        rows, title = self.questions.rows, f"Run of {self.name}: {counted(len(self), 'question')}"
         # Where the data names no images, each question stands for one of its own.
         images = 0 if rows["image_id"].equals(rows["question_id"]) else len(all_image_ids(rows))
-        return f"Run of {self.name}: {counted(len(self), 'question')}" + f" on {counted(images, 'image')}" * bool(
-            images
-        )
+        return f"{title} on {counted(images, 'image')}" if images else title
 
-    def __repr__(self) -> str:
-        return facts_text(self._title(), self.facts())
 
-    def _repr_html_(self) -> str:
-        return facts_html(self._title(), self.facts())
+def flag_words(run: Run) -> list[str]:
+    """The flags for a label, with the condition by its name."""
+    return [str(run.condition) if flag == "varied" else flag for flag in run.flags]
 
 
 def under_protocol(table: pd.DataFrame, run: Run) -> pd.DataFrame:
-    """Note the rule on a table, so that its plot can name it."""
-    table.attrs["protocol"] = run.protocol + ", reviewed" * ("reviewed" in run.flags)
+    """Note the protocol and the flags on a table, so that its plot can name them."""
+    words = [word for word in flag_words(run) if (word, run.protocol) != ("judged", "judge")]
+    table.attrs |= {"protocol": ", ".join([run.protocol, *words]), "flags": run.flags}
     return table
 
 
@@ -398,7 +469,7 @@ def scored_rows(run: Run, call: str) -> pd.DataFrame:
     if rows.empty:
         why = (
             "has no scores: " + "; ".join(run.findings().notes)
-            if run.references.labelled.any()
+            if run.questions.references.labelled.any()
             else "has no references"
         )
         raise InputError(f"{call} needs scores, and {run.name} {why}")

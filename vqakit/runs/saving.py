@@ -1,39 +1,51 @@
 """`run.save`."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from vqakit.errors import InputError
 from vqakit.io.atomic import make_folder
-from vqakit.runs.fingerprint import fingerprint
-from vqakit.runs.source import DataSource
-from vqakit.runs.store.contents import Contents
+from vqakit.runs.judged import verdicts_on
+from vqakit.runs.measures import totals_to_store
+from vqakit.runs.source import resumable
 from vqakit.runs.store.folder import lock_for_writing, require_room
+from vqakit.runs.store.header import IMAGE_IDS
 from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.replies import FAILED
-from vqakit.runs.store.writing import write_run
-from vqakit.scoring.references import References
+from vqakit.runs.store.stored_run import Tables, write_run
+from vqakit.runs.views import before_review
+
+if TYPE_CHECKING:
+    from vqakit.runs.run import Run
 
 
-def save_run(contents: Contents, journals: Journals, source: DataSource, folder: Path, overwrite: bool) -> Journals:
+def save_run(shown: "Run", folder: Path, overwrite: bool) -> Journals:
+    """A reviewed run is stored as it was before, beside its review. The copy has nothing of other questions."""
     require_room(folder, may_hold_run=overwrite)
-    record, replies = contents.header.data, contents.replies
+    apart = shown.unreviewed is not None
+    run = before_review(shown) if apart else shown
+    record, replies = run.header.data, run.replies
     with suppress(InputError):
-        record = msgspec.structs.replace(record, load_options=source.load_options() or record.load_options)
-    # Only a validation can be taken up again, and only that needs a fingerprint.
-    if not record.fingerprint and (data := source.known) is not None and replies["batch"].count():
-        record = msgspec.structs.replace(
-            record, fingerprint=fingerprint(data, References.from_lists(data.rows["answers"]))
-        )
-    header = contents.header.replace(data=record).closed(len(replies), int((replies["status"] == FAILED).sum()))
+        record = record.replace(load_options=run.source.load_options() or record.load_options)
+    # Only a validation can be resumed, and only that needs the images' fingerprint.
+    if IMAGE_IDS not in record.fingerprint and (data := run.source.known) is not None and replies["batch"].count():
+        record = resumable(record, data)
+    header = run.header.replace(data=record, totals=totals_to_store(shown), review_apart=apart)
+    header = header.closed(len(replies), int((replies["status"] == FAILED).sum()))
+    verdicts = verdicts_on(run.journals.verdicts, replies["reply"], run.questions)
+    if apart:
+        verdicts += verdicts_on(run.journals.verdicts, shown.replies["reply"], shown.questions)
+    write_journals = partial(
+        run.journals.stored_in, review=run.review.state.current_entries(), verdicts=verdicts, follow=not header.selected
+    )
     make_folder(folder)
     lock = lock_for_writing(folder)
     try:
         require_room(folder, may_hold_run=overwrite)
         return write_run(
-            folder, Contents(header, contents.questions, replies, contents.grades, contents.kept), journals
+            folder, Tables(header, run.questions, replies, run.kept, run.grades), write_journals=write_journals
         )
     finally:
         lock.release()

@@ -10,19 +10,15 @@ import numpy as np
 from vqakit.data.dataset import Dataset
 from vqakit.errors import InputError
 from vqakit.io.files import AnyPath
-from vqakit.runs.graded_run import GradedRun
 from vqakit.runs.grades import AnyProtocol, Grader
 from vqakit.runs.opening import open_run
 from vqakit.runs.predictions.matching import match_predictions
 from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
-from vqakit.runs.source import DataSource
-from vqakit.runs.store.contents import Contents
-from vqakit.runs.store.data_record import DataRecord
+from vqakit.runs.setup import checked_number
+from vqakit.runs.source import DataSource, record_of
 from vqakit.runs.store.header import Header
-from vqakit.runs.store.journal import Journals
-from vqakit.runs.store.outputs import Outputs
-from vqakit.runs.store.replies import CUT, FAILED, OK, reply_table
+from vqakit.runs.store.replies import CUT, FAILED, OK, Outputs, reply_table
 from vqakit.scoring.grading import Extract, require_fit
 
 
@@ -49,9 +45,10 @@ def score(
         predictions: a file, several shards, a folder of shards, `{question_id: answer}` or a DataFrame.
         data: may be left out where the predictions come with their references.
         benchmark: which published benchmark this is, where that is not recognised.
-        protocol: a rule's name, or a function from the rows to a score for each. By default it is the benchmark's own.
+        protocol: a protocol's name, or a function from the rows to a score for each. By default the benchmark's.
         extract: a function from one reply to its answer or None, in place of the protocol's own reading.
         name: the model's name in plots and tables; by default that of the file.
+        seed, step: which seed and which training step of the model this is. Tables pool seeds, and order steps.
         out: a folder in which to store the run. `overwrite` replaces another run there, and keeps its review.
         missing: for questions without a prediction: "error", "wrong" (score 0) or "skip" (an incomplete run).
         extra: for predictions of unknown questions: "error" or "ignore".
@@ -63,27 +60,30 @@ def score(
         predictions, data, missing=missing, extra=extra, column=column, benchmark=benchmark, columns=columns
     )
     data, table = matched.data, matched.table
-    grader, questions = chosen or Grader.choose(data.default_protocols[matched.raw], extract), questions_of(data)
+    grader, questions = chosen or Grader.default(data, extract, raw=matched.raw), questions_of(data)
     require_fit(grader.rule, questions)
     flags = [table[flag].eq(True).to_numpy() if flag in table else np.zeros(len(table), bool) for flag in (FAILED, CUT)]
     replies = dict(table, reply=table["reply"].mask(flags[0]))
     if any(flag.any() for flag in flags):
         replies["status"] = np.select([flags[0] & (missing != "wrong"), flags[1]], [FAILED, CUT], OK)
     header = Header(
-        protocol="",
         default_protocol=None if chosen else ("submission", "raw")[matched.raw],
         name=name,
-        seed=seed,
-        step=step,
+        seed=checked_number("seed", seed),
+        step=checked_number("step", step),
         model=matched.model,
-        data=DataRecord.of(data),
+        data=record_of(data, questions, asked=False),
         notes=matched.notes,
     )
-    contents = Contents(
-        header, questions.take(matched.positions), reply_table(replies, len(table)), None, Outputs(matched.positions)
+    run = Run(
+        header,
+        questions.take(matched.positions),
+        reply_table(replies, len(table)),
+        Outputs(matched.positions),
+        grader=grader,
+        source=DataSource(data, header.data),
     )
-    run = Run(GradedRun.of(contents, grader), Journals(), DataSource(data))
-    if not run.references.labelled.any() and grader.rule.needs_references:
+    if not run.questions.references.labelled.any() and grader.rule.needs_references:
         warnings.warn("This split has no references, so nothing is scored. You can browse and export it.", stacklevel=2)
     return run if out is None else _stored(run, out, overwrite)
 
@@ -93,7 +93,8 @@ def _stored(run: Run, out: AnyPath, overwrite: bool) -> Run:
     with suppress(InputError):
         stored = open_run(out, data=run.data)
         table, theirs = run.table, stored.table
-        if (stored.name, stored.grading) == (run.name, run.grading) and theirs.filter(table.columns).equals(table):
+        same = stored.grading == run.grading and not set(stored.setup.differences(run.setup)) - {"model"}
+        if same and theirs.filter(table.columns).equals(table):
             return stored
     run.save(out, overwrite=overwrite)
     return run

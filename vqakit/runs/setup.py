@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from vqakit.display import facts_html, facts_text
+from vqakit.errors import InputError
 from vqakit.runs.store.header import Header
 
 # A scored file, or a run of an older format, does not record these, and what is not known is no difference.
 _MAY_BE_UNKNOWN = ("served_model", "data", "images", "revision", "prompt")
 
 
-class ReadOnlyDict(dict):
+class _ReadOnlyDict(dict):
     def _refuse(self, *_: Any, **__: Any) -> Any:
         raise TypeError("A run's setup is read-only")
 
@@ -19,6 +20,15 @@ class ReadOnlyDict(dict):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (dict(self),)
+
+
+def checked_number(name: str, value: Any) -> int | None:
+    """A `seed` or a `step`, as a plain integer."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= value < 2**63:
+        raise InputError(f"{name} must be an integer from 0, got {value!r:.80}")
+    return int(value)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -55,16 +65,17 @@ class Setup:
     def of(cls, header: Header) -> Self:
         record, declared = header.data, dict(header.model)
         name, weights = str(declared.pop("name", "model")), declared.pop("weights", None)
+        stated_prompt = declared.pop("prompt", None)
         return cls(
             name=header.name or name,
-            model=ReadOnlyDict(declared),
+            model=_ReadOnlyDict(declared),
             weights=weights,
             served_model=header.served_model,
             data=record.digest,
             images=record.images,
             benchmark=record.benchmark,
             revision=record.revision,
-            prompt=header.prompt,
+            prompt=header.prompt or stated_prompt,
             condition=record.condition,
             strength=record.strength,
             seed=header.seed,

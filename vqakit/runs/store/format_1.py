@@ -9,16 +9,12 @@ import pandas as pd
 from vqakit.data.rows import QUESTION_COLUMNS
 from vqakit.io.cells import locate
 from vqakit.io.stamps import content_digest, file_stamp
-from vqakit.runs.store.contents import Contents
-from vqakit.runs.store.data_record import source_name
 from vqakit.runs.store.folder import Folder
-from vqakit.runs.store.frames import to_frame, to_questions
-from vqakit.runs.store.header import HEADER_NAME, Header
-from vqakit.runs.store.journal import Entry
-from vqakit.runs.store.marks import review_entry
-from vqakit.runs.store.parts import read_parts
-from vqakit.runs.store.replies import reply_table
-from vqakit.runs.store.versions import read_versioned
+from vqakit.runs.store.header import HEADER_NAME, Header, read_versioned, source_name
+from vqakit.runs.store.journal import Entry, review_entry
+from vqakit.runs.store.replies import Outputs, reply_table
+from vqakit.runs.store.tables import read_parts, to_frame, to_questions
+from vqakit.scoring.questions import Questions
 
 TAGS_NAME = "tags.json"
 _PART = re.compile(r"part-(empty|([0-9a-f]{12}-)?\d{5})\.parquet")
@@ -31,7 +27,7 @@ class _Tags(msgspec.Struct):
     notes: dict[str, str] = {}
 
 
-def read_contents(folder: Folder, header: Header) -> Contents:
+def read(folder: Folder, header: Header) -> tuple[Header, Questions, pd.DataFrame, Outputs, pd.DataFrame]:
     table, kept = read_parts(folder, sorted(folder.path.glob("part-*.parquet")), (*QUESTION_COLUMNS, *_ANSWER_COLUMNS))
     names = [name for name in (*_ANSWER_COLUMNS, "raw_prediction") if name in table.column_names]
     answers, asked = to_frame(table.select(names)), table.drop_columns(names)
@@ -45,8 +41,7 @@ def read_contents(folder: Folder, header: Header) -> Contents:
             "extraction": answers["prediction"],
         }
     grades = answers[["prediction", "score"]].assign(unread=False, extracted="raw_prediction" in answers)
-    record = msgspec.structs.replace(
-        header.data,
+    record = header.data.replace(
         name=source_name(header.data.load_options),
         benchmark={"VizWiz": "vizwiz", "TextVQA": "textvqa"}.get(header.data.layout),
     )
@@ -54,7 +49,7 @@ def read_contents(folder: Folder, header: Header) -> Contents:
     name = PureWindowsPath(str(header.model.get("name", "model")))
     model = header.model | ({"name": name.name} if name.root else {})
     header = header.replace(data=record, model=model, id=content_digest(file_stamp(folder.path / HEADER_NAME).encode()))
-    return Contents(header, to_questions(asked), reply_table(replies, len(answers)), grades, kept)
+    return header, to_questions(asked), reply_table(replies, len(answers)), kept, grades
 
 
 def read_review(folder: Path, rows: pd.DataFrame) -> list[Entry]:

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.made import numbered_data
-
-
-@pytest.fixture
-def numbered(tmp_path):
-    return numbered_data(tmp_path)

@@ -1,0 +1,209 @@
+"""The record stage: where a validation's replies go as they come, which is into memory or into a folder."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vqakit.errors import InputError
+from vqakit.io.atomic import make_folder
+from vqakit.runs.store.folder import Folder, lock_for_writing, require_room, sweep, table_path
+from vqakit.runs.store.header import HEADER_NAME, Header, new_token
+from vqakit.runs.store.journal import Journals
+from vqakit.runs.store.replies import FAILED, Answered, collected, stacked
+from vqakit.runs.store.stored_run import Tables, read_journals, read_run, write_grades, write_questions, write_run
+from vqakit.runs.store.tables import PART_BYTES, PART_ROWS, write_part
+from vqakit.scoring.questions import Questions
+
+_FLUSH_SECONDS = 0.5
+# A served model's replies come one at a time, and each write stacks all those of the part again.
+_PART_BATCHES = 1024
+
+
+class Recorder:
+    """A job goes through `earlier`, `begin`, `attach`, `add` and `finish`, and may then do so again.
+
+    Under torchrun only the first rank calls `earlier`, `begin` and `finish`.
+
+    Attributes:
+        overwrite: whether the next job starts again, whatever replies there are.
+    """
+
+    def __init__(self, questions: Questions, path: Path | None, *, overwrite: bool) -> None:
+        self._questions, self._path, self.overwrite = questions, path, overwrite
+        self._batches: list[Answered] = []
+        self._found: Folder | None = None
+        self._writer: PartWriter | None = None
+        self._journals: Journals | None = None
+        self._stored_questions: Questions | None = None
+        self.header: Header | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return self._found.path if self._found else self._path
+
+    def earlier(self) -> Tables | None:
+        """The replies to resume from, if there are any. Nothing is touched."""
+        if self.folder is not None:
+            require_room(self.folder, may_hold_run=True)
+        tables = self.tables()
+        return tables if tables and (tables.replies["status"] != FAILED).any() else None
+
+    def tables(self) -> Tables | None:
+        """All that has been recorded; None before the first job."""
+        if self.overwrite:
+            return None
+        if self.folder is None:
+            return self.header and self.in_memory(self.header, self._batches)
+        self.flush()
+        return read_run(Folder(self.folder)) if (self.folder / HEADER_NAME).exists() else None
+
+    def in_memory(self, header: Header, batches: list[Answered]) -> Tables:
+        replies, kept = collected(list(batches))
+        return Tables(header, self._questions.take(kept.positions), replies, kept)
+
+    def journals(self, questions: Questions) -> Journals:
+        """The same for every run of this job, so that they share one review."""
+        if self.folder is not None and (self.overwrite or not (self.folder / HEADER_NAME).exists()):
+            return Journals()
+        if self._journals is None:
+            self._journals = Journals() if self.folder is None else read_journals(Folder(self.folder), questions)
+        return self._journals
+
+    def begin(self, header: Header, earlier: Tables | None, held: ExitStack) -> Header:
+        """Lock the folder until `held` closes, and mark it as running. Give the header as it then is on disk."""
+        if (folder := self.folder) is None:
+            return header
+        make_folder(folder)
+        held.callback(lock_for_writing(folder).release)
+        now = self.earlier()
+        if (now and (now.header, len(now.replies))) != (earlier and (earlier.header, len(earlier.replies))):
+            raise InputError(f"Another job wrote to {folder} just now. Make the call again.")
+        header = header.replace(status="running", totals={})
+        questions = self._stored_questions = _with_users_columns(self._questions, earlier)
+        if earlier and earlier.header.format_version > 1:
+            header = header.replace(generation=earlier.header.generation, rows=earlier.header.rows)
+            write_questions(folder, header, questions)
+            header.replace(data=header.data.for_sharing(folder)).write(folder)
+            table_path(folder, "grades", header.generation).unlink(missing_ok=True)
+            sweep(folder, header.generation)
+        else:
+            start = earlier or self.in_memory(header, [])
+            write_run(folder, Tables(header, start.questions, start.replies, start.kept), unasked=questions)
+        return Header.read(folder)
+
+    def attach(self, header: Header, held: ExitStack) -> None:
+        if self.overwrite:
+            self._batches = []
+        self.header, self.overwrite = header, False
+        if (folder := self.folder) is not None:
+            self._found, self._writer = Folder(folder), PartWriter(folder, header.generation)
+            held.callback(self._detach, self._writer)
+
+    def add(self, answered: Answered) -> None:
+        if self.folder is None:
+            self._batches.append(answered)
+        elif writer := self._writer:
+            writer.add(answered)
+
+    def flush(self) -> None:
+        if writer := self._writer:
+            writer.flush()
+
+    def update(self, *, store: bool, **changes: Any) -> None:
+        assert self.header is not None
+        before, self.header = self.header, self.header.replace(**changes)
+        if store and self.folder and self.header != before:
+            self.header.write(self.folder)
+
+    def finish(self, grade: Callable[[Tables], Tables]) -> Tables | None:
+        """The replies are what counts: if the disk is full or a user's grading fails, the folder still opens."""
+        if (folder := self.folder) is None:
+            return None
+        assert self.header is not None
+        tables = read_run(Folder(folder), self._stored_questions)
+        tables.header = self.header.closed(len(tables.replies), int((tables.replies["status"] == FAILED).sum()))
+        with suppress(OSError):
+            tables.header.write(folder)
+        graded = grade(tables)
+        assert graded.grades is not None
+        with suppress(OSError):
+            write_grades(folder, graded.header, graded.grades, graded.kept.positions)
+            if graded.header.totals:
+                graded.header.write(folder)
+        return graded
+
+    def _detach(self, writer: "PartWriter") -> None:
+        self._writer = None
+        writer.close()
+
+
+class PartWriter:
+    """Puts finished batches on disk within a second, however long the next batch takes.
+
+    The newest part is written again as it grows, so a slow run of many hours still ends with few files.
+    """
+
+    def __init__(self, folder: Path, generation: str) -> None:
+        # A name of its own keeps this writer's parts apart from those of other ranks and of earlier jobs.
+        self._folder, self._name, self._part = folder, new_token(), 0
+        self._generation = generation
+        self._batches: list[Answered] = []
+        self._written = self._rows = self._bytes = 0
+        self._failure: Exception | None = None
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._flush_regularly, name="vqakit writer", daemon=True)
+        self._thread.start()
+
+    def add(self, batch: Answered) -> None:
+        with self._lock:
+            self._batches.append(batch)
+            self._rows += len(batch.positions)
+            self._bytes += sum(values.nbytes for values in batch.outputs.values())
+            texts = (text for name in ("reply", "reasoning") for text in batch.columns.get(name, ()))
+            self._bytes += sum(map(len, filter(None, texts)))
+            if self._failure is not None:
+                raise self._failure
+            if self._rows >= PART_ROWS or self._bytes >= PART_BYTES or len(self._batches) >= _PART_BATCHES:
+                self._flush()
+                self._part, self._batches = self._part + 1, []
+                self._written = self._rows = self._bytes = 0
+
+    def flush(self) -> None:
+        with self._lock:
+            self._flush()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+        self.flush()
+
+    def _flush_regularly(self) -> None:
+        try:
+            while not self._closing.wait(_FLUSH_SECONDS):
+                self.flush()
+        except Exception as error:  # raised again by `add`, in the thread that can report it
+            self._failure = error
+
+    def _flush(self) -> None:
+        if self._written < len(batches := self._batches):
+            path = table_path(self._folder, "replies", self._generation, f"{self._name}-{self._part:05d}")
+            outputs = {name: np.concatenate([batch.outputs[name] for batch in batches]) for name in batches[0].outputs}
+            write_part(path, *stacked(batches), outputs)
+            self._written = len(batches)
+
+
+def _with_users_columns(questions: Questions, stored: Tables | None) -> Questions:
+    """Columns that were added to the run before it was saved stay with their questions."""
+    if stored is None:
+        return questions
+    theirs, known = (
+        stored.questions.rows.set_axis(stored.kept.positions),
+        [*questions.rows, *stored.header.data.columns],
+    )
+    return Questions(
+        questions.rows.assign(**{name: theirs[name] for name in theirs if name not in known}), questions.references
+    )
