@@ -14,13 +14,15 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import as_text, is_missing
+from vqakit.io.cells import as_text, first_cells, is_list, is_missing
 from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 from vqakit.scoring.references import References
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 # NumPy prints a list without commas, and Python's parser would glue its items into one string.
 _QUOTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+\]")
+_NUMBER = re.compile(r"-?\d{1,9}(?:\.\d+)?(?:e-\d+)?")
+_NUMBER_LIST = re.compile(rf"\[\[?{_NUMBER.pattern}(?:, ?{_NUMBER.pattern}){{3}}\](?:\]?\Z|, ?\[)")
 _SIMPLE_LIST = re.compile(r"\['[^'\\]*+'(?:, '[^'\\]*+')*+\]")
 
 
@@ -44,7 +46,7 @@ def group_answers(flat: Iterable[Any], counts: Any, where: str) -> np.ndarray:
 
 def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.ndarray:
     """Take, for each question: one answer, a list of them or of records, a record of lists, or a list as text."""
-    lists = list(cells)
+    lists = _with_boxes_as_text(list(cells), where)
     if set(map(type, lists)) == {str} and not any(text.lstrip()[:1] in ("", "[") for text in set(lists)):
         return group_answers(lists, np.ones(len(lists)), where)
     if not _are_filled_lists(lists):
@@ -53,6 +55,35 @@ def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.
         texts = as_text(list(chain.from_iterable(lists)), where).to_numpy(dtype=object)
         return group_answers(texts, list(map(len, lists)), where)
     return group_answers(chain.from_iterable(lists), list(map(len, lists)), where)
+
+
+def _with_boxes_as_text(cells: list[Any], where: str) -> list[Any]:
+    """Four numbers are one box, unless they lie as close together as four people's counts would."""
+    sample = [
+        parse_list(cell, where, lists_expected=_NUMBER_LIST.match(cell) is not None) if isinstance(cell, str) else cell
+        for cell in first_cells(cells)
+    ]
+    several = [cell for cell in sample if is_list(cell) and (len(cell) > 1 or any(map(is_list, cell)))]
+    if not several or not all(map(_boxes_in, several)):
+        return cells
+    corners = np.sort([list(map(float, box)) for cell in several for box in _boxes_in(cell)])
+    whole = (corners == corners.round()).all(axis=1)
+    agreeing = (
+        (corners[:, 0] == corners[:, 2]) | (corners[:, 1] == corners[:, 3]) | (whole & (np.ptp(corners, axis=1) <= 3))
+    )
+    if agreeing.mean() > 0.5:
+        return cells
+    parsed = (
+        parse_list(cell, where, lists_expected=True) if isinstance(cell, str) and _NUMBER_LIST.match(cell) else cell
+        for cell in cells
+    )
+    return [[f"[{', '.join(map(str, box))}]" for box in _boxes_in(cell)] or cell for cell in parsed]
+
+
+def _boxes_in(cell: Any) -> list[Any]:
+    boxes = list(cell) if is_list(cell) and len(cell) and all(map(is_list, cell)) else [cell]
+    numbers = all(is_list(box) and len(box) == 4 and all(_NUMBER.fullmatch(str(item)) for item in box) for box in boxes)
+    return boxes if numbers else []
 
 
 def _are_filled_lists(cells: list[Any]) -> bool:

@@ -1,48 +1,179 @@
-"""Fetching one split's Parquet shards from the Hugging Face hub, into its own cache."""
+"""Fetching one split of a data set from the Hugging Face hub, into the hub's own cache."""
 
+import re
+from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
 
 from vqakit.data.layouts.parquet import images_config
 from vqakit.errors import InputError, name_some
-from vqakit.io.splits import ALL, choose_split, split_of_file
+from vqakit.io.atomic import replacing
+from vqakit.io.cells import plain_name
+from vqakit.io.splits import ALL, SHARD_NUMBER, choose_split, split_of_file, standard_split
+from vqakit.published.catalogue import from_hub, repository_names
 
 HUB_PREFIX = "hf://datasets/"
+_OTHER_TABLES = (".json", ".jsonl", ".csv", ".tsv")
 
 
-def download_shards(address: str, split: str | None) -> list[Path]:
-    """Take `hf://datasets/OWNER/NAME`, with an optional `@revision` and an optional folder after it."""
+class FetchError(InputError):
+    """The files could not be had, so nothing is known of what they hold."""
+
+
+class _Listing(msgspec.Struct):
+    """One revision of a repository. `subsets` is its card's `configs`, which say which files make each split."""
+
+    repository: str
+    revision: str
+    files: list[str]
+    subsets: list[dict[str, Any]] = []
+
+
+@dataclass(frozen=True)
+class Download:
+    """`address` names the revision, so that it gives the same files again."""
+
+    paths: list[Path]
+    split: str | None
+    address: str
+
+
+def download(address: str, split: str | None) -> Download:
+    """Take `hf://datasets/OWNER/NAME`, with an optional `@revision`, and then optionally a subset, a folder or a file."""
     try:
         import huggingface_hub as hub
     except ImportError:
-        raise InputError(f'{address} needs the hub extra. In the vqakit folder, run: pip install ".[hub]"') from None
+        raise FetchError(f'{address} needs the hub extra. In the vqakit folder, run: pip install ".[hub]"') from None
     parts = address.removeprefix(HUB_PREFIX).strip("/").split("/")
-    name, _, revision = "/".join(parts[:2]).partition("@")
+    repository, _, revision = "/".join(parts[:2]).partition("@")
+    listing, online = _listing(hub, repository, revision or None, address)
+    benchmark = from_hub(f"/datasets--{repository.replace('/', '--')}/", "")
+    split, wanted = _files_of(listing, parts[2:], split, address, published=benchmark is not None)
+    pictures = images_config(wanted[0].parent.name)
+    beside = [path for path in map(PurePosixPath, listing.files) if path.parent.name == pictures]
+    beside = [path for path in beside if path.suffix == ".parquet" and split_of_file(path) == split]
+    if benchmark and benchmark.hub and benchmark.hub.images in listing.files:
+        beside.append(PurePosixPath(benchmark.hub.images))
+    how = {"repo_type": "dataset", "revision": listing.revision, "local_files_only": not online}
     try:
-        info = hub.dataset_info(name, revision=revision or None)
-        paths = [PurePosixPath(sibling.rfilename) for sibling in info.siblings or []]
-        shards = {
-            path: split_of_file(path) or ALL
-            for path in sorted(paths)
-            if path.suffix == ".parquet" and _is_below(path, parts[2:])
-        }
-        if not shards:
-            raise InputError(f"{address} has no Parquet files. Loader scripts are never run.")
-        split = choose_split(address, split, shards.values())
-        wanted = [shard for shard, its_split in shards.items() if its_split == split]
-        if len(folders := sorted({shard.parent for shard in wanted})) > 1 and "*" not in address:
-            raise InputError(
-                f"{address} has several subsets. Add one to the address: {name_some(folders, 20)}; or * for all"
-            )
-        pictures = [path for path in paths if path.parent.name == images_config(folders[0].name)]
-        for path in pictures:
-            if path.suffix == ".parquet" and split_of_file(path) == split:
-                hub.hf_hub_download(name, str(path), repo_type="dataset", revision=info.sha)
-        return [Path(hub.hf_hub_download(name, str(shard), repo_type="dataset", revision=info.sha)) for shard in wanted]
-    except InputError:
-        raise
+        paths = [Path(hub.hf_hub_download(listing.repository, str(path), **how)) for path in (*beside, *wanted)]
     except Exception as error:  # the client's transport errors share no base class with its own
-        raise InputError(f"Cannot fetch {address}: {error}") from error
+        raise _cannot_fetch(hub, address, error) from error
+    pinned = "/".join([f"{HUB_PREFIX}{listing.repository}@{listing.revision}", *parts[2:]])
+    return Download(paths[len(beside) :], split, pinned)
+
+
+def _listing(hub: Any, repository: str, revision: str | None, address: str) -> tuple[_Listing, bool]:
+    """From the hub, or without it from the cache; and whether the hub answered. A name with cached files comes first."""
+    names = sorted(repository_names(repository), key=lambda name: not _cache_of(hub, name).is_dir())
+    errors = []
+    for name in names:
+        try:
+            info = hub.dataset_info(name, revision=revision, timeout=30)
+        except Exception as error:
+            errors.append(error)
+            continue
+        files = sorted(sibling.rfilename for sibling in info.siblings or [])
+        subsets = (info.card_data.get("configs") if info.card_data else None) or []
+        listing = _Listing(name, info.sha, files, [subset for subset in subsets if isinstance(subset, dict)])
+        for key in (revision or "main", info.sha):
+            with suppress(OSError, InputError), replacing(_kept_listing(hub, name, key)) as temporary:
+                temporary.write_bytes(msgspec.json.encode(listing))
+        return listing, True
+    for name in names:
+        if listing := _cached_listing(hub, name, revision or "main"):
+            return listing, False
+    raise _cannot_fetch(hub, address, errors[0]) from errors[0]
+
+
+def _cache_of(hub: Any, repository: str) -> Path:
+    return Path(hub.constants.HF_HUB_CACHE, "datasets--" + repository.replace("/", "--"))
+
+
+def _kept_listing(hub: Any, repository: str, revision: str) -> Path:
+    """The cache does not know what it lacks, so without this half a download could pass for a split."""
+    folder = Path(hub.constants.HF_ASSETS_CACHE, "vqakit", repository.replace("/", "--"))
+    return folder / (re.sub(r"[^\w.-]", "-", revision) + ".json")
+
+
+def _cached_listing(hub: Any, repository: str, revision: str) -> _Listing | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(_kept_listing(hub, repository, revision).read_bytes(), type=_Listing)
+    # Another program has downloaded it.
+    with suppress(OSError):
+        revision = (_cache_of(hub, repository) / "refs" / revision).read_text().strip()
+    if not revision.isalnum() or not (snapshot := _cache_of(hub, repository) / "snapshots" / revision).is_dir():
+        return None
+    files = sorted(path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file())
+    return _Listing(repository, revision, files)
+
+
+def _cannot_fetch(hub: Any, address: str, error: Exception) -> FetchError:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, hub.errors.GatedRepoError) or status == 403:
+        why = "it is gated. Accept its terms on its page on the hub, and log in with `hf auth login`"
+    elif isinstance(error, hub.errors.RevisionNotFoundError):
+        why = "it has no such revision"
+    elif status in (401, 404):
+        why = "it is not on the hub. It may have been moved, removed or made private; vk.load opens a copy of its files"
+    else:
+        why = f"it is not wholly in the cache, and the hub cannot be reached ({name_some([error])})"
+    return FetchError(f"Cannot fetch {address}: {why}.")
+
+
+def _files_of(
+    listing: _Listing, parts: list[str], split: str | None, address: str, *, published: bool
+) -> tuple[str | None, list[PurePosixPath]]:
+    paths = list(map(PurePosixPath, listing.files))
+    tables = [path for path in paths if path.suffix == ".parquet"]
+    tables = tables or [path for path in paths if path.suffix in _OTHER_TABLES and path.stem != "dataset_infos"]
+    declared = _declared_splits(listing.subsets, "/".join(parts), tables)
+    splits = declared or [(path, split_of_file(path) or ALL) for path in tables if _is_below(path, parts)]
+    if not splits:
+        found = f"no subset or folder {'/'.join(parts)!r}" if tables else "no Parquet files or other tables"
+        raise InputError(f"{address} has {found}. Loader scripts are never run.")
+    names = {name for _, name in splits}
+    # Without a card, a benchmark's only file, or one that is named after a split of its own, is that split.
+    if published and split and split not in names and ALL in names:
+        fitting = [path for path, _ in splits if plain_name(split) in plain_name(path.stem) or len(splits) == 1]
+        splits = [(path, split) for path in fitting] or splits
+    split = choose_split(address, split, [name for _, name in splits])
+    wanted = list(dict.fromkeys(path for path, name in splits if name == split))
+    if not declared and not parts:
+        wanted = [path for path in wanted if path.parent.name == "data"] or wanted
+    if len(folders := sorted({path.parent for path in wanted})) > 1 and not declared and "*" not in address:
+        raise InputError(
+            f"{address} has several subsets. Add one to the address: {name_some(folders, 20)}; or * for all"
+        )
+    for path in wanted if parts[-1:] != [wanted[0].name] else ():
+        total = SHARD_NUMBER.search(path.name)
+        if total and int(total[1]) > sum(other.parent == path.parent for other in wanted):
+            raise FetchError(f"Cannot fetch {address}: only some of the shards like {path.name} are there.")
+    return None if split == ALL else split, wanted
+
+
+def _declared_splits(
+    subsets: list[dict[str, Any]], wanted: str, tables: list[PurePosixPath]
+) -> list[tuple[PurePosixPath, str]]:
+    """The files of a subset that the card declares, each with its split."""
+    name = wanted or ("default" if len(subsets) > 1 else "*")
+    chosen = [subset for subset in subsets if fnmatchcase(str(subset.get("config_name")), name)]
+    entries = [entry for subset in chosen for entry in _listed(subset.get("data_files")) if isinstance(entry, dict)]
+    return [
+        (path, standard_split(str(entry.get("split"))))
+        for entry in entries
+        for pattern in _listed(entry.get("path"))
+        for path in tables
+        if fnmatchcase(str(path), str(pattern))
+    ]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _is_below(path: PurePosixPath, parts: list[str]) -> bool:

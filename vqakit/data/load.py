@@ -1,16 +1,17 @@
 """`vk.load`: choose the reader for what the user points at, then add images, features and annotations."""
 
+import re
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.hub_download import HUB_PREFIX, download_shards
+from vqakit.data.hub_download import HUB_PREFIX, download
 from vqakit.data.layouts import h5json, official
 from vqakit.data.layouts.choosing import choose_files
 from vqakit.data.layouts.layout import TableLayout
@@ -18,25 +19,33 @@ from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
 from vqakit.data.media.features import Transform, features_by_id
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.rows import all_image_ids, with_roles
-from vqakit.data.tables.build import FlatTable, split_dataset
+from vqakit.data.tables.build import FlatTable, rows_of_split, split_dataset
 from vqakit.data.tables.names import DATA_SHAPE, QUESTION
-from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.roles import Request, Roles, checked_roles, shape_for
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import find_column
+from vqakit.io.cells import as_text, find_column
 from vqakit.io.files import AnyPath, DataFile, existing_path, matching_paths
 from vqakit.io.gc_pause import gc_paused
 from vqakit.io.json_tables import object_columns
 from vqakit.io.records import record_columns
 from vqakit.io.splits import standard_split
 from vqakit.io.table_files import files_at, frame_columns
-from vqakit.published.catalogue import benchmark_named, recognise
-from vqakit.published.defaults import default_protocols
+from vqakit.published.benchmark import Benchmark
+from vqakit.published.catalogue import (
+    benchmark_named,
+    default_protocols,
+    from_hub,
+    known_benchmark,
+    mentioned_in_name,
+    recognise,
+)
 from vqakit.published.evidence import Evidence
+from vqakit.published.prompts import require_fields, source_column, with_wording
 from vqakit.shipped import shipped_folder
 
-# A folder further up says more about its owner than about the data.
-_FOLDERS_NAMED = 3
+AnyBenchmark: TypeAlias = str | Benchmark | Literal[False] | None
+
+_SNAPSHOT = re.compile(r"/datasets--[^/]+/snapshots/([0-9a-f]{40})/")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +53,7 @@ class Opened:
     """A source that has been read, either as a table whose columns have no roles yet, or as its questions.
 
     Attributes:
-        names: of its file and the folders above.
+        path: of its first file, with forward slashes.
         stated_name: what it says that it is.
         folder: where the images of a layout that is no table may lie.
         recorded: the source as `load_again` takes it; None if it is in memory.
@@ -52,7 +61,7 @@ class Opened:
     """
 
     content: FlatTable | Dataset
-    names: tuple[str, ...] = ()
+    path: str = ""
     stated_name: str = ""
     folder: Path | None = None
     recorded: Any = None
@@ -68,7 +77,7 @@ def load(
     annotations: AnyPath | None = None,
     pairs: AnyPath | None = None,
     transform: Transform | None = None,
-    benchmark: str | None = None,
+    benchmark: AnyBenchmark = None,
     columns: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Open a VQA data set. The layout is recognised from the contents.
@@ -83,13 +92,13 @@ def load(
         annotations: official annotations (a file or its folder), joined to the rows by question id.
         pairs: the complementary pairs file. One beside the annotations is found without it.
         transform: maps one image's features, given as a NumPy array.
-        benchmark: the published benchmark that this is, where it is not recognised or is mistaken.
+        benchmark: your own `vk.Benchmark`; or the name of a published one that is not recognised; or False for none.
         columns: for a table, the column of each role whose name does not show it, as in `{"question": "Q"}`. The roles
             include question, question_id, answers, image, options, context and group. Positions count from 0.
     """
     if split is not None and not isinstance(split, str):
         raise InputError(f"split must be a name such as 'val', got {split!r}")
-    feature_paths = features if isinstance(features, list | tuple) else [features] * (features is not None)
+    feature_paths = features if isinstance(features, list | tuple) else [] if features is None else [features]
     request = Request(
         split=None if split is None else standard_split(split),
         images=None if images is None else existing_path(images, "images"),
@@ -97,12 +106,15 @@ def load(
         annotations=None if annotations is None else existing_path(annotations, "annotations"),
         columns=checked_roles(columns),
         downloaded=isinstance(source, str) and source.startswith(HUB_PREFIX),
+        keep_lists=isinstance(benchmark, Benchmark),
     )
     pairs = None if pairs is None else existing_path(pairs, "pairs")
-    benchmark_named(benchmark)
+    chosen = benchmark_named(benchmark or None)
     with gc_paused():
         opened = open_source(source, request)
         data = as_dataset(opened, request, benchmark, pairs)
+    if chosen is not None:
+        require_fields(chosen, data.rows)
     if transform is not None:
         if data.feature_store is None or not callable(transform):
             raise InputError("transform must be a function, and the data set must have features for it to map")
@@ -136,7 +148,7 @@ def open_source(source: Any, request: Request) -> Opened:
         given = [key for key in h5json.PATH_OPTIONS if source.get(key)]
         paths = {key: Path(str(source[key])).expanduser().absolute() for key in given}
         recorded = {key: str(path) for key, path in paths.items()} | {"feature_type": data.feature_type}
-        return Opened(data, _names(paths["json_file"].parts), "", paths["json_file"].parent, recorded)
+        return Opened(data, paths["json_file"].as_posix(), "", paths["json_file"].parent, recorded)
     if isinstance(source, pd.DataFrame):
         return open_in_memory(frame_columns(source), "The DataFrame", request)
     if isinstance(source, list | tuple) and source and all(isinstance(item, dict) for item in source):
@@ -145,12 +157,13 @@ def open_source(source: Any, request: Request) -> Opened:
 
 
 def open_in_memory(columns: dict[str, Any], where: str, request: Request) -> Opened:
-    return Opened(FlatTable(flatten(columns, where, request.columns), where, folder=Path.cwd()))
+    return Opened(FlatTable.of(columns, where, request, folder=Path.cwd()))
 
 
 def _open_files(source: Any, request: Request) -> Opened:
-    if request.downloaded:
-        paths, recorded = download_shards(source, request.split), source
+    fetched = download(source, request.split) if request.downloaded else None
+    if fetched:
+        paths, recorded, request = fetched.paths, fetched.address, replace(request, split=None)
     elif isinstance(source, str | PathLike) or (isinstance(source, list | tuple) and source):
         items = source if isinstance(source, list | tuple) else [source]
         paths = list(dict.fromkeys(path for item in items for path in matching_paths(item, "The data set")))
@@ -160,55 +173,76 @@ def _open_files(source: Any, request: Request) -> Opened:
     layout, files = choose_files(paths, name_some(recorded, 2) if isinstance(recorded, list) else recorded, request)
     first = files[0]
     content = layout.table(files, request) if isinstance(layout, TableLayout) else layout.read(files, request)
-    parts = [*source.split("/")[3:], first.file.name] if request.downloaded else Path(str(first.file)).parts
-    stated = parts[1].partition("@")[0].lower() if request.downloaded and len(parts) > 2 else first.stated_name
-    return Opened(content, _names(parts), stated, first.file.path.parent, recorded, [item.file for item in files])
+    if fetched:
+        content = replace(content, split=fetched.split)
+    path = Path(str(first.file)).as_posix()
+    return Opened(content, path, first.stated_name, first.file.path.parent, recorded, [item.file for item in files])
 
 
-def _names(parts: Sequence[str]) -> tuple[str, ...]:
-    return tuple(part.lower() for part in parts[::-1][: _FOLDERS_NAMED + 1])
-
-
-def as_dataset(opened: Opened, request: Request, benchmark: str | None, pairs: Path | None = None) -> Dataset:
+def as_dataset(opened: Opened, request: Request, benchmark: AnyBenchmark, pairs: Path | None = None) -> Dataset:
     """Give the columns their roles, and add annotations, images, features and the benchmark."""
-    if isinstance(opened.content, FlatTable):
-        data = split_dataset(opened.content, request)
+    origin = from_hub(opened.path, opened.stated_name)
+    if isinstance(table := opened.content, FlatTable):
+        usual = origin.hub.columns if origin and origin.hub and not request.columns else {}
+        usual = {role: name for role, name in usual.items() if name in table.columns}
+        data = split_dataset(table, replace(request, columns=usual) if usual else request)
     else:
-        data = _with_named_columns(opened.content, request)
+        data = _with_named_columns(table, request)
         data.image_store = find_image_files(request.images, opened.folder, data.rows["image_id"], split=data.split)
     if request.annotations is not None:
         data = official.join_annotations(data, request.annotations)
     if pairs is not None:
         data = official.join_pairs(data, next(files_at(pairs), DataFile(pairs)))
     data.stated_name = data.stated_name or opened.stated_name
-    evidence = Evidence(data.rows, data.layout, opened.names, stated=data.stated_name, columns=data.source_columns)
-    _set_benchmark(data, evidence, benchmark)
+    data.revision = snapshot[1] if (snapshot := _SNAPSHOT.search(opened.path)) else None
+    evidence = Evidence(data.rows, data.layout, opened.path, data.source_columns)
+    if benchmark is None:
+        found = recognise(evidence, origin or known_benchmark(data.stated_name))
+        if found is None and (named := mentioned_in_name(evidence)):
+            data.notes += (f"not taken for {named.title} by its name alone; if it is, pass benchmark={named.name!r}",)
+    else:
+        found = benchmark_named(benchmark or None)
+    _set_benchmark(data, evidence, found)
+    if found and isinstance(table, FlatTable) and (column := source_column(found)) and column in table.columns:
+        texts, kept = as_text(table.columns[column], f"{table.where}: {column}"), rows_of_split(table, request)[1]
+        data.rows = with_wording(data.rows, found, (texts if kept is None else texts[kept]).fillna("").tolist())
     if data.feature_store is None and request.features:
         data.feature_store = features_by_id(request.features, all_image_ids(data.rows), data.split)
+        data.unseen = None
     if opened.recorded is not None:
         paths = {"images": request.images, "annotations": request.annotations, "pairs": pairs}
         features = list(map(str, request.features))
         data.load_options = {"source": opened.recorded, "split": request.split, "features": features}
         data.load_options |= {name: str(path) for name, path in paths.items() if path is not None}
-        data.load_options |= {
-            name: value for name, value in (("benchmark", benchmark), ("columns", request.columns)) if value
-        }
+        data.load_options |= {"columns": request.columns} if request.columns else {}
+        data.load_options |= {} if benchmark is None else _recorded(found)
     return data
 
 
-def as_benchmark(data: Dataset, name: str) -> Dataset:
-    """The same questions, as those of a published benchmark."""
-    if name == data.benchmark:
+def as_benchmark(data: Dataset, benchmark: AnyBenchmark) -> Dataset:
+    """The same questions, as those of another benchmark."""
+    if (found := benchmark_named(benchmark or None)) is data.definition or benchmark is None:
         return data
-    data = replace(data, load_options=data.load_options and data.load_options | {"benchmark": name})
-    _set_benchmark(data, Evidence(data.rows, data.layout), name)
+    data = replace(data, load_options=data.load_options and data.load_options | _recorded(found))
+    _set_benchmark(data, Evidence(data.rows, data.layout), found)
     return data
 
 
-def _set_benchmark(data: Dataset, evidence: Evidence, name: str | None) -> None:
-    if found := benchmark_named(name) or recognise(evidence):
-        data.benchmark, data.rows = found.name, found.prepare(data.rows)
-    data.default_protocols = default_protocols(replace(evidence, rows=data.rows), found)
+def _recorded(benchmark: Benchmark | None) -> dict[str, Any]:
+    """A user's own is code, which is not stored. Their data must still not come back as a published one."""
+    return {"benchmark": benchmark.name if benchmark and known_benchmark(benchmark.name) else False}
+
+
+def _set_benchmark(data: Dataset, evidence: Evidence, benchmark: Benchmark | None) -> None:
+    data.benchmark, data.definition = benchmark.name if benchmark else None, benchmark
+    if benchmark:
+        data.rows = benchmark.prepare(data.rows)
+        if benchmark.unit and benchmark.unit not in data.rows and not known_benchmark(benchmark.name):
+            raise InputError(
+                f"The unit of {benchmark.name!r} is the column {benchmark.unit!r}, and the data has "
+                f"{name_some(data.rows, 30)}"
+            )
+    data.default_protocols = default_protocols(replace(evidence, rows=data.rows), benchmark)
 
 
 def _with_named_columns(data: Dataset, request: Request) -> Dataset:

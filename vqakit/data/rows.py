@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, counted, name_some
-from vqakit.io.cells import as_ids, as_text, locate, plain_columns
+from vqakit.io.cells import as_ids, as_text, first_cells, is_list, list_column, locate, plain_columns
 
 QUESTION_COLUMNS = ("question_id", "image_id", "question", "answers", "answer_type", "question_type")
 OPTIONAL_COLUMNS = ("options", "context", "group_id", "image_ids")
@@ -31,8 +31,12 @@ def build_rows(
     group_id: Any = None,
     image_ids: np.ndarray | None = None,
     others: Mapping[str, Any] | None = None,
+    keep_lists: bool = False,
 ) -> pd.DataFrame:
-    """Check the columns that a reader found, and give them their standard names, types and order."""
+    """Check the columns that a reader found, and give them their standard names, types and order.
+
+    Of the `others`, a column of lists is kept if it holds boxes, or if `keep_lists` says so.
+    """
     size = len(question)
     if not size:
         raise InputError(f"{where} holds no questions")
@@ -47,6 +51,8 @@ def build_rows(
     def category(values: Any, name: str) -> pd.Series:
         if values is None:
             return pd.Series(index=range(size), dtype="str")
+        if any(map(is_list, first_cells(values))):
+            values = [", ".join(sorted(map(str, cell))) if is_list(cell) else cell for cell in values]
         cells = as_text(values, f"{where}: {name}").str.strip()
         return cells.where(cells != "")
 
@@ -63,7 +69,9 @@ def build_rows(
     columns |= _context_and_group(context, group_id, ids, where)
     if image_ids is not None:
         columns["image_ids"] = pd.Series(image_ids, dtype=object)
-    for name, values in plain_columns(others or {}).items():
+    listed = {name: list_column(cells) for name, cells in (others or {}).items() if keep_lists or "box" in name.lower()}
+    kept = plain_columns(others or {}) | {name: cells for name, cells in listed.items() if cells is not None}
+    for name, values in kept.items():
         name = name.encode(errors="replace").decode()  # JSON can spell half a character, which Arrow cannot hold
         while name in columns or name in (*OPTIONAL_COLUMNS, *RUN_COLUMNS, COMPLEMENT) or name.startswith("__"):
             name = f"source_{name}"

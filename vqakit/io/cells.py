@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import filterfalse, islice
@@ -153,3 +153,34 @@ def plain_columns(columns: Mapping[str, Any]) -> dict[str, pd.Series]:
 
 def _spells_numbers(text: pd.Series) -> bool:
     return bool(text.fillna("").str.fullmatch(f"({_PLAIN_NUMBER})?").all())
+
+
+def list_column(values: Any) -> pd.Series | None:
+    """A column whose cells are lists of numbers or of texts, at any one depth; None for any other."""
+    if not any(map(is_list, first_cells(values))):
+        return None
+    lists = [None if is_blank(cell) else _as_lists(cell if is_list(cell) else [cell]) for cell in as_list(values)]
+    # JSON's decimals arrive as text, so that 2.50 stays as it was typed.
+    for spell in (_as_number, str):
+        with suppress(ValueError, TypeError, OverflowError, RecursionError):
+            spelt = [cell and _with_items(cell, spell) for cell in lists]
+            return pd.Series(np.fromiter(pa.array(spelt).to_pylist(), dtype=object, count=len(spelt)))
+    return None
+
+
+def _as_lists(cell: Any) -> list[Any]:
+    return cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
+
+
+def _with_items(cell: Any, spell: Callable[[Any], Any]) -> Any:
+    if is_list(cell):
+        return [_with_items(item, spell) for item in _as_lists(cell)]
+    if not isinstance(cell, str | int | float | np.generic):
+        raise TypeError(cell)
+    return spell(cell)
+
+
+def _as_number(item: Any) -> int | float:
+    if isinstance(item, str) and not ("." in item and re.fullmatch(_PLAIN_NUMBER, item)):
+        raise ValueError(item)
+    return int(item) if isinstance(item, int | np.integer) else float(item)

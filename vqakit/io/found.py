@@ -85,3 +85,7 @@ def levels(path: Path) -> Iterator[list[Found]]:
         unpacked = {item.file.name for item in found if not item.file.packed}
         yield [item for item in found if not (item.file.packed and item.file.name.removesuffix(".gz") in unpacked)]
         level = [child for child in children if child.is_dir()]
+
+
+def in_one_folder(files: list[Found]) -> bool:
+    return len({item.file.path.parent for item in files}) == 1

@@ -12,10 +12,17 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns
 from vqakit.io.files import DataFile, invalid_json, too_deep
 from vqakit.io.records import TableShape, record_columns
+from vqakit.io.splits import named_split
 
 _MOST_COLUMNS = 1000
+_RECORDS = TableShape(is_header=lambda names: "question_id" in names, wanted="", key="question_id", value="answer")
 # Decimals are kept as typed, so that 2.50 is not 2.5.
 _DECODER = msgspec.json.Decoder(float_hook=str)
+
+
+def read_records(file: DataFile) -> Columns:
+    """A JSON table whose layout is known: a list of records, lines of them, or records under their question's id."""
+    return json_columns(file, _RECORDS)
 
 
 def json_columns(file: DataFile, shape: TableShape) -> Columns:
@@ -74,8 +81,12 @@ def _records_in(content: dict[str, Any], shape: TableShape) -> list[Any] | None:
     }
     if shape.is_header([name for name in content if name not in lists]):
         return None
-    wrapped = [name for name in shape.record_lists if name in lists] or list(lists) * (len(lists) == 1)
-    return lists[wrapped[0]] if wrapped else None
+    if lists and all(map(named_split, lists)):
+        return [
+            {"split": name} | record if type(record) is dict else record for name in lists for record in lists[name]
+        ]
+    wrapped = [name for name in shape.record_lists if name in lists]
+    return lists[(wrapped or list(lists))[0]] if wrapped or len(lists) == 1 else None
 
 
 class _RepeatedKeyError(ValueError):

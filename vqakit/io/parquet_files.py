@@ -1,7 +1,7 @@
 """Opening Parquet and Arrow files within the limits on size, and their columns as Python cells."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -31,10 +31,10 @@ def open_parquet(file: DataFile, **options: Any) -> Iterator["ParquetFile"]:
         raise InputError(f"{file} is not a readable Parquet file: {error}") from error
 
 
-def read_parquet_columns(file: DataFile, field_kept: str) -> dict[str, list[Any]]:
-    """Every column but those of bytes. A list of records that have `field_kept` becomes a list of that field."""
+def read_parquet_columns(file: DataFile, field_kept: str, skipped: Container[str] = ()) -> dict[str, list[Any]]:
+    """All columns but those of bytes. A list of records that have `field_kept` becomes a list of that field."""
     with open_parquet(file) as parquet:
-        names = [field.name for field in parquet.schema_arrow if not holds_bytes(field)]
+        names = [field.name for field in parquet.schema_arrow if not holds_bytes(field) and field.name not in skipped]
         texts = [leaf.path for leaf in parquet.schema if leaf.physical_type == "BYTE_ARRAY"]
         classes = class_names(parquet.schema_arrow)
         groups = range(parquet.num_row_groups)

@@ -89,7 +89,7 @@ def find_separator(text: str, is_header: HeaderTest) -> str | None:
         fitting = [mark for mark, cells in splits.items() if is_header(cells)]
         if fitting:
             mark = max(fitting, key=lambda mark: len(splits[mark]))
-            return mark + " " * (line.count(f"{mark} ") == line.count(mark))
+            return f"{mark} " if line.count(f"{mark} ") == line.count(mark) else mark
     return None
 
 

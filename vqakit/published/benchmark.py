@@ -1,67 +1,163 @@
-"""What every published benchmark is: one object that knows its files, its rule, its prompt and its submissions."""
+"""What a benchmark is: one declaration of its prompt, protocol and metrics, and of how to find and know its files."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
 
 import pandas as pd
 
-from vqakit.published.evidence import Evidence
+from vqakit.errors import InputError, require_choice, require_positive
+from vqakit.io.cells import Columns
+from vqakit.io.found import Found
+from vqakit.published.evidence import Signs
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import COMMON_PROTOCOLS
 
 SHORT_ANSWER = "Answer the question using a single word or phrase."
 LETTER_ANSWER = "Answer with the option's letter from the given choices directly."
+# The owner of most copies on the hub. Until 2026 it was `lmms-lab`, and both names are tried.
+LMMS_LAB = "lmms-lab-encoder"
+VLMEVALKIT, LMMS_EVAL = "VLMEvalKit", "lmms-eval"
+_COMMON_METRICS = ("f1", "precision", "recall", "yes_ratio", "token_f1", "token_recall")
+
+# How a benchmark's protocol was checked, for `vk.benchmarks()`.
+REAL_PREDICTIONS = "real predictions, against the published score"
+GENERATED_REPLIES = "generated replies, against lmms-eval's scoring function"
+SHARED_PROTOCOL = "its protocol, on another benchmark's real predictions"
+SMALL_CASES = "small cases written to its definition"
 
 
-class Benchmark(ABC):
-    """Only `name`, `title`, `protocol` and `recognises` are required.
+@dataclass(frozen=True)
+class Hub:
+    """Where a benchmark is on the Hugging Face hub.
 
     Attributes:
-        protocol: the default rule.
-        raw_protocol: the default for a chat model's raw replies, where that is another.
-        alternatives: the rules that a run is compared with, where they suit the data.
-        circular: whether the rows of a group are rotations of one question, which must all be right.
-        instruction, choice_instruction: what follows an open question, and one with options.
-        reply_tokens: how long a reply may need to be, reasoning aside.
-        note: what a summary under the default rule must add.
+        splits: the hub's names, the default first, each after its subset if it has one: `en/dev`. `*` is all subsets.
+        other_splits: more of them, under names of their own.
+        columns: as `columns=` of `vk.load`, where the columns' names do not show their roles.
+        images: a zip in the repository, where the rows do not hold the images.
+        labelled: whether the default split has references.
     """
 
-    name: str
-    title: str
-    protocol: Protocol
-    raw_protocol: Protocol | None = None
-    alternatives: tuple[Protocol, ...] = COMMON_PROTOCOLS
-    circular = False
-    instruction = SHORT_ANSWER
-    choice_instruction = LETTER_ANSWER
-    unit: str | None = None
-    max_tokens = 64
-    reply_tokens = 64
-    metrics: Mapping[str, Callable[[pd.DataFrame], float]] = MappingProxyType({})
-    headline: str | None = None
-    note = ""
+    repository: str
+    splits: tuple[str, ...]
+    other_splits: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    images: str | None = None
+    labelled: bool = True
 
-    @abstractmethod
-    def recognises(self, evidence: Evidence) -> bool: ...
 
-    def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The same questions in the same order, with what the benchmark's rule needs, such as their groups."""
-        return rows
+@dataclass(frozen=True)
+class OwnFiles:
+    """A layout that only this benchmark's authors use, and how to read it as a table with the usual column names.
 
-    def as_submitted(self, rows: pd.DataFrame, rule: Protocol) -> pd.DataFrame:
-        """The rows of a run under this rule, with any clean-up that people apply before they submit."""
-        return rows
+    Attributes:
+        together: whether several such files in a folder are one data set.
+    """
 
-    def submission(self, rows: pd.DataFrame) -> Any:
-        """A run's rows as the JSON that the benchmark's server takes."""
-        return official_results(rows)
+    layout: str
+    recognises: Callable[[Found], bool]
+    read: Callable[[list[Found]], Columns]
+    holds: Literal["questions", "replies", "either"] = "questions"
+    together: Callable[[list[Found]], bool] | None = None
 
 
 def official_results(rows: pd.DataFrame, key: str = "question_id", column: str = "question_id") -> list[dict[str, Any]]:
     pairs = zip(rows[column].tolist(), rows["prediction"].fillna("").tolist(), strict=True)
     return [{key: name, "answer": answer} for name, answer in pairs]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Benchmark:
+    """How questions are asked and scored. Pass it as `vk.load(..., benchmark=)`; only `name` is required.
+
+    Args:
+        prompt: what a chat model is asked. A field such as `{ocr}` is that column of the data. `{question}` includes
+            the context and the lettered options, unless the prompt places `{context}` or `{options}` itself.
+        protocol: a protocol's name, or a function from the rows, with their `prediction`, to a score for each.
+        metrics: by name, functions from the scored rows to a number. Each gets its interval by resampling images.
+        headline: the metric that summaries, comparisons and tables lead with.
+        max_tokens: how long a reply may be, reasoning aside.
+        unit: a column whose rows count as one question, which is right only if all of them are.
+        title, note: its name for people, and what every summary must add.
+
+    The other fields are for the published benchmarks.
+
+    Attributes:
+        choice_prompt: replaces `prompt` for a question with options.
+        source_prompt: replaces both, where the source has the column that it names, with the authors' whole wording.
+        fields: more fields for the prompts, each a function of a row.
+        raw_protocol: the default for a chat model's raw replies, where that is not `protocol`.
+        harness_protocols: the default for a file that one of these harnesses wrote.
+        alternatives: the protocols that a run is compared with, where they suit the data.
+        needs_judge: whether the published score rests on a language model. A file's verdicts are then used.
+        extractions: other names than the usual for the column with the answer that such a model read.
+        signs, files, hub: what its data is known by, its authors' own layouts, and its copy on the hub.
+        arrange: for a source with all of some columns, a function that turns its table into the usual one.
+        prepare: adds to the rows what the protocol and the metrics need, such as their groups.
+        submission: a run's rows as the JSON that its server takes; `as_submitted` first cleans them as people do.
+        checked: how its protocol was checked.
+    """
+
+    name: str
+    _: KW_ONLY
+    prompt: str | None = None
+    protocol: str | Protocol | Callable[[pd.DataFrame], Any] | None = None
+    metrics: Mapping[str, Callable[[pd.DataFrame], Any]] = field(default_factory=dict)
+    headline: str | None = None
+    max_tokens: int = 64
+    unit: str | None = None
+    title: str = ""
+    note: str = ""
+
+    choice_prompt: str | None = None
+    source_prompt: str | None = None
+    fields: Mapping[str, Callable[[dict[str, Any]], str]] = field(default_factory=dict)
+    raw_protocol: Protocol | None = None
+    harness_protocols: Mapping[str, Protocol] = field(default_factory=dict)
+    alternatives: tuple[Protocol, ...] = COMMON_PROTOCOLS
+    needs_judge: bool = False
+    extractions: tuple[str, ...] = ()
+    signs: Signs = field(default_factory=Signs)
+    files: tuple[OwnFiles, ...] = ()
+    hub: Hub | None = None
+    arrange: Mapping[tuple[str, ...], Callable[[Columns], Columns]] = field(default_factory=dict)
+    prepare: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows
+    submission: Callable[[pd.DataFrame], Any] = official_results
+    as_submitted: Callable[[pd.DataFrame, Protocol], pd.DataFrame] = lambda rows, protocol: rows
+    checked: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"A benchmark's name must be some text, got {self.name!r:.80}")
+        if not isinstance(self.prompt, str | None):
+            raise InputError(f"prompt must be text with fields such as {{question}}, got {self.prompt!r:.80}")
+        if not isinstance(self.protocol, str | Protocol | None) and not callable(self.protocol):
+            raise InputError(f"protocol must be a protocol's name or a function of the rows, got {self.protocol!r:.80}")
+        named = isinstance(self.metrics, Mapping) and all(isinstance(name, str) for name in self.metrics)
+        if not named or not all(map(callable, self.metrics.values())) or "accuracy" in self.metrics:
+            raise InputError(
+                "metrics must be a dict from a name other than 'accuracy' to a function of the scored rows, got "
+                f"{self.metrics!r:.80}"
+            )
+        known = ["accuracy", *self.metrics, *_COMMON_METRICS]
+        if self.headline is not None and not isinstance(self.protocol, Protocol):
+            require_choice(
+                "headline", self.headline, known[: -len(_COMMON_METRICS)] if callable(self.protocol) else known
+            )
+        require_positive("max_tokens", self.max_tokens)
+        object.__setattr__(self, "title", self.title or self.name)
+
+    @property
+    def circular(self) -> bool:
+        return self.unit is not None
+
+    @property
+    def reply_tokens(self) -> int:
+        return self.max_tokens
+
+    def __repr__(self) -> str:
+        return f"<Benchmark {self.name}>"
 
 
 def by_id(rows: pd.DataFrame, values: pd.Series) -> dict[str, Any]:
@@ -70,3 +166,9 @@ def by_id(rows: pd.DataFrame, values: pd.Series) -> dict[str, Any]:
 
 def whole_replies(rows: pd.DataFrame) -> pd.Series:
     return rows.get("raw_prediction", rows["prediction"]).fillna(rows["prediction"]).fillna("")
+
+
+def renamed(columns: Columns, **names: str) -> Columns:
+    """For `arrange`: each keyword is the usual name of the column that it is given."""
+    usual = {own: name for name, own in names.items()}
+    return {usual.get(name, name): cells for name, cells in columns.items() if name in usual or name not in names}

@@ -1,81 +1,185 @@
-"""The list of benchmarks. A new one is a file in this folder and a line below."""
+"""The list of published benchmarks, recognising them, and the default protocol that follows."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
-from vqakit.errors import require_choice
-from vqakit.published.benchmark import Benchmark
-from vqakit.published.chartqa import ChartQa
-from vqakit.published.documents import DocVqa, InfographicVqa, StVqa
-from vqakit.published.evidence import Evidence
-from vqakit.published.gqa import Gqa
-from vqakit.published.judged import LlavaBench, MmVet
-from vqakit.published.mathvista import MathVista
-from vqakit.published.mmbench import MmBench
-from vqakit.published.mme import Mme
-from vqakit.published.mmmu import Mmmu, MmmuPro
-from vqakit.published.mmstar import MmStar
-from vqakit.published.pope import Pope
-from vqakit.published.scienceqa import ScienceQa
-from vqakit.published.textvqa import TextVqa
-from vqakit.published.vizwiz import VizWiz
-from vqakit.published.vqa import OkVqa, VqaCp, VqaV1, VqaV2
-from vqakit.published.vqa_rad import VqaRad
+import pandas as pd
+
+from vqakit.errors import InputError
+from vqakit.published import (
+    charts,
+    charxiv,
+    choices,
+    documents,
+    gqa,
+    judged,
+    maths,
+    mathvista,
+    medical,
+    mmbench,
+    mme,
+    mmmu,
+    paired,
+    perception,
+    pope,
+    scienceqa,
+    vqa,
+)
+from vqakit.published.benchmark import LMMS_LAB, Benchmark
+from vqakit.published.evidence import Evidence, is_open, is_voted
+from vqakit.published.lettered import VLMEVALKIT_CHOICE
 from vqakit.scoring.protocol import Protocol
-from vqakit.scoring.protocols import COMMON_PROTOCOLS, GENERAL_PROTOCOLS
+from vqakit.scoring.protocols import CHOICE, COMMON_PROTOCOLS, EXACT, GENERAL_PROTOCOLS, NORMALISED
+from vqakit.scoring.protocols.consensus import EVALAI, OFFICIAL, Consensus
 
 # The first that recognises a data set has it, so one that resembles a later one comes before it.
 BENCHMARKS: tuple[Benchmark, ...] = (
-    StVqa(),
-    TextVqa(),
-    VizWiz(),
-    VqaCp(),
-    OkVqa(),
-    VqaV1(),
-    VqaV2(),
-    Gqa(),
-    VqaRad(),
-    InfographicVqa(),
-    DocVqa(),
-    MmmuPro(),
-    Mmmu(),
-    MathVista(),
-    MmStar(),
-    MmBench(),
-    ScienceQa(),
-    ChartQa(),
-    Pope(),
-    Mme(),
-    MmVet(),
-    LlavaBench(),
+    *(documents.ST_VQA, vqa.TEXTVQA, vqa.VIZWIZ, vqa.VQA_CP, vqa.OK_VQA, vqa.VQA_V1, vqa.VQA_V2, gqa.GQA),
+    *(medical.VQA_RAD, medical.PATH_VQA, medical.SLAKE),
+    *(documents.INFOGRAPHIC_VQA, documents.DOC_VQA, documents.OCR_BENCH),
+    *(mmmu.MMMU_PRO, mmmu.MMMU, maths.MATH_VERSE, maths.MATH_VISION, maths.LOGIC_VISTA, mathvista.MATH_VISTA),
+    *(choices.MMSTAR, choices.AI2D, choices.A_OKVQA, choices.SEED_BENCH, choices.REAL_WORLD_QA, choices.ERQA),
+    *(choices.MUIR_BENCH, choices.MME_REAL_WORLD, choices.HR_BENCH, choices.V_STAR),
+    *(perception.BLINK, perception.CV_BENCH, perception.COUNT_BENCH),
+    *(paired.MMVP, paired.NATURAL_BENCH, paired.HALLUSION_BENCH),
+    *(mmbench.MMBENCH, scienceqa.SCIENCE_QA, charts.CHART_QA_PRO, charts.CHART_QA, charxiv.CHARXIV),
+    *(pope.POPE, mme.MME, judged.MM_VET, judged.LLAVA_BENCH),
 )
-ALL_PROTOCOLS = {rule.name: rule for rule in (*GENERAL_PROTOCOLS, *(each.protocol for each in BENCHMARKS))}
-
-
-def recognise(evidence: Evidence) -> Benchmark | None:
-    return next((benchmark for benchmark in BENCHMARKS if benchmark.recognises(evidence)), None)
-
-
-def benchmark_named(name: str | None) -> Benchmark | None:
-    """`MMMU_Pro` and `mmmu-pro` are one name."""
-    if name is None:
-        return None
-    by_letters = {_letters(benchmark.name): benchmark for benchmark in BENCHMARKS}
-    if _letters(name) not in by_letters:
-        require_choice("benchmark", name, sorted(benchmark.name for benchmark in BENCHMARKS))
-    return by_letters[_letters(name)]
-
-
-def protocol_named(name: str) -> Protocol:
-    require_choice("protocol", name, ALL_PROTOCOLS)
-    return ALL_PROTOCOLS[name]
-
-
-def protocols_for(benchmark: Benchmark | None) -> list[Protocol]:
-    """The rules that may suit this data: its benchmark's own, and the common ones. Each says if it does."""
-    if benchmark is None:
-        return list(COMMON_PROTOCOLS)
-    return [*[benchmark.protocol] * (benchmark.protocol not in benchmark.alternatives), *benchmark.alternatives]
+ALL_PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        *GENERAL_PROTOCOLS,
+        *(each for benchmark in BENCHMARKS for each in (benchmark.protocol, *benchmark.harness_protocols.values())),
+        *(VLMEVALKIT_CHOICE, judged.STORED_VERDICTS, judged.STORED_RATINGS),
+    )
+    if isinstance(protocol, Protocol)
+}
 
 
 def _letters(name: str) -> str:
     return re.sub("[^a-z0-9]", "", str(name).lower())
+
+
+_BY_LETTERS = {_letters(benchmark.name): benchmark for benchmark in BENCHMARKS}
+_BY_LETTERS |= {"infovqa": documents.INFOGRAPHIC_VQA, "countbenchqa": perception.COUNT_BENCH}
+
+
+def known_benchmark(name: str | None) -> Benchmark | None:
+    """The published benchmark of this name, if there is one. `MMMU_Pro` and `mmmu-pro` are one name."""
+    return _BY_LETTERS.get(_letters(name or ""))
+
+
+def benchmark_named(name: str | Benchmark | None) -> Benchmark | None:
+    if name is None:
+        return None
+    if not isinstance(name, Benchmark):
+        if known_benchmark(name) is None:
+            names = ", ".join(sorted(repr(benchmark.name) for benchmark in BENCHMARKS))
+            raise InputError(f"benchmark must be a vk.Benchmark or one of {names}; got {name!r:.80}")
+        return known_benchmark(name)
+    # A stored run knows its benchmark only by name.
+    if known_benchmark(name.name) not in (None, name):
+        raise InputError(f"{name.name!r} is the name of a published benchmark. Give yours another.")
+    if isinstance(name.protocol, str):
+        protocol_named(name.protocol)
+    return name
+
+
+def repository_names(repository: str) -> list[str]:
+    owner, _, name = repository.partition("/")
+    owners = (LMMS_LAB, "lmms-lab")
+    return list(dict.fromkeys([repository, *(f"{each}/{name}" for each in owners if owner in owners)]))
+
+
+def from_hub(path: str, stated_name: str) -> Benchmark | None:
+    """The benchmark whose repository holds this file, in the hub's cache or in a clone; or that the data names."""
+    clone = path.split("/")[-3:-1] if re.search(r"-\d+-of-\d+[^/]*\.parquet$", path) else []
+    fitting = []
+    for benchmark, hub in ((benchmark, benchmark.hub) for benchmark in BENCHMARKS if benchmark.hub):
+        name = hub.repository.partition("/")[2]
+        cached = (f"/datasets--{each.replace('/', '--')}/" in path for each in repository_names(hub.repository))
+        if any(cached) or name in clone or _letters(stated_name) == _letters(name):
+            fitting.append((benchmark, hub.splits[0].rpartition("/")[0]))
+    # One repository holds both DocVQA and InfographicVQA, each in a folder of its own.
+    if len(fitting) > 1:
+        fitting = [(benchmark, subset) for benchmark, subset in fitting if [subset] == clone[-1:]]
+    return fitting[0][0] if fitting else None
+
+
+def recognise(evidence: Evidence, stated: Benchmark | None = None) -> Benchmark | None:
+    """`stated` is the one that the data's header or its repository names."""
+    if stated and stated.signs.form(evidence):
+        return stated
+    tests: list[Callable[[Benchmark], bool]] = [
+        lambda benchmark: any(files.layout == evidence.layout for files in benchmark.files),
+        lambda benchmark: benchmark.signs.in_name(evidence),
+        lambda benchmark: benchmark.signs.in_content(evidence),
+    ]
+    return next((benchmark for test in tests for benchmark in BENCHMARKS if test(benchmark)), None)
+
+
+def mentioned_in_name(evidence: Evidence) -> Benchmark | None:
+    """A benchmark whose name is a word of the file's or its folder's. That proves nothing, but is worth a note."""
+    words = "/".join(evidence.path.lower().split("/")[-2:])
+    mentions = [
+        (match.end(), len(letters), letters)
+        for letters, benchmark in _BY_LETTERS.items()
+        for match in re.finditer(rf"(?<![a-z]){'[-_ ]?'.join(letters)}(?![a-z])", words)
+        if benchmark.signs.form(evidence)
+    ]
+    return _BY_LETTERS[max(mentions)[2]] if mentions else None
+
+
+def protocol_named(name: str) -> Protocol:
+    if not isinstance(name, str) or name not in ALL_PROTOCOLS:
+        raise InputError(f"protocol must be one of {', '.join(map(repr, ALL_PROTOCOLS))}; got {name!r:.80}")
+    return ALL_PROTOCOLS[name]
+
+
+def protocols_for(benchmark: Benchmark | None) -> list[Protocol]:
+    """The protocols that may suit this data: its benchmark's own, and the common ones. Each says if it does."""
+    if benchmark is None:
+        return list(COMMON_PROTOCOLS)
+    own = _published_protocol(benchmark)
+    return list(dict.fromkeys([own, *benchmark.alternatives] if own else benchmark.alternatives))
+
+
+def protocol_for(benchmark: Benchmark | None, default: str) -> str | Protocol | Callable[[pd.DataFrame], Any]:
+    """The user's own protocol, where their benchmark has one, and else the default that has this name."""
+    own = benchmark.protocol if benchmark and not _published_protocol(benchmark) else None
+    return default if own is None else own
+
+
+def default_protocols(evidence: Evidence, benchmark: Benchmark | None) -> tuple[str, str]:
+    """The protocol for a submission as it stands, and that for a chat model's raw replies.
+
+    It is chosen once, for the whole data set, so that a subset keeps the protocol of the whole.
+    """
+    submitted, raw = _defaults(evidence, benchmark)
+    return submitted.name, (raw or submitted).name
+
+
+def _defaults(evidence: Evidence, benchmark: Benchmark | None) -> tuple[Protocol, Protocol | None]:
+    own = _published_protocol(benchmark) if benchmark else None
+    if benchmark and own and not (isinstance(own, Consensus) and _single_references(evidence)):
+        return own, benchmark.raw_protocol
+    if not is_open(evidence):
+        return CHOICE, None
+    # The sample, and whatever else is written for the official scorer or joined to its annotations.
+    if evidence.layout.startswith(("official", "h5/json")) and is_voted(evidence):
+        return OFFICIAL, EVALAI
+    if evidence.layout.startswith("h5/json"):
+        return EXACT, None
+    return EVALAI if evidence.votes else NORMALISED, None
+
+
+def _published_protocol(benchmark: Benchmark) -> Protocol | None:
+    own = benchmark.protocol
+    if isinstance(own, str):
+        return protocol_named(own)
+    return own if isinstance(own, Protocol) and ALL_PROTOCOLS.get(own.name) is own else None
+
+
+def _single_references(evidence: Evidence) -> bool:
+    return evidence.labelled and all(len(answers) < 2 for answers in evidence.rows["answers"].dropna())

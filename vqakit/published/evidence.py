@@ -1,6 +1,7 @@
-"""What a benchmark is recognised by."""
+"""What a benchmark is recognised by: its content, or the name that a harness or its authors give its files."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,14 +9,12 @@ import pandas as pd
 
 from vqakit.scoring.questions import has_options, has_votes
 
-_SEPARATOR = "[^a-z0-9]?"
-# The names that downloads and harnesses give their files. A person's own file is seldom called just this.
-_STANDARD_FILE = re.compile(
-    r"(?:(?:train|val|valid|validation|dev|test|testdev|testmini|mini|human|augmented|balanced|all|data|questions"
-    r"|annotations|of|v?\d+)[-_.])+(?:jsonl?|parquet|arrow|tsv)(?:\.gz)?"
-)
-_FOLDERS_ABOVE = 3
 _ROWS_LOOKED_AT = 50
+_SUFFIX = r"(?: ?\(\d+\))?\.\w+(?:\.gz)?$"
+# After the benchmark's name, VLMEvalKit adds the judge's and that of the step.
+_STEPS = (
+    r"(?:_(?:gpt|chatgpt|openai|qwen|deepseek|claude|gemini)[^_/]*|_exact_matching|_result|_score|_extract|_auxmatch)*"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,28 +23,14 @@ class Evidence:
 
     Attributes:
         layout: the name of the layout that read it.
-        names: in lower case, the name of its file, and then those of the folders above, nearest first.
-        stated: the name that the contents or the hub give it.
+        path: of its first file, with forward slashes.
         columns: the source's own column names.
     """
 
     rows: pd.DataFrame
     layout: str
-    names: tuple[str, ...] = ()
-    stated: str = ""
+    path: str = ""
     columns: tuple[str, ...] = ()
-
-    def named(self, *spellings: str) -> bool:
-        """Whether the data or its file bears one of these names, in which a space is any separator or none.
-
-        People keep their own files in folders such as `docvqa`, so a folder counts only for a standard file name.
-        """
-        name = "|".join(spelling.replace(" ", _SEPARATOR) for spelling in spellings)
-        file, folders = self.names[0] if self.names else "", self.names[1 : 1 + _FOLDERS_ABOVE]
-        if re.search(rf"(?<![a-z])(?:{name})(?![a-z])", f"{self.stated.lower()} / {file}"):
-            return True
-        is_folder = re.compile(rf"(?:datasets--.+--)?(?:{name})(?:[-_ ](?:dataset|data|val|test|v[\d.]+))?").fullmatch
-        return bool(_STANDARD_FILE.fullmatch(file)) and any(map(is_folder, folders))
 
     def has(self, *columns: str) -> bool:
         """Whether the source has all of these columns, given in lower case."""
@@ -57,6 +42,10 @@ class Evidence:
         return len(cells) > 0 and all(isinstance(cell, str) and re.match(pattern, cell) for cell in cells)
 
     @cached_property
+    def first_references(self) -> list[str]:
+        return [answer for answers in self.rows["answers"].head(_ROWS_LOOKED_AT).dropna() for answer in answers]
+
+    @cached_property
     def labelled(self) -> bool:
         return bool(self.rows["answers"].notna().any())
 
@@ -64,21 +53,69 @@ class Evidence:
     def votes(self) -> bool:
         return has_votes(self.rows)
 
-    @property
-    def may_be_voted(self) -> bool:
-        """Whether the references are votes, or are withheld."""
-        return self.open and (self.votes or not self.labelled)
-
-    @property
-    def open(self) -> bool:
-        return not has_options(self.rows)
-
-    @cached_property
-    def yes_or_no(self) -> bool:
-        """Whether the first questions have no other reference than yes or no."""
-        first = self.rows["answers"].head(_ROWS_LOOKED_AT).dropna()
-        return {answer.strip(" .").lower() for answers in first for answer in answers} <= {"yes", "no"}
-
     @cached_property
     def _columns(self) -> frozenset[str]:
         return frozenset(str(name).lower() for name in (*self.columns, *self.rows.columns))
+
+
+def is_open(evidence: Evidence) -> bool:
+    return not has_options(evidence.rows)
+
+
+def is_voted(evidence: Evidence) -> bool:
+    """Whether the references are votes, or are withheld."""
+    return is_open(evidence) and (evidence.votes or not evidence.labelled)
+
+
+def is_unvoted(evidence: Evidence) -> bool:
+    return not evidence.votes
+
+
+def is_short(evidence: Evidence) -> bool:
+    return is_open(evidence) and not evidence.votes
+
+
+def is_lettered(evidence: Evidence) -> bool:
+    """With options, or with references that are letters, as where a log leaves the options out."""
+    letters = evidence.labelled and all(re.fullmatch("[A-Z]", answer) for answer in evidence.first_references)
+    return letters or not is_open(evidence)
+
+
+def is_yes_or_no(evidence: Evidence) -> bool:
+    return is_open(evidence) and {answer.strip(" .").lower() for answer in evidence.first_references} <= {"yes", "no"}
+
+
+@dataclass(frozen=True)
+class Signs:
+    """Any one sign is enough, where the data also has the benchmark's form.
+
+    A model's name stands before the benchmark's, or on a folder. So a name counts only at the end of a file's, and
+    only as it is written there by a program.
+
+    Attributes:
+        form: whether the data has the benchmark's form, such as options or votes.
+        columns: sets of the source's columns, in lower case and with commas between, that only this benchmark has.
+        content: any other test of the data.
+        vlmevalkit, lmms_eval: patterns for its name in that harness.
+        download: a pattern for the end of the path of its authors' files, without the suffix.
+    """
+
+    form: Callable[[Evidence], bool] = is_unvoted
+    columns: tuple[str, ...] = ()
+    content: Callable[[Evidence], bool] | None = None
+    vlmevalkit: str = ""
+    lmms_eval: str = ""
+    download: str = ""
+
+    def in_name(self, evidence: Evidence) -> bool:
+        patterns = {
+            rf"[/_](?:{self.vlmevalkit}){_STEPS}": self.vlmevalkit,
+            rf"[/_]samples_(?:{self.lmms_eval})": self.lmms_eval,
+            rf"(?i)[/_](?:{self.download})": self.download,
+        }
+        named = any(given and re.search(pattern + _SUFFIX, evidence.path) for pattern, given in patterns.items())
+        return named and self.form(evidence)
+
+    def in_content(self, evidence: Evidence) -> bool:
+        by_columns = any(evidence.has(*names.split(", ")) for names in self.columns)
+        return bool(by_columns or (self.content and self.content(evidence))) and self.form(evidence)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
-from vqakit.published.benchmark import Benchmark, by_id, whole_replies
-from vqakit.published.evidence import Evidence
+from vqakit.published.benchmark import REAL_PREDICTIONS, Benchmark, Hub, by_id, whole_replies
+from vqakit.published.evidence import Evidence, Signs
 from vqakit.published.lettered import LetterRule, is_letter
 from vqakit.scoring.protocol import Graded
 from vqakit.scoring.questions import Questions, options_of, question_texts
@@ -25,20 +25,10 @@ _LIST = re.compile(r"\[[\d, ]{1,200}\]")
 
 
 class MathVistaRule(LetterRule):
-    name = "mathvista"
     trims = False
 
     def refusal(self, questions: Questions) -> str | None:
         return None
-
-    def letter(self, reply: str, options: Sequence[str]) -> str:
-        """An extraction's letter, or else the option nearest to it by edit distance, however far that is."""
-        from rapidfuzz.distance import Levenshtein
-
-        text = bracketed[1].upper() if (bracketed := _BRACKETED.search(reply)) else reply.strip()
-        if is_letter(text) and text in ascii_uppercase[: len(options)]:
-            return text
-        return ascii_uppercase[int(np.argmin([Levenshtein.distance(text, option) for option in options]))]
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         def read(reply: str, options: Sequence[str], question: str, decimals: int | None) -> str | None:
@@ -80,22 +70,14 @@ class MathVistaRule(LetterRule):
         return ["as in MathVista's scorer, an extraction that is no option counts as the option nearest in spelling"]
 
 
-class MathVista(Benchmark):
-    name, title, protocol = "mathvista", "MathVista", MathVistaRule()
-    instruction = "Answer the question, and end with a line that gives the final value after 'Answer:'."
-    choice_instruction = "Answer the question, and end with a line that gives the option's letter after 'Answer:'."
-    max_tokens = reply_tokens = 1024
+def _nearest_letter(reply: str, options: Sequence[str]) -> str:
+    """An extraction's letter, or else the option nearest to it by edit distance, however far that is."""
+    from rapidfuzz.distance import Levenshtein
 
-    def recognises(self, evidence: Evidence) -> bool:
-        typed = evidence.all_match("question_type", "(?:free_form|multi_choice)$")
-        return (typed and evidence.has("precision")) or (evidence.named("math vista") and not evidence.votes)
-
-    def submission(self, rows: pd.DataFrame) -> Any:
-        extractions = by_id(rows, rows["prediction"].fillna(""))
-        return {
-            name: {"pid": name, "response": reply, "extraction": extractions[name]}
-            for name, reply in by_id(rows, whole_replies(rows)).items()
-        }
+    text = bracketed[1].upper() if (bracketed := _BRACKETED.search(reply)) else reply.strip()
+    if is_letter(text) and text in ascii_uppercase[: len(options)]:
+        return text
+    return ascii_uppercase[int(np.argmin([Levenshtein.distance(text, option) for option in options]))]
 
 
 def _find(reply: str, options: Sequence[str], question: str, decimals: int | None) -> Found | None:
@@ -134,3 +116,32 @@ def _decimals(questions: Questions) -> list[int | None]:
         stated = pd.to_numeric(rows["precision"], errors="coerce").to_numpy(float, na_value=np.nan)
         decimals = decimals.mask((stated > 0) & (decimals != 0), stated)
     return [None if pd.isna(count) else int(count) for count in decimals]
+
+
+def _is_mathvista(evidence: Evidence) -> bool:
+    return evidence.all_match("question_type", "(?:free_form|multi_choice)$") and evidence.has("precision")
+
+
+def _submission(rows: pd.DataFrame) -> Any:
+    extractions = by_id(rows, rows["prediction"].fillna(""))
+    return {
+        name: {"pid": name, "response": reply, "extraction": extractions[name]}
+        for name, reply in by_id(rows, whole_replies(rows)).items()
+    }
+
+
+MATH_VISTA = Benchmark(
+    "mathvista",
+    title="MathVista",
+    source_prompt="{query}",
+    prompt="{question}\nAnswer the question, and end with a line that gives the final value after 'Answer:'.",
+    choice_prompt="{question}\nAnswer the question, and end with a line that gives the option's letter after 'Answer:'.",
+    max_tokens=16_384,
+    protocol=MathVistaRule("mathvista", _nearest_letter),
+    needs_judge=True,
+    extractions=("res",),
+    signs=Signs(content=_is_mathvista, vlmevalkit="MathVista_MINI", lmms_eval=r"mathvista_test\w*"),
+    hub=Hub("AI4Math/MathVista", ("testmini", "test")),
+    submission=_submission,
+    checked=REAL_PREDICTIONS,
+)

@@ -1,11 +1,19 @@
 """MME (Fu et al., 2023), as scored by its authors' tool."""
 
+import re
+from collections import Counter
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
-from vqakit.errors import counted, name_some
-from vqakit.published.benchmark import Benchmark
-from vqakit.published.evidence import Evidence
+from vqakit.errors import InputError, counted, name_some
+from vqakit.io.cells import Columns
+from vqakit.io.found import Found, in_one_folder
+from vqakit.io.records import record_columns
+from vqakit.published.benchmark import LMMS_LAB, REAL_PREDICTIONS, VLMEVALKIT, Benchmark, Hub, OwnFiles
+from vqakit.published.evidence import Evidence, Signs, is_yes_or_no
+from vqakit.published.pope import sole_yes_or_no
 from vqakit.scoring.protocol import Graded, Metric
 from vqakit.scoring.protocols import YES_NO
 from vqakit.scoring.protocols.normalised import YesNo, ratio
@@ -20,11 +28,18 @@ TASKS = {
     "cognition": ("commonsense_reasoning", "numerical_calculation", "text_translation", "code_reasoning"),
 }
 CATEGORIES = (*TASKS["perception"], *TASKS["cognition"])
+_LINE = re.compile(r"([^\t]+\.\w+)\t([^\t]+)\t(yes|no) *(?:\t(.*))?", re.IGNORECASE)
+_INSTRUCTION = " Please answer yes or no."
+# The download keeps the pictures of these categories one folder down.
+_WITH_SUBFOLDER = ("posters", "celebrity", "scene", "landmark", "artwork")
 
 
 class MmeRule(YesNo):
-    name, headline = "mme", "perception"
+    headline = "perception"
     trims = True
+
+    def __init__(self, name: str, read: Callable[[str], str | None]) -> None:
+        self.name, self._read = name, read
 
     def refusal(self, questions: Questions) -> str | None:
         rows = questions.rows
@@ -39,7 +54,7 @@ class MmeRule(YesNo):
         return self.refusal(questions) is None
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
-        return read_distinct(replies, _read)
+        return read_distinct(replies, self._read)
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         categories, scores = graded.questions.rows["category"].to_numpy(), graded.scores
@@ -59,26 +74,11 @@ class MmeRule(YesNo):
         absent = [name for name in CATEGORIES if name not in set(rows["category"].unique())]
         lone = int((np.bincount(_pairs(rows)) == 1).sum())
         notes = ["perception is out of 2,000 points, and cognition out of 800"]
-        notes += [f"the totals lack the categories {name_some(absent, 14)}"] * bool(absent)
-        return notes + [f"{counted(lone, 'question')} without a partner left out of the pairs"] * bool(lone)
-
-
-class Mme(Benchmark):
-    name, title, protocol = "mme", "MME", MmeRule()
-    alternatives = (YES_NO,)
-
-    def recognises(self, evidence: Evidence) -> bool:
-        rows = _with_category(evidence.rows)
-        if "category" not in rows or not evidence.yes_or_no or not rows["category"].isin(CATEGORIES).all():
-            return False
-        # Anyone's questions may be about count and color.
-        own_words = rows["category"].isin(["posters", "artwork", *TASKS["cognition"]]).any()
-        asked = evidence.all_match("question", r"(?s).*Please answer yes or no")
-        return bool(own_words or asked or evidence.layout == "MME" or evidence.named("mme"))
-
-    def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
-        rows = _with_category(rows)
-        return rows.assign(group_id=_pairs(rows)) if "category" in rows and "group_id" not in rows else rows
+        if absent:
+            notes.append(f"the totals lack the categories {name_some(absent, 14)}")
+        if lone:
+            notes.append(f"{counted(lone, 'question')} without a partner left out of the pairs")
+        return notes
 
 
 def _with_category(rows: pd.DataFrame) -> pd.DataFrame:
@@ -110,3 +110,89 @@ def _total(sums: np.ndarray) -> np.ndarray:
     right, asked, both_right, paired = np.moveaxis(sums.reshape(*sums.shape[:-1], -1, 4), -1, 0)
     points = np.where(asked > 0, 100 * (ratio(right, asked) + ratio(both_right, paired)), 0).sum(axis=-1)
     return np.where(asked.any(axis=-1), points, np.nan)
+
+
+def _is_mme(evidence: Evidence) -> bool:
+    rows = _with_category(evidence.rows)
+    # Anyone's questions may be about count and color.
+    own_words = "category" in rows and rows["category"].isin(["posters", "artwork", *TASKS["cognition"]]).any()
+    return bool(own_words) or evidence.all_match("question", f"(?s).*{_INSTRUCTION[1:-1]}")
+
+
+def _has_categories(evidence: Evidence) -> bool:
+    rows = _with_category(evidence.rows)
+    return "category" in rows and is_yes_or_no(evidence) and bool(rows["category"].isin(CATEGORIES).all())
+
+
+def _with_pairs(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = _with_category(rows)
+    return rows.assign(group_id=_pairs(rows)) if "category" in rows and "group_id" not in rows else rows
+
+
+def _category(found: Found) -> str | None:
+    """Its authors have a text file for each category, with an image, a question, its label and perhaps a reply a line."""
+    name = "_" + found.file.name.lower().removesuffix(".gz")
+    return next((category for category in CATEGORIES if name.endswith(f"_{category.lower()}.txt")), None)
+
+
+def _read_files(files: list[Found]) -> Columns:
+    columns = record_columns([record for item in files for record in _records(item)], files[0].file)
+    if all(reply is None for reply in columns["response"]):
+        del columns["response"]
+    return columns
+
+
+def _records(found: Found) -> list[dict[str, str | None]]:
+    category, records = _category(found), []
+    asked: Counter[str] = Counter()
+    for number, text in enumerate(found.file.read_text().split("\n"), 1):
+        if not text.strip():
+            continue
+        if not (line := _LINE.fullmatch(text.rstrip("\r"))):
+            raise InputError(
+                f"{found.file}, line {number}: wanted an image, a question, Yes or No, and the reply, with tabs "
+                f"between them, and found {text[:80]!r}. A reply must not hold a line break."
+            )
+        image, question, label, reply = line.groups()
+        asked[image] += 1
+        records.append(
+            {
+                "question_id": f"{category}/{image}#{asked[image]}",
+                "image": f"{category}/images/{image}" if category in _WITH_SUBFOLDER else f"{category}/{image}",
+                "question": question,
+                "answer": label,
+                "category": category,
+                "response": reply,
+            }
+        )
+    return records
+
+
+MME = Benchmark(
+    "mme",
+    title="MME",
+    fields={"question": lambda row: row["question"].strip().replace(_INSTRUCTION, "")},
+    max_tokens=16,
+    protocol=MmeRule("mme", _read),
+    harness_protocols={VLMEVALKIT: MmeRule("mme-vlmevalkit", sole_yes_or_no)},
+    alternatives=(YES_NO,),
+    prepare=_with_pairs,
+    signs=Signs(
+        _has_categories,
+        columns=("mme_perception_score", "mme_cognition_score"),
+        content=_is_mme,
+        vlmevalkit="MME",
+        lmms_eval="mme",
+    ),
+    files=(
+        OwnFiles(
+            "MME",
+            lambda found: _category(found) is not None and _LINE.match(found.head.lstrip()) is not None,
+            _read_files,
+            holds="either",
+            together=in_one_folder,
+        ),
+    ),
+    hub=Hub(f"{LMMS_LAB}/MME", ("test",)),
+    checked=REAL_PREDICTIONS,
+)

@@ -7,11 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.published.benchmark import Benchmark, by_id
-from vqakit.published.evidence import Evidence
-from vqakit.published.lettered import LetterRule, is_letter, letters_of
+from vqakit.io.cells import Columns, first_cells, row_count
+from vqakit.published.benchmark import (
+    LETTER_ANSWER,
+    LMMS_EVAL,
+    LMMS_LAB,
+    REAL_PREDICTIONS,
+    SHORT_ANSWER,
+    VLMEVALKIT,
+    Benchmark,
+    Hub,
+    by_id,
+)
+from vqakit.published.evidence import Evidence, Signs, is_lettered, is_open
+from vqakit.published.lettered import FindLetter, MixedRule, letters_of, vlmevalkit_or_own_letter
 from vqakit.scoring.questions import Questions, with_options
-from vqakit.scoring.references import measure_references
 
 _SUBJECT = (
     "Accounting|Agriculture|Architecture|Art|Basic_Medical|Biology|Chemistry|Clinical|Computer|Design|Diagnostics|"
@@ -29,102 +39,50 @@ _NUMBERS = (
 )
 # The patterns above take quadratic time on a run of digits.
 _ENDLESS_NUMBER = re.compile(r"\d{40,}")
+_MENTION = re.compile(r"<image (\d+)>")
+_PRO_LETTER_ANSWER = "Answer with the option letter from the given choices directly."
 
 
-class MmmuRule(LetterRule):
-    name = "mmmu"
-    forms: tuple[str, ...] = (" {} ",)
+class MmmuRule(MixedRule):
+    def __init__(self, name: str, letter: FindLetter) -> None:
+        super().__init__(
+            name, letter, _open_match, "is in the reply's conclusion, with numbers rounded to two decimals"
+        )
 
-    def refusal(self, questions: Questions) -> str | None:
+    def is_open(self, questions: Questions) -> np.ndarray:
+        """An answer key lists no options, but gives the type of each question."""
+        rows = questions.rows
+        if "question_type" in rows and rows["question_type"].isin(["multiple-choice", "open", "short-answer"]).all():
+            return (rows["question_type"] != "multiple-choice").to_numpy()
+        return ~with_options(rows) if "options" in rows else super().is_open(questions)
+
+
+def _letter(reply: str, options: Sequence[str], forms: tuple[str, ...] = (" {} ",)) -> str | None:
+    for mark in _END_MARKS:
+        reply = reply.strip(mark)
+    reply, letters = f" {reply} ", letters_of(options, unknown=10)
+    if bracketed := [letter for letter in _BRACKETED.findall(reply) if letter in letters]:
+        return bracketed[-1]
+    for form in forms:
+        if named := [letter for letter in letters if letter in reply and form.format(letter) in reply]:
+            return max(named, key=lambda letter: reply.rfind(f" {letter} "))
+    if len(reply.split(None, 5)) <= 5:
         return None
-
-    def letter(self, reply: str, options: Sequence[str]) -> str | None:
-        for mark in _END_MARKS:
-            reply = reply.strip(mark)
-        reply, letters = f" {reply} ", letters_of(options, unknown=10)
-        if bracketed := [letter for letter in _BRACKETED.findall(reply) if letter in letters]:
-            return bracketed[-1]
-        for form in self.forms:
-            if named := [letter for letter in letters if letter in reply and form.format(letter) in reply]:
-                return max(named, key=lambda letter: reply.rfind(f" {letter} "))
-        if len(reply.split(None, 5)) <= 5:
-            return None
-        low = reply.lower()
-        places = [low.rfind(option.lower()) for option in options]
-        return letters[places.index(max(places))] if max(places, default=-1) >= 0 else None
-
-    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
-        return super().read(replies, questions).mask(_is_open(questions), replies)
-
-    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
-        scores, places = super().grade(answers, questions), np.flatnonzero(_is_open(questions))
-        references = questions.references.take(places)
-        scores[places] = references.best(measure_references(answers.iloc[places], references, _open_match))
-        return scores
-
-    def explain(self, answer: str, score: float, question: Questions) -> str:
-        if not _is_open(question)[0]:
-            return super().explain(answer, score, question)
-        return f"{'A' if score else 'No'} reference is in the reply's conclusion, with numbers rounded to two decimals"
+    low = reply.lower()
+    places = [low.rfind(option.lower()) for option in options]
+    return letters[places.index(max(places))] if max(places, default=-1) >= 0 else None
 
 
-class MmmuProRule(MmmuRule):
-    name = "mmmu-pro"
-    forms = ("{} ", "{}.")
-
-    def letter(self, reply: str, options: Sequence[str]) -> str | None:
-        if (place := reply.rfind("Answer:")) >= 0:
-            stated = reply[place + len("Answer:") :]
-            if len(named := [letter for letter in letters_of(options, unknown=10) if letter in stated]) == 1:
-                return named[0]
-        return super().letter(reply, options)
+def _loose_letter(reply: str, options: Sequence[str]) -> str | None:
+    return _letter(reply, options, ("{} ", "{}."))
 
 
-class Mmmu(Benchmark):
-    name, title, protocol = "mmmu", "MMMU", MmmuRule()
-    max_tokens = reply_tokens = 128
-
-    def recognises(self, evidence: Evidence) -> bool:
-        return _has_ids(evidence) or (evidence.named("mmmu") and not evidence.open)
-
-    def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
-        subjects = rows["question_id"].astype("str").str.extract(r"^[a-z]+_(.+)_\d+$", expand=False)
-        return rows if "subject" in rows or subjects.hasnans else rows.assign(subject=subjects)
-
-    def submission(self, rows: pd.DataFrame) -> Any:
-        own_ids = "id" in rows and rows["id"].astype("str").str.match(_ID).all()
-        return by_id(rows.assign(question_id=rows["id"]) if own_ids else rows, rows["prediction"].fillna(""))
-
-
-class MmmuPro(Mmmu):
-    name, title, protocol = "mmmu-pro", "MMMU-Pro", MmmuProRule()
-    choice_instruction = "Answer with the option letter from the given choices directly."
-
-    def recognises(self, evidence: Evidence) -> bool:
-        if evidence.open:
-            return False
-        # MMMU itself has at most nine options, and says of each question whether it has any.
-        untyped = evidence.has("subject") and evidence.rows["question_type"].isna().all()
-        ten_options = any(len(options) > 9 for options in evidence.rows["options"].dropna())
-        return evidence.named("mmmu pro") or (_has_ids(evidence) and (untyped or ten_options))
-
-
-def _has_ids(evidence: Evidence) -> bool:
-    return evidence.all_match("question_id", _ID) or evidence.all_match("id", _ID)
-
-
-def _is_open(questions: Questions) -> np.ndarray:
-    """An answer key lists no options, but gives the type of each question."""
-    rows, references = questions.rows, questions.references
-    if (
-        "question_type" in rows
-        and (typed := rows["question_type"].isin(["multiple-choice", "open", "short-answer"])).all()
-    ):
-        return (typed & (rows["question_type"] != "multiple-choice")).to_numpy()
-    if "options" in rows:
-        return ~with_options(rows)
-    lettered = np.fromiter(map(is_letter, references.texts), dtype=bool, count=len(references.texts))
-    return references.count(lettered[references.codes]) == 0
+def _pro_letter(reply: str, options: Sequence[str]) -> str | None:
+    if (place := reply.rfind("Answer:")) >= 0:
+        stated = reply[place + len("Answer:") :]
+        if len(named := [letter for letter in letters_of(options, unknown=10) if letter in stated]) == 1:
+            return named[0]
+    return _loose_letter(reply, options)
 
 
 def _open_match(reply: str, reference: str) -> bool:
@@ -156,3 +114,83 @@ def _forms(text: str) -> list[str | float]:
         return [round(float(text.replace(",", "")), 2)]
     except ValueError:
         return [f" {text}", f"{text} "] if len(text) == 1 else [text]
+
+
+def _has_ids(evidence: Evidence) -> bool:
+    return evidence.all_match("question_id", _ID) or evidence.all_match("id", _ID)
+
+
+def _is_pro(evidence: Evidence) -> bool:
+    """MMMU itself has at most nine options, and says of each question whether it has any."""
+    if is_open(evidence) or not _has_ids(evidence):
+        return False
+    untyped = evidence.has("subject") and evidence.rows["question_type"].isna().all()
+    return bool(untyped) or any(len(options) > 9 for options in evidence.rows["options"].dropna())
+
+
+def _are_its_ids(columns: Columns) -> bool:
+    return all(re.match(_ID, str(cell)) for cell in first_cells(columns["id"]))
+
+
+def _mentioned_images(columns: Columns) -> Columns:
+    """A row also holds the images of its explanation, which would give the answer away."""
+    if not _are_its_ids(columns):
+        return columns
+    texts = zip(columns["question"], columns["options"], strict=True)
+    mentioned = [set(_MENTION.findall(f"{question} {options}")) for question, options in texts]
+    return columns | {
+        name: [
+            cell if name[6:] in numbers or not numbers else None for cell, numbers in zip(cells, mentioned, strict=True)
+        ]
+        for name, cells in columns.items()
+        if re.fullmatch(r"image_\d+", name)
+    }
+
+
+def _question_in_picture(columns: Columns) -> Columns:
+    return {"question": [""] * row_count(columns)} | columns if _are_its_ids(columns) else columns
+
+
+def _with_subjects(rows: pd.DataFrame) -> pd.DataFrame:
+    subjects = rows["question_id"].astype("str").str.extract(r"^[a-z]+_(.+)_\d+$", expand=False)
+    return rows if "subject" in rows or subjects.hasnans else rows.assign(subject=subjects)
+
+
+def _submission(rows: pd.DataFrame) -> Any:
+    own_ids = "id" in rows and rows["id"].astype("str").str.match(_ID).all()
+    return by_id(rows.assign(question_id=rows["id"]) if own_ids else rows, rows["prediction"].fillna(""))
+
+
+_AS_VLMEVALKIT = MmmuRule("mmmu-vlmevalkit", vlmevalkit_or_own_letter)
+
+MMMU = Benchmark(
+    "mmmu",
+    title="MMMU",
+    prompt=f"{{question}}\n\n{SHORT_ANSWER}",
+    choice_prompt=f"{{question}}\n\n{LETTER_ANSWER}",
+    max_tokens=128,
+    protocol=MmmuRule("mmmu", _letter),
+    harness_protocols={VLMEVALKIT: _AS_VLMEVALKIT, LMMS_EVAL: MmmuRule("mmmu-lmms-eval", _loose_letter)},
+    arrange={("id", "question", "options", "image_1", "image_2"): _mentioned_images},
+    prepare=_with_subjects,
+    signs=Signs(content=_has_ids, vlmevalkit="MMMU_(?:DEV_VAL|TEST)", lmms_eval="mmmu_(?:val|test)"),
+    hub=Hub(f"{LMMS_LAB}/MMMU", ("validation", "dev", "test")),
+    submission=_submission,
+    checked=REAL_PREDICTIONS,
+)
+
+MMMU_PRO = Benchmark(
+    "mmmu-pro",
+    title="MMMU-Pro",
+    prompt=f"{{question}}{{gap}}{_PRO_LETTER_ANSWER}",
+    fields={"gap": lambda row: "\n\n" if row["question"] else ""},
+    max_tokens=256,
+    protocol=MmmuRule("mmmu-pro", _pro_letter),
+    harness_protocols={VLMEVALKIT: _AS_VLMEVALKIT},
+    arrange={("id", "image", "options", "answer"): _question_in_picture},
+    prepare=_with_subjects,
+    signs=Signs(is_lettered, content=_is_pro, vlmevalkit="MMMU_Pro_(?:10c|V)(?:_COT)?", lmms_eval=r"mmmu_pro\w*"),
+    hub=Hub("MMMU/MMMU_Pro", ("standard (10 options)/test",), {"vision": "vision/test"}),
+    submission=_submission,
+    checked=REAL_PREDICTIONS,
+)

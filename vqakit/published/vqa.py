@@ -1,66 +1,174 @@
-"""VQA v1 (Antol et al., 2015) and v2 (Goyal et al., 2017), and the two sets that share their scorer."""
+"""The benchmarks with ten answers to a question: VQA v1 (Antol et al., 2015) and v2 (Goyal et al., 2017), VQA-CP,
+OK-VQA, TextVQA (Singh et al., 2019) and VizWiz (Gurari et al., 2018)."""
 
+from functools import partial
+from typing import Any
+
+import msgspec
 import pandas as pd
 
-from vqakit.published.benchmark import Benchmark
-from vqakit.published.evidence import Evidence
+from vqakit.io.cells import Columns
+from vqakit.io.found import Found
+from vqakit.io.records import end_to_end, record_columns
+from vqakit.published.benchmark import (
+    LMMS_LAB,
+    REAL_PREDICTIONS,
+    SHARED_PROTOCOL,
+    SHORT_ANSWER,
+    Benchmark,
+    Hub,
+    OwnFiles,
+    official_results,
+)
+from vqakit.published.evidence import Evidence, Signs, is_open, is_voted
 from vqakit.scoring.protocol import Protocol
-from vqakit.scoring.protocols.consensus import EVALAI, OFFICIAL
+from vqakit.scoring.protocols import consensus
 from vqakit.scoring.reading.columns import read_distinct
 
-
-class _OfficiallyScored(Benchmark):
-    protocol, raw_protocol = OFFICIAL, EVALAI
-
-    def as_submitted(self, rows: pd.DataFrame, rule: Protocol) -> pd.DataFrame:
-        """The official scorer would give a chat model's `Yes` nothing, so LLaVA's converter cleans it as here."""
-        if rule is not EVALAI:
-            return rows
-        return rows.assign(prediction=read_distinct(rows["prediction"], EVALAI.cleaning[0]))
+_MAY_DECLINE = (
+    f"{{question}}\nWhen the provided information is insufficient, respond with 'Unanswerable'.\n{SHORT_ANSWER}"
+)
+_CAPITALISED = {"question": lambda row: row["question"].capitalize()}
+_VIZWIZ_IMAGE = r"VizWiz_\w+_\d{8}"
 
 
-class VqaCp(_OfficiallyScored):
-    name, title = "vqa-cp", "VQA-CP"
-
-    def recognises(self, evidence: Evidence) -> bool:
-        return (evidence.named("vqa cp") or evidence.has("coco_split")) and evidence.may_be_voted
-
-
-class OkVqa(_OfficiallyScored):
-    name, title = "ok-vqa", "OK-VQA"
-
-    def recognises(self, evidence: Evidence) -> bool:
-        by_ids = _numbered_by_image(evidence, 10) and _is_coco(evidence) and evidence.all_match("question_id", r"\d+5$")
-        return (by_ids or (evidence.named("ok vqa") and not evidence.named("a ok vqa"))) and evidence.may_be_voted
+def _cleaned_for_server(rows: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
+    """The official scorer would give a chat model's `Yes` nothing, so LLaVA's converter cleans it as here."""
+    if protocol is not consensus.EVALAI:
+        return rows
+    return rows.assign(prediction=read_distinct(rows["prediction"], consensus.EVALAI.cleaning[0]))
 
 
-class VqaV1(_OfficiallyScored):
-    name, title = "vqa-v1", "VQA v1"
-
-    def recognises(self, evidence: Evidence) -> bool:
-        by_ids = _numbered_by_image(evidence, 10) and _is_coco(evidence)
-        return (by_ids or evidence.named("vqa v?1")) and evidence.may_be_voted
-
-
-class VqaV2(_OfficiallyScored):
-    name, title = "vqa-v2", "VQA v2"
-
-    def recognises(self, evidence: Evidence) -> bool:
-        by_ids = _numbered_by_image(evidence, 1000) and _is_coco(evidence)
-        by_columns = evidence.layout != "official VQA" and "multiple_choice_answer" in evidence.columns
-        by_name = evidence.named("vqa v?2", "v2 (?:openended )?mscoco")
-        return (by_ids or by_columns or by_name) and evidence.may_be_voted
-
-
-def _is_coco(evidence: Evidence) -> bool:
-    """Anyone may number questions by their image, so more is needed."""
-    return evidence.layout.startswith(("official", "h5/json")) or evidence.all_match("image_id", r".*COCO_")
-
-
-def _numbered_by_image(evidence: Evidence, factor: int) -> bool:
-    """Whether each question's id is its image's number followed by a count."""
+def _numbered_by_coco_image(evidence: Evidence, factor: int) -> bool:
+    """Whether each question's id is its image's number followed by a count. Anyone may do that, so COCO must show."""
+    if not evidence.layout.startswith(("official", "h5/json")) and not evidence.all_match("image_id", r".*COCO_"):
+        return False
     first = evidence.rows.head(50)
     images = first["image_id"].astype("str").str.extract(r"(\d{1,15})(?:\.\w+)?$", expand=False)
     if not pd.api.types.is_integer_dtype(first["question_id"]) or images.hasnans or not first["question_id"].any():
         return False
     return bool((first["question_id"] // factor == images.astype("int64")).all() and images.astype("int64").any())
+
+
+def _is_v2(evidence: Evidence) -> bool:
+    by_columns = evidence.layout != "official VQA" and "multiple_choice_answer" in evidence.columns
+    return by_columns or _numbered_by_coco_image(evidence, 1000)
+
+
+def _is_ok_vqa(evidence: Evidence) -> bool:
+    return evidence.all_match("question_id", r"\d+5$") and _numbered_by_coco_image(evidence, 10)
+
+
+_OfficiallyScored = partial(
+    Benchmark, protocol=consensus.OFFICIAL, raw_protocol=consensus.EVALAI, as_submitted=_cleaned_for_server
+)
+
+VQA_V2 = _OfficiallyScored(
+    "vqa-v2",
+    title="VQA v2",
+    max_tokens=16,
+    signs=Signs(
+        is_voted,
+        content=_is_v2,
+        lmms_eval=r"vqav2_\w+",
+        download=r"v2_(?:openended_)?mscoco_[\w-]+|llava_vqav2_mscoco_[\w-]+",
+    ),
+    hub=Hub(f"{LMMS_LAB}/VQAv2", ("validation", "testdev", "test")),
+    checked=REAL_PREDICTIONS,
+)
+
+VQA_V1 = _OfficiallyScored(
+    "vqa-v1",
+    title="VQA v1",
+    max_tokens=16,
+    signs=Signs(is_voted, content=partial(_numbered_by_coco_image, factor=10)),
+    checked=SHARED_PROTOCOL,
+)
+
+VQA_CP = _OfficiallyScored(
+    "vqa-cp",
+    title="VQA-CP",
+    max_tokens=16,
+    signs=Signs(is_voted, columns=("coco_split",), download="vqacp_v[12]_(?:train|test)_(?:questions|annotations)"),
+    checked=SHARED_PROTOCOL,
+)
+
+OK_VQA = _OfficiallyScored(
+    "ok-vqa",
+    title="OK-VQA",
+    prompt=_MAY_DECLINE,
+    signs=Signs(is_voted, content=_is_ok_vqa, vlmevalkit="OK-VQA", lmms_eval=r"ok_vqa\w*"),
+    hub=Hub(f"{LMMS_LAB}/OK-VQA", ("val2014",)),
+    checked=SHARED_PROTOCOL,
+)
+
+
+class _TextVqaFile(msgspec.Struct):
+    data: list[dict[str, Any]]
+
+
+def _is_textvqa_file(found: Found) -> bool:
+    named = found.stated_name.startswith("textvqa") or "flickr_original_url" in found.keys
+    return {"data", "question"} <= found.keys and named
+
+
+def _read_textvqa(files: list[Found]) -> Columns:
+    required = ("question_id", "image_id", "question")
+    return end_to_end([record_columns(item.file.read_json(_TextVqaFile).data, item.file, required) for item in files])
+
+
+TEXTVQA = Benchmark(
+    "textvqa",
+    title="TextVQA",
+    fields=_CAPITALISED,
+    protocol=consensus.EVALAI,
+    signs=Signs(
+        is_open,
+        columns=("flickr_original_url", "image_classes, question_tokens"),
+        content=lambda evidence: evidence.all_match("image_id", r"[0-9a-f]{16}(?:\.jpg)?$") and evidence.votes,
+        vlmevalkit="TextVQA_VAL",
+        lmms_eval=r"textvqa_\w+",
+        download=r"textvqa_0\.5(?:\.1)?_[a-z]+|llava_textvqa_val_v051_ocr",
+    ),
+    files=(OwnFiles("TextVQA", _is_textvqa_file, _read_textvqa),),
+    hub=Hub(f"{LMMS_LAB}/textvqa", ("validation", "test", "train")),
+    checked=REAL_PREDICTIONS,
+)
+
+
+def _is_vizwiz_file(found: Found) -> bool:
+    listed = found.head.lstrip().startswith("[") and {"image", "question"} <= found.keys
+    return listed and "question_id" not in found.keys and ("answerable" in found.keys or "VizWiz" in found.head)
+
+
+def _read_vizwiz(files: list[Found]) -> Columns:
+    required = ("image", "question")
+    return end_to_end(
+        [record_columns(item.file.read_json(list[dict[str, Any]]), item.file, required) for item in files]
+    )
+
+
+def _has_vizwiz_names(evidence: Evidence) -> bool:
+    return any(evidence.all_match(column, f".*{_VIZWIZ_IMAGE}") for column in ("image_id", "question_id"))
+
+
+def _vizwiz_submission(rows: pd.DataFrame) -> Any:
+    files = rows["image_id"]
+    for column in ("question_id", "image_id"):
+        names = rows[column].astype("str").str.extract(f"({_VIZWIZ_IMAGE})", expand=False)
+        files = files if names.hasnans else names + ".jpg"
+    return official_results(rows.assign(image_id=files), "image", "image_id")
+
+
+VIZWIZ = Benchmark(
+    "vizwiz",
+    title="VizWiz",
+    prompt=_MAY_DECLINE,
+    fields=_CAPITALISED,
+    protocol=consensus.VIZWIZ,
+    signs=Signs(is_voted, content=_has_vizwiz_names, vlmevalkit="VizWiz", lmms_eval=r"vizwiz_vqa_\w+"),
+    files=(OwnFiles("VizWiz", _is_vizwiz_file, _read_vizwiz),),
+    hub=Hub(f"{LMMS_LAB}/VizWiz-VQA", ("val", "test")),
+    submission=_vizwiz_submission,
+    checked=SHARED_PROTOCOL,
+)

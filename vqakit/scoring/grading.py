@@ -8,7 +8,7 @@ import pandas as pd
 from vqakit.errors import InputError
 from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 from vqakit.scoring.protocol import Graded, Protocol
-from vqakit.scoring.questions import Questions
+from vqakit.scoring.questions import Questions, has_boxes
 from vqakit.scoring.reading.columns import read_distinct
 from vqakit.scoring.reading.short import trim
 from vqakit.scoring.reading.wrapping import unwrap_all
@@ -22,6 +22,7 @@ def grade_replies(
     replies: pd.Series,
     *,
     extractions: pd.Series | None = None,
+    verdicts: pd.Series | None = None,
     extract: Extract | None = None,
     chat: bool = False,
 ) -> Graded:
@@ -29,6 +30,7 @@ def grade_replies(
 
     Args:
         extractions: the answers that the source of the replies read from them, missing where it read none.
+        verdicts: the scores that the source gave them, for a protocol that uses those.
         extract: replaces all other reading.
         chat: whether vqakit asked a chat model for the replies, so that no harness has trimmed them.
     """
@@ -51,7 +53,14 @@ def grade_replies(
     unread = read.isna().to_numpy() & replied
     answers = read.astype("str").fillna(standing) if read.hasnans else read.astype("str")
     answers = answers if replied.all() else answers.where(replied)
-    return Graded(questions, answers, grade_answers(protocol, questions, answers), unread, extracted)
+    if not protocol.uses_verdicts:
+        return Graded(questions, answers, grade_answers(protocol, questions, answers), unread, extracted)
+    if verdicts is None:
+        raise InputError(
+            f"The {protocol.name!r} protocol needs a file that holds verdicts, and these replies have none"
+        )
+    scores = np.where(replied, verdicts.to_numpy(dtype=float, na_value=np.nan), 0.0)
+    return Graded(questions, answers, scores, np.zeros(len(replies), dtype=bool), extracted)
 
 
 def grade_answers(protocol: Protocol, questions: Questions, answers: pd.Series) -> np.ndarray:
@@ -64,6 +73,11 @@ def grade_answers(protocol: Protocol, questions: Questions, answers: pd.Series) 
 
 
 def require_fit(protocol: Protocol, questions: Questions) -> None:
+    if protocol.compares_text and has_boxes(questions):
+        raise InputError(
+            f"The references are boxes, and the {protocol.name!r} protocol would compare them as text. Pass a function "
+            "that scores them, for example by IoU, as protocol= or in a vk.Benchmark; docs/benchmarks.md has one."
+        )
     if refusal := protocol.refusal(questions):
         raise InputError(refusal)
 

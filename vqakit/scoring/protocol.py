@@ -51,25 +51,31 @@ class Metric:
 
 
 class Protocol(ABC):
-    """A rule for grading. Only `name`, `grade` and `explain` are required.
+    """A way to grade. Only `name`, `grade` and `explain` are required.
 
     Attributes:
-        headline: the metric that papers report under this rule.
+        headline: the metric that papers report under this protocol.
         needs_references: whether a question without references goes unscored.
-        trims: whether the rule expects a bare answer, so that the replies of a chat model are trimmed for it.
+        trims: whether it expects a bare answer, so that the replies of a chat model are trimmed for it.
+        compares_text: whether it compares answers as text, which is meaningless for boxes.
+        approximate: whether it only stands in for a judge or a parser, so that a file's own verdicts come first.
+        uses_verdicts: whether its scores are the verdicts that came with the replies.
     """
 
     name: str
     headline = "accuracy"
     needs_references = True
     trims = False
+    compares_text = False
+    approximate = False
+    uses_verdicts = False
 
     def refusal(self, questions: Questions) -> str | None:
-        """Why this rule cannot grade these questions, and what would work; None if it can."""
+        """Why this protocol cannot grade these questions, and what would work; None if it can."""
         return None
 
     def suits(self, questions: Questions) -> bool:
-        """Whether people use this rule on such data, so that a summary should compare it with the run's own."""
+        """Whether people use this protocol on such data, so that a summary should compare it with the run's own."""
         return self.refusal(questions) is None
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
@@ -90,6 +96,9 @@ class Protocol(ABC):
         found = self.find(reply[start:end], question)
         if not found or found.answer != answer:
             found = find_text(reply[start:end], answer)
+            # Of several quotations, nothing says which one a reader of its own went by.
+            if found and type(self).read is not Protocol.read and find_text(reply[start + found.end : end], answer):
+                return None
         return found and (start + found.start, start + found.end)
 
     @abstractmethod

@@ -6,12 +6,15 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from vqakit.scoring.normalise import UnicodeNormaliser
 from vqakit.scoring.references import References
 
 NORMALISE = UnicodeNormaliser()
 VOTERS = 4
+_NUMBER = r"\s*-?(?:\d+\.?\d*|\.\d+)\s*"
+_BOX = rf"^\s*(?:<[|\w]+>)?\s*[\[(]+{_NUMBER}[,\s]{_NUMBER}(?:[\])]\s*,\s*[\[(]|[,\s]){_NUMBER}[,\s]{_NUMBER}[\])]+"
 _OPEN_QUESTION = r"(?i)\s*(?:what|which|who|whose|where|when|why|how)\b"
 _CLOSED_AFTER_ALL = r"(?i)\byes\b|[,.] (?:is|are|was|were|do|does|did|can|could|will|would|should|may) "
 
@@ -98,3 +101,10 @@ def yes_or_no(questions: Questions) -> np.ndarray:
 
 def question_texts(rows: pd.DataFrame) -> list[str]:
     return rows["question"].fillna("").tolist() if "question" in rows else [""] * len(rows)
+
+
+def has_boxes(questions: Questions) -> bool:
+    """Whether references such as `[10, 20, 50, 80]` are common. A stray one is likelier to be a list of numbers."""
+    references = questions.references
+    boxes = pc.match_substring_regex(references.distinct, _BOX).to_numpy(zero_copy_only=False)
+    return bool(boxes.any() and boxes[references.codes].mean() >= 0.1)

@@ -4,23 +4,20 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from vqakit.data.layouts.clevr import Clevr
 from vqakit.data.layouts.h5json import H5Json
 from vqakit.data.layouts.headerless import AlternatingLines, HeaderlessTable
-from vqakit.data.layouts.layout import Layout, Rank, Table, TableLayout
-from vqakit.data.layouts.mme import MmeText
-from vqakit.data.layouts.native import Clevr, Gqa, TextVqa, VizWiz
+from vqakit.data.layouts.layout import Layout, OwnLayout, Rank, Table, TableLayout
 from vqakit.data.layouts.official import Official
 from vqakit.data.layouts.parquet import Parquet, SavedDataset
-from vqakit.data.layouts.pope import PopeLabels
-from vqakit.data.layouts.scienceqa import ScienceQaProblems, ScienceQaResults
 from vqakit.data.layouts.vlmevalkit import VlmEvalKit
-from vqakit.data.layouts.vqa_rad import VqaRad
 from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import DataFile
 from vqakit.io.found import Found, levels
 from vqakit.io.splits import ALL, SHARD_NUMBER, choose_split
 from vqakit.io.table_files import TABLE_SUFFIXES
+from vqakit.published.catalogue import BENCHMARKS
 
 TABLE = Table()
 # The first that recognises a file reads it, so the general ones come last.
@@ -28,14 +25,7 @@ LAYOUTS: tuple[Layout, ...] = (
     H5Json(),
     Clevr(),
     Official(),
-    TextVqa(),
-    Gqa(),
-    VqaRad(),
-    VizWiz(),
-    PopeLabels(),
-    MmeText(),
-    ScienceQaProblems(),
-    ScienceQaResults(),
+    *(OwnLayout(files) for benchmark in BENCHMARKS for files in benchmark.files),
     VlmEvalKit(),
     Parquet(),
     SavedDataset(),
@@ -105,7 +95,8 @@ def _layout(found: Found, request: Request) -> Layout | None:
     # Whoever names the question or the references takes the file for a plain table.
     roles = [role for role, column in request.columns.items() if layout or column is not None]
     naming = set(roles) - {"group", "context"}
-    return TABLE if naming and found.file.suffix in TABLE_SUFFIXES and not isinstance(layout, TableLayout) else layout
+    fixed = not isinstance(layout, TableLayout) or layout.questions_only
+    return TABLE if naming and fixed and found.file.suffix in TABLE_SUFFIXES else layout
 
 
 def _best(files: Iterable[Found], request: Request) -> tuple[Rank, Claimed]:

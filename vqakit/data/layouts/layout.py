@@ -7,16 +7,17 @@ from enum import IntEnum
 from vqakit.data.dataset import Dataset
 from vqakit.data.tables import names
 from vqakit.data.tables.build import FlatTable, split_dataset
-from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.roles import Request, shape_for
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import Columns, find_column
-from vqakit.io.found import Found
+from vqakit.io.cells import Columns, find_column, row_count
+from vqakit.io.found import Found, in_one_folder
 from vqakit.io.records import end_to_end
 from vqakit.io.splits import SHARD_NUMBER
 from vqakit.io.table_files import DELIMITED_SUFFIXES, JSON_SUFFIXES, find_separator, read_table
+from vqakit.published.benchmark import OwnFiles
 
 _SHARD_MARK = re.compile(rf"{SHARD_NUMBER.pattern}|\d{{3,}}|(?:[-_]|^|part|shard|chunk)\d+(?![a-zA-Z0-9])")
+_LOG_NAME = re.compile(r"(?P<stamp>.*)_samples_(?P<task>(?P<group>[^_.]+)[^.]*)")
 _SIGNS_OF_REPLIES = ("prediction", "modelid", *names.LOG_REPLY)
 
 
@@ -62,12 +63,14 @@ class TableLayout(Layout):
 
     Attributes:
         needs_questions: whether a table without question text is refused.
-        general: whether it is a way to store any table, so that a file of predictions is not read through it.
+        general: whether a file of predictions is read as any table is, and not through this layout.
+        questions_only: whether it reads just the columns that it knows, so that `columns=` sets it aside.
     """
 
     splits_inside = True
     needs_questions = False
     general = False
+    questions_only = False
 
     @abstractmethod
     def columns(self, files: list[Found], request: Request) -> Columns:
@@ -80,12 +83,32 @@ class TableLayout(Layout):
     def table(self, files: list[Found], request: Request) -> FlatTable:
         first = files[0]
         where = str(first.file) + (f" (and {len(files) - 1} more)" if len(files) > 1 else "")
-        columns = flatten(self.columns(files, request), where, request.columns)
         split = first.split if len({item.split for item in files}) == 1 else None
-        return FlatTable(columns, where, self.name, first.file.path.parent, split, self.needs_questions)
+        facts = {"folder": first.file.path.parent, "split": split, "needs_questions": self.needs_questions}
+        return FlatTable.of(self.columns(files, request), where, request, layout=self.name, **facts)
 
     def read(self, files: list[Found], request: Request) -> Dataset:
         return split_dataset(self.table(files, request), request)
+
+
+class OwnLayout(TableLayout):
+    """The files of one benchmark, which its declaration knows how to read."""
+
+    def __init__(self, files: OwnFiles) -> None:
+        self.name, self._files = files.layout, files
+        self.general = self.questions_only = files.holds == "questions"
+
+    def recognises(self, found: Found) -> bool:
+        return self._files.recognises(found)
+
+    def rank(self, found: Found) -> Rank:
+        return Rank.REPLIES if self._files.holds == "replies" else Rank.KNOWN
+
+    def together(self, files: list[Found]) -> bool:
+        return self._files.together is not None and self._files.together(files)
+
+    def columns(self, files: list[Found], request: Request) -> Columns:
+        return self._files.read(files)
 
 
 class Table(TableLayout):
@@ -96,7 +119,7 @@ class Table(TableLayout):
         if found.file.suffix in DELIMITED_SUFFIXES:
             return find_separator(found.head, names.is_data_header) is not None
         keys = list(found.keys)
-        nested = find_column(keys, (*names.QUESTION, *names.CONVERSATION))
+        nested = find_column(keys, (*names.QUESTION, *names.CONVERSATION, *names.LOG_REPLY))
         return found.file.suffix == ".xlsx" or nested is not None or names.is_data_header(keys)
 
     def rank(self, found: Found) -> Rank:
@@ -108,6 +131,10 @@ class Table(TableLayout):
     def together(self, files: list[Found]) -> bool:
         """Subsets, such as MMMU's subjects, may have a folder each."""
         subsets = len({(item.file.path.parents[:2][-1], item.file.name) for item in files}) == 1
+        # lmms-eval writes a log for each task of a group, with one time stamp.
+        logs = {(found := _LOG_NAME.match(item.file.name)) and found.group("stamp", "group") for item in files}
+        if len(logs) == 1 and None not in logs and in_one_folder(files):
+            return True
         return super().together(files) or (subsets and find_column(files[0].keys, names.QUESTION_ID) is not None)
 
     def columns(self, files: list[Found], request: Request) -> Columns:
@@ -116,6 +143,9 @@ class Table(TableLayout):
         # Records leave out the keys that they do not need.
         if files[0].file.suffix not in JSON_SUFFIXES:
             refuse_other_columns(files, parts)
+        tasks = [found["task"] for item in files if (found := _LOG_NAME.match(item.file.name))]
+        if len(set(tasks)) == len(files) > 1:
+            parts = [{"subtask": [task] * row_count(part)} | part for task, part in zip(tasks, parts, strict=True)]
         return end_to_end(parts)
 
 

@@ -9,7 +9,6 @@ from vqakit.data.layouts.layout import Rank, TableLayout, refuse_other_columns
 from vqakit.data.media.embedded_images import LastRowGroup, arrow_image_columns, parquet_image_columns
 from vqakit.data.tables import names
 from vqakit.data.tables.build import FlatTable
-from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, find_column, locate, row_count
@@ -61,7 +60,10 @@ def images_config(folder: str) -> str | None:
 def _read_shards(files: list[DataFile]) -> list[Columns]:
 
     last = LastRowGroup()
-    parts = [read_parquet_columns(file, names.DATA_SHAPE.value) | parquet_image_columns(file, last) for file in files]
+    images = [parquet_image_columns(file, last) for file in files]
+    parts = [
+        read_parquet_columns(file, names.DATA_SHAPE.value, own) | own for file, own in zip(files, images, strict=True)
+    ]
     for file, part in zip(files, parts, strict=True):
         if len(set(map(len, part.values()))) > 1:
             raise InputError(f"{file} is damaged: its columns have different lengths")
@@ -118,7 +120,7 @@ def hub_object_table(source: Any, request: Request) -> tuple[FlatTable, str]:
     where = "The datasets.Dataset"
     columns = _columns(source.with_format("arrow")[:], class_names(source.features.arrow_schema), None)
     split = split or (source.split and standard_split(str(source.split)))
-    table = FlatTable(flatten(columns, where, request.columns), where, "datasets", Path.cwd(), split)
+    table = FlatTable.of(columns, where, request, layout="datasets", folder=Path.cwd(), split=split)
     return table, (source.info.dataset_name or "").lower()
 
 

@@ -114,7 +114,7 @@ def _rows_with_offsets(file: DataFile) -> Iterator[tuple[int, list[str]]]:
             line = stream.readline(_MAX_ROW_BYTES + 1)
             if stream.tell() - offset > _MAX_ROW_BYTES:
                 raise InputError(f"{file} has a row of more than the limit of {_MAX_ROW_BYTES // 2**20} MiB")
-            refuse_oversized(file, stream.tell() * file.packed)
+            refuse_oversized(file, stream.tell() if file.packed else 0)
             return line.decode("utf-8-sig")
 
         reader = split_lines(iter(next_line, ""), "\t")

@@ -168,7 +168,7 @@ class _ArrowHolder:
 def parquet_image_columns(file: DataFile, last: LastRowGroup) -> Columns:
     """Only the images' names are read, which show where a row has none or several."""
     with open_parquet(file) as parquet:
-        fields = [field for field in parquet.schema_arrow if holds_bytes(field)]
+        fields = [field for field in parquet.schema_arrow if holds_bytes(field) or _holds_base64(parquet, field)]
         sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
         holder = _ParquetHolder(file, [field.name for field in fields], sizes, last)
         leaves = [leaf.path for leaf in parquet.schema if leaf.name == "path"]
@@ -181,6 +181,13 @@ def parquet_image_columns(file: DataFile, last: LastRowGroup) -> Columns:
                 column = parquet.read_row_group(group, columns=paths, use_threads=False)[field.name]
                 cells += _cells(column, holder, group, field.name)
     return {name: _names_if_empty(cells) for name, cells in columns.items()}
+
+
+def _holds_base64(parquet: Any, field: pa.Field) -> bool:
+    if field.name.lower() not in ("image", "bytes") or field.type not in (pa.string(), pa.large_string()):
+        return False
+    first = next(parquet.iter_batches(batch_size=8, columns=[field.name], use_threads=False), None)
+    return first is not None and all(map(is_image, first[0].to_pylist()))
 
 
 def arrow_image_columns(table: pa.Table, file: DataFile | None) -> Columns:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -111,6 +112,9 @@ class ImageFiles(ImageStore):
 
     def find(self, image_id: Any) -> str:
         name = str(image_id if self.names is None else self.names.get(image_id, image_id))
+        if "://" in name:
+            # Somebody has downloaded it, with or without the folders of its address.
+            name = unquote(re.sub(r"^\w+://|[?#].*", "", name))
         path = PurePosixPath(name.replace("\\", "/"))
         absolute = path.is_absolute() or bool(PureWindowsPath(name).drive)
         if not (absolute and self.allow_absolute) and (absolute or ".." in path.parts):

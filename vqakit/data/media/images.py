@@ -3,6 +3,7 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+_SUBFILE_TYPE, _REDUCED = 254, 1
+_MOST_PAGES = 1000
 
 
 class ImageStore(ABC):
@@ -65,6 +68,10 @@ def decode_image(content: bytes, name: str, longest_side: int | None = None) -> 
         image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
         if image.width * image.height > MAX_IMAGE_PIXELS:
             raise InputError(too_large)
+        if (pages := len(tiff_pages(content))) > 1:
+            raise InputError(
+                f"{name} is a TIFF file with {pages} pages. Name it with its suffix in the data, or split it."
+            )
         if longest_side:
             image.draft("RGB", (longest_side, longest_side))
         image = upright_rgb(image)
@@ -79,6 +86,23 @@ def decode_image(content: bytes, name: str, longest_side: int | None = None) -> 
     if longest_side:
         image.thumbnail((longest_side, longest_side))
     return image
+
+
+def tiff_pages(content: bytes) -> list[int]:
+    """Which frames of a TIFF file are pages, and not smaller copies of one. Any other file has none."""
+    if not content.startswith((b"II*", b"II+", b"MM\0")):
+        return []
+    from PIL import Image, ImageSequence
+
+    try:
+        with Image.open(io.BytesIO(content), formats=["TIFF"]) as image:
+            frames = islice(ImageSequence.Iterator(image), _MOST_PAGES + 1)
+            kinds = [(frame.getexif().get(_SUBFILE_TYPE, 0), frame.width * frame.height) for frame in frames]
+    except Exception as error:  # Pillow raises whatever a damaged file leads it to
+        raise InputError(f"A TIFF file is damaged: {error}") from error
+    if len(kinds) > _MOST_PAGES or max(pixels for _, pixels in kinds) > MAX_IMAGE_PIXELS:
+        raise InputError(f"A TIFF file has more than the limit of {_MOST_PAGES:,} pages or {MAX_IMAGE_PIXELS:,} pixels")
+    return [place for place, (kind, _) in enumerate(kinds) if not place or not kind & _REDUCED]
 
 
 def upright_rgb(image: "Image") -> "Image":

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,26 @@ import pandas as pd
 from vqakit.data.dataset import Dataset
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.media.images import ImageStore
+from vqakit.data.media.pages import with_pages
 from vqakit.data.rows import all_image_ids, build_rows, object_array
 from vqakit.data.tables import names
 from vqakit.data.tables.chat_records import bare_questions
+from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.options import (
     Options,
     as_letters,
+    as_open_questions,
     names_an_option,
     options_in_questions,
     take_options,
     without_absent,
+    without_one_option,
 )
-from vqakit.data.tables.pictures import take_pictures
+from vqakit.data.tables.pictures import take_pictures, unseen_media
 from vqakit.data.tables.question_ids import take_question_ids
 from vqakit.data.tables.references import GivenAnswers, take_answers
 from vqakit.data.tables.roles import Request, Roles
-from vqakit.errors import InputError, name_some
+from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import Columns, as_text, find_column, first_cells, plain_name
 from vqakit.io.splits import ALL, choose_split, named_split, standard_split
 
@@ -39,6 +43,7 @@ class FlatTable:
         folder: where its images may lie.
         split: the one that its name gives.
         needs_questions: whether to refuse it if it has no question text.
+        source_names: of its columns before they were flattened and arranged.
     """
 
     columns: Columns
@@ -47,6 +52,11 @@ class FlatTable:
     folder: Path | None = None
     split: str | None = None
     needs_questions: bool = True
+    source_names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, source: Columns, where: object, request: Request, **facts: Any) -> Self:
+        return cls(flatten(source, where, request.columns), where, source_names=tuple(source), **facts)
 
 
 def _whole_dataset(table: FlatTable, request: Request) -> Dataset:
@@ -58,12 +68,17 @@ def _whole_dataset(table: FlatTable, request: Request) -> Dataset:
     has_text = questions is not None
     questions = pd.Series([""] * roles.size, dtype="str") if questions is None else questions
     ids, notes = take_question_ids(roles, questions)
-    if has_text and len(blank := ids[questions.fillna("").str.strip() == ""]):
-        raise InputError(f"{where} has no question text for the ids {name_some(blank)}. Remove any totals and notes.")
-    questions, options, given = _take_options_and_answers(roles, questions)
-    context, group = roles.cells("context", names.CONTEXT), roles.cells("group", names.GROUP)
-    pictures = take_pictures(roles)
-    if pictures is None and request.images is not None:
+    questions, options, given = _take_options_and_answers(roles, questions.fillna(""))
+    beside_instruction = ("input",) if find_column(roles.found, ["instruction"]) else ()
+    context, group = roles.cells("context", (*names.CONTEXT, *beside_instruction)), roles.cells("group", names.GROUP)
+    pictures = take_pictures(roles, links=request.images is not None)
+    if has_text and (blank := (questions.str.strip() == "").to_numpy()).any():
+        if len(stray := ids[blank & ~pictures.certain if pictures else blank]):
+            raise InputError(
+                f"{where} has no question text for the ids {name_some(stray)}. Remove any totals and notes."
+            )
+        notes += (f"{counted(int(blank.sum()), 'question')} without text, taken to be in the picture",)
+    if pictures is None and request.images is not None and not unseen_media(roles, None, None):
         raise InputError(
             f"{where} has no image or image_id column to look up in {request.images}; it has "
             f"{name_some(roles.found, 20)}. Name it, as in columns={{'image': '...'}} (--columns)."
@@ -80,20 +95,23 @@ def _whole_dataset(table: FlatTable, request: Request) -> Dataset:
         context=context,
         group_id=group,
         others=roles.rest | (pictures.kept if pictures else {}),
+        keep_lists=request.keep_lists,
     )
     store: ImageStore | None = pictures.store(where) if pictures else None
-    if pictures and store is None:
+    if pictures and store is None and not pictures.unreadable:
         finding = {"split": request.split or table.split, "names": pictures.files}
         store = find_image_files(
             request.images, table.folder, all_image_ids(rows), **finding, allow_absolute=not request.downloaded
         )
+    unseen = unseen_media(roles, pictures, store)
+    rows, store = with_pages(rows, store)
     return Dataset(
         rows=rows,
         layout=table.layout,
         split=table.split,
         notes=(*notes, *given.notes),
-        stated_name="textvqa" if find_column(roles.found, ["flickroriginalurl"]) else "",
-        source_columns=tuple(roles.found),
+        source_columns=tuple(dict.fromkeys([*roles.found, *table.source_names])),
+        unseen=unseen,
         image_store=store,
     )
 
@@ -124,7 +142,7 @@ def split_dataset(table: FlatTable, request: Request) -> Dataset:
     """The rows of the split that is asked for."""
     data = _whole_dataset(table, request)
     split, kept = rows_of_split(table, request)
-    return replace(data if kept is None else data.select(kept), split=split)
+    return replace(data if kept is None else data.select(kept), split=split, taken_from=None)
 
 
 def _take_questions(roles: Roles, required: bool) -> pd.Series | None:
@@ -135,7 +153,9 @@ def _take_questions(roles: Roles, required: bool) -> pd.Series | None:
         text = as_text(cells, f"{roles.where}: the question")
         return text if plain_name(name) in names.QUESTION else bare_questions(text)
     # An answer key has no questions, but an `answer` alone is likelier to be some model's.
-    is_key = find_column(roles.rest, (*names.TRUTH, *names.OPTIONS)) and find_column(roles.rest, names.QUESTION_ID)
+    beside_prediction = find_column(roles.rest, ["prediction"]) and find_column(roles.rest, ["answer"])
+    has_truth = beside_prediction or find_column(roles.rest, (*names.TRUTH, *names.OPTIONS))
+    is_key = has_truth and find_column(roles.rest, names.QUESTION_ID)
     asking = [name for name, cells in roles.rest.items() if _are_questions(cells)]
     if "question" in roles.given or not required or (is_key and not asking):
         return None
@@ -163,6 +183,10 @@ def _take_options_and_answers(roles: Roles, questions: pd.Series) -> tuple[pd.Se
         questions, options = _with_options_apart(questions, options, given.lists)
     if options is None:
         return questions, None, given
+    if places := without_one_option(given, options):
+        questions, options, given = as_open_questions(questions, options, given, places)
+        if not any(options):
+            return questions, None, given
     letters = as_letters(given, options, roles.where, stated=given.role in roles.given)
     return questions, without_absent(options, letters), replace(given, lists=letters)
 

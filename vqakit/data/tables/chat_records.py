@@ -83,14 +83,14 @@ def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]
             turn.get("value", turn.get("content")),
         )
         if speaker in _ASKING:
-            text = _text_of(content)
+            text = text_of(content)
             images += _NAMED_IMAGE.findall(text) if isinstance(text, str) else ()
             asked.append(_NAMED_IMAGE.sub("", text) if isinstance(text, str) else text)
             answers.append(None)
             parts: Any = content if is_list(content) else ()
             images += filter(None, (_at(part, "image") or _at(part, "image_url", "url") for part in parts))
         elif speaker in _ANSWERING and asked:
-            answers[-1] = _text_of(content)
+            answers[-1] = text_of(content)
         elif speaker not in _OTHERS + _ANSWERING:
             raise InputError(f"{where} has a turn from {speaker!r}; wanted {', '.join(_ASKING + _ANSWERING)} or system")
     if not asked:
@@ -123,8 +123,9 @@ def _reply(body: Any) -> dict[str, Any]:
     output = [item for item in _at(body, "output") or () if _at(item, "type") == "message"]
     content = _at(message, "content") or _at(message, "refusal") or _at(output, -1, "content") or _at(body, "content")
     ending = _at(body, "choices", 0, "finish_reason") or _at(body, "incomplete_details", "reason")
+    ending = ending or _at(body, "choices", 0, "stop_reason")
     return {
-        "response": _text_of(content),
+        "response": text_of(content),
         "failed": not (_at(body, "choices") or _at(body, "output") or _at(body, "stop_reason") or content),
         "cut": (ending or _at(body, "stop_reason")) in _CUT,
         "model_id": _at(body, "model"),
@@ -134,7 +135,7 @@ def _reply(body: Any) -> dict[str, Any]:
     }
 
 
-def _text_of(content: Any) -> Any:
+def text_of(content: Any) -> Any:
     if not is_list(content):
         return content
     texts = (part if isinstance(part, str) else _at(part, "text") for part in content)

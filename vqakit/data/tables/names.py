@@ -7,15 +7,27 @@ from vqakit.io.records import TableShape
 
 QUESTION = ("question", "questiontext", "query", "questions", "ques")
 # These hold a question only beside an image or a reference, and may have an instruction after it.
-PROMPT = ("prompt", "problem", "input", "text")
-QUESTION_ID = ("questionid", "qid", "quesid", "qaid", "questionindex", "id", "index", "pid", "customid")
+PROMPT = ("prompt", "problem", "input", "text", "instruction")
+QUESTION_ID = (
+    "questionid",
+    "qid",
+    "quesid",
+    "qaid",
+    "questionindex",
+    "id",
+    "index",
+    "pid",
+    "customid",
+    "idx",
+    "sampleindex",
+)
 IMAGE_ID = ("imageid", "imgid", "imageids")
 IMAGE: tuple[str, ...] = ("imagepath", "image", "imagename", "imagefile", "imagefilename", "imgpath", "imgname", "img")
 IMAGE += ("images", "imagepaths", "imagefiles", "imagelocalname", "filename", "filepath", "photo", "picture")
 SEVERAL_ANSWERS = ("gtanswers", "references", "answers", "directanswers")
 # Beside a column that is plainly the truth, `answer` is some model's.
 TRUTH: tuple[str, ...] = ("groundtruth", "gtanswer", "gtans", "gt", "correctanswer", "trueanswer", "goldanswer", "gold")
-TRUTH += ("annotation", "referenceanswer", "expectedanswer", "truth")
+TRUTH += ("annotation", "referenceanswer", "expectedanswer", "truth", "gptanswer", "gpt4ans")
 ANSWER: tuple[str, ...] = (*SEVERAL_ANSWERS[:3], *TRUTH, "answer", *SEVERAL_ANSWERS[3:], "reference", "ans", "label")
 ANSWER += ("target", "multiplechoiceanswer", "labels", "expected")
 ANSWER_INDEX = ("correctchoiceidx", "answeridx", "answerindex", "correctidx", "correctindex", "labelidx")
@@ -39,6 +51,8 @@ COLUMNS_ADVICE = 'Name the columns, as in columns={"question": "...", "answers":
 def question_column(columns: list[str]) -> str | None:
     if found := find_column(columns, QUESTION):
         return found
+    if find_column(columns, ["output"]) and (found := find_column(columns, ["instruction"])):
+        return found
     return find_column(columns, PROMPT) if find_column(columns, (*IMAGE, *IMAGE_ID, *ANSWER)) else None
 
 
@@ -54,6 +68,16 @@ DATA_SHAPE = TableShape(
     advice=COLUMNS_ADVICE + ". Without a header, give their positions, from 0.",
     key="question_id",
     value="answer",
-    record_lists=("logs", "results", "predictions", "data", "questions", "annotations", "answers", "outputs"),
+    record_lists=(
+        "logs",
+        "results",
+        "predictions",
+        "data",
+        "questions",
+        "annotations",
+        "answers",
+        "outputs",
+        "samples",
+    ),
     guarded=("question_id", "image_id", "question", "answers"),
 )

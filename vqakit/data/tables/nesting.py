@@ -8,9 +8,10 @@ import numpy as np
 
 from vqakit.data.tables import names
 from vqakit.data.tables.chat_records import batch_output_columns, conversation_lists
+from vqakit.data.tables.harness_logs import are_records, fields_of, log_columns
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_list, plain_name
-from vqakit.io.records import record_columns
+from vqakit.published.catalogue import BENCHMARKS
 
 _WHOLE_RECORDS = (*names.ANSWER, *names.OPTIONS, *names.IMAGE)
 _WHOLE_LISTS = (*_WHOLE_RECORDS, *names.IMAGE_ID)
@@ -21,7 +22,7 @@ def flatten(columns: Columns, where: object, given: Mapping[str, Any]) -> Column
     """`given` is `columns=`, which may name the question inside the records."""
     named = given.get("question")
     asked = (plain_name(named),) if isinstance(named, str) else names.QUESTION
-    columns = batch_output_columns(_harness_log(columns, where))
+    columns = _arranged(batch_output_columns(log_columns(columns, where)), given)
     if not any(isinstance(cell, str) for cell in first_cells(columns.get(find_column(columns, asked) or "", ()))):
         columns = _row_for_each_record(conversation_lists(columns, where), asked, where)
         columns = _row_for_each_item(columns, asked, where)
@@ -36,28 +37,14 @@ def flatten(columns: Columns, where: object, given: Mapping[str, Any]) -> Column
     }
 
 
-def _are_records(cells: Any) -> bool:
-    sample = first_cells(cells)
-    return bool(sample) and all(isinstance(cell, dict) for cell in sample)
-
-
-def _fields(cells: Any, where: object) -> Columns:
-    return record_columns([cell if isinstance(cell, dict) else {} for cell in cells], where)
-
-
-def _harness_log(columns: Columns, where: object) -> Columns:
-    """lmms-eval keeps the data set's row in `doc`. The rest of a line is the prompt, the reply and scores."""
-    if "filtered_resps" not in columns:
+def _arranged(columns: Columns, given: Mapping[str, Any]) -> Columns:
+    """A benchmark may know how to make the usual table of its own. Whoever names the columns has done that."""
+    if given.keys() - {"prediction", "group", "context", "split"}:
         return columns
-    flat = _fields(columns["doc"], where) if _are_records(columns.get("doc", ())) else {}
-    if _are_records(columns.get("submission", ())) and not find_column(flat, names.QUESTION_ID):
-        submission = _fields(columns["submission"], where)
-        flat |= {name: cells for name, cells in submission.items() if plain_name(name) in names.QUESTION_ID}
-    kept = [name for name, cells in columns.items() if name not in ("doc", "resps") and not _are_records(cells)]
-    # A task whose target names a column that it lacks logs that name.
-    if all(cell in ("answer", "answers") for cell in first_cells(columns.get("target", ())) if not is_list(cell)):
-        kept = [name for name in kept if name != "target" or any(map(is_list, columns[name]))]
-    return flat | {name: columns[name] for name in kept if name not in flat}
+    for benchmark in BENCHMARKS:
+        for needed, arrange in benchmark.arrange.items():
+            columns = arrange(columns) if columns.keys() >= set(needed) else columns
+    return columns
 
 
 def _row_for_each_record(columns: Columns, asked: tuple[str, ...], where: object) -> Columns:
@@ -70,7 +57,7 @@ def _row_for_each_record(columns: Columns, asked: tuple[str, ...], where: object
     if (name := next((name for name, cells in columns.items() if holds_questions(cells)), None)) is None:
         return columns
     lists: list[Any] = [cell if is_list(cell) else [] for cell in columns[name]]
-    inner = _fields(chain.from_iterable(lists), where)
+    inner = fields_of(chain.from_iterable(lists), where)
     owners = np.repeat(np.arange(len(lists)), list(map(len, lists))).tolist()
     outer = {key: list(map(as_list(cells).__getitem__, owners)) for key, cells in columns.items() if key != name}
     # The outer id is the image's.
@@ -110,7 +97,7 @@ def _with_fields(columns: Columns, whole: set[str]) -> Columns:
     """A column of records becomes a column for each field, such as `metadata.source`."""
     flat: Columns = {}
     for name, cells in columns.items():
-        if plain_name(name) in whole or not _are_records(cells) or "bytes" in first_cells(cells)[0]:
+        if plain_name(name) in whole or not are_records(cells) or "bytes" in first_cells(cells)[0]:
             flat[name] = cells
         elif len(keys := dict.fromkeys(chain.from_iterable(first_cells(cells)))) <= _MOST_FIELDS:
             records = [cell if isinstance(cell, dict) else {} for cell in cells]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 from string import ascii_uppercase
 from typing import Any
@@ -22,7 +23,8 @@ Options = list[list[str] | None]
 
 _SERIES = re.compile(r"(option|choice|opt|)([a-z]|\d{1,2})")
 _MARKS = (r"\({}\)", r"{}\.", r"{}\)", "{}:")
-_LABEL = re.compile(r"\s*(?:\(([A-Z])\)|([A-Z])[.):])(?:\s+|(?<=:)(?=\S\S))")
+_LABEL = re.compile(r"\s*(?:\(([A-Za-z])\)|([A-Z])[.):])(?:\s+|(?<=:)(?=\S\S))")
+_SMALL_MARK = re.compile(r"(?<!\S)(?:\([a-j]\)|[a-j][.)])(?=\s)")
 _HEADING = r"(?i:(?:options|choices)\s*:)"
 _FIRST_MARK = re.compile(rf"(?:^|\n|{_HEADING})[ \t]*(\(A\)|A[.):])[ \t]*|[?:.][ \t]+(\(A\)|A[.)])[ \t]+")
 _MAY_HAVE_OPTIONS = r"(?s)\bA[.):].*\bB[.):]"
@@ -75,9 +77,9 @@ def _options_in(cell: Any, where: str) -> list[str]:
     if not all(type(item) is str for item in cell):
         cell = as_text([item.get("text", item) if isinstance(item, dict) else item for item in cell], where).fillna("")
     texts = list(map(str.strip, cell))
-    if len(texts) > 1 and texts[0][:2] in ("A.", "A)", "A:", "(A"):
+    if len(texts) > 1 and texts[0][:2] in ("A.", "A)", "A:", "(A", "(a"):
         labels = list(map(_LABEL.match, texts))
-        if [label and (label[1] or label[2]) for label in labels] == list(ascii_uppercase[: len(texts)]):
+        if [label and (label[1] or label[2]).upper() for label in labels] == list(ascii_uppercase[: len(texts)]):
             return [text[label.end() :] for text, label in zip(texts, labels, strict=True) if label]
     return texts
 
@@ -94,6 +96,8 @@ def _as_items(cell: Any, where: str) -> list[Any]:
         if is_list(cell.get("text")):
             return list(cell["text"])
     elif isinstance(cell, str):
+        if cell.lstrip().startswith(("(a)", "a)", "a.")):
+            cell = _SMALL_MARK.sub(lambda mark: mark[0].upper(), cell)
         if (parts := split_options(f"Options: {cell}")) is not None:
             return parts[1]
         if mark := next((mark for mark in "\n|;" if mark in cell), None):
@@ -151,6 +155,8 @@ Reading = Callable[[str, list[str]], str]
 
 _LETTER = re.compile(r"(?i)\s*(?:option\s+|choice\s+)?\(?([a-z])\)?[.:]?\s*")
 _LETTER_AND_TEXT = re.compile(r"(?s)\s*\(?([A-Z])[.):]\s*(.+)")
+_SEVERAL_LETTERS = re.compile(r"[A-H](?:, ?[A-H])+|(?=..)A?B?C?D?E?F?G?H?")
+_RARE = 20
 _PLACES = {letter: place for place, letter in enumerate(ascii_uppercase)}
 
 
@@ -196,6 +202,38 @@ _READINGS: dict[str, tuple[Reading, str]] = {
 def names_an_option(answers: list[str], options: list[str]) -> bool:
     """Whether lettered lines in a question are its options. A number proves nothing, since it may be a count."""
     return all(_by_letter(answer, options) or _by_text(answer, options) for answer in answers)
+
+
+def without_one_option(given: GivenAnswers, options: Options) -> list[int]:
+    """The rows whose reference is several letters, and the rare rows among many lettered ones where it is no option."""
+    if given.lists is None:
+        return []
+    pairs = {place: (given.lists[place], texts) for place, texts in enumerate(options) if texts and given.lists[place]}
+    odd = [place for place, pair in pairs.items() if not all(_by_letter(answer, pair[1]) for answer in pair[0])]
+    if len(odd) > len(pairs) / _RARE and not any(_SEVERAL_LETTERS.fullmatch(pairs[place][0][0]) for place in odd):
+        return []
+    unnamed = [place for place in odd if not names_an_option(*pairs[place])]
+    several = [place for place in unnamed if _SEVERAL_LETTERS.fullmatch(pairs[place][0][0])]
+    return unnamed if len(unnamed) - len(several) <= len(pairs) / _RARE else several
+
+
+def as_open_questions(
+    questions: pd.Series, options: Options, given: GivenAnswers, places: list[int]
+) -> tuple[pd.Series, Options, GivenAnswers]:
+    """These rows keep their options as lines of the question, and their references as text."""
+    assert given.lists is not None
+    questions, options, lists, strays = questions.copy(), list(options), given.lists.copy(), []
+    for place in places:
+        lines = [f"{letter}. {text}" for letter, text in zip(_PLACES, options[place] or (), strict=False) if text]
+        questions.iat[place], options[place] = "\n".join([questions.iat[place], *lines]), None
+        if _SEVERAL_LETTERS.fullmatch(lists[place][0]):
+            lists[place] = [", ".join(re.findall("[A-H]", answer)) for answer in lists[place]]
+        else:
+            strays.append(place + 1)
+    notes = (
+        (f"the reference is none of the options in row {name_some(strays)}, so no option is right",) if strays else ()
+    )
+    return questions, options, replace(given, lists=lists, notes=(*given.notes, *notes))
 
 
 def as_letters(given: GivenAnswers, options: Options, where: object, *, stated: bool) -> np.ndarray | None:

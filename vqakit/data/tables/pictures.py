@@ -1,7 +1,8 @@
 """A table's images: none, one or several for each question, as names of files or held in the cells."""
 
+import re
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from pathlib import PurePath
 from typing import Any
 
@@ -11,11 +12,24 @@ import pandas as pd
 from vqakit.data.answer_cells import parse_list
 from vqakit.data.media.embedded_images import EmbeddedImages, is_image, number_by_content
 from vqakit.data.media.image_files import IMAGE_SUFFIXES
+from vqakit.data.media.images import ImageStore
 from vqakit.data.rows import object_array
 from vqakit.data.tables import names
 from vqakit.data.tables.roles import Roles
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, as_list, as_text, find_column, first_cells, is_blank, is_list, plain_name
+
+_LINK = re.compile(r"\s*(?:\[['\"])?(?:https?|s3|gs|ftp)://", re.IGNORECASE)
+_OTHER_FORMATS = {
+    "video": "mp4|avi|mov|mkv|webm|m4v|mpe?g|flv|wmv",
+    "sound": "wav|mp3|flac|ogg|m4a",
+    "a format that vqakit cannot read": r"dcm|dicom|nii(?:\.gz)?|nrrd|mha|svs|pdf|svg|heic|avif|jp2",
+}
+_PICTURE_COLUMN = re.compile(
+    r"image|img|photo|picture|pic(?!k)|scan|figure|frame|thumb|flickr|coco|^(?:url|link|src)s?$"
+)
+_VIDEO_COLUMN = re.compile(r"(video|vid|clip|movie|audio)s?(id|path|name|file|filename|url|link)?s?")
+_TEXT_ALONE = "To ask with the text alone, pass columns={'image': None}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +41,7 @@ class Pictures:
         held: the images themselves, where the table holds them.
         files: the name of each image's file, where that is not its id.
         kept: source columns that stay in the rows.
+        column: the first that named the files.
     """
 
     ids: pd.Series
@@ -34,6 +49,21 @@ class Pictures:
     held: list[Any] | None = None
     files: pd.Series | None = None
     kept: Columns = field(default_factory=dict)
+    column: str = ""
+
+    @property
+    def names(self) -> pd.Series:
+        return (self.ids if self.files is None else self.files).astype("str")
+
+    @property
+    def certain(self) -> np.ndarray:
+        """Which rows plainly have an image. A row of totals may have a word in that column."""
+        named = self.held is not None or self.names.str.lower().str.endswith(IMAGE_SUFFIXES).all()
+        return (self.counts > 0) & named
+
+    @property
+    def unreadable(self) -> str | None:
+        return _other_format(self.names) if self.column else None
 
     def columns(self, question_ids: pd.Series) -> dict[str, Any]:
         """`image_id`, and `image_ids` unless every question has exactly one image."""
@@ -55,11 +85,14 @@ class Pictures:
         return None if self.held is None else EmbeddedImages(self.held, self.ids, str(where))
 
 
-def take_pictures(roles: Roles) -> Pictures | None:
+def take_pictures(roles: Roles, *, links: bool = False) -> Pictures | None:
+    """With `links`, the user has given a folder, in which a picture's address stands for the file of its last name."""
     if {"image_id", "image_ids"} <= roles.rest.keys():
         del roles.rest["image_id"]  # as in an exported run, where it is only the first
     given = roles.take("image_id", names.IMAGE_ID)
     columns = _image_columns(roles)
+    if links and not columns and not given and "image" not in roles.given:
+        columns = roles.pop([name for name, cells in roles.rest.items() if _are_picture_links(name, cells)][:1])
     where = roles.place(columns or given)
     if not columns and not given:
         return None
@@ -70,16 +103,66 @@ def take_pictures(roles: Roles) -> Pictures | None:
     if any(map(is_image, cells)):
         return _held_pictures(cells, counts, ids, id_counts, given, where)
     files = as_text(list(map(_file_name, cells)), where).str.strip()
+    column = next(iter(columns))
     if ids is None or id_counts is None or not ((counts == id_counts) | (counts == 0)).all():
-        return Pictures(as_ids(files, where), counts, kept=given)
+        return Pictures(as_ids(files, where), counts, kept=given, column=column)
     image_ids = as_ids(ids, roles.place(given))
     by_id = pd.DataFrame(
         {"id": image_ids[np.repeat(counts > 0, id_counts)].to_numpy(), "file": files}
     ).drop_duplicates()
     if len(repeated := by_id["id"][by_id["id"].duplicated()]):
         raise InputError(f"{where} gives more than one image file for the image ids {name_some(repeated.unique())}")
-    kept = {next(iter(columns)): files} if (counts == 1).all() else columns
-    return Pictures(image_ids, id_counts, files=by_id.set_index("id")["file"], kept=kept)
+    kept = {column: files} if (counts == 1).all() else columns
+    return Pictures(image_ids, id_counts, files=by_id.set_index("id")["file"], kept=kept, column=column)
+
+
+def unseen_media(roles: Roles, pictures: Pictures | None, store: ImageStore | None) -> str | None:
+    """Why a model would be asked without what a question is about, and what would work; None if it would not."""
+    if pictures and (kind := pictures.unreadable):
+        return _cannot_show(roles.where, pictures.column, kind)
+    if pictures and store is None and pictures.names.head(1).str.match(_LINK.pattern, case=False).any():
+        return _cannot_fetch(roles.where, pictures.column)
+    if roles.given.get("image") == {}:
+        return None
+    without = np.ones(roles.size, dtype=bool) if pictures is None or store is None else pictures.counts == 0
+    for name, cells in roles.rest.items() if without.any() else ():
+        sample = _items(first_cells(compress(cells, without)))
+        if _are_picture_links(name, sample):
+            return _cannot_fetch(roles.where, name)
+        named = _VIDEO_COLUMN.fullmatch(plain_name(name))
+        # A picture that is only not found yet may well be a frame of the video that is named beside it.
+        if sample and (pictures is None or store is not None):
+            texts = pd.Series([cell for cell in sample if isinstance(cell, str) and len(cell.split()) < 4], dtype="str")
+            if kind := _other_format(texts) or (named and ("sound" if named[1] == "audio" else "video")):
+                return _cannot_show(roles.where, name, kind)
+    return None
+
+
+def _are_picture_links(name: str, cells: Any) -> bool:
+    links = [cell for cell in _items(first_cells(cells)) if isinstance(cell, str) and _LINK.match(cell)]
+    to_images = any(link.lower().partition("?")[0].endswith(IMAGE_SUFFIXES) for link in links)
+    return to_images or bool(links and _PICTURE_COLUMN.search(plain_name(name)))
+
+
+def _other_format(files: pd.Series) -> str | None:
+    kinds = _OTHER_FORMATS.items()
+    return next((kind for kind, ends in kinds if files.str.contains(rf"(?i)\.(?:{ends})(?:[?'\"].*)?$").any()), None)
+
+
+def _cannot_fetch(where: object, column: str) -> str:
+    return (
+        f"{where} has its pictures as web addresses in {column!r}, and vqakit never fetches an address from a data "
+        "file. Download them into a folder under their own file names, and open the data with "
+        f"vk.load(..., images=FOLDER, columns={{'image': {column!r}}}). {_TEXT_ALONE}"
+    )
+
+
+def _cannot_show(where: object, column: str, kind: str) -> str:
+    return (
+        f"{where} refers to {kind} in {column!r}, which a model cannot be given. Save the frames or pages as PNG or JPEG "
+        "files, list each question's in a column, and open the data with vk.load(..., columns={'image': COLUMN}). "
+        + _TEXT_ALONE
+    )
 
 
 def _held_pictures(

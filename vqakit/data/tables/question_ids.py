@@ -12,6 +12,8 @@ from vqakit.io.cells import as_ids, find_column, first_cells, is_list, plain_nam
 
 # Where a source's ids repeat and the questions are numbered instead, its own stay in this column.
 SOURCE_IDS = "source_question_id"
+# MathVista's problem id is a patient's in medical data, and a counter may start again in each part.
+_MAY_REPEAT = ("pid", "idx", "sampleindex")
 _PLACEHOLDERS = ("", "-1", "0", "none", "null", "nan", "n/a", "na", "-")
 
 
@@ -21,10 +23,11 @@ def take_question_ids(roles: Roles, questions: pd.Series) -> tuple[pd.Series, tu
     if "question_id" in roles.given:
         given = roles.given["question_id"]
         return (as_ids(next(iter(given.values())), roles.place(given)) if given else numbers), ()
-    usual = (*names.QUESTION_ID, *["docid"] * bool(find_column(roles.found, names.LOG_REPLY)))
+    usual = (*names.QUESTION_ID, "docid") if find_column(roles.found, names.LOG_REPLY) else names.QUESTION_ID
     candidates = [name for plain in usual if (name := find_column(roles.rest, [plain]))]
-    # MathVista's problem id, and a patient's id in medical data.
-    candidates = [name for name in candidates if plain_name(name) != "pid" or _tell_apart(roles.rest[name], name)]
+    candidates = [
+        name for name in candidates if plain_name(name) not in _MAY_REPEAT or _tell_apart(roles.rest[name], name)
+    ]
     if not candidates:
         return numbers, ()
     first, where = candidates[0], f"{roles.where}: the question id"

@@ -12,6 +12,8 @@ from vqakit.data.tables.roles import REFERENCE_ROLES, Roles
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, find_column, is_blank, is_list, plain_name
 
+_WITHHELD = ("?", "hidden")
+_BRACKETED_LETTER = re.compile(r" *\([A-Za-z]\) *")
 _JOINED = re.compile("[|;,\n]")
 # VQA-Med's way to list accepted answers. "C#", "#1" and "item #4" are left alone.
 _ALTERNATIVE = re.compile(r"(?<=\w[\w)])#(?=[^\W\d]\w)")
@@ -36,6 +38,7 @@ def take_answers(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
         rows = zip(*map(as_list, columns.values()), strict=True)
         return GivenAnswers(read_answers([[cell for cell in row if not is_blank(cell)] for row in rows], where), name)
     cells, plural = as_list(columns[name]), plain_name(name) in names.SEVERAL_ANSWERS
+    cells = _without_withheld(cells, roles, has_options)
     texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
     joined = [text for text in texts if not text.lstrip().startswith("[") and _JOINED.search(text)] if plural else []
     if len(joined) > len(texts) / 2 and role not in roles.given:
@@ -45,10 +48,23 @@ def take_answers(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
             f"columns={{'answers': {name!r}}}."
         )
     split = {} if has_options else {text: _ALTERNATIVE.split(text) for text in texts if _has_alternatives(text)}
+    if texts and not has_options and all(map(_BRACKETED_LETTER.fullmatch, texts)):
+        cells = [cell.strip(" ()").upper() if isinstance(cell, str) else cell for cell in cells]
     if split:
         cells = [split.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
     notes = (f"# separates accepted alternatives, as in {name_some(split, 1)}",) if split else ()
     return GivenAnswers(read_answers(cells, where, lists_expected=plural), name, role, notes)
+
+
+def _without_withheld(cells: list[Any], roles: Roles, has_options: bool) -> list[Any]:
+    """A test split may have a mark in place of every reference. A single `hidden` among others is an answer."""
+    marked = np.array([isinstance(cell, str) and cell.strip().lower() in _WITHHELD for cell in cells], dtype=bool)
+    if not marked.any():
+        return cells
+    split = find_column(roles.source, ["split"])
+    splits = np.array(list(map(str, roles.source[split]))) if split else np.zeros(len(cells))
+    whole = np.isin(splits, splits[~marked], invert=True)
+    return [None if flag or (has_options and cell == "?") else cell for cell, flag in zip(cells, whole, strict=True)]
 
 
 def pop_answers(columns: Columns, where: object) -> np.ndarray | None:
@@ -82,6 +98,8 @@ def _reference_columns(roles: Roles, has_options: bool) -> tuple[str, Columns]:
         role = max(given, key=lambda role: len(roles.given[role]))
         return role, roles.given[role]
     name = find_column(roles.rest, names.ANSWER)
+    if name is None and find_column(roles.found, ["instruction"]):
+        name = find_column(roles.rest, ["output"])
     answer = find_column(roles.rest, ["answer"])
     if name and answer and plain_name(name) == "annotation" and not _ever_agree(roles.rest[answer], roles.rest[name]):
         name = answer  # the annotation is somebody's remark

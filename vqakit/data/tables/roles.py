@@ -21,7 +21,12 @@ _OTHER_SPELLINGS = {"answer": "answers", "images": "image", "group_id": "group"}
 
 @dataclass(frozen=True)
 class Request:
-    """`downloaded` marks a source that is not the user's own, whose image names may not be absolute paths."""
+    """What `vk.load` was asked for, as every reader receives it.
+
+    Attributes:
+        downloaded: marks a source that is not the user's own, whose image names may not be absolute paths.
+        keep_lists: whether to keep every column of lists, since the user's own benchmark may need any.
+    """
 
     split: str | None = None
     images: Path | None = None
@@ -29,6 +34,7 @@ class Request:
     annotations: Path | None = None
     columns: dict[str, Any] = field(default_factory=dict)
     downloaded: bool = False
+    keep_lists: bool = False
 
 
 def checked_roles(columns: Any) -> dict[str, Any]:
@@ -42,7 +48,7 @@ def checked_roles(columns: Any) -> dict[str, Any]:
         role = _OTHER_SPELLINGS.get(role, role)
         require_choice("Each key of columns", role, ROLES)
         several = isinstance(given, list | tuple) and role in _SEVERAL_COLUMNS
-        items = list(given) if several else [given] * (given is not None)
+        items = list(given) if several else [] if given is None else [given]
         if not all(isinstance(item, str | Integral) and not isinstance(item, bool) for item in items):
             raise InputError(f"columns[{role!r}] must be a column's name or position, or None; got {given!r}")
         items = [item if isinstance(item, str) else int(item) for item in items]
@@ -69,7 +75,7 @@ def shape_for(given: Mapping[str, Any], usual: TableShape) -> TableShape:
 
 
 def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] * (value is not None)
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 class Roles:

@@ -32,7 +32,10 @@ def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.nda
         table = table.drop(columns="id")
     if "id" not in table:
         if "row" in table:
-            return _by_row_number(table["row"], texts, rows, where), table["row"]
+            numbers = table["row"]
+            # The logs of several tasks each count from 0.
+            restart = not numbers.is_unique and texts is not None and (texts.groupby(numbers).nunique() > 1).any()
+            return (_by_text(texts, rows, where) if restart else _by_row_number(numbers, texts, rows, where)), numbers
         if "image" in table:
             places = _by_image(table["image"], texts, rows, where)
             if texts is None or (places >= 0).any() or not rows["image_id"].equals(rows["question_id"]):

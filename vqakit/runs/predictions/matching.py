@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.data.load import as_benchmark
+from vqakit.data.load import AnyBenchmark, as_benchmark
 from vqakit.data.tables.roles import checked_roles
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.io.cells import locate
@@ -18,7 +18,10 @@ from vqakit.io.gc_pause import gc_paused
 from vqakit.runs.predictions.join import find_questions
 from vqakit.runs.predictions.misreading import refuse_misread_column
 from vqakit.runs.predictions.reading import read_predictions
+from vqakit.runs.predictions.reply_columns import Replies
+from vqakit.runs.predictions.verdicts import with_grading
 from vqakit.runs.predictions.with_references import read_with_references
+from vqakit.scoring.protocol import Protocol
 
 _ROWS_SAMPLED = 200
 
@@ -31,9 +34,11 @@ class Matched:
         positions: the places in `data` of the questions that are to have a row, in rising order.
         table: a row for each position. `reply` is missing where a question has none. It may also have `confidence`,
             `extraction` (the answer that the file's author read from the reply), `failed` and `cut` flags, and a
-            server's `reasoning`, `prompt_tokens` and `reply_tokens`.
+            server's `reasoning`, `prompt_tokens` and `reply_tokens`. `source_score` is the file's own score for a row,
+            and `verdict` is the same where the protocol is to use it.
         model: its `name`, and its `prompt` where the file shows it.
         notes: what the summary should say about the file.
+        protocol: the default, which follows the benchmark, the harness that wrote the file and its verdicts.
         raw: whether these are a chat model's raw replies, as in a harness's log, and not a submission as it stands.
     """
 
@@ -42,6 +47,7 @@ class Matched:
     table: pd.DataFrame
     model: dict[str, Any]
     notes: list[str]
+    protocol: str | Protocol | Callable[[pd.DataFrame], Any]
     raw: bool = False
 
 
@@ -52,7 +58,7 @@ def match_predictions(
     missing: str = "error",
     extra: str = "error",
     column: str | None = None,
-    benchmark: str | None = None,
+    benchmark: AnyBenchmark = None,
     columns: Mapping[str, Any] | None = None,
 ) -> Matched:
     """Without `data`, the predictions have their own references. `columns` is always about the predictions."""
@@ -69,10 +75,10 @@ def match_predictions(
         if data is None:
             data, replies, prompts, name = read_with_references(predictions, given, benchmark)
             model = _model(name, prompts, data.rows)
-            return Matched(data, np.arange(len(data)), replies.table, model, [], replies.raw)
+            return _matched(data, np.arange(len(data)), replies, model, [])
         require_dataset(data, "vk.score(predictions, data)")
         data = _with_options_of(predictions, data, given)
-        return _joined(predictions, data if benchmark is None else as_benchmark(data, benchmark), given, missing, extra)
+        return _joined(predictions, as_benchmark(data, benchmark), given, missing, extra)
 
 
 def _with_options_of(predictions: Any, data: Dataset, columns: Mapping[str, Any]) -> Dataset:
@@ -105,9 +111,16 @@ def _joined(predictions: Any, data: Dataset, columns: Mapping[str, Any], missing
     first = slice(_ROWS_SAMPLED)
     prompts = given.keys["prompt"].iloc[lines[first]] if "prompt" in given.keys else None
     unknown = int((found < 0).sum())
-    notes = [f"{counted(unknown, 'prediction')} for unknown questions ignored"] * bool(unknown)
+    notes = [f"{counted(unknown, 'prediction')} for unknown questions ignored"] if unknown else []
     model = _model(given.name, prompts, data.rows.iloc[places[first]])
-    return Matched(data, positions, table, model, notes, given.replies.raw)
+    return _matched(data, positions, replace(given.replies, table=table), model, notes)
+
+
+def _matched(
+    data: Dataset, positions: np.ndarray, replies: Replies, model: dict[str, Any], notes: list[str]
+) -> Matched:
+    data, table, protocol = with_grading(data, replies.table, positions, replies.harness, raw=replies.raw)
+    return Matched(data, positions, table, model, notes, protocol, replies.raw)
 
 
 def _lines_that_count(replies: pd.DataFrame, places: np.ndarray) -> np.ndarray:

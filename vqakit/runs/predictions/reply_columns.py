@@ -11,6 +11,8 @@ from vqakit.data.answer_cells import refuse_long_answers
 from vqakit.data.tables import names
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, Reformatted, as_text, find_column, first_cells, is_list, plain_name
+from vqakit.published.benchmark import VLMEVALKIT
+from vqakit.runs.predictions.verdicts import harness_of, waiting_columns
 
 _SURE = ("prediction", *names.LOG_REPLY)
 _NESTED_TEXT = re.compile(r"[^.]+\.(text|content|answer)")
@@ -20,6 +22,7 @@ _UNLIKELY = re.compile(
 )
 _WHOLE_REPLY = re.compile("response|output|generat|completion|reply|resps")
 _EXTRACTION = ("extraction", "extractedanswer")
+_READ_ANSWER = ("modelanswer", "predictedanswer", "predanswer")
 _PARSED = re.compile("parsed|extracted|cleaned|normali[sz]ed")
 _FAILED_CALL = "Failed to obtain answer"
 _COUNTS = ("prompt_tokens", "reply_tokens")
@@ -34,12 +37,14 @@ class Replies:
         used: the file's columns that this came from, the reply's first.
         model: the model's name, where the file gives it.
         raw: whether a chat model wrote them, and nobody has cleaned them.
+        harness: the one that wrote the file, if its columns show that.
     """
 
     table: pd.DataFrame
     used: list[str]
     model: str | None
     raw: bool
+    harness: str | None
 
     @property
     def column(self) -> str:
@@ -63,8 +68,11 @@ def take_replies(columns: Columns, where: object, named: str | None) -> Replies:
     if found := take("confidence", "conf", "probability", "prob"):
         table["confidence"] = _numbers(*found)
     # An answer that was read from the usual reply says nothing about a column that the user names in its place.
-    if (named is None or _WHOLE_REPLY.search(plain_name(named))) and (found := take(*_EXTRACTION)):
-        table["extraction"] = as_text(*found)
+    if named is None or _WHOLE_REPLY.search(plain_name(named)) or plain_name(named) in _SURE:
+        beside_whole = _READ_ANSWER if named is None and _WHOLE_REPLY.search(plain_name(column)) else ()
+        if (named is None or plain_name(named) not in _SURE) and (found := take(*_EXTRACTION, *beside_whole)):
+            table["extraction"] = as_text(*found)
+        table |= waiting_columns({name: columns[name] for name in others}, where)
     table |= {name: _numbers(*found) for name in _COUNTS if (found := take(plain_name(name)))}
     if "reply_tokens" in table and (found := take("reasoning")):
         table["reasoning"] = as_text(*found)
@@ -79,7 +87,7 @@ def take_replies(columns: Columns, where: object, named: str | None) -> Replies:
         if flags.any():
             table[name] = flags
     model = next(iter(first_cells(found[0])), None) if (found := take("modelid")) else None
-    return Replies(pd.DataFrame(table), used, _last_name(model), _are_raw(column, others))
+    return Replies(pd.DataFrame(table), used, _last_name(model), _are_raw(column, others), harness_of(columns))
 
 
 def _last_name(model: Any) -> str | None:
@@ -91,7 +99,7 @@ def _last_name(model: Any) -> str | None:
 
 def _are_raw(column: str, others: list[str]) -> bool:
     from_llava = plain_name(column) == "text" and find_column(others, ["prompt", "answerid", "modelid"])
-    from_vlmevalkit = {"prediction", "index", "question"} <= set(map(plain_name, [column, *others]))
+    from_vlmevalkit = harness_of(dict.fromkeys([column, *others])) == VLMEVALKIT
     return bool(from_llava or from_vlmevalkit or _WHOLE_REPLY.search(plain_name(column)))
 
 
@@ -106,6 +114,11 @@ def _reply_column(columns: Columns, where: object) -> str:
     if found := find_column(columns, _SURE):
         return found
     likely = [name for name in likely if not _PARSED.search(plain[name])] or likely
+    # Beside an instruction, `output` is the reference. Beside a whole reply, an answer is what was read from it.
+    if len(likely) > 1 and find_column(columns, ["instruction"]):
+        likely = [name for name in likely if plain[name] != "output"]
+    elif len(likely) == 2 and find_column(likely, ["response"]) and find_column(likely, _READ_ANSWER):
+        likely = whole
     if not likely:
         text, answer = find_column(columns, ["text"]), find_column(columns, ["answer", *_EXTRACTION])
         # LLaVA puts the answer in `text`; an `answer` beside it is then the reference.

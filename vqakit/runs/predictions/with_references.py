@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.load import Opened, as_dataset, open_in_memory, open_source
+from vqakit.data.load import AnyBenchmark, Opened, as_dataset, open_in_memory, open_source
 from vqakit.data.tables import names
-from vqakit.data.tables.build import FlatTable, rows_of_split
+from vqakit.data.tables.build import FlatTable, rows_of_split, split_dataset
 from vqakit.data.tables.roles import REFERENCE_ROLES, Request, Roles
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text, find_column, first_cells, plain_name
-from vqakit.io.splits import SplitError
+from vqakit.io.splits import ALL, SplitError
+from vqakit.published.benchmark import Benchmark
 from vqakit.runs.predictions.misreading import reference_share, sampled
 from vqakit.runs.predictions.reading import columns_in_memory, file_title, is_plain, prediction_paths
 from vqakit.runs.predictions.reply_columns import Replies, take_replies
@@ -23,7 +24,7 @@ _WITH_DATA = "Give the data set too, as in vk.score(predictions, vk.load(...))"
 
 
 def read_with_references(
-    source: Any, given: Mapping[str, Any], benchmark: str | None
+    source: Any, given: Mapping[str, Any], benchmark: AnyBenchmark
 ) -> tuple[Dataset, Replies, pd.Series | None, str]:
     """The questions, a reply for each, their prompts if the file has them, and the model's name."""
     opened = _open(source, Request(columns={"prediction": None, **given}))
@@ -35,7 +36,7 @@ def read_with_references(
         raise InputError(f"{table.where} holds no predictions")
     named = next(iter(roles.given.get("prediction", ())), None)
     replies = take_replies(table.columns if named else roles.rest, table.where, named)
-    request = Request(columns={**given, "prediction": replies.used})
+    request = Request(columns={**given, "prediction": replies.used}, keep_lists=isinstance(benchmark, Benchmark))
     if names.question_column([name for name in roles.rest if name not in replies.used] + list(given)) is None:
         request.columns.setdefault("question", None)
     request, kept = _one_split(table, request)
@@ -68,14 +69,17 @@ def _one_split(table: FlatTable, request: Request) -> tuple[Request, np.ndarray 
     try:
         return request, rows_of_split(table, request)[1]
     except SplitError as error:
+        rows = split_dataset(table, replace(request, split=ALL)).rows
+        kept = {name: rows_of_split(table, replace(request, split=name))[1] for name in error.splits if name != ALL}
+        labelled = [name for name, flags in kept.items() if rows["answers"][flags].notna().any()]
         # MMMU's dev rows are worked examples for prompts, and its published figure is on val.
-        if set(error.splits) != {"dev", "val", "all"}:
+        if len(labelled) != 1 and set(labelled) != {"dev", "val"}:
             raise InputError(
                 f"{table.where} has several splits. Choose one of {name_some(error.splits)}, as in "
                 f"vk.score(file, vk.load(file, split={error.splits[0]!r}), extra='ignore')."
             ) from None
-    request = replace(request, split="val")
-    return request, rows_of_split(table, request)[1]
+    split = "val" if len(labelled) > 1 else labelled[0]
+    return replace(request, split=split), kept[split]
 
 
 def _refuse_doubtful_answer(replies: Replies, data: Dataset, roles: Roles) -> None:

@@ -2,9 +2,8 @@
 
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols.consensus import CONSENSUS_RULES, VIZWIZ
-from vqakit.scoring.protocols.gqa import Gqa
 from vqakit.scoring.protocols.normalised import Choice, Normalised, YesNo
-from vqakit.scoring.protocols.text import TOKEN_F1, TOKEN_RECALL, Anls, Exact, Relaxed
+from vqakit.scoring.protocols.text import TOKEN_F1, TOKEN_RECALL, Anls, Exact, Gqa, Relaxed
 
 NORMALISED, CHOICE, YES_NO = Normalised(), Choice(), YesNo()
 EXACT, ANLS, RELAXED, GQA = Exact(), Anls(), Relaxed(), Gqa()

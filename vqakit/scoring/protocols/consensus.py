@@ -1,4 +1,4 @@
-"""VQA accuracy: the published rules that score an answer by how many people gave it."""
+"""VQA accuracy: the published protocols that score an answer by how many people gave it."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Consensus(Protocol):
     name: str
     cleaning: tuple[Clean, Clean]
     when_unanimous: tuple[Clean, Clean] | None = None
-    trims = True
+    trims = compares_text = True
 
     def suits(self, questions: Questions) -> bool:
         return has_votes(questions.rows)
@@ -55,7 +55,11 @@ class Consensus(Protocol):
     def notes(self, graded: Graded) -> list[str]:
         counts = graded.questions.references.counts
         few = int(((counts > 0) & (counts < VOTERS)).sum())
-        return [f"{counted(few, 'question')} with under four references cannot score 100% under this rule"] * bool(few)
+        return (
+            [f"{counted(few, 'question')} with under four references cannot score 100% under this protocol"]
+            if few
+            else []
+        )
 
     def _matches(self, answers: pd.Series, references: References) -> np.ndarray:
         matches = references.count(equal_references(answers, references, *self.cleaning))

@@ -1,9 +1,12 @@
-"""The rules that use vqakit's own readers: `normalised`, `choice` and `yes-no`."""
+"""The protocols that use vqakit's own readers: `normalised`, `choice` and `yes-no`."""
 
+import re
+from collections.abc import Sequence
 from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from vqakit.errors import counted
 from vqakit.scoring.protocol import Graded, Metric, Protocol
@@ -27,9 +30,19 @@ from vqakit.scoring.reading.short import find_answer
 from vqakit.scoring.reading.yes_no import find_yes_no
 from vqakit.scoring.references import equal_references
 
+_LETTERS = tuple(ascii_uppercase[:8])
+_SEVERAL_LETTERS = re.compile(r"(?<![\w'])\(?[A-H]\)?(?:(?:, ?| ?& ?|,? and )\(?[A-H]\)?){1,7}(?![\w'])|^[A-H]{2,8}$")
+# Numbers between commas are a point or a sequence, and a long item is a clause.
+_SEVERAL_ITEMS = r"^(?:[^\d\s,;]+(?: [^\d\s,;]+){0,2}[,;] ?)+(?:and )?[^\d\s,;]+(?: [^\d\s,;]+){0,2}$"
+_BETWEEN_ITEMS = re.compile(r"[,;&]| and ")
+_ASKS_FOR_ORDER = r"(?i)order|sort|rank|sequence|arrange|\bfrom\b.{1,40}\bto\b|respectively|written|\b(?:say|read)s?\b"
+_AS_FLAGS = {"1": ("1", "0"), "0": ("1", "0"), "true": ("true", "false"), "false": ("true", "false")}
+
 
 class _Reading(Protocol):
     """Reads each reply as its question asks: as an option, as yes or no, or as a short answer."""
+
+    compares_text = True
 
     def closed(self, questions: Questions) -> np.ndarray:
         return yes_or_no(questions)
@@ -47,6 +60,14 @@ class _Reading(Protocol):
             answers[lettered] = read_each(
                 replies[lettered], answer_of(find_choice), options_of(some), question_texts(some)
             )
+        if (blind := _refer_to_letters(questions) & ~lettered).any():
+            answers[blind] = read_each(replies[blind], _read_letters, question_texts(rows[blind])).fillna(
+                answers[blind]
+            )
+        if (flagged := _refer_to_flags(questions) & ~lettered).any():
+            said = _read_yes_no(replies[flagged], rows[flagged])
+            true, false = _AS_FLAGS[questions.references.cleaned(NORMALISE).texts[0]]
+            answers[flagged] = said.map({"yes": true, "no": false}).astype("str").fillna(answers[flagged])
         # Reading must not spoil a reply that is right as it stands, such as the reference `I don't know`.
         spoilt = (self.grade(replies, questions) > self.grade(answers.fillna(""), questions)) & ~lettered
         return answers.mask(spoilt, replies)
@@ -62,7 +83,8 @@ class _Reading(Protocol):
         if lettered.any():
             # An unread reply is here as it stands, and `the B` must not pass for B.
             answers = answers.mask(lettered & (answers.str.len() > 1), "")
-        return references.best(equal_references(answers, references, NORMALISE, NORMALISE))
+        same = equal_references(answers, references, NORMALISE, NORMALISE)
+        return references.best(same | _same_sets(answers, questions))
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         if len(options_of(question.rows)[0]):
@@ -85,7 +107,7 @@ class Normalised(_Reading):
     def notes(self, graded: Graded) -> list[str]:
         chosen = _open_questions(graded.questions)
         partly = 0 < chosen.sum() < graded.questions.references.labelled.sum()
-        return [f"token_recall and token_f1 cover the {counted(int(chosen.sum()), 'open question')}"] * bool(partly)
+        return [f"token_recall and token_f1 cover the {counted(int(chosen.sum()), 'open question')}"] if partly else []
 
 
 class Choice(_Reading):
@@ -122,6 +144,56 @@ class YesNo(_Reading):
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         counts = yes_no_counts(graded)
         return {name: Metric(counts, figure) for name, figure in YES_NO_FIGURES.items()}
+
+
+def options_or_letters(options: Sequence[str]) -> Sequence[str]:
+    """Where the options are in the picture, or the file leaves them out, their letters stand for them."""
+    return options if len(options) else _LETTERS
+
+
+def _refer_to_letters(questions: Questions) -> np.ndarray:
+    """Which references are one letter or several, if nearly all are. Among words, a letter is just a short answer."""
+    references = questions.references
+    letters = pc.match_substring_regex(references.distinct, "^[A-H](, ?[A-H])*$").to_numpy(zero_copy_only=False)
+    if not letters.any() or letters[references.codes].mean() < 0.9:
+        return np.zeros(len(questions), dtype=bool)
+    return references.count(letters[references.codes]) > 0
+
+
+def _read_letters(reply: str, question: str) -> str | None:
+    stated = find_answer(reply)
+    if stated and _SEVERAL_LETTERS.fullmatch(stated.answer):
+        return ", ".join(sorted(set(re.findall("[A-H]", stated.answer))))
+    found = find_choice(reply, _LETTERS, question)
+    several = _SEVERAL_LETTERS.findall(reply.strip().rpartition("\n")[2][-200:])
+    return found.answer if found else ", ".join(sorted(set(re.findall("[A-H]", several[-1])))) if several else None
+
+
+def _refer_to_flags(questions: Questions) -> np.ndarray:
+    """Which questions are to be answered with yes or no, in data that writes those as 1 and 0, or true and false."""
+    texts = set(questions.references.cleaned(NORMALISE).texts[:3])
+    if "question" not in questions.rows or not texts or not (texts <= {"1", "0"} or texts <= {"true", "false"}):
+        return np.zeros(len(questions), dtype=bool)
+    return ~questions.rows["question"].fillna("").str.contains(r"(?i)how many|number of|\bcount").to_numpy(bool)
+
+
+def _same_sets(answers: pd.Series, questions: Questions) -> np.ndarray:
+    """For each reference, whether it lists several things and the answer has just those, in whatever order."""
+    references = questions.references
+    same = np.zeros(len(references.codes), dtype=bool)
+    several = pc.match_substring_regex(references.distinct, _SEVERAL_ITEMS).to_numpy(zero_copy_only=False)
+    if several.any():
+        places = np.flatnonzero(several[references.codes])
+        owners = references.owners[places]
+        pairs = zip(answers.iloc[owners], references.texts[references.codes[places]], strict=True)
+        asked = pd.Series(question_texts(questions.rows.iloc[owners]), dtype="str")
+        same[places] = [_items(answer) == _items(reference) for answer, reference in pairs]
+        same[places] &= ~asked.str.contains(_ASKS_FOR_ORDER).to_numpy(bool)
+    return same
+
+
+def _items(text: str) -> set[str]:
+    return {NORMALISE(item) for item in _BETWEEN_ITEMS.split(text) if item.strip()}
 
 
 def explain_choice(answer: str, score: float, question: Questions) -> str:

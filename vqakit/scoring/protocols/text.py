@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from vqakit.errors import counted
 from vqakit.scoring.normalise import fold_case
 from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import NORMALISE, Questions, has_options, has_votes
@@ -16,7 +18,7 @@ from vqakit.scoring.references import equal_references, measure_references
 
 class Exact(Protocol):
     name = "exact"
-    trims = True
+    trims = compares_text = True
 
     def suits(self, questions: Questions) -> bool:
         return not has_options(questions.rows) and not has_votes(questions.rows)
@@ -30,16 +32,16 @@ class Exact(Protocol):
 
 class Anls(Protocol):
     name = "anls"
-    trims = True
+    trims = compares_text = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
-        return questions.references.best(measure_references(answers, questions.references, _anls))
+        return questions.references.best(measure_references(answers, questions.references, anls))
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         return f"The nearest reference is {f'{score:.0%}' if score else 'under 50%'} alike by edit distance"
 
 
-def _anls(prediction: str, reference: str) -> float:
+def anls(prediction: str, reference: str) -> float:
     from rapidfuzz.distance import Levenshtein
 
     prediction, reference = " ".join(prediction.lower().split()), " ".join(reference.lower().split())
@@ -50,7 +52,7 @@ def _anls(prediction: str, reference: str) -> float:
 
 class Relaxed(Protocol):
     name = "relaxed"
-    trims = True
+    trims = compares_text = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         return questions.references.best(measure_references(answers, questions.references, _relaxed))
@@ -82,6 +84,7 @@ class Tokens(Protocol):
     name: str
     headline: str = field()
     measure: Measure
+    compares_text = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         return _best(read_distinct(answers, NORMALISE), questions, self.measure)
@@ -129,3 +132,63 @@ def _recall(answer: str, reference: str) -> float:
 
 TOKEN_F1 = Tokens("token-f1", "token_f1", _f1)
 TOKEN_RECALL = Tokens("token-recall", "token_recall", _recall)
+
+
+class Gqa(Protocol):
+    name = "gqa"
+    trims = compares_text = True
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        scores = questions.references.best(
+            equal_references(answers, questions.references, clean_for_gqa, clean_for_gqa)
+        )
+        return np.where(_unbalanced(questions), np.nan, scores)
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        if _unbalanced(question)[0]:
+            return "GQA scores only its balanced questions, and this is not one"
+        return f"The reference {'matches' if score else 'does not match'}, ignoring case and a final full stop"
+
+    def notes(self, graded: Graded) -> list[str]:
+        left_out = int(_unbalanced(graded.questions).sum())
+        return [f"{counted(left_out, 'unbalanced question')} not scored, as in GQA's own scorer"] if left_out else []
+
+
+def clean_for_gqa(text: str) -> str:
+    return text.strip().rstrip(".").lower()
+
+
+def _unbalanced(questions: Questions) -> np.ndarray:
+    if "isBalanced" not in questions.rows:
+        return np.zeros(len(questions), dtype=bool)
+    return questions.rows["isBalanced"].isin([False, "False", "false", "FALSE", "0"]).to_numpy()
+
+
+class RowRule(Protocol):
+    """A benchmark's own comparison of an answer with one reference. It is also given some `columns` of their row."""
+
+    compares_text = True
+
+    def __init__(
+        self,
+        name: str,
+        measure: Callable[[str, str, dict[str, Any]], float],
+        reason: str,
+        *,
+        columns: tuple[str, ...] = (),
+        trims: bool = False,
+    ) -> None:
+        self.name, self.trims = name, trims
+        self._measure, self._reason, self._columns = measure, reason, columns
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        known = {name: questions.rows[name].tolist() for name in self._columns if name in questions.rows}
+        references, given = questions.references, answers.tolist()
+        values = [
+            self._measure(given[row], reference, {name: cells[row] for name, cells in known.items()})
+            for row, reference in zip(references.owners, references.texts[references.codes], strict=True)
+        ]
+        return references.best(np.array(values, dtype=float))
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        return f"{'A' if score else 'No'} reference {self._reason}"

@@ -1,0 +1,82 @@
+"""The published benchmarks by name."""
+
+import pandas as pd
+
+from vqakit.data.dataset import Dataset
+from vqakit.data.hub_download import HUB_PREFIX, FetchError
+from vqakit.data.load import load
+from vqakit.errors import InputError
+from vqakit.io.splits import choose_split, standard_split
+from vqakit.published.benchmark import Benchmark, Hub
+from vqakit.published.catalogue import BENCHMARKS, benchmark_named
+from vqakit.published.evidence import Evidence
+from vqakit.scoring.protocol import Protocol
+
+
+def benchmarks() -> pd.DataFrame:
+    """The published benchmarks, by name: the headline metric, the protocol, the source on the hub, and more.
+
+    The first of the `splits` is the default. `checked` says how the protocol was checked.
+    """
+    records = {benchmark.name: _described(benchmark) for benchmark in BENCHMARKS}
+    return pd.DataFrame.from_dict(records, orient="index").rename_axis("name").sort_index()
+
+
+def load_benchmark(name: str, split: str | None = None, revision: str | None = None) -> Dataset:
+    """Download one split of a published benchmark from the Hugging Face hub, or open it from the hub's cache.
+
+    Args:
+        name: one of `vk.benchmarks()`, in any letter case.
+        split: by default the one that papers report.
+        revision: a commit, branch or tag of its repository. Runs record the commit that was used.
+    """
+    benchmark = benchmark_named(name)
+    if benchmark is None or not isinstance(split, str | None) or not isinstance(revision, str | None):
+        raise InputError("load_benchmark takes a name from vk.benchmarks(), and a split and a revision as text")
+    if (hub := benchmark.hub) is None:
+        raise InputError(f"{benchmark.title} has no copy on the hub. Open its own files with vk.load(FOLDER).")
+    places = _splits(hub)
+    default = next(iter(places))
+    chosen = default if split is None else choose_split(benchmark.title, standard_split(split), places)
+    subset, _, own_split = places[chosen].rpartition("/")
+    address = "/".join(filter(None, [HUB_PREFIX + hub.repository + (f"@{revision}" if revision else ""), subset]))
+    try:
+        data = load(address, split=own_split, benchmark=benchmark.name)
+        _require_usual(data, benchmark, labelled=chosen == default and hub.labelled)
+    except FetchError:
+        raise
+    except InputError as error:
+        raise InputError(
+            f"{hub.repository} does not have {benchmark.title} as vqakit knows it, so it may have changed. Pass an "
+            f"earlier revision=, or open its files with vk.load. {error}"
+        ) from error
+    data.split = chosen
+    return data
+
+
+def _require_usual(data: Dataset, benchmark: Benchmark, *, labelled: bool) -> None:
+    evidence = Evidence(data.rows, data.layout)
+    if labelled and not evidence.labelled:
+        raise InputError(f"It has no references in {', '.join(data.source_columns)}.")
+    if labelled and data.image_store is None:
+        raise InputError(f"It has no images in {', '.join(data.source_columns)}.")
+    if evidence.labelled and not benchmark.signs.form(evidence):
+        raise InputError("Its options or references have another form.")
+
+
+def _splits(hub: Hub) -> dict[str, str]:
+    return {standard_split(place.rpartition("/")[2]): place for place in hub.splits} | dict(hub.other_splits)
+
+
+def _described(benchmark: Benchmark) -> dict[str, object]:
+    protocol, hub = benchmark.protocol, benchmark.hub
+    assert isinstance(protocol, Protocol)
+    return {
+        "title": benchmark.title,
+        "headline": benchmark.headline or protocol.headline,
+        "protocol": protocol.name,
+        "source": hub and hub.repository,
+        "splits": hub and ", ".join(_splits(hub)),
+        "max_tokens": benchmark.max_tokens,
+        "checked": benchmark.checked,
+    }

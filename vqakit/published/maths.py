@@ -1,0 +1,219 @@
+"""Mathematics and logic: MathVision (Wang et al., 2024), MathVerse (Zhang et al., 2024) and LogicVista (Xiao et al.,
+2024). Their published scores rest on a language model or on a LaTeX parser, so a file's own verdicts come first."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+from string import ascii_uppercase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.published.benchmark import REAL_PREDICTIONS, SMALL_CASES, Benchmark, Hub
+from vqakit.published.evidence import Evidence, Signs
+from vqakit.published.lettered import is_letter
+from vqakit.scoring.protocol import Graded, Protocol
+from vqakit.scoring.protocols.normalised import Normalised, options_or_letters
+from vqakit.scoring.questions import Questions, options_of
+from vqakit.scoring.reading.choice import find_choice
+from vqakit.scoring.reading.columns import read_each
+from vqakit.scoring.reading.numbers import find_number
+from vqakit.scoring.reading.short import find_answer
+
+_LONGEST_FORMULA = 200
+_DECORATION = re.compile(
+    r"\\(?:left|right|text|mathrm|mbox|[,;! ()\[\]])|[$~\s]|\^\{?\\circ\}?|°|\\?%|(?<=\d),(?=\d{3}\b)"
+)
+_UNIT = re.compile(r"(?<=[\d}i])(?:\{(?:[a-z]+)\}|[cdkm]?m|k?g|degrees?|units?)(?:\^\{?[23]\}?|[²³])?$")
+_SPELLINGS = {
+    "\\dfrac": "\\frac",
+    "\\tfrac": "\\frac",
+    "\\cdot": "*",
+    "\\times": "*",
+    "×": "*",
+    "\\pi": "π",
+    "\\sqrt": "√",
+}
+_OPERATIONS: dict[type, Callable[..., float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: math.pow,
+    ast.USub: operator.neg,
+}
+
+
+def _plain_formula(text: str) -> str:
+    text = _DECORATION.sub("", re.split(r"=|\\approx|≈", text.lower())[-1]).rstrip(".")
+    for spelling, plain in _SPELLINGS.items():
+        text = text.replace(spelling, plain)
+    return _UNIT.sub("", text)
+
+
+def value_of(formula: str) -> float | None:
+    r"""The value of arithmetic in LaTeX. It is parsed and never run, and worked out in floats, so it cannot hang.
+
+    >>> [value_of(text) for text in (r"$\frac{3}{4}$", r"2\sqrt{9} cm", "x + 1", "9^{9^{9}}")]
+    [0.75, 6.0, None, None]
+    """
+    if len(text := _plain_formula(formula)) > _LONGEST_FORMULA:
+        return None
+    text = re.sub(r"√([\d.]+)", r"√{\1}", text)
+    # From the innermost braces outwards.
+    for _ in range(text.count("{")):
+        text = re.sub(r"\\frac\{([^{}]*)\}\{([^{}]*)\}", r"((\1)/(\2))", text)
+        text = re.sub(r"√\{([^{}]*)\}", r"((\1)^0.5)", text)
+        text = re.sub(r"\^\{([^{}]*)\}", r"^(\1)", text)
+    text = re.sub(r"(?<=[\d)])(?=\()|(?<=\))(?=\d)", "*", text.replace("π", f"({math.pi})")).replace("^", "**")
+    try:
+        return _worked_out(ast.parse(text, mode="eval").body) if re.fullmatch(r"[\d.+*/()-]+", text) else None
+    except (SyntaxError, ValueError, ArithmeticError, KeyError):
+        return None
+
+
+def _worked_out(node: ast.AST) -> float:
+    if isinstance(node, ast.BinOp):
+        return _OPERATIONS[type(node.op)](_worked_out(node.left), _worked_out(node.right))
+    if isinstance(node, ast.UnaryOp):
+        return _OPERATIONS[type(node.op)](_worked_out(node.operand))
+    if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
+        return float(node.value)
+    raise ValueError("not arithmetic")
+
+
+def _same_formula(answer: str, reference: str) -> bool:
+    given, wanted = value_of(answer), value_of(reference)
+    if given is not None and wanted is not None:
+        return round(given, 2) == round(wanted, 2)
+    return _plain_formula(answer) == _plain_formula(reference) != ""
+
+
+def _final_answer(reply: str, options: Sequence[str], reference: str | None) -> str | None:
+    if len(options) or is_letter(reference or ""):
+        found = find_choice(reply, options_or_letters(options)) or find_answer(reply)
+    elif (found := find_answer(reply)) and value_of(found.answer) is None and value_of(reference or "") is not None:
+        found = find_number(reply)
+    return found.answer if found else None
+
+
+def _is_right(answer: str, options: Sequence[str], reference: str | None) -> bool:
+    """A question with options may be answered with the letter or with its value."""
+    texts = dict(zip(ascii_uppercase, options, strict=False))
+    if reference is None or answer in texts:
+        return answer == reference
+    return _same_formula(answer, reference) or (reference in texts and _same_formula(answer, texts[reference]))
+
+
+def _own_reading(graded: Graded) -> list[str]:
+    if graded.extracted.all():
+        return []
+    return [
+        "vqakit's own reader found these answers; the published scorer has its own way, and may give another figure"
+    ]
+
+
+class MathsRule(Protocol):
+    name = "maths"
+    compares_text = approximate = True
+
+    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        return read_each(replies, _final_answer, options_of(questions.rows), questions.references.commonest[0].tolist())
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        wanted = questions.references.commonest[0]
+        return np.array(list(map(_is_right, answers, options_of(questions.rows), wanted)), dtype=float)
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        return f"The final answer {'equals' if score else 'is not'} the reference, as text or to two decimals"
+
+    def notes(self, graded: Graded) -> list[str]:
+        return _own_reading(graded)
+
+
+class LogicVistaRule(Normalised):
+    name = "logicvista"
+
+    def suits(self, questions: Questions) -> bool:
+        return True
+
+    def read_extracted(self, answers: pd.Series, questions: Questions) -> pd.Series:
+        """The extractor writes the chosen letters in a row, and Z for none."""
+        return answers.str.upper().str.findall(r"\w").str.join(", ").astype("str").where(~answers.isin(["", "Z"]))
+
+    def metrics(self, graded: Graded) -> dict[str, Any]:
+        return {}
+
+    def notes(self, graded: Graded) -> list[str]:
+        return _own_reading(graded)
+
+
+def _is_math_vision(evidence: Evidence) -> bool:
+    return evidence.has("level", "subject", "options") and evidence.all_match("question", r"(?s).*<image\d")
+
+
+_MATHS = MathsRule()
+_STEP_BY_STEP = 'Please solve the problem step by step and put your answer in one "\\boxed{}".{question}'
+
+MATH_VISION = Benchmark(
+    "mathvision",
+    title="MathVision",
+    prompt=_STEP_BY_STEP,
+    choice_prompt=_STEP_BY_STEP
+    + "\nChoices: {options}\nAnswer the question with the option's letter from the given choices directly.",
+    max_tokens=16_384,
+    protocol=_MATHS,
+    alternatives=(),
+    needs_judge=True,
+    extractions=("res",),
+    signs=Signs(
+        columns=("level, subject, decoded_image", "mathvision_standard_eval"),
+        content=_is_math_vision,
+        vlmevalkit="MathVision(?:_MINI)?",
+        lmms_eval=r"mathvision_\w+",
+    ),
+    hub=Hub("MathLLMs/MathVision", ("test", "testmini")),
+    checked=REAL_PREDICTIONS,
+)
+
+MATH_VERSE = Benchmark(
+    "mathverse",
+    title="MathVerse",
+    source_prompt="{query_wo}",
+    max_tokens=16_384,
+    protocol=_MATHS,
+    alternatives=(),
+    needs_judge=True,
+    extractions=("extract",),
+    signs=Signs(
+        columns=("problem_version",),
+        vlmevalkit=r"MathVerse_MINI(?:_(?:Vision|Text)_[A-Z][a-z]+)?(?:_cot)?",
+        lmms_eval=r"mathverse_\w+",
+    ),
+    hub=Hub("CaraJ/MathVerse-lmmseval", ("testmini/testmini",), {"vision_only": "testmini_version_split/vision_only"}),
+    checked=SMALL_CASES,
+)
+
+LOGIC_VISTA = Benchmark(
+    "logicvista",
+    title="LogicVista",
+    source_prompt="{question}",
+    max_tokens=16_384,
+    protocol=LogicVistaRule(),
+    alternatives=(),
+    needs_judge=True,
+    extractions=("res",),
+    signs=Signs(
+        content=lambda evidence: (
+            evidence.all_match("skill", r".*\b(?:inductive|deductive|numerical|spatial|mechanical)\b")
+            and any(evidence.all_match(name, r"v1_\d+$") for name in ("question_id", "id"))
+        ),
+        vlmevalkit="LogicVista",
+        lmms_eval=r"logicvista\w*",
+    ),
+    hub=Hub("lscpku/LogicVista", ("test",)),
+    checked=REAL_PREDICTIONS,
+)
