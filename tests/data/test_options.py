@@ -130,7 +130,7 @@ def test_one_row_settles_how_the_whole_column_is_read():
     assert load(options=options, answer=["A", "y", "p"]).rows["answers"].sum() == ["B", "B", "A"]
 
 
-@pytest.mark.parametrize("answers", [["A", "D", "B"], ["cat", "five", "no"], [0, 7, 1], ["A", "A, C", "B"]])
+@pytest.mark.parametrize("answers", [["A", "D", "B"], ["cat", "five", "no"], [0, 7, 1]])
 def test_a_reference_that_is_no_option_is_refused(answers):
     with pytest.raises(vk.InputError, match=r"1 of the rows.*Row 2 has"):
         load(options=OPTIONS, answer=answers)

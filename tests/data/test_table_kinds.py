@@ -319,5 +319,5 @@ def test_vqa_rad_already_cut_in_two(tmp_path):
 def test_the_benchmark_can_be_named_and_is_recorded(tmp_path):
     data = vk.load(write_table(tmp_path / "t.csv", ROWS), benchmark="docvqa")
     assert (data.benchmark, load_again(data.load_options).default_protocols[0]) == ("docvqa", "anls")
-    with pytest.raises(vk.InputError, match="benchmark must be one of"):
+    with pytest.raises(vk.InputError, match="Benchmark or one of"):
         vk.load(ROWS, benchmark="nonesuch")

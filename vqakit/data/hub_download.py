@@ -43,9 +43,11 @@ class Download:
 
 
 def download(address: str, split: str | None) -> Download:
-    """Take `hf://datasets/OWNER/NAME`, with an optional `@revision`, and then optionally a subset, a folder or a file."""
+    """Take `hf://datasets/OWNER/NAME`, which `@revision` and then a subset, a folder or a file may follow."""
     try:
         import huggingface_hub as hub
+        import huggingface_hub.constants
+        import huggingface_hub.errors
     except ImportError:
         raise FetchError(f'{address} needs the hub extra. In the vqakit folder, run: pip install ".[hub]"') from None
     parts = address.removeprefix(HUB_PREFIX).strip("/").split("/")
@@ -68,7 +70,7 @@ def download(address: str, split: str | None) -> Download:
 
 
 def _listing(hub: Any, repository: str, revision: str | None, address: str) -> tuple[_Listing, bool]:
-    """From the hub, or without it from the cache; and whether the hub answered. A name with cached files comes first."""
+    """From the hub, or without it from the cache; and whether the hub answered. A cached name comes first."""
     names = sorted(repository_names(repository), key=lambda name: not _cache_of(hub, name).is_dir())
     errors = []
     for name in names:

@@ -1,5 +1,6 @@
 """ChartQA (Masry et al., 2022) and ChartQAPro (Masry et al., 2025)."""
 
+import re
 from itertools import zip_longest
 from typing import Any
 
@@ -9,6 +10,7 @@ from vqakit.published.evidence import Evidence, Signs, is_short
 from vqakit.scoring.protocols import RELAXED
 from vqakit.scoring.protocols.text import RowRule, anls
 
+_LITERAL = re.compile(r"""'[^']*'|"[^"]*"|-?[\d.]+""")
 _PARTS = r"(?:(?:test|val|train)_(?:human|augmented)|(?:human|augmented)_test)$"
 
 
@@ -69,7 +71,7 @@ def _context(row: dict[str, Any]) -> str:
 
 def _share_right(answer: str, reference: str, row: dict[str, Any]) -> float:
     """A list is scored place by place. Years, facts and options must be equal."""
-    given, wanted = _items(answer), _items(reference)
+    given, wanted = _items(answer, bare_words=False), _items(reference, bare_words=True)
     years = str(row.get("year") or "NO").upper().split()
     years = years * len(wanted) if len(years) < len(wanted) else years
     exact = row.get("question_type") in ("Fact Checking", "Multi Choice")
@@ -80,9 +82,14 @@ def _share_right(answer: str, reference: str, row: dict[str, Any]) -> float:
     return sum(scores) / len(scores)
 
 
-def _items(text: str) -> list[str]:
+def _items(text: str, *, bare_words: bool) -> list[str]:
+    """The scorer wants a reply's list as Python writes it. In a reference's list it runs bare words together."""
     text = text.strip().strip(".").strip("\n")
-    return [item.strip(" '\"") for item in text[1:-1].split(",")] if text[:1] + text[-1:] == "[]" else [text]
+    if text[:1] + text[-1:] != "[]":
+        return [text]
+    if not _LITERAL.sub("", text[1:-1]).strip(", "):
+        return [item.strip(" '\"") for item in _LITERAL.findall(text)] or [text]
+    return text[1:-1].replace(" ", "").split(",") if bare_words else [text]
 
 
 def _item_score(answer: str, reference: str, *, exact: bool) -> float:

@@ -1,4 +1,4 @@
-"""General multiple-choice benchmarks. Each is read as its authors or lmms-eval read it, or as VLMEvalKit in its files."""
+"""General multiple-choice benchmarks. Each is read as its authors or lmms-eval do, or else as VLMEvalKit."""
 
 import re
 from collections.abc import Sequence
@@ -67,7 +67,9 @@ AI2D = MultipleChoice(
 A_OKVQA = MultipleChoice(
     "a-okvqa",
     title="A-OKVQA",
-    choice_prompt="Question: {question}\nOptions:\n{options}\nPlease select the correct answer from the options above. \n",
+    choice_prompt=(
+        "Question: {question}\nOptions:\n{options}\nPlease select the correct answer from the options above. \n"
+    ),
     protocol=VLMEVALKIT_CHOICE,
     signs=Signs(
         is_lettered,

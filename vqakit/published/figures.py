@@ -26,7 +26,7 @@ def mean_where(column: str, value: Any) -> Callable[[pd.DataFrame], Metric | Non
 
 
 def all_right(rows: pd.DataFrame, groups: Any) -> np.ndarray:
-    """On the first row of each group, the lowest of its scores. NaN on other rows, and for a group with one unscored."""
+    """On the first row of each group, the lowest of its scores. NaN on other rows, and if one is unscored."""
     by_group = pd.Series(scores_of(rows)).groupby(np.asarray(groups))
     return np.where(by_group.cumcount() == 0, by_group.transform("min", skipna=False), np.nan)
 

@@ -135,7 +135,9 @@ MATH_VISTA = Benchmark(
     title="MathVista",
     source_prompt="{query}",
     prompt="{question}\nAnswer the question, and end with a line that gives the final value after 'Answer:'.",
-    choice_prompt="{question}\nAnswer the question, and end with a line that gives the option's letter after 'Answer:'.",
+    choice_prompt=(
+        "{question}\nAnswer the question, and end with a line that gives the option's letter after 'Answer:'."
+    ),
     max_tokens=16_384,
     protocol=MathVistaRule("mathvista", _nearest_letter),
     needs_judge=True,

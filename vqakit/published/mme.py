@@ -130,7 +130,7 @@ def _with_pairs(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _category(found: Found) -> str | None:
-    """Its authors have a text file for each category, with an image, a question, its label and perhaps a reply a line."""
+    """Its authors have a text file for each category. A line has an image, a question, a label and any reply."""
     name = "_" + found.file.name.lower().removesuffix(".gz")
     return next((category for category in CATEGORIES if name.endswith(f"_{category.lower()}.txt")), None)
 

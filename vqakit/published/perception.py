@@ -118,7 +118,10 @@ def _in_digits(text: str) -> str:
 COUNT_BENCH = Benchmark(
     "countbench",
     title="CountBenchQA",
-    prompt="Look at the image carefully and count the objects. Answer with just a number, without any additional text. {question}",
+    prompt=(
+        "Look at the image carefully and count the objects. Answer with just a number, without any additional text. "
+        "{question}"
+    ),
     max_tokens=16,
     protocol=RowRule(
         "countbench",

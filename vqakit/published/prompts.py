@@ -56,7 +56,7 @@ def require_fields(benchmark: Benchmark, rows: pd.DataFrame) -> None:
     columns = [name for name in rows if name != "answers"]
     if unknown := [name for name in named if name not in (*columns, *benchmark.fields, "options", "context", "hint")]:
         raise InputError(
-            f"The prompt of {benchmark.name!r} has the field {{{unknown[0]}}}, and the columns that a model may see are "
+            f"The prompt of {benchmark.name!r} has the field {{{unknown[0]}}}, and a model may see only the columns "
             f"{name_some(columns, 30)}. To keep the braces as text, double them."
         )
 
@@ -109,7 +109,7 @@ def source_column(benchmark: Benchmark) -> str | None:
 
 
 def with_wording(rows: pd.DataFrame, benchmark: Benchmark, texts: list[str | None]) -> pd.DataFrame:
-    """Keep the authors' prompts, with fields where the question and the options stand, since a condition changes those."""
+    """Keep the authors' prompts, with fields for the question and the options, which a condition may change."""
     before, _, after = (benchmark.source_prompt or "").partition(f"{{{source_column(benchmark)}}}")
     found = map(_with_fields, texts, _records(rows, ["question", "options"]))
     wording = pd.array([text and before + text + after for text in found], dtype="str")

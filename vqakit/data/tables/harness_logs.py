@@ -40,7 +40,7 @@ def log_columns(columns: Columns, where: object) -> Columns:
 
 
 def _lmms_eval_log(columns: Columns, where: object) -> Columns:
-    """A line has the prompt, the reply, a record for each metric and, in older versions, the data set's row in `doc`."""
+    """A line has the prompt, the reply, a record for each metric and, in older logs, the data set's row in `doc`."""
     flat = fields_of(columns["doc"], where) if are_records(columns.get("doc", ())) else {}
     records = {
         name: cells for name, cells in columns.items() if name not in ("doc", "arguments") and are_records(cells)

@@ -84,4 +84,8 @@ def _is_reference(cell: str, answers: list[str], options: list[str] | None) -> b
         place = ord(answers[0][0]) - ord("A")
         return cell in (*map(fold_case, [*answers, *options[place : place + 1]]), str(place), str(place + 1))
     texts = list(map(fold_case, answers))
-    return cell in texts or ((len(texts) > 1 or cell.startswith("[")) and all(text in cell for text in texts))
+    return (
+        cell in texts
+        or cell.strip("()") in texts
+        or ((len(texts) > 1 or cell.startswith("[")) and all(text in cell for text in texts))
+    )
