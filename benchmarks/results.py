@@ -18,7 +18,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     data, answers, random = vk.load(folder), pd.read_json(predictions), np.random.default_rng(0)
     for number in range(_MODELS * _SEEDS):
         slipped = answers.assign(answer=answers["answer"].mask(random.random(_QUESTIONS) < number / 100, "unknown"))
-        vk.score(slipped, data, name=f"model {number // _SEEDS}", out=scratch / f"runs/{number}")
+        vk.score(slipped, data, name=f"model {number // _SEEDS}", seed=number, out=scratch / f"runs/{number}")
     ours, reading = median_seconds(
         lambda: vk.results(scratch / "runs", progress=False).to_latex(),
         lambda: [pd.read_parquet(path) for path in scratch.glob("runs/*/*.parquet")],

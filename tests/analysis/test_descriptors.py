@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 import vqakit as vk
 from tests.made import make_data, make_run
 from tests.widgets.runs import islands_run, thirds_run
-from vqakit.analysis import descriptors, maps
+from vqakit.analysis import descriptors
 
 
 def run_with(values):
@@ -42,7 +42,7 @@ def test_neighbours_are_those_of_the_highest_cosine(monkeypatch, held):
 
 @pytest.mark.parametrize("landmarks", [60, 6000])
 def test_the_map_keeps_like_with_like_also_beyond_its_landmarks(monkeypatch, landmarks):
-    monkeypatch.setattr(maps, "_LANDMARKS", landmarks)
+    monkeypatch.setattr(descriptors, "_LANDMARKS", landmarks)
     monkeypatch.setattr(descriptors, "_VALUES_AT_ONCE", 500)
     table = vk.analysis.descriptor_map(islands_run(240))
     assert (list(table), table["question_id"].tolist()) == (["question_id", "x", "y"], list(range(240)))
@@ -51,10 +51,10 @@ def test_the_map_keeps_like_with_like_also_beyond_its_landmarks(monkeypatch, lan
 
 
 def test_the_map_is_kept_with_the_run_and_tied_to_its_descriptors(tmp_path, monkeypatch):
-    made, lay_out = [], maps._lay_out
-    monkeypatch.setattr(maps, "_lay_out", lambda *arguments: made.append(1) or lay_out(*arguments))
+    made, lay_out = [], descriptors._lay_out
+    monkeypatch.setattr(descriptors, "_lay_out", lambda *arguments: made.append(1) or lay_out(*arguments))
     run = islands_run(30, out=tmp_path / "run")
-    first, kept = vk.analysis.descriptor_map(run), (path := run.folder / maps.MAP_NAME).read_bytes()
+    first, kept = vk.analysis.descriptor_map(run), (path := run.folder / descriptors.MAP_NAME).read_bytes()
     assert vk.analysis.descriptor_map(vk.open_run(run.folder)).equals(first)
     assert vk.analysis.descriptor_map(run.rescore("exact")).equals(first)
     assert len(vk.analysis.descriptor_map(run.select(range(12)))) == 12
@@ -145,3 +145,12 @@ def test_runs_that_agree_against_the_reference_outrank_those_that_differ():
         vk.analysis.doubtful_labels(runs[0])
     with pytest.raises(vk.InputError, match="different references"):
         vk.analysis.doubtful_labels([runs[0], make_run(["dog"] * 30, [["dog"]] * 30)])
+
+
+def test_the_cost_of_a_reference_that_was_corrected_since_is_no_evidence():
+    run = make_run(["fox"] * 2 + ["dog"] * 8, [["cat"], ["owl"]] + [["dog"]] * 8, confidence=[0.6] * 10)
+    run.rows["cost"] = [12.0] + [np.nan] * 9
+    assert vk.analysis.doubtful_labels(run)["evidence"].nunique() == 2
+    run.review.correct(0, "elk")
+    table = vk.analysis.doubtful_labels(run.reviewed())
+    assert (table["reference"].tolist(), table["evidence"].nunique()) == (["elk", "owl"], 1)

@@ -1,13 +1,14 @@
 import json
 
+import krippendorff
 import numpy as np
 import pandas as pd
 import pytest
 
 import vqakit as vk
 from tests.made import make_run, run_scoring
-from vqakit.metrics.assisted_mean import assisted_mean
-from vqakit.metrics.intervals import ClusteredMeans
+from vqakit.analysis.estimate import alpha_interval
+from vqakit.metrics.intervals import ClusteredMeans, assisted_mean
 
 
 def judge(run, ids, verdicts):
@@ -121,11 +122,16 @@ def test_skipped_questions_widen_the_interval_to_whatever_they_would_be():
         assert (skipping["high"] >= whole["high"]).all()
 
 
-def test_a_circular_question_is_right_only_if_people_pass_every_rotation(reference):
+def test_a_question_with_rotations_has_one_verdict(reference):
     run = vk.score(reference / "benchmarks/mmbench/llava-v1.5-13b.xlsx")
     rows = run.rows.set_index("question_id")
     rotations = rows[rows["group_id"].isin(rows.loc[run.review.sample(50), "group_id"])]
-    judge(run, rotations.index, rows["score"])
+    # The verdict may be given on any of the rotations.
+    judge(
+        run,
+        rotations.drop_duplicates("group_id", keep="last").index,
+        rows.groupby("group_id")["score"].transform("min"),
+    )
     people = vk.analysis.review_estimate(run).loc["people"]
     assert (people["questions"], people["accuracy"]) == (
         50,
@@ -149,3 +155,44 @@ def test_refusals_name_the_call_that_would_work():
     run.review.mark(run.review.sample(5), 0)
     with pytest.raises(vk.InputError, match="Pass the run itself"):
         vk.analysis.review_estimate(run.reviewed())
+
+
+@pytest.mark.parametrize("values", [(0, 1), (0, 0.5, 1)])
+def test_reviewers_agreement_equals_the_krippendorff_package(values):
+    random, run = np.random.default_rng(0), run_scoring([1] * 60)
+    verdicts = np.where(random.random((3, 60)) < 0.3, random.choice(values, (3, 60)), random.choice(values, 60))
+    verdicts = np.where(random.random((3, 60)) < 0.3, np.nan, verdicts)
+    for reviewer, own in zip("abc", verdicts, strict=True):
+        for value in values:
+            run.review.mark(np.flatnonzero(own == value).tolist(), value, by=reviewer)
+    found = vk.analysis.reviewer_agreement(run)
+    for level in ("interval", "nominal")[: 4 - len(values)]:
+        assert found.alpha == pytest.approx(krippendorff.alpha(verdicts, level_of_measurement=level))
+    assert 0 < found.low < found.alpha < found.high < 1
+    assert sorted(found.disputed) == np.flatnonzero(pd.DataFrame(verdicts).nunique() > 1).tolist()
+    assert len(vk.browse(run, where=found.disputed).rows) == len(found.disputed)
+
+
+def test_agreement_needs_two_reviewers_and_is_never_certain():
+    run = run_scoring([1] * 10)
+    run.review.mark(range(10), 1, by="a")
+    with pytest.raises(vk.InputError, match="by=name"):
+        vk.analysis.reviewer_agreement(run)
+    run.review.mark(range(10), 1, by="b")
+    assert "not defined" in repr(vk.analysis.reviewer_agreement(run))
+    for reviewer in "ab":
+        run.review.mark(range(5), 0, by=reviewer)
+    found = vk.analysis.reviewer_agreement(run)
+    assert (found.alpha, found.high, found.disputed) == (1, 1, [])
+    assert found.low < 0.8
+
+
+def test_the_interval_of_the_agreement_covers_the_truth():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        # Each reviewer slips on a tenth of the questions, and so alpha is (1 - 2 * 0.1) squared.
+        verdicts = (random.random(80) < 0.5) ^ (random.random((2, 80)) < 0.1)
+        mean, variance = verdicts.mean(axis=0), verdicts.var(axis=0, ddof=1)
+        low, high = alpha_interval(np.column_stack([np.full(80, 2), 2 * mean, 2 * mean, 2 * variance]))
+        covered.append(low <= 0.64 <= high)
+    assert 0.92 <= np.mean(covered) <= 0.99

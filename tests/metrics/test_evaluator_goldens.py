@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from vqakit.errors import InputError
-from vqakit.metrics.area import auc, curve_points
-from vqakit.metrics.streaming_area import StreamingAUC
+from vqakit.metrics.area import StreamingAUC, auc, curve_points
 from vqakit.metrics.top_k import StreamingAccuracy, accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*undefined")

@@ -78,6 +78,6 @@ def test_bad_weights_are_refused(evaluator, weights):
 
 
 def test_importing_the_evaluators_loads_neither_torch_nor_scikit_learn():
-    code = "import sys, vqakit.metrics.top_k, vqakit.metrics.streaming_area; print(*sys.modules)"
+    code = "import sys, vqakit.metrics.top_k, vqakit.metrics.area; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "sklearn", "scipy"} & set(loaded)

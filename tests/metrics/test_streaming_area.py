@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqakit.errors import InputError
-from vqakit.metrics.area import auc
-from vqakit.metrics.streaming_area import StreamingAUC
+from vqakit.metrics.area import StreamingAUC, auc
 
 both_forms = pytest.mark.parametrize("num_thresholds", [None, 10])
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import vqakit as vk
+from tests.experiments.varied import blurred_runs
 from tests.made import hostile_run, make_run, run_scoring
 
 
@@ -36,10 +37,12 @@ def cases(sample, sample_model, sample_run):
     reliance, film = analysis.image_reliance(run, prior=run), vk.film_coefficients(sample_model, sample)
     by_type = rows.groupby("answer_type")["score"].agg(["size", "mean"]).sort_values("size", ascending=False)["mean"]
     placed = pd.DataFrame({"question_id": [1, 2], "x": [0.0, 1.0], "y": [2.0, 3.0]})
+    sweep = vk.results(blurred_runs(sample))
     right, first = rows["score"] >= 0.5, rows.iloc[0]
     return {
         "accuracy": (run, bars, by_type),
         "batches": (run, lambda ax: ax.lines[0].get_ydata(), 1 - rows.groupby("batch")["score"].mean()),
+        "changes": (sweep, lambda ax: ax.collections[1].get_offsets()[:, 0], 100 * sweep.rows["change"][1:3]),
         "checkpoints": ({20: run_scoring([1, 1]), 10: run_scoring([1, 0])}, curve, [[10, 0.5], [20, 1]]),
         "comparison": (
             vk.compare(run_scoring([0, 0, 0, 1]), run_scoring([1, 1, 0, 1])),
@@ -69,6 +72,7 @@ def cases(sample, sample_model, sample_run):
         "reliability": (run, curve, analysis.reliability(run)[["confidence", "accuracy"]]),
         "risk_coverage": (run, lambda ax: curve(ax)[-1], [1, 1 - run.accuracy]),
         "roc": (run, lambda ax: np.trapezoid(*curve(ax).T[::-1]), roc_auc_score(right, rows["confidence"])),
+        "strength": (sweep, curve, np.column_stack([[1, 4], sweep.rows["value"][1:3]])),
         "training": (history, lambda ax: [line.get_ydata() for line in ax.lines[:2]], [[2, 1], [2, 3]]),
         "weak_slices": (run, bars, analysis.weak_slices(run)["accuracy"]),
     }
@@ -149,3 +153,13 @@ def test_a_scored_file_has_no_batches_and_a_perfect_one_no_errors():
         drawn("batches", run)
     for name in ("error_kinds", "confusions", "weak_slices"):
         assert drawn(name, run).texts[0].get_text() == "Nothing to show"
+
+
+def test_checkpoints_get_a_curve_for_each_group_and_plots_say_the_flags():
+    run = run_scoring([1, 0, 0, 0], kind=["$a$", "b"] * 2)
+    steps = vk.checkpoints({5: run.select([0, 1, 2]), 9: run_scoring([1, 1, 1, 0], kind=["$a$", "b"] * 2)})
+    ax = drawn("checkpoints", steps, "kind")
+    assert {line.get_label(): line.get_ydata().tolist() for line in ax.lines} == {"$a$": [0.5, 1], "b": [0, 1]}
+    assert "subset" in ax.get_ylabel()
+    assert "subset" in drawn("accuracy", steps.run(5)).get_xlabel()
+    assert "subset" in drawn("comparison", steps.between(5, 9)).get_xlabel()

@@ -4,29 +4,30 @@
 of the same name in `vk.plots`. Every interval and test is clustered by image.
 """
 
-from vqakit.analysis.abstention import (
+from vqakit.analysis.baselines import complementary_pairs, human_ceiling, image_reliance, option_bias, question_prior
+from vqakit.analysis.confidence import (
+    calibration_error,
+    choose_temperature,
     choose_threshold,
+    confidence_measures,
     coverage_at_risk,
     effective_reliability,
+    reliability,
     risk_coverage,
     risk_coverage_area,
 )
-from vqakit.analysis.calibration import calibration_error, choose_temperature, confidence_measures, reliability
-from vqakit.analysis.ceiling import human_ceiling
-from vqakit.analysis.descriptors import neighbours
+from vqakit.analysis.descriptors import descriptor_map, neighbours
 from vqakit.analysis.doubts import doubtful_labels
-from vqakit.analysis.estimate import review_estimate
-from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds
-from vqakit.analysis.maps import descriptor_map
-from vqakit.analysis.positions import option_bias
-from vqakit.analysis.priors import complementary_pairs, image_reliance, question_prior
-from vqakit.analysis.reasons import explain
+from vqakit.analysis.estimate import review_estimate, reviewer_agreement
+from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds, explain
 from vqakit.analysis.slices import weak_slices
 from vqakit.experiments.compare import leaderboard
+from vqakit.experiments.vote import consistency
 
 __all__ = [
     "calibration_error", "choose_temperature", "choose_threshold", "complementary_pairs", "confidence_measures",
-    "confusions", "coverage_at_risk", "descriptor_map", "doubtful_labels", "effective_reliability", "error_kind_of",
-    "error_kinds", "explain", "human_ceiling", "image_reliance", "leaderboard", "neighbours", "option_bias",
-    "question_prior", "reliability", "review_estimate", "risk_coverage", "risk_coverage_area", "weak_slices",
+    "confusions", "consistency", "coverage_at_risk", "descriptor_map", "doubtful_labels", "effective_reliability",
+    "error_kind_of", "error_kinds", "explain", "human_ceiling", "image_reliance", "leaderboard", "neighbours",
+    "option_bias", "question_prior", "reliability", "review_estimate", "reviewer_agreement", "risk_coverage",
+    "risk_coverage_area", "weak_slices",
 ]  # fmt: skip

@@ -7,38 +7,46 @@ import pandas as pd
 
 from vqakit.analysis.kinds import kinds_at
 from vqakit.errors import InputError, name_some
-from vqakit.experiments.align import Placed, align, answer_codes
-from vqakit.runs.run import RIGHT_FROM, Run, scored_rows
+from vqakit.experiments.align import Placed, align, answer_codes, require_scores, spelled_out
+from vqakit.experiments.checkpoints import Checkpoints
+from vqakit.runs.run import RIGHT_FROM, Run
 
 _SUREST = 1 - 1e-6
 _RAREST_SLIP = 0.02
 _LEAST_WEIGHT = 0.05
+_MOST_STEPS = 12
 # These lose points without naming another answer than the reference.
 _NO_DISSENT = ("formatting", "wordy", "empty", "refused")
 
 
-def doubtful_labels(runs: Run | Sequence[Run] | Mapping[str, Run]) -> pd.DataFrame:
+def doubtful_labels(runs: Run | Sequence[Run] | Mapping[str, Run] | Checkpoints) -> pd.DataFrame:
     """The questions whose reference a confident model, or several runs, speak against; the most doubtful first.
 
     The columns are `question_id`, `suggested`, `evidence`, `reference`, `question`, and the number of `runs` that
     gave the suggested answer. `evidence` is a sum of log odds, which ranks the questions and is not a probability.
+
+    Of `vk.checkpoints` it takes up to 12 evenly spaced steps, so that questions which are never learned, or often
+    forgotten, rank high. It then adds their `course` and `times_forgotten`.
     """
+    if isinstance(runs, Checkpoints):
+        return _over_training(runs)
     lineup = align(runs, "doubtful_labels").runs
     first = lineup[0]
-    for placed in lineup:
-        scored_rows(placed.run, "doubtful_labels")
+    require_scores([placed.run for placed in lineup], "doubtful_labels")
     if len(lineup) == 1 and first.table["confidence"].isna().all():
         raise InputError(
             f"doubtful_labels needs confidences or several runs, and {first.label} has no confidences. "
             "Pass a list of runs on the same questions."
         )
-    references = pd.Series(first.run.references.commonest[0][first.places], dtype="str")
-    for other in lineup[1:]:
-        theirs = pd.Series(other.run.references.commonest[0][other.places], dtype="str")
+    # Where the runs had the options in different orders, a letter means nothing.
+    options = [placed.column("options") for placed in lineup if "options" in placed.table]
+    by_text = any(not own.equals(options[0]) for own in options[1:])
+    references, *others = (_references(placed, by_text) for placed in lineup)
+    for other, theirs in zip(lineup[1:], others, strict=True):
         if (differing := theirs.fillna("") != references.fillna("")).any():
             ids = name_some(first.column("question_id")[differing])
             raise InputError(f"{first.label} and {other.label} have different references for the ids {ids}")
-    predictions = [placed.column("prediction") for placed in lineup]
+    predictions = [placed.answers if by_text else placed.column("prediction") for placed in lineup]
     codes = answer_codes([references, *predictions])
     labels, answers = codes[0], codes[1:]
     types = pd.factorize(first.column("question_type"), use_na_sentinel=False)[0]
@@ -64,6 +72,18 @@ def doubtful_labels(runs: Run | Sequence[Run] | Mapping[str, Run]) -> pd.DataFra
     return table[dissents.any(axis=0)].sort_values("evidence", ascending=False, kind="stable", ignore_index=True)
 
 
+def _over_training(steps: Checkpoints) -> pd.DataFrame:
+    courses = steps.questions.drop_duplicates("question_id").set_index("question_id")[["course", "times_forgotten"]]
+    runs = [run for name in steps.names for run in steps.runs(name).values()]
+    spaced = np.unique(np.linspace(0, len(runs) - 1, _MOST_STEPS).round().astype(int))
+    return doubtful_labels([runs[place] for place in spaced]).join(courses, on="question_id")
+
+
+def _references(placed: Placed, by_text: bool) -> pd.Series:
+    commonest = pd.Series(placed.run.questions.references.commonest[0][placed.places], dtype="str")
+    return spelled_out(commonest, placed.table.iloc[placed.places]) if by_text else commonest
+
+
 def _dissents(placed: Placed) -> np.ndarray:
     lost = (placed.numbers("score") < RIGHT_FROM) & (placed.column("reply_status") == "ok").to_numpy()
     lost[lost] = ~pd.Series(kinds_at(placed.run, placed.places[lost])).isin(_NO_DISSENT).to_numpy()
@@ -86,6 +106,9 @@ def _log_odds(placed: Placed, agrees: np.ndarray, types: np.ndarray) -> np.ndarr
     record = ((np.bincount(types, agrees) + 1) / (np.bincount(types) + 2))[types]
     sure = np.clip(np.where(np.isnan(confidence), record, confidence), 1 - _SUREST, _SUREST)
     exact = ~agrees & ~np.isnan(confidence) & ~np.isnan(cost)
+    if "reviewed" in placed.run.flags:
+        # The cost is that of the reference which the model was validated against.
+        exact &= ~np.isin(placed.places, list(placed.run.review.standing("correction")))
     # The cost is minus the log of the label's probability. Without it, the label has at most what the answer leaves.
     return np.where(exact, np.log(sure) + np.minimum(cost, -np.log1p(-_SUREST)), -np.log1p(-sure)).clip(0)
 

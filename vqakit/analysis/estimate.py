@@ -1,25 +1,20 @@
-"""The accuracy that people would find, from their verdicts on a random sample."""
+"""What people's verdicts say: the accuracy that they would find, and how far they agree with each other."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted
-from vqakit.metrics.assisted_mean import assisted_mean
-from vqakit.metrics.intervals import ClusteredMeans
+from vqakit.io.cells import locate
+from vqakit.metrics.intervals import ClusteredMeans, assisted_mean
 from vqakit.runs.groups import image_clusters
 from vqakit.runs.run import Run, require_run, under_protocol
 
 _MOST_SKIPPED = 0.1
-
-
-def counting_rows(table: pd.DataFrame, scores_that_count: np.ndarray) -> np.ndarray:
-    """For each row, the row whose score counts for it: itself, or the first rotation of a circular question."""
-    own = np.arange(len(table))
-    follows = np.isnan(scores_that_count) & table["score"].notna().to_numpy()
-    if not follows.any():
-        return own
-    firsts = pd.Series(np.where(follows, len(own), own)).groupby(table["group_id"].to_numpy()).transform("min")
-    return np.where(follows & (firsts < len(own)), firsts, own).astype(np.int64)
+_RESAMPLES, _AT_ONCE = 2000, 100
 
 
 class RandomSample:
@@ -27,12 +22,12 @@ class RandomSample:
 
     def __init__(self, run: Run, table: pd.DataFrame) -> None:
         self._run, self._ids, self._scores = run, pd.Index(table["question_id"]), run.counted
-        self._firsts, self._clusters = counting_rows(table, self._scores), image_clusters(table)
+        self._firsts, self._clusters = run.units.spread(np.arange(len(run))), image_clusters(table)
         self._counts = ~np.isnan(self._scores)
         self._automatic = self._mean(self._scores, self._clusters)
 
     def places(self) -> np.ndarray:
-        """The rows to judge, in the order drawn. A circular question brings all its rotations."""
+        """The rows to judge, in the order drawn. A question that is asked in several rows brings them all."""
         drawn = pd.unique(self._firsts[self._ids.get_indexer(self._run.review.sampled)])
         turns = np.full(len(self._ids), -1)
         turns[drawn] = np.arange(len(drawn))
@@ -70,7 +65,7 @@ class RandomSample:
         given, lowest = review.verdicts[places], np.ones(len(drawn))
         np.fmin.at(lowest, codes, given)
         bad = np.bincount(codes, np.isin(places, list(review.standing("exclusion"))), len(drawn)) > 0
-        # One wrong rotation settles a circular question.
+        # One wrong row settles such a question.
         still_open = (np.bincount(codes, np.isnan(given), len(drawn)) > 0) & (lowest > 0)
         return drawn, np.where(bad | still_open, np.nan, lowest), bad
 
@@ -102,3 +97,78 @@ def review_estimate(run: Run) -> pd.DataFrame:
             "and not run.reviewed()."
         )
     return under_protocol(RandomSample(run, run.table).estimate(), run)
+
+
+@dataclass(frozen=True, repr=False)
+class Agreement:
+    """Krippendorff's `alpha` with its 95% interval, on the `questions` that at least two reviewers have judged.
+
+    Attributes:
+        alpha: 1 where the reviewers always agree, and 0 where they agree as often as by chance. It is NaN where all
+            verdicts are the same, since chance would then do as well.
+        disputed: the ids of the questions with different verdicts, the widest gap first. Pass them as `where=`.
+    """
+
+    alpha: float
+    low: float
+    high: float
+    disputed: list[Any]
+    questions: int
+    reviewers: list[str]
+
+    def facts(self) -> dict[str, str]:
+        alpha = f"{self.alpha:.3f} (95% interval {self.low:.3f} to {self.high:.3f})"
+        return {
+            "Krippendorff's alpha": "not defined, since all verdicts are the same" if np.isnan(self.alpha) else alpha,
+            "disputed": f"{len(self.disputed):,} of the {counted(self.questions, 'question')} with several verdicts",
+        }
+
+    def __repr__(self) -> str:
+        return facts_text(f"Agreement of {counted(len(self.reviewers), 'reviewer')}", self.facts())
+
+    def _repr_html_(self) -> str:
+        return facts_html(f"Agreement of {counted(len(self.reviewers), 'reviewer')}", self.facts())
+
+
+def reviewer_agreement(run: Run) -> Agreement:
+    """How far several reviewers' verdicts agree, on an interval scale. For right or wrong, that is also the nominal."""
+    require_run(run, "reviewer_agreement")
+    verdicts = run.review.by_reviewer
+    verdicts = verdicts[verdicts["question_id"].duplicated(keep=False)]
+    if verdicts.empty:
+        raise InputError(
+            f"reviewer_agreement needs questions that two reviewers have judged, and {run.name} has none. "
+            "Each reviewer gives verdicts under their own name: run.review.mark(ids, score, by=name)."
+        )
+    given = verdicts.groupby("question_id", sort=False)["verdict"]
+    count, mean, variance, gap = given.size(), given.mean(), given.var(), given.max() - given.min()
+    parts = np.column_stack([count, count * mean, (count - 1) * variance + count * mean**2, count * variance])
+    rows = run.questions.rows
+    images = pd.factorize(image_clusters(rows)[locate(count.index, rows["question_id"])])[0]
+    sums = np.column_stack([np.bincount(images, column) for column in parts.T])
+    alpha = float(_alpha(sums.sum(axis=0))) if verdicts["verdict"].nunique() > 1 else np.nan
+    low, high = alpha_interval(sums)
+    disputed = gap[gap > 0].sort_values(ascending=False, kind="stable").index.tolist()
+    bounds = float(np.minimum(low, alpha)), float(np.maximum(high, alpha))
+    return Agreement(alpha, *bounds, disputed, len(count), verdicts["reviewer"].fillna("").unique().tolist())
+
+
+def alpha_interval(sums: np.ndarray) -> np.ndarray:
+    """The Bayesian bootstrap (Rubin, 1981), from the sums of `_alpha` for each image.
+
+    Three imagined pairs of verdicts (both wrong, both right, and split) weigh half an image each, so that seeing no
+    dispute never proves that there is none.
+    """
+    shapes = np.append(np.ones(len(sums)), [0.5] * 3)
+    sums, random = np.vstack([sums, [[2, 0, 0, 0], [2, 2, 2, 0], [2, 1, 1, 1]]]), np.random.default_rng(0)
+    drawn = [random.gamma(shapes, size=(_AT_ONCE, len(shapes))) @ sums for _ in range(_RESAMPLES // _AT_ONCE)]
+    return np.quantile(_alpha(np.vstack(drawn)), [0.025, 0.975])
+
+
+def _alpha(sums: np.ndarray) -> np.ndarray:
+    """One minus the variance of verdicts within a question, over their variance among all (Krippendorff, 2011).
+
+    The last axis holds sums over questions: of their verdicts' number, values, squares, and variance times number.
+    """
+    count, total, squares, within = np.moveaxis(sums, -1, 0)
+    return 1 - (within / count) / ((squares - total**2 / count) / (count - 1))

@@ -1,4 +1,4 @@
-"""One cause for each question that lost points."""
+"""Why a question has its score, and one cause for each that lost points."""
 
 from collections.abc import Callable, Iterator
 from string import ascii_lowercase
@@ -18,8 +18,8 @@ from vqakit.analysis.likeness import (
     shares_words,
 )
 from vqakit.analysis.subsets import ids_by_group
+from vqakit.data.rows import mask_of
 from vqakit.errors import require_positive
-from vqakit.published.catalogue import benchmark_named
 from vqakit.runs.run import Run, require_run, scored_rows, under_protocol
 from vqakit.runs.store.outputs import TOP_LABELS
 from vqakit.runs.store.replies import CUT, UNREAD
@@ -70,7 +70,32 @@ def error_kind_of(run: Run) -> pd.Series:
 
 
 def error_kinds(run: Run) -> pd.DataFrame:
-    """`questions`, the accuracy `lost` and the `share` of all loss for each cause. `lost` adds up to 1 - accuracy."""
+    """`questions`, the accuracy `lost` and the `share` of all loss for each cause. `lost` adds up to 1 - accuracy.
+
+    Answers are normalised as `evalai` does, and a question gets the first of these that fits. A strong reference is
+    the commonest, or one with three votes.
+
+    - cut: the reply stopped at the token limit, or inside its reasoning.
+    - empty: there is no prediction, or a blank one.
+    - refused: it declines, or says "unanswerable" where no reference does.
+    - unread: no answer could be read. A single word goes on to the tests below, unless there are options.
+    - depends on order, wrong option: another option was chosen, in some orders of the options or in all.
+    - formatting: once normalised, it scores as well as any answer could.
+    - references disagree: some match, but too few. A single match is tried after "part of the reference".
+    - outside vocabulary: the h5 label is outside the vocabulary, or the logits lack the commonest reference.
+    - yes/no swapped, and off by one for a question that asks for a count.
+    - wordy: it contains a strong reference as whole words.
+    - near spelling: one edit in five letters from a strong reference, and at most two, apart from spaces and a plural.
+    - part of the reference: some of a strong reference's words, or its start.
+    - unanswerable: the commonest reference says so.
+    - no agreed answer: no reference matches, and too few agree for any answer to get full marks.
+    - another number, another colour: it is one, and the commonest reference is another.
+    - shares words: it has a word of a strong reference, other than one like "of".
+    - similar spelling: fewer than half of its letters differ from a strong reference.
+    - words of the question: it stands in the question.
+    - answers another question: it is the commonest reference of another question on the same image.
+    - wrong kind: it is one of yes/no, number and other, and the commonest reference is another.
+    """
     scored, counted = len(scored_rows(run, "error_kinds")), run.counted
     codes = np.where(counted < FULL_MARKS, pd.Index(KINDS).get_indexer(kinds_at(run, np.arange(len(run)))), -1)
     lost = np.bincount(codes[codes >= 0], 1 - counted[codes >= 0], len(KINDS)) / scored
@@ -88,7 +113,9 @@ def confusions(run: Run, top: int = 20) -> pd.DataFrame:
     scored = len(scored_rows(run, "confusions"))
     require_positive("top", top)
     table = run.table
-    losses = Losses.of(table, run.references, np.flatnonzero((table["score"] < FULL_MARKS) & ~np.isnan(run.counted)))
+    losses = Losses.of(
+        table, run.questions.references, np.flatnonzero((table["score"] < FULL_MARKS) & ~np.isnan(run.counted))
+    )
     pairs = losses.rows[["question_id"]].assign(
         reference=_as_option(losses.commonest, losses.rows),
         prediction=_as_option(losses.predictions, losses.rows),
@@ -107,7 +134,7 @@ def kinds_at(run: Run, places: np.ndarray) -> np.ndarray:
     """The first cause that fits each of these rows of `run.table`; None where no points were lost."""
     table = run.table
     scores = table["score"].to_numpy()
-    losses = Losses.of(table, run.references, places[scores[places] < FULL_MARKS])
+    losses = Losses.of(table, run.questions.references, places[scores[places] < FULL_MARKS])
     kinds, unexplained = np.full(len(run), None, dtype=object), np.ones(len(losses.places), dtype=bool)
     for name, fits in _causes(run, table, losses):
         fits = unexplained & np.asarray(fits, dtype=bool)
@@ -115,8 +142,8 @@ def kinds_at(run: Run, places: np.ndarray) -> np.ndarray:
         unexplained &= ~fits
         if not unexplained.any():
             break
-    if (benchmark := benchmark_named(run.benchmark)) and benchmark.circular and "group_id" in table:
-        partly_right = table["group_id"].isin(table["group_id"][scores >= FULL_MARKS].dropna()).to_numpy()
+    if not run.units.first.all():
+        partly_right = run.units.widen(scores >= FULL_MARKS) & with_options(table)
         kinds[partly_right & ((kinds == "wrong option") | (run.counted < FULL_MARKS))] = "depends on order"
     return kinds[places]
 
@@ -160,7 +187,7 @@ def _causes(run: Run, table: pd.DataFrame, losses: Losses) -> Iterator[tuple[str
     sorts = [texts.isin(["yes", "no"]) + 2 * texts.str.fullmatch(_NUMBER) for texts in (given, wanted)]
     yield "words of the question", losses.quote(rows["question"].str.lower()) & (sorts[0] != 1)
     in_words = (sorts[0] == 0) & (matches == 0)
-    yield "answers another question", losses.answer_a_neighbour(table, run.references) & in_words
+    yield "answers another question", losses.answer_a_neighbour(table, run.questions.references) & in_words
     yield "wrong kind", sorts[0] != sorts[1]
     yield "otherwise wrong", np.ones(len(given))
 
@@ -203,3 +230,36 @@ def _outside_vocabulary(run: Run, wanted: pd.Series) -> pd.Series:
     if TOP_LABELS not in run.kept.names:
         return wanted.isna() & run.rule.needs_references
     return ~wanted.isin(set(map(lenient, run.header.answers or ())))
+
+
+def explain(run: Run, question_id: Any) -> str:
+    """Say in one line why a question has its score, and what the cause of any lost points is."""
+    require_run(run, "explain")
+    (place,) = np.flatnonzero(mask_of(run.table, [question_id]))
+    return " ".join(filter(None, reasons_at(run, int(place))))
+
+
+def reasons_at(run: Run, place: int) -> tuple[str, str]:
+    """How the score came about, and the cause of the loss."""
+    places, protocol = np.array([place]), run.protocol
+    references = run.questions.references.take(places)
+    row = run.table.iloc[place]
+    prediction, score = row["prediction"], row["score"]
+    kind = kinds_at(run, places)[0]
+    cause = f"{kind.capitalize()}: {KINDS[kind]}." if kind else ""
+    given = row.get("reason")
+    if row["reply_status"] == "failed":
+        return f"Not scored, since the request failed: {given}", ""
+    question = run.questions.take(places)
+    if np.isnan(score) and references.labelled[0]:
+        why = given if "judged" in run.flags else run.rule.explain(prediction, score, question) + "."
+        return f"Not scored under {protocol}." + (f" {why}" if isinstance(why, str) else ""), ""
+    if np.isnan(score):
+        return "Not scored, since there are no references.", ""
+    if not isinstance(prediction, str):
+        return "There is no prediction, which counts as wrong.", ""
+    if references.labelled[0] and not references.counts[0]:
+        return "The stored label is outside the answer vocabulary, which counts as wrong.", ""
+    if isinstance(given, str):
+        return f"{score:.0%} under {protocol}: {' '.join(given.split()).removesuffix('.')}.", cause
+    return f"{run.rule.explain(prediction, score, question)}: {score:.0%} under {protocol}.", cause

@@ -1,4 +1,4 @@
-"""Parts of a run's rows: their ids, their summaries, and the two halves that keep choosing apart from reporting."""
+"""Parts of a run's rows: their ids, their summaries, and which of them a `where=` means."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import pandas as pd
 
 from vqakit.data.rows import mask_of
 from vqakit.errors import InputError, name_some
-from vqakit.runs.groups import group_codes, image_clusters, summarise
+from vqakit.runs.groups import group_codes, summarise
 
 
 def ids_by_group(rows: pd.DataFrame, codes: np.ndarray, groups: int) -> list[list[Any]]:
@@ -52,16 +52,3 @@ def summarise_subsets(subsets: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """`questions`, `accuracy`, `low`, `high` and `question_ids` for each named set of rows."""
     table = pd.concat([summarise(rows, rows["score"]) for rows in subsets.values()]).set_axis(list(subsets))
     return table.assign(question_ids=[rows["question_id"].tolist() for rows in subsets.values()])
-
-
-def first_half(rows: pd.DataFrame, seed: int) -> np.ndarray:
-    """Flag the questions of a random half of the images."""
-    images = image_clusters(rows)
-    return (np.random.default_rng(seed).permutation(images.max() + 1) % 2 == 0)[images]
-
-
-def halves(rows: pd.DataFrame, seed: int, call: str) -> dict[str, np.ndarray]:
-    chosen = first_half(rows, seed)
-    if chosen.all():
-        raise InputError(f"{call} chooses on some images and reports on the others, and this run has only one")
-    return {"chosen on": chosen, "reported on": ~chosen}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import vqakit as vk
 from vqakit.cli.data import open_evaluation_split
 from vqakit.cli.flags import (
+    EXPORT,
     PROTOCOL,
     add_load_flags,
     command,
@@ -17,8 +19,9 @@ from vqakit.cli.flags import (
     overwrite,
     scored,
 )
-from vqakit.cli.output import Result
-from vqakit.errors import InputError, require_choice
+from vqakit.cli.output import Result, check_export, save_plot, with_files
+from vqakit.display import facts_text, percent
+from vqakit.errors import InputError, counted, require_choice
 from vqakit.io.atomic import refuse_existing
 
 _BELOW_THE_GATE = 3
@@ -52,6 +55,26 @@ def add_commands(commands: Any) -> None:
     add("--baseline", metavar="MODEL", help="show each change against this model; by default against the plain data")
     add("--out", action="append", metavar="FILE", help="write .tex, .md, .csv, or a report as .html; may be repeated")
     overwrite(add)
+
+    add, _ = command(commands, checkpoints, "show a metric over the steps of a training, and the best step")
+    add("runs", nargs="+", metavar="RUN", help="stored runs that have a step, or a folder above them")
+    scored(add)
+    add("--metric", help=_METRIC)
+    add("--plot", metavar="FILE", help="draw the curves, as a PNG")
+    add("--out", metavar="FILE", help="write a report, as HTML")
+    overwrite(add)
+
+    add, _ = command(commands, vote, "make a run of the commonest answer of several runs")
+    add("runs", nargs="+", metavar="RUN", help="stored runs on one data set, or a folder above them")
+    scored(add)
+    add("--name", help="its name in tables and plots")
+    add("--out", metavar="DIR", help="store it in this folder")
+    add("--export", metavar="FILE", help=EXPORT)
+    overwrite(add)
+
+    add, _ = command(commands, consistency, "count the questions that keep their answer over several runs")
+    add("runs", nargs="+", metavar="RUN", help="stored runs on one data set, or a folder above them")
+    add("--protocol", help=PROTOCOL)
 
     add, _ = command(commands, examples, "draw a figure of questions with each run's answer")
     add("runs", nargs="+", metavar="RUN", help="stored runs on one data set")
@@ -94,7 +117,7 @@ def compare(options: Namespace) -> Result:
 
 
 def _gated(result: Result, diff: vk.Comparison, least: float) -> Result:
-    if not abs(least) < diff.highest:
+    if not abs(least) < (1 if diff.highest == 1 else float("inf")):
         raise InputError(f"--fail-below is on the metric's own scale, where -0.01 is one point of 100%; got {least:g}")
     passed = diff.high >= least
     reason = f"the interval of the change in {diff.metric} ends at {diff.high:+.4g}, and must reach {least:+g}"
@@ -114,6 +137,40 @@ def results(options: Namespace) -> Result:
         writers.get(path.suffix.lower(), partial(vk.write_report, table))(path, overwrite=options.overwrite)
         result.add_file(path.suffix.lower()[1:], path)
     return result
+
+
+def checkpoints(options: Namespace) -> Result:
+    from vqakit.experiments.checkpoints import Checkpoints
+
+    for file in filter(None, (options.plot, options.out)):
+        refuse_existing(Path(file).expanduser(), options.overwrite)
+    steps = Checkpoints(options.runs, **given(options, "metric protocol"))
+    values = {"metric": steps.metric, "best": asdict(steps.best), "flags": steps.flags, "notes": steps.notes}
+    result = Result(repr(steps), values | {"summary": steps.facts()})
+    result.add_table("steps", steps.rows.set_index(["name", "step"]))
+    if by := options.by and (options.by[0] if len(options.by) == 1 else options.by):
+        result.add_table("groups", steps.curves(by).set_index(["name", "group", "step"]).sort_index())
+    if options.plot:
+        result.add_file("plot", save_plot(partial(vk.plots.checkpoints, by=by), steps, Path(options.plot).expanduser()))
+    if options.out:
+        result.add_file("report", vk.write_report(steps, options.out, overwrite=options.overwrite))
+    return result
+
+
+def vote(options: Namespace) -> Result:
+    check_export(options.export, options.overwrite)
+    run = vk.vote(options.runs, **given(options, "protocol name"))
+    if options.out:
+        run.save(options.out, overwrite=options.overwrite)
+    return with_files(run, options)
+
+
+def consistency(options: Namespace) -> Result:
+    table = vk.analysis.consistency(options.runs, **given(options, "protocol"))
+    shares = table.assign(one_answer=table["agreement"] == 1)[["agreement", "one_answer", "always_right", "ever_right"]]
+    facts = {name.replace("_", " "): percent(share) for name, share in shares.mean().items()}
+    text = facts_text(f"Consistency on {counted(len(table), 'question')}", facts)
+    return Result(text, shares.mean().to_dict() | {"questions": table.drop(columns="question").to_dict("records")})
 
 
 def examples(options: Namespace) -> Result:

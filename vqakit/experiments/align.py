@@ -102,7 +102,8 @@ def align_scores(
     """As `align`, for comparing scores: under one protocol, and on the questions that all have scored."""
     require_choice("questions", questions, ("same", "common"))
     labels, runs = _labelled(given, call)
-    runs, notes = graded_alike(runs, protocol, call)
+    runs, notes = graded_alike(runs, protocol)
+    require_scores(runs, call)
     scored = [np.flatnonzero(run.units.spread(~np.isnan(run.counted))) for run in runs]
     aligned = Aligned(_placed(labels, runs, scored), notes)
     common, sizes = int((~np.isnan(aligned.scores[0])).sum()), [int((~np.isnan(run.counted)).sum()) for run in runs]
@@ -154,8 +155,8 @@ def why_other_data(first: Run, second: Run) -> str | None:
     return None
 
 
-def graded_alike(runs: list[Run], protocol: AnyProtocol | None, call: str) -> tuple[list[Run], list[str]]:
-    """The runs under one protocol, and which were graded again for that. Runs without scores are refused."""
+def graded_alike(runs: list[Run], protocol: AnyProtocol | None) -> tuple[list[Run], list[str]]:
+    """The runs under one protocol, and which were graded again for that."""
     # Runs that each took their default differ only in where their replies came from. The protocol for raw replies
     # is the more lenient, and fair to a submission too.
     if (
@@ -170,13 +171,16 @@ def graded_alike(runs: list[Run], protocol: AnyProtocol | None, call: str) -> tu
     elif protocol is not None:
         wanted = Grader.choose(protocol).identity
         graded = [run if run.grading == wanted else run.rescore(protocol) for run in runs]
-    for run in graded:
-        if np.isnan(run.counted).all():
-            scored_rows(run, call)
     _refuse_other_grading(graded)
     changed = [(old, new) for old, new in zip(runs, graded, strict=True) if old is not new]
     notes = (f"{old.name} was rescored from {old.protocol} to {new.protocol}" for old, new in changed)
     return graded, list(dict.fromkeys(notes))
+
+
+def require_scores(runs: list[Run], call: str) -> None:
+    for run in runs:
+        if np.isnan(run.counted).all():
+            scored_rows(run, call)
 
 
 def spelled_out(answers: pd.Series, rows: pd.DataFrame) -> pd.Series:

@@ -50,7 +50,10 @@ class Comparison:
         self.before, self.after = self.seeds[0][0], self.seeds[1][0]
         self.highest, self.differences = self.after.metric_parts[self.metric].highest, _differences(*self.seeds)
         self.flags = tuple(list(dict.fromkeys(flag for run in side for flag in run.flags)) for side in self._compared)
-        self._overall = paired(*self._compared, self.metric)
+        try:
+            self._overall = paired(*self._compared, self.metric)
+        except InputError as error:
+            raise InputError(f"{error} Or pass metric='accuracy' (--metric accuracy).") from None
         test = self._overall.difference
         self.difference, self.low, self.high, self.p_value = (
             float(values[0]) for values in (test.value, *test.interval(), test.p_value)
@@ -76,10 +79,10 @@ class Comparison:
     def title(self) -> str:
         return f"From {self.names[0]} to {self.names[1]}"
 
-    def summary(self, by: Any = None, *, metric: str | None = None) -> pd.DataFrame:
+    def summary(self, by: Any = None, *, metric: str | None = None, corrected: bool = True) -> pd.DataFrame:
         """The metric `before` and `after`, and its `difference`, for each group.
 
-        `p_value` is corrected for the number of groups, by Holm's method. Each interval stands for its group alone.
+        `p_value` is `corrected` for the number of groups, by Holm's method. Each interval stands for its group alone.
         """
         metric, first = metric or self.metric, self._compared[0][0]
         require_choice("metric", metric, first.metric_parts)
@@ -96,7 +99,7 @@ class Comparison:
             "difference": pair.difference.value,
             "low": low,
             "high": high,
-            "p_value": holm(pair.difference.p_value),
+            "p_value": holm(pair.difference.p_value) if corrected else pair.difference.p_value,
             **{
                 change: np.bincount(codes[self.rows["change"] == change], minlength=len(index))
                 for change in ("fixed", "broken")

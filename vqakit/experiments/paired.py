@@ -1,6 +1,6 @@
 """Any metric of a model with one seed or several, and the paired difference between two such models."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,9 @@ from vqakit.errors import InputError
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, Difference, widened_by_seeds
 from vqakit.runs.groups import image_clusters
-from vqakit.runs.measures import linearised, metric_table
+from vqakit.runs.measures import AnyMetric, linearised, metric_table, metric_value, resamples
 from vqakit.runs.run import Run
 from vqakit.scoring.protocol import Metric
-
-_RESAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,11 @@ def estimate(seeds: list[Run], metric: str, chosen: list[np.ndarray] | None = No
     chosen = [np.ones(len(run), dtype=bool) for run in seeds] if chosen is None else chosen
     measure = seeds[0].metric_parts[metric]
     if len(seeds) == 1 or not isinstance(measure, Metric):
-        values, lows, highs = np.array([_alone(run, metric, flags) for run, flags in zip(seeds, chosen, strict=True)]).T
+        pairs = zip(seeds, chosen, strict=True)
+        alone = [estimate_on(run.questions.rows, run.metric_parts[metric], flags) for run, flags in pairs]
         if len(seeds) == 1:
-            return Estimate(float(values[0]), float(lows[0]), float(highs[0]))
+            return alone[0]
+        values, lows, highs, _ = np.array(list(map(astuple, alone))).T
         low, high = widened_by_seeds(values, (values - lows).mean(), (highs - values).mean())
         return Estimate(float(values.mean()), low, high, float(values.std(ddof=1)))
     each = [linearised(run.metric_parts[metric], flags) for run, flags in zip(seeds, chosen, strict=True)]
@@ -69,6 +69,12 @@ def estimate(seeds: list[Run], metric: str, chosen: list[np.ndarray] | None = No
     low, high = widened_by_seeds(values, means.mean[0] - low, high - means.mean[0])
     figures = (values.mean(), max(low, 0), min(high, 1), values.std(ddof=1))
     return Estimate(*(float(measure.highest * value) for value in figures))
+
+
+def estimate_on(rows: pd.DataFrame, measure: AnyMetric, chosen: np.ndarray) -> Estimate:
+    if not chosen.any():
+        return Estimate(np.nan, np.nan, np.nan)
+    return Estimate(*metric_table(rows, {"": measure}, None if chosen.all() else chosen).to_numpy()[-1].tolist())
 
 
 def paired(before: list[Run], after: list[Run], metric: str, groups: np.ndarray | None = None, size: int = 1) -> Paired:
@@ -89,11 +95,18 @@ def paired(before: list[Run], after: list[Run], metric: str, groups: np.ndarray 
     return Paired(*sides, difference.with_seeds(*sides) if len(runs) > 2 else difference)
 
 
-def _alone(run: Run, metric: str, chosen: np.ndarray) -> np.ndarray:
-    if not chosen.any():
-        return np.full(3, np.nan)
-    table = metric_table(run.questions.rows, {metric: run.metric_parts[metric]}, None if chosen.all() else chosen)
-    return table.iloc[-1][["value", "low", "high"]].to_numpy(dtype=float)
+def first_half(rows: pd.DataFrame, seed: int) -> np.ndarray:
+    """Flag the questions of a random half of the images."""
+    images = image_clusters(rows)
+    return (np.random.default_rng(seed).permutation(images.max() + 1) % 2 == 0)[images]
+
+
+def halves(rows: pd.DataFrame, seed: int, call: str) -> dict[str, np.ndarray]:
+    """Two halves of the images, which keep choosing apart from reporting."""
+    chosen = first_half(rows, seed)
+    if chosen.all():
+        raise InputError(f"{call} chooses on some images and reports on the others, and this run has only one")
+    return {"chosen on": chosen, "reported on": ~chosen}
 
 
 def _common_rows(runs: list[Run]) -> list[np.ndarray]:
@@ -131,18 +144,17 @@ def _by_resampling(
     """For any function of the rows: the variance of the difference when all runs get the same resampled images."""
 
     def measured(members: np.ndarray) -> np.ndarray:
-        return np.array([measure.value(rows[members]) for measure, rows in zip(measures, places, strict=True)])
+        return np.array([metric_value(measure, rows[members]) for measure, rows in zip(measures, places, strict=True)])
 
     def gap(values: np.ndarray) -> Any:
         return values[split:].mean(axis=0) - values[:split].mean(axis=0)
 
-    random, highest = np.random.default_rng(0), measures[0].highest
+    highest = measures[0].highest
     values, variance, freedom = np.full((len(measures), size), np.nan), np.full(size, np.nan), np.ones(size)
     for code in np.unique(codes):
         members = np.flatnonzero(codes == code)
-        images, count = (found := pd.factorize(clusters[members]))[0], len(found[1])
-        draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
-        gaps = pd.Series([gap(measured(np.repeat(members, times[images]))) for times in draws])
+        count = len(np.unique(clusters[members]))
+        gaps = pd.Series([gap(measured(members[drawn])) for drawn in resamples(clusters[members])])
         values[:, code], freedom[code] = measured(members), max(count - 1, 1)
         # As for a mean, one more image is taken to have changed wholly, where the metric's range says how much that is.
         variance[code] = gaps.var() * count / freedom[code] + (1 / count**2 if highest == 1 else 0)

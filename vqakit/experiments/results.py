@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, name_some, require_choice
-from vqakit.experiments.align import align_scores, by_data_set, graded_alike
+from vqakit.experiments.align import align_scores, by_data_set, graded_alike, require_scores
 from vqakit.experiments.compare import metric_title, shared_metric, unlike_seeds
 from vqakit.experiments.labels import Found
 from vqakit.experiments.paired import Estimate, estimate, figure, paired, reach
@@ -141,7 +141,9 @@ def tabulate(
 
 def _comparable(runs: list[Run], protocol: Any, questions: str) -> tuple[list[Run], list[str]]:
     if questions == "own":
-        return graded_alike(runs, protocol, "vk.results")
+        runs, notes = graded_alike(runs, protocol)
+        require_scores(runs, "vk.results")
+        return runs, notes
     aligned = align_scores(runs, "vk.results", protocol, questions)
     return aligned.selected(), aligned.notes
 

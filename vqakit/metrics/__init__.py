@@ -1,8 +1,7 @@
 """Answer protocols, accuracy and AUC: pure functions on lists, arrays and tensors."""
 
 from vqakit.metrics.answers import PROTOCOLS, read_answer, read_choice, read_yes_no, vqa_accuracy
-from vqakit.metrics.area import auc, curve_points
-from vqakit.metrics.streaming_area import StreamingAUC
+from vqakit.metrics.area import StreamingAUC, auc, curve_points
 from vqakit.metrics.top_k import StreamingAccuracy, accuracy
 
 __all__ = [

@@ -25,7 +25,7 @@ def accuracy(
 
     `scores` is shaped (N, classes) and `labels` (N,) or (N, 1). One score per row is binary data and needs
     `threshold`, above which the prediction is 1. The label -1, for none of the classes, is wrong.
-    Without rows the result is NaN, with a warning.
+    Without rows the result is NaN, with a warning. A `k` above the number of classes is refused.
 
     >>> accuracy([[0.1, 0.9], [0.5, 0.5]], [1, 1])
     0.5

@@ -1,27 +1,36 @@
-"""The look that all plots share, and horizontal bars, which most of them are."""
+"""The look that all plots share: axes, fonts for any script, and horizontal bars, which most of them are."""
 
 import io
 import re
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vqakit.display import percent
-from vqakit.errors import InputError
+from vqakit.errors import InputError, require_choice
 from vqakit.experiments.labels import label
-from vqakit.plots.fonts import lettering
+from vqakit.experiments.results import ALL, Column
 from vqakit.runs.run import Run, under_protocol
+from vqakit.views.results_table import ResultsTable
 
 BLUE, ORANGE, GREY, INK = "#2b6cb0", "#d9731a", "#9aa3ad", "#2d333b"
+COLOURS = (BLUE, ORANGE, "#2f9e68", "#8a5cc7", "#c8425a", "#1c9aa8", "#8c6d46", "#6b7480")
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left"}
 MOST_BARS = 30
 _WIDTH = 7.2
 _NARROW_WIDTH = 3.7
 _OWN_FIGURE, _NARROW_FIGURE = "sized by its plot", "as wide as a phone"
+# matplotlib ships this from 3.11. It has a sign for every script, so that nothing is missing and nothing warns.
+_LAST_RESORT = "Last Resort High-Efficiency"
 
 
 def prepare(ax: Axes | None, title: str, size: tuple[float, float] = (_WIDTH, 4)) -> Axes:
@@ -80,12 +89,12 @@ def shorten(text: object, width: int = 48) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object]) -> Axes:
+def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object], least_pitch: float = 0) -> Axes:
     """Axes with a row for each label, from the top down."""
     width, lines = (17, 4) if is_narrow(ax) else (44, 2)
     names = [textwrap.fill(shorten(label, 84), width, max_lines=lines, placeholder="…") for label in labels]
     pitch = (0.36 if is_narrow(ax) else 0.28) + 0.12 * max((name.count("\n") for name in names), default=0)
-    ax = prepare(ax, title, (_WIDTH, 1.15 + pitch * max(len(names), 2)))
+    ax = prepare(ax, title, (_WIDTH, 1.15 + max(pitch, least_pitch) * max(len(names), 2)))
     ax.set_yticks(range(len(names)), names, **lettering(names))
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -112,7 +121,7 @@ def share_bars(
     unit: str = "questions",
     highest: float = 1,
 ) -> Axes:
-    """A bar from 0 to 100%, or to `highest`, for each row, with its interval and size where the table has them."""
+    """A bar for each row, with its interval and size if the table has them. It is in percent where `highest` is 1."""
     ax = labelled_rows(ax, title, table.index)
     rows = np.arange(len(table))
     ax.barh(rows, table[column], height=0.62, color=BLUE, alpha=0.75)
@@ -122,9 +131,8 @@ def share_bars(
     values = (percent(value, 1) if highest == 1 else f"{value:.1f}" for value in table[column])
     note_rows(ax, map(str.__add__, values, sizes))
     ax.set_xlabel(label + (f", with 95% interval ({unit})" if "low" in table else ""), parse_math=False)
-    if np.isfinite(highest):
-        ax.set_xlim(0, highest)
     if highest == 1:
+        ax.set_xlim(0, 1)
         as_percent(ax.xaxis)
     return ax
 
@@ -133,6 +141,11 @@ def legend(ax: Axes, **options: Any) -> None:
     options |= {"ncols": 1} if is_narrow(ax) else {}
     for text in ax.legend(frameon=False, fontsize=9, **options).get_texts():
         text.set(**lettering([text.get_text()]))
+
+
+def below_or_beside(ax: Axes) -> dict[str, Any]:
+    """Where a legend covers nothing."""
+    return {"loc": "upper left", "bbox_to_anchor": (0, -0.12)} if is_narrow(ax) else BESIDE
 
 
 def table_of(
@@ -144,6 +157,15 @@ def table_of(
         wanted = ("a Run, or " if analyse else "") + f"a table with the columns {', '.join(columns)}"
         raise InputError(f"plots.{call} needs {wanted}; got {type(source).__name__}")
     return table
+
+
+def total_of(table: Any, benchmark: str | None, call: str) -> Column:
+    """A results table's column for a whole data set, by default the first."""
+    if not isinstance(table, ResultsTable):
+        raise InputError(f"plots.{call} needs the table of vk.sweep or vk.results, got {type(table).__name__}")
+    totals = {name: column for column in table.columns if column.group == ALL for name in (column.name, column.title)}
+    require_choice("benchmark", benchmark := benchmark or next(iter(totals)), totals)
+    return totals[benchmark]
 
 
 def under(source: Any) -> str:
@@ -159,3 +181,52 @@ def flagged(text: object, flags: Iterable[str]) -> str:
 
 def spoken(name: object) -> str:
     return str(name).replace("_", " ")
+
+
+def lettering(texts: Iterable[str]) -> dict[str, Any]:
+    """Options for matplotlib that show these texts as they are written."""
+    usual = font_manager.findfont(font_manager.FontProperties())
+    lacking = {ord(letter) for letter in set("".join(texts)) if letter > " "} - _letters(usual)
+    families = list(rcParams["font.family"])
+    for family, path in _installed() if lacking else ():
+        if not lacking.isdisjoint(_letters(path)):
+            families.append(family)
+            if not (lacking := lacking - _letters(path)):
+                break
+    if lacking:
+        families += _warn_once()
+    return {"fontfamily": families, "parse_math": False}
+
+
+@cache
+def _warn_once() -> list[str]:
+    warnings.warn("Some labels have letters that no installed font has. Install Noto fonts to see them.", stacklevel=2)
+    if any(font.name == _LAST_RESORT for font in font_manager.fontManager.ttflist):
+        return [_LAST_RESORT]
+    warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not support")
+    return []
+
+
+@cache
+def _installed() -> list[tuple[str, str]]:
+    """Upright fonts, those without serifs first. matplotlib's cache may be older than a font, so it is topped up."""
+    manager = font_manager.fontManager
+    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+        with suppress(OSError, RuntimeError, NotImplementedError):  # such as a font of coloured bitmaps
+            manager.addfont(path)
+    plain = [
+        font
+        for font in manager.ttflist
+        if font.style == "normal" and font.name != _LAST_RESORT and not font.name.startswith(("cm", "STIX"))
+    ]
+    plain.sort(
+        key=lambda font: ("Sans" not in font.name, "Mono" in font.name, font.name, font.weight not in (400, "normal"))
+    )
+    return list({font.name: (font.name, font.fname) for font in reversed(plain)}.values())[::-1]
+
+
+@cache
+def _letters(path: str) -> frozenset[int]:
+    with suppress(OSError, RuntimeError):
+        return frozenset(font_manager.get_font(path).get_charmap())
+    return frozenset()

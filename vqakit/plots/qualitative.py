@@ -16,8 +16,7 @@ from vqakit.analysis.subsets import flags_of
 from vqakit.errors import InputError, require_positive
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
-from vqakit.plots.canvas import INK, shorten
-from vqakit.plots.fonts import lettering
+from vqakit.plots.canvas import INK, lettering, shorten
 from vqakit.runs.run import Run
 from vqakit.views.questions import QuestionViews
 
@@ -141,7 +140,7 @@ def _lines(card: dict[str, Any], letters: int) -> list[Line]:
         ]
     for answer in card["answers"]:
         mark, colour = _MARKS[answer["outcome"]]
-        name = f"{shorten(answer['label'], letters // 2)}: " * (len(card["answers"]) > 1)
+        name = f"{shorten(answer['label'], letters // 2)}: " if len(card["answers"]) > 1 else ""
         partial = f" ({answer['score']:.0%})" if answer["outcome"] == "partly right" else ""
         text = f"{mark} {name}{shorten(spelled(answer['text']), letters)}{partial}"
         lines += [(line, {"color": colour}) for line in _wrapped(text, letters, 2, indent="   ")]

@@ -10,16 +10,21 @@ from vqakit.errors import InputError
 from vqakit.experiments.compare import Comparison
 from vqakit.plots.canvas import (
     BLUE,
+    COLOURS,
     GREY,
     INK,
     MOST_BARS,
     ORANGE,
+    below_or_beside,
     flagged,
     labelled_rows,
+    legend,
     note_rows,
     share_bars,
+    shorten,
     spoken,
     table_of,
+    total_of,
     under,
 )
 from vqakit.runs.groups import main_category
@@ -62,6 +67,34 @@ def comparison(diff: Comparison, by: Any = None, *, ax: Axes | None = None) -> A
     note_rows(ax, (f"{scale * row.difference:+.2f}  ({p_text(row.p_value)})" for row in table.itertuples()))
     gained = flagged(f"points of {diff.metric} gained under {diff.protocol}", [*diff.flags[0], *diff.flags[1]])
     ax.set_xlabel(f"{gained}, with 95% interval (corrected p-value)")
+    return ax
+
+
+def changes(table: Any, benchmark: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Each change of a sweep or a results table, with its corrected interval; by default on the first data set."""
+    column = total_of(table, benchmark, "changes")
+    found = {row: cell.change for row in table.lines if (cell := column.cells.get(row)) and cell.change}
+    if not found:
+        raise InputError("This table has no changes. They need runs under a condition, or baseline= in vk.results.")
+    models, conditions = (list(dict.fromkeys(getattr(row, part) for row in found)) for part in ("model", "condition"))
+    by_condition, scale = conditions != [None], 100 if column.highest == 1 else 1
+    names = [condition or "plain" for condition in conditions] if by_condition else models
+    ax = labelled_rows(
+        ax, f"Changes on {shorten(column.title)}", names, 0.12 * len(models) + 0.14 if by_condition else 0
+    )
+    ax.axvline(0, color=INK, linewidth=0.8)
+    for number, model in enumerate(models):
+        own, shift = {row: c for row, c in found.items() if row.model == model}, (number + 0.5) / len(models) - 0.5
+        rows = [conditions.index(row.condition) + 0.7 * shift if by_condition else number for row in own]
+        value, low, high = scale * np.array([(change.value, change.low, change.high) for change in own.values()]).T
+        colour = COLOURS[table.models.index(model) % len(COLOURS)]
+        ax.hlines(rows, low, high, color=colour, linewidth=2)
+        ax.scatter(value, rows, color=colour, s=22, zorder=3, label=shorten(model, 32))
+    if by_condition:
+        legend(ax, **below_or_beside(ax))
+    flags = [flag for row in found for flag in column.cells[row].flags if flag != "varied"]
+    gained = flagged(f"points of {column.metric} gained under {column.protocol}", flags)
+    ax.set_xlabel(f"{gained}, with corrected 95% interval")
     return ax
 
 

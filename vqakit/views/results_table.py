@@ -38,6 +38,7 @@ _LATEX = {
     **{"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"},
 }
+_NO_RUN = '<span class="vk-none">–</span>'
 _STYLE = """
 .vk-results { overflow-x: auto; }
 .vk-results table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 0; table-layout: auto; }
@@ -120,6 +121,12 @@ class ResultsTable:
                     message = textwrap.shorten(cell.error, 200, placeholder="…").removesuffix(".")
                     failures.setdefault(message, []).append(f"{line} on {column.title}")
         return notes + [f"Failed ({'; '.join(cells)}): {message}." for message, cells in failures.items()]
+
+    def runs(self, model: str, benchmark: str | None = None, condition: str | None = None) -> list[Run]:
+        """The seeds of one cell, by default on the model's first data set."""
+        row, column = self.position(model, benchmark, ALL, condition)
+        cell = self.columns[column].cells.get(self.lines[row])
+        return list(cell.runs) if cell else []
 
     def subject(self, kind: str, row: int, column: int) -> tuple[Any, pd.Series | None]:
         """What `vk.browse` opens for a "cell", a "change" or a whole "column", and the ids of its group, if any.
@@ -260,7 +267,7 @@ class ResultsTable:
             body += '<tr class="vk-next-model">' if starts_model else "<tr>"
             body += "".join(f'<th scope="row" class="vk-row">{escape(name)}</th>' for name in self._names(line))
             for (column, kind), name, cell in zip(self._slots, self._headings(), self._cells(line, marks), strict=True):
-                shown = link(kind, row, column, "{}<small>{}</small>".format(*cell)) if cell[1] else cell[0] or "–"
+                shown = link(kind, row, column, "{}<small>{}</small>".format(*cell)) if cell[1] else cell[0] or _NO_RUN
                 body += f'<td data-name="{escape(name)}"><div>{shown}</div></td>'
             body += "</tr>"
         caption = escape(self.caption(("Bold", "underlining", "Colour")))

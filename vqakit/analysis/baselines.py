@@ -1,19 +1,25 @@
-"""Does the model look at the image?"""
+"""What a score is worth: the answers that can be guessed, a favourite option, and how well people would do."""
+
+from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.conditions import opening, split_questions
-from vqakit.analysis.subsets import summarise_subsets
+from vqakit.analysis.slices import opening, split_questions
+from vqakit.analysis.subsets import ids_by_group, summarise_subsets
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError
 from vqakit.experiments.align import align
 from vqakit.io.cells import locate
-from vqakit.runs.groups import image_clusters, summarise
+from vqakit.metrics.intervals import ClusteredMeans, holm
+from vqakit.runs.groups import group_codes, image_clusters, summarise
 from vqakit.runs.run import RIGHT_FROM, Run, scored_rows, under_protocol
 from vqakit.runs.score import score
+from vqakit.scoring.forms import options_of
 from vqakit.scoring.normalise import Normaliser
+from vqakit.scoring.protocols.consensus import Consensus
 from vqakit.scoring.references import References
 
 _OPENINGS = (0, 1, 2, 3, 4, None)
@@ -106,4 +112,69 @@ def complementary_pairs(run: Run) -> pd.DataFrame:
     return table.rename(columns={"questions": "pairs", "accuracy": "share"}).assign(
         pairs=[int(flags.sum()) for flags in outcomes.values()],
         question_ids=[rows["question_id"].to_numpy()[places[flags]].ravel().tolist() for flags in outcomes.values()],
+    )
+
+
+def option_bias(run: Run) -> pd.DataFrame:
+    """For each letter, how often the model has `chosen` it beside how often it is the `right` one.
+
+    Both are shares of the replies from which an option was read, and every rotation of a question counts. `bias` is
+    their difference, with its 95% interval (`low`, `high`) and a `p_value` corrected for the number of letters.
+    `accuracy` is over the `questions` whose right option this is, and `question_ids` are those where it was chosen
+    wrongly.
+    """
+    scored_rows(run, "option_bias")
+    table = run.table
+    sizes = np.array([len(options) for options in options_of(table)])
+    if not sizes.any():
+        raise InputError(f"option_bias needs questions with options, and those of {run.name} have none")
+    letters = pd.Index(list(ascii_uppercase[: sizes.max()]), name="option")
+    chosen, right = letters.get_indexer(table["prediction"]), letters.get_indexer(run.questions.references.commonest[0])
+    scored = (sizes > 0) & (right >= 0) & table["score"].notna().to_numpy()
+    read = scored & (chosen >= 0) & (chosen < sizes)
+    if not read.any():
+        raise InputError(f"No reply of {run.name} was read as an option. Try option_bias(run.rescore('choice')).")
+    clusters, rows = image_clusters(table)[read], []
+    for place in range(len(letters)):
+        picked, wanted = chosen == place, right == place
+        difference = ClusteredMeans.of(picked[read].astype(float) - wanted[read], clusters).as_difference()
+        low, high = difference.interval()
+        rows.append(
+            {
+                "questions": int((wanted & scored).sum()),
+                "accuracy": table["score"][wanted & scored].mean(),
+                "chosen": picked[read].mean(),
+                "right": wanted[read].mean(),
+                "bias": difference.value[0],
+                "low": low[0],
+                "high": high[0],
+                "p_value": difference.p_value[0],
+                "question_ids": table["question_id"][read & picked & ~wanted].tolist(),
+            }
+        )
+    result = pd.DataFrame(rows, index=letters)
+    return under_protocol(result.assign(p_value=holm(result["p_value"].to_numpy())), run)
+
+
+def human_ceiling(run: Run, by: Any = None) -> pd.DataFrame:
+    """The `accuracy` of each reference against the others, beside that of the `model`, for each group.
+
+    A reference scores a third for each of the others that agrees, up to 1. A model is scored against the same sets
+    of nine, so the two compare directly. A model can pass this ceiling, by always giving the commonest answer.
+    """
+    scored_rows(run, "human_ceiling")
+    if not isinstance(rule := run.rule, Consensus):
+        raise InputError(
+            f"human_ceiling needs several references for each question and a consensus protocol; "
+            f"{run.name} is scored under {run.protocol}"
+        )
+    by, references = run.aligned(by), run.questions.references.cleaned(rule.cleaning[1])
+    owners, _, votes = references.votes()
+    several = references.counts > 1
+    totals = np.bincount(owners, votes * np.minimum((votes - 1) / 3, 1), len(references))
+    table = summarise(run.table, totals / np.where(several, references.counts, np.nan), by)
+    codes, index = group_codes(run.table, by)
+    model = summarise(run.table, run.table["score"].where(several), by)["accuracy"]
+    return under_protocol(
+        table.assign(model=model, question_ids=ids_by_group(run.table, np.where(several, codes, -1), len(index))), run
     )

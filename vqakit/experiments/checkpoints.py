@@ -1,0 +1,367 @@
+"""The runs of a model at successive training steps: curves, the best step, and each question's course."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.rows import mask_of
+from vqakit.display import facts_html, facts_text
+from vqakit.errors import InputError, counted, name_some, require_choice
+from vqakit.experiments.align import align_scores
+from vqakit.experiments.compare import Comparison, compare, metric_title, shared_metric
+from vqakit.experiments.labels import differing_traits, label, runs_and_folders, stored_runs, traits_of
+from vqakit.experiments.paired import Estimate, estimate_on, figure, halves, paired
+from vqakit.io.cells import locate
+from vqakit.metrics.intervals import ClusteredMeans, holm
+from vqakit.progress import progress_bar
+from vqakit.runs.grades import AnyProtocol
+from vqakit.runs.groups import group_codes, image_clusters
+from vqakit.runs.measures import AnyMetric, metric_table, metric_value
+from vqakit.runs.opening import open_run
+from vqakit.runs.run import RIGHT_FROM, Run
+from vqakit.runs.store.header import HEADER_NAME
+
+COURSES = ("always", "learned", "forgotten", "unstable", "never")
+_CALL = "vk.checkpoints"
+
+
+@dataclass(frozen=True)
+class Best:
+    """The step that does best on half of the images. `value`, `low` and `high` are from the other half.
+
+    Attributes:
+        tied: the other steps of its training that are not clearly worse, by paired tests on all images.
+    """
+
+    name: str
+    step: int
+    value: float
+    low: float
+    high: float
+    tied: list[int]
+
+
+@dataclass(eq=False)
+class _Point:
+    """`run` is whole, and `compared` has only the questions that all steps have."""
+
+    name: str
+    step: int
+    run: Run
+    compared: Run
+    places: np.ndarray
+
+
+class Checkpoints:
+    """Runs ordered by their `step`. Made by `vk.checkpoints`.
+
+    Attributes:
+        names: one for each training among the runs.
+        notes: which runs were left out, and what was done to make the others comparable.
+    """
+
+    def __init__(
+        self,
+        runs: Any,
+        *,
+        metric: str | None = None,
+        protocol: AnyProtocol | None = None,
+        wait: bool = False,
+        progress: bool = True,
+    ) -> None:
+        self._source = list(runs) if hasattr(runs, "__next__") else runs
+        self._metric, self._protocol, self._wait = metric, protocol, wait
+        self._opened: dict[Path, tuple[Any, Run]] = {}
+        self._points: list[_Point] = []
+        self._found: list[tuple[Any, Run]] | None = None
+        self.metric, self.highest, self.protocol, self.notes = metric or "accuracy", 1.0, "", list[str]()
+        self.refresh(progress)
+
+    def refresh(self, progress: bool = False) -> bool:
+        """Read the folders again, opening only the runs that are new or replaced. Returns whether any was."""
+        found, notes = self._find(progress)
+        if found == self._found:
+            return False
+        points = self._align(found, notes)
+        if not points and not self._wait:
+            why = "; ".join(notes) or "there are none"
+            raise InputError(f"{_CALL} needs runs with a step, as from vk.validate(model, data, step=500): {why}")
+        if points:
+            self.metric = shared_metric([point.compared for point in points], self._metric)
+            self.highest, self.protocol = points[0].run.metric_parts[self.metric].highest, points[0].run.protocol
+        self._found, self._points, self.notes = found, points, notes
+        for name in ("rows", "best", "questions"):
+            vars(self).pop(name, None)
+        return True
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(point.name for point in self._points))
+
+    @property
+    def steps(self) -> list[int]:
+        return sorted({point.step for point in self._points})
+
+    @property
+    def flags(self) -> list[str]:
+        return list(dict.fromkeys(flag for point in self._points for flag in point.compared.flags))
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """`name`, `step`, `metric`, and its `value` with a 95% interval from `low` to `high`, and `flags`."""
+        return self.curves().drop(columns=["group", "questions"])
+
+    def curves(self, by: Any = None, metric: str | None = None) -> pd.DataFrame:
+        """As `rows`, for any metric or for "cost", and for each `group` of a column."""
+        metric, records = metric or self.metric, []
+        for point in self._points:
+            run, rows = point.compared, point.compared.table
+            require_choice("metric", metric, [*run.metric_parts, "cost"])
+            codes, index = group_codes(rows, by)
+            if metric == "cost":
+                figures, title = _mean_cost(rows, codes, len(index)), metric
+            else:
+                figures = metric_table(rows, {metric: run.metric_parts[metric]}, by).to_numpy()
+                title = metric if by is not None else metric_title(run, metric)
+            sizes, flags = np.bincount(codes[~np.isnan(run.counted)], minlength=len(index)), " ".join(run.flags)
+            each = zip(index, sizes.tolist(), figures.tolist(), strict=True)
+            records += [(point.name, point.step, group, size, title, *own, flags) for group, size, own in each]
+        columns = ["name", "step", "group", "questions", "metric", "value", "low", "high", "flags"]
+        table = pd.DataFrame(records, columns=columns)
+        table.attrs["scale"] = np.inf if metric == "cost" or not records else run.metric_parts[metric].highest
+        return table
+
+    @cached_property
+    def best(self) -> Best:
+        """The highest of many noisy scores is too high, so the step is chosen on other images than it is scored on."""
+        runs = [point.compared for name in self.names or [None] for point in self._training(name)]
+        place, held_out = best_of([(run.questions.rows, run.metric_parts[self.metric]) for run in runs])
+        top = self._points[place]
+        others = [point for point in self._training(top.name) if point is not top]
+        tests = [paired([top.compared], [point.compared], self.metric).difference for point in others]
+        # It was picked among all, so the tests are corrected as if all pairs had been tested.
+        p_values = np.ones(len(others) * (len(others) + 1) // 2)
+        p_values[: len(tests)] = [test.p_value[0] if test.value[0] < 0 else 1 for test in tests]
+        tied = [point.step for point, p_value in zip(others, holm(p_values), strict=False) if p_value > 0.05]
+        return Best(top.name, top.step, held_out.value, held_out.low, held_out.high, tied)
+
+    @cached_property
+    def questions(self) -> pd.DataFrame:
+        """Each question's `course`, the step it was `learned_at`, and its `times_forgotten`.
+
+        A course is "always" or "never" right, "learned" (wrong, then right to the end), "forgotten" (right, then wrong
+        to the end) or "unstable". Right is a score of at least 0.5. `learned_at` is the step from which a question
+        stays right, and is missing for one that ends wrong. With several trainings there is also their `name`.
+        """
+        tables = [self._courses(self._training(name)) for name in self.names or [None]]
+        named = (table.assign(name=name) for table, name in zip(tables, self.names, strict=True))
+        return tables[0] if len(tables) == 1 else pd.concat(named, ignore_index=True)
+
+    def declines(self, by: Any, name: str | None = None) -> pd.DataFrame:
+        """The groups that end below their `peak` step, with the metric `before` and `after`; the largest fall first.
+
+        The peak is only known afterwards, so `p_value` is corrected for all groups and steps (Bonferroni).
+        `question_ids` are the questions that were forgotten since.
+        """
+        steps, curves = list(self.runs(name)), self.curves(by).dropna(subset="value")
+        curves = curves[curves["name"] == (name or self.names[0])]
+        peaks = curves.loc[curves.groupby("group", sort=False)["value"].idxmax()]
+        tables = []
+        for peak, groups in peaks.groupby("step")["group"]:
+            diff = self.between(int(str(peak)), steps[-1], name)
+            table, codes = diff.summary(by, corrected=False), group_codes(diff.rows, by)[0]
+            broken = diff.broken["question_id"].groupby(codes[diff.rows["change"] == "broken"]).agg(list)
+            ids = [broken.get(code, []) for code in range(len(table))]
+            tables.append(table.assign(peak=peak, question_ids=ids)[table.index.isin(groups)])
+        table = pd.concat(tables).query("difference < 0").sort_values("difference")
+        p_value = np.minimum(table["p_value"] * len(peaks) * max(len(steps) - 1, 1), 1)
+        return table.assign(p_value=p_value)[
+            ["questions", "peak", "before", "after", "difference", "p_value", "question_ids"]
+        ]
+
+    def runs(self, name: str | None = None) -> dict[int, Run]:
+        """The run of each step of one training, by default the first."""
+        return {point.step: point.run for point in self._training(name)}
+
+    def run(self, step: int, name: str | None = None) -> Run:
+        require_choice("step", step, runs := self.runs(name))
+        return runs[step]
+
+    def between(self, first: int, last: int, name: str | None = None) -> Comparison:
+        """Two steps compared. Its `fixed` questions were learned between them, and its `broken` ones forgotten."""
+        diff = compare(self.run(first, name), self.run(last, name), metric=self.metric, questions="common")
+        diff.names = f"step {first:,}", f"step {last:,}"
+        return diff
+
+    def answers(self, question_id: Any, name: str | None = None) -> pd.DataFrame:
+        """One question's `prediction` and `score` at each `step`."""
+        records = []
+        for point in self._training(name):
+            table = point.run.table
+            if (place := locate([question_id], table["question_id"])[0]) >= 0:
+                records.append((point.step, table["prediction"].iat[place], table["score"].iat[place]))
+        if not records:
+            mask_of(table, [question_id])
+        return pd.DataFrame(records, columns=["step", "prediction", "score"])
+
+    @property
+    def title(self) -> str:
+        of = f" of {name_some(self.names, 3)}" if self._points else ""
+        return counted(len(self), "checkpoint") + of
+
+    def facts(self) -> dict[str, str]:
+        """What the summary shows."""
+        facts = self._figures() if self._points else {"steps": "none yet"}
+        facts |= {"flags": ", ".join(self.flags), "note": "; ".join(self.notes)}
+        return {name: text for name, text in facts.items() if text}
+
+    def __repr__(self) -> str:
+        return facts_text(self.title, self.facts())
+
+    def _repr_html_(self) -> str:
+        return facts_html(self.title, self.facts())
+
+    def _figures(self) -> dict[str, str]:
+        def shown(value: float) -> str:
+            return figure(value, self.highest) + ("%" if self.highest == 1 else "")
+
+        several, facts = len(self.names) > 1, {}
+        for name, rows in self.rows.groupby("name", sort=False):
+            ends = dict.fromkeys(f"{shown(row.value)} at step {row.step:,}" for row in rows.iloc[[0, -1]].itertuples())
+            course = f"{', then '.join(ends)}, under {self.protocol}"
+            facts[f"{rows['metric'].iloc[0]} of {name}" if several else rows["metric"].iloc[0]] = course
+        try:
+            best = self.best
+        except InputError as error:
+            return facts | {"best": f"not known. {error}"}
+        low, high = (figure(bound, self.highest) for bound in (best.low, best.high))
+        facts["best"] = (
+            f"step {best.step:,}{f' of {best.name}' if several else ''}, with {shown(best.value)} "
+            f"(95% interval {low} to {high}) on the half of the images that took no part in choosing it"
+        )
+        facts["as good"] = name_some((f"step {step:,}" for step in best.tied), 8)
+        courses = self._courses(self._training(best.name))["course"].value_counts()
+        words = {"always": "always right", "never": "never right"}
+        return facts | {"questions": ", ".join(f"{courses.get(key, 0):,} {words.get(key, key)}" for key in COURSES)}
+
+    def _training(self, name: str | None) -> list[_Point]:
+        if not self._points:
+            raise InputError("No step has been validated yet")
+        require_choice("name", name := name or self.names[0], self.names)
+        return [point for point in self._points if point.name == name]
+
+    @staticmethod
+    def _courses(points: list[_Point]) -> pd.DataFrame:
+        scores = np.array([point.run.counted[point.places] for point in points])
+        counts = ~np.isnan(scores).any(axis=0)
+        right, rows = scores[:, counts] >= RIGHT_FROM, points[0].run.questions.rows.iloc[points[0].places[counts]]
+        changes, ends_right = (right[1:] != right[:-1]).sum(axis=0), right[-1]
+        fits = [ends_right & (changes == 0), ends_right & (changes == 1), changes == 1, changes > 1]
+        streak = np.logical_and.accumulate(right[::-1]).sum(axis=0)
+        steps = pd.array([*(point.step for point in points), None], dtype="Int64")
+        columns = {
+            "question_id": rows["question_id"].array,
+            "course": pd.array(np.select(fits, COURSES[:-1], COURSES[-1]), dtype="str"),
+            "learned_at": steps[len(points) - streak],
+            "times_forgotten": (right[:-1] & ~right[1:]).sum(axis=0),
+            "question": rows["question"].array,
+        }
+        return pd.DataFrame(columns)
+
+    def _find(self, progress: bool) -> tuple[list[tuple[Any, Run]], list[str]]:
+        """Each run with its key in the caller's dict, and a note for each folder that cannot be read."""
+        sources = self._source.items() if isinstance(self._source, Mapping) else [(None, self._source)]
+        wanted = [(key, item) for key, source in sources for item in self._items(source)]
+        found, notes, opened = [], [], {}
+        with progress_bar("Opening", len(wanted), "runs", progress) as bar:
+            for key, item in wanted:
+                try:
+                    if isinstance(item, Path):
+                        status = (item / HEADER_NAME).stat()
+                        stamp, known = (status.st_ino, status.st_mtime_ns, status.st_size), self._opened.get(item)
+                        opened[item] = known if known and known[0] == stamp else (stamp, open_run(item))
+                    found.append((key, opened[item][1] if isinstance(item, Path) else item))
+                except (InputError, OSError) as error:
+                    # A training that was resumed may be replacing it just now.
+                    notes.append(f"{item.name} is left out, since it cannot be read: {error}")
+                bar.update()
+        self._opened = opened
+        return list(dict.fromkeys(found)), notes
+
+    def _items(self, source: Any) -> list[Any]:
+        if self._wait and isinstance(source, str | PathLike):
+            return stored_runs(source, _CALL) if Path(source).expanduser().exists() or "*" in str(source) else []
+        return list(runs_and_folders(source, _CALL))
+
+    def _align(self, found: list[tuple[Any, Run]], notes: list[str]) -> list[_Point]:
+        steps = {run: int(key) if isinstance(key, Integral) else run.step for key, run in found}
+        if lacking := [run.folder.name if run.folder else run.name for run in steps if steps[run] is None]:
+            notes.append(f"runs without a step are left out ({name_some(lacking, 3)})")
+        sizes = {run: int((~np.isnan(run.counted)).sum()) for run in steps if steps[run] is not None}
+        most = max(sizes.values(), default=0)
+        if unfinished := [run for run in sizes if "incomplete" in run.flags and sizes[run] < max(most, 1)]:
+            notes.append(f"steps that are not finished are left out ({name_some(steps[run] for run in unfinished)})")
+        if not (runs := [run for run in sizes if run not in unfinished]):
+            return []
+        known: dict[Run, Any] = {run: steps[run] for run in runs}
+        names = _training_names(known, {run: key for key, run in found if isinstance(key, str)})
+        order = list(dict.fromkeys(names.values()))
+        runs.sort(key=lambda run: (order.index(names[run]), known[run]))
+        labelled = {f"step {known[run]:,} of {names[run]}": run for run in runs}
+        aligned = align_scores(labelled, _CALL, self._protocol, "common")
+        notes += aligned.notes
+        placed = zip(runs, aligned.runs, aligned.selected(), strict=True)
+        return [_Point(names[run], known[run], own.run, compared, own.places) for run, own, compared in placed]
+
+
+def best_of(candidates: list[tuple[pd.DataFrame, AnyMetric]]) -> tuple[int, Estimate]:
+    """Which of these, each the rows and a metric of them, is best on half of the images, and its value on the rest."""
+    first = candidates[0][0]
+    ids = first["question_id"][half := halves(first, 0, "steps.best")["chosen on"]]
+    masks = [half if rows is first else rows["question_id"].isin(ids).to_numpy() for rows, _ in candidates]
+    values = [metric_value(metric, np.flatnonzero(mask)) for (_, metric), mask in zip(candidates, masks, strict=True)]
+    if np.isnan(values).all():
+        raise InputError("The metric is not defined on half of the images. Pass metric='accuracy'.")
+    place = int(np.nanargmax(values))
+    return place, estimate_on(*candidates[place], ~masks[place])
+
+
+def _training_names(steps: dict[Run, int], given: dict[Run, str]) -> dict[Run, str]:
+    """Runs of one name and condition are one training, unless a step comes twice. Then what differs parts them."""
+    names = {run: given.get(run, run.name) for run in steps}
+    if not given and len(set(names.values())) == len(set(steps.values())) == len(steps) > 1:
+        # Each checkpoint was loaded under its own name.
+        names = dict.fromkeys(steps, os.path.commonprefix(list(names.values())).rstrip("0123456789-_ /") or "model")  # noqa: RUF071
+    names = {run: label(name, [run.condition] if run.condition else []) for run, name in names.items()}
+    clues: list[Callable[[Run], dict[str, Any]]] = [
+        lambda run: {},
+        lambda run: {"seed": run.seed},
+        lambda run: {"folder": run.folder and run.folder.parent.as_posix()},
+        lambda run: traits_of(run) | {"step": None, "seed": run.seed},
+    ]
+    for name in set(names.values()):
+        runs = [run for run in steps if names[run] == name]
+        ways = ([label(name, parts) for parts in differing_traits(list(map(clue, runs)))] for clue in clues)
+        if not (way := next((w for w in ways if len(set(zip(w, map(steps.get, runs), strict=True))) == len(w)), None)):
+            step = Counter(steps[run] for run in runs).most_common(1)[0][0]
+            raise InputError(f"Several runs of {name} have the step {step}. Give each training its own name= or seed=.")
+        names |= dict(zip(runs, way, strict=True))
+    return names
+
+
+def _mean_cost(rows: pd.DataFrame, codes: np.ndarray, size: int) -> np.ndarray:
+    means = ClusteredMeans.of(rows["cost"].to_numpy(dtype=float, na_value=np.nan), image_clusters(rows), codes, size)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.column_stack([means.mean, *means.plain_interval()])
