@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 from html.parser import HTMLParser
 
@@ -9,7 +10,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import vqakit as vk
-from tests.made import HOSTILE_ANSWER, HOSTILE_QUESTION, hostile_run, run_scoring
+from tests.experiments.varied import blurred_runs
+from tests.made import HOSTILE_ANSWER, HOSTILE_QUESTION, hostile_run, make_run, run_scoring
 
 
 class Page(HTMLParser):
@@ -42,6 +44,39 @@ def test_a_report_stands_alone_and_holds_every_analysis(sample_run, report):
         vk.write_report(sample_run, report)
 
 
+def test_a_report_opens_with_a_few_findings_and_folds_the_rest(sample_run, report):
+    html = report.read_text(encoding="utf-8")
+    findings = re.findall("<summary>(.*?)</summary>", html.partition("<h2>Findings")[2].partition("<h2>More")[0])
+    kinds, by_type = vk.analysis.error_kinds(sample_run), sample_run.summary("answer_type")["accuracy"]
+    assert len(findings) == 5
+    assert all(sentence.endswith(".") and html.count(sentence) == 1 for sentence in findings)
+    assert f"{100 * kinds['lost'].iloc[0]:.1f} go to “{kinds.index[0]}”" in html
+    assert f"worst on “{by_type.idxmin()}” ({by_type.min():.1%})" in html
+    assert "<details open" not in html
+
+
+def test_a_report_has_one_count_of_unread_replies_and_says_its_flags(tmp_path):
+    replies = ["I cannot answer that.", "The picture shows a garden", "", "A", "A"]
+    run = make_run(replies, [["A"]] * 5, options=[["cat", "dog"]] * 5).select(range(4))
+    text, unread = Page(vk.write_report(run, tmp_path / "report.html")).text, run.findings().counts["unread"]
+    assert unread != vk.analysis.error_kinds(run).at["unread", "questions"]
+    assert set(re.findall(r"(\d+) repl(?:y|ies)", text)) == {str(unread)}
+    assert (
+        'data-name="questions"'
+        not in (tmp_path / "report.html")
+        .read_text(encoding="utf-8")
+        .partition("each cause")[2]
+        .partition("</table>")[0]
+    )
+    assert "selection: 4 of 5 questions" in text
+
+
+def test_the_report_of_a_sweep_shows_what_broke_with_both_images(sample, tmp_path):
+    html = vk.write_report(blurred_runs(sample), tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(text in html for text in ("Under blur(4), frail loses", "by the strength of blur", "card paired"))
+    assert all(f'id="{anchor}"' in html for anchor in re.findall('href="#(.*?)"', html))
+
+
 def test_a_report_names_its_data_captions_its_tables_and_holds_peoples_work(tmp_path):
     run = run_scoring([1, 0, 0], answer_type=["a", "a", "b"])
     run.tags.add([1, 2], "<odd>")
@@ -60,7 +95,9 @@ def test_a_report_on_several_runs_leads_from_each_cell_to_its_examples(tmp_path)
         run.name = name
         run.save(tmp_path / "runs" / name[-3:])
     page = Page(path := vk.write_report(tmp_path / "runs", tmp_path / "report.html"))
-    assert all(text in page.text for text in ("66.7", "33.3", "data: <u>old", "Where the models disagree"))
+    assert all(
+        text in page.text for text in ("66.7", "33.3", "data: <u>old", "new does best", "Only this model is right")
+    )
     assert all(f'id="{link[1:]}"' in path.read_text(encoding="utf-8") for link in page.links if link.startswith("#"))
     assert "#cell1" in page.links
 
@@ -75,6 +112,8 @@ def test_on_a_phone_nothing_scrolls_sideways_and_the_dark_style_is_dark(report, 
         page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")
         for path in (several, report):
             page.goto(path.as_uri())
+            assert page.evaluate("document.documentElement.scrollHeight") < 1700
+            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
             page.locator("label").last.click()
             assert page.locator("tbody:has(:checked) .card").first.is_visible()
             assert (page.evaluate(widest), page.evaluate("scrollX")) == (390, 0)

@@ -1,4 +1,4 @@
-"""Which analyses a report holds, and what it says about each."""
+"""What a report says about one run. Each analysis gives a section, and a sentence where it has found something."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,93 +13,100 @@ from vqakit.analysis.kinds import KINDS
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
-from vqakit.experiments.align import align
-from vqakit.experiments.compare import Comparison
-from vqakit.plots.canvas import MOST_BARS
+from vqakit.plots.canvas import MOST_BARS, spoken
 from vqakit.runs.groups import NO_VALUE, category_columns, group_codes
 from vqakit.runs.run import Run
 
-_MOST_BREAKDOWNS = 3
-_CONFUSIONS, _MOST_NOTES = 10, 60
+_MOST_BREAKDOWNS, _CONFUSIONS, _MOST_NOTES = 3, 10, 60
+_VAGUE_KINDS = ["otherwise wrong", "wrong option"]
+_READING = {
+    "failed": "{} failed, which leaves those questions out of the score.",
+    "cut": "{} stopped at the token limit.",
+    "unread": "No answer could be read from {}.",
+}
+# A finding is weighed by the share of the score that is at stake. These have no such share, and are placed among them.
+FIRST, USEFUL, FILLER = 1.0, 0.01, 0.0
 
 
-Plot = tuple[Any, ...]
+@dataclass
+class Table:
+    """A row with `question_ids` opens to show examples. The column named by `bar` is drawn as bars too."""
+
+    caption: str
+    frame: pd.DataFrame
+    bar: str | None = None
 
 
 @dataclass
 class Section:
-    """A plot is a function and its arguments. Tables go by their captions, and a row with `question_ids` opens."""
+    """Evidence, with the `finding` that it supports. The findings of most `weight` open the report.
 
-    title: str
-    text: str
-    plots: list[Plot] = field(default_factory=list)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    examples: list[object] = field(default_factory=list)
+    Attributes:
+        plots: each a function and its arguments.
+        subject: what the cards show, where that is not the subject of the part.
+    """
+
+    text: str = ""
+    finding: str = ""
+    weight: float = FILLER
+    plots: list[tuple[Any, ...]] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    examples: list[Any] = field(default_factory=list)
     most_examples: int = 12
+    subject: Any = None
 
 
-Planned = tuple[str, Callable[[str], Section]]
+# A title, and a function that makes the section or raises `InputError` with what the run lacks.
+Planned = tuple[str, Callable[[], Section]]
 
 
-def plan_for_run(run: Run, prior: Run | None, shuffled: Run | None) -> Iterator[Planned]:
-    """Each section's title, and a function that makes it or raises `InputError` with what the run lacks."""
+def plan_for_run(run: Run, prior: Run | None = None, shuffled: Run | None = None) -> Iterator[Planned]:
     table = run.table
-    yield "Cost and error per batch", partial(_batches, run)
     if np.isnan(run.counted).all():
-        yield (
-            "Answers",
-            partial(Section, text="Some questions, picked at random.", examples=table["question_id"].tolist()),
-        )
+        ids = table["question_id"].tolist()
+        yield "Answers", partial(Section, "Picked at random.", "These are some of its answers.", examples=ids)
         yield from _people(run)
-        return
-    yield from _overview(run, _MOST_BREAKDOWNS)
-    yield "Does it look at the image?", partial(_reliance, run, prior, shuffled)
-    steps = {
-        "Where the points went": _kinds,
-        **({"Does it favour a position?": _option_bias} if "options" in table else {}),
-        "Commonest confusions": _confusions,
-        "Weak slices": _slices,
-        "Complementary pairs": _pairs,
-        "Can its confidence be trusted?": _confidence,
-        "Human ceiling": _ceiling,
-        "Other protocols": _protocols,
-    }
-    yield from ((title, partial(step, run)) for title, step in steps.items())
+    else:
+        yield from plan_in_short(run, _MOST_BREAKDOWNS)
+        yield "Does it look at the image?", partial(_reliance, run, prior, shuffled)
+        steps = {
+            **({"Does it favour a position?": _option_bias} if "options" in table else {}),
+            "Commonest confusions": _confusions,
+            "Weak slices": _slices,
+            "Complementary pairs": _pairs,
+            "Can its confidence be trusted?": _confidence,
+            "Human ceiling": _ceiling,
+            "Other protocols": _protocols,
+        }
+        yield from ((title, partial(step, run)) for title, step in steps.items())
+    text = "Dots are batches. Lines are means over all questions so far. Cost is the label's negative log-likelihood."
+    yield "Cost and error per batch", partial(Section, text, plots=[(plots.batches, run)])
+
+
+def plan_in_short(run: Run, breakdowns: int = 1) -> Iterator[Planned]:
+    """All that a report on several runs says about each."""
+    for number, column in enumerate(columns_to_show(run)[:breakdowns]):
+        yield f"Accuracy by {spoken(column)}", partial(_breakdown, run, column, not number)
+    yield "Where the points went", partial(_kinds, run)
+    if any(map(run.findings().counts.get, _READING)):
+        yield "Replies without an answer", partial(_reading, run)
     yield from _people(run)
-    yield "Wrong answers", partial(_wrong, run, 12)
+    yield "Wrong answers", partial(_wrong, run, 12 if breakdowns > 1 else 6)
 
 
-def plan_for_cell(run: Run) -> Iterator[Planned]:
-    """The short form, for a report on several runs."""
-    yield from _overview(run, 1)
-    yield "Where the points went", lambda title: replace(_kinds(run, title), plots=[])
-    yield from _people(run)
-    yield "Wrong answers", partial(_wrong, run, 6)
+def columns_to_show(run: Run) -> list[str]:
+    return category_columns(run.table)[:_MOST_BREAKDOWNS]
 
 
-def plan_for_models(runs: dict[str, Run]) -> list[Planned]:
-    lineup = align(runs, "vk.write_report").runs
-    scores, ids = np.array([placed.numbers("score") for placed in lineup]), lineup[0].column("question_id")
-    groups = {
-        "Where the models disagree": (np.ptp(scores, axis=0) >= 0.5, "that one model gets right and another wrong"),
-        "Where all are wrong": (
-            (scores == 0).all(axis=0),
-            "that every model gets wrong, where a reference may be at fault",
-        ),
-    }
-    texts = {
-        title: f"Picked at random from the {flags.sum():,} questions {what}." for title, (flags, what) in groups.items()
-    }
-    return [
-        (title, partial(Section, text=texts[title], examples=ids[flags].tolist(), most_examples=6))
-        for title, (flags, _) in groups.items()
-        if flags.any()
-    ]
+def largest_groups(table: pd.DataFrame, rows: pd.DataFrame, column: str, shown: Any) -> pd.DataFrame:
+    """The rows of a summary, each with the ids of its `shown` questions."""
+    codes, index = group_codes(rows, column)
+    table = table.assign(question_ids=ids_by_group(rows, np.where(shown, codes, -1), len(index)))
+    return table.sort_values("questions", ascending=False, kind="stable").head(MOST_BARS)
 
 
-def _overview(run: Run, breakdowns: int) -> Iterator[Planned]:
-    for column in category_columns(run.table)[:breakdowns]:
-        yield f"Accuracy by {_spoken(column)}", partial(_breakdown, run, column)
+def points(share: float) -> str:
+    return f"{100 * abs(share):.1f}"
 
 
 def _people(run: Run) -> Iterator[Planned]:
@@ -107,170 +114,211 @@ def _people(run: Run) -> Iterator[Planned]:
         yield "Tags and notes", partial(_tags, run)
     if run.review.sampled and "reviewed" not in run.flags:
         yield "What people found", partial(_estimate, run)
+    if run.review.by_reviewer["question_id"].duplicated().any():
+        yield "Do the reviewers agree?", partial(_agreement, run)
 
 
-def _spoken(column: object) -> str:
-    return str(column).replace("_", " ")
+def _breakdown(run: Run, column: str, leads: bool) -> Section:
+    summary = run.summary(column)
+    table = largest_groups(summary, run.table, column, run.counted < 1).dropna(subset="accuracy")
+    text = "The examples are questions that lost points."
+    text += f" These are the largest {MOST_BARS} of {len(summary):,} groups." if len(summary) > MOST_BARS else ""
+    section = Section(text, tables=[Table(f"Accuracy for each {spoken(column)}", table, "accuracy")])
+    # By the far end of the interval, so that a handful of questions cannot make a group the weakest.
+    weak, strong = table.loc[table["high"].idxmin()], table.loc[table["low"].idxmax()]
+    if leads and weak["high"] < strong["low"]:
+        section.finding = (
+            f"By {spoken(column)}, it does worst on “{weak.name}” ({percent(weak['accuracy'], 1)}) "
+            f"and best on “{strong.name}” ({percent(strong['accuracy'], 1)})."
+        )
+        section.weight = USEFUL + (strong["accuracy"] - weak["accuracy"]) * weak["questions"] / table["questions"].sum()
+    elif leads:
+        section.finding = f"No {spoken(column)} is clearly harder for it than another."
+    return section
 
 
-def plan_for_comparison(diff: Comparison) -> Iterator[Planned]:
-    for column in category_columns(diff.before.table)[:_MOST_BREAKDOWNS]:
-        yield f"Change by {_spoken(column)}", partial(_change, diff, column)
-    for title, rows, verb in (("Fixed", diff.fixed, "higher"), ("Broken", diff.broken, "lower")):
-        text = f"Picked at random from the {len(rows):,} questions that score {verb} than before."
-        yield title, partial(Section, text=text, examples=rows["question_id"].tolist())
-
-
-def _largest(table: pd.DataFrame, rows: pd.DataFrame, column: str, shown: Any) -> pd.DataFrame:
-    codes, index = group_codes(rows, column)
-    table = table.assign(question_ids=ids_by_group(rows, np.where(shown, codes, -1), len(index)))
-    return table.sort_values("questions", ascending=False, kind="stable").head(MOST_BARS)
-
-
-def _batches(run: Run, title: str) -> Section:
-    text = "Dots are batches. Lines are means over all questions so far. Cost is the label's negative log-likelihood."
-    return Section(title, text, [(plots.batches, run)])
-
-
-def _breakdown(run: Run, column: str, title: str) -> Section:
-    table = _largest(run.summary(column), run.table, column, run.counted < 1)
-    return Section(
-        title,
-        "The examples are questions that lost points.",
-        [(plots.accuracy, run.summary(column))],
-        {f"Accuracy under {run.protocol} for each {_spoken(column)}": table},
-    )
-
-
-def _change(diff: Comparison, column: str, title: str) -> Section:
-    table = _largest(diff.summary(column), diff.rows, column, diff.rows["change"] != "same")
-    text = "Differences are in points. The p-values are corrected for the number of groups."
-    return Section(
-        title,
-        text,
-        [(plots.comparison, diff, column)],
-        {f"Accuracy under {diff.protocol} for each {_spoken(column)}, before and after": table},
-    )
-
-
-def _kinds(run: Run, title: str) -> Section:
-    table = analysis.error_kinds(run)
+def _kinds(run: Run) -> Section:
+    if (table := analysis.error_kinds(run)).empty:
+        return Section("Every question has full marks.")
+    # A reply may be unread or cut and lose no points to that, so only the section on those replies counts them.
+    shown = table.drop(columns="questions").assign(meaning=table.index.map(KINDS))
     text = "Each question that lost points has one cause, so the losses add up to the gap to 100%."
-    return Section(
-        title,
-        text,
-        [(plots.error_kinds, table)],
-        {f"Points lost to each cause, under {run.protocol}": table.assign(meaning=table.index.map(KINDS))},
+    section = Section(text, tables=[Table("Accuracy lost to each cause", shown, "lost")])
+    if len(telling := table.drop(index=[*_VAGUE_KINDS, *_READING], errors="ignore")):
+        kind, section.weight = telling.index[0], telling["lost"].iloc[0]
+        section.finding = (
+            f"Of the {points(table['lost'].sum())} points that it loses, {points(section.weight)} go to “{kind}”: "
+            f"{KINDS[kind]}."
+        )
+    return section
+
+
+def _reading(run: Run) -> Section:
+    counts, table = run.findings().counts, run.table
+    found = {status: counts[status] for status in _READING if counts[status]}
+    sentences = (
+        _READING[status].format(counted(count, "request" if status == "failed" else "reply"))
+        for status, count in found.items()
     )
+    ids = table["question_id"][table["reply_status"].isin(found)].tolist()
+    text = "A reply that is unread or cut is graded as it stands."
+    return Section(text, " ".join(sentences), sum(found.values()) / len(run), examples=ids)
 
 
-def _confusions(run: Run, title: str) -> Section:
+def _confusions(run: Run) -> Section:
     table = analysis.confusions(run, _CONFUSIONS)
-    text = "The commonest reference and the prediction, both normalised."
     pairs = (table["reference"] + " → " + table["prediction"]).rename("reference → prediction")
     shown = table.drop(columns=["reference", "prediction"]).set_axis(pd.Index(pairs))
-    return Section(title, text, [(plots.confusions, table)], {"The confusions that lose the most": shown})
+    text = "The commonest reference and the prediction, both normalised."
+    section = Section(text, tables=[Table("The confusions that lose the most", shown, "lost")])
+    if len(table) and (top := table.iloc[0])["questions"] > 2 and top["prediction"]:
+        section.finding = (
+            f"Its costliest mistake is “{top['prediction']:.60}” for “{top['reference']:.60}”, "
+            f"on {top['questions']:,} questions."
+        )
+        section.weight = top["lost"] / 2
+    return section
 
 
-def _slices(run: Run, title: str) -> Section:
+def _slices(run: Run) -> Section:
     if (table := analysis.weak_slices(run)).empty:
-        return Section(title, "No slice that was weak on one half of the images was also weak on the other.")
+        return Section("No slice that was weak on one half of the images was also weak on the other.")
     text = (
         "Found on half of the images, and confirmed on the other half. Lost is what the run would gain if the slice "
         "did as well as the rest. Slices may overlap."
     )
-    shown = table.set_index("slice").drop(columns=["example", "low", "high"])
-    return Section(
-        title, text, [(plots.weak_slices, table)], {f"Slices on which accuracy under {run.protocol} is low": shown}
+    top, shown = table.iloc[0], table.set_index("slice")[["questions", "accuracy", "rest", "lost", "question_ids"]]
+    finding = (
+        f"It scores {percent(top['accuracy'], 1)} on {top['questions']:,} questions like “{top['example']:.80}”, "
+        f"and {percent(top['rest'], 1)} on the rest."
     )
+    return Section(text, finding, top["lost"], tables=[Table("Slices on which accuracy is low", shown, "accuracy")])
 
 
-def _reliance(run: Run, prior: Run | None, shuffled: Run | None, title: str) -> Section:
+def _reliance(run: Run, prior: Run | None, shuffled: Run | None) -> Section:
     if prior is None and shuffled is None:
         raise InputError(
             "This needs a blind baseline or a run on shuffled images: prior= (--prior) or shuffled= (--shuffled)."
         )
     table = analysis.image_reliance(run, prior=prior, shuffled=shuffled)
-    text = "The prior answers from the question alone. The examples show this model's answers on the right images."
+    own, blind = table.iloc[0], table.iloc[1]
+    who = "A guess from the question alone" if shuffled is None else "On the wrong images it"
+    verdict = "it does use the image" if blind["high"] < own["low"] else "it does not clearly gain from the image"
     return Section(
-        title, text, [(plots.image_reliance, table)], {f"The model beside its baselines, under {run.protocol}": table}
+        "The prior answers from the question alone. The examples show this model's answers on the right images.",
+        f"{who} scores {percent(blind['accuracy'], 1)}, so {verdict}.",
+        FIRST,
+        tables=[Table("The model beside its baselines", table, "accuracy")],
     )
 
 
-def _pairs(run: Run, title: str) -> Section:
+def _pairs(run: Run) -> Section:
     table = analysis.complementary_pairs(run)
-    text = "A pair asks one question of two images that have different answers. Right means a score of at least 50%."
-    return Section(title, text, [(plots.complementary_pairs, table)], {"Pairs by outcome": table})
+    return Section(
+        "A pair asks one question of two images that have different answers. Right means a score of at least 50%.",
+        f"It gets both images of a pair right for {percent(table.at['both right', 'share'], 1)} of the pairs.",
+        USEFUL / 2,
+        tables=[Table("Pairs by outcome", table, "share")],
+    )
 
 
-def _confidence(run: Run, title: str) -> Section:
+def _confidence(run: Run) -> Section:
     measures = analysis.confidence_measures(run)["value"]
     areas = measures.index.str.contains("AUC|area|precision")
-    tables = {"Measures of confidence": measures.map(percent).mask(areas, measures.map("{:.3f}".format)).to_frame()}
-    drawn: list[Callable[..., object]] = [plots.risk_coverage]
-    if "ROC AUC" in measures.index:
-        drawn += [plots.roc, plots.precision_recall]
-    if run.table["image_id"].nunique() > 1:
-        tables["A threshold for a risk of 5%"] = analysis.choose_threshold(run, risk=0.05)
-    if "calibration error" in measures.index:
-        drawn.insert(0, plots.reliability)
-        tables["Accuracy at each level of confidence"] = analysis.reliability(run)
-        if run.table["image_id"].nunique() > 1:
-            tables["Calibration error before and after a temperature"] = analysis.choose_temperature(run).drop(
-                columns="question_ids"
-            )
+    shown = measures.map(percent).mask(areas, measures.map("{:.3f}".format)).drop("accuracy").to_frame()
     text = (
-        "Risk is the error on the questions answered. The threshold, for a risk of 5%, and the temperature are chosen "
-        "on half of the images and reported on the other half."
+        "Risk is the error on the questions answered. The threshold and the temperature are chosen on half of the "
+        "images and reported on the other half."
     )
-    return Section(title, text, [(plot, run) for plot in drawn], tables)
+    section = Section(text, plots=[(plots.risk_coverage, run)], tables=[Table("Measures of confidence", shown)])
+    if "ROC AUC" in measures.index:
+        section.plots += [(plots.roc, run), (plots.precision_recall, run)]
+    if several_images := run.table["image_id"].nunique() > 1:
+        section.tables.append(Table("A threshold for a risk of 5%", analysis.choose_threshold(run, risk=0.05)))
+    if "calibration error" in measures.index:
+        section.plots.insert(0, (plots.reliability, run))
+        section.tables.append(Table("Accuracy at each level of confidence", analysis.reliability(run)))
+        if several_images:
+            tempered = analysis.choose_temperature(run).drop(columns="question_ids")
+            section.tables.append(Table("Calibration error before and after a temperature", tempered))
+        sure, error = measures["mean confidence"], measures["calibration error"]
+        lean = "too sure of itself" if sure > measures["accuracy"] else "less sure than it could be"
+        section.finding = (
+            f"It is {lean}: its mean confidence is {percent(sure, 1)}, and is off by {points(error)} points on average."
+            if error > 0.05
+            else f"Its confidence can be taken at its word, to within {points(error)} points on average."
+        )
+        section.weight = USEFUL + error / 4
+    return section
 
 
-def _ceiling(run: Run, title: str) -> Section:
+def _ceiling(run: Run) -> Section:
     table = analysis.human_ceiling(run, "answer_type" if 1 < run.table["answer_type"].nunique() <= MOST_BARS else None)
     text = "Each reference is scored against the others. Always giving the commonest answer would score higher still."
-    return Section(
-        title, text, [(plots.human_ceiling, table)], {f"The references and the model, under {run.protocol}": table}
-    )
+    people = percent(analysis.human_ceiling(run)["accuracy"].iloc[0], 1)
+    finding = f"One reference scored against the others gets {people}."
+    return Section(text, finding, USEFUL / 4, tables=[Table("The references beside the model", table, "accuracy")])
 
 
-def _protocols(run: Run, title: str) -> Section:
+def _protocols(run: Run) -> Section:
     table = run.protocols()
     ids: list[list[Any]] = [
         [] if name == run.protocol else run.protocol_differences(name)["question_id"].tolist() for name in table.index
     ]
-    text = f"The same answers under each rule. The examples score differently than under {run.protocol}."
+    shown = table.assign(differing=list(map(len, ids)), question_ids=ids)
+    text = f"The same answers under each protocol. The examples score differently than under {run.protocol}."
+    section = Section(text, tables=[Table("Accuracy under each protocol that suits the data", shown, "accuracy")])
+    if others := run.findings().other_rules:
+        name = max(others, key=lambda name: abs(others[name] - run.accuracy))
+        section.finding = f"The protocol matters: under {name} the same answers score {percent(others[name], 1)}."
+        section.weight = abs(others[name] - run.accuracy)
+    return section
+
+
+def _option_bias(run: Run) -> Section:
+    table = analysis.option_bias(run)
+    text = "How often the model chooses each letter, beside how often that letter is right."
+    section, top = Section(text, plots=[(plots.option_bias, table)]), table.loc[table["bias"].idxmax()]
+    if top["p_value"] <= 0.05:
+        section.weight, section.examples, section.most_examples = top["bias"], top["question_ids"], 6
+        section.finding = (
+            f"It favours option {top.name}, which it chooses {percent(top['chosen'], 0)} of the time "
+            f"and which is right {percent(top['right'], 0)} of the time."
+        )
+    return section
+
+
+def _wrong(run: Run, most: int) -> Section:
+    wrong = run.table["question_id"][run.units.first & (run.counted == 0)].tolist()
+    finding = f"It scores nothing on {len(wrong):,} of {counted(int((~np.isnan(run.counted)).sum()), 'question')}."
+    section = Section("Picked at random.", finding, USEFUL / 8, examples=wrong, most_examples=most)
+    return section if wrong else replace(section, text="No question scores 0.", finding="")
+
+
+def _tags(run: Run) -> Section:
+    rows, table = run.tags.rows, run.summary("tag").drop(index=NO_VALUE, errors="ignore")
+    noted, tagged = rows["question_id"][rows["note"] != ""].tolist(), int((rows["tags"].map(len) > 0).sum())
+    text = f"{counted(tagged, 'question')} with a tag, and {len(noted):,} with a note."
+    if len(noted) > _MOST_NOTES:
+        text += f" {_MOST_NOTES} of the notes are shown; run.export has all."
+    tables = [Table("Accuracy for each tag", table.nlargest(MOST_BARS, "questions"), "accuracy")]
+    return Section(text, tables=tables, examples=noted, most_examples=_MOST_NOTES)
+
+
+def _estimate(run: Run) -> Section:
+    table = analysis.review_estimate(run)
+    _, value, low, high = table.loc["combined"]
     return Section(
-        title,
-        text,
-        tables={
-            "Accuracy under each rule that suits the data": table.assign(
-                differing=list(map(len, ids)), question_ids=ids
-            )
-        },
+        "People judged a random sample. The combined estimate corrects the automatic scores of all questions by it.",
+        f"By people's verdicts on {counted(table.at['people', 'questions'], 'question')}, its accuracy is about "
+        f"{percent(value, 1)} ({points(low)} to {points(high)}).",
+        FIRST,
+        tables=[Table("Accuracy by the protocol, by people, and by both", table, "accuracy")],
     )
 
 
-def _option_bias(run: Run, title: str) -> Section:
-    text = "How often the model chooses each letter, beside how often that letter is right."
-    return Section(title, text, [(plots.option_bias, analysis.option_bias(run))])
-
-
-def _wrong(run: Run, most: int, title: str) -> Section:
-    wrong = run.table["question_id"][run.table["score"] == 0].tolist()
-    return Section(title, f"Picked at random from the {len(wrong):,} that score 0.", examples=wrong, most_examples=most)
-
-
-def _tags(run: Run, title: str) -> Section:
-    rows, table = run.tags.rows, run.summary("tag").drop(index=NO_VALUE, errors="ignore")
-    noted = rows["question_id"][rows["note"] != ""].tolist()
-    tagged = int((rows["tags"].map(len) > 0).sum())
-    text = f"{counted(tagged, 'question')} with a tag, and {len(noted):,} with a note."
-    text += f" {_MOST_NOTES} of the notes are shown; run.export has all." * (len(noted) > _MOST_NOTES)
-    tables = {f"Accuracy under {run.protocol} for each tag": table.nlargest(MOST_BARS, "questions")}
-    return Section(title, text, tables=tables, examples=noted, most_examples=_MOST_NOTES)
-
-
-def _estimate(run: Run, title: str) -> Section:
-    text = "People judged a random sample. The combined estimate corrects the automatic scores of all questions by it."
-    return Section(title, text, tables={"Accuracy by the rule, by people, and by both": analysis.review_estimate(run)})
+def _agreement(run: Run) -> Section:
+    found = analysis.reviewer_agreement(run)
+    finding = f"The reviewers disagree on {len(found.disputed):,} of {counted(found.questions, 'question')}."
+    text = f"Krippendorff's alpha is {next(iter(found.facts().values()))}. The examples are disputed questions."
+    return Section(text, finding, USEFUL, examples=found.disputed)

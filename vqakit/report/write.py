@@ -1,38 +1,39 @@
-"""`vk.write_report`."""
+"""`vk.write_report`: parts and sections as plain values for the page's template, within a budget of bytes."""
 
-from dataclasses import dataclass
+import base64
+import io
 from pathlib import Path
+from random import Random
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from PIL import Image
 
-from vqakit.analysis.priors import image_reliance
+from vqakit.analysis.baselines import image_reliance
+from vqakit.display import formatted_table
 from vqakit.errors import InputError
+from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
 from vqakit.experiments.labels import find_runs
-from vqakit.experiments.results import ALL, tabulate
+from vqakit.experiments.results import tabulate
 from vqakit.io.atomic import refuse_existing, replacing
+from vqakit.io.cells import locate
 from vqakit.io.files import AnyPath
+from vqakit.plots.canvas import as_png, spoken
 from vqakit.progress import progress_bar
-from vqakit.report.layout import Layout
-from vqakit.report.sections import Planned, plan_for_cell, plan_for_comparison, plan_for_models, plan_for_run
+from vqakit.report.parts import Part, part_of_run, parts_of_checkpoints, parts_of_comparison, parts_of_results
+from vqakit.report.sections import FILLER, Section, Table, plan_for_run
 from vqakit.runs.run import Run
 from vqakit.version import __version__
-from vqakit.views.questions import QuestionViews, shortened
+from vqakit.views.questions import QuestionViews, graded, shortened
 from vqakit.views.results_table import ResultsTable
 
-# Past this, further models are in the table only, which keeps the file under 10 MB.
-_MOST_PARTS = 30
-
-
-@dataclass
-class _Part:
-    title: str
-    facts: dict[str, Any]
-    subject: Any
-    plan: list[Planned]
-    anchor: str = ""
+_FEWEST_FINDINGS, _MOST_FINDINGS = 3, 5
+_CARDS_FOR_A_ROW, _MOST_ANSWERS = 3, 12
+_THUMBNAIL_SIDE = 160
+# With these the file stays under 10 MB. Past them, cards have no image, sections no plot, and rows no cards.
+_THUMBNAIL_BYTES, _PLOT_BYTES, _CARD_BYTES = 4_000_000, 2_000_000, 600_000
 
 
 def write_report(
@@ -44,103 +45,159 @@ def write_report(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
-    """Write one HTML file that opens without a kernel or a network. Rows of its tables open to show examples.
+    """Write one HTML file that opens without a kernel or a network: the number, the main findings, and the rest folded.
 
     Args:
-        source: a Run; the result of `vk.compare`, which is followed by the analysis of its later run; or several
-            runs, as `vk.results` takes or returns them.
+        source: a Run; the result of `vk.compare`, `vk.results`, `vk.sweep` or `vk.checkpoints`; or several runs, as
+            `vk.results` takes them.
         prior, shuffled: for a single run; see `vk.analysis.image_reliance`.
     """
     path = Path(out).expanduser()
     refuse_existing(path, overwrite)
-    if not isinstance(source, Run | Comparison | ResultsTable):
-        found = find_runs(source, "vk.write_report", progress)
-        source = found[0].run if len(found) == 1 else ResultsTable(*tabulate(found))
-    if isinstance(source, ResultsTable):
-        if prior is not None or shuffled is not None:
-            raise InputError("prior= and shuffled= belong to one run. For several, add the baselines to the runs.")
-        parts, table = _parts_of_results(source)
-    else:
-        parts, table = _parts_of_one(source, prior, shuffled), None
-    layout, shown = Layout(), []
+    parts, layout = _parts(source, prior, shuffled, progress), _Layout()
     with progress_bar("Writing the report", sum(len(part.plan) for part in parts), "sections", progress) as bar:
-        for number, part in enumerate(parts):
-            views, sections, lacking = QuestionViews(part.subject, "vk.write_report"), [], []
-            for name, make in part.plan:
-                try:
-                    sections.append(layout.section(make(name), views))
-                except InputError as error:
-                    lacking.append((name, shortened(str(error), 500)))
-                bar.update()
-            facts = {name: shortened(str(value), 1000) for name, value in part.facts.items()}
-            anchor = part.anchor or f"part{number}"
-            shown.append(
-                {
-                    "title": shortened(part.title),
-                    "anchor": anchor,
-                    "facts": facts,
-                    "sections": sections,
-                    "lacking": lacking,
-                }
-            )
+        shown = [layout.part(part, part.anchor or f"part{number}", bar) for number, part in enumerate(parts)]
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("page.html").render(
-        parts=shown, results=table, thumbnails=layout.thumbnails, version=__version__
-    )
+    page = templates.get_template("page.html").render(parts=shown, thumbnails=layout.thumbnails, version=__version__)
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
     return path
 
 
-def _parts_of_one(source: Run | Comparison, prior: Run | None, shuffled: Run | None) -> list[_Part]:
-    run = source.after if isinstance(source, Comparison) else source
+def _parts(source: Any, prior: Run | None, shuffled: Run | None, progress: bool) -> list[Part]:
+    if not isinstance(source, Run | Comparison | ResultsTable | Checkpoints):
+        found = find_runs(source, "vk.write_report", progress)
+        source = found[0].run if len(found) == 1 else ResultsTable(*tabulate(found))
     if prior is not None or shuffled is not None:
+        if not isinstance(source, Run | Comparison):
+            raise InputError("prior= and shuffled= belong to one run. For several, add the baselines to the runs.")
         # A baseline that does not fit is the caller's mistake, and not something that the run lacks.
-        image_reliance(run, prior=prior, shuffled=shuffled)
-    parts = [_Part(run.name, _facts(run), run, list(plan_for_run(run, prior, shuffled)))]
+        image_reliance(source if isinstance(source, Run) else source.after, prior=prior, shuffled=shuffled)
+    if isinstance(source, Run):
+        return [part_of_run(source, source.name, plan_for_run(source, prior, shuffled))]
     if isinstance(source, Comparison):
-        parts[0].title += f", the first of {len(source.seeds[1])} seeds" * (len(source.seeds[1]) > 1)
-        parts.insert(
-            0, _Part(source.title, source.facts() | _data_facts(run), source, list(plan_for_comparison(source)))
-        )
-    return parts
+        return parts_of_comparison(source, prior, shuffled)
+    return parts_of_results(source) if isinstance(source, ResultsTable) else parts_of_checkpoints(source)
 
 
-def _parts_of_results(table: ResultsTable) -> tuple[list[_Part], Markup]:
-    parts, anchors = [], dict[tuple[Any, str], str]()
-    for column in (column for column in table.columns if column.group == ALL):
-        firsts = {str(model): cell.runs[0] for model, cell in column.cells.items()}
-        if len(firsts) > 1:
-            parts.append(
-                _Part(
-                    f"{column.title}: all models",
-                    _data_facts(next(iter(firsts.values()))),
-                    firsts,
-                    plan_for_models(firsts),
+class _Layout:
+    """Each thumbnail is stored once, however many cards show it."""
+
+    def __init__(self) -> None:
+        self.thumbnails: dict[str, int] = {}
+        self._thumbnail_bytes = self._plot_bytes = self._card_bytes = 0
+        self._random = Random(0)
+
+    def part(self, part: Part, anchor: str, bar: Any) -> dict[str, Any]:
+        pictures, sections, lacking = part.plot and self._pictures(part.plot), [], []
+        views = None if part.subject is None else _Views(part.subject)
+        for number, (title, make) in enumerate(part.plan):
+            try:
+                sections.append(
+                    {"title": shortened(title), "anchor": f"{anchor}-{number}"} | self._section(make(), views)
                 )
-            )
-        for model, cell in column.cells.items():
-            if len(anchors) < _MOST_PARTS:
-                anchors[model, column.name] = anchor = f"cell{len(anchors)}"
-                seeds = {"seeds": f"this is the first of {len(cell.runs)}"} if len(cell.runs) > 1 else {}
-                run = cell.runs[0]
-                parts.append(
-                    _Part(f"{column.title}: {model}", _facts(run) | seeds, run, list(plan_for_cell(run)), anchor)
-                )
+            except InputError as error:
+                lacking.append((shortened(title), shortened(str(error), 500)))
+            bar.update()
+        found = sorted((each for each in sections if each["finding"]), key=lambda each: -each["weight"])
+        findings = found[: np.clip(sum(each["weight"] > FILLER for each in found), _FEWEST_FINDINGS, _MOST_FINDINGS)]
+        return vars(part) | {
+            "title": shortened(part.title),
+            "anchor": anchor,
+            "pictures": pictures,
+            "facts": {name: shortened(str(value), 1000) for name, value in part.facts.items()},
+            "findings": findings,
+            "others": [each for each in sections if not any(each is chosen for chosen in findings)],
+            "lacking": lacking,
+        }
 
-    def link(kind: str, row: int, column: int, cell: str) -> str:
-        anchor = anchors.get((table.lines[row], table.columns[column].name))
-        return f'<a href="#{anchor}">{cell}</a>' if anchor and kind == "cell" else cell
+    def _section(self, section: Section, views: Any) -> dict[str, Any]:
+        views = views if section.subject is None else _Views(section.subject)
+        return {
+            "text": shortened(section.text, 1000),
+            "finding": shortened(section.finding, 500),
+            "weight": section.weight,
+            "pictures": [self._pictures(plot) for plot in section.plots if self._plot_bytes < _PLOT_BYTES],
+            "tables": [self._table(table, views) for table in section.tables if len(table.frame)],
+            "cards": self._cards(views, section.examples, section.most_examples),
+        }
 
-    return parts, Markup(table.to_html(link))
+    def _pictures(self, plot: tuple[Any, ...]) -> dict[str, str]:
+        """One for a desk and one for a phone, where the first would be too small to read."""
+        pictures = {"wide": _packed(as_png(*plot)), "narrow": _packed(as_png(*plot, narrow=True, dpi=190))}
+        self._plot_bytes += sum(map(len, pictures.values()))
+        return pictures
+
+    def _table(self, table: Table, views: Any) -> dict[str, Any]:
+        frame, cells = table.frame, formatted_table(table.frame)
+        names = [spoken(name) for name in (frame.index.name or "", *cells.columns)]
+        ids = frame["question_ids"] if "question_ids" in frame else [[]] * len(frame)
+        values = frame[table.bar].fillna(0).to_numpy(float) if table.bar else np.zeros(len(frame))
+        is_share = table.bar in ("accuracy", "share", "value") and frame.attrs.get("scale", 1) == 1
+        lengths = values / (1 if is_share else np.abs(values).max() or 1)
+        rows = [
+            {
+                "cells": [shortened(str(cell), 160) for cell in row],
+                "bar": round(100 * length),
+                "cards": self._cards(views, chosen, _CARDS_FOR_A_ROW if self._card_bytes < _CARD_BYTES else 0),
+            }
+            for row, chosen, length in zip(cells.itertuples(), ids, lengths, strict=True)
+        ]
+        numeric = [False, *(frame[name].dtype.kind in "fiu" for name in cells)]
+        return {"caption": table.caption, "names": names, "numeric": numeric, "bar": table.bar, "rows": rows}
+
+    def _cards(self, views: Any, ids: list[Any], most: int) -> list[dict[str, Any]]:
+        if not ids or not most:
+            return []
+        cards = views.cards(ids if len(ids) <= most else self._random.sample(ids, most))
+        for card in cards:
+            self._card_bytes += len(str(card))
+            pictures = views.questions.pictures(card["position"], _THUMBNAIL_SIDE)
+            numbers = [(self._thumbnail(picture.get("url")), picture.get("label", "")) for picture in pictures]
+            card["thumbnails"] = [(number, label) for number, label in numbers if number is not None]
+        return cards
+
+    def _thumbnail(self, url: str | None) -> int | None:
+        if url and url not in self.thumbnails and self._thumbnail_bytes <= _THUMBNAIL_BYTES:
+            self.thumbnails[url], self._thumbnail_bytes = len(self.thumbnails), self._thumbnail_bytes + len(url)
+        return self.thumbnails.get(url or "")
 
 
-def _facts(run: Run) -> dict[str, Any]:
-    run.table  # noqa: B018  (an edited run is refused, and not reported as lacking every section)
-    model = {key: value for key, value in run.model.items() if key not in ("name", "outputs")}
-    return run.facts() | _data_facts(run) | {"questions": f"{len(run):,}"} | model
+class _Views:
+    """The cards of a subject. Those of a training hold each step at which the answer changed."""
+
+    def __init__(self, subject: Any) -> None:
+        self._steps = subject if isinstance(subject, Checkpoints) else None
+        if self._steps:
+            subject = self._steps.run(self._steps.best.step, self._steps.best.name)
+        elif isinstance(subject, Comparison) and subject.has_seeds:
+            subject = dict(zip(subject.names, (subject.before, subject.after), strict=True))
+        self.questions = QuestionViews(subject, "vk.write_report")
+
+    def cards(self, ids: list[Any]) -> list[dict[str, Any]]:
+        views = self.questions
+        positions = locate(ids, views.rows["question_id"])
+        return [self._card(position) for position in positions[positions >= 0]]
+
+    def _card(self, position: int) -> dict[str, Any]:
+        views, card = self.questions, self.questions.card(position)
+        tags, note = views.run.tags.of(card["id"]) if views.run else ([], "")
+        prompts = [placed.run.prompt(card["id"]) for placed in views.runs] if len(views.runs) == 2 else []
+        if len(set(prompts)) > 1 and all(prompts):
+            for answer, prompt in zip(card["answers"], prompts, strict=True):
+                answer["prompt"] = shortened(str(prompt), 400)
+        if self._steps:
+            given = self._steps.answers(card["id"], self._steps.best.name).fillna({"prediction": ""})
+            changed = given[given["prediction"] != given["prediction"].shift()]
+            card["answers"] = [
+                {"label": f"step {step:,}", "text": shortened(text, 80), "status": None, **graded(score)}
+                for step, text, score in changed.tail(_MOST_ANSWERS).itertuples(index=False)
+            ]
+        return card | {"tags": [shortened(tag, 60) for tag in tags[:10]], "note": shortened(note, 1000)}
 
 
-def _data_facts(run: Run) -> dict[str, str]:
-    record = run.header.data
-    return {"data set": record.title, "split": record.split or "not stated", "protocol": run.protocol}
+def _packed(png: bytes) -> str:
+    """A plot has few colours, and with a palette it takes a third of the room."""
+    buffer, image = io.BytesIO(), Image.open(io.BytesIO(png)).convert("RGB")
+    image.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(buffer, "PNG")
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,313 @@
+"""The parts of a report on a run, a comparison, a results table or a training: a number, and the planned sections."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from vqakit import analysis, plots
+from vqakit.display import p_text
+from vqakit.errors import InputError, counted, name_some
+from vqakit.experiments.align import align
+from vqakit.experiments.checkpoints import COURSES, Checkpoints
+from vqakit.experiments.compare import Comparison, metric_title
+from vqakit.experiments.paired import estimate, figure
+from vqakit.experiments.results import ALL, Column
+from vqakit.experiments.seeds import Row
+from vqakit.plots.canvas import spoken
+from vqakit.plots.curves import strengths_in
+from vqakit.report.sections import (
+    FIRST,
+    USEFUL,
+    Planned,
+    Section,
+    Table,
+    columns_to_show,
+    largest_groups,
+    plan_for_run,
+    plan_in_short,
+)
+from vqakit.runs.run import RIGHT_FROM, Run
+from vqakit.views.results_table import ResultsTable
+
+# Past these, further models and changes are in the table only, which keeps the file under 10 MB.
+_MOST_CELLS, _MOST_CHANGES = 30, 30
+_EXTENT = ("condition", "incomplete", "estimate", "subset", "selection", "reviewed")
+
+
+@dataclass
+class Part:
+    """The first part of a report is open, and the others are folded.
+
+    Attributes:
+        metric, number, meaning: the headline figure, with the words above it and beside it.
+        flags: what a reader must know of that figure.
+        table, plot: shown in the open, under the number.
+    """
+
+    title: str
+    about: str
+    subject: Any
+    plan: list[Planned]
+    number: str = ""
+    metric: str = ""
+    meaning: str = ""
+    flags: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    table: Markup | None = None
+    plot: tuple[Any, ...] | None = None
+    anchor: str = ""
+
+
+def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "") -> Part:
+    run.table  # noqa: B018  (an edited run is refused, and not reported as lacking every section)
+    facts, setup, record = run.facts(), run.setup, run.header.data
+    flags = [f"{name}: {facts.pop(name)}" for name in _EXTENT if name in facts]
+    flags += ["graded by a language model"] if "judged" in run.flags else []
+    part = Part(title, _about(run, int(run.units.first.sum())), run, list(plan), flags=flags, anchor=anchor)
+    if not np.isnan(run.counted).all():
+        found, highest = estimate([run], run.headline), run.metric_parts[run.headline].highest
+        interval = f"95% interval {figure(found.low, highest)} to {figure(found.high, highest)}"
+        part.number = _shown(found.value, highest, 2)
+        part.metric, part.meaning = metric_title(run, run.headline), f"under {run.protocol} ({interval})"
+        facts.pop(run.headline, None)
+    facts |= {"data set": record.title, "split": record.split or "not stated", "protocol": run.protocol}
+    facts |= {name: getattr(setup, name) for name in ("prompt", "weights", "served_model")} | dict(setup.model)
+    part.facts = {spoken(name): value for name, value in facts.items() if value is not None}
+    return part
+
+
+def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | None) -> list[Part]:
+    facts, highest = diff.facts(), diff.highest
+    plan: list[Planned] = [("The verdict", partial(_verdict, diff, facts.pop(diff.metric)))]
+    for number, column in enumerate(columns_to_show(diff.before)):
+        plan.append((f"Change by {spoken(column)}", partial(_change_by, diff, column, not number)))
+    for title, rows, verb in (("Broken", diff.broken, "lower"), ("Fixed", diff.fixed, "higher")):
+        finding = f"It scores {verb} than before on {counted(len(rows), 'question')}."
+        plan.append(
+            (title, partial(Section, "Picked at random.", finding, USEFUL, examples=rows["question_id"].tolist()))
+        )
+    interval = f"95% interval {figure(diff.low, highest, sign='+')} to {figure(diff.high, highest, sign='+')}"
+    part = Part(diff.title, _about(diff.after, len(diff.rows)), diff, plan, figure(diff.difference, highest, sign="+"))
+    part.metric, part.meaning = (
+        f"change in {metric_title(diff.after, diff.metric)}",
+        f"points under {diff.protocol} ({interval})",
+    )
+    part.flags = [facts.pop("flags")] if "flags" in facts else []
+    part.facts = {name: text for name, text in facts.items() if name not in ("difference", "differ in", "about")}
+    title = diff.names[1] + (f", the first of {len(diff.seeds[1])} seeds" if len(diff.seeds[1]) > 1 else "")
+    return [part, part_of_run(diff.after, title, plan_for_run(diff.after, prior, shuffled))]
+
+
+def parts_of_results(table: ResultsTable) -> list[Part]:
+    totals = {number: column for number, column in enumerate(table.columns) if column.group == ALL}
+    cells = [
+        (row, number, line, cell)
+        for number, column in totals.items()
+        for row, line in enumerate(table.lines)
+        if (cell := column.cells.get(line)) and cell.runs
+    ]
+    plan = [planned for column in totals.values() for planned in _plan_for_column(table, column)]
+    anchors: dict[tuple[str, int, str], str] = {}
+    changes = [(abs(cell.change.value) / totals[at].highest, row, at) for row, at, _, cell in cells if cell.change]
+    for rank, (_, row, number) in enumerate(sorted(changes, reverse=True)[:_MOST_CHANGES]):
+        title = f"What changed for {table.lines[row]} on {totals[number].title}"
+        plan.append((title, partial(_change, table, row, number, rank)))
+        anchors["change", row, totals[number].name] = f"part0-{len(plan) - 1}"
+    parts = []
+    # The plain runs come first, since the changes already show the others.
+    for row, number, line, cell in sorted(cells, key=lambda each: each[2].condition is not None)[:_MOST_CELLS]:
+        anchors["cell", row, totals[number].name] = anchor = f"cell{len(parts)}"
+        title = f"{totals[number].title}: {line}" + (f", the first of {len(cell.runs)} seeds" if cell.runs[1:] else "")
+        parts.append(part_of_run(cell.runs[0], title, plan_in_short(cell.runs[0]), anchor))
+
+    def link(kind: str, row: int, column: int, html: str) -> str:
+        anchor = anchors.get((kind, row, table.columns[column].name))
+        return f'<a href="#{anchor}">{html}</a>' if anchor else html
+
+    conditions = {line.condition for line in table.lines} - {None}
+    about = f"{counted(len(table.models), 'model')} on {counted(len(totals), 'data set')}"
+    about += f", under {counted(len(conditions), 'condition')}" if conditions else ""
+    return [Part("Results", about, None, plan, table=Markup(table.to_html(link))), *parts]
+
+
+def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
+    best, highest = steps.best, steps.highest
+    run, plan = steps.run(best.step, best.name), [("The best step", partial(_best_step, steps))]
+    for column in columns_to_show(run):
+        plan.append((f"Curves by {spoken(column)}", partial(_curves_by, steps, column)))
+    if len(steps.runs(best.name)) > 1:
+        plan += [(f"Questions that are {course}", partial(_course, steps, course)) for course in COURSES[1:-1]]
+        plan.append(("Doubtful labels", partial(_doubts, steps)))
+    part = Part(steps.title, _about(run, int(run.units.first.sum())), steps, plan, _shown(best.value, highest, 2))
+    part.metric = f"{steps.metric} at the best step, {best.step:,}"
+    part.meaning = (
+        f"under {steps.protocol} (95% interval {figure(best.low, highest)} to "
+        f"{figure(best.high, highest)}), on the half of the images that took no part in choosing that step"
+    )
+    part.flags, part.plot = steps.flags, (plots.checkpoints, steps)
+    part.facts = {name: text for name, text in steps.facts().items() if name in ("questions", "note")}
+    return [part, part_of_run(run, f"{best.name} at step {best.step:,}", plan_for_run(run))]
+
+
+def _about(run: Run, questions: int) -> str:
+    record = run.header.data
+    return f"{counted(questions, 'question')} of {record.title}" + (f", {record.split}" if record.split else "")
+
+
+def _shown(value: float, highest: float, digits: int = 1) -> str:
+    return figure(value, highest, digits) + ("%" if highest == 1 else "")
+
+
+def _verdict(diff: Comparison, course: str) -> Section:
+    before, after = diff.names
+    verdict = "better than" if diff.difference > 0 else "worse than"
+    verdict = f"is {verdict}" if diff.p_value <= 0.05 else "cannot be told from"
+    facts = diff.facts()
+    text = f"The {diff.metric} goes from {course}. The test is about {facts['about']}."
+    text += f" They differ in: {facts['differ in']}." if "differ in" in facts else ""
+    return Section(text, f"{after} {verdict} {before} ({p_text(diff.p_value)}).", FIRST)
+
+
+def _change_by(diff: Comparison, column: str, leads: bool) -> Section:
+    table = largest_groups(diff.summary(column), diff.rows, column, diff.rows["change"] != "same")
+    text = "Differences are in points. The p-values are corrected for the number of groups."
+    section = Section(text, tables=[Table(f"The {diff.metric} for each {spoken(column)}", table, "difference")])
+    clear = table["difference"][table["p_value"] <= 0.05].sort_values()
+    clauses = [
+        f"{verb} most on “{moved.index[0]}” ({figure(moved.iloc[0], diff.highest, 1, '+')} points)"
+        for verb, moved in (("gains", clear[clear > 0][::-1]), ("loses", clear[clear < 0]))
+        if len(moved)
+    ]
+    if clauses:
+        section.finding, section.weight = (
+            f"By {spoken(column)}, it {' and '.join(clauses)}.",
+            USEFUL * (2 if leads else 0.5),
+        )
+    return section
+
+
+def _plan_for_column(table: ResultsTable, column: Column) -> Iterator[Planned]:
+    plain = {line: cell for line, cell in column.cells.items() if cell.runs and line.condition is None}
+    if len(plain) > 1:
+        yield f"Where the models disagree on {column.title}", partial(_disagreements, column, list(plain))
+        yield f"Where all are wrong on {column.title}", partial(_all_wrong, column, list(plain))
+    if any(cell.change for cell in column.cells.values()):
+        yield f"All changes on {column.title}", partial(Section, plots=[(plots.changes, table, column.name)])
+    for kind, strengths in strengths_in(column).items():
+        if len(set(strengths.values())) > 1:
+            yield (
+                f"{column.title} by the strength of {kind}",
+                partial(Section, plots=[(plots.strength, table, kind, column.name)]),
+            )
+
+
+def _right(column: Column, lines: list[Row]) -> tuple[dict[str, Run], pd.Series, np.ndarray]:
+    """Each model's first seed, the questions that all have scored, and which of those each gets right."""
+    runs = {str(line): column.cells[line].runs[0] for line in lines}
+    aligned = align(runs, "vk.write_report")
+    counts = ~np.isnan(aligned.scores).any(axis=0)
+    return runs, aligned.ids[counts], aligned.scores[:, counts] >= RIGHT_FROM
+
+
+def _disagreements(column: Column, lines: list[Row]) -> Section:
+    runs, ids, right = _right(column, lines)
+    alone = [ids[own & (right.sum(axis=0) == 1)].tolist() for own in right]
+    only = pd.DataFrame({"questions": list(map(len, alone)), "question_ids": alone}, pd.Index(runs, name="model"))
+    split = ids[right.any(axis=0) & ~right.all(axis=0)].tolist()
+    text = f"On {counted(len(split), 'question')} one model is right and another wrong. These are picked at random."
+    section = Section(
+        text, weight=FIRST, tables=[Table("Only this model is right", only, "questions")], examples=split, subject=runs
+    )
+    section.most_examples = 6
+    if best := [line for line in lines if column.cells[line].best]:
+        tied = [*best[1:], *(line for line in lines if column.cells[line].tied)]
+        value = _shown(column.cells[best[0]].estimate.value, column.highest)
+        rest = f", but {name_some(tied, 3)} cannot be told from it" if tied else ""
+        section.finding = f"On {column.title}, {best[0]} does best, with {value}{rest}."
+    return section
+
+
+def _all_wrong(column: Column, lines: list[Row]) -> Section:
+    runs, ids, right = _right(column, lines)
+    wrong = ids[~right.any(axis=0)].tolist()
+    finding = f"No model gets {len(wrong):,} of the {len(ids):,} questions of {column.title} right." if wrong else ""
+    text = "Picked at random. A reference may be at fault." if wrong else "Each question is answered by some model."
+    return Section(text, finding, USEFUL / 2, examples=wrong, most_examples=6, subject=runs)
+
+
+def _change(table: ResultsTable, row: int, number: int, rank: int) -> Section:
+    column, line = table.columns[number], table.lines[row]
+    change, diff = column.cells[line].change, table.subject("change", row, number)[0]
+    assert change is not None
+    falls = change.value < 0
+    ids = (diff.broken if falls else diff.fixed)["question_id"].tolist()
+    text = f"Picked at random from the {counted(len(ids), 'question')} that score {'lower' if falls else 'higher'}."
+    section = Section(text, examples=ids, most_examples=6, subject=diff)
+    size, same_model = figure(abs(change.value), column.highest, 1), change.against.model == line.model
+    if change.low > 0 or change.high < 0:
+        under = f"Under {line.condition}" if line.condition else "On the plain data"
+        section.weight = USEFUL + abs(change.value) / column.highest
+        section.finding = (
+            f"{under}, {line.model} {'loses' if falls else 'gains'} {size} points on {column.title}."
+            if same_model
+            else f"{line} is {size} points {'behind' if falls else 'ahead of'} {change.against} on {column.title}."
+        )
+    elif not rank:
+        section.finding = f"Even the largest change, {size} points for {line} on {column.title}, may be chance."
+    return section
+
+
+def _best_step(steps: Checkpoints) -> Section:
+    best, rows = steps.best, steps.rows.drop(columns="metric")
+    several = len(steps.names) > 1
+    finding = f"Step {best.step:,}{f' of {best.name}' if several else ''} does best"
+    finding += f", and {counted(len(best.tied), 'other step')} cannot be told from it." if best.tied else "."
+    text = f"Not clearly worse: {name_some((f'{step:,}' for step in best.tied), 40)}." if best.tied else ""
+    rows = rows.set_index("step").drop(columns=[name for name in ("name", "flags") if rows[name].nunique() == 1])
+    return Section(
+        text, finding, FIRST, tables=[Table(f"The {steps.metric} at each step, on all images", rows, "value")]
+    )
+
+
+def _curves_by(steps: Checkpoints, column: str) -> Section:
+    section, table = Section(plots=[(plots.checkpoints, steps, column)]), steps.declines(column, steps.best.name)
+    if len(table := table[table["p_value"] <= 0.05]):
+        top = table.iloc[0]
+        section.finding = (
+            f"On the {spoken(column)} “{top.name}” it got worse after step {top['peak']:,}, from "
+            f"{_shown(top['before'], steps.highest)} to {_shown(top['after'], steps.highest)}."
+        )
+        section.weight = USEFUL - top["difference"] / steps.highest
+        section.text = (
+            "The p-values are corrected for all groups and steps. The examples were forgotten since the peak."
+        )
+        section.tables = [Table("Groups that are worse at the last step than at their peak", table)]
+    return section
+
+
+def _course(steps: Checkpoints, course: str) -> Section:
+    questions = steps.questions
+    questions = questions[questions["name"] == steps.best.name] if "name" in questions else questions
+    ids = questions["question_id"][questions["course"] == course].tolist()
+    words = {
+        "learned": "It learns {} for good.",
+        "forgotten": "It forgets {} that it had right at first.",
+        "unstable": "It goes back and forth on {}.",
+    }
+    finding = words[course].format(counted(len(ids), "question")) if ids else ""
+    text = "Picked at random, each with the steps at which its answer changed." if ids else "There are none."
+    return Section(text, finding, USEFUL / 2 if course == "unstable" else USEFUL, examples=ids, most_examples=6)
+
+
+def _doubts(steps: Checkpoints) -> Section:
+    if (table := analysis.doubtful_labels(steps)).empty:
+        raise InputError("No step speaks against a reference.")
+    never = steps.questions["question_id"][steps.questions["course"] == "never"].nunique()
+    finding = f"It never learns {counted(never, 'question')}, among which wrong labels gather." if never else ""
+    text = "The questions whose reference the steps speak against most."
+    return Section(text, finding, USEFUL, examples=table["question_id"].head(12).tolist())
