@@ -16,7 +16,7 @@ from PIL import Image
 import vqakit as vk
 from vqakit.models.backbones import load_recorded
 from vqakit.nn.caffe.schema import StoredNet
-from vqakit.training.feature_draft import FeatureDraft
+from vqakit.training.feature_file import FeatureDraft
 
 STORED = Path(__file__).parents[1] / "stored"
 

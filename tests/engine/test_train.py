@@ -6,7 +6,7 @@ import torch
 
 import vqakit as vk
 from tests.made import make_data, numbered_data
-from vqakit.training.epochs import Trainer
+from vqakit.training.train import Trainer
 
 
 @pytest.fixture(scope="module")

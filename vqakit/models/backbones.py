@@ -1,8 +1,8 @@
 """Backbones: anything that turns images into features, channels last."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,11 @@ from vqakit.data.media.backbone_records import paths_in, without_paths
 from vqakit.errors import InputError, require_positive
 from vqakit.io.files import existing_path
 from vqakit.io.stamps import content_digest
+from vqakit.models.devices import choose_dtype, pinned_for
 from vqakit.models.identity import modules_of, name_of, weights_digest
 from vqakit.models.imported import IMPORT_SPEC, import_callable
 from vqakit.nn import fold_batch_norm, load_caffe
 from vqakit.nn.caffe.net import CaffeNet
-from vqakit.provenance import trace
 
 Images = Sequence[Image.Image]
 
@@ -29,17 +29,42 @@ _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PATCH = 4
 WITNESS_SIZE = 256
 # As a share of a row's length. Graphics cards round convolutions to ten bits unless told otherwise.
-ROUNDING_ON_CPU, ROUNDING = 1e-4, 1e-2
+ROUNDING_ON_CPU, ROUNDING, _ROUNDING_IN_HALF = 1e-4, 1e-2, 5e-2
 
 
 @dataclass(eq=False)
 class Backbone:
-    """`record` says how the features are made, and `code` is a digest of a function's or module's code."""
+    """Images become features in two stages, so that workers can do the first ahead of the device.
 
-    run: Callable[[Images], Tensor]
+    Attributes:
+        pixels: maps images to a tensor on the CPU.
+        features: maps that tensor, on the device, to a row for each image.
+        record: says how the features are made.
+    """
+
+    pixels: Callable[[Images], Tensor]
+    features: Callable[[Tensor], Tensor]
     record: dict[str, Any]
+    device: torch.device
     modules: Sequence[nn.Module] = ()
-    code: str = ""
+
+    @property
+    def rounding(self) -> float:
+        """By how much features may differ for their precision alone."""
+        return _ROUNDING_IN_HALF if "dtype" in self.record else 0
+
+    def prepare(self, images: Images) -> Tensor:
+        return pinned_for(self.device, self.pixels(images))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """float32 features on the CPU."""
+        dtype = choose_dtype(self.record.get("dtype"))
+        with nullcontext() if dtype is None else torch.autocast(self.device.type, dtype):
+            features = self.features(pixels.to(self.device, non_blocking=self.device.type == "cuda"))
+        return features.float().contiguous().cpu()
+
+    def run(self, images: Images) -> Tensor:
+        return self.forward(self.prepare(images))
 
     def witness(self) -> np.ndarray:
         """Some of the features of a fixed picture. They tell apart functions that have the same weights, or none."""
@@ -49,7 +74,7 @@ class Backbone:
         return np.nan_to_num(features[np.linspace(0, len(features) - 1, WITNESS_SIZE, dtype=int)])
 
     def gives(self, witness: Any, rounding: float = ROUNDING) -> bool:
-        return rows_agree(self.witness()[None], np.asarray(witness)[None], rounding)
+        return rows_agree(self.witness()[None], np.asarray(witness)[None], max(rounding, self.rounding))
 
 
 def rows_agree(new: np.ndarray, old: np.ndarray, rounding: float) -> bool:
@@ -59,8 +84,19 @@ def rows_agree(new: np.ndarray, old: np.ndarray, rounding: float) -> bool:
     return bool((np.linalg.norm(new - old, axis=1) <= rounding * np.linalg.norm(old, axis=1)).all())
 
 
-def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:
+def load_backbone(
+    spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device, dtype: torch.dtype | None = None
+) -> Backbone:
     """See `vk.extract` for the arguments."""
+    if dtype == torch.float64:
+        raise InputError("Features are stored in float32, so dtype may be float32, bfloat16 or float16")
+    backbone = _load(spec, layer, size, mean, device)
+    if dtype in (None, torch.float32):
+        return backbone
+    return replace(backbone, record=backbone.record | {"dtype": str(dtype).removeprefix("torch.")})
+
+
+def _load(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:
     if size is not None:
         require_positive("size", size)
     spec = str(spec) if isinstance(spec, PathLike) else spec
@@ -80,18 +116,22 @@ def load_backbone(spec: Any, layer: str | None, size: int | None, mean: Any, dev
     if spec == "patches":
         if layer is not None or (size or 0) % _PATCH:
             raise InputError(f"'patches' has no layers, and its size must be a multiple of {_PATCH}")
-        return Backbone(partial(_patches, size=size or 32), {"kind": "patches", "size": size or 32})
+        side = size or 32
+        return Backbone(
+            lambda images: _pixels(images, (side, side)), _patches, {"kind": "patches", "size": side}, device
+        )
     from vqakit.models.hub import load_hub_backbone
 
     network = load_hub_backbone(spec, layer=layer, size=size, device=device)
     record = {"kind": "hub", "name": network.place, "layer": network.layer, "size": network.size}
-    return Backbone(network, record | {"weights": weights_digest([network])})
+    return Backbone(network.pixels, network.features, record | {"weights": weights_digest([network])}, device)
 
 
 def load_recorded(record: dict[str, Any], device: torch.device, spec: Any = None) -> Backbone:
     """Make a backbone again from its record, or from `spec` where the record is not enough."""
     spec = _spec_in(record) if spec is None else spec
-    backbone = load_backbone(spec, record.get("layer"), record.get("size"), record.get("mean"), device)
+    layer, size, mean, dtype = map(record.get, ("layer", "size", "mean", "dtype"))
+    backbone = load_backbone(spec, layer, size, mean, device, choose_dtype(dtype))
     if backbone.record.get("weights") != record.get("weights"):
         raise InputError("The backbone's weights are not those that made the features which the model was trained on")
     return backbone
@@ -116,9 +156,9 @@ def _spec_in(record: dict[str, Any]) -> Any:
 
 
 def _pixels(images: Images, size: tuple[int, int]) -> Tensor:
-    """RGB from 0 to 255, shaped (images, 3, height, width). Squashed, since a question may be about the edge."""
+    """RGB bytes, shaped (images, 3, height, width). Squashed, since a question may be about the edge."""
     arrays = [np.asarray(image.resize(size, Image.Resampling.BILINEAR)) for image in images]
-    return torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2).float()
+    return torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2)
 
 
 def _channels_last(features: Any, name: str) -> Tensor:
@@ -127,11 +167,11 @@ def _channels_last(features: Any, name: str) -> Tensor:
         raise InputError(f"{name} must give a tensor with a row of features for each image, got {found}")
     if features.ndim == 4:
         features = features.flatten(1) if features.shape[2:] == (1, 1) else features.permute(0, 2, 3, 1)
-    return features.cpu().float()
+    return features
 
 
-def _patches(images: Images, size: int) -> Tensor:
-    return _channels_last(nn.functional.pixel_unshuffle(_pixels(images, (size, size)) / 255, _PATCH), "patches")
+def _patches(pixels: Tensor) -> Tensor:
+    return _channels_last(nn.functional.pixel_unshuffle(pixels / 255, _PATCH), "patches")
 
 
 def _caffe(spec: Any, layer: str | None, size: int | None, mean: Any, device: torch.device) -> Backbone:
@@ -152,23 +192,28 @@ def _caffe(spec: Any, layer: str | None, size: int | None, mean: Any, device: to
         raise InputError(f"mean must be three numbers, for blue, green and red; got {mean!r}")
     record = {"kind": "caffe", "files": files, "layer": layer, "size": size, "mean": list(map(float, mean))}
     folded = fold_batch_norm(net, keep=[layer]).to(device)
-    shift = torch.tensor(record["mean"]).view(3, 1, 1)
+    shift = torch.tensor(record["mean"], device=device).view(3, 1, 1)
+    sides = size or shapes[0][3], size or shapes[0][2]
 
-    def run(images: Images) -> Tensor:
-        pixels = _pixels(images, (size or shapes[0][3], size or shapes[0][2])).flip(1) - shift
-        return _channels_last(folded(pixels.to(device), outputs=[layer])[layer], f"Blob {layer!r}")
+    def features(pixels: Tensor) -> Tensor:
+        return _channels_last(folded(pixels.flip(1) - shift, outputs=[layer])[layer], f"Blob {layer!r}")
 
-    return Backbone(run, record | {"weights": weights_digest([net])})
+    return Backbone(
+        lambda images: _pixels(images, sides), features, record | {"weights": weights_digest([net])}, device
+    )
 
 
 def _module(module: Any, layer: str | None, size: int, device: torch.device) -> Backbone:
     parts = dict(module.named_modules()) if isinstance(module, nn.Module) else {}
     if layer is not None and layer not in parts:
         raise InputError(f"The backbone has no submodule {layer!r}; it has: {', '.join(list(parts)[1:40]) or 'none'}")
-    mean, spread = (torch.tensor(values).view(3, 1, 1) for values in (_IMAGENET_MEAN, _IMAGENET_SPREAD))
+    mean, spread = (torch.tensor(values, device=device).view(3, 1, 1) for values in (_IMAGENET_MEAN, _IMAGENET_SPREAD))
+    modules = modules_of(module)
+    weights = (weight for each in modules for weight in each.parameters() if weight.is_floating_point())
+    own_dtype = next((weight.dtype for weight in weights), torch.float32)
 
-    def run(images: Images) -> Tensor:
-        pixels = ((_pixels(images, (size, size)) / 255 - mean) / spread).to(device)
+    def features(pixels: Tensor) -> Tensor:
+        pixels = ((pixels / 255 - mean) / spread).to(own_dtype)
         if layer is None:
             return _channels_last(module(pixels), "The backbone")
         seen: list[Tensor] = []
@@ -179,8 +224,8 @@ def _module(module: Any, layer: str | None, size: int, device: torch.device) -> 
             raise InputError(f"The backbone never calls its submodule {layer!r}")
         return seen[-1]
 
-    modules = modules_of(module)
     record = {"kind": "module", "name": name_of(module), "layer": layer, "size": size}
-    # Bound values are left to the check of behaviour, which is sharp on features, and blind to counters and caches.
-    code = content_digest(repr(sorted(trace(module, values=False).code.values())).encode())
-    return Backbone(run, record | {"weights": weights_digest(modules)}, modules, code)
+    record["weights"] = weights_digest(modules)
+    if isinstance(details := getattr(module, "details", None), dict):
+        record["details"] = content_digest(repr(sorted(details.items())).encode())
+    return Backbone(lambda images: _pixels(images, (size, size)), features, record, device, modules)

@@ -37,6 +37,14 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return (tensor.float() if narrows else tensor).to(device)
 
 
+def pinned_for(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
+    """Only from pinned memory can a GPU fetch a tensor while it computes."""
+    if device.type != "cuda":
+        return tensor
+    with torch.cuda.device(device):
+        return tensor.pin_memory()
+
+
 def choose_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
     if dtype is None:
         return None

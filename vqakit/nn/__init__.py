@@ -1,8 +1,7 @@
 """Scale, Bias and FiLM layers, nets imported from Caffe, and the folding of their normalisation."""
 
 from vqakit.nn.caffe.load import load_caffe
-from vqakit.nn.film import FiLM
 from vqakit.nn.folding import fold_batch_norm
-from vqakit.nn.scale_bias import Bias, Scale
+from vqakit.nn.scale_bias import Bias, FiLM, Scale
 
 __all__ = ["Bias", "FiLM", "Scale", "fold_batch_norm", "load_caffe"]

@@ -1,4 +1,4 @@
-"""Caffe's Scale and Bias layers as torch modules."""
+"""Caffe's Scale and Bias layers, which line a tensor up with a run of axes of another, and FiLM, built from them."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,8 +10,48 @@ from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import is_lazy
 
-from vqakit.errors import InputError
-from vqakit.nn.axes import covered_shape, line_up, require_fit
+from vqakit.errors import InputError, require_positive
+
+
+def axis_index(axis: int, shape: Sequence[int]) -> int:
+    """Count `axis` from the front, refusing one that an input of this shape lacks."""
+    if not -len(shape) <= axis < len(shape):
+        wanted = f"from {-len(shape)} to {len(shape) - 1}" if shape else "an input with at least one axis"
+        raise InputError(f"axis {axis} is out of range for an input shaped {tuple(shape)}; wanted {wanted}")
+    return axis % len(shape)
+
+
+def covered_shape(shape: Sequence[int], axis: int, num_axes: int) -> tuple[int, ...]:
+    """Give the sizes of `num_axes` axes from `axis` on; -1 runs through the last axis."""
+    start = axis_index(axis, shape)
+    if num_axes < -1 or start + num_axes > len(shape):
+        raise InputError(
+            f"num_axes={num_axes} from axis {axis} does not fit an input shaped {tuple(shape)}; "
+            f"wanted -1 or from 0 to {len(shape) - start}"
+        )
+    return tuple(shape[start:] if num_axes == -1 else shape[start : start + num_axes])
+
+
+def require_fit(name: str, values: Sequence[int], shape: Sequence[int], axis: int) -> int:
+    """Check that the shape `values` lies in `shape` at `axis`, and give the number of axes left after it."""
+    start = axis % len(shape) if -len(shape) <= axis < len(shape) else None
+    if start is None:
+        reason = "the input has no such axis"
+    elif start + len(values) > len(shape):
+        reason = "it runs past the last axis"
+    elif tuple(values) != tuple(shape[start : start + len(values)]):
+        reason = f"wanted {tuple(shape[start : start + len(values)])}"
+        reason += " (an axis of size 1 does not broadcast)" if 1 in tuple(values) else ""
+    else:
+        return len(shape) - start - len(values)
+    raise InputError(
+        f"a {name} shaped {tuple(values)} does not fit an input shaped {tuple(shape)} at axis {axis}: {reason}"
+    )
+
+
+def line_up(name: str, values: Tensor, x: Tensor, axis: int) -> Tensor:
+    """View `values` so that they broadcast over the axes of `x` that they do not cover."""
+    return values.reshape(tuple(values.shape) + (1,) * require_fit(name, values.shape, x.shape, axis))
 
 
 def _is_integer(value: object) -> bool:
@@ -178,3 +218,33 @@ class Bias(_AxisLayer):
 
     def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         return x + self._values(x, bias)
+
+
+class FiLM(nn.Module):
+    """Scale and shift each channel of `x`, shaped (N, channels, ...), by a linear function of `condition`.
+
+    `condition` is shaped (N, condition_size). A new layer is close to the identity.
+    """
+
+    def __init__(self, condition_size: int, channels: int) -> None:
+        super().__init__()
+        require_positive("condition_size", condition_size)
+        require_positive("channels", channels)
+        self.condition_size, self.channels = condition_size, channels
+        self.project = nn.Linear(condition_size, 2 * channels)
+        # Small but not zero, so that whatever makes the condition gets a gradient from the first step.
+        nn.init.normal_(self.project.weight, std=0.01 / condition_size**0.5)
+        nn.init.zeros_(self.project.bias)
+        self.scale = Scale(axis=0)._with_second_input()
+        self.shift = Bias(axis=0)._with_second_input()
+
+    def coefficients(self, condition: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the scale and the bias that `forward` applies, each shaped (N, channels)."""
+        if condition.dim() != 2 or condition.shape[1] != self.condition_size:
+            raise InputError(f"condition must be shaped (N, {self.condition_size}), got {tuple(condition.shape)}")
+        change, bias = self.project(condition).chunk(2, dim=1)
+        return 1 + change, bias
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        scale, bias = self.coefficients(condition)
+        return self.shift(self.scale(x, scale), bias)

@@ -1,12 +1,18 @@
-"""The file that `vk.extract` writes: what it holds for each split, and adding a finished draft to it."""
+"""The file that `vk.extract` writes, and the draft in which a split's features stand while they are being made.
 
+A crash loses little, and never leaves a half-filled file in view.
+"""
+
+import glob
 import json
+import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -15,6 +21,7 @@ from vqakit.data.dataset import Dataset
 from vqakit.data.media.backbone_records import to_store
 from vqakit.data.media.feature_arrays import FORMAT_VERSION, VERSION_KEY, backbone_record, read_image_ids
 from vqakit.data.rows import all_image_ids
+from vqakit.errors import InputError
 from vqakit.io.atomic import replacing
 from vqakit.io.h5_files import open_h5
 from vqakit.io.h5_writing import reserve_array, writing_h5
@@ -22,6 +29,7 @@ from vqakit.models.backbones import WITNESS_SIZE
 
 DIGEST = "S16"
 _COPY_VALUES = 2**24
+_REPLACES = "vqakit_replaces"
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,6 @@ class StoredSplit:
     Attributes:
         side: what its keys end in, such as "train".
         names: the image ids as text, in the order of the rows.
-        code: a digest of a function's or module's code; empty for other backbones, and in format 1.
         sources: for each row, its image's stamp and digest; empty where the row is not written, and None in format 1.
         witness: some of the features that a function or module gives a fixed picture; otherwise zeros.
     """
@@ -40,7 +47,6 @@ class StoredSplit:
     side: str
     names: list[str]
     backbone: dict[str, Any] | None
-    code: str
     device: str
     sources: np.ndarray | None = None
     witness: np.ndarray | None = None
@@ -54,8 +60,7 @@ class StoredSplit:
                 checks = [file[key][()] for key in _check_keys(side) if key in file]
                 record = backbone_record(array)
                 names = read_image_ids(file, f"image_ids_{side}") if record else []
-                made = array.attrs.get("code", ""), array.attrs.get("device", "")
-                splits.append(cls(path, side, names, record, *made, *checks))
+                splits.append(cls(path, side, names, record, array.attrs.get("device", ""), *checks))
         return splits
 
     def rows(self, places: Iterable[int]) -> np.ndarray:
@@ -69,7 +74,7 @@ def lay_out(file: Any, split: StoredSplit, row_shape: tuple[int, ...]) -> None:
     file[f"image_sources_{split.side}"] = np.zeros((len(split.names), 2), DIGEST)
     file[f"witness_{split.side}"] = np.zeros(WITNESS_SIZE, "<f4")
     array = reserve_array(file, f"images_{split.side}", (len(split.names), *row_shape), "<f4")
-    array.attrs.update(backbone=_record_text(split), code=split.code, device=split.device)
+    array.attrs.update(backbone=_record_text(split), device=split.device)
     file.attrs[VERSION_KEY] = FORMAT_VERSION
 
 
@@ -107,3 +112,75 @@ def image_order(data: Dataset) -> tuple[str, list[Any]]:
 def other_side(data: Dataset) -> str:
     """Val and test both want the name that the old loaders read. The first has it, and the second gets this."""
     return re.sub(r"\W", "_", f"other_{data.split}")
+
+
+class FeatureDraft:
+    """A hidden h5 file whose rows are written with ordinary calls, so that a full disk is an ordinary error.
+
+    A row counts once its image's digest is stored, and that is stored only after the row has reached the disk.
+
+    Attributes:
+        replaces: the stamp of the file that the user has agreed to overwrite with this draft, or "".
+    """
+
+    def __init__(self, split: StoredSplit, replaces: str = "") -> None:
+        self.split, self.replaces = split, replaces
+        self._places: tuple[int, int, tuple[int, ...]] | None = None
+
+    @classmethod
+    def left_at(cls, path: Path) -> "FeatureDraft | None":
+        """What a stopped call left. One that is damaged, or of format 1, whose count of rows may be false, is none."""
+        with suppress(InputError, ValueError), open_h5(path) as file:
+            [split] = StoredSplit.all_in(path)
+            if split.sources is not None:
+                return cls(split, file.attrs.get(_REPLACES, ""))
+        return None
+
+    def write(self, places: Sequence[int], features: np.ndarray, sources: np.ndarray) -> None:
+        """Store rows, with the stamp and the digest of each one's image."""
+        if self._places is None:
+            self._places = self._locate(features.shape[1:])
+        rows_at, sources_at, shape = self._places
+        if features.shape[1:] != shape:
+            raise InputError(f"the backbone gave features shaped {features.shape[1:]} after others shaped {shape}")
+        with self.split.path.open("rb+") as stream:
+            _put(stream, rows_at, places, features.astype("<f4", copy=False))
+            os.fsync(stream.fileno())
+            _put(stream, sources_at, places, sources.astype(DIGEST))
+
+    def write_witness(self, witness: np.ndarray) -> None:
+        with open_h5(self.split.path) as file:
+            start = file[f"witness_{self.split.side}"].id.get_offset()
+        with self.split.path.open("rb+") as stream:
+            stream.seek(start)
+            stream.write(witness.astype("<f4").tobytes())
+
+    def move_to(self, path: Path) -> None:
+        with self.split.path.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        self.split.path.replace(path)
+
+    def _locate(self, row_shape: tuple[int, ...]) -> tuple[int, int, tuple[int, ...]]:
+        if not self.split.path.exists():
+            with replacing(self.split.path) as temporary, writing_h5(temporary) as file:
+                lay_out(file, self.split, row_shape)
+                file.attrs[_REPLACES] = self.replaces
+        with open_h5(self.split.path) as file:
+            rows, sources = file[f"images_{self.split.side}"], file[f"image_sources_{self.split.side}"]
+            return rows.id.get_offset(), sources.id.get_offset(), rows.shape[1:]
+
+
+def _put(stream: BinaryIO, start: int, places: Sequence[int], rows: np.ndarray) -> None:
+    for place, row in zip(places, rows, strict=True):
+        stream.seek(start + place * row.nbytes)
+        stream.write(row.tobytes())
+    stream.flush()
+
+
+def draft_path(path: Path, side: str) -> Path:
+    return path.with_name(f".{path.name}.{side}.draft")
+
+
+def drafts_of(path: Path) -> list[Path]:
+    named = path.parent.glob(f".{glob.escape(path.name)}.*.draft")
+    return [draft for draft in named if "." not in draft.name[len(path.name) + 2 : -len(".draft")]]

@@ -70,16 +70,21 @@ class HubBackbone(nn.Module):
 
     @torch.no_grad()
     def forward(self, images: Sequence[Image.Image]) -> Tensor:
+        return self.features(self.pixels(images)).cpu().float().contiguous()
+
+    def pixels(self, images: Sequence[Image.Image]) -> Tensor:
         # Squashed, not cropped, since a question may be about the edge of the picture.
         squares = [image.resize((self.size, self.size), self.processor.resample) for image in images]
-        pixels = self.processor(squares, do_resize=False, do_center_crop=False, return_tensors="pt")["pixel_values"]
+        return self.processor(squares, do_resize=False, do_center_crop=False, return_tensors="pt")["pixel_values"]
+
+    def features(self, pixels: Tensor) -> Tensor:
         fixed_positions = self._kind not in CONVOLUTIONAL + RESIZING and not self._own_size
         output = self.network(
             pixel_values=pixels.to(self.network.device, self.network.dtype),
             output_hidden_states=self.layer.startswith("hidden."),
             **({"interpolate_pos_encoding": True} if fixed_positions else {}),
         )
-        return self._select(output).cpu().float().contiguous()
+        return self._select(output)
 
     def _select(self, output: Any) -> Tensor:
         if self.layer == "pooled":

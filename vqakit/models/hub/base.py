@@ -156,13 +156,6 @@ class HubModel(nn.Module):
             for part, position in zip(remembering, positions, strict=True):
                 part.rope_deltas = position
 
-    def _pinned(self, tensor: Tensor) -> Tensor:
-        """Only from pinned memory can a GPU fetch a tensor while it computes."""
-        if (device := self.device).type != "cuda":
-            return tensor
-        with torch.cuda.device(device):
-            return tensor.pin_memory()
-
     def _shared(self, kind: str, keys: Sequence[Hashable], work: Callable[[list[int]], Sequence[Any]]) -> list[Any]:
         """A result for each key, from one call of `work` with the place of each distinct key that is new.
 

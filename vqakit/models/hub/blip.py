@@ -15,6 +15,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from vqakit.errors import InputError, name_some
 from vqakit.models.batch import Batch, Prediction
+from vqakit.models.devices import pinned_for
 from vqakit.models.hub.base import HubModel, Parts, image_key, require_numbers
 from vqakit.models.hub.decoding import Decoding, log_probability, pad_right, still_going
 from vqakit.models.hub.replying import ChatSettings
@@ -54,7 +55,7 @@ class Blip(HubModel):
         return _Prepared(
             batch.question_ids,
             list(map(image_key, images)),
-            self._pinned(self.processor.image_processor(images, return_tensors="pt")["pixel_values"]),
+            pinned_for(self.device, self.processor.image_processor(images, return_tensors="pt")["pixel_values"]),
             batch.image_places.tolist(),
             self._tokenize_questions(batch.questions, self._positions),
             self._tokenize_labels(batch),

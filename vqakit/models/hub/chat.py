@@ -22,6 +22,7 @@ from torch.nn.functional import pad
 
 from vqakit.errors import InputError
 from vqakit.models.batch import Batch
+from vqakit.models.devices import pinned_for
 from vqakit.models.hub.base import Parts, image_key
 from vqakit.models.hub.conversation import Message
 from vqakit.models.hub.decoding import Written, pad_left, pad_right
@@ -123,13 +124,15 @@ class Chat(Replier):
             once.key = tuple(keys[id(image)] for image in message.images)
             tensors = self._process([message], once)
             if once.key not in pixels:
-                pixels[once.key] = {name: self._pinned(tensors[name]) for name in _PIXELS if name in tensors}
+                pixels[once.key] = {name: pinned_for(self.device, tensors[name]) for name in _PIXELS if name in tensors}
             rows.append(Row(message, tensors["input_ids"][0].tolist(), _Own(once.key, tensors | pixels[once.key])))
         return rows
 
     def _read_together(self, messages: Sequence[Message]) -> list[Row]:
         tensors = self._process(messages, self.processor.image_processor)
-        tensors = {name: self._pinned(each) if isinstance(each, Tensor) else each for name, each in tensors.items()}
+        tensors = {
+            name: pinned_for(self.device, each) if isinstance(each, Tensor) else each for name, each in tensors.items()
+        }
         # A model such as Pix2Struct reads the question from the picture, and has no tokens for it.
         tokens = tensors.get("input_ids", torch.zeros(len(messages), 0))
         real = tensors["attention_mask"].bool() if tokens.numel() and len(messages) > 1 else tokens == tokens

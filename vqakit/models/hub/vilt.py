@@ -11,6 +11,7 @@ from torch.nn.functional import interpolate, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from vqakit.models.batch import Batch, Prediction
+from vqakit.models.devices import pinned_for
 from vqakit.models.hub.base import HubModel, Parts, image_key
 from vqakit.models.hub.decoding import log_probability, pad_right
 from vqakit.models.hub.replying import ChatSettings
@@ -39,7 +40,10 @@ class Vilt(HubModel):
         images, process = self._single_images(batch), self.processor.image_processor
         return _Prepared(
             list(map(image_key, images)),
-            [self._pinned(process(self._limit_aspect(image), return_tensors="pt")["pixel_values"]) for image in images],
+            [
+                pinned_for(self.device, process(self._limit_aspect(image), return_tensors="pt")["pixel_values"])
+                for image in images
+            ],
             batch.image_places.tolist(),
             self._tokenize_questions(batch.questions, self.core.config.max_position_embeddings),
             list(map(self._find, batch.label_texts)),

@@ -8,11 +8,10 @@ import torch
 from torch import nn
 
 from vqakit.errors import InputError, counted, name_some, require_choice, require_positive
-from vqakit.nn.axes import axis_index, covered_shape
 from vqakit.nn.caffe import layers, limits
-from vqakit.nn.caffe.layers import Pair, Shape
-from vqakit.nn.caffe.pooling import Pooling
+from vqakit.nn.caffe.layers import Pair, Pooling, Shape
 from vqakit.nn.caffe.schema import enum_name
+from vqakit.nn.scale_bias import axis_index, covered_shape
 
 _FILLERS = ["constant", "uniform", "gaussian", "positive_unitball", "xavier", "msra", "bilinear"]
 

@@ -1,4 +1,4 @@
-"""Sizes past which a Caffe file is refused. docs/layers.md states them for users."""
+"""Sizes past which a Caffe file is refused. docs/classic.md states them for users."""
 
 import math
 from pathlib import Path
