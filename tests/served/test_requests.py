@@ -254,6 +254,19 @@ def test_fields_that_would_waste_or_mislabel_replies_are_refused(server, options
         served(server, **options)
 
 
+def test_a_model_that_samples_is_sent_each_questions_seed(server):
+    def seeds(model, **options):
+        server.requests = []
+        vk.validate(model, questions(3), **options)
+        return [request.body.get("seed") for request in sorted(server.requests, key=lambda each: each.text)]
+
+    sampling = served(server, temperature=1)
+    assert seeds(sampling, seed=1) == seeds(sampling, seed=1, batch_size=1) != seeds(sampling, seed=2)
+    assert len(set(seeds(sampling, seed=1))) == 3
+    assert seeds(served(server, temperature=1, seed=7), seed=1) == [7] * 3
+    assert seeds(sampling) == seeds(served(server), seed=1) == [None] * 3
+
+
 def test_a_reply_says_what_wrote_it_and_whether_it_was_cut(server):
     server.reply = lambda request: completion("Score: 1", "length") | {"model": "tiny-2", "system_fingerprint": "fp"}
     [reply] = served(server).replies_to(["a"])
@@ -335,6 +348,15 @@ def test_a_stop_keeps_the_replies_that_were_under_way(server, tmp_path):
     assert len(server.requests) == 30
 
 
+def test_a_stop_ends_the_job_although_the_server_hangs(server, tmp_path):
+    server.reply = lambda request: ("yes", request.text.startswith("Is it 0?") or server.closing.wait(60))[0]
+    job = vk.monitor(served(server, concurrency=2), questions(), out=tmp_path / "run")
+    while len(server.requests) < 3:
+        time.sleep(0.01)
+    job.cancel()
+    assert (len(job.result()), len(vk.open_run(tmp_path / "run")), len(server.requests)) == (1, 1, 3)
+
+
 def test_it_is_known_by_its_address_name_prompt_and_options(server, tmp_path):
     vk.validate(served(server), questions(), out=tmp_path / "run", batch_size=2, batches=1)
     for model, difference in [
@@ -370,8 +392,11 @@ import sys, vqakit as vk
 data = vk.load_sample().sample(20)
 model = vk.load_model("openai:tiny", base_url={server.url!r})
 vk.judge(vk.validate(model, data, out={str(tmp_path / "served")!r}), model)
+def widths(batch):
+    return [str(image.width) for image in batch.images]
+widths.details = dict(version=1)
 for _ in range(2):
-    vk.validate(lambda batch: [str(image.width) for image in batch.images], data, out={str(tmp_path / "plain")!r})
+    vk.validate(widths, data, out={str(tmp_path / "plain")!r})
 vk.monitor(model, data).result()
 assert "torch" not in sys.modules
 """

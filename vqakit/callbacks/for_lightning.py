@@ -32,7 +32,7 @@ class LightningValidation(StepValidation, *_callback_classes()):  # type: ignore
         prefix: comes before each scalar's name.
         by: as for `run.scalars`.
         options: those of `vk.validate`, and those of `vk.load_model` for a model in memory, such as `prompt`.
-            `overwrite=True` replaces the steps of an earlier training in `out`.
+            `overwrite=True` moves the steps of an earlier training into a hidden folder inside `out`.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 """A run for each training step, in the folder that `vk.checkpoints` reads."""
 
 import inspect
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,10 @@ class History:
                     f"{out} holds {counted(len(earlier), 'step')} of an earlier training. Choose another folder, "
                     "resume that training from a checkpoint, or pass overwrite=True."
                 )
-            for header in earlier:  # the folder stays for its review
-                header.unlink()
+            # They are set aside and not deleted, since they may hold a review.
+            aside = Path(tempfile.mkdtemp(prefix=".earlier-", dir=out)) if earlier else out
+            for header in earlier:
+                header.parent.rename(aside / header.parent.name)
 
         (Ranks.join() if self._options.get("distributed", True) else Ranks()).from_first(clear)
 

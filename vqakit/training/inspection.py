@@ -1,7 +1,7 @@
 """`vk.film_coefficients`: what a FiLM model does to the image's channels."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def film_coefficients(
         for film in films:
             stack.enter_context(film.project.register_forward_hook(note))
         bar = stack.enter_context(progress_bar("Reading coefficients", len(chunks), "batches", True))
-        for _ in infer_batches(step, enumerate(stack.enter_context(closing(batcher.batches(chunks))))):
+        for _ in infer_batches(step, enumerate(map(batcher.batch, chunks))):
             bar.update()
     return _table(sums, names.to_flat_index(), np.bincount(groups))
 

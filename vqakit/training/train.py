@@ -18,6 +18,7 @@ from vqakit.display import facts_html, facts_text, percent
 from vqakit.engine.batching import Batcher, batch_caller
 from vqakit.engine.interpret import are_probabilities, as_prediction, checked_logits
 from vqakit.engine.loop import device_for, naming_failures
+from vqakit.engine.stages import prepared_ahead
 from vqakit.engine.validate import validate
 from vqakit.errors import InputError, counted, require_choice, require_positive
 from vqakit.io.atomic import refuse_existing
@@ -36,6 +37,7 @@ _IMAGES_FOR_STATISTICS = 64
 # Questions about one image travel in small groups: fewer reads than singly, and better mixed than all together.
 _GROUP = 4
 _WARM_UP = 0.05
+_READ_AHEAD = {"distinct_features", "distinct_images", "image_lists"}
 _LEAST_PROBABILITY = 1e-30
 
 
@@ -215,6 +217,7 @@ class Trainer:
         if not self.size:
             raise InputError("No reference of the train data is among the model's answers. Does it set model.answers?")
         self._probabilities: bool | None = None
+        self._used: set[str] = set()
         self._random = np.random.default_rng(seed)
         self._optimiser = torch.optim.AdamW(model.parameters(), learning_rate)
         steps = epochs * math.ceil(self.size / batch_size)
@@ -227,10 +230,11 @@ class Trainer:
         """Yield the size of each batch as it is learnt."""
         self._model.train()
         chunks, total, labelled = self._shuffled(), 0.0, 0
-        with closing(self._batcher.batches(chunks)) as batches:
-            for number, (positions, batch) in enumerate(zip(chunks, batches, strict=True)):
+        with closing(prepared_ahead(self._read, chunks, workers=1)) as batches:
+            for number, (positions, ready) in enumerate(batches):
                 with naming_failures(number):
-                    log_probabilities = self._log_probabilities(batch)
+                    log_probabilities = self._log_probabilities(batch := ready())
+                    self._used = vars(batch).keys() & _READ_AHEAD
                     loss = -(self.targets(positions).to(log_probabilities) * log_probabilities).sum() / len(batch)
                     if not loss.isfinite():
                         raise InputError("the training cost is NaN or infinite. Check the features and learning_rate.")
@@ -245,6 +249,13 @@ class Trainer:
                 labelled += int((self._batcher.labels[positions] >= 0).sum())
                 yield len(batch)
         self.cost = total / labelled if labelled else math.nan
+
+    def _read(self, positions: np.ndarray) -> Batch:
+        """While the model learns from one batch, a thread reads for the next whatever it has asked for so far."""
+        batch = self._batcher.batch(positions)
+        for name in self._used:
+            getattr(batch, name)
+        return batch
 
     def _log_probabilities(self, batch: Batch) -> torch.Tensor:
         prediction = as_prediction(self._call(batch))

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.stamps import content_digest
-from vqakit.models.batch import Batch, Prediction
+from vqakit.models.batch import Batch, Prediction, Staged
 from vqakit.models.devices import questions_that_fit
 
 # Training, saving and moving change these, and replies do not depend on them.
@@ -37,7 +37,7 @@ class Parts:
     stays: bool = False
 
 
-class HubModel(nn.Module):
+class HubModel(Staged, nn.Module):
     """A transformers network and its processor, as a module that maps a Batch to a Prediction.
 
     Neither is ever changed, since they may be the user's own and in the middle of training.
@@ -47,7 +47,6 @@ class HubModel(nn.Module):
     """
 
     orders_by_size = True
-    prompt: str | None = None
     cpu_batch_size = 32
 
     def __init__(self, parts: Parts) -> None:

@@ -82,12 +82,9 @@ class ServedModel:
 
     @contextmanager
     def job(self) -> Iterator[None]:
-        self.begin()
-        yield
-
-    def begin(self) -> None:
-        """Forget the failures of an earlier job."""
+        """Forget the counts and the failures of an earlier job."""
         self._requester.begin()
+        yield
 
     def answer(self, batch: Batch, stopping: threading.Event) -> Prediction:
         """Ask in this thread. Once `stopping` is set, a request that fails is not tried again."""
