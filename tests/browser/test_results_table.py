@@ -1,5 +1,8 @@
 from playwright.sync_api import expect
 
+from tests.browser.pages import button, cards, press
+from tests.widgets.runs import write_step
+
 
 def test_a_cell_opens_its_questions_and_a_heading_all_its_models(notebook):
     out = notebook.run("""
@@ -17,3 +20,27 @@ vk.results([run, other], by="answer_type")""")
     out.get_by_label("only one right").select_option("only sample right")
     expect(out.locator(".vk-count")).to_have_text("0 of 2,181 questions")
     expect(out.locator(".vk-still")).to_contain_text("only sample right")
+
+
+def test_the_curves_follow_the_folder_and_a_click_or_a_drag_opens_questions(notebook):
+    out = notebook.run("vk.checkpoints('training', wait=True)")
+    expect(out.locator(".vk-curves .vk-title")).to_have_text("0 checkpoints")
+    for step, right in ((100, [0, 1]), (200, [0, 2, 3]), (300, [0, 2, 3, 4])):
+        write_step(notebook.path.with_name("training"), step, right)
+    expect(out.locator(".vk-curves .vk-title")).to_have_text("3 checkpoints of tuned")
+    chart = out.locator(".vk-curves .vk-chart")
+    width = chart.bounding_box()["width"]
+    chart.click(position={"x": width / 2, "y": 100})
+    expect(out.locator(".vk-accuracy")).to_contain_text("Accuracy 50.00%")
+    chart.drag_to(chart, source_position={"x": width - 30, "y": 100}, target_position={"x": 60, "y": 100})
+    expect(out.locator(".vk-browser .vk-title")).to_have_text("From step 100 to step 300")
+    expect(cards(out)).to_have_count(4)
+    button(out, "forgotten").click()
+    expect(cards(out)).to_have_count(1)
+    cards(out).click()
+    expect(out.locator(".vk-course .vk-line")).to_have_text(["100yes✓", "200 to 300no✗"])
+    out.get_by_label("Curves by").select_option("kind")
+    expect(out.locator(".vk-curves .vk-legend span")).to_have_text(["a", "b"])
+    chart.focus()
+    press(out, "End", "ArrowDown", "Enter")
+    expect(out.locator(".vk-chips .vk-chip")).to_have_text(["kind: b×"])

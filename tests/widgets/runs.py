@@ -64,3 +64,10 @@ def rotated_run(*chosen, name="model"):
             replies[index] = "ABC"[options.index(colour)]
     table = pd.DataFrame(rows, columns=["index", "question", "A", "B", "C", "answer"])
     return vk.score(replies, vk.load(table, benchmark="mmbench"), name=name)
+
+
+def write_step(folder, step, right):
+    """One checkpoint of a training on six questions, which is right on those listed."""
+    data = make_data([["yes"]] * 6, kind=["a", "a", "a", "b", "b", "b"])
+    replies = {number: "yes" if number in right else "no" for number in range(6)}
+    vk.score(replies, data, name="tuned", step=step).save(Path(folder) / f"step-{step}")

@@ -13,7 +13,7 @@ from PIL import Image
 import vqakit as vk
 from tests.made import make_data, make_run, run_scoring
 from tests.widgets.page import act, lead
-from tests.widgets.runs import choice_run, islands_run, rotated_run, thirds_run, three_runs
+from tests.widgets.runs import choice_run, islands_run, rotated_run, thirds_run, three_runs, write_step
 from vqakit.views.detail import describe_attention
 from vqakit.widgets.panes import describe_batches
 
@@ -52,7 +52,8 @@ def test_each_filter_equals_its_definition_and_replaces_the_last(sample_run, fil
     browser.filter(**filters)
     assert len(browser.rows)
     assert browser.rows[sample_run.rows.columns].equals(sample_run.rows[expected(sample_run.rows)])
-    assert lead(browser.widget()) == f"Accuracy of these {browser.rows['score'].mean():.2%} official protocol"
+    name, rows = ("Overall accuracy", sample_run.rows) if "outcome" in filters else ("Accuracy of these", browser.rows)
+    assert lead(browser.widget()) == f"{name} {rows['score'].mean():.2%} (official protocol)"
 
 
 def test_any_row_of_an_analysis_opens_its_questions(sample_run):
@@ -178,7 +179,7 @@ def test_several_runs_are_joined_by_id_and_must_be_of_the_same_questions():
     widget = browser.widget()
     assert widget.page["count"] == "1 of 3 questions in common"
     assert widget.page["figures"] == [
-        {"value": value, "flags": run.flags} for value, run in (("100.00%", a), ("0.00%", b.select([2])))
+        {"value": value, "flags": run.flags} for value, run in (("33.33%", a), ("33.33%", b.select([2])))
     ]
     browser.choose("second")
     assert browser.rows[["question_id", "prediction_first", "score_second"]].values.tolist() == [[3, "no", 1]]
@@ -242,7 +243,10 @@ def test_own_grades_and_a_judges_reasons_are_shown():
         return rows["prediction"].str.len() / 10
 
     widget = vk.browse(run.rescore(by_length)).widget()
-    assert (lead(widget), widget.page["cards"][0]["answers"][0]["score"]) == ("Accuracy 36.67% by_length protocol", 0.5)
+    assert (lead(widget), widget.page["cards"][0]["answers"][0]["score"]) == (
+        "Accuracy 36.67% (by_length protocol)",
+        0.5,
+    )
     act(widget, "select", id="0")
     assert "by_length" in widget.detail["reasons"][0][0]
 
@@ -266,7 +270,7 @@ def test_the_header_of_a_circular_benchmark_counts_each_question_once(reference)
     bars, summary = widget.page["bars"], run.summary(widget.page["bars"]["column"])
     np.testing.assert_allclose(bars["accuracy"], summary.loc[bars["labels"], "accuracy"], atol=1e-4)
     browser.filter(outcome="right")
-    assert (widget.page["lead"]["value"], len(browser.rows)) == ("100.00%", 796)
+    assert (widget.page["lead"]["value"], len(browser.rows)) == (f"{796 / 1176:.2%}", 796)
 
 
 def test_rotations_make_one_card_and_are_filtered_as_one_question():
@@ -349,3 +353,13 @@ vk.write_report(run, sys.argv[1] + "/report.html")
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_checkpoints_and_tables_can_be_browsed(tmp_path):
+    for step, right in ((100, [0, 1]), (200, [0, 2])):
+        write_step(tmp_path, step, right)
+    browser = vk.browse(vk.checkpoints(tmp_path), course="forgotten")
+    assert browser.rows[["question_id", "times_forgotten"]].to_numpy().tolist() == [[1, 1]]
+    act(browser.widget(), "open", first=100, last=200, name="tuned")
+    assert browser.rows["change"].tolist() == ["broken", "fixed"]
+    assert vk.browse(vk.results(three_runs()), outcome="only c right").rows["question_id"].tolist() == [4]

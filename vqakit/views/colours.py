@@ -8,7 +8,7 @@ import pandas as pd
 
 from vqakit.runs.groups import NO_VALUE
 
-_DISTINCT = ("#3b7dd8", "#e8821e", "#2a9d6f", "#d6455d", "#9067c6", "#a3733f", "#e07fc0", "#b3b023", "#24b3c7")
+DISTINCT = ("#3b7dd8", "#e8821e", "#2a9d6f", "#d6455d", "#9067c6", "#a3733f", "#e07fc0", "#b3b023", "#24b3c7")
 _LOW_TO_HIGH = ("#5b3a9e", "#3b6fc4", "#2a9fb0", "#57b85f", "#d9c021")
 _GREY = "#9aa3ad"
 _OUTCOME_COLOURS = {"right": "#3b9ec4", "partly right": "#e0a516", "wrong": "#d6354a"}
@@ -25,7 +25,7 @@ class Colouring:
 
 def colouring_of(values: pd.Series) -> Colouring:
     """Many numbers fall into five ranges of about equal size. Of anything else, the commonest values get a colour."""
-    if values.dtype.kind in "fiu" and values.nunique() > len(_DISTINCT):
+    if values.dtype.kind in "fiu" and values.nunique() > len(DISTINCT):
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
         known = np.isfinite(numbers)
         edges = np.unique(np.quantile(numbers[known], np.linspace(0, 1, len(_LOW_TO_HIGH) + 1), method="nearest"))
@@ -35,7 +35,7 @@ def colouring_of(values: pd.Series) -> Colouring:
     else:
         texts = values.astype("str")
         counts = texts.value_counts()
-        labels, colours = counts.index[: len(_DISTINCT)].tolist(), list(_DISTINCT)
+        labels, colours = counts.index[: len(DISTINCT)].tolist(), list(DISTINCT)
         if set(labels) <= set(_OUTCOME_COLOURS):
             labels = [label for label in _OUTCOME_COLOURS if label in labels]
             colours = [_OUTCOME_COLOURS[label] for label in labels]

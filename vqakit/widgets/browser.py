@@ -1,6 +1,7 @@
-"""`vk.browse`."""
+"""`vk.browse`, and the widgets in which a click opens a browser: a results table and the curves of a training."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ import pandas as pd
 
 from vqakit.data.rows import mask_of
 from vqakit.errors import InputError, counted, name_some, require_choice
+from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.io.cells import locate
 from vqakit.views.results_table import ResultsTable
-from vqakit.widgets.front_end import Shown
+from vqakit.views.training import describe_course, describe_curves
+from vqakit.widgets.filters import Filter
+from vqakit.widgets.front_end import FrontEnd, Shown
 from vqakit.widgets.page import Page
-from vqakit.widgets.session import Session
+from vqakit.widgets.session import Course, Session
 from vqakit.widgets.still import Still, draw_cards, plain_facts
 
 
@@ -23,6 +27,7 @@ class Browser(Shown):
         super().__init__()
         self._session, self._page = session, Page(session)
         self._earlier: dict[str, Session] = {}
+        self._under: Shown | None = None
 
     def __repr__(self) -> str:
         gallery = self._session.gallery
@@ -57,7 +62,8 @@ class Browser(Shown):
         Args:
             text: found literally, in any case, in the question, the options, the references or a reply.
             outcome: "right", "partly right" or "wrong". For several runs also "all right", "all wrong", "disagree"
-                or "only NAME right", and for a comparison "fixed", "broken" or "same".
+                or "only NAME right", and for a comparison "fixed", "broken" or "same". Between two steps of a
+                training the first two are also called "learned" and "forgotten".
             confidence: (low, high), both included.
             review: "judged", "not judged", "overruled", "disputed", "bad question", "corrected" or "with a note".
             where: question ids, a mask, a function of the rows, or a row of any `vk.analysis` table.
@@ -88,6 +94,15 @@ class Browser(Shown):
         self._session.do_run(labels.index(name))
         self._show_with_still()
 
+    def widget(self) -> FrontEnd:
+        return self._under.widget() if self._under else super().widget()
+
+    def close(self) -> None:
+        (self._under or super()).close()
+
+    def _ipython_display_(self) -> None:
+        (self._under or super())._ipython_display_()
+
     def _rows_at(self, positions: Any) -> pd.DataFrame:
         views = self._session.views
         rows = views.rows.iloc[positions]
@@ -110,7 +125,7 @@ class Browser(Shown):
 
     def _show_with_still(self) -> None:
         self._show()
-        self._redraw_still()
+        (self._under or self)._redraw_still()
 
     def _show(self) -> None:
         if self._widgets:
@@ -200,6 +215,102 @@ class AboveBrowser(Shown):
         return Still(still.html + below.html, below.content, below.draw)
 
 
+def session_of(table: ResultsTable, kind: str, row: int, column: int) -> Session:
+    source, ids = table.subject(kind, row, column)
+    session = Session(source)
+    gallery, active = session.gallery, {}
+    if ids is not None:
+        active["where"] = Filter(
+            None, table.columns[column].group, session.views.rows["question_id"].isin(ids).to_numpy()
+        )
+    if kind == "change":
+        active["outcome"] = gallery.filters.make("outcome", "broken")
+    gallery.arrange(active)
+    if kind == "change":
+        gallery.step(0)
+    return session
+
+
+class LiveTable(AboveBrowser):
+    _kind = "results"
+
+    def __init__(self, table: ResultsTable, plain: str) -> None:
+        super().__init__()
+        self._table, self._plain = table, plain
+
+    def __repr__(self) -> str:
+        return repr(self._table)
+
+    def _above(self) -> dict[str, Any]:
+        """All of the users' text in this HTML is escaped."""
+        button = '<button data-kind="{}" data-row="{}" data-column="{}">{}</button>'
+        return {"html": self._table.to_html(button.format)}
+
+    def _do_open(self, kind: str, row: int, column: int) -> None:
+        self._open(session_of(self._table, kind, row, column))
+
+    def _still(self) -> Still:
+        return self._with_browser(Still(self._plain))
+
+
+class LiveCurves(AboveBrowser):
+    """The page asks now and then whether the folder has changed. `asking` is for the browser's `Session`."""
+
+    _kind = "curves"
+
+    def __init__(self, steps: Checkpoints, **asking: Any) -> None:
+        super().__init__()
+        self._steps, self._asking = steps, asking
+        self._metric: str | None = None
+        self._by: str | None = None
+        self._picked: list[int] = []
+        self._curves = describe_curves(steps, None, None)
+        self._drawn_from = steps.rows
+
+    def __repr__(self) -> str:
+        return repr(self._steps)
+
+    def _above(self) -> dict[str, Any]:
+        return self._curves | {"picked": self._picked}
+
+    def _do_plot(self, metric: str | None, by: str | None) -> None:
+        self._curves, self._drawn_from = describe_curves(self._steps, metric, by), self._steps.rows
+        self._metric, self._by = metric, by
+        self._send(above=self._above())
+
+    def _do_follow(self) -> None:
+        # A cell, or another widget, may have read the folder first.
+        if self._steps.refresh() or self._steps.rows is not self._drawn_from:
+            self._do_plot(self._metric, self._by)
+            self._redraw_still()
+
+    def _do_open(self, first: int, last: int, name: str, group: str | None = None) -> None:
+        steps, courses = self._steps, self._steps.questions
+        courses = courses[courses["name"] == name] if "name" in courses else courses
+        course = Course(
+            courses[["question_id", "course", "learned_at", "times_forgotten"]], partial(describe_course, steps, name)
+        )
+        source = steps.run(last, name) if first == last else steps.between(first, last, name)
+        session = Session(source, course=course, **self._asking)
+        if group is not None:
+            session.do_set(f"column {self._by}", group)
+        if first != last:
+            session.do_set("outcome", ["learned", "forgotten"])
+        self._picked = [first, last]
+        self._open(session)
+        self._send(above=self._above())
+
+    def _still(self) -> Still:
+        from vqakit import plots
+        from vqakit.plots.canvas import as_png
+
+        def draw() -> bytes | None:
+            return as_png(plots.checkpoints, self._steps, by=self._by, metric=self._metric, dpi=90) if lines else None
+
+        lines = self._curves["lines"]
+        return self._with_browser(Still(plain_facts(self._curves["title"], self._curves["facts"]), lines, draw))
+
+
 def browse(
     source: Any,
     *,
@@ -226,6 +337,14 @@ def browse(
                 f"The table has several data sets ({name_some(names)}). Choose one with table.browse(benchmark=...)."
             )
         source = source.subject("column", 0, 0)[0]
-    browser = Browser(Session(source, model, inputs, reviewer))
+    if isinstance(source, Checkpoints):
+        last = max(source.runs())
+        (curves := LiveCurves(source, model=model, inputs=inputs, reviewer=reviewer))._do_open(
+            last, last, source.names[0]
+        )
+        assert curves._browser is not None
+        (browser := curves._browser)._under = curves
+    else:
+        browser = Browser(Session(source, model, inputs, reviewer))
     browser.filter(**filters)
     return browser

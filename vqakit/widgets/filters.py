@@ -20,6 +20,7 @@ from vqakit.runs.run import Run
 from vqakit.views.questions import OUTCOMES, QuestionViews, outcomes_of
 
 CHANGES = ("fixed", "broken", "same")
+WHILE_TRAINING = {"learned": "fixed", "forgotten": "broken"}
 AGREEMENTS = ("all right", "all wrong", "disagree")
 REVIEWS = ("judged", "not judged", "overruled", "disputed", "bad question", "corrected", "with a note")
 _SORTS = {"id": "question_id"}
@@ -71,11 +72,15 @@ class Filters:
         flags = np.zeros(len(self._rows), dtype=bool)
         among_runs = [*AGREEMENTS, *self.lone_outcomes] if len(views.runs) > 1 else []
         for name in names:
-            require_choice("outcome", name, [*OUTCOMES, *(CHANGES if views.diff else ()), *among_runs])
+            require_choice(
+                "outcome", name, [*OUTCOMES, *((*CHANGES, *WHILE_TRAINING) if views.diff else ()), *among_runs]
+            )
             if name in OUTCOMES:
                 flags |= outcomes_of(views.scores) == OUTCOMES.index(name)
+            elif name in among_runs:
+                flags |= self._among_runs(name)
             else:
-                flags |= (self._rows["change"] == name).to_numpy() if name in CHANGES else self._among_runs(name)
+                flags |= (self._rows["change"] == WHILE_TRAINING.get(name, name)).to_numpy()
         return Filter(names[0] if len(names) == 1 else None, " or ".join(names), flags)
 
     def confidence(self, bounds: Any) -> Filter:

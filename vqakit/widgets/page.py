@@ -91,8 +91,13 @@ class Page:
             column = session.bars
             # A plot ignores the filter that it sets itself, so that its other bars stay to be clicked.
             bars = column and describe_bars(session.views, gallery.filters, column, gallery.passing(f"column {column}"))
+            # The accuracy of the wrong answers is 0, which tells nobody anything.
+            by_score = not {"outcome", "column error_kind"}.isdisjoint(gallery.at.active)
+            if bars and by_score:
+                bars["accuracy"] = None
+            figures = describe_figures(session.views, gallery.passing() if gallery.at.active else None, by_score)
             kinds = [] if not session.setup["scored"] else self._kinds() if has_kinds else None
-            self._figures = key, describe_figures(session.views, gallery.passing()) | {"bars": bars, "kinds": kinds}
+            self._figures = key, figures | {"bars": bars, "kinds": kinds}
         return self._figures[1]
 
     def _kinds(self) -> list[tuple[str, int]]:
@@ -111,7 +116,8 @@ class Page:
         (detail,) = self._reviewed([describe_question(views, position)])
         self._reviewed(detail["parts"])
         if session.course and not blind:
-            detail["course"] = session.course.describe(views.rows["question_id"].iat[position])
+            spans = session.course.describe(views.rows["question_id"].iat[position])
+            detail["course"] = {"name": str(views.rows["course"].iat[position]), "spans": spans}
         similar = session.map and not blind and ("at once" if session.map.descriptors.small else "on request")
         return detail | (_NO_SURROUNDINGS if blind else self._surroundings(views, position)) | {
             "run": views.chosen,

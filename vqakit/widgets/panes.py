@@ -18,6 +18,7 @@ from vqakit.widgets.reviewing import review_key
 
 _MOST_POINTS = 2000
 _LONGEST_CATEGORY = 120
+_USUAL_CATEGORIES = ("course", "answer_type", "question_type", "category", "subject", "task")
 
 
 def describe_setup(views: QuestionViews, filters: Filters, *, plot_batches: bool) -> dict[str, Any]:
@@ -27,6 +28,7 @@ def describe_setup(views: QuestionViews, filters: Filters, *, plot_batches: bool
     table, scored = views.rows if placed is None else placed.table, "score" in present
     names = ["course"] if "course" in views.rows and "course" not in table else []
     names += [name for name in category_columns(table) if isinstance(name, str) and _is_category(name, filters)]
+    names.sort(key=lambda name: name not in _USUAL_CATEGORIES)
     if placed is not None and (table["reply_status"] != "ok").any():
         names.append("reply_status")
     has_batches = placed is not None and bool(table["batch"].notna().any())
@@ -57,12 +59,16 @@ def _is_category(name: str, filters: Filters) -> bool:
     return name != "wording" and not mostly_lone and labels.str.len().max() <= _LONGEST_CATEGORY
 
 
-def describe_figures(views: QuestionViews, flags: np.ndarray) -> dict[str, Any]:
-    """One figure for each run on the flagged questions, and the `lead`, which says what the figures are."""
+def describe_figures(views: QuestionViews, flags: np.ndarray | None, overall: bool) -> dict[str, Any]:
+    """One figure for each run on the flagged questions, or `overall`, and the `lead`, which says what they are."""
     if (run := views.run) is None:
         return {"lead": None, "figures": []}
-    chosen, protocols = views.once(flags), {placed.run.protocol for placed in views.runs}
-    whole = flags.all() and all(len(placed.places) == len(placed.table) for placed in views.runs)
+    part = None if overall else flags
+    chosen, protocols = (
+        views.once(np.ones(len(views.rows), dtype=bool) if part is None else part),
+        {placed.run.protocol for placed in views.runs},
+    )
+    whole = part is None and all(len(placed.places) == len(placed.table) for placed in views.runs)
     # A benchmark's own metric, such as a total over its categories, means little on a filtered part.
     by_headline = whole and {placed.run.headline for placed in views.runs} == {run.headline} != {"accuracy"}
     figures = []
@@ -75,9 +81,10 @@ def describe_figures(views: QuestionViews, flags: np.ndarray) -> dict[str, Any]:
     if not any(each["value"] for each in figures):
         return {"lead": None, "figures": figures}
     name = metric_title(run, run.headline).replace("_", " ") if by_headline else "accuracy"
+    name = name if flags is None else f"overall {name}" if overall else f"{name} of these"
     lead = {
-        "name": name[0].upper() + name[1:] + ("" if flags.all() else " of these"),
-        "about": f"{run.protocol} protocol" if len(protocols) == 1 else "",
+        "name": name[0].upper() + name[1:],
+        "about": f"({run.protocol} protocol)" if len(protocols) == 1 else "",
         "explanation": "The protocol is the way in which answers are read and scored. See run.protocols().",
     }
     return {"lead": lead | figures[0] if len(figures) == 1 else lead, "figures": figures}

@@ -16,6 +16,7 @@ from vqakit.views.detail import whole_image
 from vqakit.views.questions import QuestionViews
 from vqakit.widgets import reviewing
 from vqakit.widgets.asking import describe_answer, describe_occlusion
+from vqakit.widgets.filters import WHILE_TRAINING
 from vqakit.widgets.gallery import Gallery
 from vqakit.widgets.mapping import MapPane
 from vqakit.widgets.panes import describe_setup
@@ -29,7 +30,7 @@ class Course:
     """What a training adds to a browser: columns for its `questions`, and from an id to its answer at each step."""
 
     questions: pd.DataFrame
-    describe: Callable[[Any], dict[str, Any] | None]
+    describe: Callable[[Any], list[dict[str, Any]]]
 
 
 class Session:
@@ -77,6 +78,8 @@ class Session:
     def _set_up(self) -> None:
         views, placed = self.views, self.views.current
         self.setup = describe_setup(views, self.gallery.filters, plot_batches=not self._under_monitor)
+        if self.course and views.diff:
+            self.setup["outcomes"] = [*WHILE_TRAINING, "same"]
         self.review = ReviewPane(views, placed, self.reviewer) if placed else None
         mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
         self.map = MapPane(views, placed) if placed and mappable else None

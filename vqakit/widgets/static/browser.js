@@ -1,7 +1,6 @@
 // The browser: a header, controls, a gallery or one large image, and a side pane with plots, a question or the map.
 
 const READING_BEGINS = 80;
-const NEWS_PAUSE = 2000;
 
 /** A figure is `{name, value, about, flags}`. */
 const flagMarks = (flags = []) => flags.map((flag) => h("span.caveat", { title: FLAG_HINTS[flag] }, flag));
@@ -202,17 +201,8 @@ function mountBrowser(model, link, signal) {
     if (page.kinds === null && !walking) link.rest();
   }
 
-  // Other cells and other notebooks add to the review too. The page asks only while somebody can see it.
-  let [visible, asking] = [false, false];
-  const watcher = new IntersectionObserver((entries) => (visible = entries.at(-1).isIntersecting));
-  watcher.observe(node);
-  const news = setInterval(async () => {
-    if (asking || !visible || document.hidden || link.state !== "ready" || !model.get("page").review) return;
-    asking = true;
-    await link.fetch({ action: "news" });
-    asking = false;
-  }, NEWS_PAUSE);
-  signal.addEventListener("abort", () => (clearInterval(news), watcher.disconnect()));
+  // Other cells and other notebooks add to the review too.
+  whileVisible(node, link, signal, () => model.get("page").review && link.fetch({ action: "news" }));
 
   // One update changes several traits, and is drawn once.
   let due = false;

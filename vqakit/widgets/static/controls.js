@@ -102,7 +102,7 @@ function plotsPane(link, signal) {
     drawReviewed(review?.figures ?? []);
     nothing.hidden = !(charted.hidden && grouped.hidden);
     chartTitle.textContent = `Click a batch${whose} to see its questions`;
-    groupsTitle.textContent = table?.column === "error_kind" ? `Errors${whose} by` : setup.scored ? `Accuracy${whose} by` : "Questions by";
+    groupsTitle.textContent = table?.column === "error_kind" ? `Errors${whose} by` : setup.scored && table?.accuracy !== null ? `Accuracy${whose} by` : "Questions by";
     drawColumns(setup.groupings);
     sync(column, table?.column);
     drawChart([setup.batches, filters["column batch"]?.value && Number(filters["column batch"].value)]);

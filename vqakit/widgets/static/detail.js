@@ -31,7 +31,7 @@ function sideBySide({ answers, sides, reasons, pictures, run }, layers, enlarge)
 
 /** The answer at each step of training. Steps with the same answer share a line. */
 function courseSection({ name, spans }) {
-  return section(`During training: ${name}`, h("div.lines.course", {}, spans.map((span) => answerLine(span.steps, span.text, "no answer", scoreMark(span)))));
+  return section(`Its answer at each step (${name})`, h("div.lines.course", {}, spans.map((span) => answerLine(span.steps, span.text, "no answer", scoreMark(span)))));
 }
 
 function detailPane(link, choice, signal, enlarge) {
@@ -39,7 +39,7 @@ function detailPane(link, choice, signal, enlarge) {
   const node = h("div.detail");
   const asking = askingSection(link, choice, node);
   const occlusion = occlusionControl(link);
-  const content = h("div", {}, trail, head, pictures, occlusion.node, body, asking.node, similar, foot);
+  const content = h("div", {}, trail, head, h("div.looking", {}, pictures, occlusion.node), body, asking.node, similar, foot);
   const hint = h("p.empty", {}, "Click a card, or use the arrow keys.");
   node.append(hint, content);
   let [detail, layers, timer] = [{}, null, null];
@@ -48,9 +48,10 @@ function detailPane(link, choice, signal, enlarge) {
   const related = (card) => {
     const answer = card.answers[detail.run];
     const said = answer ? (card.options.find(({ letter }) => letter === answer.text)?.text ?? answer.text) : card.reference;
+    const rotation = card.options.length > 0 && card.question === detail.question && answer;
     return h("button.other", { "data-id": card.id, "aria-current": `${card.id === detail.id}`, onclick: visit(card), title: card.similarity !== undefined && `cosine ${card.similarity}` },
-      card.picture?.url && h("img", { src: card.picture.url, alt: "" }), h("span.text", {}, card.question),
-      h("span.faint", { title: said }, said), answer && scoreMark(answer));
+      card.picture?.url && h("img", { src: card.picture.url, alt: "" }), h("span.text", {}, rotation ? `${answer.text ?? ""}. ${said ?? "no answer"}` : card.question),
+      !rotation && h("span.faint", { title: said }, said), answer && scoreMark(answer));
   };
 
   async function findSimilar() {
@@ -80,17 +81,16 @@ function detailPane(link, choice, signal, enlarge) {
   // A reply that was drawn in a hidden or narrower pane has its mark out of view.
   onResize(node, signal, showMarks);
   const drawWords = whenChanged(({ answers, reasons, sides, votes, top, attention, pair, others, parts, course }) => {
-    const total = votes.reduce((sum, [, number]) => sum + number, 0);
     show(head, detail.context && h("p.context", {}, detail.context), h(detail.question.length > 140 ? "h3.long" : "h3", {}, detail.question));
-    const references = total > 1 && votes.length < total
-      ? bars(votes.map(([label, number]) => ({ label, share: number / total, note: `${number}` })))
-      : votes.map(([text]) => h("p.reference", {}, text));
+    const voted = votes.some(([, number]) => number > 1);
+    const references = !detail.options.some((option) => option.right) && h("div.line", {}, h("span.role", {}, votes.length > 1 ? "references" : "reference"),
+      h("span.references", {}, votes.map(([text, number]) => h("span.reference", {}, text, voted && h("span.faint", {}, ` ×${number}`))), !votes.length && h("i.faint", {}, detail.no_reference)));
     show(body, !sides?.[0].options.length && optionList(detail.options),
-      sides ? sideBySide(detail, layers, enlarge) : h("div.lines", {}, answers.map((answer, i) => answerBlock(answer, reasons[i], answers.length === 1))),
+      h("div.lines", {}, references, !sides && answers.map((answer, i) => answerBlock(answer, reasons[i], answers.length === 1))),
+      sides && sideBySide(detail, layers, enlarge),
       parts.length > 0 && section(`These ${parts.length} count as one question`, parts.map(related)),
       course && courseSection(course),
       h("div.columns", {},
-        !detail.options.some((option) => option.right) && section(detail.corrected ? "References as given" : "References", total ? references : h("i.faint", {}, detail.no_reference)),
         detail.corrected && section("Better references", detail.corrected.map((text) => h("p.reference", {}, text))),
         top && section("Top answers", shareBars(top))),
       answers.map((answer) => replySection(answer, answers.length > 1)),

@@ -2,6 +2,7 @@
 
 const PATIENCE = 400;
 const REST = 700;
+const NEWS_PAUSE = 2000;
 
 /**
  * `state` is "ready", "waiting" (the kernel is slow to reply), "away" (the connection may come back) or "lost".
@@ -94,4 +95,18 @@ function connect(model, signal) {
   const timer = setInterval(check, 500);
   signal.addEventListener("abort", () => clearInterval(timer));
   return link;
+}
+
+/** Ask the kernel for news now and then, but only while somebody can see `node`, and one request at a time. */
+function whileVisible(node, link, signal, ask) {
+  let [visible, asking] = [false, false];
+  const watcher = new IntersectionObserver((entries) => (visible = entries.at(-1).isIntersecting));
+  watcher.observe(node);
+  const timer = setInterval(async () => {
+    if (asking || !visible || document.hidden || link.state !== "ready") return;
+    asking = true;
+    await ask();
+    asking = false;
+  }, NEWS_PAUSE);
+  signal.addEventListener("abort", () => (clearInterval(timer), watcher.disconnect()));
 }
