@@ -77,3 +77,18 @@ comm.send = lambda *args, **named: threading.current_thread().name == "vqakit jo
     expect(out.locator(".vk-state")).to_have_text("precision reached")
     expect(out.locator(".vk-closing polygon")).to_be_visible()
     expect(out.locator(".vk-figures")).to_contain_text(re.compile(r"±[2-5]\.\d\dpoints; stops at ±5"))
+
+
+def test_the_monitor_comes_back_after_a_reload_while_a_cell_waits_for_it(notebook_7):
+    notebook = notebook_7
+    slow = "lambda batch: time.sleep(0.1) or batch.questions, make_data([['yes']] * 2000), batch_size=1"
+    out = notebook.run(f"job = vk.monitor({slow}); job")
+    expect(out.locator(".vk-state")).to_have_text("running")
+    notebook.command("docmanager:save")
+    with notebook.busy("partial = job.result(timeout=90)", wait=False):
+        notebook.page.reload()
+        out.locator(".vk-monitor .vk-chart:visible").click(position={"x": 40, "y": 60})
+        expect(out.locator(".vk-range")).to_have_text("1–1 of 1")
+        button(out, "Stop").click()
+        expect(out.locator(".vk-state")).to_have_text("stopped")
+    assert notebook.python("print(partial.complete)") == "False"

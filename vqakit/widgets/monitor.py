@@ -20,7 +20,7 @@ from vqakit.runs.batches import batch_table
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
 from vqakit.scoring.grading import Extract
-from vqakit.widgets import overtaking
+from vqakit.widgets import busy_kernel
 from vqakit.widgets.browser import AboveBrowser, Browser
 from vqakit.widgets.front_end import FrontEnd, when_cell_runs_again
 from vqakit.widgets.panes import describe_batches
@@ -78,11 +78,18 @@ class Monitor(AboveBrowser):
 
     def result(self, timeout: float | None = None) -> Run:
         """Wait for the end or a stop, and give the Run. An exception in the worker is raised here."""
-        return self._job.result(timeout)
+        try:
+            ended = busy_kernel.wait_answering_widgets(self._job.wait, timeout)
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+        if not ended:
+            raise TimeoutError(f"The validation is still running after {timeout} seconds")
+        return self._job.result()
 
     def widget(self) -> FrontEnd:
         widget = super().widget()
-        overtaking.listen_for_stop(widget.model_id, self._job.cancel)
+        busy_kernel.listen_for_stop(widget.model_id, self._job.cancel)
         return widget
 
     def close(self) -> None:
@@ -92,7 +99,7 @@ class Monitor(AboveBrowser):
         super().close()
 
     def _free(self, widget: FrontEnd) -> None:
-        overtaking.stop_listening(widget.names["widget"])
+        busy_kernel.stop_listening(widget.names["widget"])
         super()._free(widget)
 
     def _still(self) -> Still:
@@ -172,7 +179,7 @@ class Monitor(AboveBrowser):
             "state": state,
             "status": "precision reached" if estimated else state,
             "lap": job.lap,
-            "overtake": overtaking.MESSAGE_TYPE if overtaking.can_overtake() else None,
+            "overtake": busy_kernel.MESSAGE_TYPE if busy_kernel.can_overtake() else None,
             "batch_size": job.batch_size,
             "batch_limit": job.batches and int(job.batches),
             "at_limit": job.at_limit,
