@@ -44,3 +44,16 @@ def test_the_curves_follow_the_folder_and_a_click_or_a_drag_opens_questions(note
     chart.focus()
     press(out, "End", "ArrowDown", "Enter")
     expect(out.locator(".vk-chips .vk-chip")).to_have_text(["kind: b×"])
+
+
+def test_a_change_opens_what_broke_with_both_images(notebook):
+    out = notebook.run("""
+some = data.sample(200)
+vk.results([vk.validate(model, each, progress=False) for each in (some, some.vary(vk.conditions.blur(6)))])""")
+    out.locator('[data-kind="change"]').click()
+    expect(button(out, "broken")).to_have_attribute("aria-pressed", "true")
+    expect(out.locator(".vk-side h4")).to_have_text(["plain", "blur(6)"])
+    plain, blurred = out.locator(".vk-side img").evaluate_all("all => all.map((image) => image.src)")
+    assert plain != blurred
+    expect(out.locator(".vk-side").last.locator(".vk-right")).to_have_count(0)
+    expect(out.locator(".vk-runs .vk-caveat").last).to_have_text("blur(6)")

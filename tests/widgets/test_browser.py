@@ -363,3 +363,25 @@ def test_checkpoints_and_tables_can_be_browsed(tmp_path):
     act(browser.widget(), "open", first=100, last=200, name="tuned")
     assert browser.rows["change"].tolist() == ["broken", "fixed"]
     assert vk.browse(vk.results(three_runs()), outcome="only c right").rows["question_id"].tolist() == [4]
+
+
+def test_runs_under_conditions_show_what_each_was_given(tmp_path):
+    data = choice_run(tmp_path).data.select([0, 1])
+
+    def model(batch):
+        return ["A"] * len(batch)
+
+    def sides(condition):
+        browser = vk.browse([vk.validate(model, each) for each in (data, data.vary(condition))])
+        browser.select(1)
+        return browser.widget().detail
+
+    model.writes_replies = True
+    detail = sides(vk.conditions.no_image())
+    assert ([picture["run"] for picture in detail["pictures"]], detail["sides"][0]["own_picture"]) == ([0], True)
+    plain, asked = sides(vk.conditions.prompt("Think. {question}"))["sides"]
+    assert (plain["prompt"][:4], asked["prompt"][:6], asked["own_picture"]) == ("What", "Think.", False)
+    detail = sides(vk.conditions.shuffled_options(seed=1))
+    first = detail["sides"][1]["options"][0]
+    assert (first["text"] != "red", first["chosen"]) == (True, [detail["answers"][1]["label"]])
+    assert [option["text"] for option in detail["options"] if option["chosen"]].count(first["text"]) == 1

@@ -70,6 +70,9 @@ def yes(batch):
     return ["yes"] * len(batch)
 
 
+yes.details = {"version": 1}
+
+
 def test_a_failure_while_the_widget_is_made_is_not_missed(monkeypatch):
     asked, fail, make = threading.Event(), threading.Event(), front_end.FrontEnd
     job = vk.monitor(lambda batch: asked.set() or fail.wait(60) / 0, make_data([["yes"]]))
@@ -145,3 +148,23 @@ def test_the_output_carries_colabs_metadata(monkeypatch):
     monkeypatch.setattr(front_end, "display", lambda bundle, **options: shown.append(options.get("metadata")))
     vk.monitor(yes, make_data([["yes"]]), start=False)._ipython_display_()
     assert shown[0] == {"application/vnd.jupyter.widget-view+json": {"colab": {"custom_widget_manager": {"url": "u"}}}}
+
+
+@pytest.mark.parametrize(("word", "first"), [("resume", "no"), ("overwrite", "yes")])
+def test_a_model_that_has_changed_is_resumed_anyway_or_started_again(word, first):
+    def model(batch):
+        return [model.details["says"]] * len(batch)
+
+    model.details = {"says": "no"}
+    job = vk.monitor(model, make_data([["yes"]] * 6), batch_size=3, batches=1)
+    widget = job.widget()
+    job.result()
+    assert (widget.above["flags"], "cost" in widget.above["figures"]) == (["incomplete"], False)
+    model.details = {"says": "yes"}
+    act(widget, "start", batch_size=3, batches=None)
+    with pytest.raises(vk.InputError):
+        job.result()
+    assert (widget.above["may_insist"], "=True" in widget.above["problem"], len(job.run)) == (True, False, 3)
+    act(widget, "start", batch_size=3, batches=None, **{word: True})
+    assert job.result().rows["prediction"].tolist() == [first] * 3 + ["yes"] * 3
+    assert (widget.above["flags"], widget.above["refused"]) == ([], False)

@@ -14,7 +14,7 @@ from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError
 from vqakit.experiments.align import Placed
 from vqakit.runs.groups import describing_columns
-from vqakit.runs.store.outputs import TOP_LABELS
+from vqakit.runs.store.replies import TOP_LABELS
 from vqakit.views.questions import QuestionViews, shortened
 
 LARGE_SIDE = 400
@@ -48,9 +48,7 @@ def describe_question(views: QuestionViews, position: int) -> dict[str, Any]:
     for answer, placed in zip(detail["answers"], views.runs, strict=True):
         answer |= describe_reply(placed, position)
     own_pictures = len(views.pictures(position, LARGE_SIDE)) > 1
-    prompts = [
-        getattr(placed.run, "prompt", lambda _: None)(placed.cells(position, "question_id")[0]) for placed in views.runs
-    ]
+    prompts = [placed.run.prompt(placed.cells(position, "question_id")[0]) for placed in views.runs]
     prompts = [prompt and shortened(prompt, _LONG_TEXT) for prompt in prompts]
     sides = _sides(views, position, detail["answers"], prompts, own_pictures)
     detail |= {

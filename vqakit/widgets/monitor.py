@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,15 @@ import pandas as pd
 from vqakit.data.dataset import Dataset
 from vqakit.display import failure_text, percent
 from vqakit.engine.job import Job
-from vqakit.engine.runner import Runner
+from vqakit.engine.resume import ResumeRefusedError
+from vqakit.engine.validation import Options, Validation
 from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
-from vqakit.runs.batches import batch_table
 from vqakit.runs.grades import AnyProtocol
-from vqakit.runs.run import Run
+from vqakit.runs.groups import batch_table
+from vqakit.runs.run import Run, flag_words
 from vqakit.scoring.grading import Extract
+from vqakit.views.questions import shortened
 from vqakit.widgets import busy_kernel
 from vqakit.widgets.browser import AboveBrowser, Browser
 from vqakit.widgets.front_end import FrontEnd, when_cell_runs_again
@@ -28,11 +31,16 @@ from vqakit.widgets.session import Session
 from vqakit.widgets.still import Still, plain_facts
 
 if TYPE_CHECKING:
+    from vqakit.models.batch import Batch
     from vqakit.models.devices import AnyDevice
 
 _SECONDS_BETWEEN_STILLS = 20
 _SECONDS_BETWEEN_SNAPSHOTS = 1.5
 _WORK_FOR_EACH_SNAPSHOT = 10
+_TRAFFIC = {
+    "requests": "requests", "retries": "retries", "failures": "failed requests", "prompt_tokens": "prompt tokens",
+    "reply_tokens": "reply tokens",
+}  # fmt: skip
 
 
 class Monitor(AboveBrowser):
@@ -40,12 +48,15 @@ class Monitor(AboveBrowser):
 
     _kind = "monitor"
 
-    def __init__(self, runner: Runner, batch_size: int | None, batches: int | None) -> None:
+    def __init__(self, runner: Validation, batch_size: int | None, batches: int | None) -> None:
         super().__init__()
         self._runner, self._job = runner, Job(runner, batch_size, batches, self._show)
         self._refusal, self._versions, self._still_due = "", count(), time.monotonic() + _SECONDS_BETWEEN_STILLS
         self._snapshot: tuple[int, int, bool] | None = None
         self._snapshot_due = 0.0
+        self._flags_at_rest: tuple[int, list[str]] = 0, []
+        # A served model counts all its requests, also those of earlier jobs.
+        self._earlier_traffic = dict(self._job.traffic or {})
         when_cell_runs_again(self.close)
 
     def __repr__(self) -> str:
@@ -68,12 +79,17 @@ class Monitor(AboveBrowser):
             self._update_browser()
         return self._browser
 
-    def start(self) -> None:
-        """Start, or go on after a stop."""
-        self._job.start(self._job.batch_size, self._job.batches)
+    def start(self, *, resume: bool = False, overwrite: bool = False) -> None:
+        """Start, or resume after a stop.
+
+        Args:
+            resume: keep the answers so far, although the model seems to have changed.
+            overwrite: discard them, and start again.
+        """
+        self._job.start(self._job.batch_size, self._job.batches, resume=resume, overwrite=overwrite)
 
     def cancel(self) -> None:
-        """Stop after the batch in hand. Finished batches are kept."""
+        """Stop after the batch in hand, without waiting for a server. Finished batches are kept."""
         self._job.cancel()
 
     def result(self, timeout: float | None = None) -> Run:
@@ -107,19 +123,19 @@ class Monitor(AboveBrowser):
         from vqakit.plots.canvas import as_png
 
         progress, table = self._above(), batch_table(self._runner.rows)
-        facts = progress["figures"] | {"problem": progress["problem"]}
+        facts = progress["figures"] | {"flags": ", ".join(progress["flags"]), "problem": progress["problem"]}
         drawable = len(table) and table[["cost", "error"]].notna().any(axis=None)
-        return Still(
+        still = Still(
             plain_facts(f"{progress['title']}: {progress['status']}", facts),
             None,
             lambda: as_png(plots.batches, table, dpi=90) if drawable else None,
         )
+        return self._with_browser(still)
 
     def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         if action not in ("start", "stop", "open", "progress"):
-            if action == "rest" and not self._job.busy:
-                self._redraw_still()
-            return self._browser._receive(action, arguments) if self._browser else None
+            # What can wait for a pause must not slow the job.
+            return None if action == "rest" and self._job.busy else super()._receive(action, arguments)
         try:
             if action != "progress":
                 self._refusal = ""
@@ -173,6 +189,7 @@ class Monitor(AboveBrowser):
         # The bar of a running job shows the way to its next stop; at rest it shows what is left of the whole.
         planned = max(runner.planned, done) if job.busy or (runner.precision and state == "finished") else total
         estimated = state == "finished" and done < total
+        refused = isinstance(job.error, ResumeRefusedError)
         return {
             "version": next(self._versions),
             "title": runner.name,
@@ -188,11 +205,15 @@ class Monitor(AboveBrowser):
             "rate": job.rate,
             "seconds_left": (planned - done) / job.rate if state == "running" and job.rate else None,
             "figures": self._figures(rows, total if runner.precision else planned),
+            "flags": self._flags() if done else [],
             "precision": runner.precision,
             "intervals": [[size, round(low, 4), round(high, 4)] for size, low, high in job.intervals],
             "batches": describe_batches(batch_table(rows)),
             "advice": self._advice(state, total - done),
+            "setback": self._setback(),
             "problem": self._refusal or self._failure(done),
+            "refused": refused,
+            "may_insist": refused and getattr(job.error, "on_users_word", False),
             "browser_behind": self._browser_is_behind(done),
         }
 
@@ -206,21 +227,50 @@ class Monitor(AboveBrowser):
             accuracy, low, high = runner.interval()
             width = f"±{100 * max(accuracy - low, high - accuracy):.2f}" if np.isfinite(accuracy) else None
             interval = {f"points; stops at ±{100 * runner.precision:g}": width}
-        figures[f"accuracy, {runner.protocol}"] = None if np.isnan(accuracy) else percent(accuracy)
-        return figures | interval | {"cost": f"{rows['cost'].mean():.3f}" if rows["cost"].count() else None}
+        if not np.isnan(accuracy):
+            figures[f"accuracy ({runner.protocol} protocol)"] = percent(accuracy)
+        figures |= interval | ({"cost": f"{rows['cost'].mean():.3f}"} if rows["cost"].count() else {})
+        return figures | {_TRAFFIC[name]: f"{number:,}" for name, number in self._traffic().items() if number}
+
+    def _traffic(self) -> dict[str, int]:
+        counts = self._job.traffic
+        return {name: counts[name] - self._earlier_traffic[name] for name in _TRAFFIC} if counts else {}
+
+    def _flags(self) -> list[str]:
+        """Making the Run takes too long for every report of a running job."""
+        if self._job.busy or not self._runner.begun:
+            return ["incomplete", *filter(None, [self._runner.data.condition])]
+        if self._flags_at_rest[0] != self._job.lap:
+            self._flags_at_rest = self._job.lap, ["incomplete"]
+            with suppress(Exception):  # the user's own grading may be what failed, and that is shown already
+                self._flags_at_rest = self._job.lap, flag_words(self.run)
+        return self._flags_at_rest[1]
 
     def _advice(self, state: str, left: int) -> str:
         if state == "stopped" and self._job.at_limit:
-            return f"That is the batches asked for, with {counted(left, 'question')} left. Raise their number to go on."
+            return (
+                f"That is the batches asked for, with {counted(left, 'question')} left. Raise their number to resume."
+            )
         if state == "stopped" and self._runner.failed:
             return f"{counted(self._runner.failed, 'request')} failed. Resume asks again."
         return ""
 
-    def _failure(self, done: int) -> str:
-        if self._job.error is None:
+    def _setback(self) -> str:
+        traffic = self._traffic()
+        if not (self._job.traffic and traffic["retries"] + traffic["failures"]):
             return ""
-        kept = f"\nThe {counted(done, 'answer')} so far are kept, in this monitor's .run." * bool(done)
-        return failure_text(self._job.error).rstrip() + kept
+        return f"The last error from the server: {shortened(str(self._job.traffic['last_error']))}"
+
+    def _failure(self, done: int) -> str:
+        if (error := self._job.error) is None:
+            return ""
+        if isinstance(error, ResumeRefusedError):
+            # Its advice is to make another call, which would lose answers that are in no folder.
+            insist = "Resume anyway keeps the answers so far beside the new ones. " if error.on_users_word else ""
+            reason = str(error).split("\nPass ")[0].split("\nChoose ")[0]
+            return f"{reason}\n{insist}Start again discards them."
+        kept = f"\nThe {counted(done, 'answer')} so far are kept, in this monitor's .run." if done else ""
+        return failure_text(error).rstrip() + kept
 
 
 def monitor(
@@ -232,11 +282,16 @@ def monitor(
     batches: int | None = None,
     precision: float | None = None,
     inputs: str | Sequence[str] | None = None,
+    prepare: Callable[[Batch], Any] | None = None,
+    workers: int | None = None,
     keep: str | Sequence[str] = (),
     protocol: AnyProtocol | None = None,
     extract: Extract | None = None,
     name: str | None = None,
+    seed: int | None = None,
+    step: int | None = None,
     device: AnyDevice = None,
+    backbone: Any = None,
     out: AnyPath | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -247,11 +302,12 @@ def monitor(
     The options are those of `vk.validate`; `progress` has no effect, as the widget has its own bar. The job ends
     early when you press Stop, call `cancel`, interrupt `result`, or run the cell again.
     """
-    runner = Runner(
-        model, data, inputs=inputs, keep=keep, protocol=protocol, extract=extract, name=name, precision=precision,
-        device=device, out=out, overwrite=overwrite, resume=resume,
+    options = Options(
+        inputs=inputs, prepare=prepare, workers=workers, keep=keep, protocol=protocol, extract=extract, name=name,
+        seed=seed, step=step, precision=precision, device=device, backbone=backbone, out=out, overwrite=overwrite,
+        resume=resume,
     )  # fmt: skip
-    shown = Monitor(runner, batch_size, batches)
+    shown = Monitor(Validation(model, data, options), batch_size, batches)
     if start:
         shown.start()
     return shown

@@ -3,7 +3,7 @@
 const READING_BEGINS = 80;
 
 /** A figure is `{name, value, about, flags}`. */
-const flagMarks = (flags = []) => flags.map((flag) => h("span.caveat", { title: FLAG_HINTS[flag] }, flag));
+const flagMarks = (flags = []) => flags.map((flag) => h("span.caveat", { title: FLAG_HINTS[flag] ?? "The condition under which the model was asked" }, flag));
 
 function browserHeader(link, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];

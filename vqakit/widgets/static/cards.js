@@ -12,7 +12,6 @@ const FLAG_HINTS = {
   estimated: "Estimated from images drawn at random",
   judged: "Graded by a language model",
   reviewed: "With people's verdicts and corrections applied",
-  varied: "Under a condition, such as blurred images",
 };
 const OPTIONS_ON_A_CARD = 6;
 

@@ -13,7 +13,10 @@ function mountMonitor(model, link, signal) {
   let [picked, heard, asking] = [null, 0, false];
   const busy = () => ["running", "stopping"].includes(progress.state);
   const limit = () => (batches.value === "" ? null : Number(batches.value));
-  const begin = () => start.disabled || link.send({ action: "start", batch_size: Number(batchSize.value), batches: limit() }).then(take);
+  const launch = (word) => link.send({ action: "start", batch_size: Number(batchSize.value), batches: limit(), ...word }).then(take);
+  const begin = () => start.disabled || launch({});
+  const insist = h("button.primary", { onclick: () => launch({ resume: true }) }, "Resume anyway");
+  const choices = h("div.row.choices", {}, insist, h("button", { onclick: () => launch({ overwrite: true }) }, "Start again"));
   const field = (label, placeholder) => h("input.number", { type: "number", min: 1, placeholder, "aria-label": label, oninput: () => draw(), onkeydown: onEnter(begin) });
   const [batchSize, batches] = [field("Batch size"), field("Batches", "all")];
   const start = h("button.primary", { onclick: begin });
@@ -24,6 +27,7 @@ function mountMonitor(model, link, signal) {
     state.textContent = "stopping";
   } }, "Stop");
   const [title, state, figures, bar, message] = [h("span.title"), h("span.state"), h("div.figures"), h("progress"), h("p")];
+  const [flags, setback] = [h("span.flags"), h("p.message.setback", { role: "status" })];
   const closing = intervalChart(signal);
   const chart = batchChart(signal, (first, last) => {
     chart.update(progress.batches, (picked = first));
@@ -45,10 +49,12 @@ function mountMonitor(model, link, signal) {
     const running = !cut && progress.state === "running";
     const facts = {
       ...progress.figures,
-      "questions a second": progress.rate > 0 && (progress.rate < 10 ? progress.rate.toFixed(2) : count(Math.round(progress.rate))),
-      "time left": running && progress.seconds_left !== null && clock(progress.seconds_left),
+      ...(progress.rate > 0 && { "questions a second": progress.rate < 10 ? progress.rate.toFixed(2) : count(Math.round(progress.rate)) }),
+      ...(running && { "time left": progress.seconds_left !== null && clock(progress.seconds_left) }),
     };
     show(figures, Object.entries(facts).map(([name, value]) => h("div", {}, h("b", {}, value || "–"), h("span.faint", {}, name))));
+    show(flags, flagMarks(progress.flags));
+    [choices.hidden, insist.hidden, setback.hidden, setback.textContent] = [!progress.refused, !progress.may_insist, !progress.setback, progress.setback];
     message.className = progress.problem ? "vk-message vk-problem" : "vk-message vk-faint";
     message.textContent = progress.problem || [progress.advice, progress.batches && "Click a batch to see its questions."].filter(Boolean).join(" ");
     closing.node.hidden = progress.precision === null;
@@ -79,6 +85,6 @@ function mountMonitor(model, link, signal) {
   signal.addEventListener("abort", () => clearInterval(timer));
 
   return h("div.monitor", {},
-    h("header", {}, title, state, h("div.row", {}, h("label.field", {}, "batch size", batchSize), h("label.field", {}, "batches", batches), start, stop)),
-    bar, figures, closing.node, chart.node, message);
+    h("header", {}, title, state, flags, h("div.row", {}, h("label.field", {}, "batch size", batchSize), h("label.field", {}, "batches", batches), start, stop)),
+    bar, figures, setback, closing.node, chart.node, message, choices);
 }
