@@ -377,8 +377,8 @@ def test_runs_under_conditions_show_what_each_was_given(tmp_path):
         return browser.widget().detail
 
     model.writes_replies = True
-    detail = sides(vk.conditions.no_image())
-    assert ([picture["run"] for picture in detail["pictures"]], detail["sides"][0]["own_picture"]) == ([0], True)
+    detail = sides(vk.conditions.greyscale())
+    assert ([picture["run"] for picture in detail["pictures"]], detail["sides"][0]["own_picture"]) == ([0, 1], True)
     plain, asked = sides(vk.conditions.prompt("Think. {question}"))["sides"]
     assert (plain["prompt"][:4], asked["prompt"][:6], asked["own_picture"]) == ("What", "Think.", False)
     detail = sides(vk.conditions.shuffled_options(seed=1))
