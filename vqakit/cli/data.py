@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import pkgutil
+import re
+import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 import vqakit as vk
@@ -24,6 +28,8 @@ from vqakit.shipped import shipped_folder
 
 def add_commands(commands: Any) -> None:
     command(commands, info, "describe a data set, or each of its splits", data=True)
+
+    command(commands, benchmarks, "list the published benchmarks, whose names can stand for DATA")
 
     add, _ = command(commands, score, "score predictions that already exist", data=True)
     add(
@@ -65,6 +71,15 @@ def info(options: Namespace) -> Result:
     return Result("\n\n".join(map(repr, splits)), (facts[0] if len(facts) == 1 else {}) | {"splits": facts})
 
 
+def benchmarks(options: Namespace) -> Result:
+    table = vk.benchmarks()
+    listed = table.drop(columns=["title", "max_tokens"]).fillna("").reset_index()
+    widths = [max(len(name), listed[name].str.len().max()) for name in listed]
+    lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in [listed.columns, *listed.to_numpy()])
+    records = table.astype(object).where(table.notna(), None).reset_index().to_dict("records")
+    return Result("\n".join(lines), {"benchmarks": records})
+
+
 def score(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
     how = given(options, "protocol extract name seed step missing extra column")
@@ -75,7 +90,7 @@ def score(options: Namespace) -> Result:
         columns = assignments([*(options.columns or ()), *(options.prediction_columns or ())], "--columns")
         if unused := given(options, "split images features annotations pairs"):
             raise InputError(f"--{next(iter(unused))} says how to open a data set; give DATA and then PREDICTIONS")
-        run = vk.score(options.data, benchmark=options.benchmark, columns=columns, **how)
+        run = vk.score(options.data, benchmark=_benchmark(options.benchmark), columns=columns, **how)
     if options.out:
         run.save(options.out, overwrite=options.overwrite)
     return with_files(run, options)
@@ -124,7 +139,26 @@ def open_train_and_val(options: Namespace) -> tuple[vk.Dataset, vk.Dataset]:
 
 def _flags(options: Namespace, prefix: str = "") -> dict[str, Any]:
     flags = {name: value for name in LOAD_FLAGS if (value := getattr(options, prefix + name)) is not None}
-    return flags | ({"columns": assignments(flags["columns"], "--columns")} if "columns" in flags else {})
+    if "columns" in flags:
+        flags["columns"] = assignments(flags["columns"], "--columns")
+    if "benchmark" in flags:
+        flags["benchmark"] = _benchmark(flags["benchmark"])
+    return flags
+
+
+def _benchmark(flag: str | None) -> Any:
+    """A published benchmark's name, `none`, or your own as `package.module:name`."""
+    if flag is None or ":" not in flag:
+        return False if flag == "none" else flag
+    # A console script, unlike `python -m`, does not look in the working folder.
+    sys.path.append(str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(flag.replace(".py:", ":"))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import {flag}: {error}") from error
+    if not isinstance(found, vk.Benchmark):
+        raise InputError(f"{flag} is a {type(found).__name__}; wanted a vk.Benchmark")
+    return found
 
 
 def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, ...]) -> vk.Dataset:
@@ -142,7 +176,13 @@ def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, .
 
 def _open(source: str, flags: dict[str, Any]) -> vk.Dataset:
     from vqakit.io.splits import standard_split
+    from vqakit.published.catalogue import known_benchmark
 
+    name, _, revision = source.partition("@")
+    if re.fullmatch(r"[\w-]+", name) and known_benchmark(name) and not _holds_data(source):
+        if unused := flags.keys() - {"split"}:
+            raise InputError(f"--{min(unused)} says how to open files, and {name} is a benchmark's name")
+        return vk.load_benchmark(name, flags.get("split"), revision or None)
     if source != "sample":
         return vk.load(source, **flags)
     split = standard_split(flags.get("split", "val"))
@@ -151,3 +191,8 @@ def _open(source: str, flags: dict[str, Any]) -> vk.Dataset:
     folder = shipped_folder("data_samples")
     flags = {"annotations": folder / "official"} | flags | {"split": split}
     return vk.load(folder, **flags)
+
+
+def _holds_data(source: str) -> bool:
+    """A file or folder of a benchmark's name comes first, unless it is where an earlier command stored its run."""
+    return Path(source).exists() and not Path(source, "run.json").exists()

@@ -148,14 +148,6 @@ class Benchmark:
         require_positive("max_tokens", self.max_tokens)
         object.__setattr__(self, "title", self.title or self.name)
 
-    @property
-    def circular(self) -> bool:
-        return self.unit is not None
-
-    @property
-    def reply_tokens(self) -> int:
-        return self.max_tokens
-
     def __repr__(self) -> str:
         return f"<Benchmark {self.name}>"
 

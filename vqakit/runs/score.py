@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from vqakit.data.dataset import Dataset
+from vqakit.data.load import AnyBenchmark
 from vqakit.errors import InputError
 from vqakit.io.files import AnyPath
 from vqakit.runs.grades import AnyProtocol, Grader
@@ -26,7 +27,7 @@ def score(
     predictions: Any,
     data: Dataset | None = None,
     *,
-    benchmark: str | None = None,
+    benchmark: AnyBenchmark = None,
     protocol: AnyProtocol | None = None,
     extract: Extract | None = None,
     name: str | None = None,
@@ -44,8 +45,9 @@ def score(
     Args:
         predictions: a file, several shards, a folder of shards, `{question_id: answer}` or a DataFrame.
         data: may be left out where the predictions come with their references.
-        benchmark: which published benchmark this is, where that is not recognised.
-        protocol: a protocol's name, or a function from the rows to a score for each. By default the benchmark's.
+        benchmark: your own `vk.Benchmark`; or the name of a published one that is not recognised; or False for none.
+        protocol: a protocol's name, or a function from the rows to a score for each. By default it is the benchmark's,
+            as the harness that wrote the file applies it.
         extract: a function from one reply to its answer or None, in place of the protocol's own reading.
         name: the model's name in plots and tables; by default that of the file.
         seed, step: which seed and which training step of the model this is. Tables pool seeds, and order steps.
@@ -60,14 +62,14 @@ def score(
         predictions, data, missing=missing, extra=extra, column=column, benchmark=benchmark, columns=columns
     )
     data, table = matched.data, matched.table
-    grader, questions = chosen or Grader.default(data, extract, raw=matched.raw), questions_of(data)
+    grader, questions = chosen or Grader.choose(matched.protocol, extract), questions_of(data)
     require_fit(grader.rule, questions)
     flags = [table[flag].eq(True).to_numpy() if flag in table else np.zeros(len(table), bool) for flag in (FAILED, CUT)]
     replies = dict(table, reply=table["reply"].mask(flags[0]))
     if any(flag.any() for flag in flags):
         replies["status"] = np.select([flags[0] & (missing != "wrong"), flags[1]], [FAILED, CUT], OK)
     header = Header(
-        default_protocol=None if chosen else ("submission", "raw")[matched.raw],
+        default_protocol=None if chosen or grader.rule.uses_verdicts else ("submission", "raw")[matched.raw],
         name=name,
         seed=checked_number("seed", seed),
         step=checked_number("step", step),

@@ -89,8 +89,16 @@ class UnicodeNormaliser(Normaliser):
 
     def __call__(self, text: str) -> str:
         folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).translate(_PLAIN_MARKS)
+        if not folded.isascii():
+            folded = "".join(map(_as_plain_mark, folded))
         signed = _MINUS.sub("\u2212", folded).translate(_HIDE_SIGNS)
         return super().__call__(signed).translate(_SHOW_SIGNS) or folded.strip(" \t\n.") or folded.strip()
+
+
+def _as_plain_mark(character: str) -> str:
+    """Other scripts' full stops, commas and brackets. Signs such as the prime and per mille change a meaning."""
+    is_mark = not character.isascii() and unicodedata.category(character)[0] == "P" and character not in "\u2032‰‱§"
+    return ";" if is_mark else character
 
 
 def clean_all(clean: Clean, texts: pa.Array) -> pa.Array:

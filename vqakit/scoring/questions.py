@@ -108,3 +108,7 @@ def has_boxes(questions: Questions) -> bool:
     references = questions.references
     boxes = pc.match_substring_regex(references.distinct, _BOX).to_numpy(zero_copy_only=False)
     return bool(boxes.any() and boxes[references.codes].mean() >= 0.1)
+
+
+def are_short_answers(questions: Questions) -> bool:
+    return not has_options(questions.rows) and not has_votes(questions.rows) and not has_boxes(questions)

@@ -14,6 +14,7 @@ from vqakit.scoring.protocols.text import token_metrics
 from vqakit.scoring.questions import (
     NORMALISE,
     Questions,
+    are_short_answers,
     has_options,
     has_votes,
     options_of,
@@ -98,7 +99,7 @@ class Normalised(_Reading):
     name = "normalised"
 
     def suits(self, questions: Questions) -> bool:
-        return not has_options(questions.rows) and not has_votes(questions.rows) and not _all_yes_or_no(questions)
+        return are_short_answers(questions) and not _all_yes_or_no(questions)
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         chosen = _open_questions(graded.questions)

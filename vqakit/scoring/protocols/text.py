@@ -11,7 +11,7 @@ import pandas as pd
 from vqakit.errors import counted
 from vqakit.scoring.normalise import fold_case
 from vqakit.scoring.protocol import Graded, Metric, Protocol
-from vqakit.scoring.questions import NORMALISE, Questions, has_options, has_votes
+from vqakit.scoring.questions import NORMALISE, Questions, are_short_answers
 from vqakit.scoring.reading.columns import read_distinct
 from vqakit.scoring.references import equal_references, measure_references
 
@@ -21,7 +21,7 @@ class Exact(Protocol):
     trims = compares_text = True
 
     def suits(self, questions: Questions) -> bool:
-        return not has_options(questions.rows) and not has_votes(questions.rows)
+        return are_short_answers(questions)
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         return questions.references.best(equal_references(answers, questions.references, fold_case, fold_case))
