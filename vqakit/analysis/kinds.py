@@ -33,7 +33,7 @@ KINDS = {
     "refused": "the model declined to answer",
     "empty": "no answer was given",
     "unread": "no answer could be read from the reply",
-    "depends on order": "the question is right in one order of its options, and wrong in another rotation",
+    "depends on order": "the question is right in one order of its options, and wrong in another",
     "wrong option": "another option was chosen",
     "formatting": "right once case, punctuation, articles and number words are normalised",
     "references disagree": "some references say so too, but too few for full marks",

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -78,7 +78,9 @@ class Checkpoints:
         wait: bool = False,
         progress: bool = True,
     ) -> None:
-        self._source = list(runs) if hasattr(runs, "__next__") else runs
+        # The result of `vk.train` has the run of each epoch.
+        runs = runs.runs if isinstance(getattr(runs, "runs", None), list) else runs
+        self._source = list(runs) if isinstance(runs, Iterator) else runs
         self._metric, self._protocol, self._wait = metric, protocol, wait
         self._opened: dict[Path, tuple[Any, Run]] = {}
         self._points: list[_Point] = []

@@ -22,6 +22,7 @@ from vqakit.plots.canvas import spoken
 from vqakit.plots.curves import strengths_in
 from vqakit.report.sections import (
     FIRST,
+    READING,
     USEFUL,
     Planned,
     Section,
@@ -45,7 +46,7 @@ class Part:
 
     Attributes:
         metric, number, meaning: the headline figure, with the words above it and beside it.
-        flags: what a reader must know of that figure.
+        flags, notes: what a reader must know of that figure.
         table, plot: shown in the open, under the number.
     """
 
@@ -57,6 +58,7 @@ class Part:
     metric: str = ""
     meaning: str = ""
     flags: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     table: Markup | None = None
     plot: tuple[Any, ...] | None = None
@@ -65,11 +67,17 @@ class Part:
 
 def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "") -> Part:
     run.table  # noqa: B018  (an edited run is refused, and not reported as lacking every section)
-    facts, setup, record = run.facts(), run.setup, run.header.data
+    findings, setup, record = run.findings(), run.setup, run.header.data
+    facts: dict[str, Any] = findings.facts() | {"note": None}
     flags = [f"{name}: {facts.pop(name)}" for name in _EXTENT if name in facts]
     flags += ["graded by a language model"] if "judged" in run.flags else []
     part = Part(title, _about(run, int(run.units.first.sum())), run, list(plan), flags=flags, anchor=anchor)
+    part.notes = findings.notes
     if not np.isnan(run.counted).all():
+        # The notes end with one for each count, and some of those have a section of their own.
+        kinds = [kind for kind, count in findings.counts.items() if count]
+        ends = dict(zip(findings.notes[::-1], kinds[::-1], strict=False))
+        part.notes = [note for note in findings.notes if ends.get(note) not in READING]
         found, highest = estimate([run], run.headline), run.metric_parts[run.headline].highest
         interval = f"95% interval {figure(found.low, highest)} to {figure(found.high, highest)}"
         part.number = _shown(found.value, highest, 2)
@@ -97,8 +105,10 @@ def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | Non
         f"change in {metric_title(diff.after, diff.metric)}",
         f"points under {diff.protocol} ({interval})",
     )
-    part.flags = [facts.pop("flags")] if "flags" in facts else []
-    part.facts = {name: text for name, text in facts.items() if name not in ("difference", "differ in", "about")}
+    part.flags, part.notes = [facts.pop("flags")] if "flags" in facts else [], diff.notes
+    part.facts = {
+        name: text for name, text in facts.items() if name not in ("difference", "differ in", "about", "note")
+    }
     title = diff.names[1] + (f", the first of {len(diff.seeds[1])} seeds" if len(diff.seeds[1]) > 1 else "")
     return [part, part_of_run(diff.after, title, plan_for_run(diff.after, prior, shuffled))]
 
@@ -149,8 +159,8 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
         f"under {steps.protocol} (95% interval {figure(best.low, highest)} to "
         f"{figure(best.high, highest)}), on the half of the images that took no part in choosing that step"
     )
-    part.flags, part.plot = steps.flags, (plots.checkpoints, steps)
-    part.facts = {name: text for name, text in steps.facts().items() if name in ("questions", "note")}
+    part.flags, part.notes, part.plot = steps.flags, steps.notes, (plots.checkpoints, steps)
+    part.facts = {name: text for name, text in steps.facts().items() if name == "questions"}
     return [part, part_of_run(run, f"{best.name} at step {best.step:,}", plan_for_run(run))]
 
 
@@ -235,7 +245,9 @@ def _disagreements(column: Column, lines: list[Row]) -> Section:
 def _all_wrong(column: Column, lines: list[Row]) -> Section:
     runs, ids, right = _right(column, lines)
     wrong = ids[~right.any(axis=0)].tolist()
-    finding = f"No model gets {len(wrong):,} of the {len(ids):,} questions of {column.title} right." if wrong else ""
+    finding = (
+        f"Every model is wrong on {len(wrong):,} of the {len(ids):,} questions of {column.title}." if wrong else ""
+    )
     text = "Picked at random. A reference may be at fault." if wrong else "Each question is answered by some model."
     return Section(text, finding, USEFUL / 2, examples=wrong, most_examples=6, subject=runs)
 

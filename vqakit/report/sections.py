@@ -13,13 +13,13 @@ from vqakit.analysis.kinds import KINDS
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
-from vqakit.plots.canvas import MOST_BARS, spoken
+from vqakit.plots.canvas import MOST_BARS, shorten, spoken
 from vqakit.runs.groups import NO_VALUE, category_columns, group_codes
 from vqakit.runs.run import Run
 
 _MOST_BREAKDOWNS, _CONFUSIONS, _MOST_NOTES = 3, 10, 60
 _VAGUE_KINDS = ["otherwise wrong", "wrong option"]
-_READING = {
+READING = {
     "failed": "{} failed, which leaves those questions out of the score.",
     "cut": "{} stopped at the token limit.",
     "unread": "No answer could be read from {}.",
@@ -88,7 +88,7 @@ def plan_in_short(run: Run, breakdowns: int = 1) -> Iterator[Planned]:
     for number, column in enumerate(columns_to_show(run)[:breakdowns]):
         yield f"Accuracy by {spoken(column)}", partial(_breakdown, run, column, not number)
     yield "Where the points went", partial(_kinds, run)
-    if any(map(run.findings().counts.get, _READING)):
+    if any(map(run.findings().counts.get, READING)):
         yield "Replies without an answer", partial(_reading, run)
     yield from _people(run)
     yield "Wrong answers", partial(_wrong, run, 12 if breakdowns > 1 else 6)
@@ -144,20 +144,20 @@ def _kinds(run: Run) -> Section:
     shown = table.drop(columns="questions").assign(meaning=table.index.map(KINDS))
     text = "Each question that lost points has one cause, so the losses add up to the gap to 100%."
     section = Section(text, tables=[Table("Accuracy lost to each cause", shown, "lost")])
-    if len(telling := table.drop(index=[*_VAGUE_KINDS, *_READING], errors="ignore")):
+    if len(telling := table.drop(index=[*_VAGUE_KINDS, *READING], errors="ignore")):
         kind, section.weight = telling.index[0], telling["lost"].iloc[0]
         section.finding = (
-            f"Of the {points(table['lost'].sum())} points that it loses, {points(section.weight)} go to “{kind}”: "
-            f"{KINDS[kind]}."
+            f"Of the {points(table['lost'].sum())} points of accuracy that it loses, "
+            f"{points(section.weight)} go to “{kind}”: {KINDS[kind]}."
         )
     return section
 
 
 def _reading(run: Run) -> Section:
     counts, table = run.findings().counts, run.table
-    found = {status: counts[status] for status in _READING if counts[status]}
+    found = {status: counts[status] for status in READING if counts[status]}
     sentences = (
-        _READING[status].format(counted(count, "request" if status == "failed" else "reply"))
+        READING[status].format(counted(count, "request" if status == "failed" else "reply"))
         for status, count in found.items()
     )
     ids = table["question_id"][table["reply_status"].isin(found)].tolist()
@@ -173,7 +173,7 @@ def _confusions(run: Run) -> Section:
     section = Section(text, tables=[Table("The confusions that lose the most", shown, "lost")])
     if len(table) and (top := table.iloc[0])["questions"] > 2 and top["prediction"]:
         section.finding = (
-            f"Its costliest mistake is “{top['prediction']:.60}” for “{top['reference']:.60}”, "
+            f"Its costliest mistake is “{shorten(top['prediction'])}” for “{shorten(top['reference'])}”, "
             f"on {top['questions']:,} questions."
         )
         section.weight = top["lost"] / 2
@@ -189,8 +189,8 @@ def _slices(run: Run) -> Section:
     )
     top, shown = table.iloc[0], table.set_index("slice")[["questions", "accuracy", "rest", "lost", "question_ids"]]
     finding = (
-        f"It scores {percent(top['accuracy'], 1)} on {top['questions']:,} questions like “{top['example']:.80}”, "
-        f"and {percent(top['rest'], 1)} on the rest."
+        f"It scores {percent(top['accuracy'], 1)} on {top['questions']:,} questions like "
+        f"“{shorten(top['example'], 80)}”, and {percent(top['rest'], 1)} on the rest."
     )
     return Section(text, finding, top["lost"], tables=[Table("Slices on which accuracy is low", shown, "accuracy")])
 
@@ -203,9 +203,10 @@ def _reliance(run: Run, prior: Run | None, shuffled: Run | None) -> Section:
     table = analysis.image_reliance(run, prior=prior, shuffled=shuffled)
     own, blind = table.iloc[0], table.iloc[1]
     who = "A guess from the question alone" if shuffled is None else "On the wrong images it"
+    text = "The examples show this model's answers on the right images."
     verdict = "it does use the image" if blind["high"] < own["low"] else "it does not clearly gain from the image"
     return Section(
-        "The prior answers from the question alone. The examples show this model's answers on the right images.",
+        text if prior is None else f"The prior answers from the question alone. {text}",
         f"{who} scores {percent(blind['accuracy'], 1)}, so {verdict}.",
         FIRST,
         tables=[Table("The model beside its baselines", table, "accuracy")],
@@ -234,7 +235,8 @@ def _confidence(run: Run) -> Section:
     if "ROC AUC" in measures.index:
         section.plots += [(plots.roc, run), (plots.precision_recall, run)]
     if several_images := run.table["image_id"].nunique() > 1:
-        section.tables.append(Table("A threshold for a risk of 5%", analysis.choose_threshold(run, risk=0.05)))
+        chosen = analysis.choose_threshold(run, risk=0.05).drop(columns="effective_reliability")
+        section.tables.append(Table("A threshold for a risk of 5%", chosen))
     if "calibration error" in measures.index:
         section.plots.insert(0, (plots.reliability, run))
         section.tables.append(Table("Accuracy at each level of confidence", analysis.reliability(run)))
@@ -256,7 +258,7 @@ def _ceiling(run: Run) -> Section:
     table = analysis.human_ceiling(run, "answer_type" if 1 < run.table["answer_type"].nunique() <= MOST_BARS else None)
     text = "Each reference is scored against the others. Always giving the commonest answer would score higher still."
     people = percent(analysis.human_ceiling(run)["accuracy"].iloc[0], 1)
-    finding = f"One reference scored against the others gets {people}."
+    finding = f"For comparison, one person's reference scores {people} against the others."
     return Section(text, finding, USEFUL / 4, tables=[Table("The references beside the model", table, "accuracy")])
 
 
