@@ -31,8 +31,11 @@ class Placed:
 
     label: str
     run: Run
-    table: pd.DataFrame
     places: np.ndarray
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.run.table
 
     def column(self, name: str) -> pd.Series:
         return self.table[name].iloc[self.places].reset_index(drop=True)
@@ -84,7 +87,7 @@ class Aligned:
         """Each run with only these questions. A run that loses some is flagged as a subset."""
         return [
             placed.run
-            if len(placed.places) == placed.table["score"].count()
+            if len(placed.places) == len(_scored(placed.run))
             else placed.run.select(placed.column("question_id").tolist())
             for placed in self.runs
         ]
@@ -104,8 +107,7 @@ def align_scores(
     labels, runs = _labelled(given, call)
     runs, notes = graded_alike(runs, protocol)
     require_scores(runs, call)
-    scored = [np.flatnonzero(run.units.spread(~np.isnan(run.counted))) for run in runs]
-    aligned = Aligned(_placed(labels, runs, scored), notes)
+    aligned = Aligned(_placed(labels, runs, list(map(_scored, runs))), notes)
     common, sizes = int((~np.isnan(aligned.scores[0])).sum()), [int((~np.isnan(run.counted)).sum()) for run in runs]
     if max(sizes) > common:
         listed = " and ".join(dict.fromkeys(f"{size:,}" for size in sizes))
@@ -216,15 +218,18 @@ def _labelled(given: Any, call: str) -> tuple[list[str], list[Run]]:
     return labels, runs
 
 
+def _scored(run: Run) -> np.ndarray:
+    return np.flatnonzero(run.units.spread(~np.isnan(run.counted)))
+
+
 def _placed(labels: list[str], runs: list[Run], usable: list[np.ndarray]) -> list[Placed]:
     """`usable` holds the rows of each run that may be among the common ones."""
-    tables = [run.table for run in runs]
-    ids = [pd.Index(table["question_id"]).take(rows) for table, rows in zip(tables, usable, strict=True)]
+    ids = [pd.Index(run.questions.rows["question_id"]).take(rows) for run, rows in zip(runs, usable, strict=True)]
     common = reduce(lambda kept, theirs: kept if kept.equals(theirs) else kept[locate(kept, theirs) >= 0], ids)
     if common.empty and len(runs) > 1:
         raise InputError(f"The runs have no question in common: {name_some(ids[0], 3)} and {name_some(ids[-1], 3)}")
     places = [rows if own.equals(common) else rows[locate(common, own)] for own, rows in zip(ids, usable, strict=True)]
-    return list(map(Placed, labels, runs, tables, places))
+    return list(map(Placed, labels, runs, places))
 
 
 def _refuse_other_grading(runs: list[Run]) -> None:

@@ -129,7 +129,9 @@ class Checkpoints:
         """As `rows`, for any metric or for "cost", and for each `group` of a column."""
         metric, records = metric or self.metric, []
         for point in self._points:
-            run, rows = point.compared, point.compared.table
+            # The whole table takes longer to join than the rest of a curve does.
+            run = point.compared
+            rows = run.questions.rows if by is None and metric != "cost" else run.table
             require_choice("metric", metric, [*run.metric_parts, "cost"])
             codes, index = group_codes(rows, by)
             if metric == "cost":

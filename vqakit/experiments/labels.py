@@ -48,6 +48,7 @@ def find_runs(source: Any, call: str, progress: bool = True) -> list[Found]:
 
 def runs_and_folders(source: Any, call: str) -> Iterator[Run | Path]:
     if isinstance(source, Run):
+        source.table  # noqa: B018  (a run whose rows were edited is refused)
         yield source
     elif isinstance(source, str | PathLike):
         if not (folders := stored_runs(source, call)):
