@@ -5,7 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 from string import ascii_uppercase
 
+from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found
+from vqakit.scoring.reading.languages import stated_choice
 from vqakit.scoring.reading.letters import (
     LISTED,
     NO_SINGLE_OPTION,
@@ -18,17 +20,25 @@ from vqakit.scoring.reading.letters import (
 )
 from vqakit.scoring.reading.prose import Prose
 from vqakit.scoring.reading.refusals import declines
-from vqakit.scoring.reading.sentences import sentence_end
-from vqakit.scoring.reading.statements import first_turn, statements
+from vqakit.scoring.reading.statements import first_turn, sentence_end, statements
 
 _PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
 _NONE = re.compile(r"\W{0,6}(?:none|neither|not (?:listed|among|one|in|provided|given)|both|all of|either)\b")
 _VERDICT = re.compile(r"[)*]{0,3}[:,.]? (?:(?:is|are|does|can|would)(?:n|\b)|[-\u2013\u2014]|incorrect|wrong)")
 _SURVEY = re.compile(r"\b(?:each|every|the|all) (?:of the )?(?:option|choice)s?\b[^.\n]{0,30}:")
 _LAST_LETTER = re.compile(
-    r"(?:[a-z][.!:] |[A-Z]{2}: |\b(?i:probably|definitely|likely|clearly|get) |[选择] ?)"
+    r"(?:[a-z][.!:] |[A-Z]{2}: |\b(?i:probably|definitely|likely|clearly|get) )"
     r"[*(]{0,3}([A-Z])[)*.!。]{0,4}\s*$"
 )
+_LEADS_TO_CHOICE = re.compile(
+    r"(?:\b(?:it|that|this)(?:['\u2019]s| is| was| looks like"
+    r"| (?:must|should|could|might|may|has to)(?: also| actually)? be)"
+    r"|\bis it|\b(?:(?:go|stick) with|choose|pick|say|think|guess|meant?|answer to|maybe|perhaps))"
+    r"(?: (?:actually|really|clearly|in fact|probably|definitely|more likely))? "
+    r"(?!(?:it|that|this)\b)"
+)
+_CLAUSE = re.compile(r"(?:(?! after all| instead| though)[^\n.,;!?]){1,100}")
+_FINAL = re.compile(r"(?:\nAnswer: |\\boxed\{)([A-Z])[}$.]{0,3}\s*\Z")
 _LAST_WORDS = 60
 _SHORT = 300
 _LONGEST_LINE = 700
@@ -38,12 +48,23 @@ def find_choice(text: str, options: Sequence[str], question: str = "") -> Found 
     """The letter of the one option that a reply chose; None if it chose several or none, or if that is unclear."""
     if len(text) == 1 and text in ascii_uppercase[: len(options)]:
         return Found(text, 0, 1)
-    reply = Prose(first_turn(text), options, question)
+    text = first_turn(text)
+    # The ending that prompts ask for settles it, and spares a search of the reasoning.
+    if (final := _FINAL.search(text, max(len(text) - 20, 0))) and final[1] in ascii_uppercase[: len(options)]:
+        return Found(final[1], *final.span(1))
+    return last_commitment(
+        text,
+        lambda part: _first_reading(Prose(part, options, question)),
+        lambda part: _outright(Prose(part, options, question)),
+    )
+
+
+def _first_reading(reply: Prose) -> Found | None:
     suppositions: list[int] = []
     found = (
         _whole(reply)
-        or _second_thought(reply)
         or _announced(reply, suppositions)
+        or stated_choice(reply.text, reply.options)
         or _opening(reply)
         or _closing(reply)
         or _supposed(reply, suppositions)
@@ -53,6 +74,31 @@ def find_choice(text: str, options: Sequence[str], question: str = "") -> Found 
         or reply.named()
     )
     return found if found and found.answer else None
+
+
+def _outright(reply: Prose) -> Found | None:
+    """After a turn of thought, an option counts if it is called the answer, and not if it is only discussed."""
+    led_to = (_named_at(reply, lead.end()) for lead in reversed(list(_LEADS_TO_CHOICE.finditer(reply.low))))
+    found = (
+        _announced(reply, [])
+        or next(filter(None, led_to), None)
+        or _closing(reply)
+        or reply.praised()
+        or _named_at(reply, 0, alone=True)
+    )
+    return found if found and found.answer else None
+
+
+def _named_at(reply: Prose, start: int, *, alone: bool = False) -> Found | None:
+    """A letter, or a clause that is an option's text. One that must be `alone` is not the subject of a sentence."""
+    text = reply.text
+    if label := label_at(text, start, reply.options, announced=not alone):
+        several = has_company(text, label, reply.options) or starts_list(text, label)
+        discussed = is_rejected(text, label.end) or (alone and _VERDICT.match(reply.low, label.end))
+        return None if several or discussed else label
+    clause = _CLAUSE.match(text, start)
+    letter = clause and reply.texts.equal_to(clause[0])
+    return Found(letter, *clause.span()) if clause and letter else None
 
 
 def _whole(reply: Prose) -> Found | None:
@@ -76,12 +122,6 @@ def _closing(reply: Prose) -> Found | None:
     """A letter that ends the reply as a sentence of its own."""
     last = _LAST_LETTER.search(reply.text, max(len(reply.text) - _LAST_WORDS, 0))
     return last and label_at(reply.text, last.start(1), reply.options, announced=False)
-
-
-def _second_thought(reply: Prose) -> Found | None:
-    """`The answer is A. Wait, no: B.`"""
-    tail = reply.low[-_LAST_WORDS:]
-    return _closing(reply) if "wait" in tail or "actually" in tail else None
 
 
 def _announced(reply: Prose, suppositions: list[int]) -> Found | None:

@@ -1,9 +1,12 @@
-"""What a reader returns."""
+"""What a reader returns, and applying a reader to a column of replies."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-_LONGEST_PATTERN = 200
+import pandas as pd
+
+_LONGEST_PATTERN, _CHUNK = 200, 4096
 
 
 class Found(NamedTuple):
@@ -32,3 +35,29 @@ def find_text(text: str, answer: str) -> Found | None:
 def lowered(text: str) -> str:
     """Lower case with every character in its place. `str.lower` turns the Turkish dotted I into two."""
     return text.replace("\u0130", "I").lower()
+
+
+def read_distinct(replies: pd.Series, read: Callable[[str], str | None]) -> pd.Series:
+    """For a reader that needs only the reply."""
+    codes, distinct = pd.factorize(replies)
+    answers = pd.array([*map(read, _texts(distinct)), None], dtype="str")
+    return pd.Series(answers.take(codes), index=replies.index)
+
+
+def read_each(replies: pd.Series, read: Callable[..., str | None], *columns: Sequence[Any]) -> pd.Series:
+    """For a reader that also takes something of the reply's own question."""
+    return pd.Series(list(map(read, _texts(replies), *columns)), index=replies.index, dtype="str")
+
+
+def answer_of(find: Callable[..., Found | None]) -> Callable[..., str | None]:
+    def read(*arguments: Any) -> str | None:
+        found = find(*arguments)
+        return found.answer if found else None
+
+    return read
+
+
+def _texts(replies: pd.Series | pd.Index) -> Iterator[str]:
+    """A few at a time, since Python's copy of long replies would double the memory."""
+    for start in range(0, len(replies), _CHUNK):
+        yield from replies.array[start : start + _CHUNK].to_numpy().tolist()

@@ -1,18 +1,40 @@
-"""Reading a number from a worked solution."""
+"""Reading a number: the result of a worked solution, or a count."""
 
 import re
 
 from vqakit.scoring.normalise import NUMBER_WORDS
+from vqakit.scoring.reading.corrections import first_retraction, last_commitment
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.refusals import is_refusal
-from vqakit.scoring.reading.sentences import CONCLUDING, first_and_last
 from vqakit.scoring.reading.short import find_announced
+from vqakit.scoring.reading.statements import CONCLUDING, first_and_last
 
 _WORDS = (*NUMBER_WORDS, "eleven", "twelve")
 _NUMBER = re.compile(
     r"(?<![\w.^{/])(?<!\\frac)[-\u2212]?\$?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,40})(?:\.\d{1,40})?(?![\d/]|\.\d|\^)"
     rf"|(?<!the )(?<!this )(?<!each )\b(?:{'|'.join(_WORDS)})\b(?! of|-)"
 )
+_TEENS = ("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen")
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_VALUES = {word: value for value, word in enumerate((*_WORDS, *_TEENS))} | dict(
+    zip(_TENS, range(20, 100, 10), strict=True)
+)
+_COUNT = re.compile(
+    r"(?<![a-z\d])\d{1,12}(?:[.,:/]\d{1,12}){0,4}(?![a-z\d])"
+    rf"|\b(?:(?:{'|'.join(_TENS)})[ -](?:{'|'.join(_WORDS[1:10])})|(?<!the )(?<!this )(?<!each )(?<!no )one(?! of)"
+    rf"|{'|'.join(word for word in _VALUES if word != 'one')}|hundreds?|thousands?|dozens?|pairs?|half)\b"
+)
+_LABEL_BEFORE = re.compile(r"\b(?:image|figure|picture|photo|step)[ _]$")
+_BOUND_BEFORE = re.compile(r"(?:\b(?:than|at least|at most|up to|over|under|not)|n['\u2019]t|[<>]) ?$")
+_BOUND_AFTER = re.compile(r"\+|%| or (?:more|fewer|less|so)\b")
+_NONE = re.compile(
+    r"\W{0,3}(?:(?:there (?:are|is)|i see) (no|none)\b(?! way| image)|(none)\b|i (do not|don['\u2019]t) see any )"
+)
+_RESTATES = re.compile(
+    r"(?:[\w ]{1,30}, )?(?:or )?(?:(?:there|it|that)(?:['\u2019]s| are| is| (?:could|might) be)"
+    r"|i (?:see|count)|maybe|perhaps|\w+\W*$)"
+)
+_LONGEST_COUNTING = 2000
 _RESULT = re.compile(r"(?:\b(?:is|are|be|was|were|equals?|approximately|about)|[=≈:]|\*\*)[\s*$\\(]{0,6}$")
 
 
@@ -32,6 +54,55 @@ def find_number(text: str) -> Found | None:
         return found
     worked = first != last and "=" in low[first[1] :]
     return (None if worked else _result(low, *first)) or _result(low, *last)
+
+
+def find_count(text: str) -> Found | None:
+    """The one whole number that a reply to a counting question states, as in `There are three dogs.`"""
+    return last_commitment(text, _announced_or_first_count, _restated_count)
+
+
+def _announced_or_first_count(text: str) -> Found | None:
+    if announced := find_announced(text):
+        count = _only_count(text[announced.start : announced.end])
+        return count and count.moved(announced.start)
+    if is_refusal(text):
+        return None
+    # `There are 3. Wait, there are 4.` has two numbers, and the first stands until it is taken back.
+    return _only_count(text) or _only_count(text[: first_retraction(text)])
+
+
+def _restated_count(text: str) -> Found | None:
+    """In `but two of them are hidden`, the number is no new count."""
+    return _only_count(text) if _RESTATES.match(lowered(text)) else None
+
+
+def _only_count(text: str) -> Found | None:
+    low = lowered(text[:_LONGEST_COUNTING])
+    counts = [
+        count
+        for count in _COUNT.finditer(low)
+        if not _LABEL_BEFORE.search(low, max(count.start() - 12, 0), count.start())
+    ]
+    values = {_value(count[0]) for count in counts}
+    if len(text) > _LONGEST_COUNTING or len(values) > 1 or "" in values:
+        return None
+    if not counts:
+        none = _NONE.match(low)
+        return none and Found("0", *none.span(none.lastindex or 0))
+    start, end = counts[0].span()
+    return (
+        None
+        if _BOUND_BEFORE.search(low, max(start - 24, 0), start) or _BOUND_AFTER.match(low, end)
+        else Found(values.pop(), start, end)
+    )
+
+
+def _value(count: str) -> str:
+    """Nothing for what is no whole number, or no exact one."""
+    if count[0].isdigit():
+        return str(int(digits)) if (digits := count.replace(",", "")).isdecimal() else ""
+    words = re.split("[ -]", count)
+    return str(sum(map(_VALUES.__getitem__, words))) if set(words) <= _VALUES.keys() else ""
 
 
 def _result(low: str, start: int, end: int) -> Found | None:

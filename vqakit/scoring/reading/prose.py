@@ -19,7 +19,7 @@ from vqakit.scoring.reading.letters import (
 )
 from vqakit.scoring.reading.option_texts import OptionTexts
 from vqakit.scoring.reading.refusals import declines, is_refusal
-from vqakit.scoring.reading.sentences import CONCLUDING, LONGEST_SENTENCE, Span, first_and_last
+from vqakit.scoring.reading.statements import CONCLUDING, LONGEST_SENTENCE, Span, first_and_last
 from vqakit.scoring.reading.yes_no import find_yes_no
 
 _MARKED = re.compile(

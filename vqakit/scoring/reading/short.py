@@ -2,6 +2,7 @@
 
 import re
 
+from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.refusals import is_refusal
 from vqakit.scoring.reading.statements import first_turn, statements
@@ -26,6 +27,11 @@ _TEXT_COMMAND = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 _QUOTED = re.compile(r'\s*"([^"\n]*)"\s*[,}]')
 _PAIRS = (("**", "**"), ("__", "__"), ("*", "*"), ("`", "`"), ('"', '"'), ("“", "”"), ("$", "$"), ("\\(", "\\)"))
+_RESTATED = re.compile(
+    r"(?i)(?:[\w ]{1,30}, )?(?:it(?:['\u2019]s| is| should be| must be| (?:could|might) be)|maybe|perhaps)"
+    r"(?: actually)? (?!not\b|hard\b)((?:[^\s.,?]+ ){0,2}[^\s,?]+)\??\s*"
+)
+_STOPS = ".。\uff0e\u0964\u06d4"
 _MOST_WORDS = 8
 _LONGEST_ANSWER = 1000
 
@@ -34,11 +40,17 @@ def find_answer(text: str) -> Found | None:
     """The answer that a reply announces, opens with or ends on; else the whole reply. None for a refusal."""
     text = first_turn(text)
     if found := find_announced(text):
-        return None if is_refusal(found.answer) else found
+        return None if is_refusal(found.answer) else last_commitment(text, lambda _: found, _restated)
     if len(text) < _LONGEST_ANSWER and (fenced := _FENCED.fullmatch(text)):
         return _bare(text, *fenced.span(fenced.lastindex or 0))
     found = _opening(text) or _closing(text) or _emphasised(text) or _bare(text, 0, len(text))
     return None if found is None or is_refusal(found.answer) else found
+
+
+def _restated(text: str) -> Found | None:
+    """The answer in a correction that is as short as `it is blue.`"""
+    restated = _RESTATED.fullmatch(text)
+    return _bare(text, *restated.span(1)) if restated else None
 
 
 def trim(reply: str) -> str:
@@ -126,4 +138,4 @@ def _bare(text: str, start: int, end: int) -> Found | None:
 
 
 def _without_stop(text: str) -> str:
-    return text if _ABBREVIATED.search(text[-6:]) else text.rstrip(".。").rstrip() or text
+    return text if _ABBREVIATED.search(text[-6:]) else text.rstrip(_STOPS).rstrip() or text

@@ -2,12 +2,14 @@
 
 import re
 
+from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found, lowered
+from vqakit.scoring.reading.languages import YES_OR_NO, stated_yes_or_no
 from vqakit.scoring.reading.refusals import declines, is_refusal
 from vqakit.scoring.reading.statements import first_turn, statements
 
 _WORDS = {"yes": "yes", "yeah": "yes", "yep": "yes", "yup": "yes", "no": "no", "nope": "no"}
-_ALONE = _WORDS | {"y": "yes", "true": "yes", "是": "yes", "是的": "yes", "n": "no", "false": "no", "否": "no"}
+_ALONE = _WORDS | {"y": "yes", "true": "yes", "n": "no", "false": "no"} | YES_OR_NO
 _DRESS = r"(?:[\s*_`\"'“\u2018(\[{$#>:-]|\\text(?:bf)?\{){0,12}"
 _WORD = r"(yes|yeah|yep|yup|nope|no)(?![^\W_]|-\w|\. ?\d)"
 _STATED = re.compile(rf"{_DRESS}(?:(?:[a-z][.)]|\(?[a-z]\)|a|assistant:|well,) {_DRESS})?{_WORD}")
@@ -18,6 +20,9 @@ _IDIOM = re.compile(r" (?:doubt|idea|problem|question|way|comment|answer|matter|
 _SET_OFF = re.compile(
     rf"(?:[.,:;!\n]|\b(?:so|say|think|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}"
     r"(?=[*_\"'”]{0,3}(?:[.,;!\n]|$))"
+)
+_LAST_WORD = re.compile(
+    rf"(?:[.,:;]|\b(?:so|say|is|it.s|maybe|perhaps)\b){_DRESS}{_WORD}(?=\W{{0,4}}$|[*_]{{0,2}}[.,;!])"
 )
 _SENTENCE = re.compile(r"[^.!?\n]{1,400}")
 _PREAMBLE = re.compile(r"\W*(?:(?:based on|from|in|according to|looking at|if) [^,]{1,80}, )?")
@@ -43,12 +48,29 @@ _FILLER = re.compile(
 
 def find_yes_no(text: str, question: str = "") -> Found | None:
     """The yes or no that a reply states. With the question, a sentence that repeats or denies it also counts."""
-    low = lowered(first_turn(text))
+    return last_commitment(
+        first_turn(text), lambda part: _first_reading(part, question), _outright, no_is_an_answer=True
+    )
+
+
+def _outright(text: str) -> Found | None:
+    """After a turn of thought, only a plain yes or no counts."""
+    low = lowered(text)
+    for word in (_LAST_WORD.search(low), _STATED.match(low)):
+        if word and not (word[1] == "no" and _DETERMINER.match(low, word.end())):
+            return _unless_both(low, word)
+    return None
+
+
+def _first_reading(text: str, question: str) -> Found | None:
+    low = lowered(text)
     if (word := low.strip(" \t\r\n.!*_`\"'。")) in _ALONE:
         return Found(_ALONE[word], low.find(word), low.find(word) + len(word))
     for start, firm, _ in statements(low):
         if firm and (stated := _STATED.match(low, start)):
             return _unless_both(low, stated)
+    if foreign := stated_yes_or_no(text):
+        return foreign
     opening = _STATED.match(low)
     if opening and not (opening[1] == "no" and _DETERMINER.match(low, opening.end())):
         return _unless_both(low, opening)

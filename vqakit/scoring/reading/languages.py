@@ -1,0 +1,118 @@
+"""A stated choice, or yes or no, in the languages of languages.toml."""
+
+import re
+import tomllib
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from vqakit.scoring.reading.found import Found, lowered
+from vqakit.scoring.reading.letters import NO_SINGLE_OPTION, sole
+from vqakit.scoring.reading.option_texts import OptionTexts
+
+_LANGUAGES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).values()
+
+
+def _words(kind: str) -> list[str]:
+    return sorted({word for language in _LANGUAGES for word in language.get(kind, ())}, key=lambda w: (-len(w), w))
+
+
+def _any(kind: str) -> str:
+    return f"(?i:{'|'.join(map(re.escape, _words(kind)))})"
+
+
+YES_OR_NO = dict.fromkeys(_words("yes"), "yes") | dict.fromkeys(_words("no"), "no")
+PLAIN_YES_OR_NO = {language[answer][0]: answer for language in _LANGUAGES for answer in ("yes", "no")}
+HOW_MANY = _any("how_many")
+
+# Latin and Cyrillic words end at a space. Chinese, Japanese and Korean ones need none.
+_ALPHABET = r"A-Za-z\u00c0-\u024f\u0400-\u04ff"
+_START, _END = rf"(?<![{_ALPHABET}])", rf"(?:(?<![{_ALPHABET}])|(?![{_ALPHABET}]))"
+_GAP = r"[\s*_`\"'“”„«»:\uff1a,\uff0c、(\uff08\[【「『\u2013\u2014-]{0,6}"
+_SHUT = r"[*_`\"'“”»)\uff09\]】」』]{0,4}"
+# Cyrillic Ve looks like B and is the third letter of its own alphabet, so it stays unread.
+_CYRILLIC = {"\u0410": "A", "\u0411": "B", "\u0421": "C", "\u0413": "D"}
+_LETTER = rf"(?P<letter>[A-Z\uff21-\uff3a{''.join(_CYRILLIC)}]|[a-z](?=[)\uff09]))(?![{_ALPHABET}\d]|['\u2019]\w)"
+_ASCII_CUES = [word for word in _words("announce") + _words("praise") if word.isascii()]
+# An answer is stated as a reply starts or as it ends.
+_EDGE = 300
+
+
+@cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    """Compiled on first use, since most replies are in English."""
+    cue = rf"{_START}(?<![不别別]){_any('announce')}{_END}(?:{_GAP}{_any('link')}{_END}){{0,4}}{_GAP}"
+    answer = rf"(?P<word>(?i:{'|'.join(map(re.escape, YES_OR_NO))}))"
+    closed = rf"(?:です|입니다)?{_SHUT}(?:\s?[.,;:!。、\uff0c\uff01\uff1b\n\u2013\u2014]| -|\s*$)"
+    patterns = {
+        "cue": cue,
+        "announced": cue + _LETTER,
+        "praised": rf"{_START}{_LETTER}{_SHUT}\s?(?={_any('praise')})",
+        "denied": rf"{_SHUT}\s?(?:[?\uff1f]|{_any('deny')}(?:(?<![a-z])|(?<=[a-z]{{3}})|\b))",
+        "joined": rf"{_SHUT}\s?(?:[,\uff0c、/]|{_any('join')})\s?(?:{_any('link')}\s?){{0,2}}[(\uff08]?{_LETTER}",
+        "joined before": rf"{_START}[A-Z]{_SHUT}\s?(?:[、/]|{_any('join')})\s?[(\uff08]?$",
+        "a word": rf" (?!{_any('because')}\b|{_any('join')}\b|{_any('praise')})[{_ALPHABET}]",
+        "phrase": r"([^\n.。!,\uff0c]{1,80}?)(?:です|입니다)?\s*(?:[\n.。!,\uff0c]|$)",
+        "opening answer": rf"[¡\s]?{_GAP}{answer}{closed}",
+        "announced answer": rf"{cue}{answer}{closed}",
+    }
+    return {name: re.compile(pattern) for name, pattern in patterns.items()}
+
+
+def stated_choice(text: str, options: Sequence[str]) -> Found | None:
+    """The last letter or option's text that is announced, or else the one letter that is called right."""
+    for start, end in _edges(text):
+        patterns = _patterns()
+        for cue in reversed(list(patterns["cue"].finditer(text, start, end))):
+            if (stated := patterns["announced"].match(text, cue.start())) and (found := _chosen(text, stated, options)):
+                return found
+            phrase = patterns["phrase"].match(text, cue.end())
+            if phrase and not stated and (letter := OptionTexts(options).equal_to(phrase[1])):
+                return Found(letter, *phrase.span(1))
+        praised = [
+            NO_SINGLE_OPTION
+            if patterns["joined before"].search(text, max(each.start() - 12, 0), each.start())
+            else found
+            for each in patterns["praised"].finditer(text, start, end)
+            if (found := _chosen(text, each, options))
+        ]
+        if praised:
+            return sole(praised)
+    return None
+
+
+def stated_yes_or_no(text: str) -> Found | None:
+    """The last that is announced, or else one that opens the reply. It must be a clause of its own."""
+    patterns = _patterns()
+    for start, end in _edges(text):
+        if announced := list(patterns["announced answer"].finditer(text, start, end)):
+            return _answer(announced[-1])
+    opening = patterns["opening answer"].match(text)
+    # English has its own reading of `no`.
+    return _answer(opening) if opening and opening["word"].lower() != "no" else None
+
+
+def _answer(match: re.Match[str]) -> Found | None:
+    word = YES_OR_NO.get(lowered(match["word"]))
+    return Found(word, *match.span("word")) if word else None
+
+
+def _chosen(text: str, match: re.Match[str], options: Sequence[str]) -> Found | None:
+    patterns, end = _patterns(), match.end("letter")
+    letter = unicodedata.normalize("NFKC", _CYRILLIC.get(match["letter"], match["letter"])).upper()
+    if patterns["denied"].match(text, end) or (letter in "AEIOY" and patterns["a word"].match(text, end)):
+        return None
+    other = patterns["joined"].match(text, end)
+    if (other and not patterns["denied"].match(text, other.end())) or ord(letter) - ord("A") >= len(options):
+        return NO_SINGLE_OPTION
+    return Found(letter, *match.span("letter"))
+
+
+def _edges(text: str) -> list[tuple[int, int]]:
+    """The end of the reply and then its start, where they may hold one of the words."""
+    spans = [(0, len(text))] if len(text) <= 2 * _EDGE else [(len(text) - _EDGE, len(text)), (0, _EDGE)]
+    if not text.isascii():
+        return spans
+    outer = "".join(text[start:end] for start, end in spans).lower()
+    return spans if any(map(outer.__contains__, _ASCII_CUES)) else []
