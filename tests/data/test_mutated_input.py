@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -24,14 +25,23 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def sound_or_refused(source, **options):
-    with suppress(vk.InputError):
+    try:
         data = vk.load(source, **options)
-        rows = data.rows
-        assert len(rows) and rows["question_id"].is_unique and rows["question"].notna().all()
-        assert {str(rows[name].dtype) for name in ("question_id", "image_id")} <= {"int64", "str"}
-        assert all(isinstance(text, str) for texts in rows["answers"].dropna() for text in texts)
-        assert repr(data) and data[0] and data[-1]
-        for image_id in rows["image_id"].unique():
+    except vk.InputError:
+        return
+    rows = data.rows
+    assert len(rows) and rows["question_id"].is_unique and rows["question"].notna().all()
+    assert {str(rows[name].dtype) for name in ("question_id", "image_id")} <= {"int64", "str"}
+    assert all(isinstance(text, str) for texts in rows["answers"].dropna() for text in texts)
+    assert repr(data)
+    # Images and features are read on demand, so damage to one shows only now.
+    without_features = replace(data, feature_store=None)
+    assert without_features[0] and without_features[-1]
+    for place in (0, -1):
+        with suppress(vk.InputError):
+            data[place]
+    for image_id in rows["image_id"].unique():
+        with suppress(vk.InputError):
             data.image(image_id)
 
 

@@ -176,3 +176,37 @@ def test_any_list_written_as_text_reads_back(options, data):
     frame = pd.DataFrame({"question": "Why?", "options": [repr(options), json.dumps(options)], "key": letter})
     rows = vk.load(frame, columns={"answer_letter": "key"}).rows
     assert (rows["options"].tolist(), rows["answers"].tolist()) == ([options] * 2, [[letter]] * 2)
+
+
+def scores(replies, **columns):
+    return vk.score(pd.DataFrame({"question": "Which?", "response": replies} | columns)).rows["score"].tolist()
+
+
+@pytest.mark.parametrize("reference", ["A, C", "A,C", "AC"])
+def test_several_options_are_a_set(reference):
+    replies = ["C, A", "AC", "The answer is A and C.", "A", "A, B, C", "B"]
+    assert scores(replies, options=[["x", "y", "z"]] * 6, answer=[reference] * 5 + ["B"]) == [1, 1, 1, 0, 0, 1]
+
+
+def test_several_things_are_a_set_unless_their_order_is_asked_for():
+    assert scores(["fork and a knife", "fork", "knife, fork, cup"], answer="knife, fork") == [1, 0, 0]
+    assert scores(["fork, knife"], answer="knife, fork", question="In which order?") == [0]
+    assert scores(["4, 3"], answer="3, 4") == [0]
+
+
+def test_letters_without_options_and_flags_for_yes_and_no():
+    assert scores(["It turns.\nThe answer is:\n(D) the tile", "(B) 5.20"], answer=["D", "C"]) == [1, 0]
+    assert scores(["Yes, it is.", "No.", "1", "yes"], answer=[1, 0, 1, 0], question="Is it red?") == [1, 1, 1, 0]
+    assert scores(["Yes"], answer=[1], question="How many?") == [0]
+
+
+def test_one_bad_reference_among_many_is_wrong_and_noted():
+    run = vk.score(
+        pd.DataFrame({"question": "Which?", "A": "x", "B": "y", "answer": ["A"] * 29 + ["Up"], "response": "A"})
+    )
+    assert run.accuracy == 29 / 30 and "row 30" in repr(run)
+
+
+@pytest.mark.parametrize("cell", ["(a) On (b) Off", "a) On b) Off", ["(a) On", "(b) Off"]])
+def test_options_with_small_letters(cell):
+    assert load(options=[cell], answer=["(b)"]).rows.loc[0, ["options", "answers"]].tolist() == [["On", "Off"], ["B"]]

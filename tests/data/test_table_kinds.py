@@ -321,3 +321,15 @@ def test_the_benchmark_can_be_named_and_is_recorded(tmp_path):
     assert (data.benchmark, load_again(data.load_options).default_protocols[0]) == ("docvqa", "anls")
     with pytest.raises(vk.InputError, match="Benchmark or one of"):
         vk.load(ROWS, benchmark="nonesuch")
+
+
+def test_an_instruction_and_its_output():
+    record = {"instruction": "<image>What is it?", "input": "It barks.", "output": "dog", "images": ["1.png"]}
+    row = vk.load([record]).rows.loc[0]
+    assert row[["question", "context", "answers"]].tolist() == ["What is it?", "It barks.", ["dog"]]
+    assert vk.score([record | {"input": "", "response": "A dog."}]).accuracy == 1
+
+
+def test_a_question_may_be_in_its_picture():
+    data = vk.load([{"question": text, "image": "1.png", "answer": "3"} for text in ("How far?", "")])
+    assert "1 question without text" in repr(data)

@@ -210,3 +210,62 @@ def test_mm_vet_waits_for_a_judge(folder, tmp_path):
     assert run.rows["answers"][:2].tolist() == [["-1<AND>-5"], ["1.25<OR>=1.25<OR>5/4"]]
     written = json.loads(run.export(tmp_path / "results.json").read_text())
     assert written == json.loads((folder / "mmvet/llava-v1.5-13b.json").read_text())
+
+
+def test_ocrbench(folder):
+    run = vk.score(f"{folder}/ocrbench/*")
+    logged = map(json.loads, gzip.decompress(next((folder / "ocrbench").iterdir()).read_bytes()).splitlines())
+    assert (run.protocol, run.accuracy) == ("ocrbench", 0.778)
+    assert run.rows["score"].tolist() == [line["ocrbench_accuracy"]["score"] for line in logged]
+
+
+def test_hallusionbench(folder):
+    run = vk.score(f"{folder}/hallusionbench/*")
+    three = ["mean", "aAcc", "fAcc", "qAcc"]
+    assert (run.headline, run.flags) == ("mean", ["judged"])
+    assert values(run)[three].tolist() == pytest.approx([0.411394, 0.604627, 0.297688, 0.331868], abs=1e-6)
+    own = run.rescore(extract=False)
+    assert own.flags == [] and values(own)["mean"] == pytest.approx(0.40257, abs=2e-3)
+
+
+def test_logicvista(folder):
+    run = vk.score(f"{folder}/logicvista/*")
+    assert (run.accuracy, run.flags) == (209 / 447, ["judged"])
+    assert run.rows["score"].tolist() == run.rows["hit"].tolist()
+    assert (run.rescore(extract=False).rows["score"] == run.rows["hit"]).mean() > 0.95
+
+
+def test_blink(folder):
+    run = vk.score(folder / "blink/GPT4o")
+    assert (run.headline, run.accuracy) == ("mean_over_tasks", 1139 / 1901)
+    assert values(run)[run.headline] == pytest.approx(0.60041, abs=1e-5)
+
+
+def test_mathvision(folder):
+    run = vk.score(folder / "mathvision/Qwen-VL-Max.jsonl.gz", vk.load(folder / "mathvision/test.jsonl.gz"))
+    assert (run.benchmark, run.accuracy, run.flags) == ("mathvision", 474 / 3040, ["judged"])
+    assert (run.rescore("maths", extract=False).rows["score"] != run.rows["score"]).sum() <= 15
+
+
+def test_charxiv(folder):
+    run = vk.score(f"{folder}/charxiv/scores-*", vk.load(folder / "charxiv/descriptive_val.json.gz"))
+    assert (run.benchmark, values(run)[run.headline], run.flags) == ("charxiv", 2582 / 4000, ["judged"])
+    assert run.rows.set_index("question_id").loc["7_0", "answers"] == ["14"]
+
+
+@pytest.mark.parametrize(("name", "accuracy"), [("ai2d", 2417 / 3088), ("a-okvqa", 1014 / 1145)])
+def test_vlmevalkits_workbooks(folder, name, accuracy):
+    run = vk.score(f"{folder}/{name}/*")
+    assert (run.benchmark, run.accuracy) == (name, accuracy)
+
+
+@pytest.mark.parametrize(("protocol", "column"), [("mme-vlmevalkit", "vlmevalkit_correct"), ("mme", "lmms_correct")])
+def test_mme_as_the_harnesses_read_it(folder, protocol, column):
+    run = vk.score(folder / "mme/LaVIN", protocol=protocol)
+    assert run.rows["score"].sum() == expected(folder / "mme", model="LaVIN")[column].astype(float).sum()
+
+
+def test_mmmus_options_as_lmms_eval_reads_them(folder):
+    run = vk.score(f"{folder}/mmmu/qwen_vl/*/output.json", protocol="mmmu-lmms-eval")
+    table = expected(folder / "mmmu", model="qwen_vl", question_type="multiple-choice")
+    assert_same(run.select(table["id"].tolist()), table, "id", "lmms_correct")

@@ -2,7 +2,6 @@ import copy
 import json
 import subprocess
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -114,9 +113,11 @@ def test_real_predictions_get_the_published_scorers_values(reference, folder, na
 
 
 def sound_or_refused(path, data):
-    with suppress(vk.InputError):
+    try:
         run = vk.score(path, data, missing="wrong", extra="ignore")
-        assert run.rows["question_id"].tolist() == IDS and run.rows["score"].between(0, 1).all() and repr(run)
+    except vk.InputError:
+        return
+    assert run.rows["question_id"].tolist() == IDS and run.rows["score"].between(0, 1).all() and repr(run)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -14,7 +14,6 @@ from vqakit.data.variation import Condition, shuffled_images
 from vqakit.data.vocabulary import Encoding
 from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted, require_choice, require_positive
-from vqakit.published.catalogue import benchmark_named
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -65,13 +64,6 @@ class Dataset:
     feature_store: FeatureStore | None = None
     image_list: tuple[str, pd.Series] | None = None
     load_options: dict[str, Any] = field(default_factory=dict)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "definition" and value is None:
-            value = benchmark_named(self.benchmark)
-        if name == "benchmark":
-            vars(self)["definition"] = benchmark_named(value)
-        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self.rows)

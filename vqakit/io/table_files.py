@@ -67,7 +67,7 @@ def read_table(file: DataFile, shape: TableShape) -> Columns:
     else:
         rows = _delimited_rows(file, text, separator or even_separator(text) or ",")
     columns = _columns_under_header(file, rows, shape)
-    if shape.guarded and tuple(columns)[: len(shape.guarded)] == shape.guarded:
+    if shape.guarded and list(map(plain_name, columns))[: len(shape.guarded)] == list(map(plain_name, shape.guarded)):
         return {name: [_GUARDED_FORMULA.sub("", cell) for cell in cells] for name, cells in columns.items()}
     return columns
 

@@ -28,6 +28,7 @@ _DECORATION = re.compile(
     r"\\(?:left|right|text|mathrm|mbox|[,;! ()\[\]])|[$~\s]|\^\{?\\circ\}?|°|\\?%|(?<=\d),(?=\d{3}\b)"
 )
 _UNIT = re.compile(r"(?<=[\d}i])(?:\{(?:[a-z]+)\}|[cdkm]?m|k?g|degrees?|units?)(?:\^\{?[23]\}?|[²³])?$")
+_HAS_UNIT = re.compile(r"\\mathrm|\\circ|%")
 _SPELLINGS = {
     "\\dfrac": "\\frac",
     "\\tfrac": "\\frac",
@@ -94,7 +95,7 @@ def _same_formula(answer: str, reference: str) -> bool:
 
 def _final_answer(reply: str, options: Sequence[str], reference: str | None) -> str | None:
     if len(options) or is_letter(reference or ""):
-        found = find_choice(reply, options_or_letters(options)) or find_answer(reply)
+        found = find_choice(reply, options_or_letters(list(ascii_uppercase[: len(options)]))) or find_answer(reply)
     elif (found := find_answer(reply)) and value_of(found.answer) is None and value_of(reference or "") is not None:
         found = find_number(reply)
     return found.answer if found else None
@@ -105,15 +106,9 @@ def _is_right(answer: str, options: Sequence[str], reference: str | None) -> boo
     texts = dict(zip(ascii_uppercase, options, strict=False))
     if reference is None or answer in texts:
         return answer == reference
-    return _same_formula(answer, reference) or (reference in texts and _same_formula(answer, texts[reference]))
-
-
-def _own_reading(graded: Graded) -> list[str]:
-    if graded.extracted.all():
-        return []
-    return [
-        "vqakit's own reader found these answers; the published scorer has its own way, and may give another figure"
-    ]
+    value = texts.get(reference, reference)
+    # MathVision's scorer drops units from the answer and not from the option, which then only its letter can name.
+    return _same_formula(answer, reference) or (not _HAS_UNIT.search(value) and _same_formula(answer, value))
 
 
 class MathsRule(Protocol):
@@ -131,7 +126,7 @@ class MathsRule(Protocol):
         return f"The final answer {'equals' if score else 'is not'} the reference, as text or to two decimals"
 
     def notes(self, graded: Graded) -> list[str]:
-        return _own_reading(graded)
+        return ["this protocol only comes near the published scorer, which has a judge or a LaTeX parser"]
 
 
 class LogicVistaRule(Normalised):
@@ -148,7 +143,8 @@ class LogicVistaRule(Normalised):
         return {}
 
     def notes(self, graded: Graded) -> list[str]:
-        return _own_reading(graded)
+        own = ["vqakit's own reader found these answers; the published scorer has a language model do that"]
+        return [] if graded.extracted.all() else own
 
 
 def _is_math_vision(evidence: Evidence) -> bool:

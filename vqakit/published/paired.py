@@ -13,8 +13,8 @@ from vqakit.published.choices import MultipleChoice
 from vqakit.published.evidence import Evidence, Signs, is_lettered, is_yes_or_no
 from vqakit.published.figures import all_right, mean_of_means, scores_of
 from vqakit.published.lettered import LetterRule, first_match
-from vqakit.scoring.protocol import Metric
-from vqakit.scoring.protocols import YES_NO
+from vqakit.scoring.protocol import Graded, Metric
+from vqakit.scoring.protocols.normalised import YesNo
 from vqakit.scoring.protocols.text import RowRule
 
 _HALLUSION_ID = r"^(V[DS]_\w+?)_\d_(\d+)_(\d+)_(\d+)$"
@@ -121,6 +121,17 @@ NATURAL_BENCH = Benchmark(
 )
 
 
+class _HallusionRule(YesNo):
+    name = "hallusionbench"
+
+    def metrics(self, graded: Graded) -> dict[str, Metric]:
+        return {"yes_ratio": super().metrics(graded)["yes_ratio"]}
+
+    def notes(self, graded: Graded) -> list[str]:
+        own = ["vqakit's own reader found yes or no; the harnesses have a language model read what they cannot"]
+        return [] if graded.extracted.all() else own
+
+
 def _with_whole_ids(columns: Columns) -> Columns:
     """Its own question ids repeat in each figure, so it gets VLMEvalKit's. Its references are 1 and 0."""
     keys = zip(*(as_list(columns.get(name, ["1"] * row_count(columns))) for name in _HALLUSION_KEYS), strict=True)
@@ -156,8 +167,9 @@ HALLUSION_BENCH = Benchmark(
     title="HallusionBench",
     prompt="{question}",
     max_tokens=128,
-    protocol=YES_NO,
+    protocol=_HallusionRule(),
     needs_judge=True,
+    alternatives=(),
     extractions=("extracted",),
     metrics={
         "mean": _of_three(mean_of_means),

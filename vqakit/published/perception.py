@@ -24,6 +24,7 @@ from vqakit.published.evidence import Signs, is_lettered, is_short
 from vqakit.published.figures import mean_over
 from vqakit.published.lettered import VLMEVALKIT_CHOICE, LetterRule, first_match, letters_of
 from vqakit.scoring.normalise import NUMBER_WORDS
+from vqakit.scoring.protocols import CHOICE
 from vqakit.scoring.protocols.text import RowRule
 
 _ONLY_A_LETTER = "Note: You only need to respond with {letters} without providing any additional information.\n"
@@ -68,6 +69,7 @@ BLINK = MultipleChoice(
     metrics={"mean_over_tasks": mean_over("sub_task", "category", "subtask")},
     headline="mean_over_tasks",
     note="the published figure is the mean over all 14 tasks",
+    alternatives=(CHOICE,),
     needs_judge=True,
     prepare=_with_tasks,
     signs=Signs(

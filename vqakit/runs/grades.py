@@ -12,7 +12,7 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.errors import InputError, name_some
-from vqakit.published.catalogue import ALL_PROTOCOLS, protocol_named
+from vqakit.published.catalogue import ALL_PROTOCOLS, protocol_for, protocol_named
 from vqakit.runs.judged import JUDGE, ROUND, Judged
 from vqakit.runs.store.header import Header, short_digest
 from vqakit.runs.store.journal import Journal
@@ -24,6 +24,8 @@ from vqakit.scoring.questions import Questions
 Scorer: TypeAlias = Callable[[pd.DataFrame], Any]
 AnyProtocol: TypeAlias = str | Scorer | Protocol
 _EXTRACT, _FUNCTION = "extract", "function"
+_WITHOUT_EXTRACTIONS = {"extractions": "set aside"}
+_READING = (_EXTRACT, *_WITHOUT_EXTRACTIONS)
 
 
 class OwnProtocol(Protocol):
@@ -92,9 +94,7 @@ class Grader:
     @classmethod
     def default(cls, data: Dataset, extract: Extract | None = None, *, raw: bool) -> Self:
         """`raw` is for a chat model's replies as it wrote them."""
-        own: Any = data.definition and data.definition.protocol
-        users = callable(own) or (isinstance(own, Protocol) and own.name not in ALL_PROTOCOLS)
-        return cls.choose(own if users else data.default_protocols[raw], extract)
+        return cls.choose(protocol_for(data.definition, data.default_protocols[raw]), extract)
 
     @classmethod
     def stored(cls, header: Header, verdicts: Journal) -> Self:
@@ -111,7 +111,7 @@ class Grader:
 
     @property
     def judged(self) -> bool:
-        return isinstance(self.rule, Judged) or getattr(self.rule, "uses_verdicts", False)
+        return isinstance(self.rule, Judged) or self.rule.uses_verdicts
 
     @property
     def is_users(self) -> bool:
@@ -132,13 +132,14 @@ class Grader:
         return self.details.get(_EXTRACT)
 
     def reading_with(self, extract: Extract | None) -> Self:
+        """None is the protocol's own reading, even where the file of predictions holds extractions."""
         if extract is not None and not callable(extract):
             raise InputError(f"extract must be a function from one reply to its answer or None, got {extract!r:.80}")
-        named = {} if extract is None else {_EXTRACT: name_of_function(extract)}
+        named = _WITHOUT_EXTRACTIONS if extract is None else {_EXTRACT: name_of_function(extract)}
         return replace(self, details=_rule_details(self.details) | named, extract=extract)
 
     def reading_like(self, other: "Grader") -> Self:
-        named = {} if other.extract_name is None else {_EXTRACT: other.extract_name}
+        named = {name: value for name, value in other.details.items() if name in _READING}
         return replace(self, details=_rule_details(self.details) | named, extract=other.extract)
 
     def grade(
@@ -148,11 +149,10 @@ class Grader:
         if isinstance(self.rule, OwnProtocol):
             shown = dict(replies[["confidence", "cost", "batch"]], raw_prediction=replies["reply"])
             questions = Questions(questions.rows.assign(**shown), questions.references)
-        if self.extract_name is None or self.extract is not None:
-            extractions = None if isinstance(self.rule, Judged) else replies.get("extraction")
-            graded = grade_replies(
-                self.rule, questions, replies["reply"], extractions=extractions, extract=self.extract, chat=chat
-            )
+        if self.extract_name is None or self.extract is not None or self.rule.uses_verdicts:
+            aside = isinstance(self.rule, Judged) or self.details.keys() >= _WITHOUT_EXTRACTIONS.keys()
+            held = {"extractions": None if aside else replies.get("extraction"), "verdicts": replies.get("verdict")}
+            graded = grade_replies(self.rule, questions, replies["reply"], **held, extract=self.extract, chat=chat)
         elif earlier is not None:
             graded = as_graded(questions, earlier)
             graded = replace(graded, scores=grade_answers(self.rule, questions, graded.answers))
@@ -205,4 +205,4 @@ def function_digest(function: Any) -> str:
 
 
 def _rule_details(details: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in details.items() if name != _EXTRACT}
+    return {name: value for name, value in details.items() if name not in _READING}

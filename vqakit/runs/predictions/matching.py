@@ -17,7 +17,7 @@ from vqakit.io.cells import locate
 from vqakit.io.gc_pause import gc_paused
 from vqakit.runs.predictions.join import find_questions
 from vqakit.runs.predictions.misreading import refuse_misread_column
-from vqakit.runs.predictions.reading import read_predictions
+from vqakit.runs.predictions.reading import model_of, read_predictions
 from vqakit.runs.predictions.reply_columns import Replies
 from vqakit.runs.predictions.verdicts import with_grading
 from vqakit.runs.predictions.with_references import read_with_references
@@ -36,7 +36,7 @@ class Matched:
             `extraction` (the answer that the file's author read from the reply), `failed` and `cut` flags, and a
             server's `reasoning`, `prompt_tokens` and `reply_tokens`. `source_score` is the file's own score for a row,
             and `verdict` is the same where the protocol is to use it.
-        model: its `name`, and its `prompt` where the file shows it.
+        model: its `name`, its `file`, and its `prompt` where the file shows it.
         notes: what the summary should say about the file.
         protocol: the default, which follows the benchmark, the harness that wrote the file and its verdicts.
         raw: whether these are a chat model's raw replies, as in a harness's log, and not a submission as it stands.
@@ -73,8 +73,8 @@ def match_predictions(
         predictions = list(predictions)
     with gc_paused():
         if data is None:
-            data, replies, prompts, name = read_with_references(predictions, given, benchmark)
-            model = _model(name, prompts, data.rows)
+            data, replies, prompts, named = read_with_references(predictions, given, benchmark)
+            model = _model(named, prompts, data.rows)
             return _matched(data, np.arange(len(data)), replies, model, [])
         require_dataset(data, "vk.score(predictions, data)")
         data = _with_options_of(predictions, data, given)
@@ -112,7 +112,7 @@ def _joined(predictions: Any, data: Dataset, columns: Mapping[str, Any], missing
     prompts = given.keys["prompt"].iloc[lines[first]] if "prompt" in given.keys else None
     unknown = int((found < 0).sum())
     notes = [f"{counted(unknown, 'prediction')} for unknown questions ignored"] if unknown else []
-    model = _model(given.name, prompts, data.rows.iloc[places[first]])
+    model = _model(model_of(given.replies, given.files), prompts, data.rows.iloc[places[first]])
     return _matched(data, positions, replace(given.replies, table=table), model, notes)
 
 
@@ -134,8 +134,8 @@ def _lines_that_count(replies: pd.DataFrame, places: np.ndarray) -> np.ndarray:
     return lines[np.argsort(places[lines], kind="stable")]
 
 
-def _model(name: str, prompts: pd.Series | None, rows: pd.DataFrame) -> dict[str, Any]:
-    return {"name": name} | ({} if prompts is None else {"prompt": _prompt_template(prompts, rows)})
+def _model(named: dict[str, str], prompts: pd.Series | None, rows: pd.DataFrame) -> dict[str, Any]:
+    return named | ({} if prompts is None else {"prompt": _prompt_template(prompts, rows)})
 
 
 def _refuse_faults(where: str, data: Dataset, places: np.ndarray, unknown: pd.Series, missing: str, extra: str) -> None:

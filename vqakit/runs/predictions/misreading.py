@@ -10,6 +10,7 @@ from vqakit.data.dataset import Dataset
 from vqakit.data.tables import names
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import find_column, plain_name
+from vqakit.io.files import DataFile
 from vqakit.runs.predictions.reading import Predictions
 from vqakit.scoring.normalise import fold_case
 
@@ -62,10 +63,10 @@ def _refuse_references(
         warnings.warn(f"'answer' in {given.where} holds the references. Is it the data set?", stacklevel=5)
 
 
-def _is_source(files: list[Path], data: Dataset) -> bool:
+def _is_source(files: list[DataFile], data: Dataset) -> bool:
     source = data.load_options.get("source")
     sources = {Path(path).resolve() for path in (source if isinstance(source, list) else [source]) if type(path) is str}
-    return any(file.resolve() in sources for file in files)
+    return any(file.path.resolve() in sources for file in files)
 
 
 def reference_share(cells: pd.Series, rows: pd.DataFrame) -> float:

@@ -57,22 +57,21 @@ class Predictions:
     replies: Replies
     keys: pd.DataFrame
     where: str
-    name: str
     image_column: str | None
     others: pd.DataFrame | None
-    files: list[Path]
+    files: list[DataFile]
 
 
 def read_predictions(source: Any, given: Mapping[str, Any]) -> Predictions:
     """`given` is `columns=`, checked."""
     if (held := columns_in_memory(source)) is not None:
         columns, where = held
-        return _standardise(flatten(columns, where, given), where, "predictions", given)
+        return _standardise(flatten(columns, where, given), where, given)
     files = [file for path in prediction_paths(source) for file in _files_in(path)]
-    shards = [_standardise(_read(file, given), str(file), file_title(files), given) for file in files]
+    shards = [_standardise(_read(file, given), str(file), given) for file in files]
     first = shards[0]
     if len(shards) == 1:
-        return replace(first, files=[files[0].path])
+        return replace(first, files=files)
     for shard in shards[1:]:
         if differing := (set(shard.keys) ^ set(first.keys)) & {"id", "row", "image"}:
             raise InputError(f"{shard.where} and {first.where} are keyed differently ({name_some(differing)})")
@@ -84,7 +83,7 @@ def read_predictions(source: Any, given: Mapping[str, Any]) -> Predictions:
         keys=_end_to_end([shard.keys for shard in shards]),
         where=f"{first.where} (and {len(files) - 1} more)",
         others=_end_to_end(others) if len(others) == len(shards) else None,
-        files=[file.path for file in files],
+        files=files,
     )
 
 
@@ -118,12 +117,14 @@ def prediction_paths(source: Any) -> list[Path]:
     return paths
 
 
-def file_title(files: list[DataFile]) -> str:
-    """The file's name, or for several, that of the folder which has them all."""
+def model_of(replies: Replies, files: list[DataFile]) -> dict[str, str]:
+    """Its `name`, and its `file`: the file's own name, or for several, that of the folder which has them all."""
+    if not files:
+        return {"name": replies.model or "predictions"}
     paths = list(dict.fromkeys(file.path for file in files))
-    if len(paths) > 1 and (folder := Path(os.path.commonpath(paths)).name):
-        return folder
-    return re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
+    folder = Path(os.path.commonpath(paths)).name if len(paths) > 1 else ""
+    title = folder or re.sub(r"(?i)\.\w+(\.gz)?$", "", files[0].name)
+    return {"name": replies.model or title, "file": folder or files[0].name}
 
 
 def _files_in(path: Path) -> list[DataFile]:
@@ -152,7 +153,7 @@ def _end_to_end(tables: list[pd.DataFrame], flags: tuple[str, ...] = ()) -> pd.D
     return table.astype({name: "str" for name in table if table[name].dtype == object})
 
 
-def _standardise(columns: Columns, where: str, name: str, given: Mapping[str, Any]) -> Predictions:
+def _standardise(columns: Columns, where: str, given: Mapping[str, Any]) -> Predictions:
     if not row_count(columns):
         raise InputError(f"{where} holds no predictions")
     roles = Roles(columns, given, where)
@@ -185,7 +186,7 @@ def _standardise(columns: Columns, where: str, name: str, given: Mapping[str, An
         texts = {key: as_text(cells, roles.place([key])) for key, cells in roles.rest.items() if is_plain(cells)}
         others = pd.DataFrame(texts).reindex(range(row_count(columns)))
     image_column = next(iter(found["image"]), None)
-    return Predictions(replies, pd.DataFrame(keys), where, replies.model or name, image_column, others, [])
+    return Predictions(replies, pd.DataFrame(keys), where, image_column, others, [])
 
 
 def _ids(cells: Any, where: str) -> pd.Series:

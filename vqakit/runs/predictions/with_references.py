@@ -17,7 +17,7 @@ from vqakit.io.cells import as_text, find_column, first_cells, plain_name
 from vqakit.io.splits import ALL, SplitError
 from vqakit.published.benchmark import Benchmark
 from vqakit.runs.predictions.misreading import reference_share, sampled
-from vqakit.runs.predictions.reading import columns_in_memory, file_title, is_plain, prediction_paths
+from vqakit.runs.predictions.reading import columns_in_memory, is_plain, model_of, prediction_paths
 from vqakit.runs.predictions.reply_columns import Replies, take_replies
 
 _WITH_DATA = "Give the data set too, as in vk.score(predictions, vk.load(...))"
@@ -25,8 +25,8 @@ _WITH_DATA = "Give the data set too, as in vk.score(predictions, vk.load(...))"
 
 def read_with_references(
     source: Any, given: Mapping[str, Any], benchmark: AnyBenchmark
-) -> tuple[Dataset, Replies, pd.Series | None, str]:
-    """The questions, a reply for each, their prompts if the file has them, and the model's name."""
+) -> tuple[Dataset, Replies, pd.Series | None, dict[str, str]]:
+    """The questions, a reply for each, their prompts if the file has them, and what is known of the model."""
     opened = _open(source, Request(columns={"prediction": None, **given}))
     table = opened.content
     if not isinstance(table, FlatTable):
@@ -56,7 +56,7 @@ def read_with_references(
         prompts = None if prompts is None else prompts[kept].reset_index(drop=True)
     if named is None and plain_name(replies.column) == "answer":
         _refuse_doubtful_answer(replies, data, roles)
-    return data, replies, prompts, replies.model or (file_title(opened.files) if opened.files else "predictions")
+    return data, replies, prompts, model_of(replies, opened.files)
 
 
 def _open(source: Any, request: Request) -> Opened:

@@ -1,0 +1,138 @@
+"""A benchmark that a user declares, and the prompts of any benchmark."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import vqakit as vk
+from tests.data import layouts as files
+from tests.published.hub_rows import rows_of
+from vqakit.cli import main
+from vqakit.published.prompts import interleaved, prompts_for
+
+BOXES = [[10, 20, 50, 80], [0, 0, 10, 10], [5.5, 5, 50, 50], [40, 40, 140, 90]]
+
+
+def overlap(rows):
+    return [json.loads(reply)[2] == box[2] for reply, box in zip(rows["prediction"], rows["bbox"], strict=True)]
+
+
+def worst_kind(rows):
+    return rows.groupby("kind")["score"].mean().min()
+
+
+SHELF = vk.Benchmark(
+    "shelf",
+    prompt='{question}\nLabels: {ocr}. Say {{kind}} as {"box": []}',
+    protocol=overlap,
+    metrics={"worst": worst_kind},
+    headline="worst",
+    max_tokens=9,
+)
+
+
+@pytest.fixture
+def shelf(tmp_path):
+    rows = [
+        {
+            "id": n,
+            "question": f"Where is jar {n}?",
+            "image": "9.png",
+            "bbox": box,
+            "ocr": ["2.50", "jam"][n % 2 :],
+            "kind": "ab"[n // 2],
+        }
+        for n, box in enumerate(BOXES)
+    ]
+    return files.write_json(files.write_images(tmp_path) / "shelf.json", rows)
+
+
+def test_it_is_asked_scored_stored_and_reported(shelf, tmp_path):
+    seen = []
+
+    def model(batch):
+        seen.extend(batch.prompts)
+        assert batch.reply_tokens == 9
+        return ["[0, 0, 50, 50]" if "jar 1" not in question else "[0, 0, 10, 10]" for question in batch.questions]
+
+    data = vk.load(shelf, benchmark=SHELF)
+    run = vk.validate(model, data, out=tmp_path / "run")
+    assert 'Where is jar 0?\nLabels: 2.50, jam. Say {kind} as {"box": []}' in seen
+    assert (run.benchmark, run.headline, run.accuracy) == ("shelf", "worst", 0.75)
+    stored = vk.open_run(tmp_path / "run")
+    assert stored.metrics()["value"].to_dict() == {"worst": 0.5, "accuracy": 0.75}
+    assert [list(box) for box in stored.rows["bbox"]] == BOXES
+    assert vk.compare(run, vk.score(dict.fromkeys(range(4), "[0, 0, 1, 1]"), data)).metric == "worst"
+    assert "worst" in vk.write_report(stored, tmp_path / "report").joinpath("index.html").read_text()
+    assert vk.browse(run) is not None and run.export(tmp_path / "rows.csv")
+
+
+def test_on_the_command_line(shelf, capsys):
+    predictions = files.write_json(shelf.with_name("p.json"), dict.fromkeys(range(4), "[0, 0, 50, 50]"))
+    assert main(["score", str(shelf), str(predictions), "--benchmark", f"{__name__}:SHELF", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["accuracy"] == 0.5
+
+
+def test_only_a_name_is_needed_and_a_unit_counts_once():
+    table = pd.DataFrame(
+        {"question": "Is it?", "answer": "yes", "response": ["Yes.", "no", "yes", "yes"], "pair": [0, 0, 1, 1]}
+    )
+    assert vk.score(table, benchmark=vk.Benchmark("plain")).accuracy == 0.75
+    assert vk.score(table, benchmark=vk.Benchmark("paired", unit="pair", protocol="yes-no")).accuracy == 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prompt": "{question} {colour}"}, "field {colour}"),
+        ({"prompt": "{question} {answers}"}, "field {answers}"),
+        ({"protocol": "nearly"}, "protocol must be one of"),
+        ({"headline": "macro"}, "headline must be one of"),
+        ({"metrics": [len]}, "metrics must be a dict"),
+        ({"max_tokens": 0}, "max_tokens"),
+        ({"unit": "pair"}, "column 'pair'"),
+        ({"name": "MMStar"}, "name of a published benchmark"),
+    ],
+)
+def test_faults(shelf, options, message):
+    with pytest.raises(vk.InputError, match=message):
+        vk.load(shelf, benchmark=vk.Benchmark(**{"name": "mine"} | options))
+
+
+def test_a_template_places_what_it_names():
+    rows = vk.load([{"question": "Which {hint}?", "options": ["x", "y"], "hint": "Look.", "answer": "A"}]).rows
+    assert prompts_for(rows, None, "{question} {other}") == ["Look.\nWhich {hint}?\nA. x\nB. y {other}"]
+    assert prompts_for(rows, None, "{options}|{question}|{hint}|{answers}") == [
+        "A. x\nB. y|Which {hint}?|Look.|{answers}"
+    ]
+
+
+@pytest.mark.parametrize(("name", "column"), [("mathvista", "query"), ("mathverse", "query_wo")])
+def test_the_authors_own_prompts_are_sent(name, column):
+    data = vk.load(rows_of(name))
+    assert prompts_for(data.rows, data.definition) == [row[column] for row in rows_of(name)]
+
+
+def test_they_follow_a_condition():
+    data = (
+        vk.load(rows_of("blink"))
+        .vary(vk.conditions.shuffled_options())
+        .vary(vk.Condition("short", question=lambda text: text[:4]))
+    )
+    for prompt, options in zip(prompts_for(data.rows, data.definition), data.rows["options"], strict=True):
+        assert prompt.endswith("what\nSelect from these.\n" + "\n".join(map("({}) {}".format, "ABCD", options)))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "count", "parts"),
+    [
+        ("x", 2, [0, 1, "x"]),
+        ("a <image 3> b <image 1> <image 3>", 2, ["a <image 3>", 1, " b <image 1>", 0, " <image 3>"]),
+        ("<image 2>", 3, [0, 2, "<image 2>", 1]),
+        ("<image1> <image2>", 1, ["<image1>", 0, " <image2>"]),
+        ("A. <image> B. <image>", 2, ["A. ", 0, " B. ", 1]),
+    ],
+)
+def test_images_stand_where_their_tags_do(prompt, count, parts):
+    assert interleaved(prompt, count) == parts
