@@ -209,4 +209,4 @@ def test_one_bad_reference_among_many_is_wrong_and_noted():
 
 @pytest.mark.parametrize("cell", ["(a) On (b) Off", "a) On b) Off", ["(a) On", "(b) Off"]])
 def test_options_with_small_letters(cell):
-    assert load(options=[cell], answer=["(b)"]).rows.loc[0, ["options", "answers"]].tolist() == [["On", "Off"], ["B"]]
+    assert load(options=[cell] * 3, answer="(b)").rows.loc[0, ["options", "answers"]].tolist() == [["On", "Off"], ["B"]]

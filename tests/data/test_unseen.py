@@ -54,7 +54,7 @@ def test_downloaded_pictures_are_found_by_their_addresses(tmp_path, columns):
 def test_a_source_beside_the_picture_is_harmless(tmp_path):
     row = {"question": "Why?", "image": "9.png", "image_url": LINK, "video": "1.mp4", "page": "https://example.invalid"}
     assert vk.load([row], images=files.write_images(tmp_path)).unseen is None
-    assert "'video'" in vk.load([row, row | {"image": None}], images=tmp_path).unseen
+    assert "'video'" in vk.load([row, row | {"image": None, "image_url": None}], images=tmp_path).unseen
 
 
 @pytest.mark.parametrize("held", [False, True])

@@ -64,7 +64,7 @@ def test_it_is_asked_scored_stored_and_reported(shelf, tmp_path):
     assert stored.metrics()["value"].to_dict() == {"worst": 0.5, "accuracy": 0.75}
     assert [list(box) for box in stored.rows["bbox"]] == BOXES
     assert vk.compare(run, vk.score(dict.fromkeys(range(4), "[0, 0, 1, 1]"), data)).metric == "worst"
-    assert "worst" in vk.write_report(stored, tmp_path / "report").joinpath("index.html").read_text()
+    assert "worst" in vk.write_report(stored, tmp_path / "report.html").read_text()
     assert vk.browse(run) is not None and run.export(tmp_path / "rows.csv")
 
 

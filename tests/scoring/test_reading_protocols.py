@@ -182,3 +182,23 @@ def test_the_part_of_a_reply_that_was_read(protocol, reply, marked):
     run = vk.score({0: reply}, data, protocol=protocol)
     start, end = run.rule.span(reply, run.rows["prediction"][0], run.questions)
     assert marked in f"{reply[:start]}[{reply[start:end]}]{reply[end:]}"
+
+
+@pytest.mark.parametrize(
+    ("question", "reference", "reply", "score"),
+    [
+        ("How many dogs?", "3", "There are three dogs.", 1),
+        ("How many dogs?", "three", "3 dogs", 1),
+        ("How many dogs?", "3", "3 or 4 dogs", 0),
+        ("What does the sign say?", "3", "Route 3", 0),
+        ("这是狗吗", "是", "是的。图中有一只狗。", 1),
+        ("Ist das ein Hund?", "Nein", "Nein, das ist eine Katze.", 1),
+        ("Ist das ein Hund?", "Nein", "Ja, das ist ein Hund.", 0),
+        ("Which card is it?", "SIM", "Yes", 0),
+        ("Kya hai?", "कुत्ता", "कुत्ता।", 1),
+        ("Nan desu ka?", "犬", "「犬」", 1),
+        ("How much?", "5‰", "5", 0),
+    ],
+)
+def test_counts_and_other_languages(question, reference, reply, score):
+    assert vk.score([{"question": question, "answer": reference, "response": reply}]).accuracy == score

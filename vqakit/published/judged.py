@@ -12,6 +12,7 @@ from vqakit.scoring.questions import Questions
 
 # The column with the judge's rating of the reference itself, from 0 to 1.
 REFERENCE_RATING = "reference_rating"
+HIGHEST_RATING = 10
 
 
 class Unscored(Protocol):
@@ -55,7 +56,9 @@ class StoredRatings(StoredVerdicts):
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         parts = np.column_stack([graded.scores, graded.questions.rows[REFERENCE_RATING]])
-        return {"relative": Metric(parts, lambda sums: ratio(sums[..., 0], sums[..., 1]), reach=lambda sums: np.inf)}
+        return {
+            "relative": Metric(parts, lambda sums: ratio(sums[..., 0], sums[..., 1]), reach=lambda sums: HIGHEST_RATING)
+        }
 
 
 UNSCORED, STORED_VERDICTS, STORED_RATINGS = Unscored(), StoredVerdicts(), StoredRatings()

@@ -12,8 +12,7 @@ from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.protocols.normalised import explain_choice, options_or_letters
 from vqakit.scoring.questions import Questions, options_of, with_options
 from vqakit.scoring.reading.choice import find_choice
-from vqakit.scoring.reading.columns import read_each
-from vqakit.scoring.reading.found import Found
+from vqakit.scoring.reading.found import Found, read_each
 from vqakit.scoring.references import equal_references, measure_references
 
 FindLetter = Callable[[str, Sequence[str]], str | None]

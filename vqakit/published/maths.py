@@ -19,7 +19,7 @@ from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.protocols.normalised import Normalised, options_or_letters
 from vqakit.scoring.questions import Questions, options_of
 from vqakit.scoring.reading.choice import find_choice
-from vqakit.scoring.reading.columns import read_each
+from vqakit.scoring.reading.found import read_each
 from vqakit.scoring.reading.numbers import find_number
 from vqakit.scoring.reading.short import find_answer
 

@@ -15,8 +15,7 @@ from vqakit.published.lettered import LetterRule, is_letter
 from vqakit.scoring.protocol import Graded
 from vqakit.scoring.questions import Questions, options_of, question_texts
 from vqakit.scoring.reading.choice import find_choice
-from vqakit.scoring.reading.columns import read_each
-from vqakit.scoring.reading.found import Found
+from vqakit.scoring.reading.found import Found, read_each
 from vqakit.scoring.reading.numbers import find_number
 from vqakit.scoring.reading.short import find_answer
 

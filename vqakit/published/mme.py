@@ -18,7 +18,7 @@ from vqakit.scoring.protocol import Graded, Metric
 from vqakit.scoring.protocols import YES_NO
 from vqakit.scoring.protocols.normalised import YesNo, ratio
 from vqakit.scoring.questions import Questions
-from vqakit.scoring.reading.columns import read_distinct
+from vqakit.scoring.reading.found import read_distinct
 
 TASKS = {
     "perception": (

@@ -16,7 +16,7 @@ from vqakit.published.evidence import Evidence, Signs, is_yes_or_no
 from vqakit.scoring.protocol import Graded, Metric
 from vqakit.scoring.protocols.normalised import YES_NO_FIGURES, YesNo, ratio, yes_no_counts
 from vqakit.scoring.questions import Questions
-from vqakit.scoring.reading.columns import read_distinct
+from vqakit.scoring.reading.found import read_distinct
 
 SUBSETS = ("random", "popular", "adversarial")
 _COLUMNS = ("category", "subset", "question_type")

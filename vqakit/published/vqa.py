@@ -23,7 +23,7 @@ from vqakit.published.benchmark import (
 from vqakit.published.evidence import Evidence, Signs, is_open, is_voted
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import consensus
-from vqakit.scoring.reading.columns import read_distinct
+from vqakit.scoring.reading.found import read_distinct
 
 _MAY_DECLINE = (
     f"{{question}}\nWhen the provided information is insufficient, respond with 'Unanswerable'.\n{SHORT_ANSWER}"

@@ -9,7 +9,7 @@ from vqakit.errors import InputError
 from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.questions import Questions, has_boxes
-from vqakit.scoring.reading.columns import read_distinct
+from vqakit.scoring.reading.found import read_distinct
 from vqakit.scoring.reading.short import trim
 from vqakit.scoring.reading.wrapping import unwrap_all
 

@@ -97,7 +97,11 @@ class UnicodeNormaliser(Normaliser):
 
 def _as_plain_mark(character: str) -> str:
     """Other scripts' full stops, commas and brackets. Signs such as the prime and per mille change a meaning."""
-    is_mark = not character.isascii() and unicodedata.category(character)[0] == "P" and character not in "\u2032‰‱§"
+    is_mark = (
+        not character.isascii()
+        and unicodedata.category(character)[0] == "P"
+        and character not in "\u2032\u2033‰‱§\u066a\u066b"
+    )
     return ";" if is_mark else character
 
 

@@ -15,7 +15,7 @@ NORMALISE = UnicodeNormaliser()
 VOTERS = 4
 _NUMBER = r"\s*-?(?:\d+\.?\d*|\.\d+)\s*"
 _BOX = rf"^\s*(?:<[|\w]+>)?\s*[\[(]+{_NUMBER}[,\s]{_NUMBER}(?:[\])]\s*,\s*[\[(]|[,\s]){_NUMBER}[,\s]{_NUMBER}[\])]+"
-_OPEN_QUESTION = r"(?i)\s*(?:what|which|who|whose|where|when|why|how)\b"
+OPEN_QUESTION = r"\s*(?:what|which|who|whose|where|when|why|how)\b"
 _CLOSED_AFTER_ALL = r"(?i)\byes\b|[,.] (?:is|are|was|were|do|does|did|can|could|will|would|should|may) "
 
 
@@ -95,7 +95,9 @@ def yes_or_no(questions: Questions) -> np.ndarray:
     flags = refer_to_yes_or_no(questions)
     if "question" in questions.rows and flags.any():
         asked = questions.rows["question"][flags].fillna("")
-        flags[flags] = (~asked.str.match(_OPEN_QUESTION) | asked.str.contains(_CLOSED_AFTER_ALL)).to_numpy(bool)
+        flags[flags] = (~asked.str.match(OPEN_QUESTION, case=False) | asked.str.contains(_CLOSED_AFTER_ALL)).to_numpy(
+            bool
+        )
     return flags
 
 

@@ -23,7 +23,9 @@ def take_question_ids(roles: Roles, questions: pd.Series) -> tuple[pd.Series, tu
     if "question_id" in roles.given:
         given = roles.given["question_id"]
         return (as_ids(next(iter(given.values())), roles.place(given)) if given else numbers), ()
-    usual = (*names.QUESTION_ID, "docid") if find_column(roles.found, names.LOG_REPLY) else names.QUESTION_ID
+    # The logs of several tasks each count from 0.
+    one_log = find_column(roles.found, names.LOG_REPLY) and "subtask" not in roles.found
+    usual = (*names.QUESTION_ID, "docid") if one_log else names.QUESTION_ID
     candidates = [name for plain in usual if (name := find_column(roles.rest, [plain]))]
     candidates = [
         name for name in candidates if plain_name(name) not in _MAY_REPEAT or _tell_apart(roles.rest[name], name)

@@ -11,7 +11,7 @@ from vqakit.data.tables.harness_logs import SOURCE_SCORE
 from vqakit.io.cells import Columns, Reformatted, as_list, as_text, find_column, is_blank, is_list, plain_name
 from vqakit.published.benchmark import LMMS_EVAL, VLMEVALKIT, Benchmark
 from vqakit.published.catalogue import BENCHMARKS, protocol_for
-from vqakit.published.judged import LLAVA_BENCH, REFERENCE_RATING, STORED_RATINGS, STORED_VERDICTS
+from vqakit.published.judged import HIGHEST_RATING, LLAVA_BENCH, REFERENCE_RATING, STORED_RATINGS, STORED_VERDICTS
 from vqakit.published.lettered import LetterRule
 from vqakit.scoring.protocol import Protocol
 
@@ -20,7 +20,6 @@ _WAITING = "file:"
 _EXTRACTIONS = tuple(dict.fromkeys(name for benchmark in BENCHMARKS for name in benchmark.extractions))
 _VERDICTS = (plain_name(SOURCE_SCORE), "hit", "correct", "iscorrect", "truefalse", "judgement", "judgment", "score")
 _WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "correct": 1.0, "incorrect": 0.0}
-_HIGHEST_RATING = 10
 
 
 def harness_of(columns: Columns) -> str | None:
@@ -68,7 +67,7 @@ def with_grading(
     source = next((name for name in _VERDICTS if name in waiting and waiting[name].notna().any()), None)
     if source and benchmark is LLAVA_BENCH and "gpt4score" in waiting:
         # A rating that failed is negative.
-        ratings = (waiting[name].where(waiting[name] >= 0) / _HIGHEST_RATING for name in (source, "gpt4score"))
+        ratings = (waiting[name].where(waiting[name] >= 0) / HIGHEST_RATING for name in (source, "gpt4score"))
         verdicts, of_references = ratings
         rows = data.rows.assign(**{REFERENCE_RATING: of_references.set_axis(positions)})
         return replace(data, rows=rows), replies.assign(verdict=verdicts), STORED_RATINGS.name

@@ -1,11 +1,12 @@
 """The protocols that use vqakit's own readers: `normalised`, `choice` and `yes-no`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.errors import counted
@@ -13,6 +14,7 @@ from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.protocols.text import token_metrics
 from vqakit.scoring.questions import (
     NORMALISE,
+    OPEN_QUESTION,
     Questions,
     are_short_answers,
     has_options,
@@ -25,8 +27,9 @@ from vqakit.scoring.questions import (
     yes_or_no,
 )
 from vqakit.scoring.reading.choice import find_choice
-from vqakit.scoring.reading.columns import answer_of, read_distinct, read_each
-from vqakit.scoring.reading.found import Found
+from vqakit.scoring.reading.found import Found, answer_of, read_distinct, read_each
+from vqakit.scoring.reading.languages import HOW_MANY, PLAIN_YES_OR_NO
+from vqakit.scoring.reading.numbers import find_count
 from vqakit.scoring.reading.short import find_answer
 from vqakit.scoring.reading.yes_no import find_yes_no
 from vqakit.scoring.references import equal_references
@@ -37,7 +40,8 @@ _SEVERAL_LETTERS = re.compile(r"(?<![\w'])\(?[A-H]\)?(?:(?:, ?| ?& ?|,? and )\(?
 _SEVERAL_ITEMS = r"^(?:[^\d\s,;]+(?: [^\d\s,;]+){0,2}[,;] ?)+(?:and )?[^\d\s,;]+(?: [^\d\s,;]+){0,2}$"
 _BETWEEN_ITEMS = re.compile(r"[,;&]| and ")
 _ASKS_FOR_ORDER = r"(?i)order|sort|rank|sequence|arrange|\bfrom\b.{1,40}\bto\b|respectively|written|\b(?:say|read)s?\b"
-_AS_FLAGS = {"1": ("1", "0"), "0": ("1", "0"), "true": ("true", "false"), "false": ("true", "false")}
+_ASKS_FOR_COUNT = rf"(?i)how many|number of|\bcount\b|{HOW_MANY}"
+_FLAGS = ({"1": "yes", "0": "no"}, {"true": "yes", "false": "no"})
 
 
 class _Reading(Protocol):
@@ -61,14 +65,10 @@ class _Reading(Protocol):
             answers[lettered] = read_each(
                 replies[lettered], answer_of(find_choice), options_of(some), question_texts(some)
             )
-        if (blind := _refer_to_letters(questions) & ~lettered).any():
-            answers[blind] = read_each(replies[blind], _read_letters, question_texts(rows[blind])).fillna(
-                answers[blind]
-            )
-        if (flagged := _refer_to_flags(questions) & ~lettered).any():
-            said = _read_yes_no(replies[flagged], rows[flagged])
-            true, false = _AS_FLAGS[questions.references.cleaned(NORMALISE).texts[0]]
-            answers[flagged] = said.map({"yes": true, "no": false}).astype("str").fillna(answers[flagged])
+        for flags, find in self._other_readers(questions):
+            if (chosen := flags & ~lettered & ~closed).any():
+                found = read_each(replies[chosen], answer_of(find), question_texts(rows[chosen]))
+                answers[chosen] = found.fillna(answers[chosen])
         # Reading must not spoil a reply that is right as it stands, such as the reference `I don't know`.
         spoilt = (self.grade(replies, questions) > self.grade(answers.fillna(""), questions)) & ~lettered
         return answers.mask(spoilt, replies)
@@ -77,7 +77,18 @@ class _Reading(Protocol):
         options, asked = options_of(question.rows)[0], question_texts(question.rows)[0]
         if len(options):
             return find_choice(reply, options, asked)
-        return find_yes_no(reply, asked) if self.closed(question)[0] else find_answer(reply)
+        if self.closed(question)[0]:
+            return find_yes_no(reply, asked)
+        readers = (find for flags, find in reversed(self._other_readers(question)) if flags[0])
+        return next(filter(None, (find(reply, asked) for find in readers)), None) or find_answer(reply)
+
+    def _other_readers(self, questions: Questions) -> list[tuple[np.ndarray, Callable[[str, str], Found | None]]]:
+        """For some open questions, a reader that comes before that of short answers."""
+        return [
+            (_refer_to_letters(questions), _find_letters),
+            (_ask_for_a_count(questions), lambda reply, _: find_count(reply)),
+            (_yes_or_no_in_other_words(questions) != "", find_yes_no),
+        ]
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         references, lettered = questions.references, with_options(questions.rows)
@@ -85,7 +96,10 @@ class _Reading(Protocol):
             # An unread reply is here as it stands, and `the B` must not pass for B.
             answers = answers.mask(lettered & (answers.str.len() > 1), "")
         same = equal_references(answers, references, NORMALISE, NORMALISE)
-        return references.best(same | _same_sets(answers, questions))
+        scores = references.best(same | _same_sets(answers, questions))
+        if (meant := _yes_or_no_in_other_words(questions)).any():
+            scores[(meant != "") & (answers.to_numpy(dtype=object) == meant) & ~lettered] = 1
+        return scores
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         if len(options_of(question.rows)[0]):
@@ -161,21 +175,49 @@ def _refer_to_letters(questions: Questions) -> np.ndarray:
     return references.count(letters[references.codes]) > 0
 
 
-def _read_letters(reply: str, question: str) -> str | None:
+def _find_letters(reply: str, question: str) -> Found | None:
     stated = find_answer(reply)
-    if stated and _SEVERAL_LETTERS.fullmatch(stated.answer):
-        return ", ".join(sorted(set(re.findall("[A-H]", stated.answer))))
-    found = find_choice(reply, _LETTERS, question)
-    several = _SEVERAL_LETTERS.findall(reply.strip().rpartition("\n")[2][-200:])
-    return found.answer if found else ", ".join(sorted(set(re.findall("[A-H]", several[-1])))) if several else None
+    if not stated or not _SEVERAL_LETTERS.fullmatch(stated.answer):
+        last_line = max(reply.rstrip().rfind("\n"), len(reply) - 200, 0)
+        if (found := find_choice(reply, _LETTERS, question)) or not (
+            several := list(_SEVERAL_LETTERS.finditer(reply, last_line))
+        ):
+            return found
+        stated = Found(several[-1][0], *several[-1].span())
+    return stated._replace(answer=", ".join(sorted(set(re.findall("[A-H]", stated.answer)))))
 
 
-def _refer_to_flags(questions: Questions) -> np.ndarray:
-    """Which questions are to be answered with yes or no, in data that writes those as 1 and 0, or true and false."""
-    texts = set(questions.references.cleaned(NORMALISE).texts[:3])
-    if "question" not in questions.rows or not texts or not (texts <= {"1", "0"} or texts <= {"true", "false"}):
-        return np.zeros(len(questions), dtype=bool)
-    return ~questions.rows["question"].fillna("").str.contains(r"(?i)how many|number of|\bcount").to_numpy(bool)
+def _asked(questions: Questions, among: np.ndarray, pattern: str) -> np.ndarray:
+    """Which of some questions have this in their text."""
+    flags = np.zeros(len(questions), dtype=bool)
+    if "question" in questions.rows and among.any():
+        flags[among] = questions.rows["question"][among].fillna("").str.contains(pattern).to_numpy(bool)
+    return flags
+
+
+def _ask_for_a_count(questions: Questions) -> np.ndarray:
+    references = questions.references.cleaned(NORMALISE)
+    whole = pc.match_substring_regex(references.distinct, r"^\d+$").to_numpy(zero_copy_only=False)
+    numbered = references.count(whole[references.codes]) > 0
+    types = questions.rows.get("answer_type", pd.Series(index=questions.rows.index, dtype="str")).astype("str")
+    typed = numbered & types.str.lower().isin(["number", "count"]).to_numpy()
+    return typed | _asked(questions, numbered, _ASKS_FOR_COUNT)
+
+
+def _yes_or_no_in_other_words(questions: Questions) -> np.ndarray:
+    """What each question's references mean, "yes" or "no", where they say it otherwise than in English; else "".
+
+    That is in another language, or with 1 and 0, or true and false, in data that has no other references.
+    """
+    references = questions.references.cleaned(NORMALISE)
+    words = next((flags for flags in _FLAGS if flags.keys() >= set(references.texts[:3])), PLAIN_YES_OR_NO)
+    meant = np.full(len(questions), "", dtype=object)
+    for answer in ("yes", "no"):
+        spellings = pa.array([word for word, meaning in words.items() if meaning == answer != word], pa.large_string())
+        if (known := pc.is_in(references.distinct, spellings).to_numpy(zero_copy_only=False)).any():
+            meant[(references.count(known[references.codes]) == references.counts) & (references.counts > 0)] = answer
+    meant[_asked(questions, meant != "", rf"{_ASKS_FOR_COUNT}|^{OPEN_QUESTION}")] = ""
+    return meant
 
 
 def _same_sets(answers: pd.Series, questions: Questions) -> np.ndarray:

@@ -12,7 +12,7 @@ from vqakit.errors import counted
 from vqakit.scoring.normalise import fold_case
 from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import NORMALISE, Questions, are_short_answers
-from vqakit.scoring.reading.columns import read_distinct
+from vqakit.scoring.reading.found import read_distinct
 from vqakit.scoring.references import equal_references, measure_references
 
 
