@@ -138,6 +138,31 @@ def test_another_backbone_is_never_given_the_old_features(coloured, tmp_path, mo
         vk.extract(scaled, coloured(split), out)
 
 
+def test_half_precision_is_recorded_and_leaves_the_backbone_as_it_was(coloured, tmp_path):
+    backbone = torch.nn.Conv2d(3, 4, 8)
+    full, half = (
+        coloured(features=vk.extract(backbone, coloured(), tmp_path / f"{dtype}.h5", size=8, dtype=dtype))
+        for dtype in ("float32", "bfloat16")
+    )
+    assert 0 < np.abs(half[0]["features"] - full[0]["features"]).max() < 0.05
+    assert (half.feature_store.backbone["dtype"], backbone.weight.dtype) == ("bfloat16", torch.float32)
+    vk.extract(backbone, coloured("val"), tmp_path / "bfloat16.h5", size=8, dtype=torch.bfloat16)
+    with pytest.raises(vk.InputError, match="dtype was bfloat16"):
+        vk.extract(backbone, coloured("test"), tmp_path / "bfloat16.h5", size=8)
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved_and_a_broken_image_is_named(coloured, tmp_path):
+    def small(pixels):
+        if len(pixels) > 2:
+            raise torch.OutOfMemoryError
+        return pixels.mean(dim=(2, 3))
+
+    assert_right_features(coloured(features=vk.extract(small, coloured(), tmp_path / "a.h5", workers=3)))
+    (tmp_path / "2.png").write_bytes(b"no picture")
+    with pytest.raises(vk.InputError, match=r"image 2\.png"):
+        vk.extract(small, coloured(), tmp_path / "b.h5")
+
+
 def test_a_changed_image_is_noticed_and_a_touched_one_is_not(coloured, tmp_path):
     out = vk.extract(Mean(), coloured(), tmp_path / "features.h5")
     copy = shutil.copytree(tmp_path, tmp_path / "copy")

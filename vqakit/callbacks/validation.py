@@ -30,6 +30,12 @@ class StepValidation:
         return self._history.run
 
     def _model_for(self, network: Any, processor: Any) -> Any:
+        # Ranks ask unlike questions, so a network that fetches its weights from the others would wait for ever.
+        if any(_is_split(weight) for weight in network.parameters()):
+            raise InputError(
+                f"{type(self).__name__} needs the whole model on each rank, and FSDP or DeepSpeed has split this one. "
+                "Validate its saved checkpoints instead, with vk.validate(model, data, step=n, out=...)."
+            )
         if processor is not None and not self._takes_batches:
             return load_model(network, processor=processor, **self._settings)
         if self._settings:
@@ -45,3 +51,7 @@ class StepValidation:
                 f"as with prefix='{self._prefix}vqa_'."
             )
         return scalars
+
+
+def _is_split(weight: Any) -> bool:
+    return any(hasattr(weight, mark) for mark in ("ds_id", "device_mesh", "_fsdp_flattened", "_is_flat_param"))
