@@ -53,7 +53,19 @@ def llama(tmp_path_factory):
 
     assert shutil.which("llama-server"), "llama-server is not on the PATH; conda-forge has it as llama.cpp"
     text, vision = convert(NAME, tmp_path_factory.mktemp("gguf"))
-    return ["llama-server", "--model", text, "--alias", "smolvlm", "--ctx-size", "512", "--parallel", "1"], vision
+    return [
+        "llama-server",
+        "--model",
+        text,
+        "--alias",
+        "smolvlm",
+        "--ctx-size",
+        "512",
+        "--parallel",
+        "1",
+        "-t",
+        "1",
+    ], vision
 
 
 @pytest.fixture(scope="module")
