@@ -61,7 +61,9 @@ def test_a_group_that_was_forgotten_is_found_and_reported(tmp_path):
     assert (fallen.index.tolist(), fallen["peak"].tolist()) == ([1], [1000])
     assert fallen["question_ids"].item() == steps.between(1000, 3000).broken.query("kind == 1")["question_id"].tolist()
     report = vk.write_report(steps, tmp_path / "report.html").read_text(encoding="utf-8")
-    assert all(text in report for text in ("got worse after step 1,000", "It forgets", "<small>step 3,000</small>"))
+    assert all(
+        text in report for text in ("“1” it gets worse", "at step 1,000 to", "It forgets", "<small>step 3,000</small>")
+    )
 
 
 def test_the_best_step_names_those_that_cannot_be_told_from_it():

@@ -143,9 +143,11 @@ def legend(ax: Axes, **options: Any) -> None:
         text.set(**lettering([text.get_text()]))
 
 
-def below_or_beside(ax: Axes) -> dict[str, Any]:
-    """Where a legend covers nothing."""
-    return {"loc": "upper left", "bbox_to_anchor": (0, -0.12)} if is_narrow(ax) else BESIDE
+def legend_outside(ax: Axes) -> None:
+    """Beside the axes, or on a phone above them, where the figure grows to make room."""
+    if is_narrow(ax) and isinstance(figure := ax.figure, Figure):
+        figure.set_figheight(figure.get_figheight() + 0.2 * len(ax.get_legend_handles_labels()[0]) - 0.4)
+    legend(ax, **({"loc": "lower left", "bbox_to_anchor": (0, 1)} if is_narrow(ax) else BESIDE))
 
 
 def table_of(

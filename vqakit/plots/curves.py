@@ -24,9 +24,9 @@ from vqakit.plots.canvas import (
     GREY,
     ORANGE,
     as_percent,
-    below_or_beside,
     flagged,
     legend,
+    legend_outside,
     lettering,
     prepare,
     shorten,
@@ -135,7 +135,13 @@ def checkpoints(
         _curve(ax, curve[["step", "value", "low", "high"]], ", ".join(shorten(w, 32) for w in words if w is not None))
     if by is None and metric == runs.metric and len(runs) > 1:
         with suppress(InputError):
-            ax.axvline(runs.best.step, color=GREY, linestyle="--", linewidth=1, label=f"best: step {runs.best.step:,}")
+            ax.axvline(
+                runs.best.step,
+                color=GREY,
+                linestyle="--",
+                linewidth=1,
+                label=f"step {runs.best.step:,}, best on\nhalf of the images",
+            )
     ax.set_xlabel("step")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return _finish(ax, flagged(f"{table['metric'].iloc[0]} under {runs.protocol}", runs.flags), table.attrs["scale"])
@@ -191,10 +197,10 @@ def _curve(ax: Axes, points: Any, label: str) -> str:
 
 
 def _finish(ax: Axes, label: str, highest: float) -> Axes:
-    ax.set_ylabel(textwrap.fill(f"{label}, with 95% interval", 32), **lettering([label]))
+    ax.set_ylabel(textwrap.fill(label, 30) + ",\nwith 95% interval", **lettering([label]))
     if highest == 1:
         as_percent(ax.yaxis)
-    legend(ax, **below_or_beside(ax))
+    legend_outside(ax)
     return ax
 
 

@@ -15,10 +15,9 @@ from vqakit.plots.canvas import (
     INK,
     MOST_BARS,
     ORANGE,
-    below_or_beside,
     flagged,
     labelled_rows,
-    legend,
+    legend_outside,
     note_rows,
     share_bars,
     shorten,
@@ -91,7 +90,7 @@ def changes(table: Any, benchmark: str | None = None, *, ax: Axes | None = None)
         ax.hlines(rows, low, high, color=colour, linewidth=2)
         ax.scatter(value, rows, color=colour, s=22, zorder=3, label=shorten(model, 32))
     if by_condition:
-        legend(ax, **below_or_beside(ax))
+        legend_outside(ax)
     flags = [flag for row in found for flag in column.cells[row].flags if flag != "varied"]
     gained = flagged(f"points of {column.metric} gained under {column.protocol}", flags)
     ax.set_xlabel(f"{gained}, with corrected 95% interval")

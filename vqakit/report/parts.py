@@ -21,6 +21,7 @@ from vqakit.experiments.seeds import Row
 from vqakit.plots.canvas import spoken
 from vqakit.plots.curves import strengths_in
 from vqakit.report.sections import (
+    FILLER,
     FIRST,
     READING,
     USEFUL,
@@ -37,6 +38,7 @@ from vqakit.views.results_table import ResultsTable
 
 # Past these, further models and changes are in the table only, which keeps the file under 10 MB.
 _MOST_CELLS, _MOST_CHANGES = 30, 30
+_SHORT_TABLE = 5
 _EXTENT = ("condition", "incomplete", "estimate", "subset", "selection", "reviewed")
 
 
@@ -47,7 +49,7 @@ class Part:
     Attributes:
         metric, number, meaning: the headline figure, with the words above it and beside it.
         flags, notes: what a reader must know of that figure.
-        table, plot: shown in the open, under the number.
+        table, plot: shown in the open, under the number. A long table comes after the findings.
     """
 
     title: str
@@ -61,6 +63,7 @@ class Part:
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     table: Markup | None = None
+    table_is_long: bool = False
     plot: tuple[Any, ...] | None = None
     anchor: str = ""
 
@@ -142,14 +145,25 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
     conditions = {line.condition for line in table.lines} - {None}
     about = f"{counted(len(table.models), 'model')} on {counted(len(totals), 'data set')}"
     about += f", under {counted(len(conditions), 'condition')}" if conditions else ""
-    return [Part("Results", about, None, plan, table=Markup(table.to_html(link))), *parts]
+    return [
+        Part(
+            "Results",
+            about,
+            None,
+            plan,
+            table=Markup(table.to_html(link)),
+            table_is_long=len(table.lines) > _SHORT_TABLE,
+        ),
+        *parts,
+    ]
 
 
 def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
     best, highest = steps.best, steps.highest
     run, plan = steps.run(best.step, best.name), [("The best step", partial(_best_step, steps))]
+    told: list[str] = []
     for column in columns_to_show(run):
-        plan.append((f"Curves by {spoken(column)}", partial(_curves_by, steps, column)))
+        plan.append((f"Curves by {spoken(column)}", partial(_curves_by, steps, column, told)))
     if len(steps.runs(best.name)) > 1:
         plan += [(f"Questions that are {course}", partial(_course, steps, course)) for course in COURSES[1:-1]]
         plan.append(("Doubtful labels", partial(_doubts, steps)))
@@ -196,7 +210,7 @@ def _change_by(diff: Comparison, column: str, leads: bool) -> Section:
     if clauses:
         section.finding, section.weight = (
             f"By {spoken(column)}, it {' and '.join(clauses)}.",
-            USEFUL * (2 if leads else 0.5),
+            2 * USEFUL if leads else FILLER,
         )
     return section
 
@@ -277,7 +291,7 @@ def _change(table: ResultsTable, row: int, number: int, rank: int) -> Section:
 def _best_step(steps: Checkpoints) -> Section:
     best, rows = steps.best, steps.rows.drop(columns="metric")
     several = len(steps.names) > 1
-    finding = f"Step {best.step:,}{f' of {best.name}' if several else ''} does best"
+    finding = f"Step {best.step:,}{f' of {best.name}' if several else ''} does best on half of the images"
     finding += f", and {counted(len(best.tied), 'other step')} cannot be told from it." if best.tied else "."
     text = f"Not clearly worse: {name_some((f'{step:,}' for step in best.tied), 40)}." if best.tied else ""
     rows = rows.set_index("step").drop(columns=[name for name in ("name", "flags") if rows[name].nunique() == 1])
@@ -286,15 +300,17 @@ def _best_step(steps: Checkpoints) -> Section:
     )
 
 
-def _curves_by(steps: Checkpoints, column: str) -> Section:
+def _curves_by(steps: Checkpoints, column: str, told: list[str]) -> Section:
+    """Columns overlap, so only the first in which something fell leads the report. `told` collects those."""
     section, table = Section(plots=[(plots.checkpoints, steps, column)]), steps.declines(column, steps.best.name)
     if len(table := table[table["p_value"] <= 0.05]):
         top = table.iloc[0]
         section.finding = (
-            f"On the {spoken(column)} “{top.name}” it got worse after step {top['peak']:,}, from "
-            f"{_shown(top['before'], steps.highest)} to {_shown(top['after'], steps.highest)}."
+            f"On the {spoken(column)} “{top.name}” it gets worse: from {_shown(top['before'], steps.highest)} "
+            f"at step {top['peak']:,} to {_shown(top['after'], steps.highest)} at the end."
         )
-        section.weight = USEFUL - top["difference"] / steps.highest
+        section.weight = FILLER if told else USEFUL - top["difference"] / steps.highest
+        told.append(column)
         section.text = (
             "The p-values are corrected for all groups and steps. The examples were forgotten since the peak."
         )
