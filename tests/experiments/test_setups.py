@@ -154,6 +154,7 @@ def test_a_comparison_is_of_the_headline_metric_everywhere(mme, tmp_path, capsys
     assert diff.facts()["perception"].startswith("1531.32 to 963.61")
     assert vk.compare(*mme, metric="accuracy").difference == pytest.approx(mme[1].accuracy - mme[0].accuracy)
     assert diff.summary("category")["difference"].sum() == pytest.approx(diff.difference)
+    assert diff.summary("category").loc["existence", ["low", "high"]].abs().max() < 50
     board, rows = vk.analysis.leaderboard(mme[::-1]), vk.results(mme[::-1], baseline=mme[1].name).rows
     assert board["value"].tolist() == rows["value"].tolist() == pytest.approx([1531.3187, 963.6114], abs=1e-4)
     assert board["difference"].iloc[1] == rows["change"][1] == diff.difference

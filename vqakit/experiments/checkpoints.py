@@ -25,7 +25,7 @@ from vqakit.metrics.intervals import ClusteredMeans, holm
 from vqakit.progress import progress_bar
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, image_clusters
-from vqakit.runs.measures import AnyMetric, metric_table, metric_value
+from vqakit.runs.measures import AnyMetric, StoredMetric, metric_table, metric_value
 from vqakit.runs.opening import open_run
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.runs.store.header import HEADER_NAME
@@ -151,6 +151,11 @@ class Checkpoints:
     def best(self) -> Best:
         """The highest of many noisy scores is too high, so the step is chosen on other images than it is scored on."""
         runs = [point.compared for name in self.names or [None] for point in self._training(name)]
+        if any(isinstance(run.metric_parts[self.metric], StoredMetric) for run in runs):
+            raise InputError(
+                f"Stored runs have only the totals of {self.metric!r}. Pass metric='accuracy', or runs that you "
+                "opened with your Benchmark: vk.open_run(folder, data=data)."
+            )
         place, held_out = best_of([(run.questions.rows, run.metric_parts[self.metric]) for run in runs])
         top = self._points[place]
         others = [point for point in self._training(top.name) if point is not top]

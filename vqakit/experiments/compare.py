@@ -9,7 +9,7 @@ import pandas as pd
 
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.display import facts_html, facts_text, p_text
-from vqakit.errors import InputError, counted, require_choice
+from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.align import Aligned, align_scores
 from vqakit.experiments.labels import differing_traits, labels_of, settings_of, traits_of
 from vqakit.experiments.paired import estimate, figure, paired, reach
@@ -147,7 +147,8 @@ class Comparison:
             same_model = self.before.name == self.after.name
             return f"model ({one or 'defaults'}, then {other or 'defaults'})" if same_model and one != other else name
         if name in ("prompt", "condition", "seed", "step") and not self.has_seeds:
-            return f"{name} ({', then '.join('none' if each is None else f'{each!r:.120}' for each in values)})"
+            one, other = ("none" if each is None else repr(each) for each in values)
+            return f"{name} ({name_some([one])}, then {name_some([other])})"
         return name.replace("_", " ")
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from vqakit.errors import InputError
+from vqakit.errors import InputError, counted
 from vqakit.io.files import existing_path
 from vqakit.progress import progress_bar
 from vqakit.runs.opening import open_run
@@ -95,8 +95,9 @@ def label(name: str, parts: list[str]) -> str:
 
 def traits_of(run: Run) -> dict[str, Any]:
     """What must be equal, besides the name, the data and the condition, for two runs to be seeds of one model."""
-    review = {"reviewed": True} if "reviewed" in run.flags else {}
-    return settings_of(run) | {name: getattr(run.setup, name) for name in ("served_model", "step", "prompt")} | review
+    recorded = {name: getattr(run.setup, name) for name in ("served_model", "step", "prompt")}
+    recorded["reviewed"] = "reviewed" in run.flags or None
+    return settings_of(run) | {name: value for name, value in recorded.items() if value is not None}
 
 
 def settings_of(run: Run) -> dict[str, Any]:
@@ -142,20 +143,19 @@ def _clues(runs: list[Run], all_stored: bool) -> dict[str, Any]:
         "protocol": run.protocol,
         "file": run.setup.model.get("file"),
         "folder": run.folder and run.folder.as_posix() if all_stored else None,
-        "questions": len(run),
+        "number of questions": counted(len(run), "question"),
         "weights": run.setup.weights,
         "images": run.setup.images,
     }
 
 
 def _in_words(key: str, text: str) -> str:
-    if key in ("condition", "file", "folder", "protocol"):
+    if key in ("condition", "file", "folder", "protocol", "number of questions"):
         return text
     if key in ("weights", "images"):
         return f"{key} {text[:8]}"
-    forms = {"reviewed": "reviewed", "prompt": 'prompt "{}"', "questions": "{} questions"}
-    if key in forms:
-        return forms[key].format(text)
+    if key in ("reviewed", "prompt"):
+        return key if key == "reviewed" else f'prompt "{text}"'
     return f"{key} {text}" if key in ("step", "seed", "seeds") else f"{key}={text}"
 
 

@@ -131,11 +131,15 @@ def _by_influence(
         for members in [slice(None)] if measure.combine is None else (codes == code for code in range(size)):
             chosen = np.zeros(len(measure.parts), dtype=bool)
             chosen[rows[members]] = True
-            own[members] = linearised(measure, chosen)[rows[members]]
+            own[members] = measure.highest * linearised(measure, chosen)[rows[members]]
     means = ClusteredMeans.of(scores[split:].mean(axis=0) - scores[:split].mean(axis=0), clusters, codes, size)
     known, questions = ~np.isnan(scores).any(axis=0), np.where(means.questions > 0, means.questions, np.nan)
     values = np.array([np.bincount(codes[known], own[known], size) / questions for own in scores])
-    return measures[0].highest * values, means.as_difference().scaled(measures[0].highest)
+    first, largest = measures[0], measures[0].highest
+    if first.reach:
+        # One of MME's categories is worth 200 points, and not the 2,000 of all.
+        largest = np.array([first.best(first.parts[places[0][known & (codes == code)]]) for code in range(size)])
+    return values, means.as_difference(largest)
 
 
 def _by_resampling(

@@ -66,11 +66,12 @@ class ClusteredMeans:
         """For values without bounds: Student's interval."""
         return Difference(self.mean, self.variance(), np.maximum(self.clusters - 1, 1), np.inf).interval()
 
-    def as_difference(self) -> "Difference":
-        """For values from -1 to 1, each the difference between two scores of one question."""
+    def as_difference(self, largest: float | np.ndarray = 1.0) -> "Difference":
+        """For values that are each the difference between two scores of one question, from 0 to `largest`."""
         with np.errstate(divide="ignore", invalid="ignore"):
             # As if one more cluster had changed wholly, so that "no change seen" is never "no change possible".
-            return Difference(self.mean, self.variance() + 1 / self.clusters**2, np.maximum(self.clusters - 1, 1))
+            variance = self.variance() + (largest / self.clusters) ** 2
+        return Difference(self.mean, variance, np.maximum(self.clusters - 1, 1), largest)
 
     def variance(self) -> np.ndarray:
         """The cluster-robust variance of each mean (Liang and Zeger, 1986)."""
@@ -84,7 +85,7 @@ class Difference:
     value: np.ndarray
     variance: np.ndarray
     freedom: np.ndarray
-    largest: float = 1.0
+    largest: float | np.ndarray = 1.0
 
     def interval(self, comparisons: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Student's 95% interval, widened by Bonferroni's method so that this many all hold at once."""
@@ -99,9 +100,6 @@ class Difference:
         from scipy.special import stdtr
 
         return 2 * stdtr(self.freedom, -np.abs(self.value) / np.sqrt(np.maximum(self.variance, 1e-300)))
-
-    def scaled(self, factor: float) -> "Difference":
-        return Difference(self.value * factor, self.variance * factor**2, self.freedom, self.largest * factor)
 
     def with_seeds(self, before: np.ndarray, after: np.ndarray) -> "Difference":
         """Take in the spread between seeds, from each side's values shaped (seeds, groups).
