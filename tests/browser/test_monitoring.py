@@ -36,7 +36,7 @@ def slow(batch):
     expect(out.locator(".vk-still")).to_contain_text("2,181 of 2,181")
     notebook.python("assert job.result().rows['prediction'].equals(run.rows['prediction'])")
     out = notebook.run("job = vk.monitor(lambda batch: 1 / 0, data); job")
-    expect(out.locator(".vk-message")).to_contain_text("ZeroDivisionError")
+    expect(out.locator(".vk-problem")).to_contain_text("ZeroDivisionError")
 
 
 def test_running_a_cell_again_leaks_nothing_and_stops_its_job(notebook):

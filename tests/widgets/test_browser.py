@@ -369,7 +369,7 @@ def test_runs_under_conditions_show_what_each_was_given(tmp_path):
     data = choice_run(tmp_path).data.select([0, 1])
 
     def model(batch):
-        return ["A"] * len(batch)
+        return ["A" for _ in zip(batch.prompts, batch.image_lists, strict=True)]
 
     def sides(condition):
         browser = vk.browse([vk.validate(model, each) for each in (data, data.vary(condition))])

@@ -142,7 +142,7 @@ class Browser(Shown):
         facts = {"Filters": "; ".join(active["label"] for active in page["filters"].values())}
         if (lead := page["lead"]) and len(page["figures"]) > 1:
             each = (f"{label} {_in_words(it)}" for label, it in zip(setup["labels"], page["figures"], strict=True))
-            lead = lead | {"value": "; ".join(each) + ";"}
+            lead = lead | {"value": "; ".join(each)}
         facts |= {figure["name"]: _in_words(figure) for figure in (lead, *review.get("figures", ())) if figure}
         html = plain_facts(f"{setup['title']}: {page['count']}", facts | {"Review": review.get("summary")})
         content = page["cards"], page["cursor"]
@@ -190,13 +190,14 @@ class AboveBrowser(Shown):
         return {"above": self._above()} | ({} if self._browser is None else self._browser._traits())
 
     def _open(self, session: Session) -> Browser:
-        if self._browser is None:
-            self._browser = Browser(session)
-            self._browser._widgets, self._browser._showing = self._widgets, self._showing
-            self._browser._show()
-        else:
-            self._browser._turn_to(session)
-        return self._browser
+        with self._showing:
+            if self._browser is None:
+                self._browser = Browser(session)
+                self._browser._widgets, self._browser._showing = self._widgets, self._showing
+                self._browser._show()
+            else:
+                self._browser._turn_to(session)
+            return self._browser
 
     def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         """The action "x" is the method `_do_x`, unless it is the browser's."""
@@ -208,11 +209,7 @@ class AboveBrowser(Shown):
         return reply
 
     def _with_browser(self, still: Still) -> Still:
-        """The still of the open browser takes the place of the picture."""
-        if self._browser is None:
-            return still
-        below = self._browser._still()
-        return Still(still.html + below.html, below.content, below.draw)
+        return still if self._browser is None else still.above(self._browser._still())
 
 
 def session_of(table: ResultsTable, kind: str, row: int, column: int) -> Session:

@@ -41,7 +41,8 @@ class Results(ResultsTable):
         swaps = {"<th": "<td", "</th>": "</td>", "<small>": "<div>", "</small>": "</div>", "<u>": "<i>", "</u>": "</i>"}
         swaps |= {"<sup>": " (", "</sup>": ")"}
         body = re.sub("|".join(swaps), lambda tag: swaps[tag[0]], body)
-        return f"<table><tr>{head}</tr>{body}</table><div>{escape(self.caption(('Bold', 'italics', '')))}</div>"
+        body = re.sub('<span class="vk-(?:falls|rises)">(.*?)</span>', r"\1!", body)
+        return f"<table><tr>{head}</tr>{body}</table><div>{escape(self.caption(('Bold', 'italics', 'An exclamation mark')))}</div>"
 
 
 def results(

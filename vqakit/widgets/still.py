@@ -40,6 +40,17 @@ class Still:
     content: Any = None
     draw: Callable[[], bytes | None] = field(default=lambda: None, compare=False)
 
+    def above(self, other: "Still") -> "Still":
+        def draw() -> bytes | None:
+            if not (parts := [Image.open(io.BytesIO(png)) for png in (self.draw(), other.draw()) if png]):
+                return None
+            both = Image.new("RGB", (max(part.width for part in parts), sum(part.height for part in parts)), "white")
+            both.paste(parts[0])
+            both.paste(parts[-1], (0, both.height - parts[-1].height))
+            return _as_png(both)
+
+        return Still(self.html + other.html, (self.content, other.content), draw)
+
     def bundles(self, name: str, text: str) -> list[dict[str, Any]]:
         """The words and the picture. They are two outputs, since an export shows just one form of each."""
         hint = "<div><i>A still picture. Run the cell to use it.</i></div>"
@@ -113,6 +124,10 @@ def draw_cards(
         room = left + _WIDTH - x - _GAP
         for row, (text, colour) in enumerate(_lines(card, room)):
             pen.text((x, top + _GAP + _LINE * row), _fitting(text, room), colour, _font())
+    return _as_png(picture)
+
+
+def _as_png(picture: Image.Image) -> bytes:
     buffer = io.BytesIO()
     picture.save(buffer, "PNG", compress_level=2)
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""`run.review`."""
+"""`run.review`, and the questions and scores as it leaves them in `run.reviewed()`."""
 
 from numbers import Real
 from pathlib import Path
@@ -13,6 +13,9 @@ from vqakit.io.files import AnyPath
 from vqakit.runs.review.exchange import adopted_entries, exchanged_rows, read_exported, write_exported
 from vqakit.runs.review.state import CORRECTIONS, EXCLUSIONS, JUDGEMENTS, Marks, ReviewState
 from vqakit.runs.store.journal import login_name
+from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.protocols.consensus import Consensus
+from vqakit.scoring.questions import Questions
 
 
 class Review:
@@ -207,3 +210,22 @@ def _row(place: int, marks: Marks) -> dict[str, Any]:
         "who": last.get("who"),
         "when": last.get("when"),
     }
+
+
+def corrected_questions(questions: Questions, review: Review, rule: Protocol) -> Questions:
+    if not (corrections := review.standing("correction")):
+        return questions
+    answers = questions.references.to_lists()
+    for place, texts in corrections.items():
+        # Under a rule that counts votes, one typed answer would score 0. Each must stand for enough people.
+        votes = isinstance(rule, Consensus) and len(set(texts)) == len(texts)
+        answers[place] = texts * max(questions.references.counts[place] // len(texts), 4) if votes else texts
+    return Questions(questions.rows.assign(answers=pd.Series(answers, dtype=object)))
+
+
+def with_verdicts(grades: pd.DataFrame, review: Review) -> pd.DataFrame:
+    verdicts = review.verdicts
+    if not (given := ~np.isnan(verdicts)).any():
+        return grades
+    reasons = grades.get("reason", pd.Series(index=grades.index, dtype="str")).mask(given, "A person gave this verdict")
+    return grades.assign(score=grades["score"].mask(given, verdicts), unread=grades["unread"] & ~given, reason=reasons)

@@ -9,7 +9,7 @@ function browserHeader(link, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
   const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && labels.map((label, run) =>
     h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => link.send({ action: "run", run }) },
-      h("span.text", {}, label), h("b", {}, figures[run]?.value), flagMarks(figures[run]?.flags)))));
+      h("span.text", {}, label), h("b", {}, figures[run]?.value), flagMarks(figures[run]?.flags.filter((flag) => flag !== label))))));
   const drawLead = whenChanged((lead) => show(accuracy, lead && [lead.name, " ", h("b", {}, lead.value), " ", h("span.faint", { title: lead.explanation }, lead.about), flagMarks(lead.flags)]));
   function update(page, setup) {
     title.textContent = title.title = setup.title;

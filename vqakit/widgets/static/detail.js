@@ -86,13 +86,13 @@ function detailPane(link, choice, signal, enlarge) {
     const references = !detail.options.some((option) => option.right) && h("div.line", {}, h("span.role", {}, votes.length > 1 ? "references" : "reference"),
       h("span.references", {}, votes.map(([text, number]) => h("span.reference", {}, text, voted && h("span.faint", {}, ` ×${number}`))), !votes.length && h("i.faint", {}, detail.no_reference)));
     show(body, !sides?.[0].options.length && optionList(detail.options),
+      course && courseSection(course),
       h("div.lines", {}, references, !sides && answers.map((answer, i) => answerBlock(answer, reasons[i], answers.length === 1))),
       sides && sideBySide(detail, layers, enlarge),
       parts.length > 0 && section(`These ${parts.length} count as one question`, parts.map(related)),
-      course && courseSection(course),
       h("div.columns", {},
         detail.corrected && section("Better references", detail.corrected.map((text) => h("p.reference", {}, text))),
-        top && section("Top answers", shareBars(top))),
+        top && section(answers.length > 1 ? `Top answers of ${answers[detail.run].label}` : "Top answers", shareBars(top))),
       answers.map((answer) => replySection(answer, answers.length > 1)),
       detail.prompt && h("details", {}, h("summary", {}, "Prompt"), h("div.reply", { tabindex: 0 }, detail.prompt)),
       attention?.regions && section("Attention", shareBars(attention.regions)));
