@@ -22,12 +22,21 @@ with tempfile.TemporaryDirectory() as folder, running_lab(Path(folder)) as lab:
     def take(name):
         page.mouse.move(0, 0)
         output.locator(".vk-browser").screenshot(path=FOLDER / name)
-        Image.open(FOLDER / name).convert("RGB").save(FOLDER / name, optimize=True)
+        Image.open(FOLDER / name).convert("RGB").quantize(dither=Image.Dither.NONE).save(FOLDER / name, optimize=True)
 
     output.locator(".vk-card", has=page.locator(".vk-wrong")).nth(1).click()
     output.locator(".vk-frame img").wait_for()
+    page.wait_for_timeout(500)
     take("browser.png")
     output.get_by_role("button", name="Clear filters").click()
     output.get_by_role("tab", name="Map").click()
     output.locator(".vk-legend span").first.wait_for()
     take("map.png")
+    output = notebook.run("vk.browse(run)")
+    output.get_by_role("button", name="Review a sample").click()
+    for judged, key in enumerate("111111311111", 1):
+        output.locator(".vk-sheet img").wait_for()
+        page.keyboard.press(key)
+        output.get_by_text(f"{judged} of 100 judged").wait_for()
+    page.wait_for_timeout(500)
+    take("review.png")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from vqakit.analysis.reasons import reasons_at
+from vqakit.analysis.kinds import reasons_at
 from vqakit.data.media.images import decode_image
 from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError
@@ -48,8 +48,7 @@ def describe_question(views: QuestionViews, position: int) -> dict[str, Any]:
     for answer, placed in zip(detail["answers"], views.runs, strict=True):
         answer |= describe_reply(placed, position)
     own_pictures = len(views.pictures(position, LARGE_SIDE)) > 1
-    prompts = [placed.run.prompt(placed.cells(position, "question_id")[0]) for placed in views.runs]
-    prompts = [prompt and shortened(prompt, _LONG_TEXT) for prompt in prompts]
+    prompts = [_prompt(placed, position) for placed in views.runs]
     sides = _sides(views, position, detail["answers"], prompts, own_pictures)
     detail |= {
         "context": context and shortened(context, _LONG_TEXT),
@@ -94,6 +93,12 @@ def describe_surroundings(views: QuestionViews, position: int) -> dict[str, Any]
             found["top"] = list(zip(answers, numbers(_output(placed, "top_probabilities", position)), strict=True))
     facts.pop("wording", None)
     return found | {"facts": [[str(name).replace("_", " "), value] for name, value in facts.items()]}
+
+
+def _prompt(placed: Placed, position: int) -> str | None:
+    replies = placed.run.replies
+    text = replies["prompt"].iat[placed.places[position]] if "prompt" in replies else None
+    return shortened(text, _LONG_TEXT) if isinstance(text, str) else None
 
 
 def _pictures(views: QuestionViews, position: int, of_each_run: bool) -> list[dict[str, Any]]:

@@ -26,7 +26,7 @@ REVIEWS = ("judged", "not judged", "overruled", "disputed", "bad question", "cor
 _SORTS = {"id": "question_id"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Filter:
     """`value` is what the controls show, `label` what the chip says, and `given` what it was made from."""
 

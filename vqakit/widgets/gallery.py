@@ -58,14 +58,18 @@ class Gallery:
         return int(found[0]) if len(found) else None
 
     def shows(self, positions: Any) -> np.ndarray:
-        return np.isin(self.views.units[positions], self._units, kind="table")
+        if len(positions) == 1:
+            return np.array([self.place_of(positions[0]) is not None])
+        shown = np.zeros(self.views.units.max(initial=-1) + 1, dtype=bool)
+        shown[self._units] = True
+        return shown[self.views.units[positions]]
 
     def arrange(self, active: dict[str, Filter], sort: tuple[str | None, bool] | None = None) -> None:
         """New filters start on the first page, and drop what they hide from the selection."""
         self.filters.order(*(sort := sort or self.at.sort))
         self.at, self.trail = Place(active, sort, selected=self.at.selected), []
         self._order_anew()
-        self.at.selected = list(compress(self.at.selected, self.shows(self.at.selected)))
+        self.at.selected = self.at.selected and list(compress(self.at.selected, self.shows(self.at.selected)))
         self.at.cursor = self.at.anchor = self.at.selected[-1] if self.at.selected else None
 
     def refresh(self, key: str) -> None:

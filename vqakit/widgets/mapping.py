@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from vqakit.analysis.descriptors import Descriptors
-from vqakit.analysis.maps import map_points
+from vqakit.analysis.descriptors import Descriptors, map_points
 from vqakit.display import failure_text
 from vqakit.errors import InputError, counted
 from vqakit.experiments.align import Placed

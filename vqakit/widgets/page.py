@@ -87,7 +87,7 @@ class Page:
         if gallery.at.walk is not None:
             return {"lead": None, "figures": [], "bars": None, "kinds": []}
         has_kinds = not session.large or gallery.filters.has_categories("error_kind")
-        if self._figures[0] != (key := (gallery.version, session.bars, has_kinds)):
+        if self._figures[0] != (key := (gallery.views, [*gallery.at.active.values()], session.bars, has_kinds)):
             column = session.bars
             # A plot ignores the filter that it sets itself, so that its other bars stay to be clicked.
             bars = column and describe_bars(session.views, gallery.filters, column, gallery.passing(f"column {column}"))

@@ -109,13 +109,15 @@ def describe_batches(table: pd.DataFrame) -> dict[str, Any] | None:
 def describe_bars(views: QuestionViews, filters: Filters, column: str, flags: np.ndarray) -> dict[str, Any]:
     """The size and accuracy of each group among the flagged questions, the largest first."""
     (codes, labels), flags = filters.categories(column), views.once(flags)
-    sizes, accuracy = np.bincount(codes[flags], minlength=len(labels)), None
+    sizes, accuracy = np.bincount(codes, flags, len(labels)).astype(np.int64), None
     if column == "error_kind":
         sizes[labels == NO_VALUE] = 0
     else:
         scored = flags & ~np.isnan(views.scores)
-        counted = np.bincount(codes[scored], minlength=len(labels))
-        accuracy = np.bincount(codes[scored], views.scores[scored], len(labels)) / np.where(counted, counted, np.nan)
+        counted = np.bincount(codes, scored, len(labels))
+        accuracy = np.bincount(codes, np.where(scored, views.scores, 0), len(labels)) / np.where(
+            counted, counted, np.nan
+        )
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     return {
         "column": column,

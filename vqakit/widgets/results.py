@@ -42,7 +42,8 @@ class Results(ResultsTable):
         swaps |= {"<sup>": " (", "</sup>": ")"}
         body = re.sub("|".join(swaps), lambda tag: swaps[tag[0]], body)
         body = re.sub('<span class="vk-(?:falls|rises)">(.*?)</span>', r"\1!", body)
-        return f"<table><tr>{head}</tr>{body}</table><div>{escape(self.caption(('Bold', 'italics', 'An exclamation mark')))}</div>"
+        caption = escape(self.caption(("Bold", "italics", "An exclamation mark")))
+        return f"<table><tr>{head}</tr>{body}</table><div>{caption}</div>"
 
 
 def results(

@@ -13,7 +13,7 @@ from vqakit.analysis.estimate import RandomSample
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
 from vqakit.experiments.align import Placed
-from vqakit.runs.review.state import CORRECTIONS, EXCLUSIONS
+from vqakit.runs.review.state import CORRECTIONS, EXCLUSIONS, NOTES
 from vqakit.runs.run import Run
 from vqakit.views.questions import QuestionViews, graded
 
@@ -101,7 +101,7 @@ class ReviewPane:
         """Add the verdicts to the answers, and the current run's tags, notes and corrections to the cards."""
         for number, placed in enumerate(self._views.runs):
             marks = placed.run.review.state.marks
-            verdicts = marks.of_kind("verdict")
+            verdicts, tags = marks.of_kind("verdict"), marks.of_kind("tag")
             for card in cards:
                 place = int(placed.places[card["position"]])
                 given = {who: held[place]["value"] for who, held in verdicts.items() if place in held}
@@ -112,7 +112,8 @@ class ReviewPane:
                 card["answers"][number] |= {"hidden": len(others)} if own is None else {"others": others}
                 if placed is self._placed:
                     card["corrected"] = marks.standing[CORRECTIONS].get(place, {}).get("value")
-                    card["tags"], card["note"] = placed.run.tags.of(card["id"])
+                    card["tags"] = sorted(name for name, held in tags.items() if place in held)
+                    card["note"] = marks.standing[NOTES].get(place, {}).get("value", "")
 
     def draw(self, size: int) -> np.ndarray:
         """A position for each question of a random sample, which continues any that was drawn before."""
@@ -125,13 +126,13 @@ class ReviewPane:
         return np.argsort(self._placed.places)[self._run.review.sampled_places]
 
     def unjudged(self, positions: np.ndarray) -> np.ndarray:
-        review, places = self._run.review, self._placed.places[positions]
-        return np.isnan(review.verdicts_of(self._reviewer)[places]) & ~np.isin(places, [*review.standing("exclusion")])
+        standing = self._run.review.state.marks.standing
+        return ~np.isin(self._placed.places[positions], [*standing["verdict", self._reviewer], *standing[EXCLUSIONS]])
 
     def apply(self) -> None:
         """Work out the accuracy of `run.reviewed()`, which is too slow to follow every key."""
         if self._applied[0] != (stamp := self.stamp) and any(self._run.review.counts().values()):
-            accuracy = self._run.reviewed().accuracy
+            accuracy = self._reviewed().accuracy
             figure = {"name": "Reviewed accuracy", "value": percent(accuracy), "about": "of the whole run"}
             self._applied = stamp, None if np.isnan(accuracy) else figure | {"explanation": "See run.reviewed()."}
 

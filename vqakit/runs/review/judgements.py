@@ -144,7 +144,8 @@ class Review:
 
     def counts(self) -> dict[str, int]:
         """How many questions have a "verdict", a "correction" and an "exclusion"."""
-        return {kind: len(np.unique(self.state.units[list(self.standing(kind))])) for kind in JUDGEMENTS}
+        marks, units = self.state.marks, self.state.units
+        return {kind: len(np.unique(units[list(set().union(*marks.of_kind(kind).values()))])) for kind in JUDGEMENTS}
 
     def of(self, question_id: Any) -> dict[str, Any]:
         """One question's `verdict`, corrected `answers`, whether it is `excluded`, and `who` last judged it `when`."""
