@@ -97,9 +97,8 @@ def test_a_name_that_the_trainer_logs_is_not_replaced(base, tmp_path):
     network, processor = parts(base)
     training = trainer(network, processor, tmp_path, [vk.callbacks.TrainerValidation(data(), processor=processor)])
     training.compute_metrics = lambda _: {"accuracy": 0.5}
-    training.preprocess_logits_for_metrics = lambda _, labels: labels
     with pytest.raises(vk.InputError, match="already logs eval_accuracy"):
-        training.evaluate()
+        training.evaluate(ignore_keys=["image_outputs", "cache"])
 
 
 def test_lightning_learns_the_same_weights_chooses_by_accuracy_and_resumes(base, tmp_path):

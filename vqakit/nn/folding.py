@@ -27,7 +27,10 @@ def fold_batch_norm(module: Module, *, keep: str | Iterable[str] = ()) -> Module
     """Give a copy in which each BatchNorm, Scale and Bias that follows a convolution is part of its weights.
 
     In an imported Caffe net, a blob between two folded layers leaves `blob_names` unless `keep` names it; all other
-    blobs keep their values. In every `nn.Sequential` of `module`, a folded layer becomes `nn.Identity`.
+    blobs keep their values. In every `nn.Sequential` of `module`, a folded layer becomes `nn.Identity`, so a
+    sequence must be called whole, on batches. Only scales and biases by channel, or scalar ones, are folded, and in a
+    Caffe net also into an InnerProduct. A BatchNorm in training mode is refused. Subclasses and layers with forward
+    hooks are left alone.
     """
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and not isinstance(module, CaffeNet):

@@ -173,6 +173,10 @@ class Scale(_AxisLayer):
     scale, and otherwise `weight` is made to cover `num_axes` axes of `x` (0: a scalar; -1: through the last axis).
     Sizes must be equal: an axis of size 1 does not broadcast. Parameters start at `filler` and `bias_filler`.
 
+    `axis` is 1 by default: the batch axis is 0, and negative axes count from the end. A `shape` of `()` is a scalar.
+    Once the first call has decided the form, the other raises `InputError`. Before that call the layer can load a
+    `state_dict` and an optimizer can take its parameters, but as with torch's lazy modules they cannot be counted.
+
     >>> Scale(2, filler=3.0)(torch.ones(1, 2)).tolist()
     [[3.0, 3.0]]
     """
@@ -223,7 +227,8 @@ class Bias(_AxisLayer):
 class FiLM(nn.Module):
     """Scale and shift each channel of `x`, shaped (N, channels, ...), by a linear function of `condition`.
 
-    `condition` is shaped (N, condition_size). A new layer is close to the identity.
+    `condition` is shaped (N, condition_size). A new layer is close to the identity. `coefficients(condition)`
+    gives the scale and the bias that it applies.
     """
 
     def __init__(self, condition_size: int, channels: int) -> None:

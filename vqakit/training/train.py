@@ -47,7 +47,8 @@ class Fit:
 
     Attributes:
         model, run: the model as it was after its best epoch, and its validation then.
-        history: `epoch` (from 1), `train_cost`, `val_cost` and `val_accuracy`.
+        history: `epoch` (from 1), `train_cost`, `val_cost` and `val_accuracy`. Both costs are the label's negative
+            log-likelihood.
         runs: the validation after each epoch, with the epoch as its `step`, for `vk.checkpoints`.
         checkpoint: the file with the best weights.
     """
@@ -91,10 +92,16 @@ def train(
 ) -> Fit:
     """Train a model, validate it after each epoch, and keep the most accurate. An interrupt keeps the best so far.
 
-    Targets are each answer's share of the references, so they are soft where there are ten.
+    Targets are each answer's share of the references, so they are soft where there are ten. Questions with no reference
+    among the model's answers are left out of training, and count as wrong in validation. The optimiser is AdamW, with a
+    warm-up and a cosine decay. The same `seed` gives the same model on one CPU and version of torch.
+
+    A named model centres its features by channel and scales them to unit spread, from 64 training images. A grid may
+    have its channels first or last. Without h5/json vocabularies, the words and answers come from `train`.
 
     Args:
-        model_or_name: "film", "blind", "san" or "lstm-cnn"; or a module that gives logits, which is changed in place.
+        model_or_name: "film", "blind", "san" or "lstm-cnn"; or a module that gives logits, log-probabilities or
+            probabilities, which is changed in place.
         out: a folder, which gets `model.safetensors` each time that the model improves and a run for each epoch; or
             just the name of the safetensors file.
         width: the size of a named model's hidden layers.

@@ -161,7 +161,7 @@ def _fitted(
             raise InputError(f"{name} reads text alone, so one_tile does not apply")
         if not has_encoder and not processor.chat_template:
             raise InputError(
-                f"{name} has no chat template, so it would go on with a text and not reply to it. "
+                f"{name} has no chat template, so it would continue a text and not reply to it. "
                 "Use its instruction-tuned version."
             )
         return processor

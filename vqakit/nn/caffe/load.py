@@ -124,6 +124,16 @@ def load_caffe(prototxt: str | PathLike[str], caffemodel: str | PathLike[str] | 
 
     Both arguments are paths. Every layer that needs weights must find them in `caffemodel`. Without one, the
     prototxt's constant fillers are used and random ones are refused.
+
+    Convolutions are 2-D with one bottom, and pooling is MAX or AVE. Legacy blob shapes, shared params, and `include`
+    and `exclude` rules work. BatchNorm always uses its stored statistics, so `use_global_stats: false` is refused, and
+    Dropout does nothing, also after `.train()`. Options for training or the backend, such as `lr_mult`, have no effect.
+
+    Unlike Caffe, it refuses a layer whose weights are missing, where Caffe would keep the fillers. When a layer works
+    in place on a blob of a Split, the Split's other blobs keep their values, with a warning.
+
+    It does as Caffe does, and warns, when the caffemodel has weights for layers that the prototxt lacks, when a
+    BatchNorm's third blob is 0, and when rounding up puts a pooling window outside the input.
     """
     with _blaming(prototxt):
         text = limits.read_within(Path(prototxt), limits.MAX_PROTOTXT_BYTES, "prototxt").decode("utf-8-sig")

@@ -23,7 +23,9 @@ class CaffeNet(nn.Module):
     """A Caffe net in its TEST phase. Calling it gives `{blob name: tensor}`.
 
     `input_shapes` maps each input to its declared shape, in the order of the call's arguments. `output_names` are the
-    blobs that no layer reads, and `layers` holds the modules under their Caffe names.
+    blobs that no layer reads, and `layers` holds the modules under their Caffe names, with `_` for a dot and a number
+    after a name that is taken. `blob_names` are what `outputs` may name; one that is rewritten in place has its last
+    value. Any batch or image size that the layers accept will do.
     """
 
     def __init__(self) -> None:
