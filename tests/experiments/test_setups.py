@@ -86,7 +86,7 @@ def test_another_prompt_or_other_images_are_said(tmp_path):
             self.prompt = prompt
 
         def __call__(self, batch):
-            return ["yes"] * len(batch)
+            return ["yes" for _ in batch.prompts]
 
     def pictured(colour):
         Image.new("RGB", (8, 8), colour).save(path := tmp_path / f"{colour}" / "1.png")

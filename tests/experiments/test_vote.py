@@ -82,3 +82,18 @@ def test_a_split_without_references_can_be_voted_on():
     assert vk.vote(runs).rows["prediction"].tolist() == ["dog"]
     with pytest.raises(vk.InputError, match="at least two runs"):
         vk.vote(runs[0])
+
+
+def test_a_vote_keeps_the_verdicts_of_a_judge_and_of_a_function_that_is_gone(tmp_path):
+    runs = [make_run([answer], [["sofa"]]) for answer in ("bed", "couch", "couch")]
+
+    def judge(prompts):
+        return ["1" if "couch" in prompt else "0" for prompt in prompts]
+
+    def lenient(rows):
+        return rows["prediction"] == "couch"
+
+    judged = vk.vote([vk.judge(run, judge) for run in runs])
+    assert (judged.accuracy, judged.flags) == (1, ["judged"])
+    assert vk.open_run(judged.save(tmp_path / "judged")).accuracy == 1
+    assert vk.vote([run.rescore(lenient).save(tmp_path / str(at)) for at, run in enumerate(runs)]).accuracy == 1

@@ -109,9 +109,15 @@ def complementary_pairs(run: Run) -> pd.DataFrame:
     outcomes["same answer for both"] = answers[:, 0] == answers[:, 1]
     clusters = pd.DataFrame({"image_id": image_clusters(rows)[places].min(axis=1)})
     table = pd.concat([summarise(clusters, flags) for flags in outcomes.values()]).set_axis(list(outcomes))
-    return table.rename(columns={"questions": "pairs", "accuracy": "share"}).assign(
-        pairs=[int(flags.sum()) for flags in outcomes.values()],
-        question_ids=[rows["question_id"].to_numpy()[places[flags]].ravel().tolist() for flags in outcomes.values()],
+    return (
+        under_protocol(table, run)
+        .rename(columns={"questions": "pairs", "accuracy": "share"})
+        .assign(
+            pairs=[int(flags.sum()) for flags in outcomes.values()],
+            question_ids=[
+                rows["question_id"].to_numpy()[places[flags]].ravel().tolist() for flags in outcomes.values()
+            ],
+        )
     )
 
 

@@ -44,7 +44,7 @@ def confidence_measures(run: Run) -> pd.DataFrame:
         values |= {"ROC AUC": run.auc(), "average precision": run.auc("pr")}
     values["risk-coverage area"] = risk_coverage_area(run)
     values |= {f"coverage at {risk:.0%} risk": coverage_at_risk(run, risk) for risk in _RISKS}
-    return pd.DataFrame({"value": values}).rename_axis("measure")
+    return under_protocol(pd.DataFrame({"value": values}).rename_axis("measure"), run)
 
 
 def choose_temperature(run: Run, *, bins: int = 10, seed: int = 0) -> pd.DataFrame:
@@ -77,7 +77,7 @@ def choose_temperature(run: Run, *, bins: int = 10, seed: int = 0) -> pd.DataFra
         "error_after": [_error(tempered[part], scores[part], bins) for part in parts.values()],
         "question_ids": [rows["question_id"][part].tolist() for part in parts.values()],
     }
-    return pd.DataFrame(columns, index=list(parts))
+    return under_protocol(pd.DataFrame(columns, index=list(parts)), run)
 
 
 def _tempered_logits(run: Run, rows: pd.DataFrame) -> Callable[[float], np.ndarray]:
@@ -159,7 +159,7 @@ def choose_threshold(run: Run, *, risk: float | None = None, penalty: float = 1.
         "effective_reliability": [_reliability(part, threshold, penalty) for part in parts.values()],
         "question_ids": answered["question_ids"],
     }
-    return pd.DataFrame(columns)
+    return under_protocol(pd.DataFrame(columns), run)
 
 
 def _gains(rows: pd.DataFrame, penalty: float) -> pd.Series:

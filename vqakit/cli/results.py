@@ -169,8 +169,10 @@ def consistency(options: Namespace) -> Result:
     table = vk.analysis.consistency(options.runs, **given(options, "protocol"))
     shares = table.assign(one_answer=table["agreement"] == 1)[["agreement", "one_answer", "always_right", "ever_right"]]
     facts = {name.replace("_", " "): percent(share) for name, share in shares.mean().items()}
-    text = facts_text(f"Consistency on {counted(len(table), 'question')}", facts)
-    return Result(text, shares.mean().to_dict() | {"questions": table.drop(columns="question").to_dict("records")})
+    if flags := table.attrs["flags"]:
+        facts["flags"] = ", ".join(flags)
+    values = shares.mean().to_dict() | {"flags": flags, "questions": table.drop(columns="question").to_dict("records")}
+    return Result(facts_text(f"Consistency on {counted(len(table), 'question')}", facts), values)
 
 
 def examples(options: Namespace) -> Result:

@@ -40,7 +40,9 @@ def consistency(runs: Any, *, protocol: AnyProtocol | None = None) -> pd.DataFra
         "ever_right": (scores >= RIGHT_FROM).any(axis=0),
         "question": first.column("question"),
     }
-    return pd.DataFrame(columns)[first.run.units.first[first.places] & replied.any(axis=0)].reset_index(drop=True)
+    table = pd.DataFrame(columns)[first.run.units.first[first.places] & replied.any(axis=0)].reset_index(drop=True)
+    table.attrs["flags"] = list(dict.fromkeys(flag for placed in lineup for flag in placed.run.flags))
+    return table
 
 
 def vote(runs: Any, *, protocol: AnyProtocol | None = None, name: str | None = None) -> Run:

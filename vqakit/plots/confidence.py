@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 
 from vqakit import analysis
 from vqakit.metrics.area import curve_points
-from vqakit.plots.canvas import COLOURS, GREY, as_percent, legend, prepare, shorten, table_of, under
-from vqakit.runs.run import RIGHT_FROM, Run, confident_rows
+from vqakit.plots.canvas import COLOURS, GREY, as_percent, flagged, legend, prepare, shorten, table_of, under
+from vqakit.runs.run import RIGHT_FROM, Run, confident_rows, flag_words
 
 
 def roc(run: Run, *, ax: Axes | None = None) -> Axes:
@@ -62,7 +62,7 @@ def _square(ax: Axes | None, title: str, x: str, y: str, diagonal: bool = False)
 
 def _line(ax: Axes, x: Any, y: Any, source: Any, figure: str, corner: str, **options: Any) -> Axes:
     colour = COLOURS[len(ax.get_legend_handles_labels()[0]) % len(COLOURS)]
-    label = figure + (f" ({shorten(source.name, 18)})" if isinstance(source, Run) else "")
+    label = flagged(figure, [shorten(source.name, 18), *flag_words(source)] if isinstance(source, Run) else [])
     ax.plot(x, y, color=colour, linewidth=1.8, label=label, **options)
     legend(ax, loc=corner, handlelength=1.2)
     return ax

@@ -54,7 +54,7 @@ def image_reliance(table: Any, *, ax: Axes | None = None) -> Axes:
 def complementary_pairs(run: Any, *, ax: Axes | None = None) -> Axes:
     """The share of pairs with each outcome."""
     table = table_of(run, analysis.complementary_pairs, ("pairs", "share"), "complementary_pairs")
-    return share_bars(ax, "Complementary pairs", table, "share", "share of pairs", "pairs")
+    return share_bars(ax, "Complementary pairs", table, "share", f"share of pairs{under(run)}", "pairs")
 
 
 def human_ceiling(run: Any, *, ax: Axes | None = None) -> Axes:

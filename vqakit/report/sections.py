@@ -250,7 +250,7 @@ def _confidence(run: Run) -> Section:
             if error > 0.05
             else f"Its confidence can be taken at its word, to within {points(error)} points on average."
         )
-        section.weight = USEFUL + error / 4
+        section.weight = USEFUL + error / 8
     return section
 
 
