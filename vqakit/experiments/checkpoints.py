@@ -150,7 +150,7 @@ class Checkpoints:
     @cached_property
     def best(self) -> Best:
         """The highest of many noisy scores is too high, so the step is chosen on other images than it is scored on."""
-        runs = [point.compared for name in self.names or [None] for point in self._training(name)]
+        runs = [point.compared for name in self.names or [""] for point in self._training(name)]
         if any(isinstance(run.metric_parts[self.metric], StoredMetric) for run in runs):
             raise InputError(
                 f"Stored runs have only the totals of {self.metric!r}. Pass metric='accuracy', or runs that you "
@@ -174,7 +174,7 @@ class Checkpoints:
         to the end) or "unstable". Right is a score of at least 0.5. `learned_at` is the step from which a question
         stays right, and is missing for one that ends wrong. With several trainings there is also their `name`.
         """
-        tables = [self._courses(self._training(name)) for name in self.names or [None]]
+        tables = [self._courses(self._training(name)) for name in self.names or [""]]
         named = (table.assign(name=name) for table, name in zip(tables, self.names, strict=True))
         return tables[0] if len(tables) == 1 else pd.concat(named, ignore_index=True)
 

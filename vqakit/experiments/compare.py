@@ -210,7 +210,9 @@ def leaderboard(
     metric = shared_metric(compared, metric)
     figures = [estimate([run], metric) for run in compared]
     tests = [paired([first], [run], metric).difference for run in others]
-    changes = np.hstack([[[0], [np.nan], [np.nan], [np.nan]], *([t.value, *t.interval(), t.p_value] for t in tests)])
+    changes = np.column_stack(
+        [[0, np.nan, np.nan, np.nan], *(np.ravel([t.value, *t.interval(), t.p_value]) for t in tests)]
+    )
     table = pd.concat([summarise(run.questions.rows, run.counted)[["questions", "accuracy"]] for run in compared])
     table = table.set_axis(pd.Index([placed.label for placed in aligned.runs], name="run")).assign(
         metric=metric_title(first, metric),

@@ -50,8 +50,8 @@ def reach(run: Run, metric: str) -> float:
 def estimate(seeds: list[Run], metric: str, chosen: list[np.ndarray] | None = None) -> Estimate:
     """`chosen` flags the rows of each run to measure, by default all."""
     chosen = [np.ones(len(run), dtype=bool) for run in seeds] if chosen is None else chosen
-    measure = seeds[0].metric_parts[metric]
-    if len(seeds) == 1 or not isinstance(measure, Metric):
+    measures: list[Any] = [run.metric_parts[metric] for run in seeds]
+    if len(seeds) == 1 or not isinstance(measures[0], Metric):
         pairs = zip(seeds, chosen, strict=True)
         alone = [estimate_on(run.questions.rows, run.metric_parts[metric], flags) for run, flags in pairs]
         if len(seeds) == 1:
@@ -59,7 +59,7 @@ def estimate(seeds: list[Run], metric: str, chosen: list[np.ndarray] | None = No
         values, lows, highs, _ = np.array(list(map(astuple, alone))).T
         low, high = widened_by_seeds(values, (values - lows).mean(), (highs - values).mean())
         return Estimate(float(values.mean()), low, high, float(values.std(ddof=1)))
-    each = [linearised(run.metric_parts[metric], flags) for run, flags in zip(seeds, chosen, strict=True)]
+    each = list(map(linearised, measures, chosen))
     if any(np.isnan(own).all() for own in each):
         return Estimate(np.nan, np.nan, np.nan)
     values, places = np.array([np.nanmean(own) for own in each]), _common_rows(seeds)
@@ -68,7 +68,7 @@ def estimate(seeds: list[Run], metric: str, chosen: list[np.ndarray] | None = No
     (low,), (high,) = means.score_interval()
     low, high = widened_by_seeds(values, means.mean[0] - low, high - means.mean[0])
     figures = (values.mean(), max(low, 0), min(high, 1), values.std(ddof=1))
-    return Estimate(*(float(measure.highest * value) for value in figures))
+    return Estimate(*(float(measures[0].highest * value) for value in figures))
 
 
 def estimate_on(rows: pd.DataFrame, measure: AnyMetric, chosen: np.ndarray) -> Estimate:

@@ -131,7 +131,7 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
         title = f"What changed for {table.lines[row]} on {totals[number].title}"
         plan.append((title, partial(_change, table, row, number, rank)))
         anchors["change", row, totals[number].name] = f"part0-{len(plan) - 1}"
-    parts = []
+    parts: list[Part] = []
     # The plain runs come first, since the changes already show the others.
     for row, number, line, cell in sorted(cells, key=lambda each: each[2].condition is not None)[:_MOST_CELLS]:
         anchors["cell", row, totals[number].name] = anchor = f"cell{len(parts)}"
@@ -160,7 +160,8 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
 
 def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
     best, highest = steps.best, steps.highest
-    run, plan = steps.run(best.step, best.name), [("The best step", partial(_best_step, steps))]
+    run = steps.run(best.step, best.name)
+    plan: list[Planned] = [("The best step", partial(_best_step, steps))]
     told: list[str] = []
     for column in columns_to_show(run):
         plan.append((f"Curves by {spoken(column)}", partial(_curves_by, steps, column, told)))

@@ -89,7 +89,8 @@ class _Layout:
         self._random = Random(0)
 
     def part(self, part: Part, anchor: str, bar: Any) -> dict[str, Any]:
-        pictures, sections, lacking = part.plot and self._pictures(part.plot), [], []
+        sections: list[dict[str, Any]] = []
+        pictures, lacking = part.plot and self._pictures(part.plot), []
         views = None if part.subject is None else _Views(part.subject)
         for number, (title, make) in enumerate(part.plan):
             try:

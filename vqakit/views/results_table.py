@@ -251,8 +251,8 @@ class ResultsTable:
 
     def to_html(self, link: Link = lambda kind, row, column, html: html) -> str:
         """`link` may wrap each cell, each change and the heading of each column. See `subject`."""
-        tinted = [f'<span class="vk-{name}">%s</span>' for name in ("falls", "rises", "failed")]
-        marks = _Marks(escape, "<b>%s</b>", "<u>%s</u>", "<sup>%s</sup>", *tinted[:2], tinted[2] % "failed")
+        falls, rises, failed = (f'<span class="vk-{name}">%s</span>' for name in ("falls", "rises", "failed"))
+        marks = _Marks(escape, "<b>%s</b>", "<u>%s</u>", "<sup>%s</sup>", falls, rises, failed % "failed")
         corner = self._corner()
         head = f'<th colspan="{len(corner)}"></th>' + "".join(
             f'<th colspan="{size}">{link("column", 0, first, f"<b>{escape(title)}</b>")}</th>'
