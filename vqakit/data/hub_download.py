@@ -60,7 +60,7 @@ def download(address: str, split: str | None) -> Download:
     beside = [path for path in beside if path.suffix == ".parquet" and split_of_file(path) == split]
     if benchmark and benchmark.hub and benchmark.hub.images in listing.files:
         beside.append(PurePosixPath(benchmark.hub.images))
-    how = {"repo_type": "dataset", "revision": listing.revision, "local_files_only": not online}
+    how: dict[str, Any] = {"repo_type": "dataset", "revision": listing.revision, "local_files_only": not online}
     try:
         paths = [Path(hub.hf_hub_download(listing.repository, str(path), **how)) for path in (*beside, *wanted)]
     except Exception as error:  # the client's transport errors share no base class with its own
@@ -87,8 +87,8 @@ def _listing(hub: Any, repository: str, revision: str | None, address: str) -> t
                 temporary.write_bytes(msgspec.json.encode(listing))
         return listing, True
     for name in names:
-        if listing := _cached_listing(hub, name, revision or "main"):
-            return listing, False
+        if cached := _cached_listing(hub, name, revision or "main"):
+            return cached, False
     raise _cannot_fetch(hub, address, errors[0]) from errors[0]
 
 

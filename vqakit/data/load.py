@@ -162,9 +162,19 @@ def open_in_memory(columns: dict[str, Any], where: str, request: Request) -> Ope
 
 def _open_files(source: Any, request: Request) -> Opened:
     fetched = download(source, request.split) if request.downloaded else None
+    recorded: str | list[str]
     if fetched:
         paths, recorded, request = fetched.paths, fetched.address, replace(request, split=None)
     elif isinstance(source, str | PathLike) or (isinstance(source, list | tuple) and source):
+        if (
+            isinstance(source, str)
+            and re.fullmatch(r"[\w-]+", source)
+            and known_benchmark(source)
+            and not Path(source).exists()
+        ):
+            raise InputError(
+                f"There is no file or folder {source!r}. For the benchmark, call vk.load_benchmark({source!r})."
+            )
         items = source if isinstance(source, list | tuple) else [source]
         paths = list(dict.fromkeys(path for item in items for path in matching_paths(item, "The data set")))
         recorded = list(map(str, paths)) if len(paths) > 1 else str(paths[0])

@@ -30,7 +30,7 @@ CHART_QA = Benchmark(
         content=_has_its_parts,
         vlmevalkit="ChartQA_TEST",
         lmms_eval="chartqa(?:_lite)?",
-        download=r"(?<=/)chartqa(?: dataset)?/(?:[a-z]+/)?(?:[^/]*_)?(?:test|val|train)_(?:human|augmented)",
+        download=r"(?<=/)chartqa(?: dataset)?/(?:[a-z]+/)?(?:[^/]*_)?(?:test|val|train)_(?:human|augmented)(?=\.json)",
     ),
     hub=Hub(f"{LMMS_LAB}/ChartQA", ("test",)),
     checked=REAL_PREDICTIONS,
@@ -72,7 +72,7 @@ def _context(row: dict[str, Any]) -> str:
 def _share_right(answer: str, reference: str, row: dict[str, Any]) -> float:
     """A list is scored place by place. Years, facts and options must be equal."""
     given, wanted = _items(answer, bare_words=False), _items(reference, bare_words=True)
-    years = str(row.get("year") or "NO").upper().split()
+    years = re.findall("YES|NO", str(row.get("year")).upper()) or ["NO"]
     years = years * len(wanted) if len(years) < len(wanted) else years
     exact = row.get("question_type") in ("Fact Checking", "Multi Choice")
     scores = [
@@ -116,6 +116,7 @@ CHART_QA_PRO = Benchmark(
         columns=("year", "question_type"),
         trims=True,
     ),
+    prepare=lambda rows: rows.assign(answers=rows["answers"].map(lambda said: said and said[-1:])),
     arrange={("Question", "Answer", "Question Type", "Year"): _last_turns},
     signs=Signs(columns=("question type, year, paragraph",), vlmevalkit="ChartQAPro", lmms_eval="chartqapro"),
     hub=Hub("ahmed-masry/ChartQAPro", ("test",)),

@@ -110,7 +110,7 @@ class Signs:
     def in_name(self, evidence: Evidence) -> bool:
         patterns = {
             rf"[/_](?:{self.vlmevalkit}){_STEPS}": self.vlmevalkit,
-            rf"[/_]samples_(?:{self.lmms_eval})": self.lmms_eval,
+            rf"[/_]samples_(?!.*_samples_)(?:{self.lmms_eval})(?=\.jsonl)": self.lmms_eval,
             rf"(?i)[/_](?:{self.download})": self.download,
         }
         named = any(given and re.search(pattern + _SUFFIX, evidence.path) for pattern, given in patterns.items())

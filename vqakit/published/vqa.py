@@ -71,7 +71,7 @@ VQA_V2 = _OfficiallyScored(
         is_voted,
         content=_is_v2,
         lmms_eval=r"vqav2_\w+",
-        download=r"v2_(?:openended_)?mscoco_[\w-]+|llava_vqav2_mscoco_[\w-]+",
+        download=r"(?:v2_openended|v2|llava_vqav2)_mscoco_[a-z-]+20\d\d(?:_questions|_annotations)?",
     ),
     hub=Hub(f"{LMMS_LAB}/VQAv2", ("validation", "testdev", "test")),
     checked=REAL_PREDICTIONS,

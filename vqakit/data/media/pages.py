@@ -10,6 +10,7 @@ import pandas as pd
 from vqakit.data.media.images import ImageStore, tiff_pages, upright_rgb
 from vqakit.data.rows import all_image_ids, image_lists, object_array
 from vqakit.errors import InputError
+from vqakit.progress import progress_bar
 
 
 class Pages(ImageStore):
@@ -48,12 +49,18 @@ def with_pages(rows: pd.DataFrame, store: ImageStore | None) -> tuple[pd.DataFra
     candidates = ids[ids.astype("str").str.contains(r"(?i)\.tiff?$")].tolist()
     with suppress(InputError):
         candidates = candidates or (ids.tolist() if len(ids) and tiff_pages(store.read_bytes(ids.iat[0])) else [])
-    pages, names = {}, {}
+    if not candidates:
+        return rows, store
+    pages: dict[str, tuple[Any, int]] = {}
+    names = {}
+    bar = progress_bar("Counting pages", len(candidates), "files", True)
     for file in candidates:
+        bar.update()
         with suppress(InputError):
             if len(frames := tiff_pages(store.read_bytes(file))) > 1:
                 names[file] = [str(file), *(f"{file}#{page}" for page in range(2, len(frames) + 1))]
                 pages |= {name: (file, frame) for name, frame in zip(names[file], frames, strict=True)}
+    bar.close()
     if not pages:
         return rows, store
     lists = [[name for file in files for name in names.get(file, [str(file)])] for files in image_lists(rows)]

@@ -95,7 +95,7 @@ def _own_scores(columns: Columns, facts: Columns) -> Columns:
 
 def _inspect_log(columns: Columns, where: object) -> Columns:
     outputs = [cell if isinstance(cell, dict) else {} for cell in columns["output"]]
-    flat = {name: columns[name] for name in ("id", "choices", "target", "metadata") if name in columns}
+    flat: Columns = {name: columns[name] for name in ("id", "choices", "target", "metadata") if name in columns}
     flat["input"] = list(map(_last_question, columns["input"]))
     # A completion is a server's whole reply, in the layout that batches have.
     flat["response"] = [{"choices": [], "content": output.get("completion")} | output for output in outputs]
