@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 import vqakit as vk
 from tests.browser.pages import button, cards, inside, press, question
 from tests.made import HOSTILE_ANSWER, HOSTILE_QUESTION
+from tests.served.server import Server
 
 
 def test_paging_and_keys_trigger_no_shortcuts_and_the_height_stays(notebook):
@@ -266,3 +267,20 @@ with progress_bar("Counting", 9, "sheep", True) as bar:
     assert notebook.python("print(shown)") == "True"
     expect(out).to_have_text("")
     assert out.locator("[data-mime-type$=stderr]").count() == 0
+
+
+def test_occlusion_is_one_button_and_a_served_model_first_says_what_it_costs(notebook):
+    out = notebook.run("vk.browse(run, model=model, answer_type='number')")
+    cards(out).first.click()
+    button(out, "Where does it look?").click()
+    expect(button(out.locator(".vk-detail"), "occlusion")).to_have_attribute("aria-pressed", "true")
+    expect(out.locator(".vk-frame canvas")).to_have_js_property("width", 6)
+    with Server() as server:
+        out = notebook.run(f"vk.browse(run, model=vk.load_model('openai:tiny', base_url={server.url!r}))")
+        cards(out).first.click()
+        button(out, "Where does it look?").click()
+        expect(out.locator(".vk-occlusion")).to_contain_text("This sends 37 requests")
+        assert server.requests == []
+        button(out, "Send them").click()
+        expect(out.locator(".vk-occlusion")).to_contain_text("No single part")
+        assert len(server.requests) == 37

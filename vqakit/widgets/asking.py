@@ -1,4 +1,4 @@
-"""Asking a model again from the detail pane."""
+"""Asking a model again from the detail pane: another question, another image, or one with parts hidden."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,13 @@ import numpy as np
 
 from vqakit.data.media.images import as_data_url, decode_image
 from vqakit.display import failure_text
-from vqakit.errors import InputError
+from vqakit.errors import InputError, counted
 from vqakit.views.detail import LARGE_SIDE, describe_attention, numbers
 from vqakit.views.questions import QuestionViews, shortened
 
 _LONGEST_ANSWER = 20_000
 _GRID = 6
-_LEAST_EFFECT = 0.005
+_LEAST_EFFECT = 0.02
 
 
 def describe_answer(
@@ -49,11 +49,17 @@ def describe_occlusion(model: Any, inputs: str | Sequence[str], views: QuestionV
 
     if views.data is None:
         raise InputError("The run's images are unavailable. Pass data= to vk.open_run.")
+    question_id = views.rows["question_id"].iat[position]
     try:
-        found = occlusion(model, views.data, views.rows["question_id"].iat[position], grid=_GRID, inputs=inputs)
+        found = occlusion(model, views.data, question_id, _GRID, inputs=inputs or None, progress=False)
     except Exception as error:
         raise InputError(failure_text(error)) from error
-    values = np.clip(np.nan_to_num(found.values), 0, None)
+    if failed := int(np.isnan(found.values).sum()):
+        raise InputError(f"{counted(failed, 'request')} failed, so the map would have holes. Try again.")
+    values, answer = found.values.clip(0), f"“{shortened(found.answer, 40)}”"
     if values.max() < _LEAST_EFFECT:
-        return {"map": None, "words": "Hiding any one part leaves the answer as it is."}
-    return {"map": (values / values.max()).round(3).tolist(), "words": "Hiding the bright parts harms the answer most."}
+        return {"map": None, "words": f"No single part of the image matters to the answer {answer}."}
+    return {
+        "map": (values / values.max()).round(3).tolist(),
+        "words": f"Hiding the bright parts harms the answer {answer} most.",
+    }

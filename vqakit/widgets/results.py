@@ -24,13 +24,14 @@ class Results(ResultsTable):
         change: bool = False,
     ) -> "Browser":
         """The questions of one cell, or with `change` those that it broke. Without `model`, all models of a column."""
-        from vqakit.widgets.browser import Browser, session_of
+        from vqakit.widgets.browser import Browser
+        from vqakit.widgets.live_table import session_of
 
         kind = "column" if model is None else "change" if change else "cell"
         return Browser(session_of(self, kind, *self.position(model, benchmark, group, condition)))
 
     def _ipython_display_(self) -> None:
-        from vqakit.widgets.browser import LiveTable
+        from vqakit.widgets.live_table import LiveTable
 
         LiveTable(self, self._plain_html())._ipython_display_()
 
