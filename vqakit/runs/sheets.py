@@ -12,7 +12,7 @@ import pandas as pd
 
 from vqakit.errors import InputError
 from vqakit.io.table_files import FORMULA_START
-from vqakit.runs.store.frames import to_arrow
+from vqakit.runs.store.tables import to_arrow
 
 _FORMULA = re.compile(rf"(?![-+]?\d+(\.\d+)?$){FORMULA_START}")
 # What XML cannot hold is spelled like _x000D_, and so text that already looks like that is escaped too.

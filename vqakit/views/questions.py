@@ -281,7 +281,7 @@ class QuestionViews:
 
     @cached_property
     def _worst_first(self) -> np.ndarray:
-        return np.lexsort([sum(placed.numbers("score") for placed in self.runs), self.numbers("score")])
+        return np.lexsort([np.sum([placed.numbers("score") for placed in self.runs], axis=0), self.numbers("score")])
 
     def _answer(self, run: int, position: int, limit: int) -> dict[str, Any]:
         placed = self.runs[run]

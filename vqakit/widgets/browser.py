@@ -94,13 +94,13 @@ class Browser(Shown):
         self._show_with_still()
 
     def widget(self) -> FrontEnd:
-        return self._under.widget() if self._under else super().widget()
+        return Shown.widget(self._under or self)
 
     def close(self) -> None:
-        (self._under or super()).close()
+        Shown.close(self._under or self)
 
     def _ipython_display_(self) -> None:
-        (self._under or super())._ipython_display_()
+        Shown._ipython_display_(self._under or self)
 
     def _rows_at(self, positions: Any) -> pd.DataFrame:
         views = self._session.views

@@ -22,7 +22,7 @@ class Place:
 
     Attributes:
         selected: positions, of which the last is the question on show.
-        cursor: where the arrow keys go on from. `anchor` is where a range begins.
+        cursor: where the arrow keys move on from. `anchor` is where a range begins.
         walk: while a sample is reviewed, its positions in order, which stand in for the filters and the sort.
     """
 
@@ -54,7 +54,7 @@ class Gallery:
 
     def place_of(self, position: int | None) -> int | None:
         """Where a row's question is in `order`, if it is."""
-        found = () if position is None else np.flatnonzero(self._units == self.views.units[position])
+        found = np.flatnonzero(self._units == (-1 if position is None else self.views.units[position]))
         return int(found[0]) if len(found) else None
 
     def shows(self, positions: Any) -> np.ndarray:

@@ -132,7 +132,7 @@ class ReviewPane:
     def apply(self) -> None:
         """Work out the accuracy of `run.reviewed()`, which is too slow to follow every key."""
         if self._applied[0] != (stamp := self.stamp) and any(self._run.review.counts().values()):
-            accuracy = self._reviewed().accuracy
+            accuracy = self._run.reviewed().accuracy
             figure = {"name": "Reviewed accuracy", "value": percent(accuracy), "about": "of the whole run"}
             self._applied = stamp, None if np.isnan(accuracy) else figure | {"explanation": "See run.reviewed()."}
 

@@ -11,8 +11,8 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.cells import as_ids, as_text, locate, plain_name
 from vqakit.io.files import DataFile, existing_path
+from vqakit.io.records import TableShape
 from vqakit.io.table_files import read_table
-from vqakit.io.table_shape import TableShape
 from vqakit.runs.review.state import CORRECTIONS, EXCLUSIONS, JUDGEMENTS, ReviewState, Slot, letters_of, option_texts
 from vqakit.runs.sheets import TABLE_WRITERS
 from vqakit.runs.store.journal import Entry

@@ -218,7 +218,7 @@ def corrected_questions(questions: Questions, review: Review, rule: Protocol) ->
         return questions
     answers = questions.references.to_lists()
     for place, texts in corrections.items():
-        # Under a rule that counts votes, one typed answer would score 0. Each must stand for enough people.
+        # Under a protocol that counts votes, one typed answer would score 0. Each must stand for enough people.
         votes = isinstance(rule, Consensus) and len(set(texts)) == len(texts)
         answers[place] = texts * max(questions.references.counts[place] // len(texts), 4) if votes else texts
     return Questions(questions.rows.assign(answers=pd.Series(answers, dtype=object)))

@@ -17,8 +17,7 @@ import msgspec
 from vqakit.errors import InputError
 from vqakit.io.atomic import naming_write_failures
 from vqakit.runs.store.folder import REVIEW_NAME, VERDICTS_NAME, Folder
-from vqakit.runs.store.header import HEADER_NAME
-from vqakit.runs.store.versions import FORMAT_VERSION, refuse_newer
+from vqakit.runs.store.header import FORMAT_VERSION, HEADER_NAME, refuse_newer
 
 Entry = dict[str, Any]
 # The monitor's thread and the kernel share journals. One lock for all keeps a Run picklable.
