@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pkgutil
-import re
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -23,7 +22,6 @@ from vqakit.cli.flags import (
 )
 from vqakit.cli.output import Result, check_export, with_files
 from vqakit.errors import InputError
-from vqakit.shipped import shipped_folder
 
 
 def add_commands(commands: Any) -> None:
@@ -104,21 +102,24 @@ def convert(options: Namespace) -> Result:
 
 
 def open_evaluation_split(options: Namespace) -> vk.Dataset:
-    return _open_preferring(options.data, _flags(options), ("val", "test"))
+    from vqakit.data.by_name import open_for_evaluation
+
+    return open_for_evaluation(options.data, load_flags(options))
 
 
 def open_all_splits(options: Namespace) -> list[vk.Dataset]:
+    from vqakit.data.by_name import open_named
     from vqakit.io.splits import ALL, SplitError
 
-    flags = _flags(options)
+    flags = load_flags(options)
     if options.data == "sample" and "split" not in flags:
-        return [_open("sample", flags)]
+        return [open_named("sample", flags)]
     try:
-        return [_open(options.data, flags)]
+        return [open_named(options.data, flags)]
     except SplitError as error:
         if "split" in flags or not error.splits:
             raise
-        splits = [_open(options.data, flags | {"split": name}) for name in error.splits if name != ALL]
+        splits = [open_named(options.data, flags | {"split": name}) for name in error.splits if name != ALL]
     # On h5/json files val is usually another name for test.
     return [
         data
@@ -128,16 +129,18 @@ def open_all_splits(options: Namespace) -> list[vk.Dataset]:
 
 
 def open_train_and_val(options: Namespace) -> tuple[vk.Dataset, vk.Dataset]:
-    flags = _flags(options)
-    train = _open_preferring(options.data, flags, ("train",))
+    from vqakit.data.by_name import open_preferring
+
+    flags = load_flags(options)
+    train = open_preferring(options.data, flags, ("train",))
     flags.pop("split", None)
-    val = _open_preferring(options.val or options.data, flags | _flags(options, "val_"), ("val", "test"))
+    val = open_preferring(options.val or options.data, flags | load_flags(options, "val_"), ("val", "test"))
     if options.val is None and val.split == train.split and options.val_split is None:
         raise InputError(f"{options.data} has only one split. Give the validation data with --val.")
     return train, val
 
 
-def _flags(options: Namespace, prefix: str = "") -> dict[str, Any]:
+def load_flags(options: Namespace, prefix: str = "") -> dict[str, Any]:
     flags = {name: value for name in LOAD_FLAGS if (value := getattr(options, prefix + name)) is not None}
     if "columns" in flags:
         flags["columns"] = assignments(flags["columns"], "--columns")
@@ -159,40 +162,3 @@ def _benchmark(flag: str | None) -> Any:
     if not isinstance(found, vk.Benchmark):
         raise InputError(f"{flag} is a {type(found).__name__}; wanted a vk.Benchmark")
     return found
-
-
-def _open_preferring(source: str, flags: dict[str, Any], preferred: tuple[str, ...]) -> vk.Dataset:
-    from vqakit.io.splits import SplitError
-
-    if source == "sample":
-        return _open(source, {"split": preferred[0]} | flags)
-    try:
-        return _open(source, flags)
-    except SplitError as error:
-        if "split" in flags or not (fitting := [name for name in preferred if name in error.splits]):
-            raise
-        return _open(source, flags | {"split": fitting[0]})
-
-
-def _open(source: str, flags: dict[str, Any]) -> vk.Dataset:
-    from vqakit.io.splits import standard_split
-    from vqakit.published.catalogue import known_benchmark
-
-    name, _, revision = source.partition("@")
-    if re.fullmatch(r"[\w-]+", name) and known_benchmark(name) and not _holds_data(source):
-        if unused := flags.keys() - {"split"}:
-            raise InputError(f"--{min(unused)} says how to open files, and {name} is a benchmark's name")
-        return vk.load_benchmark(name, flags.get("split"), revision or None)
-    if source != "sample":
-        return vk.load(source, **flags)
-    split = standard_split(flags.get("split", "val"))
-    if not flags.keys() - {"split"}:
-        return vk.load_sample(split)
-    folder = shipped_folder("data_samples")
-    flags = {"annotations": folder / "official"} | flags | {"split": split}
-    return vk.load(folder, **flags)
-
-
-def _holds_data(source: str) -> bool:
-    """A file or folder of a benchmark's name comes first, unless it is where an earlier command stored its run."""
-    return Path(source).exists() and not Path(source, "run.json").exists()

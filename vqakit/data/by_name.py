@@ -1,16 +1,21 @@
-"""The published benchmarks by name."""
+"""Data sets by name: the published benchmarks, and the text that commands and sweeps take for any data set."""
+
+import re
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.hub_download import HUB_PREFIX, FetchError
-from vqakit.data.load import load
+from vqakit.data.load import load, load_sample
 from vqakit.errors import InputError
-from vqakit.io.splits import choose_split, standard_split
+from vqakit.io.splits import SplitError, choose_split, standard_split
 from vqakit.published.benchmark import Benchmark, Hub
-from vqakit.published.catalogue import BENCHMARKS, benchmark_named
+from vqakit.published.catalogue import BENCHMARKS, benchmark_named, known_benchmark
 from vqakit.published.evidence import Evidence
 from vqakit.scoring.protocol import Protocol
+from vqakit.shipped import shipped_folder
 
 
 def benchmarks() -> pd.DataFrame:
@@ -52,6 +57,40 @@ def load_benchmark(name: str, split: str | None = None, revision: str | None = N
         ) from error
     data.split = chosen
     return data
+
+
+def open_for_evaluation(source: str, options: dict[str, Any]) -> Dataset:
+    return open_preferring(source, options, ("val", "test"))
+
+
+def open_preferring(source: str, options: dict[str, Any], preferred: tuple[str, ...]) -> Dataset:
+    """Where the source has several splits and `options` name none, the first of `preferred` that it has."""
+    if source == "sample":
+        return open_named(source, {"split": preferred[0]} | options)
+    try:
+        return open_named(source, options)
+    except SplitError as error:
+        if "split" in options or not (fitting := [name for name in preferred if name in error.splits]):
+            raise
+        return open_named(source, options | {"split": fitting[0]})
+
+
+def open_named(source: str, options: dict[str, Any]) -> Dataset:
+    """A path, `sample`, or a benchmark's name with an optional `@revision`. `options` are those of `load`."""
+    name, _, revision = source.partition("@")
+    # A file or folder of that name comes first, unless it is where an earlier command stored its run.
+    named = re.fullmatch(r"[\w-]+", name) and known_benchmark(name)
+    if named and (not Path(source).exists() or Path(source, "run.json").exists()):
+        if unused := options.keys() - {"split"}:
+            raise InputError(f"The option {min(unused)!r} says how to open files, and {name} is a benchmark's name")
+        return load_benchmark(name, options.get("split"), revision or None)
+    if source != "sample":
+        return load(source, **options)
+    split = standard_split(options.get("split", "val"))
+    if not options.keys() - {"split"}:
+        return load_sample(split)
+    folder = shipped_folder("data_samples")
+    return load(folder, **{"annotations": folder / "official"} | options | {"split": split})
 
 
 def _require_usual(data: Dataset, benchmark: Benchmark, *, labelled: bool) -> None:

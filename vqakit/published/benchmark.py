@@ -21,7 +21,7 @@ VLMEVALKIT, LMMS_EVAL = "VLMEvalKit", "lmms-eval"
 _COMMON_METRICS = ("f1", "precision", "recall", "yes_ratio", "token_f1", "token_recall")
 
 # How a benchmark's protocol was checked, for `vk.benchmarks()`.
-REAL_PREDICTIONS = "real predictions, against the published score"
+REAL_PREDICTIONS = "real predictions, against its own scorer"
 GENERATED_REPLIES = "generated replies, against lmms-eval's scoring function"
 SHARED_PROTOCOL = "its protocol, on another benchmark's real predictions"
 SMALL_CASES = "small cases written to its definition"
