@@ -1,15 +1,18 @@
 """Validation with a trivial model, against an in-memory array and a DataLoader; memory; and the import."""
 
+import os
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import vqakit as vk
 from benchmarks.figures import Figure, median_seconds, python
 from benchmarks.grids import ANSWERS, InMemory, write_grids
 
+_BATCH_BYTES = 25 * 14 * 14 * 512 * 4
 _MEMORY = """
 import resource, sys, torch, vqakit as vk
 vk.load, vk.validate
@@ -46,10 +49,18 @@ def measure(scratch: Path) -> Iterator[Figure]:
         right = sum(int((trivial(features).argmax(dim=1) == labels).sum()) for features, _, _, labels in loader)
         accuracies.add(right / len(loader.dataset))
 
-    fast, slow = median_seconds(ours, baseline, repeats=5)
+    def bare_read() -> None:
+        with (folder / "features.h5").open("rb", buffering=0) as file:
+            for _ in range(0, os.fstat(file.fileno()).st_size, _BATCH_BYTES):
+                file.readinto(np.empty(_BATCH_BYTES, np.uint8))
+
+    fast, slow, bare = median_seconds(ours, baseline, bare_read, repeats=5)
     assert len(accuracies) == 1
     detail = f"{fast:.2f} s against {slow:.2f} s"
-    yield Figure("Validating 15,900 questions", slow / fast, "times as fast as a DataLoader", at_least=5, detail=detail)
+    yield Figure(
+        "Validating 15,900 questions", slow / fast, "times as fast as a DataLoader", at_least=10, detail=detail
+    )
+    yield Figure("A bare read of the same bytes", slow / bare, "times as fast as a DataLoader", detail=f"{bare:.2f} s")
 
     sparse = write_grids(scratch / "sparse", 40_504, filled=False)
     added = int(python("-c", _THROUGH_A_SMALL_PARENT, "-c", _MEMORY, sparse).stdout) / 1e6

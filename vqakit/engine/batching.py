@@ -15,7 +15,7 @@ from vqakit.data.vocabulary import UNKNOWN_WORD, encode_answers, encode_question
 from vqakit.engine.fresh_features import FreshFeatures
 from vqakit.engine.loop import call_model
 from vqakit.errors import InputError, require_choice
-from vqakit.models.batch import Batch, Staged, as_tensor_on
+from vqakit.models.batch import Batch, Staged
 from vqakit.models.identity import answers_of, name_of, words_of
 from vqakit.models.served.model import ServedModel
 from vqakit.published.prompts import prompt_template, prompts_for
@@ -94,7 +94,7 @@ class Batcher:
             device=self.device,
         )
         if store is not None:
-            batch.read_features = lambda: as_tensor_on(store.read(image_ids), self.device)
+            batch.read_features = partial(store.read, image_ids)
         elif self.data.plain is not None:
             batch.read_features = partial(self._fresh_features.of, batch.read_images)
         return batch

@@ -62,7 +62,7 @@ class Interpreter:
     """
 
     def __init__(self, answers: Sequence[str] | None, keep: Sequence[str]) -> None:
-        self._answers, self._keep = answers, keep
+        self._answers, self._answer_texts, self._keep = answers, np.array(answers or [], dtype=object), keep
         self.probabilities: bool | None = None
         self._shapes: dict[str, tuple[int, ...]] | None = None
 
@@ -75,8 +75,7 @@ class Interpreter:
             logits = given["logits"] = self._logits(prediction, size)
             top, probabilities, columns["cost"] = _rank(logits, batch)
             outputs = {TOP_LABELS: top, "top_probabilities": probabilities.astype(np.float32)}
-            assert self._answers is not None
-            columns["reply"] = np.array([self._answers[label] for label in top[:, 0].tolist()], dtype=object)
+            columns["reply"] = self._answer_texts[top[:, 0]]
             columns["confidence"] = probabilities[:, 0]
         elif prediction.answers is None:
             raise InputError("the Prediction has neither answers nor logits")

@@ -46,6 +46,10 @@ class FeatureArray(ABC):
     @abstractmethod
     def read(self, file: Any, rows: Sequence[int]) -> np.ndarray: ...
 
+    def read_directly(self, rows: Sequence[int]) -> np.ndarray | None:
+        """Without h5py, whose one lock would make workers queue; None where the layout does not allow it."""
+        return None
+
     def again(self, file: Any) -> Self:
         """The same array, as the file is now."""
         return type(self)(file, self.key, self.wanted)
@@ -71,7 +75,11 @@ class FeatureArray(ABC):
 class Stacked(FeatureArray):
     """One array. Regions may be padded in it or stand end to end, if another array has their numbers."""
 
+    _offset: int | None = None
+
     def __init__(self, file: Any, key: str, wanted: np.ndarray) -> None:
+        import h5py
+
         super().__init__(file, key, wanted)
         array, ids_key = file[key], keyed_arrays(file).get(key)
         self._require_features(key, array.dtype, array.shape, fine=array.ndim >= 2 and array.size)
@@ -94,6 +102,10 @@ class Stacked(FeatureArray):
             self._set_shape(np.full(images, array.shape[1]), array.shape[2:])
         else:
             self._set_shape(np.array(lengths), array.shape[2 if self._starts is None else 1 :])
+        # An array that is neither chunked nor compressed lies in the file as it would in memory.
+        as_in_memory = array.id.get_type() == h5py.h5t.py_create(array.dtype) and array.id.fileno == file.id.fileno
+        if as_in_memory and lengths is None and array.id.get_storage_size():
+            self._offset, self._dtype = array.id.get_offset(), array.dtype
         filled = np.zeros(len(array), dtype=bool)
         for rows in self._note_sources(array):
             filled[rows.start : rows.stop] = True
@@ -101,6 +113,18 @@ class Stacked(FeatureArray):
         if len(lacking):
             names = name_some(ids[row] if ids else row for row in lacking)
             raise InputError(f"{self.path}: the virtual data set {key!r} has no source for {names}")
+
+    def read_directly(self, rows: Sequence[int]) -> np.ndarray | None:
+        if self._offset is None:
+            return None
+        stack = np.empty((len(rows), *self.shape), dtype=self._dtype)
+        with suppress(OSError), self.path.open("rb", buffering=0) as file:
+            for row, target in zip(rows, stack, strict=True):
+                file.seek(self._offset + row * target.nbytes)
+                if file.readinto(target.view(np.uint8)) != target.nbytes:
+                    return None
+            return stack
+        return None
 
     def read(self, file: Any, rows: Sequence[int]) -> np.ndarray:
         array = file[self.key]

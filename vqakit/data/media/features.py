@@ -91,14 +91,17 @@ class FeatureStore:
 
     def _rows(self, image_ids: Sequence[Any]) -> list[int]:
         try:
-            return [self.row_of.at[image_id] for image_id in image_ids]
+            return self.row_of.to_numpy()[list(map(self.row_of.index.get_loc, image_ids))].tolist()
         except KeyError as error:
             raise InputError(f"{self.path}: {self.key!r} has no features for the image {error}") from None
 
     def _read_stored(self, image_ids: Sequence[Any]) -> np.ndarray:
         rows = self._rows(image_ids)
+        changed = any(file_stamp(path) != stamp for path, stamp in self._files.items())
+        if not changed and (stack := self._array.read_directly(rows)) is not None:
+            return stack
         with open_h5(self.path) as file:
-            if any(file_stamp(path) != stamp for path, stamp in self._files.items()):
+            if changed:
                 if self.key not in file or (now := self._array.again(file)).outline != self._array.outline:
                     raise InputError(f"{self.path}: {self.key!r} has changed since it was loaded; load it again")
                 self._use(now)
