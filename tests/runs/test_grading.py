@@ -131,6 +131,13 @@ def test_the_interval_of_f1_covers_the_truth_and_never_has_no_width():
     assert perfect["low"] < 0.9 < perfect["value"] == perfect["high"] == 1
 
 
+@pytest.mark.parametrize(("capitalised", "mentioned"), [(0, False), (250, False), (310, True)])
+def test_a_large_summary_mentions_another_protocol_exactly_where_it_differs_by_half_a_point(capitalised, mentioned):
+    said = np.where(np.arange(60_000) < capitalised, "Yes", "yes")
+    run = make_run(said, [["yes"] * 4] * len(said), protocol="official")
+    assert run.findings().other_rules.get("evalai") == (1 if mentioned else None)
+
+
 def test_json_has_all_that_the_printed_summary_says(tmp_path, capsys):
     answers = {"question_id": [1, 2, 3], "question": ["A?", "B?", "C?"], "answers": [["yes"] * 10] * 3}
     (tmp_path / "data.json").write_text(json.dumps(answers))

@@ -6,19 +6,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from vqakit.data.rows import all_image_ids
 from vqakit.display import percent
 from vqakit.errors import counted, name_some
 from vqakit.published.catalogue import protocols_for
 from vqakit.runs.grades import Grader, as_graded
 from vqakit.runs.groups import main_category
 from vqakit.runs.store.replies import CUT, FAILED, UNREAD
+from vqakit.runs.views import part_of
 from vqakit.scoring.protocol import Protocol
 
 if TYPE_CHECKING:
     from vqakit.runs.run import Run
 
 NOTABLE_GAP, _VISIBLE_GAP = 0.005 - 1e-12, 0.00005
-_MOST_GROUPS = 6
+_MOST_GROUPS, _TRIED_FIRST = 6, 10_000
 _TOKENS = {"prompt_tokens": "prompts", "reply_tokens": "replies"}
 _REMARKS = {
     "missing": ("question", "{} without a prediction counted wrong"),
@@ -41,12 +43,12 @@ class Findings:
         notes: all else that a reader must know.
     """
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: "Run", other_rules: dict[str, float]) -> None:
         self._run, self.header = run, run.header
         self.table, self.metrics = run.table.assign(score=run.counted), run.metrics()
         unlabelled = int((~run.questions.references.labelled & run.grades["score"].isna()).sum())
         self.counts = _count_replies(run.table, unlabelled, judged=run.grader.judged)
-        self.other_rules = _other_rules(run)
+        self.other_rules = other_rules
         counts = [
             _REMARKS[name][1].format(counted(count, _REMARKS[name][0])) for name, count in self.counts.items() if count
         ]
@@ -130,30 +132,54 @@ class Findings:
         return remarks
 
 
-def accuracies(run: "Run") -> dict[str, float]:
-    """Under the run's protocol, and under each other that suits the data."""
-    own, values, unscored = run.grader, {}, np.isnan(run.counted)
-    for rule in protocols_for(run.definition):
-        if rule is own.rule:
-            values[rule.name] = np.nan
-        elif isinstance(rule, Protocol) and rule.suits(run.questions):
-            grader = Grader(rule, {}).reading_like(own)
-            grades = grader.grade(run.questions, run.replies, chat=run.header.chat, earlier=run.grades)
-            scores = pd.Series(run.units.reduce(grades["score"].to_numpy()))
-            # On the questions that this run scores, unless it scores none.
-            values[rule.name] = float((scores if unscored.all() else scores[~unscored]).mean())
-    return values | {own.rule.name: float(pd.Series(run.counted).mean())}
+def run_title(run: "Run") -> str:
+    rows, title = run.questions.rows, f"Run of {run.name}: {counted(len(run), 'question')}"
+    # Where the data names no images, each question stands for one of its own.
+    images = 0 if rows["image_id"].equals(rows["question_id"]) else len(all_image_ids(rows))
+    return f"{title} on {counted(images, 'image')}" if images else title
 
 
-def _other_rules(run: "Run") -> dict[str, float]:
+def accuracies(run: "Run", protocols: list[Protocol] | None = None) -> dict[str, float]:
+    """Under the run's protocol, and under these others; by default each that suits the data."""
+    values, unscored = {}, np.isnan(run.counted)
+    for rule in _suitable(run) if protocols is None else protocols:
+        scores = pd.Series(run.counted if rule is run.rule else _counted_under(run, rule))
+        # On the questions that this run scores, unless it scores none.
+        values[rule.name] = float((scores if unscored.all() else scores[~unscored]).mean())
+    return values | {run.protocol: float(pd.Series(run.counted).mean())}
+
+
+def notable_accuracies(run: "Run") -> dict[str, float]:
+    """Those of other protocols that a summary mentions."""
     # People's verdicts are in this run's score and would not be in another protocol's, so the two would not compare.
     if math.isnan(own := run.accuracy) or run.header.reviewed is not None:
         return {}
-    others = run.protocols()["accuracy"].drop(run.protocol).dropna()
+    protocols = [rule for rule in _suitable(run) if rule is not run.rule]
+    if len(run) > 5 * _TRIED_FIRST and run.grader.identity.keys() <= {"protocol"}:
+        chosen = np.random.default_rng(0).random(len(run)) < _TRIED_FIRST / len(run)
+        some = part_of(run, run.units.spread(chosen))
+        protocols = [rule for rule in protocols if _may_differ(_counted_under(some, rule) - some.counted)]
+    others = pd.Series(accuracies(run, protocols)).drop(run.protocol).dropna()
     if not run.grader.identity.keys() <= {"protocol"}:
         # Beside a judge or a user's function every protocol differs, and the best of them says enough.
         others = others.nlargest(1)
     return others[(others - own).abs() >= NOTABLE_GAP].to_dict()
+
+
+def _may_differ(changes: np.ndarray) -> bool:
+    """A large run is graded in full under another protocol unless a sample rules out a gap, by six standard errors."""
+    changes = changes[~np.isnan(changes)]
+    return abs(changes.sum()) + 6 * math.sqrt(np.square(changes).sum() + 1) >= NOTABLE_GAP * len(changes)
+
+
+def _suitable(run: "Run") -> list[Protocol]:
+    return [rule for rule in protocols_for(run.definition) if rule is run.rule or rule.suits(run.questions)]
+
+
+def _counted_under(run: "Run", rule: Protocol) -> np.ndarray:
+    grader = Grader(rule, {}).reading_like(run.grader)
+    grades = grader.grade(run.questions, run.replies, chat=run.header.chat, earlier=run.grades)
+    return run.units.reduce(grades["score"].to_numpy())
 
 
 def _count_replies(table: pd.DataFrame, unlabelled: int, *, judged: bool) -> dict[str, int]:

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.rows import all_image_ids, mask_of
+from vqakit.data.rows import mask_of
 from vqakit.display import facts_html, facts_text
-from vqakit.errors import InputError, counted, name_some
+from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_ids, locate
 from vqakit.io.files import AnyPath
 from vqakit.metrics.area import auc
 from vqakit.published.benchmark import Benchmark
 from vqakit.runs import views
-from vqakit.runs.facts import Findings, accuracies
+from vqakit.runs.facts import Findings, accuracies, notable_accuracies, run_title
 from vqakit.runs.grades import AnyProtocol, Grader, OwnProtocol, checked_scores
 from vqakit.runs.groups import batch_table, main_category, summarise, summarise_tags
 from vqakit.runs.measures import AnyMetric, metric_table, metrics_of, scalars_of
@@ -160,7 +160,8 @@ class Run:
         unasked = len(self) < header.data.questions and not header.selected
         estimated = unasked and header.precision is not None and not self.unsettled
         extracted_by_judge = (
-            getattr(self.definition, "needs_judge", False)
+            self.definition is not None
+            and self.definition.needs_judge
             and not self.grader.extract_name
             and self.grades["extracted"].any()
         )
@@ -242,7 +243,8 @@ class Run:
 
         Args:
             protocol: a protocol's name, or a function from the rows to a score from 0 to 1 for each.
-            extract: a function from one reply to its answer or None. False goes back to the protocol's own reading.
+            extract: a function from one reply to its answer or None. False uses the protocol's own reading,
+                and so also sets aside the extractions that a file of predictions holds.
         """
         current = self._current()
         run = current if current.unreviewed is None else views.before_review(current)
@@ -277,7 +279,7 @@ class Run:
 
     def protocols(self) -> pd.DataFrame:
         """`accuracy` under the run's own protocol, and under every other that suits the data."""
-        values = self._current()._accuracies
+        values = accuracies(self._current())
         return pd.DataFrame({"accuracy": values.values()}, index=pd.Index(values, name="protocol"))
 
     def protocol_differences(self, other: AnyProtocol) -> pd.DataFrame:
@@ -334,10 +336,10 @@ class Run:
         return path
 
     def __repr__(self) -> str:
-        return facts_text(self._title(), self.facts())
+        return facts_text(run_title(self), self.facts())
 
     def _repr_html_(self) -> str:
-        return facts_html(self._title(), self.facts())
+        return facts_html(run_title(self), self.facts())
 
     # What follows is for the rest of vqakit.
 
@@ -394,7 +396,7 @@ class Run:
         return metrics_of(self)
 
     def findings(self) -> Findings:
-        return Findings(self)
+        return Findings(self, self._notable_accuracies)
 
     def facts(self) -> dict[str, str]:
         """What the summary shows."""
@@ -419,8 +421,8 @@ class Run:
         return ReviewState(self.journals, rows, self.replies["reply"], units=self.units.codes)
 
     @cached_property
-    def _accuracies(self) -> dict[str, float]:
-        return accuracies(self)
+    def _notable_accuracies(self) -> dict[str, float]:
+        return notable_accuracies(self)
 
     def _current(self) -> "Run":
         """The run with the user's own columns in its parts. This also notices references that were changed in place."""
@@ -437,12 +439,6 @@ class Run:
         if ((places := locate(ids, self.questions.rows["question_id"])) < 0).any():
             raise InputError(f"The run has no question with the id {name_some(ids[places < 0])}")
         return places
-
-    def _title(self) -> str:
-        rows, title = self.questions.rows, f"Run of {self.name}: {counted(len(self), 'question')}"
-        # Where the data names no images, each question stands for one of its own.
-        images = 0 if rows["image_id"].equals(rows["question_id"]) else len(all_image_ids(rows))
-        return f"{title} on {counted(images, 'image')}" if images else title
 
 
 def flag_words(run: Run) -> list[str]:
