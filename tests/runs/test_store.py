@@ -13,6 +13,7 @@ from tests.engine.models import Reader
 from tests.made import make_run, numbered_data
 
 STORED = Path(__file__).parents[1] / "stored"
+PROMPT = "which image is number 1 ?\nAnswer the question using a single word or phrase."
 
 
 def test_a_saved_run_opens_whole_and_finds_its_images(sample, sample_model, tmp_path):
@@ -56,7 +57,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     assert (tmp_path / "run/notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", ["run-1", "run-1-chat", "run-1-unfinished", "run-2"])
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("run-*")))
 def test_opening_changes_no_file_and_saving_again_loses_nothing(tmp_path, name):
     folder = shutil.copytree(STORED / name, tmp_path / "run")
     before = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
@@ -77,6 +78,48 @@ def test_a_run_of_format_2_opens_whole():
     assert run.tags.of(101) == (["three"], "never says 3")
     assert (run.review.sampled, run.review.of(108)["answers"]) == ([118, 104, 120], ["2"])
     assert (run.reviewed().accuracy, run.rescore("judge").accuracy) == (20.5 / 22, 21 / 23)
+
+
+def test_a_run_of_format_3_opens_whole():
+    run = vk.open_run(STORED / "run-3")
+    assert (len(run), run.complete, run.seed, run.step, run.condition) == (22, True, 1, 200, "shuffled_images(seed=2)")
+    assert (run.prompt(101), run.setup.served_model) == (PROMPT, "reader-1")
+    assert run.outputs("descriptor")[:, 0].tolist() == list(range(100, 122))
+    assert run.tags.of(101) == (["three"], "never says 3")
+    assert (run.review.of(100)["verdict"], run.review.of(108)["answers"], run.flags) == (
+        0.5,
+        ["2"],
+        ["reviewed", "varied"],
+    )
+    assert (run.accuracy, run.unreviewed.accuracy, run.unreviewed.rescore("judge").accuracy) == (
+        3.5 / 22,
+        3 / 23,
+        13 / 23,
+    )
+
+
+@pytest.mark.parametrize("name", ["run-2-unfinished", "run-3-unfinished"])
+def test_an_unfinished_run_resumes_with_its_review(tmp_path, name):
+    folder, data = shutil.copytree(STORED / name, tmp_path / "run"), numbered_data(tmp_path)
+    with pytest.raises(vk.InputError, match="weights"):
+        vk.validate(Reader(2.0), data, keep="descriptor", out=folder)
+    assert vk.validate(Reader(), data, batch_size=4, keep="descriptor", out=folder).reused == 8
+    run = vk.open_run(folder)
+    pd.testing.assert_frame_equal(run.rows, vk.validate(Reader(), data, batch_size=4).rows)
+    assert (run.review.of(107)["verdict"], json.loads((folder / "run.json").read_text())["format_version"]) == (0, 3)
+    assert run.setup == vk.validate(Reader(), data).setup
+
+
+def test_format_2_gets_the_setup_that_it_recorded_in_other_ways(tmp_path):
+    run, now = vk.open_run(STORED / "run-2-shuffled"), vk.validate(Reader(), numbered_data(tmp_path))
+    assert (run.condition, run.seed, run.setup.differences(now.setup)) == ("shuffled_images", None, ["condition"])
+
+
+def test_a_verdict_that_is_withdrawn_leaves_a_reviewed_run_of_format_2(tmp_path):
+    run = vk.open_run(shutil.copytree(STORED / "run-2-reviewed", tmp_path / "run"))
+    assert (run.accuracy, run.reviewed().accuracy) == (20 / 23, 20 / 23)
+    run.review.withdraw(101)
+    assert run.reviewed().accuracy == 19 / 23
 
 
 def test_format_1_keeps_the_scores_and_the_trimmed_answers_that_it_was_stored_with():
