@@ -3,6 +3,7 @@
 A random condition depends only on its seed and on the image or question, so every model sees the same.
 """
 
+import ast
 import io
 import re
 from collections.abc import Callable
@@ -24,7 +25,7 @@ from vqakit.data.variation import (
     seeds_for,
     shuffled_images,
 )
-from vqakit.errors import InputError
+from vqakit.errors import InputError, require_choice
 from vqakit.published.prompts import prompts_for
 
 __all__ = ["blur", "greyscale", "jpeg", "no_image", "noise", "prompt", "resize", "shuffled_images", "shuffled_options"]
@@ -93,6 +94,27 @@ def shuffled_options(seed: int = 0) -> Condition:
         change=_with_shuffled_options,
         shown_in=frozenset({"prompts", "options", "full_questions", "rows"}),
     )
+
+
+def written_as(text: str) -> list[Condition]:
+    """The conditions in a text such as "blur(2)" or "greyscale + noise(0.1, seed=1)". It is parsed, and never run."""
+
+    def made(node: ast.expr) -> list[Condition]:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            return made(node.left) + made(node.right)
+        call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+        require_choice("A condition", kind := getattr(call.func, "id", text), __all__)
+        keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+        return [globals()[kind](*map(ast.literal_eval, call.args), **keywords)]
+
+    try:
+        return made(ast.parse(text.strip(), mode="eval").body)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"Cannot read the condition {text!r:.80}; write it like blur(2) or no_image. {error}"
+        ) from None
 
 
 def _with_shuffled_options(data: Dataset, seed: int) -> Dataset:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import json
+import os
+import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from vqakit.display import formatted_table
+from vqakit.display import facts_text, formatted_table
+from vqakit.errors import InterruptedWarning
 from vqakit.io.atomic import replacing
 
 if TYPE_CHECKING:
@@ -26,8 +31,10 @@ class Result:
 
     @classmethod
     def of_run(cls, run: Run, by: list[str] | None) -> Self:
+        from vqakit.runs.facts import run_title
+
         findings = run.findings()
-        metrics = findings.metrics
+        metrics, facts = findings.metrics, findings.facts()
         values = {
             "model": run.name,
             "benchmark": run.benchmark,
@@ -49,9 +56,9 @@ class Result:
             **findings.tokens,
             "cost": run.cost,
             "notes": findings.notes,
-            "summary": findings.facts(),
+            "summary": facts,
         }
-        result = cls(repr(run), values)
+        result = cls(facts_text(run_title(run), facts), values)
         return result.add_table("groups", run.summary(by[0] if by == ["tag"] else by)) if by else result
 
     def add_table(self, name: str, table: pd.DataFrame) -> Self:
@@ -94,3 +101,24 @@ def save_plot(draw: Any, source: Any, path: Path) -> Path:
     with replacing(path) as temporary:
         temporary.write_bytes(as_png(draw, source))
     return path
+
+
+@contextmanager
+def noting_interrupts() -> Iterator[list[Any]]:
+    """A run may be incomplete for other reasons, so the warning is the only sure sign of an interrupt."""
+    interrupts, show = [], warnings.showwarning
+
+    def note(message: Any, *details: Any, **more: Any) -> None:
+        if isinstance(message, InterruptedWarning):
+            interrupts.append(message)
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InterruptedWarning)
+        warnings.showwarning = note
+        yield interrupts
+
+
+def is_first_rank() -> bool:
+    """Under torchrun only one process prints the result."""
+    return not (int(os.environ.get("RANK", 0)) and "MASTER_ADDR" in os.environ)

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import warnings
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import vqakit as vk
@@ -20,8 +16,8 @@ from vqakit.cli.flags import (
     scored,
 )
 from vqakit.cli.models import add_model_flags, load_flagged_model
-from vqakit.cli.output import Result, check_export, with_files
-from vqakit.errors import InterruptedWarning
+from vqakit.cli.output import Result, check_export, is_first_rank, noting_interrupts, with_files
+from vqakit.cli.sweep import CONDITION, conditions_in
 
 VALIDATE_OPTIONS = "batch_size batches precision inputs prepare workers keep protocol extract device out overwrite"
 
@@ -32,6 +28,8 @@ def add_commands(commands: Any) -> None:
     named_and_read(add)
     add("--precision", type=float, help="take random images until the 95%% interval is this narrow, such as 0.02")
     add("--sample", type=int, metavar="N", help="use about this many questions, on random images")
+    add("--sample-by", metavar="COLUMN", help="give each value of this column its share of --sample")
+    add("--condition", action="append", help=f"{CONDITION}; several are chained")
     add("--batch-size", type=int, metavar="N")
     add("--batches", type=int, metavar="N", help="stop when the run has this many")
     add("--inputs", nargs="+", metavar="FIELD", help="call the model with these Batch fields")
@@ -70,7 +68,10 @@ def validate(options: Namespace) -> Result | None:
     from vqakit.runs.groups import group_codes
 
     data = open_evaluation_split(options)
-    data = data.sample(options.sample) if options.sample else data
+    data = data.sample(options.sample, by=options.sample_by) if options.sample else data
+    for text in options.condition or ():
+        for condition in conditions_in(text):
+            data = data.vary(condition)
     data = data.shuffle_images() if options.shuffle_images else data
     # Refused now, and not after hours of work.
     group_codes(data.rows.assign(prediction="", score=0, batch=0, reply_status="", tag=""), options.by)
@@ -79,9 +80,9 @@ def validate(options: Namespace) -> Result | None:
         options,
         f"{VALIDATE_OPTIONS} name seed step resume",
     )
-    with _noting_interrupts() as interrupts:
+    with noting_interrupts() as interrupts:
         run = vk.validate(load_flagged_model(options, **given(options, "prompt")), data, **how)
-    if int(os.environ.get("RANK", 0)) and "MASTER_ADDR" in os.environ:
+    if not is_first_rank():
         return None
     options.export = None if interrupts else options.export
     result = with_files(run, options)
@@ -101,7 +102,7 @@ def rescore(options: Namespace) -> Result:
 
 def judge(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
-    with _noting_interrupts() as interrupts:
+    with noting_interrupts() as interrupts:
         run = vk.judge(
             vk.open_run(options.run),
             load_flagged_model(options),
@@ -112,22 +113,6 @@ def judge(options: Namespace) -> Result:
     return (
         Result(repr(run), Result.of_run(run, None).values, interrupted=True) if interrupts else _regraded(run, options)
     )
-
-
-@contextmanager
-def _noting_interrupts() -> Iterator[list[Any]]:
-    """A run may be incomplete for other reasons, so the warning is the only sure sign of an interrupt."""
-    interrupts, show = [], warnings.showwarning
-
-    def note(message: Any, *details: Any, **more: Any) -> None:
-        if isinstance(message, InterruptedWarning):
-            interrupts.append(message)
-        show(message, *details, **more)
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", InterruptedWarning)
-        warnings.showwarning = note
-        yield interrupts
 
 
 def _regraded(run: vk.Run, options: Namespace) -> Result:

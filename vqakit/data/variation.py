@@ -145,8 +145,9 @@ def _with_shuffled_images(data: "Dataset", seed: int) -> "Dataset":
         raise InputError("Shuffling needs at least two images")
     if "image_ids" in data.rows:
         return replace(data, rows=_with_shuffled_lists(data.rows, seed))
-    places, ids = pd.factorize(data.rows["image_id"])
-    ring = _ring(ids.tolist(), seed)
+    places, ids = pd.factorize(data.rows["image_id"], sort=True)
+    # Each image takes the place of the next in a random ring, so none stays. Sorting keeps the rows' order out of it.
+    ring = np.random.default_rng(seed).permutation(len(ids))
     following = np.empty_like(ring)
     following[ring] = np.roll(ring, -1)
     return replace(data, rows=data.rows.assign(image_id=ids[following[places]]))
@@ -159,11 +160,6 @@ def seeded_name(kind: str, seed: int, *arguments: str) -> str:
     return f"{kind}({', '.join(shown)})" if shown else kind
 
 
-def _ring(keys: list[Any], seed: int) -> np.ndarray:
-    """An order that depends on the seed and the keys, and not on the order in which they came."""
-    return np.argsort(seeds_for(seed, keys), kind="stable")
-
-
 def _with_shuffled_lists(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Images that are shown together move together, so that no question gets one of its own in another place."""
     lists = rows["image_ids"].tolist()
@@ -172,10 +168,10 @@ def _with_shuffled_lists(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     for cluster, images in zip(cluster_of, lists, strict=True):
         if images:
             members.setdefault(cluster, set()).update(images)
-    clusters = list(map(sorted, members.values()))
+    clusters = sorted(map(sorted, members.values()))
     # Where shared images link all the questions, there is no other cluster to draw from.
     clusters = clusters if len(clusters) > 1 else [[image] for image in clusters[0]]
-    ring = [image for place in _ring([images[0] for images in clusters], seed) for image in clusters[place]]
+    ring = [image for place in np.random.default_rng(seed).permutation(len(clusters)) for image in clusters[place]]
     step = min(max(map(len, clusters)), len(ring) // 2)
     wrong = dict(zip(ring, ring[step:] + ring[:step], strict=True))
     lists = [[wrong[image] for image in images] for images in lists]

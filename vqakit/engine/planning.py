@@ -14,6 +14,7 @@ from vqakit.runs.store.replies import FAILED, Answered, stacked
 
 # With fewer, an interval can be narrow by luck.
 _FEWEST_CLUSTERS = 30
+_MARGIN = 1.25
 
 
 class Tally:
@@ -81,13 +82,16 @@ def plan_batches(order: np.ndarray, tally: Tally, batch_size: int, batches: int 
 class RandomRounds:
     """Whole clusters in a seeded random order. Any start of that order is a fair sample, and nothing else is."""
 
-    def __init__(self, order: np.ndarray, clusters: np.ndarray, precision: float, seed: int = 0) -> None:
+    def __init__(
+        self, order: np.ndarray, clusters: np.ndarray, precision: float, seed: int = 0, at_least: int = 0
+    ) -> None:
         if not isinstance(precision, int | float | np.floating) or not 0 < precision < 0.5:
             raise InputError(f"precision is a fraction such as 0.02, for 2 points either way; got {precision!r}")
         self.precision, self._clusters = precision, clusters
         turn = np.random.default_rng(seed).permutation(clusters.max() + 1)[clusters]
         self.order = order[np.argsort(turn[order], kind="stable")]
         self._ends = np.concatenate([[0], np.cumsum(np.bincount(turn))])
+        self._at_least = int(np.searchsorted(self._ends, min(at_least, len(order))))
 
     def sample(self, asked: np.ndarray) -> np.ndarray:
         """The positions of the longest start of the order, in whole clusters, that has been asked."""
@@ -100,6 +104,8 @@ class RandomRounds:
     def next_round(self, asked: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, int]:
         """The sample after one more round, and a guess at its final size. It grows no more once it is enough."""
         done, last = self._clusters_done(asked), len(self._ends) - 1
+        if done < self._at_least:
+            return self.order[: self._ends[self._at_least]], int(self._ends[self._at_least])
         mean, low, high = self.interval(asked, scores)
         reach = max(mean - low, high - mean) / self.precision if done >= _FEWEST_CLUSTERS else np.nan
         if np.isnan(reach):
@@ -112,6 +118,14 @@ class RandomRounds:
     def _clusters_done(self, asked: np.ndarray) -> int:
         first_gap = int(np.argmin(np.append(asked[self.order], False)))
         return int(np.searchsorted(self._ends, first_gap, side="right")) - 1
+
+
+def enough_for_any_accuracy(scores: np.ndarray, clusters: np.ndarray, precision: float) -> int:
+    """About how many questions give this precision at 50%, where intervals are widest, if they cluster as these do."""
+    means = ClusteredMeans.of(scores, clusters)
+    spread = float(means.mean[0] * (1 - means.mean[0]))
+    design_effect = max(float(means.variance()[0] * means.questions[0]) / spread, 1) if spread > 0 else 1
+    return int(_MARGIN * design_effect * (1.96 / precision) ** 2 / 4)
 
 
 def accuracy_interval(scores: np.ndarray, clusters: np.ndarray) -> tuple[float, float, float]:

@@ -16,6 +16,10 @@ Value = TypeVar("Value")
 _PATIENCE = timedelta(days=1)
 
 
+class OtherRankFailedError(RuntimeError):
+    """What a rank gets in place of the values that it was waiting for, after another has called `fail`."""
+
+
 @dataclass(frozen=True)
 class Ranks:
     rank: int = 0
@@ -39,6 +43,16 @@ class Ranks:
 
     def gather(self, value: Value) -> list[Value]:
         """Wait for every rank, and give the value of each."""
+        values = self._exchange(value)
+        if failures := [each for each in values if isinstance(each, OtherRankFailedError)]:
+            raise failures[0]
+        return values
+
+    def fail(self, message: str) -> None:
+        """End the others' next `gather`, whichever it is, so that all can go on to other work together."""
+        self._exchange(OtherRankFailedError(message))
+
+    def _exchange(self, value: Any) -> list[Any]:
         if self.size == 1:
             return [value]
         import torch.distributed as dist

@@ -69,7 +69,7 @@ def run_stages(
                     # Only here, past the handler, has the traceback let go of the tensors.
                     most = (len(piece) + 1) // 2
                     del ready
-                    _free_memory()
+                    free_memory()
                 waiting += [(part, partial(naming, part)) for part in cut(piece)][::-1]
 
 
@@ -125,7 +125,7 @@ def _memory_error(message: str) -> Exception:
     return getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)(message)
 
 
-def _free_memory() -> None:
+def free_memory() -> None:
     gc.collect()
     if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():
         torch.cuda.empty_cache()

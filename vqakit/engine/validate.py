@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -82,7 +83,7 @@ def validate(
     runner = Validation(model, data, options, once=True)
     try:
         with progress_bar("Validating", None, "questions", progress and runner.ranks.rank == 0) as bar:
-            run = run_to_end(runner, batch_size, batches, partial(_show, bar))
+            run = run_to_end(runner, batch_size, batches, partial(_show, bar, runner))
     except KeyboardInterrupt:
         if runner.ranks.size > 1 or not runner.begun:
             raise
@@ -113,9 +114,11 @@ def run_to_end(
         return runner.run()
 
 
-def _show(bar: Any, done: int, planned: int) -> None:
+def _show(bar: Any, runner: Validation, done: int, planned: int) -> None:
     if bar.total is None:  # reused answers took no time, and must not enter the rate
         bar.initial = bar.n = bar.last_print_n = done
+        if runner.reused and runner.folder and not runner.ranks.rank:
+            print(f"{counted(runner.reused, 'answer')} reused from {runner.folder.name}", file=sys.stderr)
     bar.total = planned
     bar.update(done - bar.n)
 

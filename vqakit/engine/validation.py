@@ -17,7 +17,7 @@ from vqakit.engine.forward import Asking, Forward, Plan
 from vqakit.engine.planning import RandomRounds, Tally, accuracy_interval, plan_batches
 from vqakit.engine.ranks import Ranks
 from vqakit.engine.resume import ResumeRefusedError, differences, incompatibilities, resumed_header
-from vqakit.errors import InputError, counted, require_positive
+from vqakit.errors import InputError, require_positive
 from vqakit.io.files import AnyPath
 from vqakit.models.batch import Model, Staged
 from vqakit.models.identity import describe_model, modules_of, name_of
@@ -42,7 +42,12 @@ DEFAULT_BATCH_SIZE = 128
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Asking):
-    """The options of `vk.validate` that hold for the whole of a validation."""
+    """The options of `vk.validate` that hold for the whole of a validation.
+
+    Attributes:
+        at_least: under `precision`, the fewest questions to ask.
+        same_job: whether the caller made the folder's replies just now, with this very model.
+    """
 
     protocol: AnyProtocol | None = None
     extract: Extract | None = None
@@ -52,6 +57,8 @@ class Options(Asking):
     overwrite: bool = False
     resume: bool = False
     distributed: bool = False
+    at_least: int = 0
+    same_job: bool = False
 
 
 def choose_batch_size(model: Any, batch_size: int | None, batches: int | None) -> int:
@@ -97,7 +104,8 @@ class Validation:
         self.ranks = Ranks.join() if options.distributed else Ranks()
         folder = None if options.out is None else Path(options.out).expanduser().absolute()
         self._recorder = Recorder(self._questions, folder, overwrite=options.overwrite and folder is not None)
-        self._word, self._resumable = "resume" if options.resume else None, folder is not None or not once
+        self._word = "resume" if options.resume else "same job" if options.same_job else None
+        self._resumable = folder is not None or not once
         self._tally, self._any_served_model = Tally(len(data), self._grade), False
         self._finished: Tables | None = None
         self.name, self.planned, self.reused, self.begun = options.name or name_of(model), len(data), 0, False
@@ -234,8 +242,6 @@ class Validation:
             held.callback(self._close)
             self._recorder.attach(header, held)
         self.reused = min(self.reused, self._tally.count) if self.begun else self._tally.count
-        if self.reused and self.folder and not (self.begun or self.ranks.rank):
-            print(f"{counted(self.reused, 'answer')} reused from {self.folder.name}", file=sys.stderr)
 
     def _start_from(self, replies: pd.DataFrame, positions: np.ndarray) -> None:
         tally = Tally(len(self.data), self._grade)
@@ -342,7 +348,9 @@ class Validation:
         return done, self._units.reduce(scores)
 
     def _random_rounds(self, precision: float) -> RandomRounds:
-        rounds = RandomRounds(self._forward.batcher.order, self._forward.batcher.clusters, precision)
+        rounds = RandomRounds(
+            self._forward.batcher.order, self._forward.batcher.clusters, precision, at_least=self.options.at_least
+        )
         labelled = np.flatnonzero(self._questions.references.labelled)
         blanks = reply_table({"reply": ""}, len(labelled))
         if self._grader.rule.needs_references and not (len(labelled) and (self._grade(blanks, labelled) >= 0).any()):

@@ -1,0 +1,117 @@
+"""The command `sweep`, from flags or from a TOML file."""
+
+from __future__ import annotations
+
+import pkgutil
+import re
+import sys
+import tomllib
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import vqakit as vk
+from vqakit.cli.data import load_flags
+from vqakit.cli.flags import DEVICE, PROTOCOL, add_load_flags, command, given, overwrite
+from vqakit.cli.output import Result, is_first_rank, noting_interrupts
+from vqakit.errors import InputError, require_choice
+from vqakit.io.atomic import refuse_existing
+
+CONDITION = "such as 'blur(2)', no_image, 'greyscale + jpeg(10)', or your own as package.module:name"
+_OPTIONS = "out baseline by metric precision batch_size batches workers protocol device"
+_IN_FILE = ("models", "data", "conditions", "seeds", "sample", "keep", "inputs", *_OPTIONS.split())
+_SOME_FAILED = 1
+
+
+def add_commands(commands: Any) -> None:
+    add, sub = command(commands, sweep, "run models by data sets by conditions by seeds, and print the table")
+    add("file", nargs="?", metavar="FILE", help="a TOML file with models, data, conditions and the options below")
+    add("--model", action="append", metavar="[NAME=]SPEC", help="may be repeated")
+    add("--data", action="append", metavar="[NAME=]DATA", help="a benchmark's name, a path or sample; may be repeated")
+    add("--condition", action="append", help=f"{CONDITION}; may be repeated")
+    add("--seed", action="append", type=int, metavar="N", help="may be repeated")
+    add("--out", metavar="DIR", help="default: runs. Run the same command again to resume")
+    add("--baseline", metavar="NAME", help="measure changes against this model, and not against the plain data")
+    add("--by", action="append", metavar="COLUMN", help="also give a column for each value; may be repeated")
+    add("--metric", help="by default each benchmark's headline")
+    add("--protocol", help=PROTOCOL)
+    add("--precision", type=float, help="take random images until the 95%% intervals are this narrow, such as 0.02")
+    add("--sample", type=int, metavar="N", help="use about this many questions of each data set")
+    for name in ("--batch-size", "--batches", "--workers"):
+        add(name, type=int, metavar="N")
+    add("--device", help=DEVICE)
+    add("--base-url", metavar="URL", help="for the served models among --model; a file can give each its own options")
+    add("--report", metavar="FILE", help="also write the HTML report")
+    add("--resume", action="store_true", help="keep the stored answers although a model or the data seems changed")
+    overwrite(add)
+    add_load_flags(sub, "how to open each --data")
+
+
+def sweep(options: Namespace) -> Result | None:
+    from vqakit.sweeping import opened
+
+    how = _read(Path(options.file).expanduser()) if options.file else {}
+    how |= given(options, _OPTIONS) | ({"seeds": options.seed} if options.seed else {})
+    if options.model:
+        served = given(options, "base_url")
+        how["models"] = _named(
+            options.model, lambda spec: {"model": spec} | (served if spec.startswith("openai:") else {})
+        )
+    if options.data:
+        flags = load_flags(options)
+        how["data"] = _named(options.data, lambda source: {"source": source} | flags)
+    if "models" not in how or "data" not in how:
+        raise InputError("sweep needs --model and --data, or a TOML file with models and data")
+    if options.report:
+        refuse_existing(Path(options.report), options.overwrite)
+    data, size = opened(how.pop("data")), options.sample or how.pop("sample", None)
+    how.pop("sample", None)
+    if size:
+        data = {name: each.sample(size) for name, each in data.items()}
+    texts = options.condition or how.get("conditions", [])
+    how["conditions"] = list(map(conditions_in, [texts] if isinstance(texts, str) else texts))
+    with noting_interrupts() as interrupts:
+        table = vk.sweep(how.pop("models"), data, resume=options.resume, overwrite=options.overwrite, **how)
+    if not is_first_rank():
+        return None
+    rows = table.rows
+    result = Result(repr(table), {"results": rows.to_dict("records"), "caption": table.caption()}, bool(interrupts))
+    result.status = _SOME_FAILED if "error" in rows and rows["error"].notna().any() else 0
+    if options.report and not interrupts:
+        result.add_file("report", vk.write_report(table, options.report, overwrite=options.overwrite))
+    return result
+
+
+def conditions_in(text: Any) -> list[Any]:
+    from vqakit.conditions import written_as
+
+    if not re.fullmatch(r"[\w.]+:\w+", str(text)):
+        return written_as(str(text))
+    sys.path.append(str(Path.cwd()))
+    try:
+        return [pkgutil.resolve_name(text)]
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"Cannot import the condition {text}: {error}") from error
+
+
+def _named(texts: list[str], described: Any) -> Any:
+    """A dict if any has a name of its own, and else a list, whose items are named after what they are."""
+    names = [re.match(r"([\w .+-]+)=", text) for text in texts]
+    if not any(names):
+        return list(map(described, texts))
+    keys = [name[1] if name else Path(text).name for name, text in zip(names, texts, strict=True)]
+    if len(set(keys)) < len(keys):
+        raise InputError(f"Two of {', '.join(texts)} have one name")
+    return {
+        key: described(text[name.end() :] if name else text) for key, name, text in zip(keys, names, texts, strict=True)
+    }
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as TOML: {error}") from error
+    for name in settings:
+        require_choice(f"Each key of {path.name}", name, _IN_FILE)
+    return settings
