@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := build/lower-bounds
+LLAMA := build/llama
 
-.PHONY: demo lab test lint check-install check-lower-bounds benchmarks
+.PHONY: demo lab test test-llama lint check-install check-lower-bounds benchmarks
 
 demo: .venv/installed
 	$(BIN)/vqakit demo
@@ -13,6 +14,13 @@ lab: .venv/installed
 # One thread for each worker, or torch's threads would fight over the cores.
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope
+
+# Needs micromamba. llama.cpp comes last on the PATH, so that its folder hides nothing.
+test-llama: .venv/installed-dev $(LLAMA)/bin/llama-server
+	PATH="$$PATH:$(CURDIR)/$(LLAMA)/bin" VQAKIT_TEST_LLAMA=1 $(BIN)/python -m pytest -m llama tests/served
+
+$(LLAMA)/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(LLAMA) --channel conda-forge 'llama.cpp=9222=cpu*'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -44,4 +52,6 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev,hub,served]"
+	@# Tests load single files of lmms-eval as oracles, and need none of its many dependencies.
+	$(BIN)/python -m pip install --quiet -c constraints.txt --no-deps lmms-eval
 	@touch $@ .venv/installed
