@@ -1,2 +1,0 @@
-# MOVED: vqakit.analysis.kinds
-from vqakit.analysis.kinds import reasons_at as reasons_at
