@@ -166,6 +166,16 @@ def test_the_command_takes_flags_or_a_file(tmp_path, monkeypatch, capsys):
     assert main(["sweep", "sweep.toml", "--model", "missing"]) == 1
 
 
+def test_the_commands_for_occlusion_and_overlap(numbered, sample, sample_model, tmp_path, capsys):
+    flags = ["--model", "sample", "--grid", "2", "--out", str(tmp_path / "map.png"), "--json"]
+    assert main(["occlusion", "sample", "100", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["values"] == vk.occlusion(sample_model, sample, 100, 2).values.tolist()
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+    table, features = str(tmp_path / "numbered.csv"), str(tmp_path / "numbered.h5")
+    assert main(["overlap", table, "--val", table, "--features", features]) == 0
+    assert "23 have an image that is in train" in capsys.readouterr().out
+
+
 def test_under_torchrun_a_cell_that_fails_on_one_rank_fails_alone(numbered, tmp_path):
     (tmp_path / "script.py").write_text(f"""
 import os

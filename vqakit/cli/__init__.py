@@ -8,7 +8,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from vqakit.cli import data, lab, models, results, running, sweep
+from vqakit.cli import data, experiments, lab, models, results, running
 from vqakit.errors import InputError
 from vqakit.io.gc_pause import gc_paused
 from vqakit.version import __version__
@@ -20,7 +20,7 @@ def make_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="vqakit", description="Score, validate and explain Visual Question Answering models.")
     parser.add_argument("--version", action="version", version=f"vqakit {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (lab, data, running, sweep, results, models):
+    for group in (lab, data, running, experiments, results, models):
         group.add_commands(commands)
     return parser
 

@@ -16,7 +16,7 @@ LOAD_FLAGS = {
     "benchmark": "which published benchmark it is, where that is not recognised",
     "columns": "which column has which role, such as question=query; may be repeated",
 }
-PROTOCOL = "a rule such as evalai, exact or choice, or your own as package.module:function; by default the data's"
+PROTOCOL = "such as evalai, exact or choice, or your own as package.module:function; by default the data's"
 DEVICE = "such as cpu, cuda:1 or mps; by default the best that there is"
 EXPORT = "write the benchmark's submission (.json) or a table (.csv, .xlsx, .parquet)"
 _DATA = "a data set's folder or main file, or 'sample'"

@@ -7,6 +7,7 @@ from typing import Any
 
 import vqakit as vk
 from vqakit.cli.data import open_evaluation_split
+from vqakit.cli.experiments import CONDITION, conditions_in
 from vqakit.cli.flags import (
     EXPORT,
     command,
@@ -17,7 +18,6 @@ from vqakit.cli.flags import (
 )
 from vqakit.cli.models import add_model_flags, load_flagged_model
 from vqakit.cli.output import Result, check_export, is_first_rank, noting_interrupts, with_files
-from vqakit.cli.sweep import CONDITION, conditions_in
 
 VALIDATE_OPTIONS = "batch_size batches precision inputs prepare workers keep protocol extract device out overwrite"
 

@@ -1,4 +1,4 @@
-"""The command `sweep`, from flags or from a TOML file."""
+"""The commands for experiments: `sweep`, from flags or from a TOML file, `occlusion` and `overlap`."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import vqakit as vk
-from vqakit.cli.data import load_flags
+from vqakit.cli.data import add_val_flags, load_flags, open_evaluation_split, open_train_and_val
 from vqakit.cli.flags import DEVICE, PROTOCOL, add_load_flags, command, given, overwrite
+from vqakit.cli.models import add_model_flags, load_flagged_model
 from vqakit.cli.output import Result, is_first_rank, noting_interrupts
-from vqakit.errors import InputError, require_choice
-from vqakit.io.atomic import refuse_existing
+from vqakit.errors import InputError, counted, require_choice
+from vqakit.io.atomic import refuse_existing, replacing
 
 CONDITION = "such as 'blur(2)', no_image, 'greyscale + jpeg(10)', or your own as package.module:name"
 _OPTIONS = "out baseline by metric precision batch_size batches workers protocol device"
@@ -45,6 +46,17 @@ def add_commands(commands: Any) -> None:
     add("--resume", action="store_true", help="keep the stored answers although a model or the data seems changed")
     overwrite(add)
     add_load_flags(sub, "how to open each --data")
+
+    add, sub = command(commands, occlusion, "hide each part of one image, to see where a model looks", data=True)
+    add("question_id", metavar="QUESTION_ID")
+    add_model_flags(sub, "for chat models, with {question} where the question goes")
+    add("--grid", type=int, metavar="N", help="parts along each side; default: 6")
+    add("--inputs", nargs="+", metavar="FIELD", help="call the model with these Batch fields")
+    add("--out", metavar="FILE", help="draw the map as a PNG")
+    overwrite(add)
+
+    add, sub = command(commands, overlap, "count the test questions whose image is in train", data=True)
+    add_val_flags(sub)
 
 
 def sweep(options: Namespace) -> Result | None:
@@ -80,6 +92,30 @@ def sweep(options: Namespace) -> Result | None:
     if options.report and not interrupts:
         result.add_file("report", vk.write_report(table, options.report, overwrite=options.overwrite))
     return result
+
+
+def occlusion(options: Namespace) -> Result:
+    if options.out:
+        refuse_existing(Path(options.out), options.overwrite)
+    data, model = open_evaluation_split(options), load_flagged_model(options, **given(options, "prompt"))
+    found = vk.occlusion(model, data, options.question_id, **given(options, "grid inputs"))
+    values = {"answer": found.answer, "probability": found.probability, "values": found.values.tolist()}
+    result = Result(f"{found!r}\n{found.values.round(2)}", values)
+    if options.out and (picture := found._repr_png_()):
+        with replacing(Path(options.out)) as temporary:
+            temporary.write_bytes(picture)
+        result.add_file("map", options.out)
+    return result
+
+
+def overlap(options: Namespace) -> Result:
+    table = vk.analysis.overlap(*open_train_and_val(options))
+    found = {name: table["question_id"][table[name]].tolist() for name in ("same_image", "same_question")}
+    text = (
+        f"Of {counted(len(table), 'question')}, {len(found['same_image']):,} have an image that is in train, and "
+        f"{len(found['same_question']):,} are asked about it there too."
+    )
+    return Result(text, {"questions": len(table)} | found)
 
 
 def conditions_in(text: Any) -> list[Any]:
