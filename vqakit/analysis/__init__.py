@@ -20,6 +20,7 @@ from vqakit.analysis.descriptors import descriptor_map, neighbours
 from vqakit.analysis.doubts import doubtful_labels
 from vqakit.analysis.estimate import review_estimate, reviewer_agreement
 from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds, explain
+from vqakit.analysis.overlap import overlap
 from vqakit.analysis.slices import weak_slices
 from vqakit.experiments.compare import leaderboard
 from vqakit.experiments.vote import consistency
@@ -28,6 +29,6 @@ __all__ = [
     "calibration_error", "choose_temperature", "choose_threshold", "complementary_pairs", "confidence_measures",
     "confusions", "consistency", "coverage_at_risk", "descriptor_map", "doubtful_labels", "effective_reliability",
     "error_kind_of", "error_kinds", "explain", "human_ceiling", "image_reliance", "leaderboard", "neighbours",
-    "option_bias", "question_prior", "reliability", "review_estimate", "reviewer_agreement", "risk_coverage",
-    "risk_coverage_area", "weak_slices",
+    "option_bias", "overlap", "question_prior", "reliability", "review_estimate", "reviewer_agreement",
+    "risk_coverage", "risk_coverage_area", "weak_slices",
 ]  # fmt: skip
