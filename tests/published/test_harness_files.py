@@ -31,9 +31,13 @@ def test_a_judges_verdicts_are_used_flagged_stored_and_can_be_set_aside(tmp_path
         vk.score({1: "fig", 2: "fig", 3: "fig"}, run.data, protocol="stored-verdicts")
 
 
-def test_a_missing_verdict_leaves_the_run_incomplete(tmp_path):
-    rows = [{"question": "What?", "answer": "fig", "prediction": "fig", "score": score} for score in (1, None)]
-    assert "incomplete" in vk.score(workbook(tmp_path, "MMVet", *rows)).flags
+@pytest.mark.parametrize("missing", [None, "n/a", "#DIV/0!"])
+def test_a_missing_verdict_leaves_the_run_incomplete(tmp_path, missing):
+    rows = [
+        {"question": "What?", "answer": "fig", "prediction": "fig", "score": score} for score in ("1", "0,5", missing)
+    ]
+    run = vk.score(workbook(tmp_path, "MMVet", *rows))
+    assert run.accuracy == 0.75 and "incomplete" in run.flags
 
 
 def test_llava_bench_is_a_ratio_of_ratings(tmp_path):

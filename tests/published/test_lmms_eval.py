@@ -59,7 +59,7 @@ TASKS = {
 }
 SAME_NAME = ("chartqa", "mmstar", "pope", "mme", "ai2d", "ocrbench", "realworldqa", "mmvp", "chartqapro", "muirbench")
 TASKS |= {name: f"{name}/{name}" for name in (*SAME_NAME, "naturalbench", "countbench", "erqa")}
-# docs/benchmarks.md says why these differ.
+# docs/benchmarks.md says why these differ. MathVerse's is its column `query_wo`, which another test checks.
 OWN_PROMPTS = {"mathvista", "mathverse", "mm-vet", "charxiv", "vstar"}
 
 

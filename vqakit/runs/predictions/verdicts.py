@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
@@ -11,7 +12,14 @@ from vqakit.data.tables.harness_logs import SOURCE_SCORE
 from vqakit.io.cells import Columns, Reformatted, as_list, as_text, find_column, is_blank, is_list, plain_name
 from vqakit.published.benchmark import LMMS_EVAL, VLMEVALKIT, Benchmark
 from vqakit.published.catalogue import BENCHMARKS, protocol_for
-from vqakit.published.judged import HIGHEST_RATING, LLAVA_BENCH, REFERENCE_RATING, STORED_RATINGS, STORED_VERDICTS
+from vqakit.published.judged import (
+    HIGHEST_RATING,
+    LLAVA_BENCH,
+    REFERENCE_RATING,
+    STORED_RATINGS,
+    STORED_VERDICTS,
+    UNSCORED,
+)
 from vqakit.published.lettered import LetterRule
 from vqakit.scoring.protocol import Protocol
 
@@ -19,7 +27,7 @@ from vqakit.scoring.protocol import Protocol
 _WAITING = "file:"
 _EXTRACTIONS = tuple(dict.fromkeys(name for benchmark in BENCHMARKS for name in benchmark.extractions))
 _VERDICTS = (plain_name(SOURCE_SCORE), "hit", "correct", "iscorrect", "truefalse", "judgement", "judgment", "score")
-_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "correct": 1.0, "incorrect": 0.0}
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "correct": "1", "incorrect": "0"}
 
 
 def harness_of(columns: Columns) -> str | None:
@@ -46,13 +54,14 @@ def waiting_columns(columns: Columns, where: object) -> dict[str, pd.Series]:
 
 
 def _numbers(cells: Any) -> pd.Series | None:
-    """None for a column of something else."""
+    """None for a column of something else. A stray cell that is no number is a verdict that is missing."""
     items = [cell[0] if is_list(cell) and len(cell) == 1 else cell for cell in as_list(cells)]
-    texts = ["nan" if is_blank(item) else str(item).strip().lower() for item in items]
-    try:
-        return pd.Series([_WORDS[text] if text in _WORDS else float(text) for text in texts])
-    except ValueError:
-        return None
+    filled = {place: str(getattr(item, "value", item)) for place, item in enumerate(items) if not is_blank(item)}
+    texts = pd.Series(filled, dtype="str")
+    texts = texts.str.normalize("NFKC").str.strip().str.lower().str.replace(",", ".")
+    numbers = pd.to_numeric(texts.replace(_WORDS), errors="coerce").astype(float)
+    numbers = numbers[np.isfinite(numbers)]
+    return numbers.reindex(range(len(items))) if len(numbers) > len(texts) / 2 else None
 
 
 def with_grading(
@@ -72,7 +81,9 @@ def with_grading(
         rows = data.rows.assign(**{REFERENCE_RATING: of_references.set_axis(positions)})
         return replace(data, rows=rows), replies.assign(verdict=verdicts), STORED_RATINGS.name
     scores = (
-        _scores(waiting[source], sure=source != "score" or bool(harness) or benchmark.needs_judge) if source else None
+        _scores(waiting[source], sure=source != "score" or bool(harness) or benchmark.protocol is UNSCORED)
+        if source
+        else None
     )
     protocol = benchmark.harness_protocols.get(harness or "")
     # The copy of VLMEvalKit that MMStar's authors used has their own protocol, and no column for each option.
