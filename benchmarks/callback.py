@@ -1,8 +1,8 @@
 """What the Trainer's callback adds to a bare `vk.validate` that stores the same run, with a tiny LLaVA."""
 
 import statistics
-import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import transformers as hf
@@ -13,7 +13,7 @@ from benchmarks.hub_loop import timed
 from tests.models.hub import tiny
 from tests.training.fine_tuning import parts, trainer
 
-_STEPS, _QUESTIONS = 9, 200
+_STEPS, _QUESTIONS = 10, 200
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
@@ -23,11 +23,12 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
     class Timed(vk.callbacks.TrainerValidation):
         def on_evaluate(self, args: object, state: hf.TrainerState, *rest: object, **given: object) -> None:
-            start = time.perf_counter()
-            super().on_evaluate(args, state, *rest, **given)
-            ours, step = time.perf_counter() - start, state.global_step
-            bare = timed(lambda: vk.validate(model, data, step=step, out=scratch / f"bare/{step}", progress=False))[0]
-            pairs.append((ours, bare))
+            step = state.global_step
+            ours = partial(super().on_evaluate, args, state, *rest, **given)
+            bare = partial(vk.validate, model, data, step=step, out=scratch / f"bare/{step}", progress=False)
+            # Whichever goes first after a training step finds cold caches, so they take turns.
+            seconds = {work: timed(work)[0] for work in ((ours, bare) if step % 2 else (bare, ours))}
+            pairs.append((seconds[ours], seconds[bare]))
 
     callback = Timed(data, processor=processor, out=scratch / "runs", max_new_tokens=4)
     training = trainer(network, processor, scratch, [callback], max_steps=_STEPS, eval_steps=1)

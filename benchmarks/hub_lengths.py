@@ -14,25 +14,30 @@ from benchmarks.figures import Figure
 from benchmarks.hub_loop import against_the_loop
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_QUESTIONS, _COLOURS, _THINGS = 32, ["red", "green", "blue", "white"], ["box", "ball", "cup", "chair", "book"]
+_SYSTEM = "Be brief."
+_QUESTIONS, _COLOURS, _THINGS = 24, ["red", "green", "blue", "white"], ["box", "ball", "cup", "chair", "book"]
 
 
 def _inputs(tokenizer: Any, examples: list[tuple[Any, str]]) -> Any:
-    conversations = [[{"role": "user", "content": text}] for _, text in examples]
+    conversations = [
+        [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": text}] for _, text in examples
+    ]
     texts = tokenizer.apply_chat_template(conversations, add_generation_prompt=True, tokenize=False)
     return dict(tokenizer(texts, padding=True, padding_side="left", add_special_tokens=False, return_tensors="pt"))
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
     random, questions = np.random.default_rng(0), []
-    # From about 45 to 450 tokens with the chat template, evenly on a logarithmic scale.
-    for sentences in random.permutation(np.geomspace(7.5, 75, _QUESTIONS).astype(int) - 6):
+    # From about 25 to 250 tokens with the chat template, evenly on a logarithmic scale.
+    for sentences in random.permutation(np.geomspace(4.2, 42, _QUESTIONS).astype(int) - 4):
         facts = [f"There is a {random.choice(_COLOURS)} {random.choice(_THINGS)}." for _ in range(sentences)]
         questions.append(" ".join([*facts, "What colour is the first thing?"]))
     data = vk.load(pd.DataFrame({"question": questions, "answer": "red"}))
-    model = vk.load_model(NAME, device="cpu", prompt="{question}", max_new_tokens=8)
+    model = vk.load_model(NAME, device="cpu", prompt="{question}", system=_SYSTEM, max_new_tokens=16)
     model.complete(["Hello"])  # the weights are read from disk on first use
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*reads text alone")
         collate = partial(_inputs, model.processor)
-        yield from against_the_loop("SmolLM2, lengths that vary tenfold", model, data, collate, (1, 4, 8), at_least=1.5)
+        yield from against_the_loop(
+            "SmolLM2, lengths that vary tenfold", model, data, collate, (1, 4, 12), at_least=1.5
+        )

@@ -119,3 +119,24 @@ def test_a_question_longer_than_the_context_is_refused_by_id(saved):
     image = tiny.picture(0)
     with pytest.raises(InputError, match=r"Question 101 takes .* at most 400"):
         load(saved("idefics"))(tiny.make_batch([(image, "what?", None), (image, "why " * 100, None)]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark"),
+    [("llava", "<image>"), ("gemma", "<image>"), ("qwen", "<|vision_start|><|image_pad|><|vision_end|>")],
+)
+def test_a_base_model_without_a_template_gets_the_image_before_the_text(saved, kind, mark):
+    model, image = load(saved(kind), prompt="{question}"), tiny.picture(0)
+    model.processor.chat_template = None
+    inputs = model.processor(images=image, text=f"{mark}what?", return_tensors="pt")
+    written = model.network.generate(**inputs, max_new_tokens=6)[0, inputs["input_ids"].shape[1] :]
+    expected = model.processor.decode(written, skip_special_tokens=True)
+    assert tiny.predict(model, [(image, "what?", None)], 1)["answers"] == [expected]
+
+
+@pytest.mark.parametrize("kind", ["llava", "qwen", "mllama"])
+def test_a_template_that_leaves_out_the_image_is_refused(saved, kind):
+    model = load(saved(kind))
+    model.processor.chat_template = tiny.TEMPLATE.replace("IMAGE", "")
+    with pytest.raises(InputError, match=r"would not see it|processor of .* refuses"):
+        tiny.predict(model, tiny.examples(), 2)

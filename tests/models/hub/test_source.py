@@ -57,6 +57,27 @@ def test_a_downloaded_model_loads_offline_with_its_revision(folder, cache):
     assert (details["name"], details["revision"]) == ("owner/model", revision)
 
 
+def test_a_revision_is_chosen_and_an_adapter_is_found_by_its_hub_name_on_its_base(saved, cache, tmp_path):
+    peft = pytest.importorskip("peft")
+
+    def publish(folder, name, branch, commit):
+        shutil.copytree(folder, cache / f"models--owner--{name}/snapshots" / commit)
+        (cache / f"models--owner--{name}/refs").mkdir(exist_ok=True)
+        (cache / f"models--owner--{name}/refs" / branch).write_text(commit)
+
+    publish(saved("idefics"), "base", "main", "a" * 40)
+    publish(saved("llava"), "base", "old", "b" * 40)
+    old = load("owner/base", revision="old")
+    assert (old.details["revision"], old.core.config.model_type) == ("b" * 40, "llava")
+    settings = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+    peft.get_peft_model(old.network, settings).save_pretrained(tmp_path / "lora")
+    edit(tmp_path / "lora/adapter_config.json", base_model_name_or_path="owner/base", revision="old")
+    publish(tmp_path / "lora", "lora", "main", "c" * 40)
+    adapted = load("owner/lora")
+    assert (adapted.name, adapted.details["revision"]) == ("owner/lora", "c" * 40)
+    torch.testing.assert_close(adapted.core.state_dict(), old.core.state_dict())
+
+
 def test_a_folder_has_one_name_however_it_is_written(folder, monkeypatch):
     monkeypatch.chdir(folder.parent)
     assert load("model").details == load("./model/").details == load(folder).details

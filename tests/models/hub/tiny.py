@@ -222,7 +222,8 @@ def save_mllama(folder):
 def save_qwen(folder, generation=2):
     """Image tokens with a row and a column for a position. The third generation feeds them to several layers."""
     names = {"image_token": "<|image_pad|>", "video_token": "<|video_pad|>", "vision_start_token": "<|vision_start|>"}
-    tokenizer = byte_tokenizer(**names, vision_end_token="<|vision_end|>")
+    names["vision_end_token"] = "<|vision_end|>"
+    tokenizer = byte_tokenizer(**names)
     tokenizer.chat_template = TEMPLATE.replace("IMAGE", "<|vision_start|><|image_pad|><|vision_end|>")
     family = {2: "Qwen2VL", 2.5: "Qwen2_5_VL", 3: "Qwen3VL"}[generation]
     vision = {"hidden_size": 32, "num_heads": 4, "depth": 2, "patch_size": 4}

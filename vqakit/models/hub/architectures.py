@@ -15,7 +15,7 @@ from vqakit.models.hub.replying import ChatSettings, Language
 from vqakit.models.hub.source import Source, open_source
 from vqakit.models.hub.vilt import Vilt
 
-_VISION = re.compile(r"(vision|visual|img_processor|mm_projector|image_embd)(?!.*token)")
+_VISION = re.compile(r"(?<![a-z])(vision|visual|img_processor|mm_projector|image_embd)(?!.*token)")
 _IN_MEMORY = "Load it with transformers, and pass it to vk.load_model(model, processor=processor)."
 _FOR_ANSWERING = {"blip": "BlipForQuestionAnswering", "vilt": "ViltForQuestionAnswering"}
 

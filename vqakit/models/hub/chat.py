@@ -36,6 +36,8 @@ SHARING_ENCODINGS = ARCHITECTURES | {
 }  # fmt: skip
 # Other models without a chat template are older. Like the first Idefics, they may reply otherwise when padded.
 _TAKING_PADDING = frozenset({"paligemma", "florence2", "blip-2", "instructblip"})
+# Their processors put the image's tokens before the text unasked.
+_PLACING_IMAGES = frozenset({"florence2", "blip-2", "instructblip", "fuyu", "kosmos-2"})
 _PIXELS = ("pixel_values", "pixel_attention_mask")
 _FOR_EACH_TOKEN = ("mm_token_type_ids", "token_type_ids")
 
@@ -106,8 +108,17 @@ class Chat(Replier):
         ]
 
     def _read(self, messages: Sequence[Message]) -> list[Row]:
-        if self._shares_encodings:
-            return self._read_each(messages)
+        rows = self._read_each(messages) if self._shares_encodings else self._read_in_groups(messages)
+        image_token = getattr(self.core.config, "image_token_id", None)
+        for row in rows:
+            if row.message.images and image_token is not None and image_token not in row.tokens:
+                raise InputError(
+                    f"{row.message.subject} has an image, but the chat template or processor of {self.name} leaves no "
+                    "place for it, so the model would not see it. Use the template that came with the model."
+                )
+        return rows
+
+    def _read_in_groups(self, messages: Sequence[Message]) -> list[Row]:
         # Not every processor takes messages with and without images together.
         groups = defaultdict(list)
         for message in messages:
@@ -143,16 +154,26 @@ class Chat(Replier):
         processor = copy.copy(self.processor)
         processor.image_processor, processor.tokenizer = image_processor, self.tokenizer
         options = {"padding": len(messages) > 1}
-        if self._template is not None:
-            tensors = self._template.apply(messages, processor, return_tensors="pt", processor_kwargs=options)
-        else:
-            for message in messages:
-                self._require_one_image(message.subject, len(message.images))
-            # PaliGemma wants to be told where the image goes. The others put it first by themselves.
-            place = processor.image_token if self._kind == "paligemma" else ""
-            texts, images = [place + each.text for each in messages], [each.images[0] for each in messages]
-            tensors = processor(images=images, text=texts, return_tensors="pt", **options)
+        for message in messages if self._template is None else ():
+            self._require_one_image(message.subject, len(message.images))
+        try:
+            if self._template is None:
+                images, texts = [each.images[0] for each in messages], list(map(self._bare_text, messages))
+                tensors = processor(images=images, text=texts, return_tensors="pt", **options)
+            else:
+                tensors = self._template.apply(messages, processor, return_tensors="pt", processor_kwargs=options)
+        except ValueError as error:
+            raise InputError(f"The processor of {self.name} refuses the message: {error}") from error
         return {name: value for name, value in tensors.items() if name != "labels" and value is not None}
+
+    def _bare_text(self, message: Message) -> str:
+        """Without a template, the image's own token stands for it."""
+        config, mark = self.core.config, str(getattr(self.processor, "image_token", None) or "")
+        if hasattr(config, "vision_start_token_id"):
+            ends = self.tokenizer.convert_ids_to_tokens([config.vision_start_token_id, config.vision_end_token_id])
+            mark = mark.join(ends)
+        mark = "" if self._kind in _PLACING_IMAGES else mark
+        return "".join(part if isinstance(part, str) else mark for part in message.parts)
 
     def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
         if self._shares_prefixes:

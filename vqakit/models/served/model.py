@@ -121,9 +121,9 @@ class ServedModel:
 
     def _why_blind(self, question: str, images: list[Any], stopping: threading.Event) -> str | None:
         swatches = [Image.new("RGB", (448, 448), colour) for colour in _COLOURS]
-        # The second try is for a first question that is itself at fault.
-        for text, shown in ((question, images), (_COLOUR_QUESTION, swatches[:1])):
-            seeing, blind = (self._request(text, each, limit=_CHECK_TOKENS)(stopping) for each in (shown, []))
+        # The second try is for when the question itself, or the low limit, is at fault.
+        for text, shown, limit in ((question, images, _CHECK_TOKENS), (_COLOUR_QUESTION, swatches[:1], None)):
+            seeing, blind = (self._request(text, each, limit=limit)(stopping) for each in (shown, []))
             if stopping.is_set():
                 return None
             if not (seeing.failure or blind.failure):

@@ -97,8 +97,8 @@ class Requester:
             if _is_about_the_job(outcome) and not any(name in outcome.text for name in fields):
                 break
         # One name of the limit is bound to be unknown to some servers, and that is not why all variants failed.
-        telling = (each for each in reversed(refusals) if not any(name in each.text for name in LIMITS))
-        return self._give_up(self._lasting_or_not(next(telling, refusals[0])))
+        telling = (each for each in reversed(refusals[-2:]) if not any(name in each.text for name in LIMITS))
+        return self._give_up(self._lasting_or_not(next(telling, refusals[-1])))
 
     def _candidates(self) -> list[Fields]:
         """Once a server has taken some fields, only the limit can be in the way, by a prompt that leaves no room."""
