@@ -106,3 +106,21 @@ def test_an_outage_shows_and_stop_does_not_wait_for_a_server_that_hangs(notebook
         button(out, "Stop").click()
         expect(out.locator(".vk-state")).to_have_text("stopped", timeout=10_000)
     notebook.python("job.close()")
+
+
+def test_a_refusal_to_resume_is_no_dead_end(notebook):
+    out = notebook.run("""
+def says(batch):
+    return [says.details["answer"]] * len(batch)
+says.details = {"answer": "no"}
+job = vk.monitor(says, make_data([["yes"]] * 6), batch_size=2, batches=1); job.result(); job""")
+    for answer, batches, choice, accuracy in (
+        ("yes", "2", "Resume anyway", "50.00%"),
+        ("Yes", "", "Start again", "100.00%"),
+    ):
+        notebook.python(f"says.details = {{'answer': {answer!r}}}")
+        out.get_by_label("Batches", exact=True).fill(batches)
+        button(out, "Resume").click()
+        button(out, choice).click()
+        expect(out.locator(".vk-figures")).to_contain_text(accuracy)
+        notebook.python("job.result()")

@@ -56,4 +56,4 @@ vk.results([vk.validate(model, each, progress=False) for each in (some, some.var
     plain, blurred = out.locator(".vk-side img").evaluate_all("all => all.map((image) => image.src)")
     assert plain != blurred
     expect(out.locator(".vk-side").last.locator(".vk-right")).to_have_count(0)
-    expect(out.locator(".vk-runs .vk-caveat").last).to_have_text("blur(6)")
+    expect(out.locator(".vk-runs .vk-caveat")).to_have_text(["subset", "subset"])
