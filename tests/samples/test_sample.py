@@ -1,7 +1,7 @@
 import pandas as pd
 
 import vqakit as vk
-from vqakit.samples.write import write_sample
+from vqakit.samples import write_sample
 from vqakit.shipped import shipped_folder
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from vqakit.metrics import read_answer, read_choice, read_yes_no
 from vqakit.scoring.reading.numbers import find_number
-from vqakit.scoring.reading.refusals import is_refusal
 from vqakit.scoring.reading.short import trim
+from vqakit.scoring.reading.statements import is_refusal
 from vqakit.scoring.reading.wrapping import unwrap
 
 YES_NO = {

@@ -15,9 +15,8 @@ from vqakit.data.media.images import decode_image, upright_rgb
 from vqakit.data.rows import build_rows, mask_of
 from vqakit.data.vocabulary import Encoding, encode_questions
 from vqakit.display import facts_text, percent
-from vqakit.engine.batching import Batcher, batch_caller
+from vqakit.engine.batching import Batcher, FreshFeatures, batch_caller
 from vqakit.engine.forward import job_of
-from vqakit.engine.fresh_features import FreshFeatures
 from vqakit.engine.interpret import Interpreter, as_prediction
 from vqakit.engine.loop import device_if_needed, evaluating, inference_mode
 from vqakit.errors import InputError

@@ -1,18 +1,21 @@
 """`vk.evaluate`: the validation loop for any torch module over any batches."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from operator import length_hint
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import nn
 
 from vqakit.data.dataset import Dataset
 from vqakit.display import facts_text
-from vqakit.engine.loader_batches import require_same_vocabularies, split_items
 from vqakit.engine.loop import (
     call_model,
     device_for,
@@ -23,13 +26,17 @@ from vqakit.engine.loop import (
     warn_ran_out,
 )
 from vqakit.engine.measures import measure_for
-from vqakit.errors import InputError, counted, require_positive
+from vqakit.errors import InputError, counted, require_choice, require_positive
 from vqakit.models.batch import Prediction
+from vqakit.models.builtin import BuiltinModel
 from vqakit.models.devices import AnyDevice, to_device
-from vqakit.models.identity import modules_of
+from vqakit.models.identity import modules_of, name_of
 from vqakit.progress import progress_bar
 
 _map_tensors = partial(map_tensors, arrays=True)
+
+# A Batch's names for what an item of a Dataset calls otherwise.
+_ITEM_NAMES = {"lengths": "length", "questions": "question", "question_ids": "question_id"}
 
 
 @dataclass(eq=False, repr=False)
@@ -140,3 +147,53 @@ def _count_rows(inputs: Any, targets: Any) -> int:
             f"the inputs are shaped {shapes[0]} and the targets {shapes[1]}"
         )
     return sizes.pop()
+
+
+def split_items(module: Any, items: Mapping[str, Any], names: str | Sequence[str] | None) -> tuple[Any, Any]:
+    """The inputs are the entries in `names`, or those that the module's arguments are named after, or else all."""
+    if "label" not in items:
+        raise InputError(
+            f"a batch that is a dict needs its targets under 'label'; this one has {', '.join(map(str, items))}. "
+            "A Dataset has labels if it comes from h5/json files; for any other, use vk.validate."
+        )
+    given = {name: value for name, value in items.items() if name != "label"}
+    known = {name: given[own] for name, own in _ITEM_NAMES.items() if own in given} | given
+    if names is not None:
+        names = [names] if isinstance(names, str) else names
+        for name in names:
+            require_choice("Each of inputs", name, known)
+        return tuple(known[name] for name in names), items["label"]
+    if isinstance(module, BuiltinModel):
+        return (_as_batch(module, given),), items["label"]
+    arguments = inspect.signature(module.forward if isinstance(module, nn.Module) else module).parameters
+    required = [name for name, it in arguments.items() if it.default is it.empty and it.kind < it.VAR_POSITIONAL]
+    if all(name in known for name in required) and (named := known.keys() & arguments.keys()):
+        return {name: known[name] for name in named}, items["label"]
+    if len(required) > 1 or type(module).__module__.startswith("torch.nn."):
+        raise InputError(
+            f"{name_of(module)} takes ({', '.join(arguments)}), and a batch has {', '.join(given)}. "
+            "Name those that it takes, in order, such as inputs=('features', 'tokens')."
+        )
+    return (given,), items["label"]
+
+
+def require_same_vocabularies(module: Any, loader: Any) -> None:
+    """Tokens and labels are numbers, which mean other words to a model that was trained on other files."""
+    encoding = getattr(getattr(loader, "dataset", None), "encoding", None)
+    if isinstance(module, BuiltinModel) and encoding is not None:
+        own = module.configuration
+        if (own.words, own.answers) != (encoding.words, encoding.answers):
+            raise InputError(f"{module.name} has other vocabularies than this data set. vk.validate translates them.")
+
+
+def _as_batch(model: BuiltinModel, items: Mapping[str, Any]) -> Any:
+    if lacking := ({"tokens", "features"} if model.looks else {"tokens"}) - items.keys():
+        raise InputError(f"{model.name} needs {' and '.join(sorted(lacking))}, which these batches lack")
+    index = torch.arange(len(items["tokens"]), device=items["tokens"].device)
+    features = items.get("features")
+    mask = items.get(
+        "region_mask", None if features is None else features.new_ones(features.shape[:2], dtype=torch.bool)
+    )
+    return SimpleNamespace(
+        tokens=items["tokens"], distinct_features=features, distinct_region_mask=mask, image_index=index
+    )

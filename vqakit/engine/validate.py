@@ -1,8 +1,11 @@
-"""`vk.validate`."""
+"""Driving a validation: to its end in `vk.validate`, or on a worker thread as a Job that stops and resumes."""
 
 from __future__ import annotations
 
+import math
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -13,9 +16,10 @@ from vqakit.data.dataset import Dataset
 from vqakit.engine.loop import random_state_kept, warn_interrupted, warn_ran_out
 from vqakit.engine.stages import is_out_of_memory
 from vqakit.engine.validation import Options, Validation, choose_batch_size
-from vqakit.errors import counted
+from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
 from vqakit.models.batch import Batch, Model
+from vqakit.models.served.model import ServedModel
 from vqakit.progress import progress_bar
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
@@ -24,6 +28,10 @@ from vqakit.scoring.grading import Extract
 
 if TYPE_CHECKING:
     from vqakit.models.devices import AnyDevice
+
+_REPORT_SECONDS = 0.25
+_WORK_FOR_EACH_REPORT = 10
+_GROWTH_BETWEEN_INTERVALS = 1.05
 
 
 def validate(
@@ -135,3 +143,119 @@ def _hand_over(runner: Validation, error: Exception) -> None:
         error.args = (f"{error} The finished batches are {where}.",)
     elif len(run):
         error.add_note(f"The finished batches are {where}.")
+
+
+class Job:
+    """`on_change` is called from the worker, a few times a second and when it ends.
+
+    Attributes:
+        state: "ready", "running", "stopping", "stopped", "finished" or "failed". It is "finished" only when every
+            question has an answer or the precision is reached, and "stopped" after any other end without an error.
+        lap: how often it has been started.
+        at_limit: whether it last ended because it had its number of batches.
+        rate: questions a second since the last start.
+        intervals: under `precision`, the number of questions and the interval's bounds at points along the way.
+    """
+
+    def __init__(
+        self, runner: Validation, batch_size: int | None, batches: int | None, on_change: Callable[[], None]
+    ) -> None:
+        self.runner, self.batches = runner, batches
+        self.batch_size = choose_batch_size(runner.model, batch_size, batches)
+        self.state, self.lap, self.rate, self.at_limit = "ready", 0, 0.0, False
+        self.error: BaseException | None = None
+        self.intervals: list[tuple[int, float, float]] = []
+        self._on_change = on_change
+        self._lock, self._idle, self._stop = threading.Lock(), threading.Event(), threading.Event()
+        self._idle.set()
+
+    @property
+    def busy(self) -> bool:
+        return self.state in ("running", "stopping")
+
+    @property
+    def traffic(self) -> dict[str, Any] | None:
+        """A served model's requests, retries, failures and tokens so far, and its last error."""
+        model = self.runner.model
+        return model.traffic if isinstance(model, ServedModel) else None
+
+    def start(self, batch_size: int, batches: int | None, *, resume: bool = False, overwrite: bool = False) -> None:
+        """After a refusal, `resume` keeps the answers all the same, and `overwrite` starts again."""
+        with self._lock:
+            if not self._idle.is_set():
+                return
+            self.batch_size, self.batches = choose_batch_size(self.runner.model, batch_size, batches), batches
+            self.state, self.lap, self.error, self.rate, self.at_limit = "running", self.lap + 1, None, 0.0, False
+            self.runner.decide(resume=resume, overwrite=overwrite)
+            self.intervals = [] if overwrite else self.intervals
+            self._idle.clear()
+            self._stop.clear()
+        threading.Thread(target=self._work, name="vqakit job", daemon=True).start()
+        self._on_change()
+
+    def cancel(self, lap: int | None = None) -> None:
+        """With `lap`, only if the job has not been started again since."""
+        with self._lock:
+            if self.state == "running" and lap in (None, self.lap):
+                self.state = "stopping"
+                self._stop.set()
+        self._on_change()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self._idle.wait(timeout)
+
+    def result(self, timeout: float | None = None) -> Run:
+        try:
+            ended = self.wait(timeout)
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+        if not ended:
+            raise TimeoutError(f"The validation is still running after {timeout} seconds")
+        if self.state == "ready":
+            raise InputError("The validation has not been started. Press Start, or call start().")
+        if self.error is not None:
+            raise self.error
+        return self.runner.run()
+
+    def _work(self) -> None:
+        try:
+            outcome = self._validate()
+        except BaseException as error:  # a thread's traceback would land under whichever cell ran last
+            outcome, self.error = "failed", error
+        with self._lock:
+            self.state = outcome
+            try:
+                self._on_change()
+            finally:
+                self._idle.set()
+
+    def _validate(self) -> str:
+        runner = self.runner
+        with closing(runner.steps(self.batch_size, self.batches, self._stop)) as steps:
+            before, began, due = next(steps), time.monotonic(), 0.0
+            self._on_change()
+            for answered in steps:
+                now = time.monotonic()
+                self.rate = (answered - before) / max(now - began, 1e-9)
+                if not self.intervals or answered >= self.intervals[-1][0] * _GROWTH_BETWEEN_INTERVALS:
+                    self._note_interval(answered)
+                if self._stop.is_set() and answered < len(runner.data):
+                    break
+                if now > due:
+                    self._on_change()
+                    due = now + max(_REPORT_SECONDS, _WORK_FOR_EACH_REPORT * (time.monotonic() - now))
+        rows = runner.rows
+        interrupted = self._stop.is_set() and len(rows) < len(runner.data)
+        self._note_interval(len(rows))
+        self.at_limit = not interrupted and self.batches is not None and rows["batch"].nunique() >= self.batches
+        if len(rows) == len(runner.data) and not runner.failed:
+            return "finished"
+        precise = runner.precision is not None and not (interrupted or self.at_limit or runner.failed)
+        return "finished" if precise else "stopped"
+
+    def _note_interval(self, answered: int) -> None:
+        if self.runner.precision is not None:
+            _, low, high = self.runner.interval()
+            if math.isfinite(low + high):
+                self.intervals = [*(point for point in self.intervals if point[0] < answered), (answered, low, high)]

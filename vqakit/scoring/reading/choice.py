@@ -19,8 +19,7 @@ from vqakit.scoring.reading.letters import (
     starts_list,
 )
 from vqakit.scoring.reading.prose import Prose
-from vqakit.scoring.reading.refusals import declines
-from vqakit.scoring.reading.statements import first_turn, sentence_end, statements
+from vqakit.scoring.reading.statements import declines, first_turn, sentence_end, statements
 
 _PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
 _NONE = re.compile(r"\W{0,6}(?:none|neither|not (?:listed|among|one|in|provided|given)|both|all of|either)\b")

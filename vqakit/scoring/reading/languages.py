@@ -8,8 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from vqakit.scoring.reading.found import Found, lowered
-from vqakit.scoring.reading.letters import NO_SINGLE_OPTION, sole
-from vqakit.scoring.reading.option_texts import OptionTexts
+from vqakit.scoring.reading.letters import NO_SINGLE_OPTION, OptionTexts, sole
 
 _LANGUAGES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).values()
 

@@ -5,9 +5,8 @@ import re
 from vqakit.scoring.normalise import NUMBER_WORDS
 from vqakit.scoring.reading.corrections import first_retraction, last_commitment
 from vqakit.scoring.reading.found import Found, lowered
-from vqakit.scoring.reading.refusals import is_refusal
 from vqakit.scoring.reading.short import find_announced
-from vqakit.scoring.reading.statements import CONCLUDING, first_and_last
+from vqakit.scoring.reading.statements import CONCLUDING, first_and_last, is_refusal
 
 _WORDS = (*NUMBER_WORDS, "eleven", "twelve")
 _NUMBER = re.compile(

@@ -10,6 +10,7 @@ from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.letters import (
     LISTED,
     NO_SINGLE_OPTION,
+    OptionTexts,
     has_company,
     is_rejected,
     label_at,
@@ -17,9 +18,7 @@ from vqakit.scoring.reading.letters import (
     sole,
     starts_list,
 )
-from vqakit.scoring.reading.option_texts import OptionTexts
-from vqakit.scoring.reading.refusals import declines, is_refusal
-from vqakit.scoring.reading.statements import CONCLUDING, LONGEST_SENTENCE, Span, first_and_last
+from vqakit.scoring.reading.statements import CONCLUDING, LONGEST_SENTENCE, Span, declines, first_and_last, is_refusal
 from vqakit.scoring.reading.yes_no import find_yes_no
 
 _MARKED = re.compile(

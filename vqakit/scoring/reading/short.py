@@ -4,8 +4,7 @@ import re
 
 from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found, lowered
-from vqakit.scoring.reading.refusals import is_refusal
-from vqakit.scoring.reading.statements import first_turn, statements
+from vqakit.scoring.reading.statements import first_turn, is_refusal, statements
 
 _LINE = re.compile(r"[^\s*_][^\n]*")
 _LEAD_IN = re.compile(

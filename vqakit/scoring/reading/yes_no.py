@@ -5,8 +5,7 @@ import re
 from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found, lowered
 from vqakit.scoring.reading.languages import YES_OR_NO, stated_yes_or_no
-from vqakit.scoring.reading.refusals import declines, is_refusal
-from vqakit.scoring.reading.statements import first_turn, statements
+from vqakit.scoring.reading.statements import declines, first_turn, is_refusal, statements
 
 _WORDS = {"yes": "yes", "yeah": "yes", "yep": "yes", "yup": "yes", "no": "no", "nope": "no"}
 _ALONE = _WORDS | {"y": "yes", "true": "yes", "n": "no", "false": "no"} | YES_OR_NO

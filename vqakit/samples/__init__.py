@@ -1,1 +1,0 @@
-"""The generator of the synthetic sample: `python -m vqakit.samples FOLDER`."""
