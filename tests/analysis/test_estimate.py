@@ -7,7 +7,7 @@ import pytest
 
 import vqakit as vk
 from tests.made import make_run, run_scoring
-from vqakit.analysis.estimate import alpha_interval
+from vqakit.analysis.review import alpha_interval
 from vqakit.metrics.intervals import ClusteredMeans, assisted_mean
 
 

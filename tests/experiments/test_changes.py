@@ -6,6 +6,7 @@ from scipy import stats
 
 import vqakit as vk
 from tests.experiments.varied import blurred_runs
+from tests.made import make_data
 from vqakit.experiments.results import Failure
 from vqakit.views.results_table import ResultsTable
 
@@ -56,3 +57,15 @@ def test_a_failed_cell_is_shown_in_every_format_and_costs_no_other(runs, tmp_pat
         assert all(part in " ".join(text.split()) for part in ("failed", "out of memory", "blur(4)"))
     assert "<b>out" not in report
     assert "failed" in repr(ResultsTable.of([], failed=failed))
+
+
+def test_the_folder_of_a_job_that_failed_at_once_is_a_failed_cell(tmp_path):
+    def broken(batch):
+        raise RuntimeError("no such layer")
+
+    data = make_data([["yes"]] * 4)
+    vk.score(dict.fromkeys(range(4), "yes"), data, name="sound", out=tmp_path / "a")
+    with pytest.raises(RuntimeError):
+        vk.validate(broken, data, name="broken", out=tmp_path / "b")
+    assert vk.results(tmp_path).rows[["model", "flags"]].to_numpy().tolist() == [["sound", ""], ["broken", "failed"]]
+    assert "stopped before" in vk.results(tmp_path / "b").caption()

@@ -8,7 +8,7 @@ import pytest
 
 from vqakit.errors import InputError
 from vqakit.metrics.area import StreamingAUC, auc, curve_points
-from vqakit.metrics.top_k import StreamingAccuracy, accuracy
+from vqakit.metrics.evaluators import StreamingAccuracy, accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*undefined")
 CURVES = {"roc": "roc_auc", "pr": "average_precision"}

@@ -9,7 +9,7 @@ import torch
 
 from vqakit.errors import InputError
 from vqakit.metrics.area import auc
-from vqakit.metrics.top_k import accuracy
+from vqakit.metrics.evaluators import accuracy
 
 SCORES, LABELS = [[0.75, 0.25], [0.375, 0.5], [0.25, 0.75], [0.5, 0.375]], [0, 0, 1, 1]
 evaluators = pytest.mark.parametrize("evaluator", [accuracy, auc])
@@ -78,6 +78,6 @@ def test_bad_weights_are_refused(evaluator, weights):
 
 
 def test_importing_the_evaluators_loads_neither_torch_nor_scikit_learn():
-    code = "import sys, vqakit.metrics.top_k, vqakit.metrics.area; print(*sys.modules)"
+    code = "import sys, vqakit.metrics.evaluators, vqakit.metrics.area; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "sklearn", "scipy"} & set(loaded)

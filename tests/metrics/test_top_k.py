@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from vqakit.errors import InputError
-from vqakit.metrics.top_k import StreamingAccuracy, accuracy
+from vqakit.metrics.evaluators import StreamingAccuracy, accuracy
 
 
 @st.composite

@@ -17,10 +17,9 @@ from vqakit.analysis.confidence import (
     risk_coverage_area,
 )
 from vqakit.analysis.descriptors import descriptor_map, neighbours
-from vqakit.analysis.doubts import doubtful_labels
-from vqakit.analysis.estimate import review_estimate, reviewer_agreement
 from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds, explain
 from vqakit.analysis.overlap import overlap
+from vqakit.analysis.review import doubtful_labels, review_estimate, reviewer_agreement
 from vqakit.analysis.slices import weak_slices
 from vqakit.experiments.compare import leaderboard
 from vqakit.experiments.vote import consistency

@@ -1,32 +1,27 @@
 """Why a question has its score, and one cause for each that lost points."""
 
+import re
 from collections.abc import Callable, Iterator
-from string import ascii_lowercase
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from rapidfuzz.distance import OSA
 
-from vqakit.analysis.likeness import (
-    FULL_MARKS,
-    Losses,
-    holds,
-    is_part,
-    lenient,
-    looks_like,
-    nearly_spells,
-    shares_words,
-)
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.data.rows import mask_of
 from vqakit.errors import require_positive
+from vqakit.experiments.align import lenient, spelled_out
 from vqakit.runs.run import Run, require_run, scored_rows, under_protocol
 from vqakit.runs.store.outputs import TOP_LABELS
 from vqakit.runs.store.replies import CUT, UNREAD
-from vqakit.scoring.forms import options_of, with_options
+from vqakit.scoring.forms import with_options
 from vqakit.scoring.protocols.consensus import Consensus, consensus_score
 from vqakit.scoring.reading.refusals import is_refusal
 from vqakit.scoring.reading.yes_no import find_yes_no
+from vqakit.scoring.references import References
 
 KINDS = {
     "cut": "the reply stopped at the token limit",
@@ -61,6 +56,11 @@ _COLOUR = "(?:(?:light|dark) )?(?:black|white|gr[ae]y|red|orange|yellow|green|bl
 # As the people who labelled VizWiz and TextVQA were told to put it.
 _NO_ANSWER = ("unanswerable", "unsuitable", "unsuitable image", "not question")
 _NEEDS_NO_TEXT = "answering does not require reading text in image"
+FULL_MARKS = 1 - 1e-9
+_STRONG_VOTES = 3
+# A longer answer is compared only by the words that it holds.
+_LONGEST_SPELLING = 200
+_SMALL_WORDS = frozenset({"of", "in", "on", "and", "to", "is", "it", "for", "at", "with", "'s"})
 
 
 def error_kind_of(run: Run) -> pd.Series:
@@ -117,8 +117,8 @@ def confusions(run: Run, top: int = 20) -> pd.DataFrame:
         table, run.questions.references, np.flatnonzero((table["score"] < FULL_MARKS) & ~np.isnan(run.counted))
     )
     pairs = losses.rows[["question_id"]].assign(
-        reference=_as_option(losses.commonest, losses.rows),
-        prediction=_as_option(losses.predictions, losses.rows),
+        reference=spelled_out(losses.commonest, losses.rows).str.lower(),
+        prediction=spelled_out(losses.predictions, losses.rows).str.lower(),
         lost=(1 - losses.rows["score"]) / scored,
     )
     pairs = pairs[pairs["reference"].notna() & (pairs["reference"] != pairs["prediction"])]
@@ -128,6 +128,61 @@ def confusions(run: Run, top: int = 20) -> pd.DataFrame:
     return under_protocol(
         table.assign(question_ids=pd.Series(ids, index=table.index, dtype=object)).reset_index(drop=True), run
     )
+
+
+@dataclass(eq=False)
+class Losses:
+    """Some of a run's questions, with their answers and references leniently normalised."""
+
+    places: np.ndarray
+    rows: pd.DataFrame
+    predictions: pd.Series
+    references: References
+    commonest: pd.Series
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, references: References, places: np.ndarray) -> Self:
+        rows = table.iloc[places].reset_index(drop=True)
+        codes, texts = pd.factorize(rows["prediction"].fillna(""))
+        predictions = pd.Series(pd.array(list(map(lenient, texts)), dtype="str").take(codes))
+        references = references.take(places).cleaned(lenient)
+        return cls(places, rows, predictions, references, pd.Series(references.commonest[0], dtype="str"))
+
+    def matches(self) -> np.ndarray:
+        """How many of its references each answer equals."""
+        references = self.references
+        codes = pd.Index(references.texts).get_indexer(self.predictions)
+        return references.count(references.codes == codes[references.owners])
+
+    def resemble(self, test: Callable[[str, str], bool]) -> np.ndarray:
+        """Whether `test(answer, reference)` holds for some reference that has real support."""
+        owners, places, pairs = self._pairs
+        fits = np.array([given != wanted and test(given, wanted) for given, wanted in pairs], dtype=bool)[places]
+        return np.bincount(owners[fits], minlength=len(self.references)) > 0
+
+    def quote(self, texts: pd.Series) -> np.ndarray:
+        """Whether each answer stands, as whole words, in its own row's text."""
+        pairs = zip(self.predictions.tolist(), texts.tolist(), strict=True)
+        return np.array([given in text and holds(lenient(text), given) for given, text in pairs], dtype=bool)
+
+    def answer_a_neighbour(self, table: pd.DataFrame, references: References) -> np.ndarray:
+        """Whether each answer is the commonest reference of another question on the same image."""
+        near = np.flatnonzero(table["image_id"].isin(self.rows["image_id"].unique()))
+        codes, texts = pd.factorize(references.take(near).commonest[0])
+        wanted = pd.array([*map(lenient, texts), None], dtype="str").take(codes)
+        theirs = pd.MultiIndex.from_arrays([table["image_id"].array.take(near), wanted])
+        return pd.MultiIndex.from_arrays([self.rows["image_id"], self.predictions]).isin(theirs)
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray, list[tuple[str, str]]]:
+        references = self.references
+        owners, codes, votes = references.votes()
+        strong = votes >= np.minimum(references.commonest[1], _STRONG_VOTES)[owners]
+        owners, codes = owners[strong], codes[strong]
+        given, texts = pd.factorize(self.predictions)
+        places, keys = pd.factorize(given[owners] * len(references.texts) + codes)
+        mine, theirs = np.divmod(keys, max(len(references.texts), 1))
+        return owners, places, list(zip(texts[mine].tolist(), references.texts[theirs].tolist(), strict=True))
 
 
 def kinds_at(run: Run, places: np.ndarray) -> np.ndarray:
@@ -216,16 +271,6 @@ def _only_reasoning(rows: pd.DataFrame) -> np.ndarray:
     return ((rows["prediction"] == "") & whole.str.contains("<think") & ~whole.str.contains("</think")).to_numpy(bool)
 
 
-def _as_option(letters: pd.Series, rows: pd.DataFrame) -> pd.Series:
-    if "options" not in rows:
-        return letters
-    texts = [
-        dict(zip(ascii_lowercase, options, strict=False)).get(letter, letter).lower()
-        for letter, options in zip(letters.fillna("").tolist(), options_of(rows), strict=True)
-    ]
-    return pd.Series(texts, dtype="str").where(letters.notna())
-
-
 def _outside_vocabulary(run: Run, wanted: pd.Series) -> pd.Series:
     if TOP_LABELS not in run.kept.names:
         return wanted.isna() & run.rule.needs_references
@@ -263,3 +308,35 @@ def reasons_at(run: Run, place: int) -> tuple[str, str]:
     if isinstance(given, str):
         return f"{score:.0%} under {protocol}: {' '.join(given.split()).removesuffix('.')}.", cause
     return f"{run.rule.explain(prediction, score, question)}: {score:.0%} under {protocol}.", cause
+
+
+def holds(text: str, part: str) -> bool:
+    return f" {part} " in f" {text} "
+
+
+def is_part(answer: str, reference: str) -> bool:
+    """Whether the answer is some of the reference's words, or the start of it."""
+    words = answer.split()
+    cut_short = len(answer) > 3 and reference.startswith(answer)
+    return cut_short or (bool(set(words) - _SMALL_WORDS) and set(words) < set(reference.split()))
+
+
+def shares_words(answer: str, reference: str) -> bool:
+    return not (set(answer.split()) - _SMALL_WORDS).isdisjoint(reference.split())
+
+
+def nearly_spells(answer: str, reference: str) -> bool:
+    # Five letters carry one slip, and ten carry two. A space or a plural counts at any length.
+    return _within(answer, reference, min(max(len(answer), len(reference)) // 5, 2))
+
+
+def looks_like(answer: str, reference: str) -> bool:
+    """Whether over half of the letters agree, as when text in an image is misread."""
+    longest = max(len(answer), len(reference))
+    return 3 < longest <= _LONGEST_SPELLING and _within(answer, reference, (longest - 1) // 2)
+
+
+def _within(answer: str, reference: str, edits: int) -> bool:
+    given, wanted = answer.replace(" ", "").removesuffix("s"), reference.replace(" ", "").removesuffix("s")
+    near = OSA.distance(given, wanted, score_cutoff=edits) <= edits
+    return near and re.search(r"[^\W\d]{3}", reference) is not None

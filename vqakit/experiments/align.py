@@ -72,11 +72,11 @@ class Aligned:
     def ids(self) -> pd.Series:
         return self.runs[0].column("question_id")
 
-    @property
-    def differences(self) -> list[str]:
-        """The fields of the Setup in which any of the runs differs from the first."""
-        first = self.runs[0].run.setup
-        return list(dict.fromkeys(name for placed in self.runs[1:] for name in first.differences(placed.run.setup)))
+    def differences(self, split: int) -> list[str]:
+        """The fields of the Setup in which each of the first `split` runs differs from each of the others."""
+        setups = [placed.run.setup for placed in self.runs]
+        found = [one.differences(other) for one in setups[:split] for other in setups[split:]]
+        return [name for name in found[0] if all(name in each for each in found)]
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -199,9 +199,12 @@ def spelled_out(answers: pd.Series, rows: pd.DataFrame) -> pd.Series:
 def answer_codes(answers: Sequence[pd.Series]) -> np.ndarray:
     """A row of codes for each Series. Answers that differ only in formatting share a code."""
     codes, texts = pd.factorize(pd.concat(answers).fillna(""))
-    # Normalising drops articles, and would leave nothing of the option A.
-    merged = pd.factorize(np.array([_LENIENT(text) or text.strip().lower() for text in texts.tolist()], dtype=object))
-    return merged[0][codes].reshape(len(answers), -1)
+    return pd.factorize(np.array(list(map(lenient, texts.tolist())), dtype=object))[0][codes].reshape(len(answers), -1)
+
+
+def lenient(text: str) -> str:
+    # An answer such as "A" is no article, and would be normalised to nothing.
+    return _LENIENT(text) or text.strip().lower()
 
 
 def _labelled(given: Any, call: str) -> tuple[list[str], list[Run]]:

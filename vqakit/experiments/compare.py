@@ -42,13 +42,14 @@ class Comparison:
     seeds: tuple[list[Run], list[Run]]
     names: tuple[str, str]
     metric: str
+    differences: list[str]
     rows: pd.DataFrame
     notes: list[str]
     _compared: tuple[list[Run], list[Run]]
 
     def __post_init__(self) -> None:
         self.before, self.after = self.seeds[0][0], self.seeds[1][0]
-        self.highest, self.differences = self.after.metric_parts[self.metric].highest, _differences(*self.seeds)
+        self.highest = self.after.metric_parts[self.metric].highest
         self.flags = tuple(list(dict.fromkeys(flag for run in side for flag in run.flags)) for side in self._compared)
         try:
             self._overall = paired(*self._compared, self.metric)
@@ -189,7 +190,15 @@ def compare(
     if len(runs) > 2 and 1 in map(len, sides):
         notes.append("the single run is taken to vary between seeds as much as the other side does")
     metric, rows = shared_metric(runs, metric), _changes(aligned, split)
-    return Comparison(seeds, (names[0], names[1]), metric, rows, notes, (compared[:split], compared[split:]))
+    return Comparison(
+        seeds,
+        (names[0], names[1]),
+        metric,
+        aligned.differences(split),
+        rows,
+        notes,
+        (compared[:split], compared[split:]),
+    )
 
 
 def leaderboard(
@@ -246,12 +255,6 @@ def unlike_seeds(name: str, runs: list[Run]) -> list[str]:
     keys = dict.fromkeys(key for each in traits for key in each)
     unlike = [key for key in keys if len({str(each.get(key)) for each in traits}) > 1]
     return [f"the runs listed as seeds of {name} differ in {' and '.join(unlike)}"] if unlike else []
-
-
-def _differences(before: list[Run], after: list[Run]) -> list[str]:
-    """With seeds, the fields in which every run of one side differs from every run of the other."""
-    found = [one.setup.differences(other.setup) for one in before for other in after]
-    return [name for name in found[0] if all(name in each for each in found)]
 
 
 def _changes(aligned: Aligned, split: int) -> pd.DataFrame:

@@ -10,15 +10,15 @@ import pandas as pd
 from vqakit.errors import InputError, name_some, require_choice
 from vqakit.experiments.align import align_scores, by_data_set, graded_alike, require_scores
 from vqakit.experiments.compare import metric_title, shared_metric, unlike_seeds
-from vqakit.experiments.labels import Found
+from vqakit.experiments.labels import Found, Row, rows_of
 from vqakit.experiments.paired import Estimate, estimate, figure, paired, reach
-from vqakit.experiments.seeds import Row, rows_of
 from vqakit.metrics.intervals import Difference, holm
 from vqakit.runs.groups import group_codes
 from vqakit.runs.run import Run
 
 ALL = "all"
 _MOST_GROUPS = 40
+_NO_SCORES = "the run stopped before any question was scored"
 _UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
@@ -116,7 +116,13 @@ def tabulate(
     if runs and (lacking := [name for name in wanted if not any(name in run.table for run in runs)]):
         raise InputError(f"Cannot group by {name_some(lacking)}: no run has such a column")
     columns: list[Column] = []
-    for blank, places in zip(blanks, data_sets, strict=True):
+    for blank, listed in zip(blanks, data_sets, strict=True):
+        # A job that fails on its first batch leaves such a folder.
+        empty = [place for place in listed if "incomplete" in runs[place].flags and np.isnan(runs[place].counted).all()]
+        stopped = (Failure(rows[at].model, blank.name, rows[at].condition, runs[at].seed, _NO_SCORES) for at in empty)
+        failed = [*failed, *stopped]
+        if not (places := [place for place in listed if place not in empty]):
+            continue
         own = protocol.get(blank.name, protocol.get(blank.title)) if isinstance(protocol, Mapping) else protocol
         try:
             compared, blank.notes = _comparable([runs[place] for place in places], own, questions)

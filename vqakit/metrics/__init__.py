@@ -2,7 +2,7 @@
 
 from vqakit.metrics.answers import PROTOCOLS, read_answer, read_choice, read_yes_no, vqa_accuracy
 from vqakit.metrics.area import StreamingAUC, auc, curve_points
-from vqakit.metrics.top_k import StreamingAccuracy, accuracy
+from vqakit.metrics.evaluators import StreamingAccuracy, accuracy
 
 __all__ = [
     "PROTOCOLS",

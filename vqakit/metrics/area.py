@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqakit.errors import InputError, counted, name_some, require_choice, require_positive
-from vqakit.metrics.evaluator_inputs import Scored, undefined
+from vqakit.metrics.evaluators import Scored, undefined
 
 # Buckets are found in float32, which cannot tell more apart.
 _MOST_THRESHOLDS = 1 << 24

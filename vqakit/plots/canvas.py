@@ -16,11 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vqakit.display import percent
-from vqakit.errors import InputError, require_choice
+from vqakit.errors import InputError
 from vqakit.experiments.labels import label
-from vqakit.experiments.results import ALL, Column
 from vqakit.runs.run import Run, under_protocol
-from vqakit.views.results_table import ResultsTable
 
 BLUE, ORANGE, GREY, INK = "#2b6cb0", "#d9731a", "#9aa3ad", "#2d333b"
 COLOURS = (BLUE, ORANGE, "#2f9e68", "#8a5cc7", "#c8425a", "#1c9aa8", "#8c6d46", "#6b7480")
@@ -89,12 +87,12 @@ def shorten(text: object, width: int = 48) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object], least_pitch: float = 0) -> Axes:
+def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object]) -> Axes:
     """Axes with a row for each label, from the top down."""
     width, lines = (17, 4) if is_narrow(ax) else (44, 2)
     names = [textwrap.fill(shorten(label, 84), width, max_lines=lines, placeholder="…") for label in labels]
     pitch = (0.36 if is_narrow(ax) else 0.28) + 0.12 * max((name.count("\n") for name in names), default=0)
-    ax = prepare(ax, title, (_WIDTH, 1.15 + max(pitch, least_pitch) * max(len(names), 2)))
+    ax = prepare(ax, title, (_WIDTH, 1.15 + pitch * max(len(names), 2)))
     ax.set_yticks(range(len(names)), names, **lettering(names))
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -159,15 +157,6 @@ def table_of(
         wanted = ("a Run, or " if analyse else "") + f"a table with the columns {', '.join(columns)}"
         raise InputError(f"plots.{call} needs {wanted}; got {type(source).__name__}")
     return table
-
-
-def total_of(table: Any, benchmark: str | None, call: str) -> Column:
-    """A results table's column for a whole data set, by default the first."""
-    if not isinstance(table, ResultsTable):
-        raise InputError(f"plots.{call} needs the table of vk.sweep or vk.results, got {type(table).__name__}")
-    totals = {name: column for column in table.columns if column.group == ALL for name in (column.name, column.title)}
-    require_choice("benchmark", benchmark := benchmark or next(iter(totals)), totals)
-    return totals[benchmark]
 
 
 def under(source: Any) -> str:

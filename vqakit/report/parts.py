@@ -15,11 +15,11 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.align import align
 from vqakit.experiments.checkpoints import COURSES, Checkpoints
 from vqakit.experiments.compare import Comparison, metric_title
+from vqakit.experiments.labels import Row
 from vqakit.experiments.paired import estimate, figure
 from vqakit.experiments.results import ALL, Column
-from vqakit.experiments.seeds import Row
 from vqakit.plots.canvas import spoken
-from vqakit.plots.curves import strengths_in
+from vqakit.plots.scores import strengths_in
 from vqakit.report.sections import (
     FILLER,
     FIRST,
@@ -221,8 +221,6 @@ def _plan_for_column(table: ResultsTable, column: Column) -> Iterator[Planned]:
     if len(plain) > 1:
         yield f"Where the models disagree on {column.title}", partial(_disagreements, column, list(plain))
         yield f"Where all are wrong on {column.title}", partial(_all_wrong, column, list(plain))
-    if any(cell.change for cell in column.cells.values()):
-        yield f"All changes on {column.title}", partial(Section, plots=[(plots.changes, table, column.name)])
     for kind, strengths in strengths_in(column).items():
         if len(set(strengths.values())) > 1:
             yield (

@@ -15,10 +15,9 @@ import pandas as pd
 from vqakit.display import NO_MATH
 from vqakit.errors import InputError, require_choice
 from vqakit.experiments.compare import compare
-from vqakit.experiments.labels import find_runs
+from vqakit.experiments.labels import Row, find_runs
 from vqakit.experiments.paired import figure
 from vqakit.experiments.results import ALL, Cell, Column, tabulate
-from vqakit.experiments.seeds import Row
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
 from vqakit.runs.run import Run
@@ -118,7 +117,7 @@ class ResultsTable:
         for column in self.columns:
             for line, cell in column.cells.items():
                 if cell.error:
-                    message = textwrap.shorten(cell.error, 200, placeholder="…").removesuffix(".")
+                    message = textwrap.shorten(cell.error.partition("\n")[0], 200, placeholder="…").removesuffix(".")
                     failures.setdefault(message, []).append(f"{line} on {column.title}")
         return notes + [f"Failed ({'; '.join(cells)}): {message}." for message, cells in failures.items()]
 
