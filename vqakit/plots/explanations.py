@@ -96,11 +96,11 @@ def option_bias(run: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _losses(ax: Axes | None, title: str, table: pd.DataFrame, labels: Iterable[object], rule: str) -> Axes:
+def _losses(ax: Axes | None, title: str, table: pd.DataFrame, labels: Iterable[object], protocol: str) -> Axes:
     ax = labelled_rows(ax, title, labels)
     ax.barh(np.arange(len(table)), 100 * table["lost"], height=0.62, color=ORANGE, alpha=0.8)
     note_rows(ax, (f"{100 * row.lost:.2f}  ({row.questions:,})" for row in table.itertuples()))
-    ax.set(xlabel=f"points lost{rule} (questions)", xlim=(0, None))
+    ax.set(xlabel=f"points lost{protocol} (questions)", xlim=(0, None))
     return ax
 
 

@@ -1,5 +1,6 @@
 """The parts of a report on a run, a comparison, a results table or a training: a number, and the planned sections."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -145,17 +146,11 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
     conditions = {line.condition for line in table.lines} - {None}
     about = f"{counted(len(table.models), 'model')} on {counted(len(totals), 'data set')}"
     about += f", under {counted(len(conditions), 'condition')}" if conditions else ""
-    return [
-        Part(
-            "Results",
-            about,
-            None,
-            plan,
-            table=Markup(table.to_html(link)),
-            table_is_long=len(table.lines) > _SHORT_TABLE,
-        ),
-        *parts,
-    ]
+    first = Part("Results", about, None, plan, table=Markup(table.to_html(link)))
+    flags = Counter(flag for column in totals.values() for cell in column.cells.values() for flag in cell.flags)
+    first.flags = [f"{flag}: {counted(count, 'figure')}" for flag, count in flags.items() if flag != "varied"]
+    first.table_is_long = len(table.lines) > _SHORT_TABLE
+    return [first, *parts]
 
 
 def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
@@ -272,7 +267,7 @@ def _change(table: ResultsTable, row: int, number: int, rank: int) -> Section:
     falls = change.value < 0
     ids = (diff.broken if falls else diff.fixed)["question_id"].tolist()
     text = f"Picked at random from the {counted(len(ids), 'question')} that score {'lower' if falls else 'higher'}."
-    section = Section(text, examples=ids, most_examples=6, subject=diff)
+    section = Section(text if ids else "No score changed.", examples=ids, most_examples=6, subject=diff)
     size, same_model = figure(abs(change.value), column.highest, 1), change.against.model == line.model
     if change.low > 0 or change.high < 0:
         under = f"Under {line.condition}" if line.condition else "On the plain data"
