@@ -67,7 +67,7 @@ def test_a_protocol_and_a_layout_are_added_as_the_architecture_says(tmp_path):
         (tmp_path / example.partition("\n")[0].removeprefix("# ")).write_text(example)
     for name, line, start in [
         ("scoring/protocols/__init__.py", "from .prefix import Prefix", "GENERAL_PROTOCOLS: tuple[Protocol, ...] = ("),
-        ("data/layouts/catalogue.py", "from .quiz import Quiz", "LAYOUTS: tuple[Layout, ...] = ("),
+        ("data/layouts/choosing.py", "from .quiz import Quiz", "LAYOUTS: tuple[Layout, ...] = ("),
     ]:
         listed = (package / name).read_text().replace(start, f"{line}\n{start}{line.split()[-1]}(), ")
         (package / name).write_text(listed)

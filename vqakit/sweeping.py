@@ -92,7 +92,7 @@ def sweep(
     allowed = [each.name for each in fields(Options) if each.name not in _SET_BY_THE_SWEEP]
     for name in options:
         require_choice("Each option of vk.sweep", name, allowed)
-    shared, folder = Options(**{"distributed": True} | options), Path(out).expanduser().absolute()
+    shared, folder = replace(Options(distributed=True), **options), Path(out).expanduser().absolute()
     specs = _by_name(models, "model", _model_name)
     data_sets = opened(data)
     chains = _listed(conditions)
@@ -199,7 +199,7 @@ class _Sweep:
 
     def _load(self, spec: Any, loaded: list[Any]) -> None:
         if isinstance(spec, str | PathLike | Mapping):
-            how = dict(spec) if isinstance(spec, Mapping) else {"model": spec}
+            how: dict[str, Any] = dict(spec) if isinstance(spec, Mapping) else {"model": spec}
             spec = load_model(how.pop("model"), **how)
         loaded.append(spec)
 

@@ -185,6 +185,29 @@ except vk.InputError as error:
         assert_same_run(vk.open_run(tmp_path / f"rank{rank}"), vk.validate(Reader(), numbered, batch_size=4, keep=KEEP))
 
 
+def test_a_data_parallel_training_gives_the_same_weights_with_validation_in_it(numbered, tmp_path):
+    (tmp_path / "script.py").write_text(f"""
+import torch
+import vqakit as vk
+torch.distributed.init_process_group("gloo")
+data = vk.load({str(tmp_path / "numbered.csv")!r}, features={str(tmp_path / "numbered.h5")!r})
+def trained(validating):
+    torch.manual_seed(torch.distributed.get_rank())
+    net = torch.nn.Sequential(torch.nn.BatchNorm1d(3), torch.nn.Dropout(), torch.nn.Linear(3, 2))
+    net.answers = ["0", "1"]
+    model, optimiser = torch.nn.parallel.DistributedDataParallel(net), torch.optim.SGD(net.parameters(), 0.1)
+    for step in range(3):
+        model(torch.randn(8, 3)).square().mean().backward()
+        optimiser.step()
+        assert not validating or vk.validate(model, data, inputs="features", step=step).complete
+    return net.state_dict()
+torch.testing.assert_close(trained(True), trained(False), rtol=0, atol=0)
+torch.distributed.destroy_process_group()
+print("same", flush=True)
+""")
+    assert finish(torchrun([tmp_path / "script.py"])).count("same") == 2
+
+
 def test_a_dead_node_fails_the_job_and_another_number_of_ranks_goes_on(numbered, tmp_path):
     def two_nodes(**environment):
         port = free_port()

@@ -127,6 +127,28 @@ def random_state_kept(seed: int | None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def without_data_parallel(model: Any, *, together: bool) -> Iterator[Any]:
+    """The module inside DistributedDataParallel, whose own forward pass waits for ranks that may have no batch left.
+
+    Args:
+        together: whether all ranks share one validation. They then use the first rank's buffers, such as BatchNorm's
+            statistics, as that forward pass would make them. Each gets its own back.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.parallel.DistributedDataParallel):
+        yield model
+        return
+    own = [(buffer, buffer.clone()) for buffer in model.module.buffers()] if together else []
+    try:
+        for buffer, _ in own:
+            torch.distributed.broadcast(buffer, 0, group=model.process_group)
+        yield model.module
+    finally:
+        for buffer, values in own:
+            buffer.copy_(values)
+
+
 def map_tensors(change: Callable[[Any], Any], value: Any, *, arrays: bool = False) -> Any:
     """Change every tensor in nested dicts, lists and tuples. With `arrays`, NumPy's numbers become tensors first."""
     if (torch := sys.modules.get("torch")) is None:

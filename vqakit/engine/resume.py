@@ -150,7 +150,7 @@ def _known_by_details(forward: Forward, earlier: Header, later: Header) -> bool:
     return declares_itself(forward.model) and not in_doubt and not _weights_unlike_in_kind(earlier, later)
 
 
-def _contrasted(old: dict[str, object], new: dict[str, object]) -> list[str]:
+def _contrasted(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [
         f"{name} ({name_some([repr(old.get(name))])}, now {name_some([repr(new.get(name))])})"
         for name in old | new

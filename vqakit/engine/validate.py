@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from vqakit.data.dataset import Dataset
-from vqakit.engine.loop import random_state_kept, warn_interrupted, warn_ran_out
+from vqakit.engine.loop import random_state_kept, warn_interrupted, warn_ran_out, without_data_parallel
 from vqakit.engine.stages import is_out_of_memory
 from vqakit.engine.validation import Options, Validation, choose_batch_size
 from vqakit.errors import InputError, counted
@@ -88,7 +88,11 @@ def validate(
         step=step, protocol=protocol, extract=extract, name=name, precision=precision, out=out, overwrite=overwrite,
         resume=resume, distributed=distributed,
     )  # fmt: skip
-    runner = Validation(model, data, options, once=True)
+    with without_data_parallel(model, together=distributed) as inner:
+        return _validate(Validation(inner, data, options, once=True), batch_size, batches, progress)
+
+
+def _validate(runner: Validation, batch_size: int | None, batches: int | None, progress: bool) -> Run:
     try:
         with progress_bar("Validating", None, "questions", progress and runner.ranks.rank == 0) as bar:
             run = run_to_end(runner, batch_size, batches, partial(_show, bar, runner))
@@ -104,7 +108,7 @@ def validate(
     if run.complete:
         warn_ran_out(len(run.batches) if batches else 0, batches)
     elif len(reasons := run.table.get("reason", run.table["reply_status"])[run.table["reply_status"] == FAILED]):
-        warnings.warn(f"{counted(len(reasons), 'request')} failed, such as: {reasons.iloc[0]}", stacklevel=2)
+        warnings.warn(f"{counted(len(reasons), 'request')} failed, such as: {reasons.iloc[0]}", stacklevel=3)
     return run
 
 

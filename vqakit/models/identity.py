@@ -29,7 +29,7 @@ def modules_of(model: Any) -> list["nn.Module"]:
     """The model itself, or the modules that it reaches through closures, helpers, lists and objects."""
     if (torch := sys.modules.get("torch")) is None:
         return []
-    found, seen, waiting = [], {}, [(model, 0)]
+    found, seen, waiting = [], dict[int, Any](), [(model, 0)]
     while waiting and len(seen) < _MOST_VISITS:
         value, depth = waiting.pop()
         if depth > _DEEPEST or id(value) in seen or isinstance(value, str | bytes | int | float | torch.Tensor):

@@ -123,7 +123,7 @@ def as_judged(replies: pd.Series) -> pd.Series:
 
 
 def _case_id(entry: Entry) -> str:
-    return entry.get("case", entry["id"])
+    return entry.get("case") or entry["id"]
 
 
 def _cases(answers: pd.Series, questions: Questions) -> list[Case]:

@@ -57,7 +57,7 @@ class Recorder:
         if self.overwrite:
             return None
         if self.folder is None:
-            return self.header and self.in_memory(self.header, self._batches)
+            return self.in_memory(self.header, self._batches) if self.header else None
         self.flush()
         return read_run(Folder(self.folder)) if (self.folder / HEADER_NAME).exists() else None
 
