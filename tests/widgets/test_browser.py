@@ -15,7 +15,7 @@ from tests.made import make_data, make_run, run_scoring
 from tests.widgets.page import act, lead
 from tests.widgets.runs import choice_run, islands_run, rotated_run, thirds_run, three_runs, write_step
 from vqakit.views.detail import describe_attention
-from vqakit.widgets.panes import describe_batches
+from vqakit.widgets.page import describe_batches
 
 
 def mentions(rows, text):
@@ -362,6 +362,10 @@ def test_checkpoints_and_tables_can_be_browsed(tmp_path):
     assert browser.rows[["question_id", "times_forgotten"]].to_numpy().tolist() == [[1, 1]]
     act(browser.widget(), "open", first=100, last=200, name="tuned")
     assert browser.rows["change"].tolist() == ["broken", "fixed"]
+    write_step(tmp_path, 300, [1])
+    act(widget := browser.widget(), "follow")
+    browser.select(1)
+    assert (widget.detail["course"]["name"], len(widget.detail["course"]["spans"])) == ("unstable", 3)
     assert vk.browse(vk.results(three_runs()), outcome="only c right").rows["question_id"].tolist() == [4]
 
 

@@ -1,4 +1,4 @@
-"""`vk.browse`, and the curves of a training, in which a click opens a browser."""
+"""`vk.browse`, and the widgets in which a click opens a browser: a results table and the curves of a training."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,12 +11,12 @@ from vqakit.data.rows import mask_of
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.io.cells import locate
+from vqakit.views.charts import courses_of, describe_course, describe_curves
 from vqakit.views.results_table import ResultsTable
-from vqakit.views.training import describe_course, describe_curves
-from vqakit.widgets.front_end import FrontEnd, Shown
+from vqakit.widgets.filters import Filter
+from vqakit.widgets.front_end import FrontEnd, Shown, Still, draw_cards, plain_facts
 from vqakit.widgets.page import Page
 from vqakit.widgets.session import Course, Session
-from vqakit.widgets.still import Still, draw_cards, plain_facts
 
 
 class Browser(Shown):
@@ -137,7 +137,7 @@ class Browser(Shown):
     def _still(self) -> Still:
         widget = self._widgets[-1] if self._widgets else None
         traits = {"page": widget.page, "pictures": widget.pictures} if widget else self._page.traits()
-        page, review, setup = traits["page"], traits["page"]["review"] or {}, self._session.setup
+        page, review, setup = traits["page"], traits["page"]["review"] or {}, self._page.setup
         facts = {"Filters": "; ".join(active["label"] for active in page["filters"].values())}
         if (lead := page["lead"]) and len(page["figures"]) > 1:
             each = (f"{label} {_in_words(it)}" for label, it in zip(setup["labels"], page["figures"], strict=True))
@@ -243,11 +243,8 @@ class LiveCurves(AboveBrowser):
             self._redraw_still()
 
     def _do_open(self, first: int, last: int, name: str, group: str | None = None) -> None:
-        steps, courses = self._steps, self._steps.questions
-        courses = courses[courses["name"] == name] if "name" in courses else courses
-        course = Course(
-            courses[["question_id", "course", "learned_at", "times_forgotten"]], partial(describe_course, steps, name)
-        )
+        steps = self._steps
+        course = Course(courses_of(steps, name), partial(describe_course, steps, name))
         source = steps.run(last, name) if first == last else steps.between(first, last, name)
         session = Session(source, course=course, **self._asking)
         if group is not None:
@@ -306,3 +303,41 @@ def browse(
         browser = Browser(Session(source, model, inputs, reviewer))
     browser.filter(**filters)
     return browser
+
+
+def session_of(table: ResultsTable, kind: str, row: int, column: int) -> Session:
+    source, ids = table.subject(kind, row, column)
+    session = Session(source)
+    gallery, active = session.gallery, {}
+    if ids is not None:
+        active["where"] = Filter(
+            None, table.columns[column].group, session.views.rows["question_id"].isin(ids).to_numpy()
+        )
+    if kind == "change":
+        active["outcome"] = gallery.filters.make("outcome", "broken")
+    gallery.arrange(active)
+    if kind == "change":
+        gallery.step(0)
+    return session
+
+
+class LiveTable(AboveBrowser):
+    _kind = "results"
+
+    def __init__(self, table: ResultsTable, plain: str) -> None:
+        super().__init__()
+        self._table, self._plain = table, plain
+
+    def __repr__(self) -> str:
+        return repr(self._table)
+
+    def _above(self) -> dict[str, Any]:
+        """All of the users' text in this HTML is escaped."""
+        button = '<button data-kind="{}" data-row="{}" data-column="{}">{}</button>'
+        return {"html": self._table.to_html(button.format)}
+
+    def _do_open(self, kind: str, row: int, column: int) -> None:
+        self._open(session_of(self._table, kind, row, column))
+
+    def _still(self) -> Still:
+        return self._with_browser(Still(self._plain))

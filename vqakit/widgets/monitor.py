@@ -26,10 +26,9 @@ from vqakit.scoring.grading import Extract
 from vqakit.views.questions import shortened
 from vqakit.widgets import busy_kernel
 from vqakit.widgets.browser import AboveBrowser, Browser
-from vqakit.widgets.front_end import FrontEnd, when_cell_runs_again
-from vqakit.widgets.panes import describe_batches
+from vqakit.widgets.front_end import FrontEnd, Still, plain_facts, when_cell_runs_again
+from vqakit.widgets.page import describe_batches
 from vqakit.widgets.session import Session
-from vqakit.widgets.still import Still, plain_facts
 
 if TYPE_CHECKING:
     from vqakit.models.batch import Batch

@@ -1,19 +1,31 @@
-"""A browser's session as the plain values that the page draws."""
+"""A browser's session as the plain values from which the page draws its cards, controls and plots."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from vqakit.display import percent
 from vqakit.errors import counted
-from vqakit.views.detail import LARGE_SIDE, describe_question, describe_surroundings
-from vqakit.widgets.asking import occlusion_requests
+from vqakit.experiments.compare import metric_title
+from vqakit.experiments.paired import estimate, figure
+from vqakit.runs.groups import NO_VALUE, category_columns, running_means
+from vqakit.runs.run import flag_words
+from vqakit.views.detail import LARGE_SIDE, describe_question, describe_surroundings, numbers
+from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
+from vqakit.widgets.filters import AGREEMENTS, CHANGES, REVIEWS, WHILE_TRAINING, Filters
 from vqakit.widgets.gallery import PAGE_SIZE
-from vqakit.widgets.panes import describe_bars, describe_figures
+from vqakit.widgets.probing import occlusion_requests
+from vqakit.widgets.reviewing import review_key
 from vqakit.widgets.session import Session
 
 _THUMBNAIL_SIDE = 200
 _NO_SURROUNDINGS = {"reasons": [], "others": [], "other_count": 0, "pair": None, "facts": []}
+_MOST_POINTS = 2000
+_LONGEST_CATEGORY = 120
+_USUAL_CATEGORIES = ("course", "answer_type", "question_type", "category", "subject", "task")
 
 
 class Page:
@@ -22,7 +34,17 @@ class Page:
     def __init__(self, session: Session) -> None:
         self._session, self.stamp = session, 0
         self._figures: tuple[Any, dict[str, Any]] = None, {}
+        self._setup: tuple[Any, dict[str, Any]] = None, {}
         self._surroundings = lru_cache(maxsize=2)(describe_surroundings)
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        session = self._session
+        if self._setup[0] is not session.views:
+            self._setup = session.views, _describe_setup(session)
+            if session.bars not in (names := self._setup[1]["groupings"]):
+                session.bars = next((name for name in names if name != "error_kind" or not session.large), None)
+        return self._setup[1]
 
     def look_ahead(self) -> None:
         """Get the next question ready while the user reads this one."""
@@ -43,7 +65,7 @@ class Page:
         positions, self.stamp = gallery.page, session.review.stamp if session.review else 0
         asking = {"can_ask": session.model is not None, "requests": occlusion_requests(session.model)}
         return {
-            "setup": session.setup | asking | {"stored": stored},
+            "setup": self.setup | asking | {"stored": stored},
             "page": self._page(),
             "pictures": dict(
                 zip(views.ids(positions), (views.pictures(at, _THUMBNAIL_SIDE) for at in positions), strict=True)
@@ -96,7 +118,7 @@ class Page:
             if bars and by_score:
                 bars["accuracy"] = None
             figures = describe_figures(session.views, gallery.passing() if gallery.at.active else None, by_score)
-            kinds = [] if not session.setup["scored"] else self._kinds() if has_kinds else None
+            kinds = [] if not self.setup["scored"] else self._kinds() if has_kinds else None
             self._figures = key, figures | {"bars": bars, "kinds": kinds}
         return self._figures[1]
 
@@ -116,8 +138,7 @@ class Page:
         (detail,) = self._reviewed([describe_question(views, position)])
         self._reviewed(detail["parts"])
         if session.course and not blind:
-            spans = session.course.describe(views.rows["question_id"].iat[position])
-            detail["course"] = {"name": str(views.rows["course"].iat[position]), "spans": spans}
+            detail["course"] = session.course.describe(views.rows["question_id"].iat[position])
         similar = session.map and not blind and ("at once" if session.map.descriptors.small else "on request")
         return detail | (_NO_SURROUNDINGS if blind else self._surroundings(views, position)) | {
             "run": views.chosen,
@@ -136,3 +157,115 @@ class Page:
             for answer in (answer for card in cards for answer in card["answers"]):
                 answer |= {"score": None, "outcome": None, "status": None, "whole": None}
         return cards
+
+
+def _describe_setup(session: Session) -> dict[str, Any]:
+    """What changes only with the source, or with the choice among its runs."""
+    views, filters, alone = session.views, session.gallery.filters, not session.under_monitor
+    placed, run = views.current, views.run
+    present = [name for name in ("score", "confidence", "cost") if not np.isnan(views.numbers(name)).all()]
+    table, scored = views.rows if placed is None else placed.table, "score" in present
+    names = ["course"] if "course" in views.rows and "course" not in table else []
+    names += [name for name in category_columns(table) if isinstance(name, str) and _is_category(name, filters)]
+    names = [name for name in names if run is None or name not in run.replies]
+    names.sort(key=lambda name: name not in _USUAL_CATEGORIES)
+    if placed is not None and (table["reply_status"] != "ok").any():
+        names.append("reply_status")
+    has_batches = placed is not None and bool(table["batch"].notna().any())
+    changes = (*WHILE_TRAINING, "same") if session.course else CHANGES
+    outcomes = (changes if views.diff else AGREEMENTS) if len(views.runs) > 1 else OUTCOMES if scored else ()
+    return {
+        "browser": session.name,
+        "can_sample": alone,
+        "map_colours": session.map.colours() if session.map and alone else [],
+        "title": shortened(views.title),
+        "labels": views.labels,
+        "run": views.chosen,
+        "scored": scored,
+        "has_images": any(views.images_of(each) is not None for each in range(max(len(views.runs), 1))),
+        "varied": len(views.conditions) > 1 or len({each.run.setup.prompt for each in views.runs} - {None}) > 1,
+        "outcomes": list(outcomes),
+        "alone": [] if views.diff else filters.lone_outcomes,
+        "reviews": list(REVIEWS) if placed else [],
+        "columns": [[name, filters.categories(name)[1].tolist()] for name in names],
+        "groupings": [*names, "error_kind"] if scored else names,
+        "sorts": [*(name for name in ("difference", "times_forgotten") if name in views.rows), *present, "id"],
+        "has_batches": has_batches,
+        "batches": describe_batches(run.batches) if run is not None and has_batches and alone else None,
+        "review_key": None if run is None else review_key(run),
+    }
+
+
+def _is_category(name: str, filters: Filters) -> bool:
+    """Free text that is mostly blank, such as MMMU's explanations, also has few distinct values."""
+    codes, labels = filters.categories(name)
+    mostly_lone = len(labels) > 10 and (np.bincount(codes) == 1).mean() > 0.8
+    return name != "wording" and not mostly_lone and labels.str.len().max() <= _LONGEST_CATEGORY
+
+
+def describe_figures(views: QuestionViews, flags: np.ndarray | None, overall: bool) -> dict[str, Any]:
+    """One figure for each run on the flagged questions, or `overall`, and the `lead`, which says what they are."""
+    if (run := views.run) is None:
+        return {"lead": None, "figures": []}
+    part = None if overall else flags
+    chosen, protocols = (
+        views.once(np.ones(len(views.rows), dtype=bool) if part is None else part),
+        {placed.run.protocol for placed in views.runs},
+    )
+    whole = part is None and all(len(placed.places) == len(placed.table) for placed in views.runs)
+    # A benchmark's own metric, such as a total over its categories, means little on a filtered part.
+    by_headline = whole and {placed.run.headline for placed in views.runs} == {run.headline} != {"accuracy"}
+    figures = []
+    for number, each in enumerate(placed.run for placed in views.runs):
+        value = "" if np.isnan(mean := pd.Series(views.scores_of(number)[chosen]).mean()) else percent(mean)
+        if by_headline and value:
+            highest = each.metric_parts[each.headline].highest
+            value = figure(estimate([each], each.headline).value, highest) + ("%" if highest == 1 else "")
+        figures.append(
+            {"value": f"{value} ({each.protocol})" if len(protocols) > 1 else value, "flags": flag_words(each)}
+        )
+    if not any(each["value"] for each in figures):
+        return {"lead": None, "figures": figures}
+    name = metric_title(run, run.headline).replace("_", " ") if by_headline else "accuracy"
+    name = name if flags is None else f"overall {name}" if overall else f"{name} of these"
+    lead = {
+        "name": name[0].upper() + name[1:],
+        "about": f"({run.protocol} protocol)" if len(protocols) == 1 else "",
+        "explanation": "The protocol is the way in which answers are read and scored. See run.protocols().",
+    }
+    return {"lead": lead | figures[0] if len(figures) == 1 else lead, "figures": figures}
+
+
+def describe_batches(table: pd.DataFrame) -> dict[str, Any] | None:
+    """The points of the cost and error plot. Where there are very many, neighbours share a point."""
+    if table.empty:
+        return None
+    point = np.arange(len(table)) // math.ceil(len(table) / _MOST_POINTS)
+    means, groups = running_means(table), table["batch"].groupby(point)
+    series = {}
+    for name, weights in (("cost", table["cost_size"]), ("error", table["size"])):
+        if table[name].notna().any():
+            values = (table[name] * weights).groupby(point).sum(min_count=1) / weights.groupby(point).sum()
+            series[name] = {"values": numbers(values), "means": numbers(means[name].groupby(point).last())}
+    return {"first": groups.first().tolist(), "last": groups.last().tolist(), "series": series}
+
+
+def describe_bars(views: QuestionViews, filters: Filters, column: str, flags: np.ndarray) -> dict[str, Any]:
+    """The size and accuracy of each group among the flagged questions, the largest first."""
+    (codes, labels), flags = filters.categories(column), views.once(flags)
+    sizes, accuracy = np.bincount(codes, flags, len(labels)).astype(np.int64), None
+    if column == "error_kind":
+        sizes[labels == NO_VALUE] = 0
+    else:
+        scored = flags & ~np.isnan(views.scores)
+        counted = np.bincount(codes, scored, len(labels))
+        accuracy = np.bincount(codes, np.where(scored, views.scores, 0), len(labels)) / np.where(
+            counted, counted, np.nan
+        )
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    return {
+        "column": column,
+        "labels": labels[order].tolist(),
+        "sizes": sizes[order].tolist(),
+        "accuracy": None if accuracy is None else numbers(accuracy[order]),
+    }

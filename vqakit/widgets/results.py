@@ -1,9 +1,10 @@
-"""`vk.results`. The widget is imported only when it is shown."""
+"""`vk.results` and `vk.checkpoints`. Their widgets are imported only when they are shown."""
 
 import re
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.results import ALL
 from vqakit.views.results_table import ResultsTable
 
@@ -24,14 +25,13 @@ class Results(ResultsTable):
         change: bool = False,
     ) -> "Browser":
         """The questions of one cell, or with `change` those that it broke. Without `model`, all models of a column."""
-        from vqakit.widgets.browser import Browser
-        from vqakit.widgets.live_table import session_of
+        from vqakit.widgets.browser import Browser, session_of
 
         kind = "column" if model is None else "change" if change else "cell"
         return Browser(session_of(self, kind, *self.position(model, benchmark, group, condition)))
 
     def _ipython_display_(self) -> None:
-        from vqakit.widgets.live_table import LiveTable
+        from vqakit.widgets.browser import LiveTable
 
         LiveTable(self, self._plain_html())._ipython_display_()
 
@@ -71,3 +71,26 @@ def results(
     """
     options = {"by": by, "protocol": protocol, "questions": questions, "metric": metric, "baseline": baseline}
     return Results.of(runs, progress=progress, **options)
+
+
+class FollowedCheckpoints(Checkpoints):
+    """Made by `vk.checkpoints`. In a notebook its curves follow the folder, and a click or a drag opens questions."""
+
+    def _ipython_display_(self) -> None:
+        from vqakit.widgets.browser import LiveCurves
+
+        LiveCurves(self)._ipython_display_()
+
+
+def checkpoints(
+    runs: Any, *, metric: str | None = None, protocol: Any = None, wait: bool = False, progress: bool = True
+) -> FollowedCheckpoints:
+    """The runs of a training, ordered by their `step`: curves, the best step, and each question's course.
+
+    Args:
+        runs: Runs, their folders, a folder above them, or a pattern. The training may still be writing them.
+        metric: by default the benchmark's headline.
+        protocol: grade all steps under this protocol.
+        wait: accept a folder that has no finished step yet, to watch it fill.
+    """
+    return FollowedCheckpoints(runs, metric=metric, protocol=protocol, wait=wait, progress=progress)

@@ -15,11 +15,8 @@ from vqakit.runs.review.judgements import reviewer_name
 from vqakit.views.detail import whole_image
 from vqakit.views.questions import QuestionViews
 from vqakit.widgets import reviewing
-from vqakit.widgets.asking import describe_answer, describe_occlusion
-from vqakit.widgets.filters import WHILE_TRAINING
 from vqakit.widgets.gallery import Gallery
-from vqakit.widgets.mapping import MapPane
-from vqakit.widgets.panes import describe_setup
+from vqakit.widgets.probing import MapPane, describe_answer, describe_occlusion
 from vqakit.widgets.reviewing import Done, ReviewPane
 
 _LARGE = 30_000
@@ -30,7 +27,7 @@ class Course:
     """What a training adds to a browser: columns for its `questions`, and from an id to its answer at each step."""
 
     questions: pd.DataFrame
-    describe: Callable[[Any], list[dict[str, Any]]]
+    describe: Callable[[Any], dict[str, Any]]
 
 
 class Session:
@@ -50,7 +47,7 @@ class Session:
         under_monitor: bool = False,
     ) -> None:
         self.model, self.inputs, self.reviewer = model, inputs, reviewer_name(reviewer)
-        self.name, self.course, self._under_monitor = secrets.token_hex(4), course, under_monitor
+        self.name, self.course, self.under_monitor = secrets.token_hex(4), course, under_monitor
         self.gallery = Gallery(self._views_of(source), self.reviewer)
         self.bars: str | None = None
         self.message = self.last = ""
@@ -77,17 +74,10 @@ class Session:
 
     def _set_up(self) -> None:
         views, placed = self.views, self.views.current
-        self.setup = describe_setup(views, self.gallery.filters, plot_batches=not self._under_monitor)
-        if self.course and views.diff:
-            self.setup["outcomes"] = [*WHILE_TRAINING, "same"]
         self.review = ReviewPane(views, placed, self.reviewer) if placed else None
         mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
         self.map = MapPane(views, placed) if placed and mappable else None
-        self.setup["map_colours"] = self.map.colours() if self.map and not self._under_monitor else []
-        self.setup |= {"can_sample": not self._under_monitor, "browser": self.name}
         self._finding_kinds: threading.Timer | None = None
-        if self.bars not in (names := self.setup["groupings"]):
-            self.bars = next((name for name in names if name != "error_kind" or not self.large), None)
 
     def _position(self, question_id: str) -> int:
         return int(self.views.positions([question_id])[0])
@@ -202,7 +192,7 @@ class Session:
     def do_sample(self, size: int) -> dict[str, Any]:
         assert self.review is not None
         require_positive("The size of the sample", size)
-        if self._under_monitor:
+        if self.under_monitor:
             raise InputError("A sample is drawn from the finished run: use vk.browse(job.result()).")
         self.gallery.begin_walk(self.review.draw(size))
         self.last = ""
@@ -240,7 +230,7 @@ class Session:
 
     def rest(self) -> None:
         """Do what is too slow for every action, while the user reads."""
-        if self.large and self.setup["scored"] and self._finding_kinds is None:
+        if self.large and self.review and not np.isnan(self.views.scores).all() and self._finding_kinds is None:
             # This takes most of a second.
             self._finding_kinds = threading.Timer(0.5, self.gallery.filters.categories, ["error_kind"])
             self._finding_kinds.start()

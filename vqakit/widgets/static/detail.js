@@ -31,7 +31,7 @@ function sideBySide({ answers, sides, reasons, pictures, run }, layers, enlarge)
 
 /** The answer at each step of training. Steps with the same answer share a line. */
 function courseSection({ name, spans }) {
-  return section(`Its answer at each step (${name})`, h("div.lines.course", {}, spans.map((span) => answerLine(span.steps, span.text, "no answer", scoreMark(span)))));
+  return section(`Its answer at each step${name ? ` (${name})` : ""}`, h("div.lines.course", {}, spans.map((span) => answerLine(span.steps, span.text, "no answer", scoreMark(span)))));
 }
 
 function detailPane(link, choice, signal, enlarge) {
