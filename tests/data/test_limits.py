@@ -17,7 +17,7 @@ import pytest
 
 import vqakit as vk
 from tests.data import layouts as files
-from vqakit.io.limits import MAX_ANSWER_CHARACTERS, MAX_FILE_BYTES, MAX_IMAGE_PIXELS, MAX_ROWS, MAX_UNPACKED_BYTES
+from vqakit.io.files import MAX_ANSWER_CHARACTERS, MAX_FILE_BYTES, MAX_IMAGE_PIXELS, MAX_ROWS, MAX_UNPACKED_BYTES
 
 MIB = 2**20
 WATCHED = """

@@ -10,7 +10,7 @@ import vqakit as vk
 from tests.data import layouts as files
 from tests.data.layouts import records, write, write_json, write_table
 from vqakit.data.load import load_again
-from vqakit.io.limits import MAX_TITLE_ROWS, MAX_UNPACKED_BYTES
+from vqakit.io.files import MAX_TITLE_ROWS, MAX_UNPACKED_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error")
 ASKED = ["Is it on?", "What colour?", "How many?", "Where is it?"]
@@ -333,3 +333,9 @@ def test_an_instruction_and_its_output():
 def test_a_question_may_be_in_its_picture():
     data = vk.load([{"question": text, "image": "1.png", "answer": "3"} for text in ("How far?", "")])
     assert "1 question without text" in repr(data)
+
+
+def test_many_images_without_questions_before_the_first_that_has_some():
+    images = [{"id": number, "qas": []} for number in range(300)]
+    data = vk.load([*images, {"id": 300, "qas": [{"qa_id": 5, "question": "Why?", "answer": "So."}]}])
+    assert data.rows[["question_id", "image_id"]].to_numpy().tolist() == [[5, 300]]

@@ -95,3 +95,9 @@ def test_four_peoples_counts_are_votes_and_a_column_of_boxes_is_kept():
     data = vk.load([{"question": "How many?", "answers": [2, 2, 3, 2], "bbox": (1, 2, 3.5, 4), "tokens": ["a", "b"]}])
     assert data.rows.loc[0, ["answers", "bbox"]].tolist() == [["2", "2", "3", "2"], [1, 2, 3.5, 4]]
     assert "tokens" not in data.rows
+
+
+def test_video_inside_a_conversation_or_a_parquet_file(tmp_path):
+    turn = {"role": "user", "content": [{"type": "video", "video": "a.mp4"}, {"type": "text", "text": "Why?"}]}
+    held = files.write_table(tmp_path / "d.parquet", [{"question": "Why?", "video": {"bytes": b"ftyp", "path": "a"}}])
+    assert all("video in 'video'" in vk.load(source).unseen for source in ([{"messages": [turn]}], held))

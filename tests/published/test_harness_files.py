@@ -155,3 +155,23 @@ def test_groups_of_four_and_the_mean_over_sources(tmp_path):
         for source, reply in [("COCO", "B"), ("COCO", "B"), ("ADE20K", "A"), ("Omni3D", "B")]
     ]
     assert vk.score(workbook(tmp_path, "CV-Bench-2D", *rows)).metrics()["value"].iloc[0] == ((1 + 0) / 2 + 1) / 2
+
+
+def test_what_vlmevalkits_judge_read_as_yes_or_no_is_graded(tmp_path):
+    row = {
+        "question": "Is there a dog?",
+        "answer": "Yes",
+        "prediction": "A dog sits.",
+        "extracted": "Yes",
+        "score": True,
+    }
+    run = vk.score(workbook(tmp_path, "POPE_auxmatch", row))
+    assert (run.headline, run.accuracy, run.flags, run.rescore(extract=False).accuracy) == ("f1", 1, ["judged"], 0)
+
+
+def test_a_logs_letters_and_ratings(tmp_path):
+    line = {"doc": {"question": "Which?", "options": ["x", "y", "z"], "answer": "1"}, "target": "B"}
+    assert vk.score(log(tmp_path, "ai2d", line | {"filtered_resps": "B"})).accuracy == 1
+    ratings = {"gpt_eval_llava_conv": {"scores": [-999, -999]}, "gpt_eval_llava_all": {"scores": [8, 6]}}
+    run = vk.score(log(tmp_path, "wild", {"input": "Why?", "target": "So.", "filtered_resps": "Hm."} | ratings))
+    assert run.metrics().loc["relative", "value"] == pytest.approx(0.75)

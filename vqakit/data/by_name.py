@@ -11,9 +11,8 @@ from vqakit.data.hub_download import HUB_PREFIX, FetchError
 from vqakit.data.load import load, load_sample
 from vqakit.errors import InputError
 from vqakit.io.splits import SplitError, choose_split, standard_split
-from vqakit.published.benchmark import Benchmark, Hub
+from vqakit.published.benchmark import Benchmark, Evidence, Hub
 from vqakit.published.catalogue import BENCHMARKS, benchmark_named, known_benchmark
-from vqakit.published.evidence import Evidence
 from vqakit.scoring.protocol import Protocol
 from vqakit.shipped import shipped_folder
 

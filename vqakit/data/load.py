@@ -26,11 +26,10 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text, find_column
 from vqakit.io.files import AnyPath, DataFile, existing_path, matching_paths
 from vqakit.io.gc_pause import gc_paused
-from vqakit.io.json_tables import object_columns
-from vqakit.io.records import record_columns
+from vqakit.io.records import object_columns, record_columns
 from vqakit.io.splits import standard_split
 from vqakit.io.table_files import files_at, frame_columns
-from vqakit.published.benchmark import Benchmark
+from vqakit.published.benchmark import Benchmark, Evidence
 from vqakit.published.catalogue import (
     benchmark_named,
     default_protocols,
@@ -39,7 +38,6 @@ from vqakit.published.catalogue import (
     mentioned_in_name,
     recognise,
 )
-from vqakit.published.evidence import Evidence
 from vqakit.published.prompts import require_fields, source_column, with_wording
 from vqakit.shipped import shipped_folder
 

@@ -1,7 +1,8 @@
-"""Reading a data file, plain, gzipped or inside a zip, within the limits on size."""
+"""Reading a data file, plain, gzipped or inside a zip, within the limits on size; and whether it has changed."""
 
 import glob
 import gzip
+import hashlib
 import json
 import mmap
 import os
@@ -19,14 +20,22 @@ from typing import Any, TypeAlias
 import msgspec
 
 from vqakit.errors import InputError
-from vqakit.io.limits import GIB, MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 
+GIB = 2**30
+
+MAX_FILE_BYTES = 4 * GIB
+MAX_UNPACKED_BYTES = 1 * GIB
+MAX_ROWS = 20_000_000
+MAX_IMAGE_PIXELS = 120_000_000
+MAX_ANSWER_CHARACTERS = 1_000_000
+MAX_TITLE_ROWS = 50
 AnyPath: TypeAlias = str | PathLike[str]
 
 _HEAD_BYTES = 2**16
 _MAPPED_FROM_BYTES = 2**24
 _FIRST_READ_BYTES = GIB // 4
 UNREADABLE = (OSError, EOFError, zlib.error, struct.error, zipfile.BadZipFile, RuntimeError, ValueError, OverflowError)
+MISSING = "missing"
 
 
 def existing_path(path: Any, role: str) -> Path:
@@ -179,3 +188,16 @@ def too_deep(file: DataFile) -> InputError:
 def refuse_oversized(what: object, unpacked_bytes: float) -> None:
     if unpacked_bytes > MAX_UNPACKED_BYTES:
         raise InputError(f"{what} unpacks to more than the limit of {MAX_UNPACKED_BYTES // GIB} GiB")
+
+
+def file_stamp(path: str | os.PathLike[str]) -> str:
+    """The size and times. The time of the last status change is there because copies and renames keep the other."""
+    try:
+        status = os.stat(path)  # noqa: PTH116  (a Path for each of 100,000 images costs more than the call)
+    except OSError:
+        return MISSING
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def content_digest(content: Any) -> str:
+    return hashlib.sha1(content, usedforsecurity=False).hexdigest()[:16]

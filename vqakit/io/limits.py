@@ -1,10 +1,8 @@
-"""Sizes past which input is refused. docs/stored-formats.md states them for users."""
-
-GIB = 2**30
-
-MAX_FILE_BYTES = 4 * GIB
-MAX_UNPACKED_BYTES = 1 * GIB
-MAX_ROWS = 20_000_000
-MAX_IMAGE_PIXELS = 120_000_000
-MAX_ANSWER_CHARACTERS = 1_000_000
-MAX_TITLE_ROWS = 50
+# MOVED: vqakit.io.files
+from vqakit.io.files import GIB as GIB
+from vqakit.io.files import MAX_ANSWER_CHARACTERS as MAX_ANSWER_CHARACTERS
+from vqakit.io.files import MAX_FILE_BYTES as MAX_FILE_BYTES
+from vqakit.io.files import MAX_IMAGE_PIXELS as MAX_IMAGE_PIXELS
+from vqakit.io.files import MAX_ROWS as MAX_ROWS
+from vqakit.io.files import MAX_TITLE_ROWS as MAX_TITLE_ROWS
+from vqakit.io.files import MAX_UNPACKED_BYTES as MAX_UNPACKED_BYTES

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.errors import InputError, name_some
-from vqakit.io.files import DataFile, refuse_oversized
-from vqakit.io.limits import MAX_ROWS
+from vqakit.io.files import MAX_ROWS, DataFile, refuse_oversized
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile

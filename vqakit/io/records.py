@@ -1,15 +1,25 @@
-"""Records as columns, and what a caller expects of a table."""
+"""Records as columns, and the ways in which JSON holds a table."""
 
+import json
+import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+import msgspec
+
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, plain_name, row_count
+from vqakit.io.files import DataFile, invalid_json, too_deep
+from vqakit.io.splits import named_split
 
 HeaderTest = Callable[[list[str]], bool]
+_MOST_COLUMNS = 1000
+# Decimals are kept as typed, so that 2.50 is not 2.5.
+_DECODER = msgspec.json.Decoder(float_hook=str)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +43,9 @@ class TableShape:
     record_lists: tuple[str, ...] = ()
     headerless: bool = False
     guarded: tuple[str, ...] = ()
+
+
+_RECORDS = TableShape(is_header=lambda names: "question_id" in names, wanted="", key="question_id", value="answer")
 
 
 def record_columns(records: list[dict[str, Any]], where: object, required: tuple[str, ...] = ()) -> dict[str, list]:
@@ -70,3 +83,111 @@ def _transpose(records: list[dict[str, Any]], where: object) -> dict[str, list]:
         if other != name and not any(name in record and other in record for record in records):
             raise InputError(f"{where}: some records have the key {other!r} and others {name!r}; use one spelling")
     return {str(name): [record.get(name) for record in records] for name in names}
+
+
+def read_records(file: DataFile) -> Columns:
+    """A JSON table whose layout is known: a list of records, lines of them, or records under their question's id."""
+    return json_columns(file, _RECORDS)
+
+
+def json_columns(file: DataFile, shape: TableShape) -> Columns:
+    documents = _documents(file)
+    if not documents:
+        raise InputError(f"{file} is empty")
+    if len(documents) == 1 and isinstance(only := documents[0], dict):
+        if (records := _records_in(only, shape)) is None:
+            return object_columns(only, file, shape)
+        documents = records
+    elif all(isinstance(document, list) for document in documents):
+        documents = list(chain.from_iterable(documents))
+    if shape.headerless and set(map(type, documents)) == {list}:
+        documents = [dict(enumerate(row)) for row in documents]
+    if not set(map(type, documents)) <= {dict}:
+        odd = next(document for document in documents if not isinstance(document, dict))
+        raise InputError(f"{file} must hold a list of records, but one item is {reprlib.repr(odd)}")
+    return record_columns(documents, file)
+
+
+def object_columns(content: dict[Any, Any], where: object, shape: TableShape) -> Columns:
+    """Take `{key: value}`, `{key: record}`, one record, or columns as pandas writes them."""
+    values = list(content.values())
+    kinds = set(map(type, values))
+    if len(content) > _MOST_COLUMNS or not shape.is_header(list(map(str, content))):
+        if values and all(issubclass(kind, dict) for kind in kinds):
+            return {shape.key: list(content)} | record_columns(values, where)
+        if dict in kinds and len(content) <= _MOST_COLUMNS:
+            return _keyed_members(content, where, shape)
+        return {shape.key: list(content), shape.value: values}
+    if kinds == {dict}:
+        labels = dict.fromkeys(label for column in values for label in column)
+        return {str(name): list(map(column.get, labels)) for name, column in content.items()}
+    if not all(isinstance(column, list | tuple) or getattr(column, "ndim", 0) for column in values):
+        return record_columns([content], where)
+    if len(sizes := set(map(len, values))) > 1:
+        raise InputError(f"{where}: its columns have different lengths ({name_some(sorted(sizes))})")
+    return {str(name): list(column) for name, column in content.items()}
+
+
+def _keyed_members(content: dict[Any, Any], where: object, shape: TableShape) -> Columns:
+    """Beside totals and settings, an object may hold its columns as `{key: value}` objects with the same keys."""
+    members = {str(name): value for name, value in content.items() if isinstance(value, dict)}
+    named = [members[name] for name in shape.record_lists if name in members]
+    keys = (named[0] if named else max(members.values(), key=len)).keys()
+    columns: Columns = {name: list(map(member.get, keys)) for name, member in members.items() if member.keys() == keys}
+    if len(columns) == 1 and set(map(type, cells := next(iter(columns.values())))) == {dict}:
+        columns = record_columns(cells, where)
+    return {shape.key: list(keys)} | columns
+
+
+def _records_in(content: dict[str, Any], shape: TableShape) -> list[Any] | None:
+    """The list of records that an object wraps. An object that is itself one record has none."""
+    lists = {
+        name: value for name, value in content.items() if isinstance(value, list) and value and type(value[0]) is dict
+    }
+    if shape.is_header([name for name in content if name not in lists]):
+        return None
+    if lists and all(map(named_split, lists)):
+        return [
+            {"split": name} | record if type(record) is dict else record for name in lists for record in lists[name]
+        ]
+    wrapped = [name for name in shape.record_lists if name in lists]
+    return lists[(wrapped or list(lists))[0]] if wrapped or len(lists) == 1 else None
+
+
+class _RepeatedKeyError(ValueError):
+    pass
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        if record.setdefault(key, value) != value:
+            raise _RepeatedKeyError(key)
+    return record
+
+
+def _documents(file: DataFile) -> list[Any]:
+    """One JSON value, or many in a row."""
+    content = file.read_bytes()
+    # The standard parser is slower, but takes NaN, sees a repeated key and says where a fault is.
+    with suppress(ValueError, RecursionError):
+        documents = _DECODER.decode_lines(content)
+        # Only an object whose keys name the rows can lose one to a repeated key.
+        if len(documents) != 1 or not isinstance(documents[0], dict) or list in map(type, documents[0].values()):
+            return documents
+    text = file.decode(content)
+    del content
+    hook = _refuse_repeated_keys if text.lstrip()[:1] == "{" else None
+    decoder = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None, object_pairs_hook=hook)
+    documents, place = [], 0
+    try:
+        while (place := json.decoder.WHITESPACE.match(text, place).end()) < len(text):  # type: ignore[attr-defined]
+            document, place = decoder.raw_decode(text, place)
+            documents.append(document)
+    except _RepeatedKeyError as error:
+        raise InputError(f"{file} has conflicting duplicate values under the key {name_some(error.args)}") from None
+    except ValueError as error:
+        raise invalid_json(file, error, text, getattr(error, "pos", place)) from error
+    except RecursionError:
+        raise too_deep(file) from None
+    return documents

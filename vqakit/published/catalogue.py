@@ -7,27 +7,8 @@ from typing import Any
 import pandas as pd
 
 from vqakit.errors import InputError
-from vqakit.published import (
-    charts,
-    charxiv,
-    choices,
-    documents,
-    gqa,
-    judged,
-    maths,
-    mathvista,
-    medical,
-    mmbench,
-    mme,
-    mmmu,
-    paired,
-    perception,
-    pope,
-    scienceqa,
-    vqa,
-)
-from vqakit.published.benchmark import LMMS_LAB, Benchmark
-from vqakit.published.evidence import Evidence, is_open, is_voted
+from vqakit.published import choices, documents, exams, judged, maths, medical, perception, vqa, yes_no
+from vqakit.published.benchmark import LMMS_LAB, Benchmark, Evidence, is_open, is_voted
 from vqakit.published.lettered import VLMEVALKIT_CHOICE
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import CHOICE, COMMON_PROTOCOLS, EXACT, GENERAL_PROTOCOLS, NORMALISED
@@ -35,16 +16,16 @@ from vqakit.scoring.protocols.consensus import EVALAI, OFFICIAL, Consensus
 
 # The first that recognises a data set has it, so one that resembles a later one comes before it.
 BENCHMARKS: tuple[Benchmark, ...] = (
-    *(documents.ST_VQA, vqa.TEXTVQA, vqa.VIZWIZ, vqa.VQA_CP, vqa.OK_VQA, vqa.VQA_V1, vqa.VQA_V2, gqa.GQA),
+    *(documents.ST_VQA, vqa.TEXTVQA, vqa.VIZWIZ, vqa.VQA_CP, vqa.OK_VQA, vqa.VQA_V1, vqa.VQA_V2, vqa.GQA),
     *(medical.VQA_RAD, medical.PATH_VQA, medical.SLAKE),
     *(documents.INFOGRAPHIC_VQA, documents.DOC_VQA, documents.OCR_BENCH),
-    *(mmmu.MMMU_PRO, mmmu.MMMU, maths.MATH_VERSE, maths.MATH_VISION, maths.LOGIC_VISTA, mathvista.MATH_VISTA),
+    *(exams.MMMU_PRO, exams.MMMU, maths.MATH_VERSE, maths.MATH_VISION, maths.LOGIC_VISTA, maths.MATH_VISTA),
     *(choices.MMSTAR, choices.AI2D, choices.A_OKVQA, choices.SEED_BENCH, choices.REAL_WORLD_QA, choices.ERQA),
     *(choices.MUIR_BENCH, choices.MME_REAL_WORLD, choices.HR_BENCH, choices.V_STAR),
     *(perception.BLINK, perception.CV_BENCH, perception.COUNT_BENCH),
-    *(paired.MMVP, paired.NATURAL_BENCH, paired.HALLUSION_BENCH),
-    *(mmbench.MMBENCH, scienceqa.SCIENCE_QA, charts.CHART_QA_PRO, charts.CHART_QA, charxiv.CHARXIV),
-    *(pope.POPE, mme.MME, judged.MM_VET, judged.LLAVA_BENCH),
+    *(perception.MMVP, perception.NATURAL_BENCH, perception.HALLUSION_BENCH),
+    *(choices.MMBENCH, exams.SCIENCE_QA, documents.CHART_QA_PRO, documents.CHART_QA, judged.CHARXIV),
+    *(yes_no.POPE, yes_no.MME, judged.MM_VET, judged.LLAVA_BENCH),
 )
 ALL_PROTOCOLS = {
     protocol.name: protocol

@@ -1,5 +1,5 @@
-"""Mathematics and logic: MathVision (Wang et al., 2024), MathVerse (Zhang et al., 2024) and LogicVista (Xiao et al.,
-2024). Their published scores rest on a language model or on a LaTeX parser, so a file's own verdicts come first."""
+"""Mathematics and logic: MathVista (Lu et al., 2024), MathVision (Wang et al., 2024), MathVerse (Zhang et al., 2024)
+and LogicVista (Xiao et al., 2024). Their published scores rest on a language model or on a LaTeX parser."""
 
 import ast
 import math
@@ -12,16 +12,154 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.published.benchmark import REAL_PREDICTIONS, SMALL_CASES, Benchmark, Hub
-from vqakit.published.evidence import Evidence, Signs
-from vqakit.published.lettered import is_letter
+from vqakit.errors import counted
+from vqakit.published.benchmark import (
+    REAL_PREDICTIONS,
+    SMALL_CASES,
+    Benchmark,
+    Evidence,
+    Hub,
+    Signs,
+    by_id,
+    whole_replies,
+)
+from vqakit.published.lettered import LetterRule, is_letter
 from vqakit.scoring.protocol import Graded, Protocol
 from vqakit.scoring.protocols.normalised import Normalised, options_or_letters
-from vqakit.scoring.questions import Questions, options_of
+from vqakit.scoring.questions import Questions, options_of, question_texts
 from vqakit.scoring.reading.choice import find_choice
-from vqakit.scoring.reading.found import read_each
+from vqakit.scoring.reading.found import Found, read_each
 from vqakit.scoring.reading.numbers import find_number
 from vqakit.scoring.reading.short import find_answer
+
+_BRACKETED = re.compile(r"\(([a-zA-Z])\)")
+_LIST = re.compile(r"\[[\d, ]{1,200}\]")
+
+
+class MathVistaRule(LetterRule):
+    trims = False
+
+    def refusal(self, questions: Questions) -> str | None:
+        return None
+
+    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        def read(reply: str, options: Sequence[str], question: str, decimals: int | None) -> str | None:
+            found = _find(reply, options, question, decimals)
+            return found.answer if found else None
+
+        rows = questions.rows
+        return read_each(replies, read, options_of(rows), question_texts(rows), _decimals(questions))
+
+    def read_extracted(self, answers: pd.Series, questions: Questions) -> pd.Series:
+        def read(text: str, options: Sequence[str], decimals: int | None) -> str | None:
+            return self.letter(text, options) if len(options) else _rounded(text, decimals)
+
+        return read_each(answers, read, options_of(questions.rows), _decimals(questions))
+
+    def find(self, reply: str, question: Questions) -> Found | None:
+        return _find(reply, options_of(question.rows)[0], question_texts(question.rows)[0], _decimals(question)[0])
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        """The scorer compares texts, so two options that read the same are both right."""
+        cells = zip(answers, options_of(questions.rows), _decimals(questions), strict=True)
+        wanted = questions.references.commonest[0]
+        return np.array([_same(*cell, reference) for cell, reference in zip(cells, wanted, strict=True)], dtype=float)
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        if len(options_of(question.rows)[0]):
+            return super().explain(answer, score, question)
+        decimals = _decimals(question)[0]
+        how = f"rounded to {counted(decimals, 'decimal')}" if decimals else "as a whole number"
+        return f"The answer {'equals' if score else 'is not'} the reference{'' if decimals is None else f', {how}'}"
+
+    def notes(self, graded: Graded) -> list[str]:
+        own = int((~graded.extracted & graded.answers.notna().to_numpy()).sum())
+        if own:
+            return [
+                f"{own:,} of the replies have no `extraction`, so vqakit's own reader found their answers; "
+                "MathVista's scorer has a language model do that, and may give another figure"
+            ]
+        return ["as in MathVista's scorer, an extraction that is no option counts as the option nearest in spelling"]
+
+
+def _nearest_letter(reply: str, options: Sequence[str]) -> str:
+    """An extraction's letter, or else the option nearest to it by edit distance, however far that is."""
+    from rapidfuzz.distance import Levenshtein
+
+    text = bracketed[1].upper() if (bracketed := _BRACKETED.search(reply)) else reply.strip()
+    if is_letter(text) and text in ascii_uppercase[: len(options)]:
+        return text
+    return ascii_uppercase[int(np.argmin([Levenshtein.distance(text, option) for option in options]))]
+
+
+def _find(reply: str, options: Sequence[str], question: str, decimals: int | None) -> Found | None:
+    if len(options):
+        return find_choice(reply, options, question)
+    if decimals is None:
+        lists = list(_LIST.finditer(reply))
+        return Found(lists[-1][0], *lists[-1].span()) if lists else find_answer(reply)
+    found = find_number(reply)
+    return found and found._replace(answer=_rounded(found.answer, decimals) or found.answer)
+
+
+def _same(answer: str, options: Sequence[str], decimals: int | None, reference: str | None) -> bool:
+    if not len(options):
+        return reference is not None and _rounded(answer, decimals) == reference
+    texts = dict(zip(ascii_uppercase, options, strict=False))
+    return answer in texts and texts[answer] == texts.get(reference or "")
+
+
+def _rounded(text: str, decimals: int | None) -> str | None:
+    """An integer is cut short, not rounded."""
+    try:
+        return text if decimals is None else str(round(float(text), decimals) if decimals else int(float(text)))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _decimals(questions: Questions) -> list[int | None]:
+    """How many decimals each answer is to have; None if it is no number. Without `precision`, as its reference has."""
+    references = pd.Series(questions.references.commonest[0], dtype="str")
+    decimals = references.str.extract(r"^-?\d+\.?(\d*)$", expand=False).str.len()
+    rows = questions.rows
+    if "answer_type" in rows:
+        decimals = decimals.mask((rows["answer_type"] == "integer").to_numpy(), 0)
+    if "precision" in rows:
+        stated = pd.to_numeric(rows["precision"], errors="coerce").to_numpy(float, na_value=np.nan)
+        decimals = decimals.mask((stated > 0) & (decimals != 0), stated)
+    return [None if pd.isna(count) else int(count) for count in decimals]
+
+
+def _is_mathvista(evidence: Evidence) -> bool:
+    return evidence.all_match("question_type", "(?:free_form|multi_choice)$") and evidence.has("precision")
+
+
+def _mathvista_submission(rows: pd.DataFrame) -> Any:
+    extractions = by_id(rows, rows["prediction"].fillna(""))
+    return {
+        name: {"pid": name, "response": reply, "extraction": extractions[name]}
+        for name, reply in by_id(rows, whole_replies(rows)).items()
+    }
+
+
+MATH_VISTA = Benchmark(
+    "mathvista",
+    title="MathVista",
+    source_prompt="{query}",
+    prompt="{question}\nAnswer the question, and end with a line that gives the final value after 'Answer:'.",
+    choice_prompt=(
+        "{question}\nAnswer the question, and end with a line that gives the option's letter after 'Answer:'."
+    ),
+    max_tokens=16_384,
+    protocol=MathVistaRule("mathvista", _nearest_letter),
+    needs_judge=True,
+    extractions=("res",),
+    signs=Signs(content=_is_mathvista, vlmevalkit="MathVista_MINI", lmms_eval=r"mathvista_test\w*"),
+    hub=Hub("AI4Math/MathVista", ("testmini", "test")),
+    submission=_mathvista_submission,
+    checked=REAL_PREDICTIONS,
+)
+
 
 _LONGEST_FORMULA = 200
 _DECORATION = re.compile(

@@ -10,8 +10,7 @@ import pandas as pd
 from vqakit.io.cells import Columns, as_text
 from vqakit.io.found import Found
 from vqakit.io.records import end_to_end, record_columns
-from vqakit.published.benchmark import GENERATED_REPLIES, SMALL_CASES, Benchmark, Hub, OwnFiles
-from vqakit.published.evidence import Signs, is_short
+from vqakit.published.benchmark import GENERATED_REPLIES, SMALL_CASES, Benchmark, Hub, OwnFiles, Signs, is_short
 from vqakit.published.figures import mean_where
 from vqakit.scoring.protocols import NORMALISED
 from vqakit.scoring.protocols.text import RowRule

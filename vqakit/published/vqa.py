@@ -1,6 +1,7 @@
-"""The benchmarks with ten answers to a question: VQA v1 (Antol et al., 2015) and v2 (Goyal et al., 2017), VQA-CP,
-OK-VQA, TextVQA (Singh et al., 2019) and VizWiz (Gurari et al., 2018)."""
+"""Open questions about photos: VQA v1 (Antol et al., 2015) and v2 (Goyal et al., 2017), VQA-CP, OK-VQA, TextVQA (Singh
+et al., 2019), VizWiz (Gurari et al., 2018) and GQA (Hudson and Manning, 2019)."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -15,14 +16,22 @@ from vqakit.published.benchmark import (
     REAL_PREDICTIONS,
     SHARED_PROTOCOL,
     SHORT_ANSWER,
+    SMALL_CASES,
     Benchmark,
+    Evidence,
     Hub,
     OwnFiles,
+    Signs,
+    by_id,
+    is_open,
+    is_short,
+    is_voted,
     official_results,
 )
-from vqakit.published.evidence import Evidence, Signs, is_open, is_voted
+from vqakit.scoring import protocols
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import consensus
+from vqakit.scoring.protocols.text import clean_for_gqa
 from vqakit.scoring.reading.found import read_distinct
 
 _MAY_DECLINE = (
@@ -171,4 +180,66 @@ VIZWIZ = Benchmark(
     hub=Hub(f"{LMMS_LAB}/VizWiz-VQA", ("val", "test")),
     submission=_vizwiz_submission,
     checked=SHARED_PROTOCOL,
+)
+
+
+class _GqaTypes(msgspec.Struct, gc=False):
+    structural: str | None = None
+    semantic: str | None = None
+    detailed: str | None = None
+
+
+class _GqaQuestion(msgspec.Struct, gc=False, rename="camel"):
+    image_id: int | str
+    question: str
+    answer: str | None = None
+    full_answer: str | None = None
+    is_balanced: bool | None = None
+    types: _GqaTypes | None = None
+
+
+def _is_gqa_file(found: Found) -> bool:
+    return {"imageId", "question"} <= found.keys and bool(re.match(r'\s*\{\s*"[^"]*"\s*:\s*\{', found.head))
+
+
+def _read_gqa(files: list[Found]) -> Columns:
+    """Most of a file is the questions' programs, which are skipped while it is parsed."""
+    keyed = [pair for item in files for pair in item.file.read_json(dict[str, _GqaQuestion]).items()]
+    questions = [question for _, question in keyed]
+    types = [question.types or _GqaTypes() for question in questions]
+    return {
+        "question_id": [name for name, _ in keyed],
+        "image_id": [question.image_id for question in questions],
+        "question": [question.question for question in questions],
+        "answer": [question.answer for question in questions],
+        "answer_type": [kind.structural for kind in types],
+        "question_type": [kind.detailed for kind in types],
+        "semantic_type": [kind.semantic for kind in types],
+        "fullAnswer": [question.full_answer for question in questions],
+        "isBalanced": [question.is_balanced for question in questions],
+    }
+
+
+def _gqa_submission(rows: pd.DataFrame) -> Any:
+    # The server compares letter for letter.
+    answers = by_id(rows, rows["prediction"].fillna("").map(clean_for_gqa))
+    return [{"questionId": name, "prediction": answer} for name, answer in answers.items()]
+
+
+GQA = Benchmark(
+    "gqa",
+    title="GQA",
+    max_tokens=16,
+    protocol=protocols.GQA,
+    signs=Signs(
+        is_short,
+        columns=("isbalanced", "fullanswer, semanticstr"),
+        vlmevalkit="GQA_TestDev_Balanced",
+        lmms_eval="gqa(?:_lite)?",
+        download="testdev_balanced(?:_questions)?",
+    ),
+    files=(OwnFiles("GQA", _is_gqa_file, _read_gqa),),
+    hub=Hub(f"{LMMS_LAB}/GQA", ("testdev_balanced_instructions/testdev", "val_balanced_instructions/val")),
+    submission=_gqa_submission,
+    checked=SMALL_CASES,
 )

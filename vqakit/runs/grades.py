@@ -17,8 +17,7 @@ from vqakit.runs.judged import JUDGE, ROUND, Judged
 from vqakit.runs.store.header import Header, short_digest
 from vqakit.runs.store.journal import Journal
 from vqakit.runs.store.replies import FAILED
-from vqakit.scoring.grading import Extract, grade_answers, grade_replies
-from vqakit.scoring.protocol import Graded, Protocol
+from vqakit.scoring.protocol import Extract, Graded, Protocol, grade_answers, grade_replies
 from vqakit.scoring.questions import Questions
 
 Scorer: TypeAlias = Callable[[pd.DataFrame], Any]

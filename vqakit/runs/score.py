@@ -20,7 +20,7 @@ from vqakit.runs.setup import checked_number
 from vqakit.runs.source import DataSource, record_of
 from vqakit.runs.store.header import Header
 from vqakit.runs.store.replies import CUT, FAILED, OK, Outputs, reply_table
-from vqakit.scoring.grading import Extract, require_fit
+from vqakit.scoring.protocol import Extract, require_fit
 
 
 def score(

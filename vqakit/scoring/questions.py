@@ -15,6 +15,7 @@ NORMALISE = UnicodeNormaliser()
 VOTERS = 4
 _NUMBER = r"\s*-?(?:\d+\.?\d*|\.\d+)\s*"
 _BOX = rf"^\s*(?:<[|\w]+>)?\s*[\[(]+{_NUMBER}[,\s]{_NUMBER}(?:[\])]\s*,\s*[\[(]|[,\s]){_NUMBER}[,\s]{_NUMBER}[\])]+"
+_BARE_BOX = rf"^{_NUMBER}(?:, {_NUMBER}){{3}}$"
 OPEN_QUESTION = r"\s*(?:what|which|who|whose|where|when|why|how)\b"
 _CLOSED_AFTER_ALL = r"(?i)\byes\b|[,.] (?:is|are|was|were|do|does|did|can|could|will|would|should|may) "
 
@@ -108,7 +109,7 @@ def question_texts(rows: pd.DataFrame) -> list[str]:
 def has_boxes(questions: Questions) -> bool:
     """Whether references such as `[10, 20, 50, 80]` are common. A stray one is likelier to be a list of numbers."""
     references = questions.references
-    boxes = pc.match_substring_regex(references.distinct, _BOX).to_numpy(zero_copy_only=False)
+    boxes = pc.match_substring_regex(references.distinct, f"{_BOX}|{_BARE_BOX}").to_numpy(zero_copy_only=False)
     return bool(boxes.any() and boxes[references.codes].mean() >= 0.1)
 
 

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from vqakit.data.layouts.clevr import Clevr
 from vqakit.data.layouts.h5json import H5Json
-from vqakit.data.layouts.headerless import AlternatingLines, HeaderlessTable
 from vqakit.data.layouts.layout import Layout, OwnLayout, Rank, Table, TableLayout
-from vqakit.data.layouts.official import Official
+from vqakit.data.layouts.official import Clevr, Official
 from vqakit.data.layouts.parquet import Parquet, SavedDataset
-from vqakit.data.layouts.vlmevalkit import VlmEvalKit
+from vqakit.data.layouts.text_files import AlternatingLines, HeaderlessTable, VlmEvalKit
 from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import DataFile

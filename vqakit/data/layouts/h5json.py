@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqakit.data.answer_cells import group_answers
 from vqakit.data.dataset import Dataset
 from vqakit.data.layouts.layout import Layout, Rank
 from vqakit.data.media.feature_arrays import Stacked, keyed_arrays
 from vqakit.data.media.features import FeatureStore, features_by_id
 from vqakit.data.rows import build_rows
+from vqakit.data.tables.references import group_answers
 from vqakit.data.tables.roles import Request
 from vqakit.data.vocabulary import Encoding
 from vqakit.errors import InputError, name_some

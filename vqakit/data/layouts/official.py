@@ -1,4 +1,4 @@
-"""The official VQA layout: a questions file, an annotations file and a file of complementary pairs."""
+"""The official VQA layout, with files of questions, annotations and complementary pairs; and CLEVR's variant of it."""
 
 import re
 from contextlib import suppress
@@ -17,13 +17,12 @@ from vqakit.data.dataset import Dataset
 from vqakit.data.layouts.layout import Layout, Rank
 from vqakit.data.media.image_files import match_images
 from vqakit.data.rows import COMPLEMENT, build_rows
-from vqakit.data.tables.references import pop_answers
+from vqakit.data.tables.references import pop_answers, read_answers
 from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import as_ids, cell_text, locate
-from vqakit.io.files import DataFile
+from vqakit.io.files import MAX_ANSWER_CHARACTERS, DataFile
 from vqakit.io.found import Found, levels
-from vqakit.io.limits import MAX_ANSWER_CHARACTERS
 from vqakit.io.records import record_columns
 
 _ROWS_COMPARED, _FEW = 500, 5
@@ -286,3 +285,44 @@ def companion(found: Found, kind: str, beside: list[Found]) -> Found | None:
         names = name_some(item.file.name for item in fitting)
         raise InputError(f"Several {kind} files could belong with {found.file}: {names}. Give the one that you mean.")
     return fitting[0] if fitting else None
+
+
+class _CLEVRStep(msgspec.Struct, gc=False):
+    function: str | None = None
+    type: str | None = None
+
+
+class _CLEVRQuestion(msgspec.Struct, gc=False):
+    question_index: int
+    image_filename: str
+    question: str
+    answer: str | int | bool | None = None
+    question_family_index: int | None = None
+    program: list[_CLEVRStep] = []
+
+
+class _CLEVR(msgspec.Struct):
+    questions: list[_CLEVRQuestion]
+
+
+class Clevr(Layout):
+    name = "CLEVR"
+
+    def recognises(self, found: Found) -> bool:
+        return {"questions", "image_filename"} <= found.keys
+
+    def read(self, files: list[Found], request: Request) -> Dataset:
+        (found,) = files
+        questions = found.file.read_json(_CLEVR).questions
+        # CLEVR's question generator writes flags where the published files have yes and no.
+        answers = [("no", "yes")[q.answer] if isinstance(q.answer, bool) else q.answer for q in questions]
+        rows = build_rows(
+            found.file,
+            question_id=[question.question_index for question in questions],
+            image_id=[question.image_filename for question in questions],
+            question=[question.question for question in questions],
+            answers=read_answers(answers, f"{found.file}: answer"),
+            question_type=[(q.program[-1].function or q.program[-1].type) if q.program else None for q in questions],
+            others={"question_family_index": [question.question_family_index for question in questions]},
+        )
+        return Dataset(rows=rows, layout=self.name, split=found.split)

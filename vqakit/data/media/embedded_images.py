@@ -15,9 +15,8 @@ import pyarrow as pa
 from vqakit.data.media.images import ImageStore, upright_rgb
 from vqakit.errors import InputError
 from vqakit.io.cells import Columns, locate
-from vqakit.io.files import DataFile, refuse_oversized
+from vqakit.io.files import MISSING, DataFile, file_stamp, refuse_oversized
 from vqakit.io.parquet_files import holds_bytes, is_list_type, open_arrow, open_parquet
-from vqakit.io.stamps import MISSING, file_stamp
 
 # How JPEG, PNG, WebP, GIF, BMP and TIFF files begin.
 _BASE64_IMAGE = re.compile(r"(data:image/\w+;base64,)?(/9j/|iVBO|UklG|R0lG|Qk|SUkq|TU0A)[A-Za-z0-9+/]{60}")

@@ -16,9 +16,8 @@ import pandas as pd
 
 from vqakit.data.media.images import ImageStore
 from vqakit.errors import InputError, name_some
-from vqakit.io.files import UNREADABLE, DataFile, open_member
+from vqakit.io.files import UNREADABLE, DataFile, file_stamp, open_member
 from vqakit.io.splits import named_split, split_in
-from vqakit.io.stamps import file_stamp
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _FOLDERS_AND_SUFFIX = r"(?i)^.*[/\\]|\.(" + "|".join(suffix[1:] for suffix in IMAGE_SUFFIXES) + ")$"

@@ -58,9 +58,18 @@ def conversation_lists(columns: Columns, where: object) -> Columns:
     replies = [cells for key, cells in flat.items() if names.REPLY.search(plain_name(key))]
     if not find_column(flat, names.ANSWER) and not any(_are_same(cells, last) for cells in replies):
         flat["answer"] = [answers for _, answers, _ in rows]
+    for kind in ("video", "audio"):
+        if any(parts := [_parts_of_kind(cell, kind) for cell in columns[name]]):
+            flat.setdefault(kind, parts)
     if any(images for _, _, images in rows) and not find_column(flat, names.IMAGE):
         flat["image"] = [images for _, _, images in rows]
     return flat
+
+
+def _parts_of_kind(turns: Any, kind: str) -> str | None:
+    """The type of a turn's first part that is of this kind, such as `video_url`."""
+    types = (str(_at(part, "type")) for turn in turns if is_list(parts := turn.get("content")) for part in parts)
+    return next((name for name in types if kind in name), None)
 
 
 def _are_same(cells: Any, texts: list[Any]) -> bool:

@@ -12,9 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqakit.data.answer_cells import parse_list
 from vqakit.data.tables import names
-from vqakit.data.tables.references import GivenAnswers
+from vqakit.data.tables.references import GivenAnswers, parse_list
 from vqakit.data.tables.roles import Roles
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, as_text, first_cells, is_blank, is_list, plain_name

@@ -1,6 +1,9 @@
-"""A table's images: none, one or several for each question, as names of files or held in the cells."""
+"""A table's images: none, one or several for each question, as files, as pages of one, or held in the cells."""
 
+import io
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, compress
 from pathlib import PurePath
@@ -9,15 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.answer_cells import parse_list
 from vqakit.data.media.embedded_images import EmbeddedImages, is_image, number_by_content
 from vqakit.data.media.image_files import IMAGE_SUFFIXES
-from vqakit.data.media.images import ImageStore
-from vqakit.data.rows import object_array
+from vqakit.data.media.images import ImageStore, tiff_pages, upright_rgb
+from vqakit.data.rows import all_image_ids, image_lists, object_array
 from vqakit.data.tables import names
+from vqakit.data.tables.references import parse_list
 from vqakit.data.tables.roles import Roles
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, as_list, as_text, find_column, first_cells, is_blank, is_list, plain_name
+from vqakit.progress import progress_bar
 
 _LINK = re.compile(r"\s*(?:\[['\"])?(?:https?|s3|gs|ftp)://", re.IGNORECASE)
 _OTHER_FORMATS = {
@@ -183,7 +187,11 @@ def _held_pictures(
 def _image_columns(roles: Roles) -> Columns:
     if "image" in roles.given:
         return roles.given["image"]
-    samples = {name: _items(first_cells(cells)) for name, cells in roles.rest.items()}
+    samples = {
+        name: _items(first_cells(cells))
+        for name, cells in roles.rest.items()
+        if not _VIDEO_COLUMN.fullmatch(plain_name(name))
+    }
     holding = [name for name, cells in samples.items() if any(map(is_image, cells))]
     for candidates in (holding, list(samples)):
         if name := find_column(candidates, names.IMAGE):
@@ -240,3 +248,57 @@ def _follow_indices(columns: Columns, roles: Roles) -> Columns:
         return columns
     by_index = dict(zip(as_text(roles.source[index], roles.place([index])), cells, strict=True))
     return {name: [by_index.get(str(cell), cell) if isinstance(cell, str | int) else cell for cell in cells]}
+
+
+class Pages(ImageStore):
+    """The first page keeps the file's id, and the second is `ID#2`."""
+
+    def __init__(self, files: ImageStore, pages: dict[str, tuple[Any, int]]) -> None:
+        self._files, self._pages = files, pages
+
+    def __str__(self) -> str:
+        return str(self._files)
+
+    def read_bytes(self, image_id: Any) -> bytes:
+        from PIL import Image
+
+        if image_id not in self._pages:
+            return self._files.read_bytes(image_id)
+        file, frame = self._pages[image_id]
+        content, buffer = self._files.read_bytes(file), io.BytesIO()
+        try:
+            with Image.open(io.BytesIO(content), formats=["TIFF"]) as image:
+                image.seek(frame)
+                upright_rgb(image).save(buffer, "PNG", compress_level=1)
+        except Exception as error:  # Pillow's decoders raise whatever a damaged file leads them to
+            raise InputError(f"Image {image_id} is damaged, or has changed since it was loaded: {error}") from error
+        return buffer.getvalue()
+
+    def stamps(self, image_ids: Iterable[Any]) -> list[str]:
+        return self._files.stamps(self._pages.get(image_id, [image_id])[0] for image_id in image_ids)
+
+
+def with_pages(rows: pd.DataFrame, store: ImageStore | None) -> tuple[pd.DataFrame, ImageStore | None]:
+    """Only the files that may be TIFFs are opened: those so named, or all of them if the first is one."""
+    if store is None:
+        return rows, store
+    ids = all_image_ids(rows)
+    candidates = ids[ids.astype("str").str.contains(r"(?i)\.tiff?$")].tolist()
+    with suppress(InputError):
+        candidates = candidates or (ids.tolist() if len(ids) and tiff_pages(store.read_bytes(ids.iat[0])) else [])
+    if not candidates:
+        return rows, store
+    pages: dict[str, tuple[Any, int]] = {}
+    names = {}
+    bar = progress_bar("Counting pages", len(candidates), "files", True)
+    for file in candidates:
+        bar.update()
+        with suppress(InputError):
+            if len(frames := tiff_pages(store.read_bytes(file))) > 1:
+                names[file] = [str(file), *(f"{file}#{page}" for page in range(2, len(frames) + 1))]
+                pages |= {name: (file, frame) for name, frame in zip(names[file], frames, strict=True)}
+    bar.close()
+    if not pages:
+        return rows, store
+    lists = [[name for file in files for name in names.get(file, [str(file)])] for files in image_lists(rows)]
+    return rows.assign(image_id=rows["image_id"].astype("str"), image_ids=object_array(lists)), Pages(store, pages)

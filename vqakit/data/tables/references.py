@@ -1,22 +1,47 @@
-"""Finding a table's references."""
+"""Finding a table's references, and the many ways in which a cell holds them."""
 
+import ast
+import json
 import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from vqakit.data.answer_cells import parse_list, read_answers
 from vqakit.data.tables import names
 from vqakit.data.tables.roles import REFERENCE_ROLES, Roles
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import Columns, as_list, find_column, is_blank, is_list, plain_name
+from vqakit.io.cells import (
+    Columns,
+    as_list,
+    as_text,
+    find_column,
+    first_cells,
+    is_blank,
+    is_list,
+    is_missing,
+    plain_name,
+)
+from vqakit.io.files import MAX_ANSWER_CHARACTERS
+from vqakit.scoring.references import References
 
 _WITHHELD = ("?", "hidden")
 _BRACKETED_LETTER = re.compile(r" *\([A-Za-z]\) *")
 _JOINED = re.compile("[|;,\n]")
 # VQA-Med's way to list accepted answers. "C#", "#1" and "item #4" are left alone.
 _ALTERNATIVE = re.compile(r"(?<=\w[\w)])#(?=[^\W\d]\w)")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+# NumPy prints a list without commas, and Python's parser would glue its items into one string.
+_QUOTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+\]")
+_NUMBER = re.compile(r"-?\d{1,9}(?:\.\d+)?(?:e-\d+)?")
+_NUMBER_LIST = re.compile(rf"\[\[?{_NUMBER.pattern}(?:, ?{_NUMBER.pattern}){{3}}\](?:\]?\Z|, ?\[)")
+_SIMPLE_LIST = re.compile(r"\['[^'\\]*+'(?:, '[^'\\]*+')*+\]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,3 +143,117 @@ def _reference_columns(roles: Roles, has_options: bool) -> tuple[str, Columns]:
             f"columns={{'answers': {name!r}, 'options': {numbered}}} or columns={{'answers': {numbered}}}."
         )
     return "answers", roles.pop(numbered)
+
+
+def refuse_long_answers(texts: pd.Series, where: str) -> None:
+    if (longest := texts.str.len().max()) > MAX_ANSWER_CHARACTERS:
+        raise InputError(f"{where} has an answer of {longest:,.0f} characters; the limit is {MAX_ANSWER_CHARACTERS:,}")
+
+
+def group_answers(flat: Iterable[Any], counts: Any, where: str) -> np.ndarray:
+    """Cut answers that are laid end to end into a list for each question. No answers means unlabelled."""
+    counts = np.asarray(counts, dtype=np.int64)
+    # Two million answers have few spellings, so each is checked once, and the lists share their strings.
+    places: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, flat), dtype=np.int32, count=counts.sum())
+    texts = as_text(list(places), where)
+    if texts.isna().any():
+        raise InputError(f"{where} has a null among its answers")
+    refuse_long_answers(texts, where)
+    return References(texts.to_numpy(dtype=object), codes, counts, counts > 0).to_lists()
+
+
+def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.ndarray:
+    """Take, for each question: one answer, a list of them or of records, a record of lists, or a list as text."""
+    lists = _with_boxes_as_text(list(cells), where)
+    if set(map(type, lists)) == {str} and not any(text.lstrip()[:1] in ("", "[") for text in set(lists)):
+        return group_answers(lists, np.ones(len(lists)), where)
+    if not _are_filled_lists(lists):
+        lists = [_answers_in(cell, where, lists_expected) for cell in lists]
+        # As text first, since True equals 1 and a record has no hash.
+        texts = as_text(list(chain.from_iterable(lists)), where).to_numpy(dtype=object)
+        return group_answers(texts, list(map(len, lists)), where)
+    return group_answers(chain.from_iterable(lists), list(map(len, lists)), where)
+
+
+def _with_boxes_as_text(cells: list[Any], where: str) -> list[Any]:
+    """Four numbers are one box, unless they lie as close together as four people's counts would."""
+    sample = [
+        parse_list(cell, where, lists_expected=_NUMBER_LIST.match(cell) is not None) if isinstance(cell, str) else cell
+        for cell in first_cells(cells)
+    ]
+    several = [cell for cell in sample if is_list(cell) and (len(cell) > 1 or any(map(is_list, cell)))]
+    if not several or not all(map(_boxes_in, several)):
+        return cells
+    corners = np.sort([list(map(float, box)) for cell in several for box in _boxes_in(cell)])
+    whole = (corners == corners.round()).all(axis=1)
+    agreeing = (
+        (corners[:, 0] == corners[:, 2]) | (corners[:, 1] == corners[:, 3]) | (whole & (np.ptp(corners, axis=1) <= 3))
+    )
+    if agreeing.mean() > 0.5:
+        return cells
+    parsed = (
+        parse_list(cell, where, lists_expected=True) if isinstance(cell, str) and _NUMBER_LIST.match(cell) else cell
+        for cell in cells
+    )
+    return [[f"[{', '.join(map(str, box))}]" for box in _boxes_in(cell)] or cell for cell in parsed]
+
+
+def _boxes_in(cell: Any) -> list[Any]:
+    boxes = list(cell) if is_list(cell) and len(cell) and all(map(is_list, cell)) else [cell]
+    numbers = all(is_list(box) and len(box) == 4 and all(_NUMBER.fullmatch(str(item)) for item in box) for box in boxes)
+    return boxes if numbers else []
+
+
+def _are_filled_lists(cells: list[Any]) -> bool:
+    """The usual case in a large data set, which needs no look at each cell."""
+    if set(map(type, cells)) != {list} or set(map(type, chain.from_iterable(cells))) != {str}:
+        return False
+    return all(map(str.strip, map("".join, cells)))
+
+
+def _answers_in(cell: Any, where: str, lists_expected: bool) -> list[Any]:
+    cell = parse_list(cell, where, lists_expected=lists_expected)
+    if isinstance(cell, dict):
+        cell = _answer_field(cell, where)
+    if not isinstance(cell, list | tuple | np.ndarray):
+        cell = [cell]
+    answers = [_answer_field(item, where) if isinstance(item, dict) else item for item in cell]
+    answers = [answer for answer in answers if not is_missing(answer)]
+    # Unlabelled splits often hold ten empty strings.
+    return answers if any(not isinstance(answer, str) or answer.strip() for answer in answers) else []
+
+
+def _answer_field(record: dict[str, Any], where: str) -> Any:
+    if "answer" not in record:
+        raise InputError(f"{where} holds a record without the key 'answer'; it has {name_some(record)}")
+    return record["answer"]
+
+
+def parse_list(cell: Any, where: str, *, lists_expected: bool) -> Any:
+    """A list that is written as text, in JSON or as Python or NumPy prints it. Any other cell is returned as it is."""
+    if not (isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) <= MAX_ANSWER_CHARACTERS):
+        return cell
+    text = cell.strip()
+    if _SIMPLE_LIST.fullmatch(text):
+        return text.split("'")[1::2]
+    quoted = _QUOTED_LIST.fullmatch(text)
+    # Under a singular heading, `[1, 2]` is as likely one answer as two.
+    if not quoted and not lists_expected:
+        return cell
+    # JSON first, since its escapes differ from Python's.
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_float=str)
+    try:
+        if quoted:
+            return [_literal(item) if "\\" in item else item[1:-1] for item in _QUOTED.findall(text)]
+        return _literal(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        raise InputError(
+            f"{where}: cannot read {name_some([text])} as a list; write it like ['red', 'dark red']"
+        ) from None
+
+
+def _literal(text: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # a stray backslash warns, and is kept
+        return ast.literal_eval(text)

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.data.media.image_files import match_images
+from vqakit.data.tables.build import SOURCE_IDS, are_placeholders
 from vqakit.data.tables.chat_records import without_instructions
-from vqakit.data.tables.question_ids import SOURCE_IDS, are_placeholders
 from vqakit.data.vocabulary import UNKNOWN_WORD
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import locate

@@ -16,11 +16,9 @@ from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.io.cells import locate
 from vqakit.io.gc_pause import gc_paused
 from vqakit.runs.predictions.join import find_questions
-from vqakit.runs.predictions.misreading import refuse_misread_column
 from vqakit.runs.predictions.reading import model_of, read_predictions
-from vqakit.runs.predictions.reply_columns import Replies
-from vqakit.runs.predictions.verdicts import with_grading
-from vqakit.runs.predictions.with_references import read_with_references
+from vqakit.runs.predictions.reply_columns import Replies, with_grading
+from vqakit.runs.predictions.with_references import read_with_references, refuse_misread_column
 from vqakit.scoring.protocol import Protocol
 
 _ROWS_SAMPLED = 200

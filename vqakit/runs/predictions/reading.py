@@ -22,8 +22,7 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, as_text, find_column, first_cells, is_missing, row_count
 from vqakit.io.files import DataFile, counting_order, matching_paths
 from vqakit.io.found import Found
-from vqakit.io.json_tables import object_columns
-from vqakit.io.records import record_columns
+from vqakit.io.records import object_columns, record_columns
 from vqakit.io.table_files import TABLE_SUFFIXES, files_at, frame_columns, read_table
 from vqakit.runs.predictions.reply_columns import Replies, is_guess, take_replies
 

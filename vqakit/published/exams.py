@@ -1,13 +1,18 @@
-"""MMMU (Yue et al., 2024) and MMMU-Pro (Yue et al., 2025), as scored by MMMU-Benchmark/MMMU."""
+"""Exams: MMMU (Yue et al., 2024) and MMMU-Pro (Yue et al., 2025) as their authors score them, and ScienceQA (Lu et al.,
+2022) as LLaVA's script does, which accepts all that the original does."""
 
 import re
 from collections.abc import Sequence
+from string import ascii_uppercase
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
 from vqakit.io.cells import Columns, first_cells, row_count
+from vqakit.io.found import Found
+from vqakit.io.records import end_to_end, read_records
 from vqakit.published.benchmark import (
     LETTER_ANSWER,
     LMMS_EVAL,
@@ -16,11 +21,26 @@ from vqakit.published.benchmark import (
     SHORT_ANSWER,
     VLMEVALKIT,
     Benchmark,
+    Evidence,
     Hub,
+    OwnFiles,
+    Signs,
     by_id,
+    is_lettered,
+    is_open,
+    whole_replies,
 )
-from vqakit.published.evidence import Evidence, Signs, is_lettered, is_open
-from vqakit.published.lettered import FindLetter, MixedRule, letters_of, vlmevalkit_or_own_letter
+from vqakit.published.figures import mean_where
+from vqakit.published.lettered import (
+    VLMEVALKIT_CHOICE,
+    FindLetter,
+    LetterRule,
+    MixedRule,
+    first_match,
+    is_letter,
+    letters_of,
+    vlmevalkit_or_own_letter,
+)
 from vqakit.scoring.questions import Questions, with_options
 
 _SUBJECT = (
@@ -57,7 +77,7 @@ class MmmuRule(MixedRule):
         return ~with_options(rows) if "options" in rows else super().is_open(questions)
 
 
-def _letter(reply: str, options: Sequence[str], forms: tuple[str, ...] = (" {} ",)) -> str | None:
+def _mmmu_letter(reply: str, options: Sequence[str], forms: tuple[str, ...] = (" {} ",)) -> str | None:
     for mark in _END_MARKS:
         reply = reply.strip(mark)
     reply, letters = f" {reply} ", letters_of(options, unknown=10)
@@ -74,7 +94,7 @@ def _letter(reply: str, options: Sequence[str], forms: tuple[str, ...] = (" {} "
 
 
 def _loose_letter(reply: str, options: Sequence[str]) -> str | None:
-    return _letter(reply, options, ("{} ", "{}."))
+    return _mmmu_letter(reply, options, ("{} ", "{}."))
 
 
 def _pro_letter(reply: str, options: Sequence[str]) -> str | None:
@@ -116,25 +136,25 @@ def _forms(text: str) -> list[str | float]:
         return [f" {text}", f"{text} "] if len(text) == 1 else [text]
 
 
-def _has_ids(evidence: Evidence) -> bool:
+def _has_mmmu_ids(evidence: Evidence) -> bool:
     return evidence.all_match("question_id", _ID) or evidence.all_match("id", _ID)
 
 
 def _is_pro(evidence: Evidence) -> bool:
     """MMMU itself has at most nine options, and says of each question whether it has any."""
-    if is_open(evidence) or not _has_ids(evidence):
+    if is_open(evidence) or not _has_mmmu_ids(evidence):
         return False
     untyped = evidence.has("subject") and evidence.rows["question_type"].isna().all()
     return bool(untyped) or any(len(options) > 9 for options in evidence.rows["options"].dropna())
 
 
-def _are_its_ids(columns: Columns) -> bool:
+def _are_mmmu_ids(columns: Columns) -> bool:
     return all(re.match(_ID, str(cell)) for cell in first_cells(columns["id"]))
 
 
 def _mentioned_images(columns: Columns) -> Columns:
     """A row also holds the images of its explanation, which would give the answer away."""
-    if not _are_its_ids(columns):
+    if not _are_mmmu_ids(columns):
         return columns
     texts = zip(columns["question"], columns["options"], strict=True)
     mentioned = [set(_MENTION.findall(f"{question} {options}")) for question, options in texts]
@@ -148,7 +168,7 @@ def _mentioned_images(columns: Columns) -> Columns:
 
 
 def _question_in_picture(columns: Columns) -> Columns:
-    return {"question": [""] * row_count(columns)} | columns if _are_its_ids(columns) else columns
+    return {"question": [""] * row_count(columns)} | columns if _are_mmmu_ids(columns) else columns
 
 
 def _with_subjects(rows: pd.DataFrame) -> pd.DataFrame:
@@ -156,7 +176,7 @@ def _with_subjects(rows: pd.DataFrame) -> pd.DataFrame:
     return rows if "subject" in rows or subjects.hasnans else rows.assign(subject=subjects)
 
 
-def _submission(rows: pd.DataFrame) -> Any:
+def _mmmu_submission(rows: pd.DataFrame) -> Any:
     own_ids = "id" in rows and rows["id"].astype("str").str.match(_ID).all()
     return by_id(rows.assign(question_id=rows["id"]) if own_ids else rows, rows["prediction"].fillna(""))
 
@@ -169,13 +189,13 @@ MMMU = Benchmark(
     prompt=f"{{question}}\n\n{SHORT_ANSWER}",
     choice_prompt=f"{{question}}\n\n{LETTER_ANSWER}",
     max_tokens=128,
-    protocol=MmmuRule("mmmu", _letter),
+    protocol=MmmuRule("mmmu", _mmmu_letter),
     harness_protocols={VLMEVALKIT: _AS_VLMEVALKIT, LMMS_EVAL: MmmuRule("mmmu-lmms-eval", _loose_letter)},
     arrange={("id", "question", "options", "image_1", "image_2"): _mentioned_images},
     prepare=_with_subjects,
-    signs=Signs(content=_has_ids, vlmevalkit="MMMU_(?:DEV_VAL|TEST)", lmms_eval="mmmu_(?:val|test)"),
+    signs=Signs(content=_has_mmmu_ids, vlmevalkit="MMMU_(?:DEV_VAL|TEST)", lmms_eval="mmmu_(?:val|test)"),
     hub=Hub(f"{LMMS_LAB}/MMMU", ("validation", "dev", "test")),
-    submission=_submission,
+    submission=_mmmu_submission,
     checked=REAL_PREDICTIONS,
 )
 
@@ -191,6 +211,96 @@ MMMU_PRO = Benchmark(
     prepare=_with_subjects,
     signs=Signs(is_lettered, content=_is_pro, vlmevalkit="MMMU_Pro_(?:10c|V)(?:_COT)?", lmms_eval=r"mmmu_pro\w*"),
     hub=Hub("MMMU/MMMU_Pro", ("standard (10 options)/test",), {"vision": "vision/test"}),
-    submission=_submission,
+    submission=_mmmu_submission,
+    checked=REAL_PREDICTIONS,
+)
+
+
+_LEADING = re.compile(r"([A-E])(?:\Z|\. )")
+_STATED = re.compile(r"The answer is ([A-Z]).")
+_LETTERS = dict(enumerate(ascii_uppercase))
+_PROBLEM = frozenset({"question", "choices", "answer", "image", "lecture", "solution"})
+_KEYED_BY_ID = re.compile(r'\s*\{\s*"\d+"\s*:\s*\{')
+_NUMBERS_BY_ID = re.compile(r'"results"\s*:\s*\{\s*"\d+"\s*:\s*-?\d\s*[,}]')
+
+
+class _Results(msgspec.Struct):
+    results: dict[str, int]
+    outputs: dict[str, str] | None = None
+
+
+def _scienceqa_letter(reply: str, options: Sequence[str]) -> str | None:
+    named = [leading[1]] if (leading := _LEADING.match(reply)) else _STATED.findall(reply)
+    return named[0] if len(named) == 1 and named[0] in letters_of(options, unknown=5) else None
+
+
+def _has_scienceqa_images(evidence: Evidence) -> bool:
+    images = evidence.rows["image_id"].head(50).astype("str")
+    return bool(images.str.fullmatch(r"\d+(?:/image\.png)?").all() and images.str.endswith("/image.png").any())
+
+
+def _are_problems(found: Found) -> bool:
+    return found.file.suffix == ".json" and _KEYED_BY_ID.match(found.head) is not None and found.keys >= _PROBLEM
+
+
+def _read_problems(files: list[Found]) -> Columns:
+    columns = end_to_end([read_records(item.file) for item in files])
+    # Every picture is called image.png, in a folder named after its question.
+    names = zip(columns["question_id"], columns["image"], strict=True)
+    columns["image"] = [f"{name}/{image}" if image else None for name, image in names]
+    columns["answer"] = [_LETTERS.get(place, place) for place in columns["answer"]]
+    return columns
+
+
+def _are_results(found: Found) -> bool:
+    return "results" in found.keys and _NUMBERS_BY_ID.search(found.head) is not None
+
+
+def _read_results(files: list[Found]) -> Columns:
+    """The numbers include the scorer's random guesses, so they are used only where there are no replies."""
+    parts = []
+    for content in (item.file.read_json(_Results) for item in files):
+        replies = content.outputs or {name: _LETTERS.get(place, "") for name, place in content.results.items()}
+        parts.append({"question_id": list(replies), "response": list(replies.values())})
+    return end_to_end(parts)
+
+
+def _scienceqa_submission(rows: pd.DataFrame) -> Any:
+    places = rows["prediction"].fillna("").map(lambda answer: ord(answer) - ord("A") if is_letter(answer) else -1)
+    return {"results": by_id(rows, places), "outputs": by_id(rows, whole_replies(rows))}
+
+
+SCIENCE_QA = Benchmark(
+    "scienceqa",
+    title="ScienceQA",
+    choice_prompt=f"{{context}}{{question}}\n{LETTER_ANSWER}",
+    fields={"context": lambda row: f"Context: {row['context']}\n" if row.get("context") else ""},
+    max_tokens=16,
+    protocol=LetterRule("scienceqa", _scienceqa_letter),
+    harness_protocols={
+        VLMEVALKIT: VLMEVALKIT_CHOICE,
+        LMMS_EVAL: LetterRule("scienceqa-lmms-eval", first_match(r"^([A-E])\Z", r"^(?-i:([A-E]))\.")),
+    },
+    metrics={"image_accuracy": mean_where("has_image", True)},
+    prepare=lambda rows: rows.assign(has_image=rows["image_ids"].map(len) > 0) if "image_ids" in rows else rows,
+    signs=Signs(
+        is_lettered,
+        columns=("lecture, solution, grade", "lecture, solution, skill"),
+        content=_has_scienceqa_images,
+        vlmevalkit="ScienceQA_(?:VAL|TEST)",
+        lmms_eval="scienceqa(?:_img)?",
+        download="llava_(?:mini)?(?:train|val|test)_[cqm]{3}-[alep]{1,4}",
+    ),
+    files=(
+        OwnFiles("ScienceQA", _are_problems, _read_problems, holds="either"),
+        OwnFiles("ScienceQA results", _are_results, _read_results, holds="replies"),
+    ),
+    hub=Hub(
+        f"{LMMS_LAB}/ScienceQA",
+        ("ScienceQA-IMG/test", "ScienceQA-IMG/validation"),
+        {"full-test": "ScienceQA-FULL/test"},
+        columns={"answer_index": "answer"},
+    ),
+    submission=_scienceqa_submission,
     checked=REAL_PREDICTIONS,
 )

@@ -1,4 +1,4 @@
-"""MME (Fu et al., 2023), as scored by its authors' tool."""
+"""Questions answered with yes or no: POPE (Li et al., 2023) and MME (Fu et al., 2023), as their authors score them."""
 
 import re
 from collections import Counter
@@ -8,17 +8,171 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, counted, name_some
-from vqakit.io.cells import Columns
+from vqakit.io.cells import Columns, as_ids, row_count
 from vqakit.io.found import Found, in_one_folder
-from vqakit.io.records import record_columns
-from vqakit.published.benchmark import LMMS_LAB, REAL_PREDICTIONS, VLMEVALKIT, Benchmark, Hub, OwnFiles
-from vqakit.published.evidence import Evidence, Signs, is_yes_or_no
-from vqakit.published.pope import sole_yes_or_no
+from vqakit.io.records import end_to_end, read_records, record_columns
+from vqakit.published.benchmark import (
+    LMMS_EVAL,
+    LMMS_LAB,
+    REAL_PREDICTIONS,
+    VLMEVALKIT,
+    Benchmark,
+    Evidence,
+    Hub,
+    OwnFiles,
+    Signs,
+    is_yes_or_no,
+)
 from vqakit.scoring.protocol import Graded, Metric
 from vqakit.scoring.protocols import YES_NO
-from vqakit.scoring.protocols.normalised import YesNo, ratio
+from vqakit.scoring.protocols.normalised import YES_NO_FIGURES, YesNo, ratio, yes_no_counts
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.found import read_distinct
+
+SUBSETS = ("random", "popular", "adversarial")
+_COLUMNS = ("category", "subset", "question_type")
+_QUESTION = r"(?:<image>\s*)?Is there an? [\w '-]+ in the ima\w?ge\?"
+# What LLaVA adds to the ids, which start again from 1 in each subset, so that all can be answered in one file.
+_OFFSETS = {"adversarial": 0, "random": 10_000_000, "popular": 20_000_000}
+_FILE_NAME = re.compile(rf"(.*pope[-_a-z0-9]{{0,12}}?)({'|'.join(SUBSETS)})\.jsonl?(?:\.gz)?")
+_KEYS = ("question_id", "image", "text", "label")
+
+
+class YesNoRule(YesNo):
+    """A published scorer's way of reading yes or no. Its F1 pools POPE's subsets, as the harnesses do."""
+
+    headline = "f1"
+    trims = True
+
+    def __init__(self, name: str, read: Callable[[str], str | None]) -> None:
+        self.name, self._read = name, read
+
+    def suits(self, questions: Questions) -> bool:
+        return self.refusal(questions) is None
+
+    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        return read_distinct(replies, self._read)
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        """An unread reply is here as it stands, and must not be normalised into a right one."""
+        return super().grade(answers.where(answers.isin(["yes", "no"]), ""), questions)
+
+
+class PopeRule(YesNoRule):
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        if answer not in ("yes", "no"):
+            return super().explain(answer, score, question)
+        why = f"its first sentence {'has' if answer == 'no' else 'lacks'} the word no or not"
+        return f"POPE reads the reply as {answer}, since {why}, and that is {'right' if score else 'wrong'}"
+
+    def metrics(self, graded: Graded) -> dict[str, Metric]:
+        metrics, subsets = super().metrics(graded), _subsets(graded.questions.rows)
+        if subsets.shape[1] > 1:
+            parts = subsets[:, :, None] * yes_no_counts(graded)[:, None, :]
+            metrics["f1"] = Metric(parts.reshape(len(subsets), -1), _mean_f1)
+        return metrics
+
+    def notes(self, graded: Graded) -> list[str]:
+        subsets = _subsets(graded.questions.rows).shape[1]
+        return [f"f1 is the mean over the {subsets} subsets, as LLaVA reports it"] if subsets > 1 else []
+
+
+def _pope_reading(reply: str) -> str:
+    """Whatever does not say no is taken for yes, even an empty reply."""
+    words = reply.partition(".")[0].replace(",", "").split(" ")
+    return "yes" if {"No", "no", "not"}.isdisjoint(words) else "no"
+
+
+def _subsets(rows: pd.DataFrame) -> np.ndarray:
+    """A column of flags for each subset. VLMEvalKit asks a question once, and lists all the subsets that have it."""
+    for column in (column for column in _COLUMNS if column in rows):
+        names = rows[column].astype("str").fillna("")
+        flags = np.column_stack([names.str.contains(subset, regex=False) for subset in SUBSETS])
+        if flags.any(axis=1).all():
+            return flags[:, flags.any(axis=0)]
+    return np.ones((len(rows), 1), dtype=bool)
+
+
+def _mean_f1(sums: np.ndarray) -> np.ndarray:
+    scores = YES_NO_FIGURES["f1"](sums.reshape(*sums.shape[:-1], -1, 4))
+    return ratio(np.nansum(scores, axis=-1), np.isfinite(scores).sum(axis=-1))
+
+
+def sole_yes_or_no(reply: str) -> str | None:
+    """VLMEvalKit wants exactly one of the two words, anywhere in the reply."""
+    words = {"yes", "no"}.intersection(re.split(r"[^\w']+", reply.lower()))
+    return words.pop() if len(words) == 1 else None
+
+
+def _only_yes_or_no(reply: str) -> str | None:
+    return word if (word := reply.strip().lower()) in ("yes", "no") else None
+
+
+def _is_pope(evidence: Evidence) -> bool:
+    """One sign alone could be anyone's."""
+    signs = (
+        any(evidence.all_match(column, "|".join(SUBSETS)) for column in _COLUMNS),
+        evidence.all_match("question", _QUESTION),
+        evidence.all_match("image_id", ".*COCO_val2014_") and evidence.all_match("question", ".*Is there"),
+    )
+    return sum(signs) > 1
+
+
+def _source_and_subset(found: Found) -> tuple[str, ...]:
+    named = _FILE_NAME.fullmatch(found.file.name.lower())
+    return named.groups() if named else ()
+
+
+def _are_one_set(files: list[Found]) -> bool:
+    sources, subsets = zip(*map(_source_and_subset, files), strict=True)
+    return len(set(sources)) == 1 and in_one_folder(files) and len(set(subsets)) == len(subsets)
+
+
+def _read_labels(files: list[Found]) -> Columns:
+    subsets = [_source_and_subset(item)[1] for item in files]
+    if len(set(subsets)) < len(subsets):
+        raise InputError(f"{files[0].file} and the other files hold one of POPE's subsets twice; give each once")
+    tables = []
+    for item, subset in zip(files, subsets, strict=True):
+        table = read_records(item.file)
+        ids = as_ids(table["question_id"], f"{item.file}: question_id")
+        if len(files) > 1 and ids.dtype.kind == "i":
+            table["question_id"] = (ids % _OFFSETS["random"] + _OFFSETS[subset]).tolist()
+        tables.append(table | {"category": [subset] * row_count(table)})
+    return end_to_end(tables)
+
+
+POPE = Benchmark(
+    "pope",
+    title="POPE",
+    max_tokens=128,
+    protocol=PopeRule("pope", _pope_reading),
+    harness_protocols={
+        VLMEVALKIT: YesNoRule("pope-vlmevalkit", sole_yes_or_no),
+        LMMS_EVAL: YesNoRule("pope-lmms-eval", _only_yes_or_no),
+    },
+    needs_judge=True,
+    extractions=("extracted",),
+    signs=Signs(
+        is_yes_or_no,
+        columns=("pope_accuracy",),
+        content=_is_pope,
+        vlmevalkit="POPE",
+        lmms_eval=r"pope\w*",
+        download=f"pope_(?:{'|'.join(SUBSETS)})|llava_pope_test",
+    ),
+    files=(
+        OwnFiles(
+            "POPE",
+            lambda found: found.keys == set(_KEYS) and bool(_source_and_subset(found)),
+            _read_labels,
+            together=_are_one_set,
+        ),
+    ),
+    hub=Hub(f"{LMMS_LAB}/POPE", ("test",), {subset: f"Full/{subset}" for subset in SUBSETS}),
+    checked=REAL_PREDICTIONS,
+)
+
 
 TASKS = {
     "perception": (
@@ -34,12 +188,8 @@ _INSTRUCTION = " Please answer yes or no."
 _WITH_SUBFOLDER = ("posters", "celebrity", "scene", "landmark", "artwork")
 
 
-class MmeRule(YesNo):
+class MmeRule(YesNoRule):
     headline = "perception"
-    trims = True
-
-    def __init__(self, name: str, read: Callable[[str], str | None]) -> None:
-        self.name, self._read = name, read
 
     def refusal(self, questions: Questions) -> str | None:
         rows = questions.rows
@@ -49,12 +199,6 @@ class MmeRule(YesNo):
                 "Without one, use protocol='yes-no'."
             )
         return super().refusal(questions)
-
-    def suits(self, questions: Questions) -> bool:
-        return self.refusal(questions) is None
-
-    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
-        return read_distinct(replies, self._read)
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         categories, scores = graded.questions.rows["category"].to_numpy(), graded.scores
@@ -86,7 +230,7 @@ def _with_category(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(category=rows["question_type"]) if typed else rows
 
 
-def _read(reply: str) -> str | None:
+def _mme_reading(reply: str) -> str | None:
     return next((word for word in ("yes", "no") if word in reply[:4].lower()), None)
 
 
@@ -135,14 +279,14 @@ def _category(found: Found) -> str | None:
     return next((category for category in CATEGORIES if name.endswith(f"_{category.lower()}.txt")), None)
 
 
-def _read_files(files: list[Found]) -> Columns:
-    columns = record_columns([record for item in files for record in _records(item)], files[0].file)
+def _read_mme_files(files: list[Found]) -> Columns:
+    columns = record_columns([record for item in files for record in _mme_records(item)], files[0].file)
     if all(reply is None for reply in columns["response"]):
         del columns["response"]
     return columns
 
 
-def _records(found: Found) -> list[dict[str, str | None]]:
+def _mme_records(found: Found) -> list[dict[str, str | None]]:
     category, records = _category(found), []
     asked: Counter[str] = Counter()
     for number, text in enumerate(found.file.read_text().split("\n"), 1):
@@ -173,9 +317,11 @@ MME = Benchmark(
     title="MME",
     fields={"question": lambda row: row["question"].strip().replace(_INSTRUCTION, "")},
     max_tokens=16,
-    protocol=MmeRule("mme", _read),
+    protocol=MmeRule("mme", _mme_reading),
     harness_protocols={VLMEVALKIT: MmeRule("mme-vlmevalkit", sole_yes_or_no)},
     alternatives=(YES_NO,),
+    needs_judge=True,
+    extractions=("extracted",),
     prepare=_with_pairs,
     signs=Signs(
         _has_categories,
@@ -188,7 +334,7 @@ MME = Benchmark(
         OwnFiles(
             "MME",
             lambda found: _category(found) is not None and _LINE.match(found.head.lstrip()) is not None,
-            _read_files,
+            _read_mme_files,
             holds="either",
             together=in_one_folder,
         ),

@@ -1,23 +1,25 @@
-"""VLMEvalKit's TSV files. They can be gigabytes of base64, so only the place of each image is kept."""
+"""Text files that are no plain tables: VLMEvalKit's TSV with its images, and lines without a header."""
 
 import csv
 import hashlib
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from vqakit.data.layouts.layout import TableLayout, refuse_other_columns
+from vqakit.data.layouts.layout import Rank, TableLayout, refuse_other_columns
 from vqakit.data.media.embedded_images import StoredImage, is_image
+from vqakit.data.media.image_files import IMAGE_SUFFIXES
 from vqakit.data.tables import names
+from vqakit.data.tables.names import DATA_SHAPE
 from vqakit.data.tables.roles import Request
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, find_column
-from vqakit.io.files import DataFile, refuse_oversized
+from vqakit.io.files import DataFile, file_stamp, refuse_oversized
 from vqakit.io.found import Found
 from vqakit.io.records import end_to_end
-from vqakit.io.stamps import file_stamp
-from vqakit.io.table_files import DELIMITED_SUFFIXES, refuse_repeated_names, split_lines
+from vqakit.io.table_files import DELIMITED_SUFFIXES, even_separator, read_table, refuse_repeated_names, split_lines
 
 # A cell this short is the index of the row that holds the image.
 _LONGEST_INDEX = 64
@@ -37,7 +39,7 @@ class VlmEvalKit(TableLayout):
         return encoding.startswith("utf-8") and any(map(is_image, re.split("[\"'\t\n]", found.head)))
 
     def columns(self, files: list[Found], request: Request) -> Columns:
-        parts = [_read_file(item.file) for item in files]
+        parts = [_read_vlmevalkit(item.file) for item in files]
         refuse_other_columns(files, parts)
         return end_to_end(parts)
 
@@ -64,7 +66,7 @@ def _images_in(cell: str) -> list[str]:
     return re.split("['\"]", cell)[1::2] if cell.startswith("[") else [cell]
 
 
-def _read_file(file: DataFile) -> Columns:
+def _read_vlmevalkit(file: DataFile) -> Columns:
     lines = _rows_with_offsets(file)
     header = [name.strip() for name in next(lines)[1]]
     if not {"index", "image"} <= set(header):
@@ -127,3 +129,90 @@ def _rows_with_offsets(file: DataFile) -> Iterator[tuple[int, list[str]]]:
             raise InputError(f"{file}: cannot read line {reader.line_num}: {error}") from error
         except UnicodeDecodeError:
             raise InputError(f"{file}: line {reader.line_num + 1} is not UTF-8 text; save the file as UTF-8") from None
+
+
+_IMAGE_MENTION = re.compile(r"\bimage\d+\b")
+_LINES_TRIED = 50
+
+
+def _first_lines(found: Found) -> list[str]:
+    lines = [line.strip() for line in found.head.splitlines() if line.strip()]
+    return lines[:_LINES_TRIED] if found.file.suffix in DELIMITED_SUFFIXES else []
+
+
+def _are_questions(cells: list[str]) -> bool:
+    """Some lack their question mark, but the first must be more than a heading."""
+    asking = [cell.strip().strip('"').endswith("?") for cell in cells]
+    return bool(cells) and sum(asking) > len(cells) / 2 and (asking[0] or len(cells[0].split()) > 3)
+
+
+class HeaderlessTable(TableLayout):
+    """The question is known by its question mark. An image comes before it, and an answer after."""
+
+    name = "table without a header"
+    general = True
+
+    def recognises(self, found: Found) -> bool:
+        lines = _first_lines(found)
+        if not lines or (mark := even_separator(found.head)) is None:
+            return False
+        rows = [line.split(mark) if mark in "\t|" else _quoted_cells(line, mark) for line in lines]
+        return any(_are_questions([row[place] for row in rows if place < len(row)]) for place in range(len(rows[0])))
+
+    def rank(self, found: Found) -> Rank:
+        return Rank.UNSURE
+
+    def columns(self, files: list[Found], request: Request) -> Columns:
+        parts = [read_table(item.file, replace(DATA_SHAPE, headerless=True)) for item in files]
+        refuse_other_columns(files, parts)
+        numbered = end_to_end(parts)
+        if request.columns:
+            return numbered
+        cells = [[cell.strip() for cell in column] for column in numbered.values() if any(map(str.strip, column))]
+        asking = [place for place, column in enumerate(cells) if _are_questions(column[:_LINES_TRIED])]
+        if len(asking) != 1 or len(cells) - asking[0] > 2:
+            raise InputError(
+                f"{files[0].file} has no header, and its columns could be read in several ways. The first row is: "
+                f"{name_some((column[0] for column in cells), 12)}. Give their positions, from 0, as in "
+                f"columns={{'image': 0, 'question': {asking[0] if asking else 1}, 'answers': {len(cells) - 1}}}."
+            )
+        before, (question, *answer) = cells[: asking[0]], cells[asking[0] :]
+        if answer and answer[0][0].lower().endswith(IMAGE_SUFFIXES):
+            before.append(answer.pop())
+        return _leading_columns(before) | {"question": question} | dict(zip(["answer"], answer, strict=False))
+
+
+def _quoted_cells(line: str, mark: str) -> list[str]:
+    return next(split_lines([line], mark, strict=False))
+
+
+def _leading_columns(cells: list[list[str]]) -> Columns:
+    """The image is the column of file names, or else the first that is not a count of the rows."""
+    columns: Columns = {}
+    if len(cells) > 1 and all(map(str.isdigit, cells[0])) and len(set(cells[0])) == len(cells[0]):
+        columns["question_id"], *cells = cells
+    if cells:
+        image = next((place for place, column in enumerate(cells) if column[0].lower().endswith(IMAGE_SUFFIXES)), 0)
+        columns["image"] = cells.pop(image)
+    return columns | {f"column_{number}": column for number, column in enumerate(cells, 1)}
+
+
+class AlternatingLines(TableLayout):
+    name = "question and answer lines"
+    general = True
+
+    def recognises(self, found: Found) -> bool:
+        lines = _first_lines(found)
+        return len(lines) > 1 and _are_questions(lines[::2]) and not any("?" in line for line in lines[1::2])
+
+    def rank(self, found: Found) -> Rank:
+        return Rank.UNSURE
+
+    def columns(self, files: list[Found], request: Request) -> Columns:
+        lines = [line.strip() for item in files for line in item.file.read_text().splitlines() if line.strip()]
+        questions, answers = lines[::2], lines[1::2]
+        # After one missing line, every answer would belong to another question.
+        if odd := [line for line in answers if line.endswith("?")] + questions[len(answers) :]:
+            raise InputError(f"{files[0].file}: an answer line is missing before or after {name_some(odd, 1)}")
+        images = [match and match[0] for match in map(_IMAGE_MENTION.search, questions)]
+        return {"question": questions, "answer": answers, "image": images}
