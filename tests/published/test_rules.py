@@ -58,7 +58,7 @@ def test_mmbench_counts_a_question_once_and_only_if_every_rotation_is_right():
     run = vk.score(table)
     assert (run.benchmark, run.metrics()["value"].to_dict()) == ("mmbench", {"accuracy": 0.5, "single_pass": 1})
     assert vk.analysis.error_kinds(run)["lost"].to_dict() == {"depends on order": 0.5}
-    assert "another rotation" in vk.analysis.explain(run, 2)
+    assert "wrong in another" in vk.analysis.explain(run, 2)
     assert "rotations are missing" in repr(vk.score(table[:2], benchmark="mmbench"))
 
 
