@@ -9,8 +9,7 @@ from torch import Tensor
 import vqakit as vk
 from benchmarks.figures import Figure, median_seconds
 from benchmarks.grids import GRID, InMemory, write_grids
-from vqakit.models.builtin import StackedAttention
-from vqakit.models.builtin.base import Configuration
+from vqakit.models.builtin import Configuration, StackedAttention
 
 
 def for_each_question(model: StackedAttention, features: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:

@@ -9,8 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import vqakit as vk
-from vqakit.models.builtin import KINDS
-from vqakit.models.builtin.base import Configuration
+from vqakit.models.builtin import KINDS, Configuration
 from vqakit.models.checkpoint import save_checkpoint
 from vqakit.models.devices import choose_device
 

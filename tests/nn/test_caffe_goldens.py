@@ -11,7 +11,7 @@ import torch
 from tests.nn.caffe_files import load
 from vqakit.errors import InputError
 from vqakit.nn import Bias, Scale, fold_batch_norm, load_caffe
-from vqakit.nn.caffe.wiring import wire
+from vqakit.nn.caffe.net import wire
 
 
 def cases(reference, name):

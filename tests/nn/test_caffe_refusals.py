@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.nn.caffe_files import blob, caffemodel, every_layer_net, field, layer, load, source
 from vqakit.errors import InputError
 from vqakit.nn import load_caffe
-from vqakit.nn.caffe import limits
+from vqakit.nn.caffe.prototxt import MAX_CAFFEMODEL_BYTES, MAX_PROTOTXT_BYTES
 
 PROTOTXT, WEIGHTS = every_layer_net()
 CAFFEMODEL = caffemodel(WEIGHTS)
@@ -128,7 +128,7 @@ def test_a_caffemodel_cut_anywhere_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("net.prototxt", limits.MAX_PROTOTXT_BYTES), ("net.caffemodel", limits.MAX_CAFFEMODEL_BYTES)]
+    ("name", "limit"), [("net.prototxt", MAX_PROTOTXT_BYTES), ("net.caffemodel", MAX_CAFFEMODEL_BYTES)]
 )
 def test_an_oversized_or_absent_file_is_refused(tmp_path, name, limit):
     load(tmp_path, PROTOTXT, WEIGHTS)

@@ -8,7 +8,7 @@ from torch import nn
 from tests.nn.caffe_files import every_layer_net, layer, load, source
 from vqakit.errors import InputError
 from vqakit.nn import Bias, Scale, fold_batch_norm
-from vqakit.nn.caffe.wiring import wire
+from vqakit.nn.caffe.net import wire
 
 
 @pytest.fixture(autouse=True)

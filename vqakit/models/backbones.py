@@ -18,7 +18,7 @@ from vqakit.io.files import existing_path
 from vqakit.io.stamps import content_digest
 from vqakit.models.devices import choose_dtype, pinned_for
 from vqakit.models.identity import modules_of, name_of, weights_digest
-from vqakit.models.imported import IMPORT_SPEC, import_callable
+from vqakit.models.loading import IMPORT_SPEC, import_callable
 from vqakit.nn import fold_batch_norm, load_caffe
 from vqakit.nn.caffe.net import CaffeNet
 
@@ -120,7 +120,7 @@ def _load(spec: Any, layer: str | None, size: int | None, mean: Any, device: tor
         return Backbone(
             lambda images: _pixels(images, (side, side)), _patches, {"kind": "patches", "size": side}, device
         )
-    from vqakit.models.hub import load_hub_backbone
+    from vqakit.models.hub.backbone import load_hub_backbone
 
     network = load_hub_backbone(spec, layer=layer, size=size, device=device)
     record = {"kind": "hub", "name": network.place, "layer": network.layer, "size": network.size}

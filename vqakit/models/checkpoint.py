@@ -11,8 +11,7 @@ from torch import nn
 from vqakit.data.media.backbone_records import from_stored, to_store
 from vqakit.errors import InputError, require_choice
 from vqakit.io.atomic import replacing
-from vqakit.models.builtin import KINDS, BuiltinModel
-from vqakit.models.builtin.base import Configuration
+from vqakit.models.builtin import KINDS, BuiltinModel, Configuration
 from vqakit.version import __version__
 
 FORMAT_VERSION = 2

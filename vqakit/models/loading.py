@@ -1,8 +1,11 @@
-"""`vk.load_model`."""
+"""`vk.load_model`, and finding a user's own code from `package.module:name`."""
 
 from __future__ import annotations
 
+import importlib
+import inspect
 import re
+import sys
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -10,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath
-from vqakit.models.imported import IMPORT_SPEC, import_callable
 from vqakit.models.served.model import PREFIX, ServedModel
 from vqakit.shipped import shipped_folder
 
@@ -24,6 +26,7 @@ _SHARED_OPTIONS = ("prompt", "system")
 _HUB_OPTIONS = (
     "max_new_tokens", "thinking", "one_tile", "revision", "model_options", "processor_options", "generation_options",
 )  # fmt: skip
+IMPORT_SPEC = re.compile(r"([^\W\d][\w.]*):([^\W\d][\w.]*)")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)")
 
 
@@ -134,3 +137,31 @@ def _load_local(spec: AnyPath, device: AnyDevice, dtype: str | torch.dtype | Non
             "'package.module:name', a Hugging Face name or folder, or 'openai:NAME'."
         )
     return model.to(device=chosen, dtype=precision) if isinstance(model, nn.Module) else model
+
+
+def import_callable(spec: str) -> Any:
+    """A class, or a function without parameters, is called to make the model. Anything else is the model."""
+    module_name, _, name = spec.partition(":")
+    module_name = module_name.removesuffix(".py")
+    # A console script, unlike `python -m`, does not look in the working folder.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found: Any = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise InputError(f"Cannot import {spec}: there is no module {error.name!r} here or installed") from error
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise InputError(f"Cannot import {spec}: {module_name} has no {name!r}")
+        found = getattr(found, part)
+    if inspect.isclass(found) or inspect.isfunction(found):
+        try:
+            inspect.signature(found).bind()
+        except TypeError as error:
+            if inspect.isclass(found):
+                raise InputError(f"{spec} needs arguments ({error}); name a function that builds it") from None
+        else:
+            found = found()
+    if not callable(found) or inspect.isclass(found):
+        raise InputError(f"{spec} gives {type(found).__name__}; wanted a module, a function, or a function making one")
+    return found

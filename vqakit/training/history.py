@@ -27,7 +27,8 @@ class History:
         if unknown := options.keys() - known:
             raise InputError(f"There is no option {name_some(sorted(unknown))}. There are: {', '.join(sorted(known))}.")
         self.data, self.out = data, None if out is None else Path(out).expanduser().absolute()
-        self._overwrite, self._options = overwrite, {"progress": False} | options
+        self._overwrite = overwrite
+        self._options: dict[str, Any] = {"progress": False} | options
         self.run: Run | None = None
         self._written: set[Path] = set()
 

@@ -24,8 +24,7 @@ from vqakit.errors import InputError, counted, require_choice, require_positive
 from vqakit.io.atomic import refuse_existing
 from vqakit.io.files import AnyPath
 from vqakit.models.batch import Batch
-from vqakit.models.builtin import KINDS, BuiltinModel
-from vqakit.models.builtin.base import Configuration
+from vqakit.models.builtin import KINDS, BuiltinModel, Configuration
 from vqakit.models.checkpoint import CHECKPOINT_NAME, save_checkpoint
 from vqakit.models.devices import AnyDevice, choose_device
 from vqakit.progress import progress_bar

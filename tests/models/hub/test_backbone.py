@@ -10,8 +10,7 @@ import vqakit as vk
 from tests.models.hub import tiny
 from vqakit.data.media.feature_search import features_by_id
 from vqakit.errors import InputError
-from vqakit.models.hub import load_hub_backbone
-from vqakit.models.hub.backbone import SUPPORTED
+from vqakit.models.hub.backbone import SUPPORTED, load_hub_backbone
 
 MEAN, STD = [0.2, 0.4, 0.6], [0.5, 0.25, 0.1]
 IMAGES = [tiny.picture(0), tiny.picture(1, (20, 90))]

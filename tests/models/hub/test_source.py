@@ -39,8 +39,8 @@ def folder(saved, tmp_path):
 def test_without_transformers_the_error_gives_the_install_command():
     script = (
         "import sys; sys.modules.update(transformers=None, huggingface_hub=None)\n"
-        "import torch, vqakit.models.hub as hub\n"
-        "for load in (hub.load_hub_model, hub.load_hub_backbone):\n"
+        "import torch, vqakit.models.hub as hub, vqakit.models.hub.backbone\n"
+        "for load in (hub.load_hub_model, hub.backbone.load_hub_backbone):\n"
         "    try: load('owner/model', device=torch.device('cpu'))\n"
         "    except ValueError as error: print(type(error).__name__, error)"
     )

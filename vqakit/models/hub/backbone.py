@@ -45,7 +45,7 @@ class HubBackbone(nn.Module):
         preparer = transformers.ViTImageProcessorPil if self._kind == "dinov3_vit" else transformers.AutoImageProcessor
         self.processor = source.read_processor(preparer)
         # Classification checkpoints have no weights for ViT's pooler; their head reads the class token.
-        options = {"add_pooling_layer": False} if self._kind in CLASS_TOKEN else {}
+        options: dict[str, Any] = {"add_pooling_layer": False} if self._kind in CLASS_TOKEN else {}
         reader = getattr(transformers, TOWERS.get(self._kind, "AutoModel"))
         self.network: Any = source.read_network(reader, wanted="a whole vision model", dtype=torch.float32, **options)
 

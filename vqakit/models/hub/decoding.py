@@ -169,7 +169,7 @@ class Generator:
             scores.append(log_probability(logits, chosen[-1]))
             return torch.full_like(logits, -torch.inf).scatter(1, chosen[-1][:, None], 0)
 
-        settings = self._plain | options | {"max_new_tokens": steps, "logits_processor": [process]}
+        settings = {**self._plain, **options, "max_new_tokens": steps, "logits_processor": [process]}
         written = self._call(**arguments, **settings)
         if not starts:
             raise InputError(

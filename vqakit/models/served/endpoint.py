@@ -1,10 +1,14 @@
-"""Where requests go, and which secrets go with them."""
+"""Where requests go, which fields and secrets go with them, and what of all that may be stored."""
 
+import hashlib
 import ipaddress
+import json
 import os
 import re
 from base64 import b64encode
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -12,6 +16,23 @@ from vqakit.errors import InputError
 
 _OPENAI = "https://api.openai.com/v1"
 _HIDDEN = "[hidden]"
+Fields = dict[str, Any]
+
+LIMITS = ("max_tokens", "max_completion_tokens")
+# Room for a model that reasons first. The limit is only there to end a reply that never would.
+_DEFAULT_LIMIT = 8192
+_DEFAULTS = {"temperature": 0, "logprobs": True}
+_HEADERS, _QUERIES = ("default_headers", "headers", "extra_headers"), ("default_query", "extra_query")
+_HARMLESS = frozenset({
+    *LIMITS, "min_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "n", "stop", "stop_token_ids", "logprobs",
+    "top_logprobs", "logit_bias", "frequency_penalty", "presence_penalty", "repetition_penalty", "repeat_penalty",
+    "reasoning_effort", "effort", "verbosity", "service_tier", "guided_choice", "skip_special_tokens", "ignore_eos",
+    "enable_thinking", "think", "type",
+})  # fmt: skip
+# These hold further fields. Their numbers and switches are harmless, and their texts are judged by their own names.
+_NESTED = frozenset({
+    "chat_template_kwargs", "mm_processor_kwargs", "processor_kwargs", "reasoning", "thinking", "response_format",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -112,3 +133,92 @@ def _split(url: Any) -> Any:
 
 def _origin(parts: Any) -> tuple[str, str, int]:
     return parts.scheme, parts.hostname, parts.port or {"http": 80, "https": 443}[parts.scheme]
+
+
+class RequestOptions:
+    """What the user passed to `vk.load_model`, sorted by where in a request it goes.
+
+    Attributes:
+        given: the fields of the body. None stands for one that is left out.
+    """
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        given = dict(options)
+        self.headers = {key: value for name in _HEADERS for key, value in _take_dict(given, name).items()}
+        self.query = {key: value for name in _QUERIES for key, value in _take_dict(given, name).items()}
+        given |= _take_dict(given, "extra_body")
+        if reserved := given.keys() & {"messages", "model", "stream"}:
+            raise InputError(f"vqakit sets {', '.join(sorted(reserved))} itself")
+        if given.get("n") not in (None, 1):
+            raise InputError(
+                "A run holds one reply for each question, so n above 1 would be paid for and dropped. "
+                "Validate once for each seed=, and join the runs with vk.vote."
+            )
+        if len({given[name] for name in LIMITS if isinstance(given.get(name), int)}) > 1:
+            raise InputError("max_tokens and max_completion_tokens are the same limit; give only one")
+        try:
+            self.given: Fields = json.loads(json.dumps(given))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Request options must be JSON values: {error}") from None
+
+    @property
+    def stored(self) -> str | None:
+        """As JSON, with a digest in place of each value that is not known to be harmless."""
+        return json.dumps(_storable(self.given), sort_keys=True) if self.given else None
+
+    @property
+    def secrets(self) -> list[str]:
+        """Every text that is not stored, since a server may quote it in an error."""
+        shown = set(_texts(_storable(self.given)))
+        hidden = [text for text in _texts([self.given, self.headers, self.query]) if text not in shown]
+        # A server may quote "Bearer KEY" without its first word.
+        return [*hidden, *(word for text in hidden for word in text.split()[-1:])]
+
+    @property
+    def wants_seed(self) -> bool:
+        return self.given.get("temperature", 0) != 0 and "seed" not in self.given
+
+    def variants(self) -> list[Fields]:
+        """Every set of fields that honours the user's own, with those that give up least of the defaults first.
+
+        `max_tokens` is tried before its newer name, which some servers ignore without a word.
+        """
+        own = {name: value for name, value in self.given.items() if name not in LIMITS and value is not None}
+        limit = next((self.given[name] for name in LIMITS if self.given.get(name) is not None), None)
+        if limit is not None:
+            limits: list[Fields] = [{name: limit} for name in LIMITS]
+        elif self.given.keys() & LIMITS:
+            limits = [{}]
+        else:
+            limits = [*({name: _DEFAULT_LIMIT} for name in LIMITS), {}]
+        # The seed is a placeholder for each question's own.
+        defaults = _DEFAULTS | ({"seed": None} if self.wants_seed else {})
+        choices = [[{name: value}, {}] for name, value in defaults.items() if name not in self.given]
+        return [own | {name: part[name] for part in parts for name in part} for parts in product(*choices, limits)]
+
+
+def _take_dict(options: Fields, name: str) -> Fields:
+    value = options.pop(name, None) or {}
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a dict, got {type(value).__name__}")
+    return dict(value)
+
+
+def _storable(fields: Fields, nested: bool = False) -> Fields:
+    def keep(name: str, value: Any) -> Any:
+        if name in _NESTED and isinstance(value, dict):
+            return _storable(value, nested=True)
+        is_number = isinstance(value, int | float)
+        if value is None or name in _HARMLESS or (is_number and (nested or name in _NESTED)):
+            return value
+        return "sha256:" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+    return {name: keep(name, value) for name, value in fields.items()}
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)

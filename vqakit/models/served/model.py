@@ -15,8 +15,7 @@ from PIL import Image
 from vqakit.data.media.images import decode_image
 from vqakit.errors import InputError, require_positive
 from vqakit.models.batch import Batch, Prediction
-from vqakit.models.served.endpoint import Endpoint
-from vqakit.models.served.options import Fields, RequestOptions
+from vqakit.models.served.endpoint import Endpoint, Fields, RequestOptions
 from vqakit.models.served.requests import Requester
 from vqakit.models.served.responses import Reply
 from vqakit.models.served.window import sliding_window
@@ -152,7 +151,7 @@ class ServedModel:
         return [self._request(text, images, seed=seed) for text, images, seed in asked]
 
     def _request(
-        self, text: str, images: Sequence[Any] | None = None, **options: int | None
+        self, text: str, images: Sequence[Any] | None = None, **options: Any
     ) -> Callable[[threading.Event], Reply]:
         content = text if images is None else [_part(part, images) for part in interleaved(text, len(images))]
         messages: list[Fields] = [] if self.system is None else [{"role": "system", "content": self.system}]

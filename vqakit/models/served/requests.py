@@ -12,8 +12,7 @@ from typing import Any
 import msgspec
 
 from vqakit.errors import InputError
-from vqakit.models.served.endpoint import Endpoint
-from vqakit.models.served.options import LIMITS, Fields, RequestOptions
+from vqakit.models.served.endpoint import LIMITS, Endpoint, Fields, RequestOptions
 from vqakit.models.served.responses import Reply, Unfinished, parse_reply, server_message
 
 _LONGEST_WAIT, _FIRST_WAIT, _RATE_LIMIT_PATIENCE = 120.0, 0.25, 3

@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from vqakit.errors import InputError, counted, name_some, require_choice, require_positive
-from vqakit.nn.caffe import layers, limits
+from vqakit.nn.caffe import layers
 from vqakit.nn.caffe.layers import Pair, Pooling, Shape
+from vqakit.nn.caffe.prototxt import MAX_WINDOW, require_blob_size
 from vqakit.nn.caffe.schema import enum_name
 from vqakit.nn.scale_bias import axis_index, covered_shape
 
@@ -29,7 +30,7 @@ Built = tuple[nn.Module, list[Slot]]
 
 
 def _slot(name: str, shape: Shape, options: Any, field: str, default: float = 0.0) -> Slot:
-    limits.require_blob_size(name, shape)
+    require_blob_size(name, shape)
     filler = getattr(options, field)
     require_choice(f"the type of {field}", filler.type, _FILLERS)
     # An empty `filler {}` gives 0, whatever the layer's default.
@@ -55,8 +56,8 @@ def _pair(options: Any, field: str, default: int | None) -> Pair:
     else:
         raise InputError(f"it has no {field}, nor {' and '.join(apart)}")
     least = 0 if field == "pad" else 1
-    if len(values) > 2 or not all(least <= value <= limits.MAX_WINDOW for value in values):
-        raise InputError(f"{field} is {name_some(values)}; wanted one or two sizes from {least} to {limits.MAX_WINDOW}")
+    if len(values) > 2 or not all(least <= value <= MAX_WINDOW for value in values):
+        raise InputError(f"{field} is {name_some(values)}; wanted one or two sizes from {least} to {MAX_WINDOW}")
     return values[0], values[-1]
 
 

@@ -15,11 +15,11 @@ from google.protobuf.message import DecodeError
 from torch import Tensor, nn
 
 from vqakit.errors import InputError, counted, name_some
-from vqakit.nn.caffe import limits, schema
+from vqakit.nn.caffe import schema
 from vqakit.nn.caffe.builders import Slot
 from vqakit.nn.caffe.layers import BatchNorm
-from vqakit.nn.caffe.net import CaffeNet
-from vqakit.nn.caffe.wiring import Wired, wire
+from vqakit.nn.caffe.net import CaffeNet, Wired, wire
+from vqakit.nn.caffe.prototxt import MAX_CAFFEMODEL_BYTES, MAX_PROTOTXT_BYTES, read_within
 
 _LEGACY_AXES = ("num", "channels", "height", "width")
 
@@ -136,13 +136,13 @@ def load_caffe(prototxt: str | PathLike[str], caffemodel: str | PathLike[str] | 
     BatchNorm's third blob is 0, and when rounding up puts a pooling window outside the input.
     """
     with _blaming(prototxt):
-        text = limits.read_within(Path(prototxt), limits.MAX_PROTOTXT_BYTES, "prototxt").decode("utf-8-sig")
+        text = read_within(Path(prototxt), MAX_PROTOTXT_BYTES, "prototxt").decode("utf-8-sig")
         net, wired = wire(text)
         if caffemodel is None:
             fill_weights(wired)
     if caffemodel is not None:
         with _blaming(caffemodel):
-            stored = parse_caffemodel(limits.read_within(Path(caffemodel), limits.MAX_CAFFEMODEL_BYTES, "caffemodel"))
+            stored = parse_caffemodel(read_within(Path(caffemodel), MAX_CAFFEMODEL_BYTES, "caffemodel"))
             load_weights(wired, stored)
     return net.eval()
 

@@ -1,21 +1,52 @@
-"""Read a prototxt into its inputs and the layers of its TEST phase."""
+"""Read a prototxt into its inputs and the layers of its TEST phase, within the limits that docs/classic.md states."""
 
+import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import text_format
 
 from vqakit.errors import InputError, counted, name_some
-from vqakit.nn.caffe import limits, schema
+from vqakit.nn.caffe import schema
 
-# An unclosed string runs to the end of its line, so that the scan stays linear on any text.
+MAX_PROTOTXT_BYTES = 4 * 2**20
+MAX_CAFFEMODEL_BYTES = 2**31 - 1  # The most that protobuf, and so Caffe, can write.
+MAX_NESTING = 16
+MAX_LAYERS = 10_000
+MAX_AXES = 32
+MAX_BLOB_VALUES = 2**31 - 1
+MAX_WEIGHT_VALUES = 2**29
+MAX_WINDOW = 4096
 _TOKEN = re.compile(
     r"""\#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|(?P<word>\w+)|(?P<open>[{<\[])|(?P<close>[}>\]]\s*+[,;]?)"""
 )
 
 
+def read_within(path: Path, limit: int, kind: str) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"there is no such file; wanted a {kind}")
+        size = path.stat().st_size
+        if size > limit:
+            raise InputError(f"the file has {size:,} bytes; a {kind} may have at most {limit:,}")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read this {kind}: {error.strerror}") from error
+
+
+def require_blob_size(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) > MAX_AXES:
+        raise InputError(f"blob {name!r} has {len(shape):,} axes; wanted at most {MAX_AXES}")
+    if min(shape, default=1) < 1 or math.prod(shape) > MAX_BLOB_VALUES:
+        raise InputError(
+            f"blob {name!r} is shaped {shape}; wanted positive sizes and at most {MAX_BLOB_VALUES:,} values"
+        )
+
+
+# An unclosed string runs to the end of its line, so that the scan stays linear on any text.
 @dataclass(frozen=True)
 class LayerDefinition:
     """A modern or V1 layer. `message` holds its options; `unread` says what in it the schema lacks."""
@@ -69,11 +100,11 @@ def _sections(text: str) -> Iterator[tuple[int, str]]:
                 in_list = token["open"] == "["
             # Layers may also stand in a list, `layer: [{...}, {...}]`.
             blocks += not depth or (depth == 1 and in_list)
-            if blocks > limits.MAX_LAYERS:
-                raise InputError(f"it has more than {limits.MAX_LAYERS:,} layers, which is the limit")
+            if blocks > MAX_LAYERS:
+                raise InputError(f"it has more than {MAX_LAYERS:,} layers, which is the limit")
             depth += 1
-            if depth > limits.MAX_NESTING:
-                raise InputError(f"its brackets are nested more than {limits.MAX_NESTING} deep, which is the limit")
+            if depth > MAX_NESTING:
+                raise InputError(f"its brackets are nested more than {MAX_NESTING} deep, which is the limit")
         elif token["close"] and depth:
             depth -= 1
             if not depth:
