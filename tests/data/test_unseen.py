@@ -101,3 +101,8 @@ def test_video_inside_a_conversation_or_a_parquet_file(tmp_path):
     turn = {"role": "user", "content": [{"type": "video", "video": "a.mp4"}, {"type": "text", "text": "Why?"}]}
     held = files.write_table(tmp_path / "d.parquet", [{"question": "Why?", "video": {"bytes": b"ftyp", "path": "a"}}])
     assert all("video in 'video'" in vk.load(source).unseen for source in ([{"messages": [turn]}], held))
+
+
+def test_a_blind_model_needs_no_pictures_for_textvqas_own_file(tmp_path):
+    row = {"question_id": 1, "image_id": "a", "question": "Why?", "answers": ["red"] * 10, "flickr_original_url": LINK}
+    assert vk.validate(says_red, vk.load(files.write_json(tmp_path / "val.json", {"data": [row]}))).accuracy == 1

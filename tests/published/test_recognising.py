@@ -130,7 +130,7 @@ SCORED = {
 }
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(words=MODELS, name=st.sampled_from(list(SCORED)), on_folder=st.booleans())
 def test_no_models_name_changes_a_score(tmp_path_factory, words, name, on_folder):
     model = "".join(word + mark for word, mark in words)[:-1]

@@ -89,7 +89,8 @@ def open_named(source: str, options: dict[str, Any]) -> Dataset:
     if not options.keys() - {"split"}:
         return load_sample(split)
     folder = shipped_folder("data_samples")
-    return load(folder, **{"annotations": folder / "official"} | options | {"split": split})
+    options = {"annotations": folder / "official", **options, "split": split}
+    return load(folder, **options)
 
 
 def _require_usual(data: Dataset, benchmark: Benchmark, *, labelled: bool) -> None:

@@ -211,6 +211,9 @@ def as_dataset(opened: Opened, request: Request, benchmark: AnyBenchmark, pairs:
     else:
         found = benchmark_named(benchmark or None)
     _set_benchmark(data, evidence, found)
+    # Its authors' files name each picture, beside the address that it came from. Only a model that looks needs it.
+    if found and any(files.layout == data.layout for files in found.files):
+        data.unseen = None
     if found and isinstance(table, FlatTable) and (column := source_column(found)) and column in table.columns:
         texts, kept = as_text(table.columns[column], f"{table.where}: {column}"), rows_of_split(table, request)[1]
         data.rows = with_wording(data.rows, found, (texts if kept is None else texts[kept]).fillna("").tolist())

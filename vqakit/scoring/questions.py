@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from vqakit.scoring.normalise import UnicodeNormaliser
 from vqakit.scoring.references import References
@@ -108,9 +107,8 @@ def question_texts(rows: pd.DataFrame) -> list[str]:
 
 def has_boxes(questions: Questions) -> bool:
     """Whether references such as `[10, 20, 50, 80]` are common. A stray one is likelier to be a list of numbers."""
-    references = questions.references
-    boxes = pc.match_substring_regex(references.distinct, f"{_BOX}|{_BARE_BOX}").to_numpy(zero_copy_only=False)
-    return bool(boxes.any() and boxes[references.codes].mean() >= 0.1)
+    boxes = questions.references.matching(f"{_BOX}|{_BARE_BOX}")
+    return bool(boxes.any() and boxes.mean() >= 0.1)
 
 
 def are_short_answers(questions: Questions) -> bool:

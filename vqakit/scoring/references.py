@@ -94,6 +94,10 @@ class References:
             self._cleaned[clean] = type(self)(texts, codes, self.counts, self.labelled)
         return self._cleaned[clean]
 
+    def matching(self, pattern: str) -> np.ndarray:
+        """For each reference, whether it has this pattern."""
+        return pc.match_substring_regex(self.distinct, pattern).to_numpy(zero_copy_only=False)[self.codes]
+
     def count(self, flags: np.ndarray) -> np.ndarray:
         """Count, for each question, the references that are flagged."""
         return self._reduce(np.add, flags, np.int64)

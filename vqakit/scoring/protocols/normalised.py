@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from vqakit.errors import counted
 from vqakit.scoring.protocol import Graded, Metric, Protocol
@@ -84,9 +83,10 @@ class _Reading(Protocol):
 
     def _other_readers(self, questions: Questions) -> list[tuple[np.ndarray, Callable[[str, str], Found | None]]]:
         """For some open questions, a reader that comes before that of short answers."""
+        count = cache(find_count)
         return [
             (_refer_to_letters(questions), _find_letters),
-            (_ask_for_a_count(questions), lambda reply, _: find_count(reply)),
+            (_ask_for_a_count(questions), lambda reply, _: count(reply)),
             (_yes_or_no_in_other_words(questions) != "", find_yes_no),
         ]
 
@@ -97,7 +97,7 @@ class _Reading(Protocol):
             answers = answers.mask(lettered & (answers.str.len() > 1), "")
         same = equal_references(answers, references, NORMALISE, NORMALISE)
         scores = references.best(same | _same_sets(answers, questions))
-        if (meant := _yes_or_no_in_other_words(questions)).any():
+        if ((meant := _yes_or_no_in_other_words(questions)) != "").any():
             scores[(meant != "") & (answers.to_numpy(dtype=object) == meant) & ~lettered] = 1
         return scores
 
@@ -169,10 +169,10 @@ def options_or_letters(options: Sequence[str]) -> Sequence[str]:
 def _refer_to_letters(questions: Questions) -> np.ndarray:
     """Which references are one letter or several, if nearly all are. Among words, a letter is just a short answer."""
     references = questions.references
-    letters = pc.match_substring_regex(references.distinct, "^[A-H](, ?[A-H])*$").to_numpy(zero_copy_only=False)
-    if not letters.any() or letters[references.codes].mean() < 0.9:
+    letters = references.matching("^[A-H](, ?[A-H])*$")
+    if not letters.any() or letters.mean() < 0.9:
         return np.zeros(len(questions), dtype=bool)
-    return references.count(letters[references.codes]) > 0
+    return references.count(letters) > 0
 
 
 def _find_letters(reply: str, question: str) -> Found | None:
@@ -197,8 +197,7 @@ def _asked(questions: Questions, among: np.ndarray, pattern: str) -> np.ndarray:
 
 def _ask_for_a_count(questions: Questions) -> np.ndarray:
     references = questions.references.cleaned(NORMALISE)
-    whole = pc.match_substring_regex(references.distinct, r"^\d+$").to_numpy(zero_copy_only=False)
-    numbered = references.count(whole[references.codes]) > 0
+    numbered = references.count(references.matching(r"^\d+$")) > 0
     types = questions.rows.get("answer_type", pd.Series(index=questions.rows.index, dtype="str")).astype("str")
     typed = numbered & types.str.lower().isin(["number", "count"]).to_numpy()
     return typed | _asked(questions, numbered, _ASKS_FOR_COUNT)
@@ -211,11 +210,11 @@ def _yes_or_no_in_other_words(questions: Questions) -> np.ndarray:
     """
     references = questions.references.cleaned(NORMALISE)
     words = next((flags for flags in _FLAGS if flags.keys() >= set(references.texts[:3])), PLAIN_YES_OR_NO)
-    meant = np.full(len(questions), "", dtype=object)
+    meant = np.full(len(questions), "", dtype="<U3")
     for answer in ("yes", "no"):
-        spellings = pa.array([word for word, meaning in words.items() if meaning == answer != word], pa.large_string())
-        if (known := pc.is_in(references.distinct, spellings).to_numpy(zero_copy_only=False)).any():
-            meant[(references.count(known[references.codes]) == references.counts) & (references.counts > 0)] = answer
+        spellings = "|".join(word for word, meaning in words.items() if meaning == answer != word)
+        if (known := references.matching(f"^(?:{spellings})$")).any():
+            meant[(references.count(known) == references.counts) & (references.counts > 0)] = answer
     meant[_asked(questions, meant != "", rf"{_ASKS_FOR_COUNT}|^{OPEN_QUESTION}")] = ""
     return meant
 
@@ -224,14 +223,12 @@ def _same_sets(answers: pd.Series, questions: Questions) -> np.ndarray:
     """For each reference, whether it lists several things and the answer has just those, in whatever order."""
     references = questions.references
     same = np.zeros(len(references.codes), dtype=bool)
-    several = pc.match_substring_regex(references.distinct, _SEVERAL_ITEMS).to_numpy(zero_copy_only=False)
-    if several.any():
-        places = np.flatnonzero(several[references.codes])
-        owners = references.owners[places]
-        pairs = zip(answers.iloc[owners], references.texts[references.codes[places]], strict=True)
-        asked = pd.Series(question_texts(questions.rows.iloc[owners]), dtype="str")
-        same[places] = [_items(answer) == _items(reference) for answer, reference in pairs]
-        same[places] &= ~asked.str.contains(_ASKS_FOR_ORDER).to_numpy(bool)
+    if (several := references.matching(_SEVERAL_ITEMS)).any():
+        places = np.flatnonzero(several)
+        owners, items = references.owners[places], cache(_items)
+        pairs = zip(answers.iloc[owners].tolist(), references.texts[references.codes[places]], strict=True)
+        same[places] = [items(answer) == items(reference) for answer, reference in pairs]
+        same &= ~_asked(questions, references.count(same) > 0, _ASKS_FOR_ORDER)[references.owners]
     return same
 
 
