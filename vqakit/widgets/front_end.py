@@ -65,9 +65,10 @@ class Still:
     def bundles(self, name: str, text: str) -> list[dict[str, Any]]:
         """The words and the picture. They are two outputs, since an export shows just one form of each."""
         hint = "<div><i>A still picture. Run the cell to use it.</i></div>"
-        words = f'<div class="vk-still vk-still-{name} {NO_MATH}">{self.html}{hint}</div>'
-        picture = {"image/png": base64.b64encode(png).decode()} if (png := self.draw()) else {}
-        return [{"text/plain": text, "text/html": words}, {"text/plain": ""} | picture]
+        words = f'<div data-vk-still="{name}" class="vk-still {NO_MATH}">{self.html}{hint}</div>'
+        # Until there is something to draw, one clear pixel holds the picture's place.
+        picture = base64.b64encode(self.draw() or _as_png(Image.new("RGBA", (1, 1)))).decode()
+        return [{"text/plain": text, "text/html": words}, {"text/plain": "", "image/png": picture}]
 
 
 def plain_facts(title: str, facts: Mapping[str, str | None]) -> str:

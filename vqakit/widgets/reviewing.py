@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.estimate import RandomSample
+from vqakit.analysis.review import RandomSample
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
 from vqakit.experiments.align import Placed

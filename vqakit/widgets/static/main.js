@@ -26,7 +26,7 @@ function render({ model, el }) {
   const mountAbove = { monitor: mountMonitor, results: mountResults, curves: mountCurves }[model.get("names").kind];
   const fields = h("fieldset", {}, mountAbove?.(model, link, view.signal), slot);
   // The still's picture is in the output after its words.
-  const still = `.vk-still-${model.get("names").still}`;
+  const still = `[data-vk-still="${model.get("names").still}"]`;
   const hideStill = h("style", {}, `${still}, ${OUTPUTS}:has(${still}), ${OUTPUTS}:has(${still}) + ${OUTPUTS} { display: none !important; }`);
   const root = h("div.root", { "data-link": "ready" }, hideStill, notice, fields);
   root.classList.add("tex2jax_ignore", "mathjax_ignore");
