@@ -15,7 +15,7 @@ from vqakit.data.vocabulary import SEQ_LENGTH, build_vocabularies, encode_answer
 from vqakit.errors import InputError, counted, name_some, require_positive
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
-from vqakit.io.h5_writing import writing_h5
+from vqakit.io.h5_files import writing_h5
 from vqakit.scoring.references import References
 
 

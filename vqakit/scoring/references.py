@@ -85,7 +85,7 @@ class References:
         return self.count(self.codes != np.repeat(self.codes[self.starts[filled]], self.counts[filled])) == 0
 
     def cleaned(self, clean: Clean) -> Self:
-        """The same references, with those that are equal after cleaning made one. Several rules share each result."""
+        """The same references, with those that are equal after cleaning made one. Protocols share each result."""
         if clean not in self._cleaned:
             merged = clean_all(clean, self.distinct).dictionary_encode()
             texts = merged.dictionary.to_numpy(zero_copy_only=False)
