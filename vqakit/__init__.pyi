@@ -34,6 +34,6 @@ from .training.inspection import film_coefficients as film_coefficients
 from .training.train import train as train
 from .version import __version__ as __version__
 from .widgets.browser import browse as browse
-from .widgets.checkpoints import checkpoints as checkpoints
 from .widgets.monitor import monitor as monitor
+from .widgets.results import checkpoints as checkpoints
 from .widgets.results import results as results

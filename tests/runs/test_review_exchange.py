@@ -114,6 +114,19 @@ def test_a_correction_follows_its_option_and_a_verdict_on_a_letter_stays_behind(
     assert (other.review.of(0)["answers"], other.review.of(0)["verdict"], other.reviewed().accuracy) == (["C"], None, 0)
 
 
+def test_a_correction_of_format_2_follows_its_option_through_overwrites_until_it_is_withdrawn(tmp_path):
+    run = colours(["red", "green", "blue"])
+    run.review.correct(0, "b")
+    journal = run.save(tmp_path / "run") / "review.jsonl"
+    journal.write_text(journal.read_text().replace(',"option_texts":["green"]', ""))
+    assert "green" not in journal.read_text()
+    for options, letter in [(["blue", "red", "green"], ["C"]), (["red", "blue"], None), (["green", "red"], ["A"])]:
+        opened = vk.open_run(colours(options).save(run.folder, overwrite=True))
+        assert opened.review.of(0)["answers"] == letter
+    opened.review.withdraw(0)
+    assert vk.open_run(colours(["red", "green"]).save(run.folder, overwrite=True)).review.rows.empty
+
+
 def test_all_rotations_of_a_question_are_reviewed_together():
     run = rotated_run(["green"] * 3, ["red", "red", "blue"], ["red"] * 3)
     run.review.correct(1_000_001, "A")

@@ -29,11 +29,18 @@ _ROUNDING, _HALF_ROUNDING = (5e-3, 1e-3), (0.1, 0.02)
 
 
 class ResumeRefusedError(InputError):
-    """`on_users_word` says whether `resume=True` would be accepted."""
+    """The `reason` is apart from the `advice`, which a widget replaces with buttons.
 
-    def __init__(self, message: str, on_users_word: bool = True) -> None:
-        super().__init__(message)
-        self.on_users_word = on_users_word
+    Attributes:
+        on_users_word: whether `resume=True` would be accepted.
+    """
+
+    def __init__(self, reason: str, advice: str, on_users_word: bool = True) -> None:
+        super().__init__(reason, advice, on_users_word)
+        self.reason, self.advice, self.on_users_word = reason, advice, on_users_word
+
+    def __str__(self) -> str:
+        return f"{self.reason}\n{self.advice}"
 
 
 def resumed_header(
@@ -56,7 +63,7 @@ def resumed_header(
     replies, positions = stored.replies[answered], stored.kept.positions[answered]
     if found := incompatibilities(earlier, header):
         advice = f"Choose another folder, or pass {_START_AGAIN}."
-        raise ResumeRefusedError(_refusal(where, found + differences(earlier, header), advice), on_users_word=False)
+        raise ResumeRefusedError(_reason(where, found + differences(earlier, header)), advice, on_users_word=False)
     found = (
         differences(earlier, header)
         + _changed_columns(stored, questions)
@@ -69,8 +76,9 @@ def resumed_header(
         elif word is None:
             raise ResumeRefusedError(
                 f"{where} holds answers, and nothing shows whether {name_of(forward.model)} is still the model that "
-                f"gave them. Pass resume=True (--resume) if it is, or {_START_AGAIN}. To resume without asking, give "
-                "the model a dict of all that decides its replies, as in model.details = {'version': 1}."
+                "gave them.",
+                f"Pass resume=True (--resume) if it is, or {_START_AGAIN}. To resume without asking, give "
+                "the model a dict of all that decides its replies, as in model.details = {'version': 1}.",
             )
     if found and word != "resume":
         advice = (
@@ -79,7 +87,7 @@ def resumed_header(
         )
         if earlier.step != header.step:
             advice = f"Each step needs a folder of its own, such as out=f'runs/step-{{step}}'. {advice}"
-        raise ResumeRefusedError(_refusal(where, found, advice))
+        raise ResumeRefusedError(_reason(where, found), advice)
     if earlier.probabilities is not None:
         forward.interpreter.probabilities = earlier.probabilities
     taken_on_word = word == "resume" and "weights" in header.model
@@ -249,6 +257,6 @@ def _tied(forward: Forward, again: Answered, row: int, earlier: str, relative: f
     return earlier in top[1:] and bool(shares[top.index(earlier)] >= shares[0] * (1 - relative))
 
 
-def _refusal(where: str, found: list[str], advice: str) -> str:
+def _reason(where: str, found: list[str]) -> str:
     lines = "".join(f"\n  {line}" for line in found)
-    return f"{where} holds answers that this call cannot resume from. Different:{lines}\n{advice}"
+    return f"{where} holds answers that this call cannot resume from. Different:{lines}"

@@ -293,8 +293,9 @@ class Validation:
                 if not self._any_served_model:
                     raise ResumeRefusedError(
                         f"The server now says that the model is {said!r}, and the stored answers are from {known!r}. "
-                        "The job has stopped, so that they are not mixed. Choose another folder, or pass "
-                        "overwrite=True (--overwrite) to start again, or resume=True (--resume) if it is the same."
+                        "The job has stopped, so that they are not mixed.",
+                        "Choose another folder, or pass overwrite=True (--overwrite) to start again, "
+                        "or resume=True (--resume) if it is the same.",
                     )
                 note = f"the server called the model both {' and '.join(sorted([known, said]))}"
                 changes["notes"] = list(dict.fromkeys([*header.notes, note]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -267,8 +266,7 @@ class Monitor(AboveBrowser):
         if isinstance(error, ResumeRefusedError):
             # Its advice is to make another call, which would lose answers that are in no folder.
             insist = "Resume anyway keeps the answers so far beside the new ones. " if error.on_users_word else ""
-            reason = re.split(r"\s(?:Pass (?:resume|overwrite)=|Choose another folder|Each step needs)", str(error))[0]
-            return f"{reason}\n{insist}Start again discards them."
+            return f"{error.reason}\n{insist}Start again discards them."
         kept = f"\nThe {counted(done, 'answer')} so far are kept, in this monitor's .run." if done else ""
         return failure_text(error).rstrip() + kept
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -139,6 +140,9 @@ def write_run(
             write_grades(path, header, tables.grades, tables.kept.positions)
         if earlier and earlier.format_version == 1 and (path / format_1.TAGS_NAME).exists():
             read_journals(folder, read_run(folder).questions).stored_in(folder)
+        elif earlier:
+            with suppress(InputError):  # a damaged run may be overwritten too
+                _spell_out_corrections(folder)
         journals = write_journals(folder)
         header.replace(data=header.data.for_sharing(path)).write(path)
     finally:
@@ -149,6 +153,27 @@ def write_run(
     if earlier and earlier.format_version == 1:
         format_1.delete_files(path)
     return journals
+
+
+def _spell_out_corrections(folder: Folder) -> None:
+    """Format 2 kept a corrected letter without its option's text, which only the questions about to go still show."""
+    review = Journals.of(folder).review
+    entries = [each for each in review.entries() if "correction" in (each["kind"], each["value"])]
+    entries = [each for each in entries if each["kind"] in ("correction", "withdraw") and "restates" not in each]
+    bare = [each for each in entries if each["kind"] == "correction" and "option_texts" not in each]
+    if not bare or "options" not in (rows := read_run(folder).questions.rows):
+        return
+    options = dict(zip(rows["question_id"].astype("str"), rows["options"], strict=True))
+    again = []
+    for entry in entries:
+        own = options.get(entry["question_ids"][0])
+        by_letter = dict(zip(ascii_uppercase, own if isinstance(own, list) else [], strict=False))
+        if entry in bare and set(entry["value"]) <= by_letter.keys():
+            again.append(entry | {"id": f"{entry['id']} withdrawn", "kind": "withdraw", "value": "correction"})
+            entry = entry | {"option_texts": [by_letter[letter] for letter in entry["value"]]}
+        again.append(entry | {"id": f"{entry['id']} spelled out"})
+    if len(again) > len(entries):
+        review.add([entry | {"restates": entry["id"]} for entry in again])
 
 
 def write_questions(folder: Path, header: Header, questions: Questions, positions: np.ndarray | None = None) -> None:

@@ -1,2 +1,0 @@
-# MOVED: vqakit.widgets.results
-from vqakit.widgets.results import checkpoints as checkpoints
