@@ -16,7 +16,7 @@ from vqakit.models.batch import Batch, Prediction
 from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, generator_of, require_numbers
 from vqakit.models.hub.conversation import Message, Template
 from vqakit.models.hub.decoding import Decoding, Generator, Written, pad_left, pad_right
-from vqakit.models.hub.prefixes import NO_PREFIX, Prefix, can_share_prefixes, continue_prefixes
+from vqakit.models.hub.prefixes import NO_PREFIX, Prefix, can_share_prefixes, continue_prefixes, read_prefixes
 from vqakit.models.served.responses import Reply
 from vqakit.scoring.reading.wrapping import unwrap
 
@@ -24,7 +24,7 @@ OPEN_ENDED_TOKENS = 512
 REASONING_TOKENS = 4096
 # Special tokens that the protocol needs in order to tell the answer from the reasoning.
 _STRUCTURE = re.compile("think|thought|answer|solution|of_box|channel|message", re.IGNORECASE)
-_USUAL_TOKENS = 1536
+_USUAL_TOKENS, _LIKE_LENGTH = 1536, 0.8
 
 
 @dataclass(frozen=True)
@@ -276,9 +276,20 @@ class Language(Replier):
 
     def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
         if self._shares_prefixes:
-            return self._continue([NO_PREFIX] * len(rows), rows, limit)
+            return self._continue(self._prefixes(rows), rows, limit)
         tokens, real = (pad_right if self._has_encoder else pad_left)([row.tokens for row in rows], self._stops[0])
         return self._generate({"input_ids": self.send(tokens), "attention_mask": self.send(real.long())}, rows, limit)
+
+    def _prefixes(self, rows: Sequence[Row]) -> list[Prefix]:
+        """Prompts are read in groups of like length, so that little work goes into padding, and answered together."""
+        waiting = sorted((row for row in rows if len(row.tokens) > 1), key=lambda row: -len(row.tokens))
+        prefixes: dict[Row, Prefix] = {}
+        while waiting:
+            group = [row for row in waiting if len(row.tokens) >= _LIKE_LENGTH * len(waiting[0].tokens)]
+            starts, waiting = [row.tokens[:-1] for row in group], waiting[len(group) :]
+            arguments = {"input_ids": self.send(pad_right(starts, self._stops[0])[0])}
+            prefixes |= zip(group, read_prefixes(self.core, arguments, list(map(len, starts))), strict=True)
+        return [prefixes.get(row, NO_PREFIX) for row in rows]
 
 
 def _without_label(row: Row) -> Row:
