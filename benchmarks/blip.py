@@ -20,7 +20,7 @@ def _inputs(processor: Any, data: Any, examples: list[tuple[Any, str]]) -> Any:
 def measure(scratch: Path) -> Iterator[Figure]:
     model = vk.load_model(NAME, device="cpu")
     vk.validate(model, radiology(1, 1)[0], progress=False)  # the weights are read from disk on first use
-    cases = [("one question an image", 8, 1, (2, 8), 1), ("five questions an image", 3, 5, (5, 15), 4)]
+    cases = [("one question an image", 8, 1, (2, 8), 1), ("five questions an image", 2, 5, (2, 10), 4)]
     for name, images, each, sizes, target in cases:
         # Batched `generate` attends to the padding of BLIP's questions, so the right answers are those given singly.
         data, right = radiology(images, each)

@@ -39,5 +39,5 @@ def measure(scratch: Path) -> Iterator[Figure]:
         warnings.filterwarnings("ignore", ".*reads text alone")
         collate = partial(_inputs, model.processor)
         yield from against_the_loop(
-            "SmolLM2, lengths that vary tenfold", model, data, collate, (1, 4, 12), at_least=1.5
+            "SmolLM2, lengths that vary tenfold", model, data, collate, (2, 4, 12), at_least=1.5
         )

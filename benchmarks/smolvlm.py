@@ -14,7 +14,7 @@ NAME = "HuggingFaceTB/SmolVLM-256M-Instruct"
 def measure(scratch: Path) -> Iterator[Figure]:
     # At its own tiling a question takes the loop a third of a minute, so that case has few questions and one size.
     cases = [
-        ("one question an image, as one tile", True, 8, 1, (2, 8), 1),
+        ("one question an image, as one tile", True, 6, 1, (2, 6), 1),
         ("five questions an image, at its own tiling", False, 1, 5, (1,), 4),
     ]
     for name, one_tile, images, each, sizes, target in cases:

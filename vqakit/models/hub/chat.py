@@ -85,6 +85,8 @@ class _PreparedOnce:
 
 
 class Chat(Replier):
+    cpu_batch_size = 8
+
     def __init__(self, parts: Parts, settings: ChatSettings) -> None:
         super().__init__(parts, settings)
         self._kind = self.core.config.model_type

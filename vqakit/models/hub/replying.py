@@ -70,7 +70,6 @@ class Replier(HubModel):
         max_new_tokens: None leaves the limit to the task, with room for reasoning on top.
     """
 
-    cpu_batch_size = 8
     writes_replies = True
 
     def __init__(self, parts: Parts, settings: ChatSettings) -> None:
