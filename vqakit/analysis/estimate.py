@@ -1,2 +1,0 @@
-# MOVED: vqakit.analysis.review
-from vqakit.analysis.review import RandomSample as RandomSample
