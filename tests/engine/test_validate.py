@@ -192,6 +192,11 @@ def test_another_vocabulary_is_mapped_by_text(sample, sample_model, sample_run):
         vk.validate(sample_model, foreign)
 
 
+def test_a_table_of_text_alone_has_no_images_under_a_benchmark_of_ones_own():
+    data = vk.load(pd.DataFrame({"question": ["Why?"], "answer": "0"}), benchmark=vk.Benchmark("riddles"))
+    assert vk.validate(lambda batch: [str(len(images)) for images in batch.image_lists], data).accuracy == 1
+
+
 def test_an_unlabelled_split_is_answered_and_not_scored():
     data = vk.load(pd.DataFrame({"question": ["Why?", "How?"], "image_id": [1, 2]}))
     run = vk.validate(lambda batch: batch.questions, data)

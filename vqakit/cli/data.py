@@ -80,7 +80,7 @@ def benchmarks(options: Namespace) -> Result:
 
 def score(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
-    how = given(options, "protocol extract name seed step missing extra column")
+    how = given(options, "protocol extract name seed step missing extra column out overwrite")
     if options.predictions:
         columns = assignments(options.prediction_columns, "--prediction-columns")
         run = vk.score(options.predictions, open_evaluation_split(options), columns=columns, **how)
@@ -89,8 +89,6 @@ def score(options: Namespace) -> Result:
         if unused := given(options, "split images features annotations pairs"):
             raise InputError(f"--{next(iter(unused))} says how to open a data set; give DATA and then PREDICTIONS")
         run = vk.score(options.data, benchmark=_benchmark(options.benchmark), columns=columns, **how)
-    if options.out:
-        run.save(options.out, overwrite=options.overwrite)
     return with_files(run, options)
 
 

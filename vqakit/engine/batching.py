@@ -19,6 +19,7 @@ from vqakit.errors import InputError, require_choice
 from vqakit.models.batch import Batch, Staged
 from vqakit.models.identity import answers_of, name_of, words_of
 from vqakit.models.served.model import ServedModel
+from vqakit.published.catalogue import known_benchmark
 from vqakit.published.prompts import prompt_template, prompts_for
 from vqakit.runs.groups import image_clusters
 from vqakit.scoring.references import References
@@ -154,7 +155,7 @@ class Batcher:
     @cached_property
     def _text_only(self) -> bool:
         """A table that names no image. Where images are named and not found, a model must not answer blind."""
-        nothing = self.data.image_store is None and self.data.benchmark is None
+        nothing = self.data.image_store is None and known_benchmark(self.data.benchmark) is None
         return self.data.imageless or (nothing and self._rows["image_id"].equals(self._rows["question_id"]))
 
     def _pixel_counts(self, image_ids: set[Any]) -> Iterator[tuple[Any, int]]:

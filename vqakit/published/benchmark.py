@@ -203,6 +203,7 @@ class Benchmark:
         harness_protocols: the default for a file that one of these harnesses wrote.
         alternatives: the protocols that a run is compared with, where they suit the data.
         needs_judge: whether published scores rest on a language model. A file's verdicts are then used.
+        rates_references: whether that model rates the reference too, and the score is the ratio of the two means.
         extractions: other names than the usual for the column with the answer that such a model read.
         signs, files, hub: what its data is known by, its authors' own layouts, and its copy on the hub.
         arrange: for a source with all of some columns, a function that turns its table into the usual one.
@@ -229,6 +230,7 @@ class Benchmark:
     harness_protocols: Mapping[str, Protocol] = field(default_factory=dict)
     alternatives: tuple[Protocol, ...] = COMMON_PROTOCOLS
     needs_judge: bool = False
+    rates_references: bool = False
     extractions: tuple[str, ...] = ()
     signs: Signs = field(default_factory=Signs)
     files: tuple[OwnFiles, ...] = ()

@@ -73,10 +73,12 @@ class StoredRatings(StoredVerdicts):
         return f"The {self.name!r} protocol needs a file with a judge's ratings of both the reply and the reference"
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
-        parts = np.column_stack([graded.scores, graded.questions.rows[REFERENCE_RATING]])
-        return {
-            "relative": Metric(parts, lambda sums: ratio(sums[..., 0], sums[..., 1]), reach=lambda sums: HIGHEST_RATING)
-        }
+        return {"relative": relative(graded.scores, graded.questions.rows[REFERENCE_RATING])}
+
+
+def relative(replies: Any, references: Any) -> Metric:
+    parts = np.column_stack([replies, references]).astype(float)
+    return Metric(parts, lambda sums: ratio(sums[..., 0], sums[..., 1]), reach=lambda sums: HIGHEST_RATING)
 
 
 UNSCORED, STORED_VERDICTS, STORED_RATINGS = Unscored(), StoredVerdicts(), StoredRatings()
@@ -111,7 +113,9 @@ LLAVA_BENCH = Benchmark(
     protocol=UNSCORED,
     alternatives=(),
     needs_judge=True,
-    note="the published figure is `relative`, which needs a file with a judge's ratings of the reply and the reference",
+    rates_references=True,
+    headline="relative",
+    note="the published figure is `relative`: the judge's mean rating of the replies over that of the references",
     signs=Signs(
         is_open,
         columns=("gpt_answer, caption", "gpt4_ans, caption", "gpt_eval_llava_all"),

@@ -2,20 +2,22 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, counted, name_some
+from vqakit.published.judged import relative
 from vqakit.published.prompts import full_questions
 from vqakit.runs.store.header import new_token
 from vqakit.runs.store.journal import Entry, Journal
-from vqakit.scoring.protocol import Graded, Protocol
+from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.wrapping import unwrap_all
 
-JUDGE, ROUND = "judge", "round"
+JUDGE, ROUND, RATES = "judge", "round", "rates"
 _EXACT = {"score": 1.0, "reason": "The answer is a reference, so the judge was not asked"}
 _EMPTY = {"score": 0.0, "reason": "The reply is empty, so the judge was not asked"}
 
@@ -32,7 +34,7 @@ class Case:
 class Judged(Protocol):
     """`details` has the judge's name, prompt and identity, and a `ROUND` where it was asked afresh.
 
-    Verdicts that were given under other details never count.
+    With `RATES`, the judge rates each reference too. Verdicts that were given under other details never count.
     """
 
     name = JUDGE
@@ -66,6 +68,16 @@ class Judged(Protocol):
         verdicts = self._of(graded.answers.fillna(""), graded.questions)
         return pd.Series([verdict and verdict["reason"] for verdict in verdicts], dtype="str")
 
+    def metrics(self, graded: Graded) -> dict[str, Metric]:
+        """The ratio, if every scored reply's reference has a rating."""
+        if RATES not in self.details:
+            return {}
+        verdicts = self._of(graded.answers.fillna(""), graded.questions)
+        ratings = np.array([verdict and verdict.get("reference_score") for verdict in verdicts], dtype=float)
+        return (
+            {} if np.isnan(ratings[~np.isnan(graded.scores)]).any() else {"relative": relative(graded.scores, ratings)}
+        )
+
     def explain(self, answer: str, score: float, question: Questions) -> str:
         return f"{self.details[JUDGE]} gave this verdict"
 
@@ -80,13 +92,15 @@ class Judged(Protocol):
 
     def open_cases(self, answers: pd.Series, questions: Questions) -> list[Case]:
         """The distinct cases that have no verdict yet, or none that could be read."""
-        pairs = zip(_cases(answers, questions), self._of(answers, questions), strict=True)
+        pairs = zip(self._cases(answers, questions), self._of(answers, questions), strict=True)
         unsettled = (case for case, verdict in pairs if verdict is None or verdict["score"] is None)
         return [case for case in dict.fromkeys(unsettled) if case.references]
 
-    def record(self, case: Case, score: float | None, reason: str, served_model: str | None) -> list[Entry]:
+    def record(
+        self, case: Case, score: float | None, reason: str, served_model: str | None, **more: Any
+    ) -> list[Entry]:
         """The entries to store for one verdict. A case may get several, until one can be read."""
-        verdict = {"id": new_token(), "case": self._id(case), "score": score, "reason": reason}
+        verdict = {"id": new_token(), "case": self._id(case), "score": score, "reason": reason, **more}
         served = [{"id": f"{self._key} {served_model}", "judge": self._key, "served_model": served_model}]
         return [{"id": self._key, "details": self.details}, *(served if served_model else []), verdict]
 
@@ -95,13 +109,22 @@ class Judged(Protocol):
         """What the judge's server has said that it is."""
         return [entry["served_model"] for entry in self._verdicts.entries() if entry.get("judge") == self._key]
 
+    def _cases(self, answers: pd.Series, questions: Questions) -> list[Case]:
+        """To rate a reference, the judge needs the data's description of the image."""
+        asked, references = full_questions(questions.rows), questions.references.to_lists()
+        if RATES in self.details and "caption" in questions.rows:
+            asked = list(map("The image: {}\n{}".format, questions.rows["caption"].fillna(""), asked))
+        return list(map(Case, asked, (tuple(texts or ()) for texts in references), answers.str.strip()))
+
     def _id(self, case: Case) -> str:
         return _digest([self._key, case])
 
     def _of(self, answers: pd.Series, questions: Questions) -> list[Entry | None]:
         entries = sorted(self._verdicts.entries(), key=lambda entry: entry.get("score") is not None)
-        stored, cases = {_case_id(entry): entry for entry in entries}, _cases(answers, questions)
-        verdicts = {case: _without_asking(case) or stored.get(self._id(case)) for case in set(cases)}
+        stored, cases = {_case_id(entry): entry for entry in entries}, self._cases(answers, questions)
+        # A reference needs its rating, however plain the reply is.
+        plain = {} if RATES in self.details else {case: _without_asking(case) for case in set(cases)}
+        verdicts = {case: plain.get(case) or stored.get(self._id(case)) for case in set(cases)}
         return [verdicts[case] for case in cases]
 
 
@@ -112,8 +135,7 @@ def judges_in(verdicts: Journal) -> list[dict[str, str]]:
 def verdicts_on(verdicts: Journal, replies: pd.Series, questions: Questions) -> list[Entry]:
     """The entries that are about these replies, for a copy of the run that must hold nothing of other questions."""
     judges = [Judged(details, verdicts) for details in judges_in(verdicts)]
-    cases = set(_cases(as_judged(replies), questions)) if judges else set()
-    own = {judge._id(case) for judge in judges for case in cases}
+    own = {judge._id(case) for judge in judges for case in set(judge._cases(as_judged(replies), questions))}
     return [entry for entry in verdicts.entries() if "score" not in entry or _case_id(entry) in own]
 
 
@@ -124,11 +146,6 @@ def as_judged(replies: pd.Series) -> pd.Series:
 
 def _case_id(entry: Entry) -> str:
     return entry.get("case") or entry["id"]
-
-
-def _cases(answers: pd.Series, questions: Questions) -> list[Case]:
-    references = (tuple(texts or ()) for texts in questions.references.to_lists())
-    return list(map(Case, full_questions(questions.rows), references, answers.str.strip()))
 
 
 def _without_asking(case: Case) -> Entry | None:

@@ -17,7 +17,7 @@ from vqakit.data.variation import BuiltinCondition
 from vqakit.errors import InputError, name_some, require_choice
 from vqakit.io.cells import locate
 from vqakit.published.benchmark import Benchmark
-from vqakit.published.catalogue import BENCHMARKS, benchmark_named
+from vqakit.published.catalogue import benchmark_named, known_benchmark
 from vqakit.runs.store.header import IMAGE_IDS, QUESTION_IDS, DataRecord, data_digest, short_digest, source_name
 from vqakit.scoring.questions import Questions
 
@@ -34,7 +34,7 @@ def record_of(data: Dataset, questions: Questions, *, asked: bool) -> DataRecord
         name=source_name(data.load_options),
         split=data.split,
         benchmark=data.benchmark,
-        own_benchmark=definition is not None and all(definition.name != each.name for each in BENCHMARKS),
+        own_benchmark=definition is not None and known_benchmark(definition.name) is None,
         revision=data.revision,
         unit=definition.unit if definition else None,
         digest=data_digest(fingerprint if data.plain is None else _text_digests(Questions(plain.rows))),

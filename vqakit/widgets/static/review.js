@@ -82,7 +82,7 @@ function reviewStrip(link, unsaved, onWalk) {
   const walking = h("span.field", {}, walk, h("button", { onclick: () => link.send({ action: "leave" }).then(() => onWalk(false)) }, "Leave the sample"));
 
   function update(review, setup) {
-    const hint = `No verdicts yet. ${review.walk ? "Press" : "Select a card, and press"} 1 for right or 3 for wrong.`;
+    const hint = "No verdicts yet. Press 1 for right or 3 for wrong.";
     words.textContent = words.title = review.summary ? review.summary + (setup.stored ? "" : "; in memory until run.save(folder)") : hint;
     [idle.hidden, walking.hidden] = [Boolean(review.walk) || !setup.can_sample, !review.walk];
     if (review.walk) walk.textContent = `${count(review.walk.judged)} of ${count(review.walk.size)} judged`;
