@@ -17,7 +17,7 @@ import vqakit as vk
 from tests.made import make_run
 from vqakit.io.atomic import replacing
 from vqakit.shipped import shipped_folder
-from vqakit.training.feature_draft import FeatureDraft
+from vqakit.training.feature_file import FeatureDraft
 
 # Run in a process of its own, since HDF5 used to crash it. A file size limit fails a write just as a full disk does.
 COMMANDS = """

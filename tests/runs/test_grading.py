@@ -83,6 +83,13 @@ def test_a_function_that_gives_no_scores_is_refused(data, options, message):
         vk.score(REPLIES, data, **options)
 
 
+def test_a_function_whose_file_has_been_edited_since_still_grades(data, tmp_path):
+    (tmp_path / "cell.py").write_text("def mine(rows: (\n")
+    names = {}
+    exec(compile("def mine(rows): return [1] * len(rows)", str(tmp_path / "cell.py"), "exec"), names)
+    assert vk.score(REPLIES, data, protocol=names["mine"]).accuracy == 1
+
+
 def test_a_selection_says_so_and_keeps_its_rule(data, tmp_path):
     part = vk.score(REPLIES, data).select([1, 3])
     for run in (part, vk.open_run(part.save(tmp_path / "run"))):

@@ -17,9 +17,9 @@ from vqakit.metrics.intervals import ClusteredMeans, holm
 from vqakit.runs.groups import group_codes, image_clusters, summarise
 from vqakit.runs.run import RIGHT_FROM, Run, scored_rows, under_protocol
 from vqakit.runs.score import score
-from vqakit.scoring.forms import options_of
 from vqakit.scoring.normalise import Normaliser
 from vqakit.scoring.protocols.consensus import Consensus
+from vqakit.scoring.questions import options_of
 from vqakit.scoring.references import References
 
 _OPENINGS = (0, 1, 2, 3, 4, None)

@@ -15,11 +15,10 @@ from vqakit.data.rows import mask_of
 from vqakit.errors import require_positive
 from vqakit.experiments.align import lenient, spelled_out
 from vqakit.runs.run import Run, require_run, scored_rows, under_protocol
-from vqakit.runs.store.outputs import TOP_LABELS
-from vqakit.runs.store.replies import CUT, UNREAD
-from vqakit.scoring.forms import with_options
+from vqakit.runs.store.replies import CUT, TOP_LABELS, UNREAD
 from vqakit.scoring.protocols.consensus import Consensus, consensus_score
-from vqakit.scoring.reading.refusals import is_refusal
+from vqakit.scoring.questions import with_options
+from vqakit.scoring.reading.statements import is_refusal
 from vqakit.scoring.reading.yes_no import find_yes_no
 from vqakit.scoring.references import References
 

@@ -79,7 +79,7 @@ def given(options: Namespace, names: str) -> dict[str, Any]:
     found = {name: value for name in names.split() if (value := getattr(options, name)) is not None}
     for name in found.keys() & {"protocol", "extract", "prepare"}:
         if name != "protocol" or ":" in found[name]:
-            from vqakit.models.imported import import_callable
+            from vqakit.models.loading import import_callable
 
             found[name] = import_callable(found[name])
     return found

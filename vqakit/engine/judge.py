@@ -22,7 +22,7 @@ from vqakit.runs.judged import JUDGE, RATES, ROUND, Case, Judged, as_judged, jud
 from vqakit.runs.run import Run, require_run
 from vqakit.runs.store.header import new_token
 from vqakit.runs.store.journal import Journal
-from vqakit.scoring.grading import require_fit
+from vqakit.scoring.protocol import require_fit
 from vqakit.scoring.reading.verdicts import read_verdict
 
 PROMPT = """You are grading a reply to a question about an image. You cannot see the image, so trust the references.

@@ -24,7 +24,7 @@ from vqakit.progress import progress_bar
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
 from vqakit.runs.store.replies import FAILED
-from vqakit.scoring.grading import Extract
+from vqakit.scoring.protocol import Extract
 
 if TYPE_CHECKING:
     from vqakit.models.devices import AnyDevice

@@ -35,7 +35,7 @@ from vqakit.runs.store.replies import Answered, reply_table
 from vqakit.runs.store.stored_run import Tables
 from vqakit.runs.units import Units
 from vqakit.runs.views import part_of
-from vqakit.scoring.grading import Extract, require_fit
+from vqakit.scoring.protocol import Extract, require_fit
 
 DEFAULT_BATCH_SIZE = 128
 

@@ -16,8 +16,8 @@ from vqakit.experiments.labels import labels_of
 from vqakit.io.cells import locate
 from vqakit.runs.grades import AnyProtocol, Grader
 from vqakit.runs.run import Run, require_run, scored_rows
-from vqakit.scoring.forms import options_of
 from vqakit.scoring.normalise import Normaliser
+from vqakit.scoring.questions import options_of
 
 _WORDINGS_COMPARED = 200
 # POPE's three subsets have the same ids and references, and half of their questions in common.

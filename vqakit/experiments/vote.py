@@ -15,11 +15,9 @@ from vqakit.runs.opening import open_run
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.runs.store.header import new_token
 from vqakit.runs.store.replies import FAILED, UNREAD, Outputs, reply_table
-from vqakit.scoring.forms import options_of, with_options
-from vqakit.scoring.grading import grade_answers
-from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.protocol import Protocol, grade_answers
 from vqakit.scoring.protocols.consensus import Consensus
-from vqakit.scoring.questions import Questions
+from vqakit.scoring.questions import Questions, options_of, with_options
 
 
 def consistency(runs: Any, *, protocol: AnyProtocol | None = None) -> pd.DataFrame:

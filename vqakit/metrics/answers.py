@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 
 from vqakit.errors import InputError, require_choice
-from vqakit.scoring.grading import grade_answers, require_fit
+from vqakit.scoring.protocol import grade_answers, require_fit
 from vqakit.scoring.protocols import GENERAL_PROTOCOLS
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.choice import find_choice
-from vqakit.scoring.reading.columns import answer_of, read_distinct, read_each
+from vqakit.scoring.reading.found import answer_of, read_distinct, read_each
 from vqakit.scoring.reading.short import find_answer
 from vqakit.scoring.reading.wrapping import unwrap_all
 from vqakit.scoring.reading.yes_no import find_yes_no

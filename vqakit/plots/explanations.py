@@ -32,7 +32,7 @@ from vqakit.plots.canvas import (
     under,
 )
 from vqakit.runs.run import RIGHT_FROM, Run, confident_rows, flag_words
-from vqakit.views.colours import colouring_of
+from vqakit.views.charts import colouring_of
 from vqakit.views.questions import QuestionViews
 
 

@@ -40,8 +40,7 @@ from vqakit.plots.canvas import (
     table_of,
     under,
 )
-from vqakit.runs.batches import running_means
-from vqakit.runs.groups import main_category
+from vqakit.runs.groups import main_category, running_means
 from vqakit.runs.run import Run
 from vqakit.views.results_table import ResultsTable
 

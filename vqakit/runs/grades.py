@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from tokenize import TokenError
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -195,7 +196,7 @@ def function_digest(function: Any) -> str:
         bound += getattr(function, "__dict__", {}).values()
     try:
         source = inspect.getsource(function if inspect.isroutine(function) else type(function))
-    except (OSError, TypeError):
+    except (OSError, TypeError, SyntaxError, TokenError):  # it has no file, or the file has changed since
         source = name_of_function(function)
     # Two lambdas on one line have one source, and only their places on it differ.
     if name_of_function(function) == "<lambda>":

@@ -21,9 +21,8 @@ from vqakit.runs.facts import Findings, accuracies, notable_accuracies, run_titl
 from vqakit.runs.grades import AnyProtocol, Grader, OwnProtocol, checked_scores
 from vqakit.runs.groups import batch_table, main_category, summarise, summarise_tags
 from vqakit.runs.measures import AnyMetric, metric_table, metrics_of, scalars_of
-from vqakit.runs.review.judgements import Review
+from vqakit.runs.review.judgements import Review, Tags
 from vqakit.runs.review.state import ReviewState
-from vqakit.runs.review.tags import Tags
 from vqakit.runs.rows import UserRows, edit_refused, join, split
 from vqakit.runs.setup import Setup
 from vqakit.runs.source import DataSource
@@ -32,8 +31,7 @@ from vqakit.runs.store.header import Header
 from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.replies import FAILED, TOP_LABELS, Outputs
 from vqakit.runs.units import Units
-from vqakit.scoring.grading import Extract
-from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.protocol import Extract, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
@@ -369,10 +367,6 @@ class Run:
         """The protocol, with the function or the judge behind it. Only runs that are equal in this are compared."""
         return self.grader.identity
 
-    @property
-    def references(self) -> References:
-        return self.questions.references
-
     @cached_property
     def units(self) -> Units:
         return Units(self.questions.rows, self.header.data.unit)
@@ -463,11 +457,9 @@ def scored_rows(run: Run, call: str) -> pd.DataFrame:
     require_run(run, call)
     rows = run.table.assign(score=run.counted)[~np.isnan(run.counted)]
     if rows.empty:
-        why = (
-            "has no scores: " + "; ".join(run.findings().notes)
-            if run.questions.references.labelled.any()
-            else "has no references"
-        )
+        why = "has no scores: " + "; ".join(run.findings().notes)
+        if not run.questions.references.labelled.any():
+            why = "has no references" if len(run) else "has no replies yet"
         raise InputError(f"{call} needs scores, and {run.name} {why}")
     return rows
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from vqakit.runs.grades import Grader
-from vqakit.runs.review.applying import corrected_questions, with_verdicts
-from vqakit.scoring.grading import require_fit
+from vqakit.runs.review.judgements import corrected_questions, with_verdicts
+from vqakit.scoring.protocol import require_fit
 from vqakit.scoring.questions import Questions
 
 if TYPE_CHECKING:

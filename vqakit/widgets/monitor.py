@@ -13,15 +13,15 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.display import failure_text, percent
-from vqakit.engine.job import Job
 from vqakit.engine.resume import ResumeRefusedError
+from vqakit.engine.validate import Job
 from vqakit.engine.validation import Options, Validation
 from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import batch_table
 from vqakit.runs.run import Run, flag_words
-from vqakit.scoring.grading import Extract
+from vqakit.scoring.protocol import Extract
 from vqakit.views.questions import shortened
 from vqakit.widgets import busy_kernel
 from vqakit.widgets.browser import AboveBrowser, Browser

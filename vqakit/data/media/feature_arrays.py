@@ -12,9 +12,8 @@ import numpy as np
 
 from vqakit.data.media.backbone_records import from_stored, without_paths
 from vqakit.errors import InputError, name_some
-from vqakit.io.files import refuse_oversized
+from vqakit.io.files import content_digest, refuse_oversized
 from vqakit.io.h5_files import holds_integers, read_array, read_integers, sources_of
-from vqakit.io.stamps import content_digest
 
 FORMAT_VERSION, VERSION_KEY = 2, "vqakit_format_version"
 

@@ -20,9 +20,9 @@ from vqakit.data.media.feature_arrays import (
 )
 from vqakit.data.media.image_files import match_images
 from vqakit.errors import InputError, counted, name_some
+from vqakit.io.files import MISSING, content_digest, file_stamp
 from vqakit.io.h5_files import open_h5
 from vqakit.io.splits import split_in
-from vqakit.io.stamps import MISSING, content_digest, file_stamp
 
 Transform = Callable[[np.ndarray], Any]
 

@@ -7,8 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError
-from vqakit.io.limits import MAX_IMAGE_PIXELS
-from vqakit.io.stamps import MISSING, content_digest
+from vqakit.io.files import MAX_IMAGE_PIXELS, MISSING, content_digest
 
 if TYPE_CHECKING:
     from PIL.Image import Image

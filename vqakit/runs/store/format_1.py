@@ -8,7 +8,7 @@ import pandas as pd
 
 from vqakit.data.rows import QUESTION_COLUMNS
 from vqakit.io.cells import locate
-from vqakit.io.stamps import content_digest, file_stamp
+from vqakit.io.files import content_digest, file_stamp
 from vqakit.runs.store.folder import Folder
 from vqakit.runs.store.header import HEADER_NAME, Header, read_versioned, source_name
 from vqakit.runs.store.journal import Entry, review_entry

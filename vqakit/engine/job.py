@@ -1,2 +1,0 @@
-# MOVED: vqakit.engine.validate
-from vqakit.engine.validate import Job as Job

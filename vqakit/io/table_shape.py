@@ -1,3 +1,0 @@
-# MOVED: vqakit.io.records
-from vqakit.io.records import HeaderTest as HeaderTest
-from vqakit.io.records import TableShape as TableShape

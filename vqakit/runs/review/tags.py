@@ -1,2 +1,0 @@
-# MOVED: vqakit.runs.review.judgements
-from vqakit.runs.review.judgements import Tags as Tags

@@ -1,2 +1,0 @@
-# MOVED: vqakit.runs.store.tables
-from vqakit.runs.store.tables import to_arrow as to_arrow

@@ -1,2 +1,0 @@
-# MOVED: vqakit.views.charts
-from vqakit.views.charts import colouring_of as colouring_of
