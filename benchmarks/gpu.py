@@ -59,6 +59,7 @@ def chat(
     folder = tiny.save_qwen2_5(scratch / "qwen")
     processor, small = open_source(folder).read_any_processor({}), hf.AutoConfig.from_pretrained(folder)
     processor.image_processor = hf.Qwen2VLImageProcessorPil()
+    processor.tokenizer.pad_token = processor.tokenizer.eos_token
     rope = {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
     ends = {"bos_token_id": None, "eos_token_id": small.text_config.eos_token_id}
     config = hf.Qwen2_5_VLConfig(
