@@ -14,7 +14,7 @@ def load(folder, **options):
 def one_at_a_time(folder, rows, *, before="", after=tiny.INSTRUCTION, **options):
     loaded = hf.AutoModelForImageTextToText.from_pretrained(folder), open_source(folder).read_any_processor({})
     return [
-        stock.chat(*loaded, images, (before + question + after).lstrip(), label, max_new_tokens=6, **options)
+        stock.chat(*loaded, images, before + question + after, label, max_new_tokens=6, **options)
         for images, question, label in rows
     ]
 
