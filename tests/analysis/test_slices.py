@@ -47,7 +47,7 @@ def test_a_planted_slice_comes_first_without_its_near_duplicates(seed, weak, nam
         (run.rows["score"][inside].mean(), run.rows["score"][~inside].mean())
     )
     assert first["lost"] == pytest.approx(first["rest"] - run.accuracy)
-    assert vk.browse(run, where=first).rows.equals(run.rows[inside])
+    assert vk.browse(run, where=first).rows[run.rows.columns].equals(run.rows[inside])
 
 
 @pytest.mark.parametrize("chance", [0.5, 0.97])

@@ -132,7 +132,7 @@ def _find(name: str, parent: Path) -> Path | None:
     short = given.name if given.is_absolute() else given
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(parent.parent)).split(os.pathsep)
     folders = [*map(Path, filter(None, prefixes)), parent.parent, Path.cwd(), parent.resolve().parent]
-    places = [given] * given.is_absolute() + [folder / short for folder in folders]
+    places = ([given] if given.is_absolute() else []) + [folder / short for folder in folders]
     return next((place for place in places if place.is_file()), None)
 
 
