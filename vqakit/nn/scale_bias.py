@@ -163,7 +163,8 @@ class _AxisLayer(LazyModuleMixin, nn.Module):
 
     def extra_repr(self) -> str:
         made = [f"{name}={tuple(p.shape)}" for name, p in self.named_parameters(recurse=False) if not is_lazy(p)]
-        return ", ".join([*made, f"axis={self.axis}"] + [f"num_axes={self.num_axes}"] * (not self._decided))
+        undecided = [] if self._decided else [f"num_axes={self.num_axes}"]
+        return ", ".join([*made, f"axis={self.axis}", *undecided])
 
 
 class Scale(_AxisLayer):

@@ -92,7 +92,8 @@ def _h5_files_with(folder: Path, *keys: str) -> list[Path]:
         if path.suffix.lower() in H5_SUFFIXES and not path.name.startswith("."):
             try:
                 with open_h5(path) as file:
-                    fitting += [path] * any(key in arrays_in(file) for key in keys)
+                    if any(key in arrays_in(file) for key in keys):
+                        fitting.append(path)
             except InputError as error:
                 failure = error
     if failure and not fitting:
@@ -170,7 +171,9 @@ def read_h5json(questions: Path, vocabulary: DataFile, features: Sequence[Path],
         layout=f"h5/json ({'HieCoAttenVQA' if keys['ids'].startswith('ques_id') else 'VQA_LSTM_CNN'})",
         split=split,
         feature_type=_FEATURE_TYPES.get(store.stored_shape[-1]) if store and len(store.stored_shape) > 1 else None,
-        notes=("val means the test arrays, since no rows have split code 1",) * (split == "val" and side == "test"),
+        notes=("val means the test arrays, since no rows have split code 1",)
+        if (split, side) == ("val", "test")
+        else (),
         encoding=encoding,
         feature_store=store,
         image_list=(side, image_ids),

@@ -39,7 +39,9 @@ def _slot(name: str, shape: Shape, options: Any, field: str, default: float = 0.
 
 def _weight_and_bias(options: Any, shape: Shape) -> list[Slot]:
     slots = [_slot("weight", shape, options, "weight_filler")]
-    return slots + [_slot("bias", (options.num_output,), options, "bias_filler")] * options.bias_term
+    if options.bias_term:
+        slots.append(_slot("bias", (options.num_output,), options, "bias_filler"))
+    return slots
 
 
 def _pair(options: Any, field: str, default: int | None) -> Pair:
@@ -95,7 +97,8 @@ def _batch_norm(options: Any, x: Shape) -> Built:
 def _scale(options: Any, x: Shape, scale: Shape | None = None) -> Built:
     shape = covered_shape(x, options.axis, options.num_axes) if scale is None else scale
     slots = [_slot("weight", shape, options, "filler", 1.0)] if scale is None else []
-    slots += [_slot("bias", shape, options, "bias_filler")] * options.bias_term
+    if options.bias_term:
+        slots.append(_slot("bias", shape, options, "bias_filler"))
     with torch.device("meta"):
         module = layers.ScaleLayer(shape if scale is None else None, axis=options.axis, bias=options.bias_term)
         return module if scale is None else module._with_second_input(shape), slots

@@ -216,4 +216,4 @@ def _check_form(layer: LayerDefinition) -> None:
         raise InputError(f"it has {counted(len(message.bottom), 'bottom')}; wanted {wanted}")
     several = layer.type in ("Input", "Split")
     if not message.top or (len(message.top) > 1 and not several):
-        raise InputError(f"it has {counted(len(message.top), 'top')}; wanted 1{' or more' * several}")
+        raise InputError(f"it has {counted(len(message.top), 'top')}; wanted {'1 or more' if several else '1'}")
