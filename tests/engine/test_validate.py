@@ -144,6 +144,7 @@ def test_the_usual_mistakes_are_explained(numbered):
         (Reader, numbered, "pass an instance"),
         (Reader().state_dict(), numbered, "into your module"),
         ("sample", numbered, "vk.load_model"),
+        (type("Pretrained", (Reader,), {"main_input_name": "input_ids"})(), numbered, "processor="),
         (Reader(), numbered.select([False] * 23), "no questions"),
         (Reader(), make_data([["a"]]), "features="),
         (lambda batch: torch.zeros(len(batch), 2), numbered, "model.answers"),

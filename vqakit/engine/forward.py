@@ -60,6 +60,10 @@ class Forward:
             require_positive("workers", how.workers)
         if how.prepare is not None and (how.inputs or isinstance(model, ServedModel) or not callable(how.prepare)):
             raise InputError("prepare must be a function of a Batch, and goes with neither inputs= nor a served model")
+        if hasattr(model, "main_input_name") and not (how.inputs or how.prepare):
+            raise InputError(
+                "A transformers model needs its processor. Pass vk.load_model(model, processor=processor)."
+            )
         self._call, self._used = batch_caller(model, how.inputs), set(input_names(how.inputs))
         self._own_prepare = model.prepare if isinstance(model, Staged) and not how.inputs else None
         # Whoever prepares works on the CPU, and only the result is sent to the device.
