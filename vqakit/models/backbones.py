@@ -14,8 +14,7 @@ from torch import Tensor, nn
 
 from vqakit.data.media.backbone_records import paths_in, without_paths
 from vqakit.errors import InputError, require_positive
-from vqakit.io.files import existing_path
-from vqakit.io.stamps import content_digest
+from vqakit.io.files import content_digest, existing_path
 from vqakit.models.devices import choose_dtype, pinned_for
 from vqakit.models.identity import modules_of, name_of, weights_digest
 from vqakit.models.loading import IMPORT_SPEC, import_callable

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vqakit.errors import InputError
-from vqakit.io.stamps import content_digest
+from vqakit.io.files import content_digest
 from vqakit.models.batch import Batch, Prediction
 from vqakit.nn import FiLM
 

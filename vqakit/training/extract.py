@@ -16,8 +16,7 @@ from vqakit.engine.loop import evaluating, inference_mode
 from vqakit.engine.stages import run_stages
 from vqakit.errors import InputError, counted, name_some, require_positive
 from vqakit.io.atomic import make_folder, naming_write_failures, refuse_existing
-from vqakit.io.files import AnyPath
-from vqakit.io.stamps import content_digest, file_stamp
+from vqakit.io.files import AnyPath, content_digest, file_stamp
 from vqakit.models.backbones import ROUNDING, ROUNDING_ON_CPU, Backbone, load_backbone, rows_agree
 from vqakit.models.devices import AnyDevice, choose_device, choose_dtype, questions_that_fit
 from vqakit.progress import progress_bar

@@ -23,8 +23,7 @@ from vqakit.data.media.feature_arrays import FORMAT_VERSION, VERSION_KEY, backbo
 from vqakit.data.rows import all_image_ids
 from vqakit.errors import InputError
 from vqakit.io.atomic import replacing
-from vqakit.io.h5_files import open_h5
-from vqakit.io.h5_writing import reserve_array, writing_h5
+from vqakit.io.h5_files import open_h5, reserve_array, writing_h5
 from vqakit.models.backbones import WITNESS_SIZE
 
 DIGEST = "S16"

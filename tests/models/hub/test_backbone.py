@@ -8,7 +8,7 @@ from PIL import Image
 
 import vqakit as vk
 from tests.models.hub import tiny
-from vqakit.data.media.feature_search import features_by_id
+from vqakit.data.media.features import features_by_id
 from vqakit.errors import InputError
 from vqakit.models.hub.backbone import SUPPORTED, load_hub_backbone
 

@@ -14,7 +14,7 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from vqakit.errors import InputError, counted, name_some
-from vqakit.io.stamps import content_digest
+from vqakit.io.files import content_digest
 from vqakit.models.batch import Batch, Prediction, Staged
 from vqakit.models.devices import questions_that_fit
 

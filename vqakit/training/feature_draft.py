@@ -1,2 +1,0 @@
-# MOVED: vqakit.training.feature_file
-from vqakit.training.feature_file import FeatureDraft as FeatureDraft
