@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -20,6 +21,7 @@ from vqakit.shipped import shipped_folder
 from vqakit.training.feature_file import FeatureDraft
 
 # Run in a process of its own, since HDF5 used to crash it. A file size limit fails a write just as a full disk does.
+# Python must write no bytecode under that limit, since it would keep files that are cut short.
 COMMANDS = """
 import contextlib, gc, io, json, os, resource, sys
 from vqakit.cli import main
@@ -38,7 +40,7 @@ for line in sys.stdin:
 @pytest.fixture(scope="module")
 def command():
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", COMMANDS], text=True, **pipes) as process:
+    with subprocess.Popen([sys.executable, "-B", "-c", COMMANDS], text=True, **pipes) as process:
 
         def run(*arguments, limit=None, **variables):
             print(json.dumps([limit, list(map(str, arguments)), variables]), file=process.stdin, flush=True)
@@ -171,11 +173,12 @@ def test_a_validation_keeps_its_batches_and_goes_on(command, tmp_path, sample_ru
 @contextmanager
 def size_limit(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    with mock.patch.object(sys, "dont_write_bytecode", True):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_a_note_that_does_not_fit_is_refused_and_costs_no_other(tmp_path):
