@@ -40,8 +40,10 @@ def test_validate_score_compare_and_report(cli, tmp_path, sample_run):
     blind = cli("validate", "sample", "--model", "sample-blind", "--out", "blind", "--json", "--by", "answer_type")
     assert (blind["questions"], blind["protocol"], len(blind["groups"])) == (2181, "official", 3)
     sample_run.export(tmp_path / "film.json")
-    assert cli("score", "sample", "film.json", "--out", "film", "--json")["accuracy"] == sample_run.accuracy
-    assert "already holds a run" in cli("score", "sample", "film.json", "--out", "film", code=2)
+    for _ in range(2):
+        assert cli("score", "sample", "film.json", "--out", "film", "--json")["accuracy"] == sample_run.accuracy
+    assert "already holds a run" in cli("score", "sample", "film.json", "--out", "blind", code=2)
+    assert "already holds a run" in cli("score", "sample", "film.json", "--out", "film", "--name", "other", code=2)
     diff = cli("compare", "blind", "film", "--by", "question_type", "--json")
     assert diff["difference"] == pytest.approx(sample_run.accuracy - blind["accuracy"])
     assert [row["p_value"] is None for row in cli("compare", "blind", "film", "film", "--json")["runs"]] == [
@@ -109,7 +111,7 @@ def test_lab_keeps_edited_notebooks_and_wants_a_token(tmp_path):
             server.terminate()
     assert record["hostname"] == "localhost"
     assert (tmp_path / "01_tour.ipynb").read_text() == "edited"
-    assert len(list(tmp_path.glob("*.ipynb"))) == 10
+    assert len(list(tmp_path.glob("*.ipynb"))) == 12
 
 
 def test_llava_prints_its_published_score(cli, reference):
@@ -123,6 +125,6 @@ def test_a_model_trained_on_vqa_rad_beats_the_best_constant_answer(cli, referenc
     assert "val means the test arrays" in cli("train", data, "--out", "rad.safetensors")
     flags = ["--images", reference / "vqa_rad/images", "--model", "rad.safetensors", "--out", "run"]
     assert cli("validate", data, *flags, "--json")["accuracy"] > 133 / 451
-    assert all(
-        "url" in picture for picture in vk.browse(vk.open_run("run"), outcome="wrong").widget().pictures.values()
-    )
+    shown = vk.browse(vk.open_run("run"), outcome="wrong").widget().pictures
+    assert shown
+    assert all("url" in picture for [picture] in shown.values())

@@ -193,7 +193,7 @@ def test_a_server_that_becomes_another_model_stops_the_job_and_fingerprints_are_
 
     model.details = {"url": "here"}
     for _ in range(2):
-        with pytest.raises(vk.InputError, match=r"'m2'.*'m1'.*overwrite=True"):
+        with pytest.raises(vk.InputError, match=r"(?s)'m2'.*'m1'.*overwrite=True"):
             vk.validate(model, data, batch_size=2, out=tmp_path / "run")
         run = vk.open_run(tmp_path / "run")
         assert (len(run), run.setup.served_model) == (4, "m1")

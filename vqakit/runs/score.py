@@ -87,10 +87,15 @@ def score(
     )
     if not run.questions.references.labelled.any() and grader.rule.needs_references:
         warnings.warn("This split has no references, so nothing is scored. You can browse and export it.", stacklevel=2)
-    return run if out is None else _stored(run, out, overwrite)
+    if out is None:
+        return run
+    if not overwrite and (stored := _stored_already(run, out)) is not None:
+        return stored
+    run.save(out, overwrite=overwrite)
+    return run
 
 
-def _stored(run: Run, out: AnyPath, overwrite: bool) -> Run:
+def _stored_already(run: Run, out: AnyPath) -> Run | None:
     """Running the cell again is no overwriting: a folder that holds these very replies and grades is just opened."""
     with suppress(InputError):
         stored = open_run(out, data=run.data)
@@ -98,5 +103,4 @@ def _stored(run: Run, out: AnyPath, overwrite: bool) -> Run:
         same = stored.grading == run.grading and not set(stored.setup.differences(run.setup)) - {"model"}
         if same and theirs.filter(table.columns).equals(table):
             return stored
-    run.save(out, overwrite=overwrite)
-    return run
+    return None
