@@ -147,9 +147,9 @@ class Forward:
     def _workers(self) -> int:
         if self.how.workers is not None:
             return self.how.workers
-        # Stored features need no decoding, and each worker holds a large batch of them.
+        # Stored features need no decoding, so their readers leave the model a core. Each holds a large batch.
         only_reads = self.batcher.data.feature_store is not None and not (self.how.prepare or self._own_prepare)
-        return min(default_workers(), _FEATURE_READERS) if only_reads else default_workers()
+        return min(max(default_workers() - 1, 1), _FEATURE_READERS) if only_reads else default_workers()
 
     def _prepared(self, marks: Callable[[np.ndarray], Any], positions: np.ndarray) -> tuple[Batch, Any, Any]:
         """This runs in a worker."""
