@@ -18,7 +18,7 @@ from vqakit.data.rows import all_image_ids
 from vqakit.display import failure_text
 from vqakit.engine.planning import enough_for_any_accuracy
 from vqakit.engine.ranks import OtherRankFailedError, Ranks
-from vqakit.engine.stages import free_memory
+from vqakit.engine.stages import let_go
 from vqakit.engine.validate import run_to_end
 from vqakit.engine.validation import Options, Validation, choose_batch_size
 from vqakit.errors import InputError, InterruptedWarning, counted, name_some, require_choice
@@ -174,8 +174,8 @@ class _Sweep:
                 if error := self._together(partial(self._validate, loaded[0], own[0])):
                     own[0].run, own[0].error = None, error
                     self._show(own[0], 0, 0)
-            if loaded and loaded.pop() is not self.specs[name]:
-                free_memory()
+            if loaded and loaded[0] is not self.specs[name]:
+                let_go(loaded)
 
     def _waiting(self, model: str | None = None) -> list[_Cell]:
         return [

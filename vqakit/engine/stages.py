@@ -7,6 +7,7 @@ takes a lambda or an open file as it is, copies nothing, and cannot outlive its 
 import gc
 import os
 import sys
+import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from vqakit.errors import InputError
+from vqakit.models.identity import modules_of
 
 Item = TypeVar("Item")
 Ready = TypeVar("Ready")
@@ -69,7 +71,7 @@ def run_stages(
                     # Only here, past the handler, has the traceback let go of the tensors.
                     most = (len(piece) + 1) // 2
                     del ready
-                    free_memory()
+                    _free_memory()
                 waiting += [(part, partial(naming, part)) for part in cut(piece)][::-1]
 
 
@@ -125,7 +127,15 @@ def _memory_error(message: str) -> Exception:
     return getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)(message)
 
 
-def free_memory() -> None:
-    gc.collect()
+def let_go(models: list[Any]) -> None:
+    """Empty the list and free its models. Searching for cycles is slow, and only done if weights are left."""
+    weights = [weakref.ref(weight) for module in modules_of(models) for weight in module.parameters()]
+    models.clear()
+    _free_memory(collect=not weights or any(weight() is not None for weight in weights))
+
+
+def _free_memory(*, collect: bool = True) -> None:
+    if collect:
+        gc.collect()
     if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():
         torch.cuda.empty_cache()
