@@ -104,7 +104,7 @@ class DataFile:
         except InputError:
             raise
         except UNREADABLE as error:
-            raise InputError(f"{self} cannot be read; it may be damaged or cut short: {error}") from error
+            raise _unreadable(self, error) from error
 
     def head(self) -> str:
         """The start of the text, for recognising the layout."""
@@ -113,11 +113,9 @@ class DataFile:
         return start.decode(json.detect_encoding(start), errors="replace")
 
     def read_bytes(self) -> bytes:
+        if not self.packed:
+            return read_whole(self.path)
         with self.open() as stream:
-            if not self.packed:
-                if (size := self.path.stat().st_size) > MAX_FILE_BYTES:
-                    raise InputError(f"{self} has {size / GIB:.1f} GiB; the limit is {MAX_FILE_BYTES // GIB} GiB")
-                return stream.read()
             content = stream.read(_FIRST_READ_BYTES)
             if len(content) < _FIRST_READ_BYTES:
                 return content
@@ -164,6 +162,20 @@ class DataFile:
             raise invalid_json(self, error, text, place) from error
         except RecursionError:
             raise too_deep(self) from None
+
+
+def read_whole(path: AnyPath) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123  (for a small image, a Path costs more than the read)
+            if (size := os.fstat(stream.fileno()).st_size) > MAX_FILE_BYTES:
+                raise InputError(f"{path} has {size / GIB:.1f} GiB; the limit is {MAX_FILE_BYTES // GIB} GiB")
+            return stream.read()
+    except OSError as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(file: object, error: Exception) -> InputError:
+    return InputError(f"{file} cannot be read; it may be damaged or cut short: {error}")
 
 
 def open_member(archive: zipfile.ZipFile, name: str, where: object) -> Any:

@@ -16,11 +16,12 @@ import pandas as pd
 
 from vqakit.data.media.images import ImageStore
 from vqakit.errors import InputError, name_some
-from vqakit.io.files import UNREADABLE, DataFile, file_stamp, open_member
+from vqakit.io.files import UNREADABLE, file_stamp, open_member, read_whole
 from vqakit.io.splits import named_split, split_in
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _FOLDERS_AND_SUFFIX = r"(?i)^.*[/\\]|\.(" + "|".join(suffix[1:] for suffix in IMAGE_SUFFIXES) + ")$"
+_PATH_MARKS = frozenset("/\\:")
 _NUMBER = r"^(?:.*[_-])?0*([0-9]+)$"
 _IMAGE_FOLDER = re.compile(
     r"image|img|photo|picture|coco|^(pics?|pngs?|jpe?gs?|fig(ure)?s|charts|documents|frames)$", re.IGNORECASE
@@ -77,7 +78,8 @@ class ImageFiles(ImageStore):
         allow_absolute: bool = False,
         search: bool = True,
     ) -> None:
-        if root.is_file() and not zipfile.is_zipfile(root):
+        self._zipped = root.is_file()
+        if self._zipped and not zipfile.is_zipfile(root):
             raise InputError(f"images must be a folder or a zip file of images, but {root} is neither")
         self.root, self.split, self.names = root, split, names
         self.allow_absolute, self.search = allow_absolute, search
@@ -91,8 +93,8 @@ class ImageFiles(ImageStore):
 
     def read_bytes(self, image_id: Any) -> bytes:
         name = self.find(image_id)
-        if not self.root.is_file() or (self.root / name).is_file():
-            return DataFile(self.root / name).read_bytes()
+        if not self._zipped or (self.root / name).is_file():
+            return read_whole(os.path.join(self.root, name))  # noqa: PTH118  (a Path costs more than a small read)
         try:
             with open_member(self._archive(), name, f"{self.root}/{name}") as member:
                 return member.read(self._archive().getinfo(name).file_size)
@@ -103,7 +105,7 @@ class ImageFiles(ImageStore):
 
     def _stamp(self, image_id: Any) -> str:
         name = self.find(image_id)
-        if not self.root.is_file() or (self.root / name).is_file():
+        if not self._zipped or (self.root / name).is_file():
             # Files that were unpacked together can agree in size and times.
             return f"{file_stamp(self.root / name)}:{name.rpartition('/')[2]}"
         member = self._archive().getinfo(name)
@@ -111,6 +113,9 @@ class ImageFiles(ImageStore):
 
     def find(self, image_id: Any) -> str:
         name = str(image_id if self.names is None else self.names.get(image_id, image_id))
+        # Most names are those of files in the root, and taking a path apart costs as much as decoding a small image.
+        if _PATH_MARKS.isdisjoint(name) and os.path.isfile(f"{self.root}/{name}"):  # noqa: PTH113
+            return name
         if "://" in name:
             # Somebody has downloaded it, with or without the folders of its address.
             name = unquote(re.sub(r"^\w+://|[?#].*", "", name))
@@ -150,7 +155,7 @@ class ImageFiles(ImageStore):
 
     @cached_property
     def _listing(self) -> dict[str, list[str]]:
-        if self.root.is_file():
+        if self._zipped:
             files = self._archive().namelist()
         else:
             files = []
