@@ -1,4 +1,5 @@
 import threading
+import weakref
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +11,7 @@ import torch
 import vqakit as vk
 from tests.engine.models import Failing, Reader
 from tests.made import make_data
+from vqakit.io.gc_pause import gc_paused
 
 
 @pytest.mark.parametrize("batch_size", [1, 4, 22, 23, 100])
@@ -217,3 +219,14 @@ def test_an_unlabelled_split_is_answered_and_not_scored():
 def test_constant_answers_give_the_known_values(reference, folder, annotations, answer, expected):
     data = vk.load(reference / "legacy" / folder, split="test", annotations=annotations and reference / annotations)
     assert vk.validate(lambda batch: [answer] * len(batch), data).accuracy == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_model_is_freed_as_soon_as_the_user_lets_go_of_it(numbered, tmp_path):
+    vk.validate(Reader(), numbered, out=tmp_path / "first")  # imports leave cycles of frames behind
+    model = Reader()
+    reference = weakref.ref(model)
+    with gc_paused():
+        run = vk.validate(model, numbered, out=tmp_path / "run")
+        del model
+        assert reference() is None
+    assert run.complete

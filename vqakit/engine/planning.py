@@ -26,10 +26,10 @@ class Tally:
         count: how many have been asked in this job, or answered before it.
     """
 
-    def __init__(self, size: int, grade: Callable[[pd.DataFrame, np.ndarray], np.ndarray]) -> None:
+    def __init__(self, size: int) -> None:
         self.batch, self.failed, self.count = np.full(size, -1), np.zeros(size, dtype=bool), 0
         self._score, self._cost = np.full((2, size), np.nan)
-        self._grade, self._grading = grade, threading.Lock()
+        self._grading = threading.Lock()
         self._ungraded: list[Answered] = []
         self._stored: tuple[pd.DataFrame, np.ndarray] | None = None
 
@@ -52,13 +52,13 @@ class Tally:
         self._note(answered.positions, answered.number, answered.columns["status"], answered.columns["cost"])
         self.count += len(answered.positions)
 
-    def scores(self) -> tuple[np.ndarray, np.ndarray]:
+    def scores(self, grade: Callable[[pd.DataFrame, np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Which questions are answered, and a score for each question of the data set."""
         with self._grading:
             answered, size = self.answered, len(self._ungraded)
             fresh = stacked(self._ungraded[:size]) if size else None
             for replies, positions in filter(None, [self._stored, fresh]):
-                self._score[positions] = self._grade(replies, positions)
+                self._score[positions] = grade(replies, positions)
             self._stored, self._ungraded[:size] = None, []
             return answered, self._score.copy()
 

@@ -106,7 +106,7 @@ class Validation:
         self._recorder = Recorder(self._questions, folder, overwrite=options.overwrite and folder is not None)
         self._word = "resume" if options.resume else "same job" if options.same_job else None
         self._resumable = folder is not None or not once
-        self._tally, self._any_served_model = Tally(len(data), self._grade), False
+        self._tally, self._any_served_model = Tally(len(data)), False
         self._finished: Tables | None = None
         self.name, self.planned, self.reused, self.begun = options.name or name_of(model), len(data), 0, False
         if not once:
@@ -244,7 +244,7 @@ class Validation:
         self.reused = min(self.reused, self._tally.count) if self.begun else self._tally.count
 
     def _start_from(self, replies: pd.DataFrame, positions: np.ndarray) -> None:
-        tally = Tally(len(self.data), self._grade)
+        tally = Tally(len(self.data))
         tally.start_from(replies, positions)
         self._tally = tally
 
@@ -345,7 +345,7 @@ class Validation:
         return self._grader.grade(self._questions.take(positions), replies, chat=self._chat)["score"].to_numpy()
 
     def _scores(self) -> tuple[np.ndarray, np.ndarray]:
-        done, scores = self._tally.scores()
+        done, scores = self._tally.scores(self._grade)
         return done, self._units.reduce(scores)
 
     def _random_rounds(self, precision: float) -> RandomRounds:
