@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -114,13 +115,15 @@ class Stacked(FeatureArray):
             raise InputError(f"{self.path}: the virtual data set {key!r} has no source for {names}")
 
     def read_directly(self, rows: Sequence[int]) -> np.ndarray | None:
-        if self._offset is None:
+        if self._offset is None or not hasattr(os, "preadv"):  # Windows lacks it
             return None
         stack = np.empty((len(rows), *self.shape), dtype=self._dtype)
         with suppress(OSError), self.path.open("rb", buffering=0) as file:
             for row, target in zip(rows, stack, strict=True):
-                file.seek(self._offset + row * target.nbytes)
-                if file.readinto(target.view(np.uint8)) != target.nbytes:
+                if (
+                    os.preadv(file.fileno(), [target.view(np.uint8)], self._offset + row * target.nbytes)
+                    != target.nbytes
+                ):
                     return None
             return stack
         return None
