@@ -18,7 +18,8 @@ import vqakit as vk
 from importlib.resources import files
 assert "site-packages" in vk.__file__ and (files("vqakit") / "py.typed").is_file()
 widget = vk.browse(vk.open_run("vqakit-demo")).widget()
-assert "url" in next(iter(widget.pictures.values())) and "export default" in widget._esm and ".vk-card" in widget._css
+assert "url" in next(iter(widget.pictures.values()))[0]
+assert "export default" in widget._esm and ".vk-card" in widget._css
 assert "92.1" in (table := vk.results("vqakit-demo")).to_latex() and vk.write_report(table, "results.html").is_file()
 """
 
