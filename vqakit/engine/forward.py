@@ -99,12 +99,14 @@ class Forward:
         if isinstance(model := self.model, ServedModel):
             stopping = threading.Event()
 
-            def request(one: np.ndarray) -> Answered:
+            def request(single: tuple[np.ndarray, str]) -> Answered:
+                one, prompt = single
                 batch = batcher.batch(one)
+                batch.prompts = [prompt]  # a whole batch's prompts take hardly longer to make than one
                 return self._answered(number_of[one[0]], one, batch, model.answer(batch, stopping), marks(one))
 
             # One question at a time, so that no request waits for the slowest of its batch.
-            singles = (one for positions in batches() for one in positions[:, None])
+            singles = (pair for each in batches() for pair in zip(each[:, None], batcher.prompts(each), strict=True))
             yield from sliding_window(request, singles, model.concurrency, keep, stopping, stop)
             return
         modules = modules_of(model)

@@ -97,9 +97,7 @@ def _lettered(row: Row) -> list[str]:
 
 
 def _records(rows: pd.DataFrame, names: list[str]) -> list[Row]:
-    columns = {
-        name: rows[name].astype(object).where(rows[name].notna(), None).tolist() for name in names if name in rows
-    }
+    columns = {name: rows[name].to_numpy(dtype=object, na_value=None).tolist() for name in names if name in rows}
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
