@@ -21,7 +21,7 @@ from vqakit.experiments.compare import Comparison, compare, metric_title, shared
 from vqakit.experiments.labels import differing_traits, label, runs_and_folders, stored_runs, traits_of
 from vqakit.experiments.paired import Estimate, estimate_on, figure, halves, paired
 from vqakit.io.cells import locate
-from vqakit.metrics.intervals import ClusteredMeans, holm
+from vqakit.metrics.intervals import ClusteredMeans, holm_for_all_pairs
 from vqakit.progress import progress_bar
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, image_clusters
@@ -160,10 +160,8 @@ class Checkpoints:
         top = self._points[place]
         others = [point for point in self._training(top.name) if point is not top]
         tests = [paired([top.compared], [point.compared], self.metric).difference for point in others]
-        # It was picked among all, so the tests are corrected as if all pairs had been tested.
-        p_values = np.ones(len(others) * (len(others) + 1) // 2)
-        p_values[: len(tests)] = [test.p_value[0] if test.value[0] < 0 else 1 for test in tests]
-        tied = [point.step for point, p_value in zip(others, holm(p_values), strict=False) if p_value > 0.05]
+        p_values = holm_for_all_pairs([test.p_value[0] if test.value[0] < 0 else 1 for test in tests], len(others) + 1)
+        tied = [point.step for point, p_value in zip(others, p_values, strict=True) if p_value > 0.05]
         return Best(top.name, top.step, held_out.value, held_out.low, held_out.high, tied)
 
     @cached_property

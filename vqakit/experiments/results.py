@@ -12,7 +12,7 @@ from vqakit.experiments.align import align_scores, by_data_set, graded_alike, re
 from vqakit.experiments.compare import metric_title, shared_metric, unlike_seeds
 from vqakit.experiments.labels import Found, Row, rows_of
 from vqakit.experiments.paired import Estimate, estimate, figure, paired, reach
-from vqakit.metrics.intervals import Difference, holm
+from vqakit.metrics.intervals import Difference, holm_for_all_pairs
 from vqakit.runs.groups import group_codes
 from vqakit.runs.run import Run
 
@@ -215,7 +215,6 @@ def _difference(before: Cell, after: Cell, column: Column) -> Difference | None:
 
 
 def _mark_best(cells: list[Cell], column: Column) -> None:
-    """The best is only known afterwards, and so the tests against it are corrected as if all pairs had been tested."""
     if not (cells := [cell for cell in cells if not np.isnan(cell.estimate.value)]):
         return
     # A higher score on a part of the questions may only mean that the part is easier.
@@ -227,9 +226,8 @@ def _mark_best(cells: list[Cell], column: Column) -> None:
     level = [cell for cell in cells if abs(cell.estimate.value - top.estimate.value) < 1e-12]
     level = [cell for cell in level if cell.questions == top.questions]
     tests = {cell: test for cell in cells if cell not in level and (test := _difference(cell, top, column))}
-    p_values = np.ones(max(len(cells) * (len(cells) - 1) // 2, 1))
-    p_values[: len(tests)] = [test.p_value[0] for test in tests.values()]
-    for cell, p_value in zip(tests, holm(p_values).tolist(), strict=False):
+    p_values = holm_for_all_pairs([test.p_value[0] for test in tests.values()], len(cells))
+    for cell, p_value in zip(tests, p_values, strict=True):
         cell.p_value = p_value
     for cell in level:
         cell.best = True

@@ -160,6 +160,13 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return corrected
 
 
+def holm_for_all_pairs(p_values: list[float], candidates: int) -> list[float]:
+    """For tests against the best candidate. It is only known afterwards, so all pairs count as tested."""
+    padded = np.ones(candidates * (candidates - 1) // 2)
+    padded[: len(p_values)] = p_values
+    return holm(padded)[: len(p_values)].tolist()
+
+
 def assisted_mean(
     verdicts: np.ndarray, sample: np.ndarray, automatic: np.ndarray, clusters: np.ndarray
 ) -> tuple[float, float, float]:
