@@ -1,8 +1,6 @@
 """The runs of a model at successive training steps: curves, the best step, and each question's course."""
 
-import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -18,7 +16,7 @@ from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.align import align_scores
 from vqakit.experiments.compare import Comparison, compare, metric_title, shared_metric
-from vqakit.experiments.labels import differing_traits, label, runs_and_folders, stored_runs, traits_of
+from vqakit.experiments.labels import runs_and_folders, stored_runs, training_names
 from vqakit.experiments.paired import Estimate, estimate_on, figure, halves, paired
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, holm_for_all_pairs
@@ -323,7 +321,7 @@ class Checkpoints:
         if not (runs := [run for run in sizes if run not in unfinished]):
             return []
         known: dict[Run, Any] = {run: steps[run] for run in runs}
-        names = _training_names(known, {run: key for key, run in found if isinstance(key, str)})
+        names = training_names(known, {run: key for key, run in found if isinstance(key, str)})
         order = list(dict.fromkeys(names.values()))
         runs.sort(key=lambda run: (order.index(names[run]), known[run]))
         labelled = {f"step {known[run]:,} of {names[run]}": run for run in runs}
@@ -343,29 +341,6 @@ def best_of(candidates: list[tuple[pd.DataFrame, AnyMetric]]) -> tuple[int, Esti
         raise InputError("The metric is not defined on half of the images. Pass metric='accuracy'.")
     place = int(np.nanargmax(values))
     return place, estimate_on(*candidates[place], ~masks[place])
-
-
-def _training_names(steps: dict[Run, int], given: dict[Run, str]) -> dict[Run, str]:
-    """Runs of one name and condition are one training, unless a step comes twice. Then what differs parts them."""
-    names = {run: given.get(run, run.name) for run in steps}
-    if not given and len(set(names.values())) == len(set(steps.values())) == len(steps) > 1:
-        # Each checkpoint was loaded under its own name.
-        names = dict.fromkeys(steps, os.path.commonprefix(list(names.values())).rstrip("0123456789-_ /") or "model")  # noqa: RUF071
-    names = {run: label(name, [run.condition] if run.condition else []) for run, name in names.items()}
-    clues: list[Callable[[Run], dict[str, Any]]] = [
-        lambda run: {},
-        lambda run: {"seed": run.seed},
-        lambda run: {"folder": run.folder and run.folder.parent.as_posix()},
-        lambda run: traits_of(run) | {"step": None, "seed": run.seed},
-    ]
-    for name in set(names.values()):
-        runs = [run for run in steps if names[run] == name]
-        ways = ([label(name, parts) for parts in differing_traits(list(map(clue, runs)))] for clue in clues)
-        if not (way := next((w for w in ways if len(set(zip(w, map(steps.get, runs), strict=True))) == len(w)), None)):
-            step = Counter(steps[run] for run in runs).most_common(1)[0][0]
-            raise InputError(f"Several runs of {name} have the step {step}. Give each training its own name= or seed=.")
-        names |= dict(zip(runs, way, strict=True))
-    return names
 
 
 def _mean_cost(rows: pd.DataFrame, codes: np.ndarray, size: int) -> np.ndarray:

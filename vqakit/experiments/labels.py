@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from os import PathLike
@@ -260,3 +260,26 @@ def _labels(found: list[Found], pools: list[list[int]], parts: list[list[str]]) 
             "Otherwise give each its own name=."
         )
     return [label(name, own if parts.count(own) == 1 else [*own, f"file {at}"]) for at, own in enumerate(parts, 1)]
+
+
+def training_names(steps: dict[Run, int], given: dict[Run, str]) -> dict[Run, str]:
+    """Runs of one name and condition are one training, unless a step comes twice. Then what differs parts them."""
+    names = {run: given.get(run, run.name) for run in steps}
+    if not given and len(set(names.values())) == len(set(steps.values())) == len(steps) > 1:
+        # Each checkpoint was loaded under its own name.
+        names = dict.fromkeys(steps, os.path.commonprefix(list(names.values())).rstrip("0123456789-_ /") or "model")  # noqa: RUF071
+    names = {run: label(name, [run.condition] if run.condition else []) for run, name in names.items()}
+    clues: list[Callable[[Run], dict[str, Any]]] = [
+        lambda run: {},
+        lambda run: {"seed": run.seed},
+        lambda run: {"folder": run.folder and run.folder.parent.as_posix()},
+        lambda run: traits_of(run) | {"step": None, "seed": run.seed},
+    ]
+    for name in set(names.values()):
+        runs = [run for run in steps if names[run] == name]
+        ways = ([label(name, parts) for parts in differing_traits(list(map(clue, runs)))] for clue in clues)
+        if not (way := next((w for w in ways if len(set(zip(w, map(steps.get, runs), strict=True))) == len(w)), None)):
+            step = Counter(steps[run] for run in runs).most_common(1)[0][0]
+            raise InputError(f"Several runs of {name} have the step {step}. Give each training its own name= or seed=.")
+        names |= dict(zip(runs, way, strict=True))
+    return names
