@@ -188,6 +188,10 @@ class Validation:
             self._grader = Grader.choose("normalised") if default.is_users else default
             return self.run()
 
+    @property
+    def _default_protocol(self) -> str | None:
+        return ("raw" if self._chat else "submission") if self.options.protocol is None else None
+
     def _describe(self) -> Header:
         """The model as it is now, which may not be as it was when the cell was run."""
         options, record = self.options, record_of(self.data, self._questions, asked=True)
@@ -199,7 +203,7 @@ class Validation:
             step=options.step,
             chat=self._chat,
             protocol=self.protocol,
-            default_protocol=("raw" if self._chat else "submission") if options.protocol is None else None,
+            default_protocol=self._default_protocol,
             grading=self._grader.details,
             data=resumable(record, self.data) if self._resumable or self.ranks.size > 1 else record,
             keep=self._forward.keep,
@@ -331,8 +335,8 @@ class Validation:
         header = tables.header
         same = (header.protocol, header.grading) == (self.protocol, self._grader.details)
         if tables is not self._finished and (not same or self._grader.details or header.reviewed is not None):
-            default = ("raw" if self._chat else "submission") if self.options.protocol is None else None
-            tables = replace(tables, grades=None, header=header.replace(reviewed=None, default_protocol=default))
+            header = header.replace(reviewed=None, default_protocol=self._default_protocol)
+            tables = replace(tables, grades=None, header=header)
         return Run(
             **vars(replace(tables, header=tables.header.replace(review_apart=False, totals={}))),
             grader=self._grader,
