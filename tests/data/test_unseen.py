@@ -91,6 +91,14 @@ def test_boxes_are_one_reference_and_no_text(tmp_path, suffix, column, box):
     assert run.accuracy == 0.5 and "other" not in repr(run)
 
 
+@pytest.mark.parametrize("box", ["10,20,50,80", "(10,20),(50,80)", "<box>10 20 50 80</box>"])
+def test_a_box_without_square_brackets_is_no_text_either(box):
+    with pytest.raises(vk.InputError, match="boxes"):
+        vk.score({0: box}, vk.load([{"question": "Where?", "answer": box}]))
+    large = vk.load([{"question": "What is the total?", "answer": "1,200,000,000"}])
+    assert vk.score({0: "1200000000"}, large).accuracy == 1
+
+
 def test_four_peoples_counts_are_votes_and_a_column_of_boxes_is_kept():
     data = vk.load([{"question": "How many?", "answers": [2, 2, 3, 2], "bbox": (1, 2, 3.5, 4), "tokens": ["a", "b"]}])
     assert data.rows.loc[0, ["answers", "bbox"]].tolist() == [["2", "2", "3", "2"], [1, 2, 3.5, 4]]

@@ -17,7 +17,7 @@ CORRECTIONS = [
     *("Scratch that. C is correct.", "Wait, no. The tail is bushy, so I'll go with C.", "I made a mistake; it should be C."),
     *("Wait, maybe B. No, it is C.", "However, the ears are pointed, so it is C.", "Let me reconsider. The answer is C."),
     *("Actually, C.", "Oops, make that C.", "Wait, it's not A, it's C.", "Wait. That is wrong. It is C, the red fox."),
-    "I change my answer to C.",
+    *("I change my answer to C.", "Edit: it's C.", "Hmm, the tail is red. I'll switch to C.", "Upon reflection, C."),
 ]  # fmt: skip
 DOUBTS = [
     *("Wait, maybe it is C.", "Or maybe C.", "Hmm, it could also be C.", "Wait, is it C?", "Wait, that is wrong."),
@@ -36,6 +36,28 @@ def test_the_last_commitment_counts_and_a_doubt_is_unread(endings, letter):
     assert [
         (reply, read) for reply, read in zip(replies, read_choice(replies, ANIMALS), strict=True) if read != letter
     ] == []
+
+
+def test_an_answer_that_the_reply_has_given_up_is_not_read():
+    chose = {
+        "Initially I thought (A), however the correct one is (D).": "D",
+        "You might expect (B), but it is (C).": "C",
+        "I thought it was (A).": None,
+    }
+    assert dict(zip(chose, read_choice(list(chose), ANIMALS), strict=True)) == chose
+    unread = ["You might think yes, but there is no dog.", "No wait, there is a dog."]
+    assert read_yes_no(unread) == [None, None]
+
+
+def test_a_correction_in_another_language():
+    corrected = [
+        *("答案是A。等等，应该是C。", "答えはAです。ちょっと待って、正しくはCです。", "정답은 A입니다. 잠깐, 정답은 C입니다."),
+        *("Die Antwort ist A. Nein, Moment, es ist C.", "La réponse est A. Attendez, c'est C."),
+        *("La respuesta es A. Espera, es C.", "A resposta é A. Espere, é C.", "Ответ: A. Подождите, это C."),
+    ]  # fmt: skip
+    assert dict(zip(corrected, read_choice(corrected, ANIMALS), strict=True)) == dict.fromkeys(corrected, "C")
+    assert read_choice(["Antwort: A. Warte, ich weiß nicht.", "答案是B，图中有猫，狗，等等。"], ANIMALS) == [None, "B"]
+    assert read_yes_no(["是的。等等，不是。", "Ja. Nein, doch nicht."]) == ["no", None]
 
 
 def test_a_correction_is_found_at_the_end_of_a_long_reply_and_where_it_stands():
@@ -105,7 +127,7 @@ def test_nothing_is_guessed_in_another_language():
         ),
         (
             None,
-            "是否有狗？|不知道|有可能|Oui ou non|Ja/Nein|Januar|Simple|non-smoking|Даже не знаю|Si hay un perro, no lo sé",
+            "是否有狗？|不知道|有可能|Oui ou non|Ja/Nein|Januar|Simple|non-smoking|Даже не знаю|Si hay un perro, no lo sé|No lo sé.|No centro há um cão.",
         ),
     ],
 )

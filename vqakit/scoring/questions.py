@@ -14,7 +14,8 @@ NORMALISE = UnicodeNormaliser()
 VOTERS = 4
 _NUMBER = r"\s*-?(?:\d+\.?\d*|\.\d+)\s*"
 _BOX = rf"^\s*(?:<[|\w]+>)?\s*[\[(]+{_NUMBER}[,\s]{_NUMBER}(?:[\])]\s*,\s*[\[(]|[,\s]){_NUMBER}[,\s]{_NUMBER}[\])]+"
-_BARE_BOX = rf"^{_NUMBER}(?:, {_NUMBER}){{3}}$"
+_BARE_BOX = rf"^{_NUMBER}(?:,{_NUMBER}){{3}}$|^\s*<[|\w]+>{_NUMBER}(?:[,\s]{_NUMBER}){{3}}<"
+_BILLIONS = r"^-?\d{1,3}(?:,\d{3}){3}(?:\.\d+)?$"
 OPEN_QUESTION = r"\s*(?:what|which|who|whose|where|when|why|how)\b"
 _CLOSED_AFTER_ALL = r"(?i)\byes\b|[,.] (?:is|are|was|were|do|does|did|can|could|will|would|should|may) "
 
@@ -107,7 +108,7 @@ def question_texts(rows: pd.DataFrame) -> list[str]:
 
 def has_boxes(questions: Questions) -> bool:
     """Whether references such as `[10, 20, 50, 80]` are common. A stray one is likelier to be a list of numbers."""
-    boxes = questions.references.matching(f"{_BOX}|{_BARE_BOX}")
+    boxes = questions.references.matching(f"{_BOX}|{_BARE_BOX}") & ~questions.references.matching(_BILLIONS)
     return bool(boxes.any() and boxes.mean() >= 0.1)
 
 

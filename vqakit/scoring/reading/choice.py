@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found
-from vqakit.scoring.reading.languages import stated_choice
+from vqakit.scoring.reading.languages import restated_choice, stated_choice
 from vqakit.scoring.reading.letters import (
     LISTED,
     NO_SINGLE_OPTION,
@@ -32,7 +32,7 @@ _LAST_LETTER = re.compile(
 _LEADS_TO_CHOICE = re.compile(
     r"(?:\b(?:it|that|this)(?:['\u2019]s| is| was| looks like"
     r"| (?:must|should|could|might|may|has to)(?: also| actually)? be)"
-    r"|\bis it|\b(?:(?:go|stick) with|choose|pick|say|think|guess|meant?|answer to|maybe|perhaps))"
+    r"|\bis it|\b(?:(?:go|stick) with|switch to|choose|pick|say|think|guess|meant?|answer to|maybe|perhaps))"
     r"(?: (?:actually|really|clearly|in fact|probably|definitely|more likely))? "
     r"(?!(?:it|that|this)\b)"
 )
@@ -84,6 +84,7 @@ def _outright(reply: Prose) -> Found | None:
         or _closing(reply)
         or reply.praised()
         or _named_at(reply, 0, alone=True)
+        or restated_choice(reply.text, reply.options)
     )
     return found if found and found.answer else None
 

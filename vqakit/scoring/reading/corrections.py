@@ -4,26 +4,28 @@ import re
 from collections.abc import Callable
 
 from vqakit.scoring.reading.found import Found, lowered
+from vqakit.scoring.reading.languages import RETRACTIONS
 
 _RETRACTS = (
     r"wait|hold on|h+m+|oops|correction|scratch that|my (?:mistake|bad|apologies)|i apologi[sz]e"
-    r"|on (?:second thoughts?|reflection)|let me (?:reconsider|rethink|correct)|i (?:was|am|may be|might be) wrong"
+    r"|(?:up)?on (?:second thoughts?|reflection)|let me (?:reconsider|rethink|correct)|(?:edit|update):"
     r"|i (?:made a mistake|misread|miscounted|misspoke|meant?|take that back|change my)"
     r"|(?:that|this)(?: is|['\u2019]s| was) (?:wrong|incorrect|not (?:right|correct))"
+    rf"|i (?:was|am|may be|might be) wrong|{RETRACTIONS}"
 )
 _TURNS = (
     r"actually|in fact|rather|instead|however|but|though|or(?= maybe| perhaps| is it| rather)|maybe|perhaps|then again"
     r"|look(?:ing)? (?:again|closer|more (?:closely|carefully))|(?:up)?on (?:a )?(?:closer|further|second)"
     r"|after (?:re|look)|re-?(?:check|examin|read|count|consider)ing|it (?:could|might|may)"
-    r"|sorry|no[,:]|i(?:['\u2019]ll| will)? (?:go with|choose|pick)"
+    r"|sorry|no[,:]|i(?:['\u2019]ll| will)? (?:go with|choose|pick|switch to)"
 )
 _FILLING = "actually|rather|instead|but|oh|sorry|no[,:]|make that"
 _WORD_ENDS = r"(?<![a-z](?=[a-z]))"
 _TURN = re.compile(
-    r"[.!?\n,;\u2026\u2014-][ *_(]{0,3}(?:(?:but|oh|ah|no|okay|ok),? )?"
+    r"[.!?\n,;\u2026\u2014。\uff0c\uff01-][ *_(]{0,3}(?:(?:but|oh|ah|no|okay|ok),? )?"
     rf"(?:(?P<retracts>{_RETRACTS})|(?:{_TURNS})(?!:)){_WORD_ENDS}"
 )
-_FILLER = re.compile(rf"(?:[\s*_.,:;!\u2026\u2014-]|(?:{_RETRACTS}|{_FILLING}){_WORD_ENDS}){{0,24}}")
+_FILLER = re.compile(rf"(?:[\s*_.,:;!\u2026\u2014、\uff0c\uff1a-]|(?:{_RETRACTS}|{_FILLING}){_WORD_ENDS}){{0,24}}")
 _SENTENCE_ENDS = re.compile(r"[.!?\n]")
 _SAYS_NO = re.compile(r"\bno\b(?!, (?:wait|actually|sorry))")
 _DOUBTS = re.compile(

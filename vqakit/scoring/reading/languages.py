@@ -23,7 +23,7 @@ def _any(kind: str) -> str:
 
 YES_OR_NO = dict.fromkeys(_words("yes"), "yes") | dict.fromkeys(_words("no"), "no")
 PLAIN_YES_OR_NO = {language[answer][0]: answer for language in _LANGUAGES for answer in ("yes", "no")}
-HOW_MANY = _any("how_many")
+HOW_MANY, RETRACTIONS, NO_ANSWER = _any("how_many"), _any("retract"), _any("no_answer")
 
 # Latin and Cyrillic words end at a space. Chinese, Japanese and Korean ones need none.
 _ALPHABET = r"A-Za-z\u00c0-\u024f\u0400-\u04ff"
@@ -47,6 +47,7 @@ def _patterns() -> dict[str, re.Pattern[str]]:
     patterns = {
         "cue": cue,
         "announced": cue + _LETTER,
+        "instead": rf"{_START}{_any('instead')}{_END}(?:{_GAP}{_any('link')}{_END}){{0,2}}{_GAP}{_LETTER}",
         "praised": rf"{_START}{_LETTER}{_SHUT}\s?(?={_any('praise')})",
         "denied": rf"{_SHUT}\s?(?:[?\uff1f]|{_any('deny')}(?:(?<![a-z])|(?<=[a-z]{{3}})|\b))",
         "joined": rf"{_SHUT}\s?(?:[,\uff0c、/]|{_any('join')})\s?(?:{_any('link')}\s?){{0,2}}[(\uff08]?{_LETTER}",
@@ -79,6 +80,12 @@ def stated_choice(text: str, options: Sequence[str]) -> Found | None:
         if praised:
             return sole(praised)
     return None
+
+
+def restated_choice(text: str, options: Sequence[str]) -> Found | None:
+    """After a retraction, fewer words announce a letter."""
+    led_to = _patterns()["instead"].search(text, 0, _EDGE)
+    return stated_choice(text, options) or (led_to and _chosen(text, led_to, options))
 
 
 def stated_yes_or_no(text: str) -> Found | None:

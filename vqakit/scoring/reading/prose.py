@@ -18,7 +18,15 @@ from vqakit.scoring.reading.letters import (
     sole,
     starts_list,
 )
-from vqakit.scoring.reading.statements import CONCLUDING, LONGEST_SENTENCE, Span, declines, first_and_last, is_refusal
+from vqakit.scoring.reading.statements import (
+    CONCLUDING,
+    GIVEN_UP,
+    LONGEST_SENTENCE,
+    Span,
+    declines,
+    first_and_last,
+    is_refusal,
+)
 from vqakit.scoring.reading.yes_no import find_yes_no
 
 _MARKED = re.compile(
@@ -40,7 +48,7 @@ _EXPLORING = re.compile(
 )
 _DENYING = re.compile(
     r"(?:\b(?:not|no|never|neither|nor|than|unlike|resembles|instead of|except|other(?= option| choice)"
-    r"|rule out|eliminate|exclude)\b|n['\u2019]t\b)"
+    rf"|rule out|eliminate|exclude|{GIVEN_UP})\b|n['\u2019]t\b)"
     r"(?:(?!\bbut\b)[^,;:.\n]){0,40}$"
 )
 _DENIED = re.compile(r"-like| (?:is|are)(?: not|n['\u2019]t| incorrect| wrong| unlikely)")

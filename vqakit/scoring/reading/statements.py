@@ -30,6 +30,10 @@ _LOOK_BACK = 100
 _MOST_CUES = 200
 Span = tuple[int, int]
 
+# What follows these words is an answer that the writer no longer holds, or never did.
+GIVEN_UP = (
+    r"i (?:\w+ )?thought|(?:earlier|initially|originally|at first) i|would have said|(?:might|may) (?:think|expect)"
+)
 CONCLUDING = re.compile(
     r"\W{0,3}(?:therefore|thus|so|hence|in (?:conclusion|summary|total)|overall|this means|finally)\b", re.IGNORECASE
 )

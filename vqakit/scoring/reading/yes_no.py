@@ -4,8 +4,8 @@ import re
 
 from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found, lowered
-from vqakit.scoring.reading.languages import YES_OR_NO, stated_yes_or_no
-from vqakit.scoring.reading.statements import declines, first_turn, is_refusal, statements
+from vqakit.scoring.reading.languages import NO_ANSWER, YES_OR_NO, stated_yes_or_no
+from vqakit.scoring.reading.statements import GIVEN_UP, declines, first_turn, is_refusal, statements
 
 _WORDS = {"yes": "yes", "yeah": "yes", "yep": "yes", "yup": "yes", "no": "no", "nope": "no"}
 _ALONE = _WORDS | {"y": "yes", "true": "yes", "n": "no", "false": "no"} | YES_OR_NO
@@ -15,7 +15,11 @@ _STATED = re.compile(rf"{_DRESS}(?:(?:[a-z][.)]|\(?[a-z]\)|a|assistant:|well,) {
 _BOTH = re.compile(r"\W{0,4}(?:or|and|nor|/|,|\n)\W{0,4}(?:yes|no)\b(?! \w)|\W{0,2}\?")
 # In `no one` and `no doubt` the word is not an answer.
 _DETERMINER = re.compile(r" (?!(?:it|there|the|this|that|they|he|she|i|because|since|as|but|not)\b)[a-z]")
-_IDIOM = re.compile(r" (?:doubt|idea|problem|question|way|comment|answer|matter|clue|one (?:can|knows)|image|inform)")
+_IDIOM = re.compile(
+    r"no (?:doubt|idea|problem|question|way|wait|comment|answer|matter|clue|one (?:can|knows)|image|inform)"
+    rf"|{NO_ANSWER}"
+)
+_GIVEN_UP = re.compile(rf"\b(?:{GIVEN_UP})[^,;.]{{0,20}}$")
 _SET_OFF = re.compile(
     rf"(?:[.,:;!\n]|\b(?:so|say|think|therefore|thus|hence|is)\b|\*\*){_DRESS}{_WORD}"
     r"(?=[*_\"'”]{0,3}(?:[.,;!\n]|$))"
@@ -58,7 +62,7 @@ def _outright(text: str) -> Found | None:
     for word in (_LAST_WORD.search(low), _STATED.match(low)):
         if word and not (word[1] == "no" and _DETERMINER.match(low, word.end())):
             return _unless_both(low, word)
-    return None
+    return stated_yes_or_no(text)
 
 
 def _first_reading(text: str, question: str) -> Found | None:
@@ -73,13 +77,17 @@ def _first_reading(text: str, question: str) -> Found | None:
     opening = _STATED.match(low)
     if opening and not (opening[1] == "no" and _DETERMINER.match(low, opening.end())):
         return _unless_both(low, opening)
-    if set_off := list(_SET_OFF.finditer(low)):
+    if set_off := [each for each in _SET_OFF.finditer(low) if not _is_given_up(low, each.start(1))]:
         agreed = len({_WORDS[each[1]] for each in set_off}) == 1
         return _unless_both(low, set_off[-1]) if agreed and not is_refusal(low) else None
     if opening:
-        idiom = _IDIOM.match(low, opening.end()) or is_refusal(low)
+        idiom = _IDIOM.match(low, opening.start(1)) or is_refusal(low)
         return None if idiom else _unless_both(low, opening)
     return _implied(low, question)
+
+
+def _is_given_up(low: str, place: int) -> bool:
+    return _GIVEN_UP.search(low, max(place - 50, 0), place) is not None
 
 
 def _unless_both(low: str, word: re.Match[str]) -> Found | None:
