@@ -107,3 +107,16 @@ def test_no_secret_reaches_a_run_a_report_or_an_error(server, tmp_path, way):
     shown = [repr(model), repr(run), str(run.model), str(warned[0].message), *traceback.format_exception(caught.value)]
     assert KEY not in "".join(shown)
     assert not [path.name for path in (tmp_path / "run").iterdir() if KEY.encode() in path.read_bytes()]
+
+
+def test_a_key_that_format_2_stored_is_not_passed_on_and_the_run_resumes(server, tmp_path):
+    model, data, folder = served(server, token=KEY, top_p=0.5), questions(4), tmp_path / "old"
+    vk.validate(model, data, out=folder, batch_size=2, batches=1)
+    header = json.loads((folder / "run.json").read_text())
+    header["model"]["options"] = json.dumps({"token": KEY, "top_p": 0.5})
+    (folder / "run.json").write_text(json.dumps(header | {"format_version": 2}))
+    run = vk.open_run(folder)
+    assert run.model["options"] == model.details["options"]
+    vk.write_report(run, run.save(tmp_path / "copy") / "report.html")
+    assert vk.validate(model, data, out=folder).reused == 2
+    assert not [path.name for path in tmp_path.glob("*/*") if KEY.encode() in path.read_bytes()]

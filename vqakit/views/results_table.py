@@ -25,7 +25,7 @@ from vqakit.runs.sheets import csv_text
 
 # A run under a condition is flagged too, which its row says by name.
 _FLAGS = {
-    "incomplete": ("i", "not all questions were answered"),
+    "incomplete": ("i", "some questions lack a reply or a verdict"),
     "subset": ("s", "on a part of the questions"),
     "estimated": ("e", "estimated from images drawn at random"),
     "judged": ("j", "graded by a language model"),

@@ -1,6 +1,5 @@
 """Where requests go, which fields and secrets go with them, and what of all that may be stored."""
 
-import hashlib
 import ipaddress
 import json
 import os
@@ -13,6 +12,7 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from vqakit.errors import InputError
+from vqakit.runs.store.request_options import storable
 
 _OPENAI = "https://api.openai.com/v1"
 _HIDDEN = "[hidden]"
@@ -23,16 +23,6 @@ LIMITS = ("max_tokens", "max_completion_tokens")
 _DEFAULT_LIMIT = 8192
 _DEFAULTS = {"temperature": 0, "logprobs": True}
 _HEADERS, _QUERIES = ("default_headers", "headers", "extra_headers"), ("default_query", "extra_query")
-_HARMLESS = frozenset({
-    *LIMITS, "min_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "n", "stop", "stop_token_ids", "logprobs",
-    "top_logprobs", "logit_bias", "frequency_penalty", "presence_penalty", "repetition_penalty", "repeat_penalty",
-    "reasoning_effort", "effort", "verbosity", "service_tier", "guided_choice", "skip_special_tokens", "ignore_eos",
-    "enable_thinking", "think", "type",
-})  # fmt: skip
-# These hold further fields. Their numbers and switches are harmless, and their texts are judged by their own names.
-_NESTED = frozenset({
-    "chat_template_kwargs", "mm_processor_kwargs", "processor_kwargs", "reasoning", "thinking", "response_format",
-})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -163,13 +153,12 @@ class RequestOptions:
 
     @property
     def stored(self) -> str | None:
-        """As JSON, with a digest in place of each value that is not known to be harmless."""
-        return json.dumps(_storable(self.given), sort_keys=True) if self.given else None
+        return json.dumps(storable(self.given), sort_keys=True) if self.given else None
 
     @property
     def secrets(self) -> list[str]:
         """Every text that is not stored, since a server may quote it in an error."""
-        shown = set(_texts(_storable(self.given)))
+        shown = set(_texts(storable(self.given)))
         hidden = [text for text in _texts([self.given, self.headers, self.query]) if text not in shown]
         # A server may quote "Bearer KEY" without its first word.
         return [*hidden, *(word for text in hidden for word in text.split()[-1:])]
@@ -202,18 +191,6 @@ def _take_dict(options: Fields, name: str) -> Fields:
     if not isinstance(value, Mapping):
         raise InputError(f"{name} must be a dict, got {type(value).__name__}")
     return dict(value)
-
-
-def _storable(fields: Fields, nested: bool = False) -> Fields:
-    def keep(name: str, value: Any) -> Any:
-        if name in _NESTED and isinstance(value, dict):
-            return _storable(value, nested=True)
-        is_number = isinstance(value, int | float)
-        if value is None or name in _HARMLESS or (is_number and (nested or name in _NESTED)):
-            return value
-        return "sha256:" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
-
-    return {name: keep(name, value) for name, value in fields.items()}
 
 
 def _texts(value: Any) -> Iterator[str]:

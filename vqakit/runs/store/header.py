@@ -1,10 +1,12 @@
 """What a run records besides its tables. A stored run keeps it in run.json; see docs/stored-formats.md."""
 
 import hashlib
+import json
 import platform
 import re
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +18,7 @@ from vqakit.io.atomic import replacing
 from vqakit.io.files import DataFile
 from vqakit.io.locations import Location, describe_location, find_location
 from vqakit.published.catalogue import benchmark_named
+from vqakit.runs.store.request_options import storable
 from vqakit.version import __version__
 
 FORMAT_VERSION = 3
@@ -139,7 +142,9 @@ class Header(msgspec.Struct, kw_only=True):
         header = read_versioned(folder / HEADER_NAME, cls)
         if header.format_version > 1 and not header.generation.isalnum():
             raise InputError(f"{folder / HEADER_NAME} is damaged: its generation is {header.generation!r:.40}")
-        return header if header.format_version > 2 else header.replace(data=_with_setup(header.data))
+        if header.format_version > 2:
+            return header
+        return header.replace(data=_with_setup(header.data), model=_without_keys(header.model))
 
 
 def new_token() -> str:
@@ -166,6 +171,14 @@ def _with_setup(record: DataRecord) -> DataRecord:
         digest=data_digest(record.fingerprint) if record.fingerprint else None,
         condition=" + ".join(seeded_name("shuffled_images", seed) for seed in seeds) or None,
     )
+
+
+def _without_keys(model: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 holds all of a served model's request options in clear, and no report or copy may pass them on."""
+    if "url" in model and "options" in model:
+        with suppress(TypeError, ValueError, AttributeError):  # the details of a user's function, by the same names
+            return model | {"options": json.dumps(storable(json.loads(model["options"])), sort_keys=True)}
+    return model
 
 
 class _Versioned(msgspec.Struct):
