@@ -126,3 +126,15 @@ def test_wrong_labels_gather_among_the_questions_that_are_never_learned():
     found = top.query("question_id < 20")
     assert (found["suggested"] == words[truth[found["question_id"]]]).mean() >= 0.9
     assert set(top["course"]) <= {"never", "unstable", "forgotten"}
+
+
+def test_the_best_step_by_a_metric_of_ones_own_needs_its_data_again(tmp_path):
+    lowest = vk.Benchmark(
+        "mine", metrics={"lowest": lambda rows: rows.groupby("kind")["score"].mean().min()}, headline="lowest"
+    )
+    data = vk.load([{"question": f"{at}?", "answer": "a", "kind": "xyy"[at % 3]} for at in range(30)], benchmark=lowest)
+    for step, said in enumerate(["baa", "aab"]):
+        vk.score({at: said[at % 3] for at in range(30)}, data, name="m", step=step, out=tmp_path / str(step))
+    with pytest.raises(vk.InputError, match="data=data"):
+        _ = vk.checkpoints(tmp_path).best
+    assert vk.checkpoints(tmp_path, data=data).best.step == 1

@@ -5,6 +5,7 @@ weights that gives the same confidences on some of the stored questions.
 """
 
 import time
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
@@ -101,6 +102,23 @@ def resumed_header(
         totals=earlier.totals,
         notes=[*earlier.notes, f"resumed although this had changed: {'; '.join(found)}"] if found else earlier.notes,
     )
+
+
+def served_names(header: Header, names: Iterable[str | None], on_users_word: bool) -> dict[str, Any]:
+    """The header's fields once a server has called its model by these names. A new name stops the job."""
+    known, notes = header.served_model, header.notes
+    for said in filter(None, dict.fromkeys(names)):
+        if known not in (None, said):
+            if not on_users_word:
+                raise ResumeRefusedError(
+                    f"The server now says that the model is {said!r}, and the stored answers are from {known!r}. "
+                    "The job has stopped, so that they are not mixed.",
+                    f"Choose another folder, or pass {_START_AGAIN}, or resume=True (--resume) if it is the same.",
+                )
+            note = f"the server called the model both {' and '.join(sorted([str(known), said]))}"
+            notes = list(dict.fromkeys([*notes, note]))
+        known = said
+    return {"served_model": known, "notes": notes}
 
 
 def incompatibilities(earlier: Header, later: Header) -> list[str]:

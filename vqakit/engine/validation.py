@@ -16,7 +16,7 @@ from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.engine.forward import Asking, Forward, Plan
 from vqakit.engine.planning import RandomRounds, Tally, accuracy_interval, plan_batches
 from vqakit.engine.ranks import Ranks
-from vqakit.engine.resume import ResumeRefusedError, differences, incompatibilities, resumed_header
+from vqakit.engine.resume import differences, incompatibilities, resumed_header, served_names
 from vqakit.errors import InputError, require_positive
 from vqakit.io.files import AnyPath
 from vqakit.models.batch import Model, Staged
@@ -292,18 +292,7 @@ class Validation:
         changes: dict[str, Any] = {"probabilities": self._forward.interpreter.probabilities}
         if "prompt" in answered.columns:
             changes["prompt"] = self._forward.batcher.prompt
-        for said in filter(None, dict.fromkeys(answered.columns.get("served_model", ()))):
-            if (known := changes.get("served_model", header.served_model)) not in (None, said):
-                if not self._any_served_model:
-                    raise ResumeRefusedError(
-                        f"The server now says that the model is {said!r}, and the stored answers are from {known!r}. "
-                        "The job has stopped, so that they are not mixed.",
-                        "Choose another folder, or pass overwrite=True (--overwrite) to start again, "
-                        "or resume=True (--resume) if it is the same.",
-                    )
-                note = f"the server called the model both {' and '.join(sorted([known, said]))}"
-                changes["notes"] = list(dict.fromkeys([*header.notes, note]))
-            changes["served_model"] = said
+        changes |= served_names(header, answered.columns.get("served_model", ()), self._any_served_model)
         if not self._tally.count and "weights" not in header.model and modules_of(self.model):
             changes["model"] = header.model | describe_model(self.model)  # lazy layers have their weights only now
         if any(getattr(header, name) != value for name, value in changes.items()):

@@ -1,35 +1,27 @@
 """The runs of a model at successive training steps: curves, the best step, and each question's course."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from vqakit.data.dataset import Dataset
 from vqakit.data.rows import mask_of
 from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted, name_some, require_choice
-from vqakit.experiments.align import align_scores
 from vqakit.experiments.compare import Comparison, compare, metric_title, shared_metric
-from vqakit.experiments.labels import runs_and_folders, stored_runs, training_names
+from vqakit.experiments.following import Follower, Point
 from vqakit.experiments.paired import Estimate, estimate_on, figure, halves, paired
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, holm_for_all_pairs
-from vqakit.progress import progress_bar
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, image_clusters
 from vqakit.runs.measures import AnyMetric, StoredMetric, metric_table, metric_value
-from vqakit.runs.opening import open_run
 from vqakit.runs.run import RIGHT_FROM, Run
-from vqakit.runs.store.header import HEADER_NAME
 
 COURSES = ("always", "learned", "forgotten", "unstable", "never")
-_CALL = "vk.checkpoints"
 
 
 @dataclass(frozen=True)
@@ -48,17 +40,6 @@ class Best:
     tied: list[int]
 
 
-@dataclass(eq=False)
-class _Point:
-    """`run` is whole, and `compared` has only the questions that all steps have."""
-
-    name: str
-    step: int
-    run: Run
-    compared: Run
-    places: np.ndarray
-
-
 class Checkpoints:
     """Runs ordered by their `step`. Made by `vk.checkpoints`.
 
@@ -73,32 +54,24 @@ class Checkpoints:
         *,
         metric: str | None = None,
         protocol: AnyProtocol | None = None,
+        data: Dataset | None = None,
         wait: bool = False,
         progress: bool = True,
     ) -> None:
-        # The result of `vk.train` has the run of each epoch.
-        runs = runs.runs if isinstance(getattr(runs, "runs", None), list) else runs
-        self._source = list(runs) if isinstance(runs, Iterator) else runs
-        self._metric, self._protocol, self._wait = metric, protocol, wait
-        self._opened: dict[Path, tuple[Any, Run]] = {}
-        self._points: list[_Point] = []
-        self._found: list[tuple[Any, Run]] | None = None
+        self._follower, self._metric = Follower(runs, protocol, data, wait), metric
+        self._points: list[Point] = []
         self.metric, self.highest, self.protocol, self.notes = metric or "accuracy", 1.0, "", list[str]()
         self.refresh(progress)
 
     def refresh(self, progress: bool = False) -> bool:
         """Read the folders again, opening only the runs that are new or replaced. Returns whether any was."""
-        found, notes = self._find(progress)
-        if found == self._found:
+        if (news := self._follower.news(progress)) is None:
             return False
-        points = self._align(found, notes)
-        if not points and not self._wait:
-            why = "; ".join(notes) or "there are none"
-            raise InputError(f"{_CALL} needs runs with a step, as from vk.validate(model, data, step=500): {why}")
+        points, notes = news
         if points:
             self.metric = shared_metric([point.compared for point in points], self._metric)
             self.highest, self.protocol = points[0].run.metric_parts[self.metric].highest, points[0].run.protocol
-        self._found, self._points, self.notes = found, points, notes
+        self._points, self.notes = points, notes
         for name in ("rows", "best", "questions"):
             vars(self).pop(name, None)
         return True
@@ -151,8 +124,8 @@ class Checkpoints:
         runs = [point.compared for name in self.names or [""] for point in self._training(name)]
         if any(isinstance(run.metric_parts[self.metric], StoredMetric) for run in runs):
             raise InputError(
-                f"Stored runs have only the totals of {self.metric!r}. Pass metric='accuracy', or runs that you "
-                "opened with your Benchmark: vk.open_run(folder, data=data)."
+                f"Stored runs have only the totals of {self.metric!r}. Pass metric='accuracy', or the data with "
+                "your Benchmark: vk.checkpoints(folder, data=data)."
             )
         place, held_out = best_of([(run.questions.rows, run.metric_parts[self.metric]) for run in runs])
         top = self._points[place]
@@ -261,14 +234,14 @@ class Checkpoints:
         words = {"always": "always right", "never": "never right"}
         return facts | {"questions": ", ".join(f"{courses.get(key, 0):,} {words.get(key, key)}" for key in COURSES)}
 
-    def _training(self, name: str | None) -> list[_Point]:
+    def _training(self, name: str | None) -> list[Point]:
         if not self._points:
             raise InputError("No step has been validated yet")
         require_choice("name", name := name or self.names[0], self.names)
         return [point for point in self._points if point.name == name]
 
     @staticmethod
-    def _courses(points: list[_Point]) -> pd.DataFrame:
+    def _courses(points: list[Point]) -> pd.DataFrame:
         scores = np.array([point.run.counted[point.places] for point in points])
         counts = ~np.isnan(scores).any(axis=0)
         right, rows = scores[:, counts] >= RIGHT_FROM, points[0].run.questions.rows.iloc[points[0].places[counts]]
@@ -284,51 +257,6 @@ class Checkpoints:
             "question": rows["question"].array,
         }
         return pd.DataFrame(columns)
-
-    def _find(self, progress: bool) -> tuple[list[tuple[Any, Run]], list[str]]:
-        """Each run with its key in the caller's dict, and a note for each folder that cannot be read."""
-        sources = self._source.items() if isinstance(self._source, Mapping) else [(None, self._source)]
-        wanted = [(key, item) for key, source in sources for item in self._items(source)]
-        found, notes, opened = [], [], {}
-        with progress_bar("Opening", len(wanted), "runs", progress) as bar:
-            for key, item in wanted:
-                try:
-                    if isinstance(item, Path):
-                        status = (item / HEADER_NAME).stat()
-                        stamp, known = (status.st_ino, status.st_mtime_ns, status.st_size), self._opened.get(item)
-                        opened[item] = known if known and known[0] == stamp else (stamp, open_run(item))
-                    found.append((key, opened[item][1] if isinstance(item, Path) else item))
-                except (InputError, OSError) as error:
-                    # A training that was resumed may be replacing it just now.
-                    notes.append(f"{item.name} is left out, since it cannot be read: {error}")
-                bar.update()
-        self._opened = opened
-        return list(dict.fromkeys(found)), notes
-
-    def _items(self, source: Any) -> list[Any]:
-        if self._wait and isinstance(source, str | PathLike):
-            return stored_runs(source, _CALL) if Path(source).expanduser().exists() or "*" in str(source) else []
-        return list(runs_and_folders(source, _CALL))
-
-    def _align(self, found: list[tuple[Any, Run]], notes: list[str]) -> list[_Point]:
-        steps = {run: int(key) if isinstance(key, Integral) else run.step for key, run in found}
-        if lacking := [run.folder.name if run.folder else run.name for run in steps if steps[run] is None]:
-            notes.append(f"runs without a step are left out ({name_some(lacking, 3)})")
-        sizes = {run: int((~np.isnan(run.counted)).sum()) for run in steps if steps[run] is not None}
-        most = max(sizes.values(), default=0)
-        if unfinished := [run for run in sizes if "incomplete" in run.flags and sizes[run] < max(most, 1)]:
-            notes.append(f"steps that are not finished are left out ({name_some(steps[run] for run in unfinished)})")
-        if not (runs := [run for run in sizes if run not in unfinished]):
-            return []
-        known: dict[Run, Any] = {run: steps[run] for run in runs}
-        names = training_names(known, {run: key for key, run in found if isinstance(key, str)})
-        order = list(dict.fromkeys(names.values()))
-        runs.sort(key=lambda run: (order.index(names[run]), known[run]))
-        labelled = {f"step {known[run]:,} of {names[run]}": run for run in runs}
-        aligned = align_scores(labelled, _CALL, self._protocol, "common")
-        notes += aligned.notes
-        placed = zip(runs, aligned.runs, aligned.selected(), strict=True)
-        return [_Point(names[run], known[run], own.run, compared, own.places) for run, own, compared in placed]
 
 
 def best_of(candidates: list[tuple[pd.DataFrame, AnyMetric]]) -> tuple[int, Estimate]:

@@ -146,7 +146,7 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
     conditions = {line.condition for line in table.lines} - {None}
     about = f"{counted(len(table.models), 'model')} on {counted(len(totals), 'data set')}"
     about += f", under {counted(len(conditions), 'condition')}" if conditions else ""
-    first = Part("Results", about, None, plan, table=Markup(table.to_html(link)))
+    first = Part("Results", about, None, plan, table=Markup(table.typeset.html(link)))
     flags = Counter(flag for column in totals.values() for cell in column.cells.values() for flag in cell.flags)
     first.flags = [f"{flag}: {counted(count, 'figure')}" for flag, count in flags.items() if flag != "varied"]
     first.table_is_long = len(table.lines) > _SHORT_TABLE

@@ -334,7 +334,7 @@ class LiveTable(AboveBrowser):
     def _above(self) -> dict[str, Any]:
         """All of the users' text in this HTML is escaped."""
         button = '<button data-kind="{}" data-row="{}" data-column="{}">{}</button>'
-        return {"html": self._table.to_html(button.format)}
+        return {"html": self._table.typeset.html(button.format)}
 
     def _do_open(self, kind: str, row: int, column: int) -> None:
         self._open(session_of(self._table, kind, row, column))

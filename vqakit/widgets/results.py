@@ -1,9 +1,8 @@
 """`vk.results` and `vk.checkpoints`. Their widgets are imported only when they are shown."""
 
-import re
-from html import escape
 from typing import TYPE_CHECKING, Any
 
+from vqakit.data.dataset import Dataset
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.results import ALL
 from vqakit.views.results_table import ResultsTable
@@ -33,18 +32,7 @@ class Results(ResultsTable):
     def _ipython_display_(self) -> None:
         from vqakit.widgets.browser import LiveTable
 
-        LiveTable(self, self._plain_html())._ipython_display_()
-
-    def _plain_html(self) -> str:
-        """The table in the few tags that an export keeps when it sanitises."""
-        head = "".join(f"<td><b>{escape(name)}</b></td>" for name in [*self._corner(), *self._headings()])
-        body = self.to_html().partition("<tbody>")[2].partition("</tbody>")[0]
-        swaps = {"<th": "<td", "</th>": "</td>", "<small>": "<div>", "</small>": "</div>", "<u>": "<i>", "</u>": "</i>"}
-        swaps |= {"<sup>": " (", "</sup>": ")"}
-        body = re.sub("|".join(swaps), lambda tag: swaps[tag[0]], body)
-        body = re.sub('<span class="vk-(?:falls|rises)">(.*?)</span>', r"\1!", body)
-        caption = escape(self.caption(("Bold", "italics", "An exclamation mark")))
-        return f"<table><tr>{head}</tr>{body}</table><div>{caption}</div>"
+        LiveTable(self, self.typeset.plain_html())._ipython_display_()
 
 
 def results(
@@ -83,7 +71,13 @@ class FollowedCheckpoints(Checkpoints):
 
 
 def checkpoints(
-    runs: Any, *, metric: str | None = None, protocol: Any = None, wait: bool = False, progress: bool = True
+    runs: Any,
+    *,
+    metric: str | None = None,
+    protocol: Any = None,
+    data: Dataset | None = None,
+    wait: bool = False,
+    progress: bool = True,
 ) -> FollowedCheckpoints:
     """The runs of a training, ordered by their `step`: curves, the best step, and each question's course.
 
@@ -91,6 +85,7 @@ def checkpoints(
         runs: Runs, their folders, a folder above them, or a pattern. The training may still be writing them.
         metric: by default the benchmark's headline.
         protocol: grade all steps under this protocol.
+        data: the data set, if its images have moved or it has a Benchmark of your own with metrics.
         wait: accept a folder that has no finished step yet, to watch it fill.
     """
-    return FollowedCheckpoints(runs, metric=metric, protocol=protocol, wait=wait, progress=progress)
+    return FollowedCheckpoints(runs, metric=metric, protocol=protocol, data=data, wait=wait, progress=progress)
