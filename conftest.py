@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -34,6 +35,12 @@ def reference():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("hub") and not os.environ.get("VQAKIT_TEST_HUB"):
         pytest.skip("set VQAKIT_TEST_HUB=1 to download and test pretrained models")
+
+
+def pytest_runtest_teardown(item, nextitem):
+    """A test for which a warning is an error must not be blamed for what earlier tests left to be collected."""
+    if nextitem and nextitem.get_closest_marker("filterwarnings") and not item.get_closest_marker("filterwarnings"):
+        gc.collect()
 
 
 @pytest.hookimpl(wrapper=True)

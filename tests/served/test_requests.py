@@ -1,4 +1,5 @@
 import base64
+import gc
 import itertools
 import json
 import math
@@ -8,6 +9,7 @@ import threading
 import time
 
 import pandas as pd
+import psutil
 import pytest
 from PIL import Image
 
@@ -402,3 +404,16 @@ assert "torch" not in sys.modules
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_is_dropped_closes_its_connections(server):
+    def connected():
+        return [each for each in psutil.Process().net_connections() if each.raddr[1:] == (server.server_port,)]
+
+    model = served(server)
+    vk.validate(model, questions(4))
+    assert connected()
+    del model
+    gc.collect()
+    assert not connected()

@@ -5,6 +5,7 @@ import random
 import re
 import threading
 import time
+import weakref
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -61,6 +62,7 @@ class Requester:
     ) -> None:
         self._model, self._endpoint, self._timeout, self._tries = model, endpoint, timeout, max_retries + 1
         self._client, self._headers = endpoint.client(timeout), endpoint.headers(options.headers)
+        weakref.finalize(self, self._client.close)  # a sweep over many models would pile up open connections
         self._query, self._secrets, self._variants = options.query, options.secrets, options.variants()
         self._lock, self._reached = threading.Lock(), False
         self.begin()
