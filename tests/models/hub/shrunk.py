@@ -239,7 +239,8 @@ def build(name):
 def _processor(kind, tokenizer, changes):
     own = getattr(hf, f"{changes['class']}Processor" if "class" in changes else PROCESSOR_MAPPING_NAMES[kind])
     named = changes.get("images_class")
-    images = getattr(hf, f"{named}ImageProcessorPil" if named else IMAGE_PROCESSOR_MAPPING_NAMES[kind]["pil"])
+    backends = {"pil": f"{named}ImageProcessorPil"} if named else IMAGE_PROCESSOR_MAPPING_NAMES[kind]
+    images = getattr(hf, backends.get("pil") or backends["torchvision"])
     default = images().to_dict()
     sizes = {name: SQUARE for name in ("size", "crop_size") if "height" in (default.get(name) or ())}
     sizes |= {"size": {"shortest_edge": SIDE}} if default.get("crop_size") and "size" not in sizes else {}
