@@ -85,7 +85,7 @@ def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "")
         found, highest = estimate([run], run.headline), run.metric_parts[run.headline].highest
         interval = f"95% interval {figure(found.low, highest)} to {figure(found.high, highest)}"
         part.number = _shown(found.value, highest, 2)
-        part.metric, part.meaning = metric_title(run, run.headline), f"under {run.protocol} ({interval})"
+        part.metric, part.meaning = metric_title(run, run.headline), f"under the {run.protocol} protocol ({interval})"
         facts.pop(run.headline, None)
     facts |= {"data set": record.title, "split": record.split or "not stated", "protocol": run.protocol}
     facts |= {name: getattr(setup, name) for name in ("prompt", "weights", "served_model")} | dict(setup.model)
@@ -107,7 +107,7 @@ def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | Non
     part = Part(diff.title, _about(diff.after, len(diff.rows)), diff, plan, figure(diff.difference, highest, sign="+"))
     part.metric, part.meaning = (
         f"change in {metric_title(diff.after, diff.metric)}",
-        f"points under {diff.protocol} ({interval})",
+        f"points under the {diff.protocol} protocol ({interval})",
     )
     part.flags, part.notes = [facts.pop("flags")] if "flags" in facts else [], diff.notes
     part.facts = {
@@ -166,7 +166,7 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
     part = Part(steps.title, _about(run, int(run.units.first.sum())), steps, plan, _shown(best.value, highest, 2))
     part.metric = f"{steps.metric} at the best step, {best.step:,}"
     part.meaning = (
-        f"under {steps.protocol} (95% interval {figure(best.low, highest)} to "
+        f"under the {steps.protocol} protocol (95% interval {figure(best.low, highest)} to "
         f"{figure(best.high, highest)}), on the half of the images that took no part in choosing that step"
     )
     part.flags, part.notes, part.plot = steps.flags, steps.notes, (plots.checkpoints, steps)
