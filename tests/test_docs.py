@@ -1,3 +1,5 @@
+import doctest
+import importlib
 import os
 import re
 import shutil
@@ -33,6 +35,14 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     for example in examples(page):
         exec(compile(example, page.name, "exec"), names)
     plt.close("all")
+
+
+def test_the_examples_in_docstrings_run():
+    paths = [path for path in (ROOT / "vqakit").rglob("*.py") if ">>>" in path.read_text(encoding="utf-8")]
+    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths]
+    results = {name: doctest.testmod(importlib.import_module(name)) for name in names}
+    assert results
+    assert {name for name, result in results.items() if result.failed or not result.attempted} == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

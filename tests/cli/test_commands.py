@@ -51,7 +51,8 @@ def test_validate_score_compare_and_report(cli, tmp_path, sample_run):
         False,
         False,
     ]
-    cli("report", "blind", "film", "--prior", "blind", "--out", "report.html")
+    reported = cli("report", "blind", "film", "--prior", "blind", "--out", "report.html", "--json")
+    assert reported["comparison"]["difference"] == diff["difference"]
     assert "From sample-blind to film" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

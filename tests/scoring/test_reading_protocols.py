@@ -189,6 +189,8 @@ def test_the_part_of_a_reply_that_was_read(protocol, reply, marked):
     [
         ("How many dogs?", "3", "There are three dogs.", 1),
         ("How many dogs?", "three", "3 dogs", 1),
+        ("How\u00a0many  dogs?", "3", "3 dogs", 1),
+        ("How\nmany dogs?", "3", "3 dogs", 1),
         ("How many dogs?", "3", "3 or 4 dogs", 0),
         ("What does the sign say?", "3", "Route 3", 0),
         ("这是狗吗", "是", "是的。图中有一只狗。", 1),

@@ -107,13 +107,17 @@ def compare(options: Namespace) -> Result:
         reason = f"{lacking[0].folder} is incomplete. Run the same validate command again to resume it."
         return Result(f"Failed: {reason}", {"passed": False, "reason": reason}, status=_BELOW_THE_GATE)
     diff = vk.compare(before, after, **how)
-    values = diff.summary().to_dict("records")[0] | {"accuracy": diff.rows["score_after"].mean()}
-    values |= {name: getattr(diff, name) for name in ("metric", "protocol", "differences", "notes")}
-    values |= {"flags": dict(zip(("before", "after"), diff.flags, strict=True)), "summary": diff.facts()}
-    result = Result(repr(diff), values)
+    result = _compared(diff)
     if options.by:
         result.add_table("groups", diff.summary(options.by))
     return result if options.fail_below is None else _gated(result, diff, options.fail_below)
+
+
+def _compared(diff: vk.Comparison) -> Result:
+    values = diff.summary().to_dict("records")[0] | {"accuracy": diff.rows["score_after"].mean()}
+    values |= {name: getattr(diff, name) for name in ("metric", "protocol", "differences", "notes")}
+    values |= {"flags": dict(zip(("before", "after"), diff.flags, strict=True)), "summary": diff.facts()}
+    return Result(repr(diff), values)
 
 
 def _gated(result: Result, diff: vk.Comparison, least: float) -> Result:
@@ -200,6 +204,7 @@ def report(options: Namespace) -> Result:
     baselines: Any = {name: vk.open_run(folder) for name, folder in given(options, "prior shuffled").items()}
     vk.write_report(subject, options.out, overwrite=options.overwrite, **baselines)
     values = Result.of_run(subject.after if second else subject, None).values
+    values |= {"comparison": _compared(subject).values} if second else {}
     return Result(repr(subject), values).add_file("report", options.out)
 
 

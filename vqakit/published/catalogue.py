@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from vqakit.errors import InputError
+from vqakit.io.cells import is_list
 from vqakit.published import choices, documents, exams, judged, maths, medical, perception, vqa, yes_no
 from vqakit.published.benchmark import LMMS_LAB, Benchmark, Evidence, is_open, is_voted
 from vqakit.published.lettered import VLMEVALKIT_CHOICE
@@ -163,4 +164,4 @@ def _published_protocol(benchmark: Benchmark) -> Protocol | None:
 
 
 def _single_references(evidence: Evidence) -> bool:
-    return evidence.labelled and all(len(answers) < 2 for answers in evidence.rows["answers"].dropna())
+    return evidence.labelled and not any(is_list(each) and len(each) > 1 for each in evidence.rows["answers"])

@@ -94,11 +94,20 @@ def refer_to_yes_or_no(questions: Questions) -> np.ndarray:
 def yes_or_no(questions: Questions) -> np.ndarray:
     """Which questions are answered with yes or no. `What does the sign say?` is not one, even if it says no."""
     flags = refer_to_yes_or_no(questions)
-    if "question" in questions.rows and flags.any():
-        asked = questions.rows["question"][flags].fillna("")
-        flags[flags] = (~asked.str.match(OPEN_QUESTION, case=False) | asked.str.contains(_CLOSED_AFTER_ALL)).to_numpy(
-            bool
+    opened = asked_with(questions, flags, f"(?i)^{OPEN_QUESTION}")
+    return (flags & ~opened) | asked_with(questions, opened, _CLOSED_AFTER_ALL)
+
+
+def asked_with(questions: Questions, among: np.ndarray, pattern: str) -> np.ndarray:
+    """Which of some questions have this in their text, whatever kind of space it was typed with."""
+    flags = np.zeros(len(questions), dtype=bool)
+    if "question" in questions.rows and among.any():
+        texts = (
+            questions.rows["question"][among]
+            .fillna("")
+            .str.replace("[\\s\u00a0\u2000-\u200a\u202f\u3000]+", " ", regex=True)
         )
+        flags[among] = texts.str.contains(pattern).to_numpy(bool)
     return flags
 
 

@@ -96,7 +96,8 @@ class References:
 
     def matching(self, pattern: str) -> np.ndarray:
         """For each reference, whether it has this pattern."""
-        return pc.match_substring_regex(self.distinct, pattern).to_numpy(zero_copy_only=False)[self.codes]
+        flags = pc.match_substring_regex(self.distinct, pattern).to_numpy(zero_copy_only=False)
+        return flags[self.codes] if flags.any() else np.zeros(len(self.codes), dtype=bool)
 
     def count(self, flags: np.ndarray) -> np.ndarray:
         """Count, for each question, the references that are flagged."""

@@ -16,6 +16,7 @@ from vqakit.scoring.questions import (
     OPEN_QUESTION,
     Questions,
     are_short_answers,
+    asked_with,
     has_options,
     has_votes,
     options_of,
@@ -187,20 +188,12 @@ def _find_letters(reply: str, question: str) -> Found | None:
     return stated._replace(answer=", ".join(sorted(set(re.findall("[A-H]", stated.answer)))))
 
 
-def _asked(questions: Questions, among: np.ndarray, pattern: str) -> np.ndarray:
-    """Which of some questions have this in their text."""
-    flags = np.zeros(len(questions), dtype=bool)
-    if "question" in questions.rows and among.any():
-        flags[among] = questions.rows["question"][among].fillna("").str.contains(pattern).to_numpy(bool)
-    return flags
-
-
 def _ask_for_a_count(questions: Questions) -> np.ndarray:
     references = questions.references.cleaned(NORMALISE)
     numbered = references.count(references.matching(r"^\d+$")) > 0
     types = questions.rows.get("answer_type", pd.Series(index=questions.rows.index, dtype="str")).astype("str")
     typed = numbered & types.str.lower().isin(["number", "count"]).to_numpy()
-    return typed | _asked(questions, numbered, _ASKS_FOR_COUNT)
+    return typed | asked_with(questions, numbered, _ASKS_FOR_COUNT)
 
 
 def _yes_or_no_in_other_words(questions: Questions) -> np.ndarray:
@@ -215,7 +208,7 @@ def _yes_or_no_in_other_words(questions: Questions) -> np.ndarray:
         spellings = "|".join(word for word, meaning in words.items() if meaning == answer != word)
         if (known := references.matching(f"^(?:{spellings})$")).any():
             meant[(references.count(known) == references.counts) & (references.counts > 0)] = answer
-    meant[_asked(questions, meant != "", rf"{_ASKS_FOR_COUNT}|^{OPEN_QUESTION}")] = ""
+    meant[asked_with(questions, meant != "", rf"{_ASKS_FOR_COUNT}|^{OPEN_QUESTION}")] = ""
     return meant
 
 
@@ -228,7 +221,7 @@ def _same_sets(answers: pd.Series, questions: Questions) -> np.ndarray:
         owners, items = references.owners[places], cache(_items)
         pairs = zip(answers.iloc[owners].tolist(), references.texts[references.codes[places]], strict=True)
         same[places] = [items(answer) == items(reference) for answer, reference in pairs]
-        same &= ~_asked(questions, references.count(same) > 0, _ASKS_FOR_ORDER)[references.owners]
+        same &= ~asked_with(questions, references.count(same) > 0, _ASKS_FOR_ORDER)[references.owners]
     return same
 
 
