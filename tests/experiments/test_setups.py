@@ -207,9 +207,18 @@ def test_a_users_own_metric_is_compared_by_resampling_the_same_images(tmp_path):
     stored = [vk.open_run(run.save(tmp_path / run.name)) for run in runs]
     table = vk.results(stored)
     assert table.rows["value"].tolist() == [run.accuracy for run in runs]
-    assert "not tested" in table.caption()
-    with pytest.raises(vk.InputError, match="metric='accuracy'"):
-        vk.compare(*stored)
+    live = vk.compare(*runs)
+    for pair in (stored, [stored[0], runs[1]]):
+        again = vk.compare(*pair)
+        assert (again.difference, again.low, again.high, again.p_value) == (
+            live.difference,
+            live.low,
+            live.high,
+            live.p_value,
+        )
+    assert table.rows["p_value"].max() == pytest.approx(live.p_value)
+    with pytest.raises(vk.InputError, match="not its code"):
+        again.summary(again.rows["question_id"] < 10)
 
 
 def test_the_gate_fails_a_clear_fall_and_any_incomplete_run(tmp_path, capsys):

@@ -37,7 +37,7 @@ def test_a_report_stands_alone_and_holds_every_analysis(sample_run, report):
     page = Page(report)
     assert all(link.startswith(("data:image/png", "#")) for link in page.links)
     assert "script" not in page.tags
-    assert f"{sample_run.accuracy:.2%} under official" in page.text
+    assert f"{sample_run.accuracy:.2%} under the official protocol" in page.text
     assert "data:image/jpeg" in page.text
     assert "Not in this report" not in page.text
     with pytest.raises(vk.InputError, match="overwrite"):
@@ -150,3 +150,14 @@ def test_noisy_images_and_long_texts_stay_under_10_mb(tmp_path):
     data = vk.load(pd.DataFrame({"image": images, "question": "<&> " * 2000, "answer": "a", **columns}))
     before, after = (vk.score({key: random.choice(["a", '"' * 5000]) for key in range(size)}, data) for _ in range(2))
     assert vk.write_report(vk.compare(before, after), tmp_path / "report.html").stat().st_size < 10_000_000
+
+
+def test_a_metric_of_ones_own_is_not_resampled_for_each_group(tmp_path):
+    calls = []
+    mine = vk.Benchmark("mine", metrics={"mean": lambda rows: calls.append(1) or rows["score"].mean()}, headline="mean")
+    data = vk.load([{"question": f"{at}?", "answer": "a", "kind": f"k{at % 10}"} for at in range(40)], benchmark=mine)
+    runs = [vk.score({at: "ab"[at % step == 0] for at in range(40)}, data, name="m", step=step) for step in (2, 3)]
+    vk.write_report(vk.compare(*runs), tmp_path / "change.html")
+    vk.write_report(vk.checkpoints(runs), tmp_path / "steps.html")
+    assert "The accuracy for each kind" in Page(tmp_path / "change.html").text
+    assert len(calls) < 2000

@@ -1,5 +1,6 @@
 """The runs of a model at successive training steps: curves, the best step, and each question's course."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -72,9 +73,19 @@ class Checkpoints:
             self.metric = shared_metric([point.compared for point in points], self._metric)
             self.highest, self.protocol = points[0].run.metric_parts[self.metric].highest, points[0].run.protocol
         self._points, self.notes = points, notes
+        self._forget_figures()
+        return True
+
+    def with_metric(self, metric: str) -> "Checkpoints":
+        """The steps as they are now, measured otherwise."""
+        other = copy.copy(self)
+        other.metric, other.highest = metric, self._points[0].run.metric_parts[metric].highest
+        other._forget_figures()
+        return other
+
+    def _forget_figures(self) -> None:
         for name in ("rows", "best", "questions"):
             vars(self).pop(name, None)
-        return True
 
     def __len__(self) -> int:
         return len(self._points)

@@ -10,7 +10,7 @@ from vqakit.errors import InputError
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, Difference, widened_by_seeds
 from vqakit.runs.groups import image_clusters
-from vqakit.runs.measures import AnyMetric, linearised, metric_table, metric_value, resamples
+from vqakit.runs.measures import AnyMetric, linearised, metric_table, metric_value, resampled
 from vqakit.runs.run import Run
 from vqakit.scoring.protocol import Metric
 
@@ -147,9 +147,6 @@ def _by_resampling(
 ) -> tuple[np.ndarray, Difference]:
     """For any function of the rows: the variance of the difference when all runs get the same resampled images."""
 
-    def measured(members: np.ndarray) -> np.ndarray:
-        return np.array([metric_value(measure, rows[members]) for measure, rows in zip(measures, places, strict=True)])
-
     def gap(values: np.ndarray) -> Any:
         return values[split:].mean(axis=0) - values[:split].mean(axis=0)
 
@@ -158,8 +155,9 @@ def _by_resampling(
     for code in np.unique(codes):
         members = np.flatnonzero(codes == code)
         count = len(np.unique(clusters[members]))
-        gaps = pd.Series([gap(measured(members[drawn])) for drawn in resamples(clusters[members])])
-        values[:, code], freedom[code] = measured(members), max(count - 1, 1)
+        asked = [(measure, rows[members]) for measure, rows in zip(measures, places, strict=True)]
+        gaps = pd.Series(gap(np.array([resampled(*each, clusters[members]) for each in asked])))
+        values[:, code], freedom[code] = [metric_value(*each) for each in asked], max(count - 1, 1)
         # As for a mean, one more image is taken to have changed wholly, where the metric's range says how much that is.
         variance[code] = gaps.var() * count / freedom[code] + (1 / count**2 if highest == 1 else 0)
     return values, Difference(gap(values), variance, freedom, np.inf)

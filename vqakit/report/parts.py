@@ -35,6 +35,7 @@ from vqakit.report.sections import (
     plan_in_short,
 )
 from vqakit.runs.run import RIGHT_FROM, Run
+from vqakit.scoring.protocol import Metric
 from vqakit.views.results_table import ResultsTable
 
 # Past these, further models and changes are in the table only, which keeps the file under 10 MB.
@@ -157,9 +158,9 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
     best, highest = steps.best, steps.highest
     run = steps.run(best.step, best.name)
     plan: list[Planned] = [("The best step", partial(_best_step, steps))]
-    told: list[str] = []
+    told, grouped = list[str](), steps.with_metric(_metric_for_groups(run, steps.metric))
     for column in columns_to_show(run):
-        plan.append((f"Curves by {spoken(column)}", partial(_curves_by, steps, column, told)))
+        plan.append((f"Curves by {spoken(column)}", partial(_curves_by, grouped, best.name, column, told)))
     if len(steps.runs(best.name)) > 1:
         plan += [(f"Questions that are {course}", partial(_course, steps, course)) for course in COURSES[1:-1]]
         plan.append(("Doubtful labels", partial(_doubts, steps)))
@@ -183,6 +184,11 @@ def _shown(value: float, highest: float, digits: int = 1) -> str:
     return figure(value, highest, digits) + ("%" if highest == 1 else "")
 
 
+def _metric_for_groups(run: Run, metric: str) -> str:
+    """A user's function of the rows would be called hundreds of times for each group, if the run has it at all."""
+    return metric if isinstance(run.metric_parts[metric], Metric) else "accuracy"
+
+
 def _verdict(diff: Comparison, course: str) -> Section:
     before, after = diff.names
     verdict = "better than" if diff.difference > 0 else "worse than"
@@ -194,12 +200,14 @@ def _verdict(diff: Comparison, course: str) -> Section:
 
 
 def _change_by(diff: Comparison, column: str, leads: bool) -> Section:
-    table = largest_groups(diff.summary(column), diff.rows, column, diff.rows["change"] != "same")
+    metric = _metric_for_groups(diff.after, diff.metric)
+    table = largest_groups(diff.summary(column, metric=metric), diff.rows, column, diff.rows["change"] != "same")
     text = "Differences are in points. The p-values are corrected for the number of groups."
-    section = Section(text, tables=[Table(f"The {diff.metric} for each {spoken(column)}", table, "difference")])
+    section = Section(text, tables=[Table(f"The {metric} for each {spoken(column)}", table, "difference")])
     clear = table["difference"][table["p_value"] <= 0.05].sort_values()
+    highest = diff.after.metric_parts[metric].highest
     clauses = [
-        f"{verb} most on “{moved.index[0]}” ({figure(moved.iloc[0], diff.highest, 1, '+')} points)"
+        f"{verb} most on “{moved.index[0]}” ({figure(moved.iloc[0], highest, 1, '+')} points)"
         for verb, moved in (("gains", clear[clear > 0][::-1]), ("loses", clear[clear < 0]))
         if len(moved)
     ]
@@ -294,9 +302,9 @@ def _best_step(steps: Checkpoints) -> Section:
     )
 
 
-def _curves_by(steps: Checkpoints, column: str, told: list[str]) -> Section:
+def _curves_by(steps: Checkpoints, name: str, column: str, told: list[str]) -> Section:
     """Columns overlap, so only the first in which something fell leads the report. `told` collects those."""
-    section, table = Section(plots=[(plots.checkpoints, steps, column)]), steps.declines(column, steps.best.name)
+    section, table = Section(plots=[(plots.checkpoints, steps, column)]), steps.declines(column, name)
     if len(table := table[table["p_value"] <= 0.05]):
         top = table.iloc[0]
         section.finding = (

@@ -14,6 +14,7 @@ from vqakit.errors import InputError
 from vqakit.metrics.intervals import ClusteredMeans, jackknife_interval
 from vqakit.runs.grades import as_graded
 from vqakit.runs.groups import group_codes, image_clusters
+from vqakit.runs.store.header import Total, short_digest
 from vqakit.scoring.protocol import Metric
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class RowsMetric:
     name: str
     function: Callable[[pd.DataFrame], Any]
     rows: pd.DataFrame
-    _intervals: dict[bytes, tuple[float, float, float]] = field(default_factory=dict)
+    _resampled: dict[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def highest(self) -> float:
@@ -51,31 +52,50 @@ class RowsMetric:
         except (TypeError, ValueError):
             raise InputError(f"The metric {self.name!r} must return one number, and gave {given!r:.80}") from None
 
+    def resampled(self, places: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        """The value on each bootstrap sample of these rows, which are in these clusters."""
+        if (key := _samples_key(places, clusters)) not in self._resampled:
+            self._resampled[key] = np.array([self.value(places[drawn]) for drawn in _resamples(clusters)])
+        return self._resampled[key]
+
     def interval(self, places: np.ndarray, clusters: np.ndarray) -> tuple[float, float, float]:
-        """The value, and the percentile bootstrap over the clusters of these rows."""
-        if (key := places.tobytes()) not in self._intervals:
-            value = self.value(places)
-            values = np.array([self.value(places[drawn]) for drawn in resamples(clusters[places])])
-            low, high = (
-                np.percentile(values[np.isfinite(values)], [2.5, 97.5]) if np.isfinite(values).any() else [np.nan] * 2
-            )
-            self._intervals[key] = value, min(low, value), max(high, value)
-        return self._intervals[key]
+        """The value, and the percentile bootstrap."""
+        value, values = self.value(places), self.resampled(places, clusters)
+        known = values[np.isfinite(values)]
+        low, high = np.percentile(known, [2.5, 97.5]) if len(known) else [np.nan] * 2
+        return value, min(low, value), max(high, value)
 
 
 @dataclass(eq=False)
 class StoredMetric:
-    """A metric of the user's own, of which a stored run has only the `total`: its value, low and high."""
+    """A metric of the user's own, which a stored run knows only for all its `size` rows together."""
 
     name: str
-    total: tuple[float, float, float]
-    highest: float
+    total: Total
+    size: int
+
+    @property
+    def highest(self) -> float:
+        return self.total.highest
+
+    @property
+    def figures(self) -> np.ndarray:
+        return np.array([self.total.value, self.total.low, self.total.high], dtype=float)
 
     def value(self, places: np.ndarray) -> float:
-        raise InputError(
-            f"A stored run has the total of {self.name!r}, and not its code. Give your Benchmark again with "
-            "vk.open_run(folder, data=vk.load(..., benchmark=yours)), or your protocol with run.rescore(yours)."
-        )
+        self._require(np.array_equal(places, np.arange(self.size)))
+        return float(self.figures[0])
+
+    def resampled(self, places: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        self._require(_samples_key(places, clusters) == self.total.samples)
+        return np.frombuffer(self.total.resampled, "<f8")
+
+    def _require(self, known: bool) -> None:
+        if not known:
+            raise InputError(
+                f"A stored run has the total of {self.name!r}, and not its code. Give your Benchmark again with "
+                "vk.open_run(folder, data=vk.load(..., benchmark=yours)), or your protocol with run.rescore(yours)."
+            )
 
 
 AnyMetric: TypeAlias = Metric | RowsMetric | StoredMetric
@@ -96,8 +116,8 @@ def metrics_of(run: "Run") -> dict[str, AnyMetric]:
                 metrics[name] = replace(given, parts=parts)
             elif given is not None:
                 metrics[name] = RowsMetric(name, function, run.table)
-    for name, (*figures, highest) in totals.items():
-        metrics.setdefault(name, StoredMetric(name, tuple(np.array(figures, dtype=float)), highest))
+    for name, total in totals.items():
+        metrics.setdefault(name, StoredMetric(name, total, len(run)))
     wanted = [benchmark.headline if benchmark else None, *list(totals)[:1], run.rule.headline, "accuracy"]
     headline = next(name for name in wanted if name in metrics)
     scale = metrics[headline].highest == 1
@@ -105,15 +125,36 @@ def metrics_of(run: "Run") -> dict[str, AnyMetric]:
     return {name: metrics[name] for name in order}
 
 
-def totals_to_store(run: "Run") -> dict[str, Any]:
+def totals_to_store(run: "Run") -> dict[str, Total]:
     """Every metric's figures, if any needs code of the user's that a stored run will not have."""
     if not (run.grader.is_users or run.header.data.own_benchmark) or len(run.metric_parts) < 2:
         return {}
-    table = run.metrics()
-    return {name: (*map(float, figures), float(table.attrs["highest"][name])) for name, figures in table.iterrows()}
+    table, totals = run.metrics(), {}
+    everything, clusters = np.arange(len(run)), image_clusters(run.table)
+    declared = run.definition.metrics if run.definition else {}
+    for name, metric in run.metric_parts.items():
+        value, low, high = table.loc[name].tolist()
+        total = totals[name] = Total(value, low, high, float(metric.highest))
+        if isinstance(metric, StoredMetric):
+            totals[name] = metric.total
+        elif name in declared or (run.grader.is_users and name != "accuracy"):
+            total.samples = _samples_key(everything, clusters)
+            total.resampled = resampled(metric, everything, clusters).astype("<f8").tobytes()
+    return totals
 
 
-def resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
+def resampled(metric: AnyMetric, places: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """The value on each bootstrap sample of these rows. Equal clusters give equal samples, in any run."""
+    if isinstance(metric, Metric):
+        return np.array([metric_value(metric, places[drawn]) for drawn in _resamples(clusters)])
+    return metric.resampled(places, clusters)
+
+
+def _samples_key(places: np.ndarray, clusters: np.ndarray) -> str:
+    return short_digest(places.astype("<i8"), pd.factorize(clusters)[0].astype("<i8"))
+
+
+def _resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
     """The rows of each bootstrap sample of whole clusters. They are seeded, so an interval never changes."""
     codes, random = pd.factorize(clusters)[0], np.random.default_rng(0)
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
@@ -159,9 +200,10 @@ def metric_table(rows: pd.DataFrame, metrics: Mapping[str, AnyMetric], by: Any) 
     clusters, tables = image_clusters(rows), {}
     for name, metric in metrics.items():
         if isinstance(metric, StoredMetric):
-            figures = np.array([metric.total]) if by is None else np.full((len(index), 3), np.nan)
+            figures = metric.figures if by is None else np.full((len(index), 3), np.nan)
         elif isinstance(metric, RowsMetric):
-            figures = np.array([metric.interval(np.flatnonzero(codes == code), clusters) for code in range(len(index))])
+            groups = (np.flatnonzero(codes == code) for code in range(len(index)))
+            figures = np.array([metric.interval(own, clusters[own]) for own in groups])
         else:
             figures = _from_sums(metric, clusters, codes, len(index))
         tables[name] = pd.DataFrame(figures.reshape(-1, 3), index=index, columns=["value", "low", "high"])
@@ -184,10 +226,7 @@ def _from_sums(metric: Metric, clusters: np.ndarray, codes: np.ndarray, groups: 
 def scalars_of(rows: pd.DataFrame, metrics: Mapping[str, AnyMetric], columns: Sequence[Any]) -> dict[str, float]:
     """Every metric and the cost; and the accuracy and the headline for each value of these columns."""
     everything = np.arange(len(rows))
-    found = [
-        ([name], metric.total[0] if isinstance(metric, StoredMetric) else metric_value(metric, everything))
-        for name, metric in metrics.items()
-    ]
+    found = [([name], metric_value(metric, everything)) for name, metric in metrics.items()]
     found.append((["cost"], rows["cost"].mean()))
     grouped = [
         name for name in dict.fromkeys(["accuracy", next(iter(metrics))]) if not isinstance(metrics[name], StoredMetric)

@@ -44,5 +44,5 @@ def _reviewed_again(run: Run, totals: dict, folder: Folder) -> Run:
             f"The run is shown without its review, whose new corrections cannot be graded. {error}", stacklevel=3
         )
         return run
-    unchanged = bool(totals) and abs((totals["accuracy"][0] or 0) - view.accuracy) < 1e-12
+    unchanged = bool(totals) and abs((totals["accuracy"].value or 0) - view.accuracy) < 1e-12
     return view.changed(header=view.header.replace(totals=totals if unchanged else {}), folder=folder)

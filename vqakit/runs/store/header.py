@@ -88,6 +88,21 @@ class DataRecord(msgspec.Struct, kw_only=True):
         return _with_paths(msgspec.to_builtins(self.load_options), find)
 
 
+class Total(msgspec.Struct):
+    """A metric on the whole run, with its interval.
+
+    Attributes:
+        resampled: its float64 value on each bootstrap sample. Two runs with the same `samples` give a paired test.
+    """
+
+    value: float | None
+    low: float | None
+    high: float | None
+    highest: float
+    samples: str = ""
+    resampled: bytes = b""
+
+
 class Header(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     id: str = msgspec.field(default_factory=lambda: new_token())
@@ -107,8 +122,8 @@ class Header(msgspec.Struct, kw_only=True):
     protocol: str = ""
     default_protocol: str | None = None
     grading: dict[str, str] = {}
-    # The value, the interval and the highest value of each metric, the headline first, if the user's code made any.
-    totals: dict[str, tuple[float | None, float | None, float | None, float]] = {}
+    # Every metric, the headline first, if the user's code made any.
+    totals: dict[str, Total] = {}
     data: DataRecord
     notes: list[str] = []
     selected: bool = False
