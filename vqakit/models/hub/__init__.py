@@ -84,6 +84,8 @@ def wrap_hub_model(
         if answering not in (base.__name__ for base in type(core).__mro__) or adapts_inputs(network):
             raise InputError(f"{name} is not trained for question answering: it is a {type(core).__name__}")
         kind = Blip if config.model_type == "blip" else Vilt
+    elif hasattr(core, "thinker"):
+        raise InputError(f"{name} also speaks, and ignores the limits on a written reply. Pass model.thinker instead.")
     elif not hasattr(core, "generate"):
         raise InputError(f"{name} is a {type(core).__name__}, which cannot write; load it with its language head")
     elif _has_vision(config.to_dict()) or config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:

@@ -34,10 +34,13 @@ SHARING_ENCODINGS = ARCHITECTURES | {
     "aya_vision", "exaone4_5", "gemma3", "gemma4", "idefics2", "paligemma", "qwen3_5", "qwen3_5_moe",
     "qwen4", "qwen4_moe",
 }  # fmt: skip
-# Other models without a chat template are older. Like the first Idefics, they may reply otherwise when padded.
+# These reply otherwise in a batch: HunyuanVL numbers images through all of it, Emu3 pads them to the largest,
+# and padding shifts the blocks to which MiniMax attends.
+_ONE_AT_A_TIME = frozenset({"idefics", "hunyuan_vl", "emu3", "minimax_m3_vl"})
+# Other models without a chat template are older, and may reply otherwise when padded.
 _TAKING_PADDING = frozenset({"paligemma", "florence2", "blip-2", "instructblip"})
 # Their processors put the image's tokens before the text unasked.
-_PLACING_IMAGES = frozenset({"florence2", "blip-2", "instructblip", "fuyu", "kosmos-2"})
+_PLACING_IMAGES = frozenset({"florence2", "blip-2", "instructblip", "fuyu", "kosmos-2", "kosmos-2.5"})
 _PIXELS = ("pixel_values", "pixel_attention_mask")
 _FOR_EACH_TOKEN = ("mm_token_type_ids", "token_type_ids")
 
@@ -91,7 +94,7 @@ class Chat(Replier):
         super().__init__(parts, settings)
         self._kind = self.core.config.model_type
         self._shares_encodings = self._kind in SHARING_ENCODINGS and not self._needs_generate
-        self._takes_padding &= self._kind in _TAKING_PADDING if self._template is None else self._kind != "idefics"
+        self._takes_padding &= self._kind not in _ONE_AT_A_TIME if self._template else self._kind in _TAKING_PADDING
         names = [getattr(self.processor, name, None) for name in ("image_token", "boi_token", "video_token")]
         self._placeholders = re.compile("|".join(re.escape(str(name)) for name in names if name) or "(?!)")
 
@@ -113,6 +116,9 @@ class Chat(Replier):
         rows = self._read_each(messages) if self._shares_encodings else self._read_in_groups(messages)
         image_token = getattr(self.core.config, "image_token_id", None)
         for row in rows:
+            # Pix2Struct reads the question from the picture.
+            if not row.tokens and self._kind != "pix2struct":
+                raise InputError(f"The processor of {self.name} leaves no place for a question, so it cannot be asked")
             if row.message.images and image_token is not None and image_token not in row.tokens:
                 raise InputError(
                     f"{row.message.subject} has an image, but the chat template or processor of {self.name} leaves no "
@@ -146,7 +152,6 @@ class Chat(Replier):
         tensors = {
             name: pinned_for(self.device, each) if isinstance(each, Tensor) else each for name, each in tensors.items()
         }
-        # A model such as Pix2Struct reads the question from the picture, and has no tokens for it.
         tokens = tensors.get("input_ids", torch.zeros(len(messages), 0))
         real = tensors["attention_mask"].bool() if tokens.numel() and len(messages) > 1 else tokens == tokens
         joint = _Joint(len(messages), tensors)

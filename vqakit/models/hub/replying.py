@@ -82,6 +82,7 @@ class Replier(HubModel):
         if not self._stops:
             raise InputError(f"{self.name} names no eos_token_id, so nothing would end its answers")
         self._has_encoder = config.is_encoder_decoder or config.get_text_config().is_encoder_decoder
+        self._has_encoder &= config.model_type != "vision-encoder-decoder"  # Donut's decoder reads the prompt
         # A reply must follow its prompt with nothing in between.
         self.tokenizer.side, self.tokenizer.filler = "right" if self._has_encoder else "left", self._stops[0]
         self._needs_generate = adapts_inputs(self.network) or self._decoding.searches
@@ -186,12 +187,15 @@ class Replier(HubModel):
     def _reply(self, rows: Sequence[Row], limit: int) -> list[Written]:
         rooms = list(map(self._room, rows))
         replies: dict[int, Written] = {}
+        # Llama 4 sharpens its attention from this length on, and counts padding towards it.
+        longest = getattr(self.core.config.get_text_config(), "floor_scale", math.inf) if self._takes_padding else 0
 
         def write(places: Sequence[int], limit: int) -> None:
             # Rows near the end of the context get what is left of it, whatever else is in their batch.
             alike = defaultdict(list)
             for place in places:
-                alike[min(limit, rooms[place]), None if self._takes_padding else place].append(place)
+                steps = min(limit, rooms[place])
+                alike[steps, None if len(rows[place].tokens) + steps < longest else place].append(place)
             for (steps, _), group in alike.items():
                 asked = [_without_label(rows[place]) if place in replies else rows[place] for place in group]
                 for place, one in zip(group, self._write(asked, steps), strict=True):
