@@ -11,19 +11,27 @@ from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPI
 from transformers.models.auto.processing_auto import PROCESSOR_MAPPING_NAMES
 
 from tests.models.hub import tiny
+from tests.models.hub.changes import CHANGES, NEEDING_TORCHVISION, PATCH, SIDE, SQUARE
 
 WIDTHS = (
     "hidden_size intermediate_size embed_dim out_hidden_size d_model decoder_ffn_dim encoder_ffn_dim ffn_dim d_ff "
     "word_embed_proj_dim encoder_hidden_size projection_dim moe_intermediate_size shared_expert_intermediate_size "
-    "alignment_intermediate_size projector_hidden_size vision_hidden_size attention_hidden_size"
+    "alignment_intermediate_size projector_hidden_size vision_hidden_size attention_hidden_size text_hidden_size "
+    "projection_hidden_size intermediate_size_mlp mlp_dim output_channels projection_intermediate_size "
+    "dense_intermediate_size shared_intermediate_size moe_shared_expert_intermediate_size share_expert_dim"
 )
+# Lengths past which attention works otherwise. Real prompts exceed them, so these must too.
+REACHES = "sliding_window sliding_window_size attention_chunk_size log_scaling_n_floor index_topk"
 SIZES = {
     **dict.fromkeys(WIDTHS.split(), 32),
     **dict.fromkeys(["num_hidden_layers", "depth", "num_layers", "encoder_layers", "decoder_layers"], 2),
     **dict.fromkeys(["num_attention_heads", "num_heads", "encoder_attention_heads", "decoder_attention_heads"], 2),
     **dict.fromkeys(["num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"], 4),
     **dict.fromkeys(["num_key_value_heads", "num_experts_per_tok", "moe_topk"], 2),
-    **dict.fromkeys(["head_dim", "d_kv"], 16),
+    **dict.fromkeys(["linear_num_key_heads", "linear_num_value_heads", "linear_num_heads"], 2),
+    **dict.fromkeys(["head_dim", "d_kv", "linear_key_head_dim", "linear_value_head_dim", "linear_head_dim"], 16),
+    **dict.fromkeys(REACHES.split(), 16),
+    **dict.fromkeys(["index_kpool", "index_block_size", "index_topk_blocks"], 4),
 }
 TOKENS = {
     "image_token": "<image>",
@@ -51,130 +59,7 @@ TOKENS = {
         ]
     },
 }
-NO_VIDEO = SimpleNamespace(num_frames=1, fps=1)
-SIDE, PATCH = 56, 14
-SQUARE = {"height": SIDE, "width": SIDE}
-QWEN = {"mark": "<vision_start><image><vision_end>", "images_class": "Qwen2VL"}
-GLM = {"mark": "<image_start><image><image_end>", "images_class": "Glm46V", "class": "Glm46V"}
-LLAVA = {
-    "processor": {"patch_size": PATCH, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
-}
-GRID = {"image_grid_pinpoints": [[SIDE, SIDE], [2 * SIDE, SIDE]]}
-TWO_CLIPS = {"vision_feature_layers": [-1, -2]}
-BLIP2 = {"mark": None, "config": {"num_query_tokens": 4}, "processor": {"num_query_tokens": 4}, "added": True}
-GEMMA = {
-    "mark": "<boi>", "processor": {"image_seq_length": 4}, "config": {"mm_tokens_per_image": 4},
-}  # fmt: skip
-TILED = {
-    "processor": {"image_seq_len": 4},
-    "images": {"size": {"longest_edge": 2 * SIDE}, "max_image_size": {"longest_edge": SIDE}},
-}
-CHANGES = {
-    "aria": {
-        "config": {
-            "projector_patch_to_query_dict": {400: 4},
-            "max_value_projector_patch_to_query_dict": 4,
-            "vision_config": {"image_size": 490, "patch_size": 49},
-        },
-        "images": {"max_image_size": 490},
-        "processor": {"size_conversion": {490: 4, 980: 4}},
-        "mark": "<image>",
-    },
-    "aya_vision": {
-        "processor": {"patch_size": 2 * PATCH, "img_size": SIDE, "img_patch_token": "<image>", "image_token": "<boi>"},
-        "mark": "<boi>",
-        "images": {"crop_to_patches": True, "max_patches": 2},
-    },
-    "blip-2": BLIP2,
-    "blip-2/t5": BLIP2
-    | {
-        "config": {
-            "num_query_tokens": 4,
-            "text_config": hf.T5Config(num_decoder_layers=2, decoder_start_token_id=0).to_dict(),
-        }
-    },
-    "deepseek_vl": {"processor": {"num_image_tokens": 16}},
-    "exaone4_5": {},
-    "florence2": {
-        "mark": None,
-        "images": {"image_seq_length": 5, "size": {"height": 64, "width": 64}, "do_center_crop": False},
-        "config": {
-            "vision_config": {
-                "embed_dim": [8, 8, 16, 16],
-                "depths": [1] * 4,
-                "num_heads": [2] * 4,
-                "num_groups": [2] * 4,
-            }
-        },
-    },
-    "gemma3": GEMMA,
-    "gemma4": {"config": {"vision_config": hf.Gemma4VisionConfig().to_dict()}, "images": {"max_soft_tokens": 70}},
-    "git": {"mark": None},
-    "glm46v": GLM,
-    "glm4v": GLM,
-    "glm4v_moe": GLM,
-    "glm_ocr": GLM,
-    "smolvlm": TILED,
-    "granite_docling": {
-        "images": {"size": {"height": 512, "width": 512}, "max_patches": 1},
-        "config": {"vision_config": {"image_size": 512, "patch_size": 16}},
-    },
-    "hyperclovax_vision_v2": {},
-    "idefics": {},
-    "idefics2": {
-        "tokens": {"image_boundary_token": "<fake>"},
-        "images": {"size": {"shortest_edge": SIDE, "longest_edge": SIDE}},
-    },
-    "idefics3": TILED,
-    "instructblip": BLIP2,
-    "internvl": {
-        "processor": {"image_seq_length": 4},
-        "tokens": {"context_image_token": "<image>"},
-        "images": {"max_patches": 2},
-    },
-    "janus": {
-        "processor": {"num_image_tokens": 16},
-        "config": {"vq_config": {"base_channels": 32, "channel_multiplier": [1], "num_embeddings": 16}},
-    },
-    "lighton_ocr": {},
-    "llava": LLAVA,
-    "llava_next": LLAVA | {"config": GRID, "images": GRID},
-    "llava_onevision": {
-        "config": GRID,
-        "images": GRID,
-        "processor": {"num_image_tokens": 16, "vision_feature_select_strategy": "full"},
-    },
-    "lfm3_vl": {},
-    "llava_next_video": {"config": GRID, "images": GRID, "images_class": "LlavaNext"} | LLAVA,
-    "llava_onevision1_5": {"images": {"temporal_patch_size": 1}},
-    "ovis2": {"processor": {"image_seq_length": 16}, "tokens": {"atom_token": "<IMG_ATOM>"}, "place": "<IMG_ATOM>"},
-    "ovis2_5": {},
-    "paddleocr_vl": QWEN | {"images_class": "PaddleOCRVL"},
-    "paligemma": {"mark": None, "images": {"image_seq_length": 16}},
-    "pix2struct": {"mark": None, "images": {"max_patches": 16}},
-    "qianfan_ocr": {
-        "processor": {"image_seq_length": 4},
-        "tokens": {"context_image_token": "<context>"},
-        "place": "<context>",
-        "mark": "<image>",
-        "images": {"max_patches": 2},
-    },
-    "qwen2_vl": QWEN,
-    "qwen2_5_vl": QWEN,
-    "qwen3_vl": QWEN,
-    "qwen3_vl_moe": QWEN,
-    "qwen3_5": QWEN,
-    "qwen3_5_moe": QWEN,
-    "qwen4": QWEN,
-    "qwen4_moe": QWEN,
-    "t5gemma2": {
-        "mark": "<boi>",
-        "processor": {"image_seq_length": 4},
-        "config": {"encoder": {"mm_tokens_per_image": 4}},
-    },
-    "video_llama_3": {},
-    "vipllava": LLAVA | {"config": TWO_CLIPS},
-}
+NO_VIDEO = SimpleNamespace(num_frames=1, fps=1, slice_mode=False, downsample_mode=None, merge_size=2)
 
 
 def shrink(settings, ids, changes):
@@ -188,7 +73,7 @@ def shrink(settings, ids, changes):
         ):
             whole = change is not None and "model_type" in change
             value = shrink(change, ids, {}) if whole else shrink(value, ids, change or {})
-        elif name in changes:
+        elif name in changes and name not in ids:
             value = change
         elif name in SIZES and isinstance(value, int):
             value = SIZES[name]
@@ -216,13 +101,17 @@ def build(name):
     named = {} if changes.get("added") else {name: token for name, token in tokens.items() if name != "pad_token"}
     tokenizer = tiny.byte_tokenizer(**named)
     tokenizer.add_special_tokens({"pad_token": "<pad>"})
+    tokenizer.backend_tokenizer.normalizer = changes.get("normalizer")
+    tokenizer.add_tokens(changes.get("words", []), special_tokens=True)
     processor = _processor(kind, tokenizer, changes)
     ids = {f"{name}_id": tokenizer.convert_tokens_to_ids(token) for name, token in tokens.items()}
     ids |= {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
     ids |= {"vocab_size": len(tokenizer), "decoder_start_token_id": tokenizer.eos_token_id}
-    ids["vocab_size_per_layer_input"] = len(tokenizer)
+    ids |= dict.fromkeys(["vocab_size_per_layer_input", "unpadded_vocab_size"], len(tokenizer))
     ids["image_token_id"] = tokenizer.convert_tokens_to_ids(changes.get("place", tokens["image_token"]))
     ids |= {"mrope": True} if "mark" in changes and "_start>" in (changes["mark"] or "") else {}
+    ids |= {name: tokenizer.convert_tokens_to_ids(token) for name, token in changes.get("ids", {}).items()}
+    ids["vocabulary_map"] = tokenizer.get_vocab()
     own = hf.CONFIG_MAPPING[kind]
     config = own.from_dict(shrink(own().to_dict(), ids, copy.deepcopy(changes.get("config", {}))))
     with torch.device("meta"):
@@ -239,8 +128,10 @@ def build(name):
 def _processor(kind, tokenizer, changes):
     own = getattr(hf, f"{changes['class']}Processor" if "class" in changes else PROCESSOR_MAPPING_NAMES[kind])
     named = changes.get("images_class")
-    backends = {"pil": f"{named}ImageProcessorPil"} if named else IMAGE_PROCESSOR_MAPPING_NAMES[kind]
-    images = getattr(hf, backends.get("pil") or backends["torchvision"])
+    backends = IMAGE_PROCESSOR_MAPPING_NAMES.get(kind)
+    if named:
+        backends = {"pil": f"{named}ImageProcessorPil", "torchvision": f"{named}ImageProcessor"}
+    images = getattr(hf, backends["torchvision" if kind in NEEDING_TORCHVISION else "pil"])
     default = images().to_dict()
     sizes = {name: SQUARE for name in ("size", "crop_size") if "height" in (default.get(name) or ())}
     sizes |= {"size": {"shortest_edge": SIDE}} if default.get("crop_size") and "size" not in sizes else {}
@@ -256,6 +147,7 @@ def _processor(kind, tokenizer, changes):
         mock.patch(f"{own.__module__}.num2words", str, create=True),
     ):
         processor = own(**parts, **dict.fromkeys(others, NO_VIDEO), **changes.get("processor", {}))
+    vars(processor).update(changes.get("attributes", {}))
     mark = changes.get("mark", str(getattr(processor, "image_token", "<image>")))
     processor.chat_template = None if mark is None else tiny.TEMPLATE.replace("IMAGE", mark)
     return processor
