@@ -1,5 +1,6 @@
 """`vqakit score` on a set the size of VQA v2 val, against a process that only parses the same three files."""
 
+import compileall
 import json
 import sys
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platfor
 
 def measure(scratch: Path) -> Iterator[Figure]:
     data, predictions = write_vqa_sized(scratch / "full")
+    compileall.compile_dir(Path(vk.__file__).parent, quiet=1)  # as installing does, and as json is
     command = ("-m", "vqakit", "score", data, predictions)
     tenth = ("-m", "vqakit", "score", *write_vqa_sized(scratch / "tenth", QUESTIONS // 10))
     baseline = ("-c", _JSON_LOAD, *sorted(data.iterdir()), predictions)

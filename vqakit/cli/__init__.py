@@ -1,5 +1,7 @@
 """The `vqakit` command."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -27,6 +29,7 @@ def make_parser() -> ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
+    atexit.register(gc.freeze)  # or Python would end by searching a large run for garbage
     with gc_paused():
         import vqakit.runs.run  # noqa: F401  (collecting garbage during these imports would only cost time)
 

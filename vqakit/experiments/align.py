@@ -276,7 +276,7 @@ def _other_references(first: Run, second: Run, mine: np.ndarray, theirs: np.ndar
 def _reference_digests(run: Run) -> np.ndarray:
     references = run.questions.references
     hashes = (pd.util.hash_array(references.texts) >> np.uint64(16)).astype(np.int64)
-    return references.count(hashes[references.codes])
+    return references.total(hashes[references.codes])
 
 
 def _words(run: Run, places: np.ndarray) -> list[set[str]]:

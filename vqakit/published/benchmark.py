@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from vqakit.errors import InputError, require_choice, require_positive
-from vqakit.io.cells import Columns
+from vqakit.io.cells import Columns, is_list
 from vqakit.io.found import Found
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import COMMON_PROTOCOLS
@@ -65,7 +65,7 @@ class Evidence:
 
     @cached_property
     def labelled(self) -> bool:
-        return bool(self.rows["answers"].notna().any())
+        return any(map(is_list, self.rows["answers"].to_numpy()))
 
     @cached_property
     def votes(self) -> bool:

@@ -101,7 +101,13 @@ class References:
 
     def count(self, flags: np.ndarray) -> np.ndarray:
         """Count, for each question, the references that are flagged."""
-        return self._reduce(np.add, flags, np.int64)
+        # A wider type would first make a wide copy of two million flags.
+        narrowest = np.min_scalar_type(self.counts.max(initial=0)).type
+        return self._reduce(np.add, flags.view(np.uint8), narrowest).astype(np.int64)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of these integers over each question's references."""
+        return self._reduce(np.add, values, np.int64)
 
     def best(self, values: np.ndarray) -> np.ndarray:
         """The largest value among each question's references; 0 where it has none."""
