@@ -19,7 +19,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     ]
     for name, one_tile, images, each, sizes, target in cases:
         model = vk.load_model(NAME, device="cpu", one_tile=one_tile, max_new_tokens=16)
-        model.complete(["Hello"])  # the weights are read from disk on first use
         data = radiology(images, each)[0]
+        vk.validate(model, data, batch_size=1, batches=1, progress=False)  # the weights are read from disk on first use
         collate = partial(chat_inputs, model.processor, data)
         yield from against_the_loop(f"SmolVLM, {name}", model, data, collate, sizes, at_least=target)
