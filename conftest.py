@@ -39,8 +39,12 @@ def pytest_runtest_setup(item):
 
 def pytest_runtest_teardown(item, nextitem):
     """A test for which a warning is an error must not be blamed for what earlier tests left to be collected."""
-    if nextitem and nextitem.get_closest_marker("filterwarnings") and not item.get_closest_marker("filterwarnings"):
+    if nextitem and _fails_on_a_warning(nextitem) and not _fails_on_a_warning(item):
         gc.collect()
+
+
+def _fails_on_a_warning(item):
+    return any("error" in marker.args for marker in item.iter_markers("filterwarnings"))
 
 
 @pytest.hookimpl(wrapper=True)
