@@ -156,7 +156,7 @@ class _Sweep:
     def __post_init__(self) -> None:
         # Under `precision`, how many questions every cell of a data set must have.
         self._sizes = dict.fromkeys((cell.data_name for cell in self.cells), 0)
-        self._counts = {cell: (0, len(cell.data)) for cell in self.cells}
+        self._counts: dict[_Cell, tuple[int, int]] = {}
 
     def run(self) -> None:
         """A model is loaded again only if a later one needs more random images than it was given."""
@@ -217,12 +217,11 @@ class _Sweep:
         self._show(cell, len(run), len(run))
 
     def _show(self, cell: _Cell, done: int, planned: int) -> None:
-        before, self._counts[cell] = self._counts[cell], (done, planned)
-        self.bar.total += planned - before[1]
-        if before == (0, len(cell.data)):  # reused answers took no time, and must not enter the rate
-            self.bar.total -= done
-        else:
-            self.bar.update(done - before[0])
+        # What a cell starts with is reused. That took no time, and must not enter the rate.
+        was_done, was_planned = self._counts.get(cell, (done, len(cell.data) + done))
+        self._counts[cell] = done, planned
+        self.bar.total += planned - was_planned
+        self.bar.update(done - was_done)
 
 
 def _listed(given: Any) -> list[Any]:

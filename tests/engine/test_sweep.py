@@ -1,9 +1,11 @@
+import io
 import json
 import warnings
 import weakref
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 import vqakit as vk
 from tests.engine.models import Reader
@@ -192,3 +194,16 @@ table = vk.sweep({{"a": Fragile()}}, data, conditions=conditions, batch_size=6, 
 print(sorted(table.rows["questions"]), flush=True)
 """)
     assert finish(torchrun([tmp_path / "script.py"], PYTHONPATH=str(ROOT))).count("[0, 23, 23]") == 2
+
+
+def test_the_progress_counts_each_new_answer_and_no_reused_one(sample, tmp_path, monkeypatch):
+    bars, data = [], sample.sample(40)
+
+    def shown(label, total, *_):
+        bars.append(tqdm(total=total, file=io.StringIO()))
+        return bars[-1]
+
+    monkeypatch.setattr("vqakit.sweeping.progress_bar", shown)
+    for conditions in (["blur(1)"], ["blur(1)", "greyscale"]):
+        vk.sweep("sample", data, conditions=conditions, out=tmp_path)
+    assert [(bar.n, bar.total) for bar in bars] == [(2 * len(data), 2 * len(data)), (len(data), len(data))]

@@ -136,3 +136,9 @@ def test_they_follow_a_condition():
 )
 def test_images_stand_where_their_tags_do(prompt, count, parts):
     assert interleaved(prompt, count) == parts
+
+
+def test_a_perfect_score_on_few_questions_is_not_certain():
+    mine = vk.Benchmark("mine", metrics={"mean": lambda rows: rows["score"].mean()})
+    data = vk.load([{"question": f"{at}?", "answer": "a"} for at in range(30)], benchmark=mine)
+    assert vk.score(dict.fromkeys(range(30), "a"), data).metrics().loc["mean"].tolist() == pytest.approx([1, 0.9, 1])

@@ -63,6 +63,10 @@ class RowsMetric:
         value, values = self.value(places), self.resampled(places, clusters)
         known = values[np.isfinite(values)]
         low, high = np.percentile(known, [2.5, 97.5]) if len(known) else [np.nan] * 2
+        if low == high and self.highest == 1:
+            # Samples that all agree prove no certainty: 3 in n could differ and not be seen (the rule of three).
+            unseen = 3 / len(np.unique(clusters))
+            return value, max(value - unseen, 0), min(value + unseen, 1)
         return value, min(low, value), max(high, value)
 
 
