@@ -129,3 +129,9 @@ def test_a_model_trained_on_vqa_rad_beats_the_best_constant_answer(cli, referenc
     shown = vk.browse(vk.open_run("run"), outcome="wrong").widget().pictures
     assert shown
     assert all("url" in picture for [picture] in shown.values())
+
+
+@pytest.mark.parametrize("command", [("validate", "sample", "--export"), ("sweep", "--data", "sample", "--report")])
+def test_a_file_that_exists_does_not_lead_to_discarding_the_answers(cli, tmp_path, command):
+    (tmp_path / "old.json").write_text("mine")
+    assert "would discard" in cli(*command, "old.json", "--model", "sample", "--out", "runs", code=2)

@@ -14,7 +14,7 @@ import vqakit as vk
 from vqakit.cli.data import add_val_flags, load_flags, open_evaluation_split, open_train_and_val
 from vqakit.cli.flags import DEVICE, PROTOCOL, add_load_flags, command, given, overwrite
 from vqakit.cli.models import add_model_flags, load_flagged_model
-from vqakit.cli.output import Result, is_first_rank, noting_interrupts
+from vqakit.cli.output import Result, is_first_rank, noting_interrupts, protect_stored_answers
 from vqakit.errors import InputError, counted, require_choice
 from vqakit.io.atomic import refuse_existing, replacing
 
@@ -44,7 +44,7 @@ def add_commands(commands: Any) -> None:
     add("--base-url", metavar="URL", help="for the served models among --model; a file can give each its own options")
     add("--report", metavar="FILE", help="also write the HTML report")
     add("--resume", action="store_true", help="keep the stored answers although a model or the data seems changed")
-    overwrite(add)
+    add("--overwrite", action="store_true", help="discard the stored answers of every cell, and replace the report")
     add_load_flags(sub, "how to open each --data")
 
     add, sub = command(commands, occlusion, "hide each part of one image, to see where a model looks", data=True)
@@ -74,6 +74,7 @@ def sweep(options: Namespace) -> Result | None:
         how["data"] = _named(options.data, lambda source: {"source": source} | flags)
     if "models" not in how or "data" not in how:
         raise InputError("sweep needs --model and --data, or a TOML file with models and data")
+    protect_stored_answers(options.report, options.overwrite)
     if options.report:
         refuse_existing(Path(options.report), options.overwrite)
     data, size = opened(how.pop("data")), options.sample or how.pop("sample", None)

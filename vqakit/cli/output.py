@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from vqakit.display import facts_text, formatted_table
-from vqakit.errors import InterruptedWarning
+from vqakit.errors import InputError, InterruptedWarning
 from vqakit.io.atomic import replacing
 
 if TYPE_CHECKING:
@@ -93,6 +93,15 @@ def check_export(file: str | None, overwrite: bool) -> None:
         from vqakit.runs import export
 
         export.check_export(Path(file).expanduser(), overwrite)
+
+
+def protect_stored_answers(file: str | None, overwrite: bool) -> None:
+    """The usual advice for a file that exists is --overwrite, which here would also discard hours of work."""
+    if file and not overwrite and Path(file).expanduser().is_file():
+        raise InputError(
+            f"{file} exists. Remove it or choose another name, and the stored answers are reused. "
+            "--overwrite would discard those too."
+        )
 
 
 def save_plot(draw: Any, source: Any, path: Path) -> Path:

@@ -17,7 +17,7 @@ from vqakit.cli.flags import (
     scored,
 )
 from vqakit.cli.models import add_model_flags, load_flagged_model
-from vqakit.cli.output import Result, check_export, is_first_rank, noting_interrupts, with_files
+from vqakit.cli.output import Result, check_export, is_first_rank, noting_interrupts, protect_stored_answers, with_files
 
 VALIDATE_OPTIONS = "batch_size batches precision inputs prepare workers keep protocol extract device out overwrite"
 
@@ -75,11 +75,9 @@ def validate(options: Namespace) -> Result | None:
     data = data.shuffle_images() if options.shuffle_images else data
     # Refused now, and not after hours of work.
     group_codes(data.rows.assign(prediction="", score=0, batch=0, reply_status="", tag=""), options.by)
+    protect_stored_answers(options.out and options.export, options.overwrite)
     check_export(options.export, options.overwrite)
-    how = given(
-        options,
-        f"{VALIDATE_OPTIONS} name seed step resume",
-    )
+    how = given(options, f"{VALIDATE_OPTIONS} name seed step resume")
     with noting_interrupts() as interrupts:
         run = vk.validate(load_flagged_model(options, **given(options, "prompt")), data, **how)
     if not is_first_rank():
