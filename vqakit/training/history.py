@@ -61,7 +61,7 @@ class History:
             self.begin(step)
         run = validate(model, self.data, step=step, out=folder, overwrite=folder is not None, **self._options)
         # Validation takes an interrupt as the wish to end it, and here it means the training too.
-        if not run.complete and not self._options.keys() & {"batches", "precision"}:
+        if len(run) < len(self.data) and not self._options.keys() & {"batches", "precision"}:
             raise KeyboardInterrupt
         self._written |= {folder} if folder else set()
         self.run = run
