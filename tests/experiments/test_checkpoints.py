@@ -138,3 +138,11 @@ def test_the_best_step_by_a_metric_of_ones_own_needs_its_data_again(tmp_path):
     with pytest.raises(vk.InputError, match="data=data"):
         _ = vk.checkpoints(tmp_path).best
     assert vk.checkpoints(tmp_path, data=data).best.step == 1
+
+
+def test_a_refresh_that_fails_does_so_again(tmp_path):
+    steps = vk.checkpoints(tmp_path, metric="typo", wait=True)
+    vk.score({0: "a"}, vk.load([{"question": "?", "answer": "a"}]), step=1, out=tmp_path / "1")
+    for _ in range(2):
+        with pytest.raises(vk.InputError, match="typo"):
+            steps.refresh()

@@ -61,18 +61,19 @@ class Checkpoints:
     ) -> None:
         self._follower, self._metric = Follower(runs, protocol, data, wait), metric
         self._points: list[Point] = []
+        self._found: list[tuple[Any, Run]] | None = None
         self.metric, self.highest, self.protocol, self.notes = metric or "accuracy", 1.0, "", list[str]()
         self.refresh(progress)
 
     def refresh(self, progress: bool = False) -> bool:
         """Read the folders again, opening only the runs that are new or replaced. Returns whether any was."""
-        if (news := self._follower.news(progress)) is None:
+        found, notes = self._follower.find(progress)
+        if found == self._found:
             return False
-        points, notes = news
-        if points:
+        if points := self._follower.line_up(found, notes):
             self.metric = shared_metric([point.compared for point in points], self._metric)
             self.highest, self.protocol = points[0].run.metric_parts[self.metric].highest, points[0].run.protocol
-        self._points, self.notes = points, notes
+        self._found, self._points, self.notes = found, points, notes
         self._forget_figures()
         return True
 

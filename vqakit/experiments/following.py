@@ -42,21 +42,8 @@ class Follower:
         self._source = list(runs) if isinstance(runs, Iterator) else runs
         self._protocol, self._data, self._wait = protocol, data, wait
         self._opened: dict[Path, tuple[Any, Run]] = {}
-        self._found: list[tuple[Any, Run]] | None = None
 
-    def news(self, progress: bool) -> tuple[list[Point], list[str]] | None:
-        """All the steps, and notes on what was left out; or None if no run is new, replaced or gone."""
-        found, notes = self._find(progress)
-        if found == self._found:
-            return None
-        points = self._align(found, notes)
-        if not points and not self._wait:
-            why = "; ".join(notes) or "there are none"
-            raise InputError(f"{_CALL} needs runs with a step, as from vk.validate(model, data, step=500): {why}")
-        self._found = found
-        return points, notes
-
-    def _find(self, progress: bool) -> tuple[list[tuple[Any, Run]], list[str]]:
+    def find(self, progress: bool) -> tuple[list[tuple[Any, Run]], list[str]]:
         """Each run with its key in the caller's dict, and a note for each folder that cannot be read."""
         sources = self._source.items() if isinstance(self._source, Mapping) else [(None, self._source)]
         wanted = [(key, item) for key, source in sources for item in self._items(source)]
@@ -83,7 +70,8 @@ class Follower:
             return stored_runs(source, _CALL) if Path(source).expanduser().exists() or "*" in str(source) else []
         return list(runs_and_folders(source, _CALL))
 
-    def _align(self, found: list[tuple[Any, Run]], notes: list[str]) -> list[Point]:
+    def line_up(self, found: list[tuple[Any, Run]], notes: list[str]) -> list[Point]:
+        """The finished steps in their order. What is left out, or done to compare them, is added to `notes`."""
         steps = {run: int(key) if isinstance(key, Integral) else run.step for key, run in found}
         if lacking := [run.folder.name if run.folder else run.name for run in steps if steps[run] is None]:
             notes.append(f"runs without a step are left out ({name_some(lacking, 3)})")
@@ -92,7 +80,10 @@ class Follower:
         if unfinished := [run for run in sizes if "incomplete" in run.flags and sizes[run] < max(most, 1)]:
             notes.append(f"steps that are not finished are left out ({name_some(steps[run] for run in unfinished)})")
         if not (runs := [run for run in sizes if run not in unfinished]):
-            return []
+            if self._wait:
+                return []
+            why = "; ".join(notes) or "there are none"
+            raise InputError(f"{_CALL} needs runs with a step, as from vk.validate(model, data, step=500): {why}")
         known: dict[Run, Any] = {run: steps[run] for run in runs}
         names = training_names(known, {run: key for key, run in found if isinstance(key, str)})
         order = list(dict.fromkeys(names.values()))
