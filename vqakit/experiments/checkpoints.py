@@ -1,6 +1,5 @@
 """The runs of a model at successive training steps: curves, the best step, and each question's course."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -74,19 +73,9 @@ class Checkpoints:
             self.metric = shared_metric([point.compared for point in points], self._metric)
             self.highest, self.protocol = points[0].run.metric_parts[self.metric].highest, points[0].run.protocol
         self._found, self._points, self.notes = found, points, notes
-        self._forget_figures()
-        return True
-
-    def with_metric(self, metric: str) -> "Checkpoints":
-        """The steps as they are now, measured otherwise."""
-        other = copy.copy(self)
-        other.metric, other.highest = metric, self._points[0].run.metric_parts[metric].highest
-        other._forget_figures()
-        return other
-
-    def _forget_figures(self) -> None:
         for name in ("rows", "best", "questions"):
             vars(self).pop(name, None)
+        return True
 
     def __len__(self) -> int:
         return len(self._points)
@@ -159,18 +148,18 @@ class Checkpoints:
         named = (table.assign(name=name) for table, name in zip(tables, self.names, strict=True))
         return tables[0] if len(tables) == 1 else pd.concat(named, ignore_index=True)
 
-    def declines(self, by: Any, name: str | None = None) -> pd.DataFrame:
+    def declines(self, by: Any, name: str | None = None, metric: str | None = None) -> pd.DataFrame:
         """The groups that end below their `peak` step, with the metric `before` and `after`; the largest fall first.
 
         The peak is only known afterwards, so `p_value` is corrected for all groups and steps (Bonferroni).
         `question_ids` are the questions that were forgotten since.
         """
-        steps, curves = list(self.runs(name)), self.curves(by).dropna(subset="value")
+        steps, curves = list(self.runs(name)), self.curves(by, metric).dropna(subset="value")
         curves = curves[curves["name"] == (name or self.names[0])]
         peaks = curves.loc[curves.groupby("group", sort=False)["value"].idxmax()]
         tables = []
         for peak, groups in peaks.groupby("step")["group"]:
-            diff = self.between(int(str(peak)), steps[-1], name)
+            diff = self.between(int(str(peak)), steps[-1], name, metric)
             table, codes = diff.summary(by, corrected=False), group_codes(diff.rows, by)[0]
             broken = diff.broken["question_id"].groupby(codes[diff.rows["change"] == "broken"]).agg(list)
             ids = [broken.get(code, []) for code in range(len(table))]
@@ -189,9 +178,9 @@ class Checkpoints:
         require_choice("step", step, runs := self.runs(name))
         return runs[step]
 
-    def between(self, first: int, last: int, name: str | None = None) -> Comparison:
+    def between(self, first: int, last: int, name: str | None = None, metric: str | None = None) -> Comparison:
         """Two steps compared. Its `fixed` questions were learned between them, and its `broken` ones forgotten."""
-        diff = compare(self.run(first, name), self.run(last, name), metric=self.metric, questions="common")
+        diff = compare(self.run(first, name), self.run(last, name), metric=metric or self.metric, questions="common")
         diff.names = f"step {first:,}", f"step {last:,}"
         return diff
 

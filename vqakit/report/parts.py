@@ -158,9 +158,9 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
     best, highest = steps.best, steps.highest
     run = steps.run(best.step, best.name)
     plan: list[Planned] = [("The best step", partial(_best_step, steps))]
-    told, grouped = list[str](), steps.with_metric(_metric_for_groups(run, steps.metric))
+    told: list[str] = []
     for column in columns_to_show(run):
-        plan.append((f"Curves by {spoken(column)}", partial(_curves_by, grouped, best.name, column, told)))
+        plan.append((f"Curves by {spoken(column)}", partial(_curves_by, steps, run, column, told)))
     if len(steps.runs(best.name)) > 1:
         plan += [(f"Questions that are {course}", partial(_course, steps, course)) for course in COURSES[1:-1]]
         plan.append(("Doubtful labels", partial(_doubts, steps)))
@@ -302,16 +302,18 @@ def _best_step(steps: Checkpoints) -> Section:
     )
 
 
-def _curves_by(steps: Checkpoints, name: str, column: str, told: list[str]) -> Section:
+def _curves_by(steps: Checkpoints, run: Run, column: str, told: list[str]) -> Section:
     """Columns overlap, so only the first in which something fell leads the report. `told` collects those."""
-    section, table = Section(plots=[(plots.checkpoints, steps, column)]), steps.declines(column, name)
+    metric = _metric_for_groups(run, steps.metric)
+    highest, table = run.metric_parts[metric].highest, steps.declines(column, steps.best.name, metric)
+    section = Section(plots=[(partial(plots.checkpoints, metric=metric), steps, column)])
     if len(table := table[table["p_value"] <= 0.05]):
         top = table.iloc[0]
         section.finding = (
-            f"On the {spoken(column)} “{top.name}” it gets worse: from {_shown(top['before'], steps.highest)} "
-            f"at step {top['peak']:,} to {_shown(top['after'], steps.highest)} at the end."
+            f"On the {spoken(column)} “{top.name}” it gets worse: from {_shown(top['before'], highest)} "
+            f"at step {top['peak']:,} to {_shown(top['after'], highest)} at the end."
         )
-        section.weight = FILLER if told else USEFUL - top["difference"] / steps.highest
+        section.weight = FILLER if told else USEFUL - top["difference"] / highest
         told.append(column)
         section.text = (
             "The p-values are corrected for all groups and steps. The examples were forgotten since the peak."
