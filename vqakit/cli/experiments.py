@@ -75,8 +75,6 @@ def sweep(options: Namespace) -> Result | None:
     if "models" not in how or "data" not in how:
         raise InputError("sweep needs --model and --data, or a TOML file with models and data")
     protect_stored_answers(options.report, options.overwrite)
-    if options.report:
-        refuse_existing(Path(options.report), options.overwrite)
     data, size = opened(how.pop("data")), options.sample or how.pop("sample", None)
     how.pop("sample", None)
     if size:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from vqakit.display import facts_text, formatted_table
-from vqakit.errors import InputError, InterruptedWarning
-from vqakit.io.atomic import replacing
+from vqakit.errors import InterruptedWarning
+from vqakit.io.atomic import refuse_existing, replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,11 +97,11 @@ def check_export(file: str | None, overwrite: bool) -> None:
 
 def protect_stored_answers(file: str | None, overwrite: bool) -> None:
     """The usual advice for a file that exists is --overwrite, which here would also discard hours of work."""
-    if file and not overwrite and Path(file).expanduser().is_file():
-        raise InputError(
-            f"{file} exists. Remove it or choose another name, and the stored answers are reused. "
-            "--overwrite would discard those too."
+    if file:
+        advice = (
+            "Remove it or choose another name, and the stored answers are reused. --overwrite would discard those too."
         )
+        refuse_existing(Path(file).expanduser(), overwrite, advice)
 
 
 def save_plot(draw: Any, source: Any, path: Path) -> Path:

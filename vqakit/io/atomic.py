@@ -26,11 +26,13 @@ class WriteError(OSError):
         return str(self.strerror)
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
+def refuse_existing(
+    path: Path, overwrite: bool, advice: str = "Choose another name, or pass overwrite=True (--overwrite)."
+) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass overwrite=True (--overwrite).")
+        raise InputError(f"{path} exists. {advice}")
 
 
 def make_folder(path: Path) -> None:
