@@ -219,6 +219,10 @@ def test_a_users_own_metric_is_compared_by_resampling_the_same_images(tmp_path):
     assert table.rows["p_value"].max() == pytest.approx(live.p_value)
     with pytest.raises(vk.InputError, match="not its code"):
         again.summary(again.rows["question_id"] < 10)
+    fewer = [stored[0], vk.open_run(runs[1].select(range(150)).save(tmp_path / "part"))]
+    assert "not tested" in vk.results(fewer, questions="own").caption()
+    with pytest.raises(vk.InputError, match="metric='accuracy'"):
+        vk.compare(*fewer, questions="common")
 
 
 def test_the_gate_fails_a_clear_fall_and_any_incomplete_run(tmp_path, capsys):

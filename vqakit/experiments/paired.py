@@ -10,7 +10,7 @@ from vqakit.errors import InputError
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, Difference, widened_by_seeds
 from vqakit.runs.groups import image_clusters
-from vqakit.runs.measures import AnyMetric, linearised, metric_table, metric_value, resampled
+from vqakit.runs.measures import AnyMetric, code_not_stored, linearised, metric_table, metric_value, resampled
 from vqakit.runs.run import Run
 from vqakit.scoring.protocol import Metric
 
@@ -84,6 +84,8 @@ def paired(before: list[Run], after: list[Run], metric: str, groups: np.ndarray 
         groups: for each row of the first run its group, from 0 to `size` - 1, or -1 to leave it out.
     """
     runs, split = [*before, *after], len(before)
+    if not all(metric in run.metric_parts for run in runs):  # a part of a stored run has lost the totals
+        raise code_not_stored(metric)
     places = _common_rows(runs)
     codes = np.zeros(len(places[0]), dtype=np.int64) if groups is None else groups[places[0]]
     places, codes = [rows[codes >= 0] for rows in places], codes[codes >= 0]

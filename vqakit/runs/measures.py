@@ -87,19 +87,21 @@ class StoredMetric:
         return np.array([self.total.value, self.total.low, self.total.high], dtype=float)
 
     def value(self, places: np.ndarray) -> float:
-        self._require(np.array_equal(places, np.arange(self.size)))
+        if not np.array_equal(places, np.arange(self.size)):
+            raise code_not_stored(self.name)
         return float(self.figures[0])
 
     def resampled(self, places: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-        self._require(_samples_key(places, clusters) == self.total.samples)
+        if _samples_key(places, clusters) != self.total.samples:
+            raise code_not_stored(self.name)
         return np.frombuffer(self.total.resampled, "<f8")
 
-    def _require(self, known: bool) -> None:
-        if not known:
-            raise InputError(
-                f"A stored run has the total of {self.name!r}, and not its code. Give your Benchmark again with "
-                "vk.open_run(folder, data=vk.load(..., benchmark=yours)), or your protocol with run.rescore(yours)."
-            )
+
+def code_not_stored(metric: str) -> InputError:
+    return InputError(
+        f"A stored run has the total of {metric!r}, and not its code. Give your Benchmark again with "
+        "vk.open_run(folder, data=vk.load(..., benchmark=yours)), or your protocol with run.rescore(yours)."
+    )
 
 
 AnyMetric: TypeAlias = Metric | RowsMetric | StoredMetric
@@ -137,11 +139,12 @@ def totals_to_store(run: "Run") -> dict[str, Total]:
     everything, clusters = np.arange(len(run)), image_clusters(run.table)
     declared = run.definition.metrics if run.definition else {}
     for name, metric in run.metric_parts.items():
-        value, low, high = table.loc[name].tolist()
-        total = totals[name] = Total(value, low, high, float(metric.highest))
         if isinstance(metric, StoredMetric):
             totals[name] = metric.total
-        elif name in declared or (run.grader.is_users and name != "accuracy"):
+            continue
+        value, low, high = table.loc[name].tolist()
+        total = totals[name] = Total(value, low, high, float(metric.highest))
+        if name in declared or (run.grader.is_users and name != "accuracy"):
             total.samples = _samples_key(everything, clusters)
             total.resampled = resampled(metric, everything, clusters).astype("<f8").tobytes()
     return totals
