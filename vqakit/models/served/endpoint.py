@@ -12,7 +12,7 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from vqakit.errors import InputError
-from vqakit.runs.store.request_options import storable
+from vqakit.runs.store.request_options import storable, stored_text
 
 _OPENAI = "https://api.openai.com/v1"
 _HIDDEN = "[hidden]"
@@ -153,7 +153,7 @@ class RequestOptions:
 
     @property
     def stored(self) -> str | None:
-        return json.dumps(storable(self.given), sort_keys=True) if self.given else None
+        return stored_text(self.given) if self.given else None
 
     @property
     def secrets(self) -> list[str]:

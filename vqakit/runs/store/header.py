@@ -18,7 +18,7 @@ from vqakit.io.atomic import replacing
 from vqakit.io.files import DataFile
 from vqakit.io.locations import Location, describe_location, find_location
 from vqakit.published.catalogue import benchmark_named
-from vqakit.runs.store.request_options import storable
+from vqakit.runs.store.request_options import stored_text
 from vqakit.version import __version__
 
 FORMAT_VERSION = 3
@@ -192,7 +192,7 @@ def _without_keys(model: dict[str, Any]) -> dict[str, Any]:
     """Format 2 holds all of a served model's request options in clear, and no report or copy may pass them on."""
     if "url" in model and "options" in model:
         with suppress(TypeError, ValueError, AttributeError):  # the details of a user's function, by the same names
-            return model | {"options": json.dumps(storable(json.loads(model["options"])), sort_keys=True)}
+            return model | {"options": stored_text(json.loads(model["options"]))}
     return model
 
 

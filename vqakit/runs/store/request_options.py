@@ -16,6 +16,11 @@ _NESTED = frozenset({
 })  # fmt: skip
 
 
+def stored_text(fields: dict[str, Any]) -> str:
+    """A run resumes only for a model whose options give the same text."""
+    return json.dumps(storable(fields), sort_keys=True)
+
+
 def storable(fields: dict[str, Any], nested: bool = False) -> dict[str, Any]:
     """With a digest in place of each value that is not known to be harmless."""
 
