@@ -35,7 +35,7 @@ SHARING_ENCODINGS = ARCHITECTURES | {
     "qwen4", "qwen4_moe",
 }  # fmt: skip
 # These reply otherwise in a batch: HunyuanVL numbers images through all of it, Emu3 pads them to the largest,
-# and padding shifts the blocks to which MiniMax attends.
+# padding shifts the blocks to which MiniMax attends, and it changes the first Idefics's replies too.
 _ONE_AT_A_TIME = frozenset({"idefics", "hunyuan_vl", "emu3", "minimax_m3_vl"})
 # Other models without a chat template are older, and may reply otherwise when padded.
 _TAKING_PADDING = frozenset({"paligemma", "florence2", "blip-2", "instructblip"})
