@@ -16,11 +16,11 @@ from vqakit.data.by_name import open_for_evaluation
 from vqakit.data.dataset import Dataset
 from vqakit.data.rows import all_image_ids
 from vqakit.display import failure_text
-from vqakit.engine.planning import enough_for_any_accuracy
+from vqakit.engine.planning import choose_batch_size, enough_for_any_accuracy
 from vqakit.engine.ranks import OtherRankFailedError, Ranks
 from vqakit.engine.stages import let_go
 from vqakit.engine.validate import run_to_end
-from vqakit.engine.validation import Options, Validation, choose_batch_size
+from vqakit.engine.validation import Options, Validation
 from vqakit.errors import InputError, InterruptedWarning, counted, name_some, require_choice
 from vqakit.experiments.results import Failure
 from vqakit.io.atomic import make_folder

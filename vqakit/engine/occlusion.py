@@ -16,7 +16,7 @@ from vqakit.data.rows import image_lists, object_array
 from vqakit.display import facts_text, percent
 from vqakit.engine.forward import Asking, Forward
 from vqakit.engine.loop import random_state_kept
-from vqakit.engine.validation import choose_batch_size
+from vqakit.engine.planning import choose_batch_size
 from vqakit.errors import InputError, require_positive
 from vqakit.models.batch import Batch, Model
 from vqakit.models.served.model import ServedModel

@@ -1,20 +1,34 @@
-"""Which questions to ask next: all that remain, or random images until the accuracy is known well enough."""
+"""Which questions to ask next, and how many at once: all that remain, or random images until the accuracy is known."""
 
 import threading
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vqakit.engine.forward import Plan
-from vqakit.errors import InputError
+from vqakit.errors import InputError, require_positive
 from vqakit.metrics.intervals import ClusteredMeans
+from vqakit.models.batch import Staged
 from vqakit.runs.store.replies import FAILED, Answered, stacked
 
 # With fewer, an interval can be narrow by luck.
 _FEWEST_CLUSTERS = 30
 _MARGIN = 1.25
+_DEFAULT_BATCH_SIZE = 128
+
+
+def choose_batch_size(model: Any, batch_size: int | None, batches: int | None) -> int:
+    if batch_size is None:
+        asked = getattr(model, "batch_size", None)
+        batch_size = asked if isinstance(asked, int) else _DEFAULT_BATCH_SIZE
+        batch_size = batch_size if isinstance(model, Staged) else min(batch_size, _DEFAULT_BATCH_SIZE)
+    require_positive("batch_size", batch_size)
+    if batches is not None:
+        require_positive("batches", batches)
+    return int(batch_size)
 
 
 class Tally:

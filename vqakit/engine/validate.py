@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 from vqakit.data.dataset import Dataset
 from vqakit.engine.loop import random_state_kept, warn_interrupted, warn_ran_out, without_data_parallel
+from vqakit.engine.planning import choose_batch_size
 from vqakit.engine.stages import is_out_of_memory
-from vqakit.engine.validation import Options, Validation, choose_batch_size
+from vqakit.engine.validation import Options, Validation
 from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
 from vqakit.models.batch import Batch, Model

@@ -17,9 +17,9 @@ from vqakit.engine.forward import Asking, Forward, Plan
 from vqakit.engine.planning import RandomRounds, Tally, accuracy_interval, plan_batches
 from vqakit.engine.ranks import Ranks
 from vqakit.engine.resume import differences, incompatibilities, resumed_header, served_names
-from vqakit.errors import InputError, require_positive
+from vqakit.errors import InputError
 from vqakit.io.files import AnyPath
-from vqakit.models.batch import Model, Staged
+from vqakit.models.batch import Model
 from vqakit.models.identity import describe_model, modules_of, name_of
 from vqakit.models.served.model import ServedModel
 from vqakit.runs.grades import AnyProtocol, Grader
@@ -36,8 +36,6 @@ from vqakit.runs.store.stored_run import Tables
 from vqakit.runs.units import Units
 from vqakit.runs.views import part_of
 from vqakit.scoring.protocol import Extract, require_fit
-
-DEFAULT_BATCH_SIZE = 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,17 +57,6 @@ class Options(Asking):
     distributed: bool = False
     at_least: int = 0
     same_job: bool = False
-
-
-def choose_batch_size(model: Any, batch_size: int | None, batches: int | None) -> int:
-    if batch_size is None:
-        asked = getattr(model, "batch_size", None)
-        batch_size = asked if isinstance(asked, int) else DEFAULT_BATCH_SIZE
-        batch_size = batch_size if isinstance(model, Staged) else min(batch_size, DEFAULT_BATCH_SIZE)
-    require_positive("batch_size", batch_size)
-    if batches is not None:
-        require_positive("batches", batches)
-    return int(batch_size)
 
 
 class Validation:
