@@ -1,7 +1,7 @@
 """What a benchmark is: one declaration of its prompt, protocol and metrics, and of how to find and know its files."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -186,9 +186,11 @@ class Benchmark:
     Args:
         prompt: what a chat model is asked. A field such as `{ocr}` is that column of the data. `{question}` includes
             the context and the lettered options, unless the prompt places `{context}` or `{options}` itself.
+        messages: in place of `prompt`, a function from a row, without its references, to the chat messages to send.
         protocol: a protocol's name, or a function from the rows, with their `prediction`, to a score for each.
         metrics: by name, functions from the scored rows to a number. Each gets its interval by resampling images.
         headline: the metric that summaries, comparisons and tables lead with.
+        lower_is_better: the metrics that measure an error, so that the lowest value is the best.
         max_tokens: how long a reply may be, reasoning aside.
         unit: a column whose rows count as one question, which is right only if all of them are.
         title, note: its name for people, and what every summary must add.
@@ -215,9 +217,11 @@ class Benchmark:
     name: str
     _: KW_ONLY
     prompt: str | None = None
+    messages: Callable[[dict[str, Any]], list[dict[str, Any]]] | None = None
     protocol: str | Protocol | Callable[[pd.DataFrame], Any] | None = None
     metrics: Mapping[str, Callable[[pd.DataFrame], Any]] = field(default_factory=dict)
     headline: str | None = None
+    lower_is_better: Sequence[str] = ()
     max_tokens: int = 64
     unit: str | None = None
     title: str = ""
@@ -244,8 +248,21 @@ class Benchmark:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"A benchmark's name must be some text, got {self.name!r:.80}")
+        self._check_asking()
+        self._check_grading()
+        object.__setattr__(self, "title", self.title or self.name)
+        object.__setattr__(self, "lower_is_better", tuple(self.lower_is_better))
+
+    def _check_asking(self) -> None:
         if not isinstance(self.prompt, str | None):
             raise InputError(f"prompt must be text with fields such as {{question}}, got {self.prompt!r:.80}")
+        if self.messages is not None and not callable(self.messages):
+            raise InputError(f"messages must be a function from a row to a list of messages, got {self.messages!r:.80}")
+        if self.messages is not None and self.prompt is not None:
+            raise InputError("Give a benchmark either prompt= or messages=. A prompt is the short form of messages.")
+        require_positive("max_tokens", self.max_tokens)
+
+    def _check_grading(self) -> None:
         if not isinstance(self.protocol, str | Protocol | None) and not callable(self.protocol):
             raise InputError(f"protocol must be a protocol's name or a function of the rows, got {self.protocol!r:.80}")
         named = isinstance(self.metrics, Mapping) and all(isinstance(name, str) for name in self.metrics)
@@ -254,13 +271,19 @@ class Benchmark:
                 "metrics must be a dict from a name other than 'accuracy' to a function of the scored rows, got "
                 f"{self.metrics!r:.80}"
             )
-        known = ["accuracy", *self.metrics, *_COMMON_METRICS]
-        if self.headline is not None and not isinstance(self.protocol, Protocol):
-            require_choice(
-                "headline", self.headline, known[: -len(_COMMON_METRICS)] if callable(self.protocol) else known
+        if not isinstance(self.lower_is_better, list | tuple | set | frozenset):
+            raise InputError(
+                f"lower_is_better must be a list of metrics' names, such as ['mae'], got {self.lower_is_better!r:.80}"
             )
-        require_positive("max_tokens", self.max_tokens)
-        object.__setattr__(self, "title", self.title or self.name)
+        if isinstance(self.protocol, Protocol):
+            # It names its own metrics, once it has graded.
+            return
+        own = ["accuracy", *self.metrics]
+        known = own if callable(self.protocol) else [*own, *_COMMON_METRICS]
+        if self.headline is not None:
+            require_choice("headline", self.headline, known)
+        for name in self.lower_is_better:
+            require_choice("Each name in lower_is_better", name, known)
 
     def __repr__(self) -> str:
         return f"<Benchmark {self.name}>"
