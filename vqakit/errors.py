@@ -1,12 +1,21 @@
 """The error for faults in a user's input, and wording that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Integral
+from typing import Any
 
 
 class InputError(ValueError):
-    """A file or argument is not what was wanted. The message names it, what was found and what would work."""
+    """A file or argument is not what was wanted. The message names it, what was found and what would work.
+
+    Attributes:
+        suggestions: dicts of keywords, each of which lets the refused call go further. The likeliest comes first.
+    """
+
+    def __init__(self, *message: object, suggestions: Iterable[Mapping[str, Any]] = ()) -> None:
+        super().__init__(*message)
+        self.suggestions = [dict(keywords) for keywords in suggestions]
 
 
 class InterruptedWarning(UserWarning):
