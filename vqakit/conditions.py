@@ -26,7 +26,7 @@ from vqakit.data.variation import (
     shuffled_images,
 )
 from vqakit.errors import InputError, require_choice
-from vqakit.published.prompts import prompts_for
+from vqakit.published.prompts import prompts_for, require_known_fields
 
 __all__ = ["blur", "greyscale", "jpeg", "no_image", "noise", "prompt", "resize", "shuffled_images", "shuffled_options"]
 
@@ -70,8 +70,11 @@ def greyscale() -> Condition:
 
 
 def prompt(template: str) -> Condition:
-    """Another prompt for chat models, with `{question}` where the question and its options go."""
-    if not isinstance(template, str) or "{question}" not in template:
+    """Another prompt for chat models, with `{question}` where the question and its options go.
+
+    Any other field is a column of the data. Doubled braces are sent as single ones.
+    """
+    if not isinstance(template, str) or "{question}" not in template.replace("{{question}}", ""):
         raise InputError(f"The prompt must be text with {{question}} where the question goes; got {template!r:.80}")
     shown = repr(template)
     if len(shown) > _LONGEST_NAME:  # the number keeps two long prompts apart
@@ -207,6 +210,7 @@ def _without_images(data: Dataset) -> Dataset:
 
 
 def _with_prompt(data: Dataset, template: str) -> Dataset:
+    require_known_fields(template, data.rows, "The prompt")
     return replace(data, prompt=template)
 
 

@@ -1,4 +1,7 @@
-"""Synthetic rows in the layout that each benchmark has on the hub. Every image is one colour, given by its number."""
+"""Synthetic rows in the layout that each benchmark has on the hub, with the oddities that its real rows are known for.
+
+Every image is one colour, given by its number.
+"""
 
 import base64
 import io
@@ -47,6 +50,19 @@ def mmmu(n, **columns):
     question = f"<image 1> or <image 3>: {asked(n)}"
     own = {"id": f"validation_Art_{n + 1}", "question": question, "options": repr(OPTIONS), "answer": letter(n)}
     return own | images | {"explanation": "See <image 2>.", "topic_difficulty": "Easy"} | columns
+
+
+def blink(n):
+    """In several tasks the prompt asks the question in other words, or words the options otherwise, or ends a line."""
+    prompt = [
+        f"Count.\n{asked(n)}\nSelect from these.\n{BRACKETED}",
+        f"You are given a shelf. Say which thing stands on it.\nSelect from these.\n{BRACKETED}\n",
+        f"Look closely. {asked(n)}\n(A) the first\n(B) the second\n(C) the third\n(D) the fourth",
+        "Which picture completes it? (A) picture A (B) picture B (C) picture C (D) picture D",
+    ][n]
+    images = {"image_1": picture(n), "image_2": None, "image_3": None, "image_4": None}
+    own = {"idx": f"val_Counting_{n}", "question": asked(n), "sub_task": "Counting", "choices": OPTIONS}
+    return own | images | {"answer": f"({letter(n)})", "prompt": prompt, "explanation": ""}
 
 
 def charxiv(n):
@@ -224,19 +240,7 @@ LAYOUTS = {
             image_path=f"{n}.webp",
         ),
     ),
-    "blink": (
-        "Counting/val",
-        lambda n: {
-            "idx": f"val_Counting_{n}",
-            "question": asked(n),
-            "sub_task": "Counting",
-            "image_1": picture(n),
-            "image_2": None,
-            "choices": OPTIONS,
-            "answer": f"({letter(n)})",
-            "prompt": f"Count.\n{asked(n)}\nSelect from these.\n{BRACKETED}",
-        },
-    ),
+    "blink": ("Counting/val", blink),
     "hallusionbench": (
         "data/image",
         lambda n: plain(
@@ -256,9 +260,12 @@ LAYOUTS = {
         lambda n: plain(
             n,
             image=[picture(n)],
-            question_id=str(n),
+            # Two of its questions share this id.
+            question_id=("101669", "49914", "49914", "v7")[n],
             answer=letter(n),
-            data_type="image",
+            data_id=f"{n}_1397",
+            question_type_id=n + 1,
+            data_type="video" if n == 3 else "image",
             **{f"choice_{k}": text for k, text in zip("abcd", OPTIONS, strict=True)},
         ),
     ),
@@ -341,7 +348,7 @@ LAYOUTS = {
         lambda n: {
             "index": n,
             "question": asked(n),
-            "multi-choice options": BRACKETED.split("\n"),
+            "multi-choice options": [*BRACKETED.split("\n"), "(E) The image does not feature the object."],
             "answer": letter(n),
             "category": "Perception/OCR",
             "l2-category": "x",

@@ -9,7 +9,8 @@ import vqakit as vk
 from tests.data import layouts as files
 from tests.published.hub_rows import rows_of
 from vqakit.cli import main
-from vqakit.published.prompts import interleaved, prompts_for
+from vqakit.published.benchmark import LETTER_ANSWER, SHORT_ANSWER
+from vqakit.published.prompts import interleaved, prompt_template, prompts_for, require_question_is_sent
 
 BOXES = [[10, 20, 50, 80], [0, 0, 10, 10], [5.5, 5, 50, 50], [40, 40, 140, 90]]
 
@@ -118,14 +119,55 @@ def test_the_authors_own_prompts_are_sent(name, column):
     assert prompts_for(data.rows, data.definition) == [row[column] for row in rows_of(name)]
 
 
-def test_they_follow_a_condition():
-    data = (
-        vk.load(rows_of("blink"))
-        .vary(vk.conditions.shuffled_options())
-        .vary(vk.Condition("short", question=lambda text: text[:4]))
-    )
-    for prompt, options in zip(prompts_for(data.rows, data.definition), data.rows["options"], strict=True):
-        assert prompt.endswith("what\nSelect from these.\n" + "\n".join(map("({}) {}".format, "ABCD", options)))
+def test_they_follow_a_condition_where_they_quote_what_it_changes():
+    blink = vk.load(rows_of("blink"))
+    shuffled = blink.select(["val_Counting_0", "val_Counting_1"]).vary(vk.conditions.shuffled_options())
+    for prompt, options in zip(prompts_for(shuffled.rows, blink.definition), shuffled.rows["options"], strict=True):
+        assert "Select from these.\n" + "\n".join(map("({}) {}".format, "ABCD", options)) in prompt
+    short = blink.select(["val_Counting_0", "val_Counting_2"]).vary(vk.Condition("short", question=lambda text: "Hm?"))
+    assert all("Hm?\n" in prompt for prompt in prompts_for(short.rows, blink.definition))
+    with pytest.raises(vk.InputError, match="sends as it is"):
+        blink.vary(vk.conditions.shuffled_options())
+    with pytest.raises(vk.InputError, match="for 2 questions of BLINK"):
+        require_question_is_sent(blink.rows, blink.definition, None, "short")
+
+
+def test_a_harness_copy_without_the_options_in_its_question_still_sends_them():
+    data = vk.load([{"question": "Which?", "A": "x", "B": "y", "answer": "A"}], benchmark="realworldqa")
+    assert prompts_for(data.rows, data.definition)[0].startswith("Which?\nA. x\nB. y\n")
+
+
+@pytest.mark.parametrize("odd", ["(D)boat", "D) boat", "(C) boat", "（D） boat", "boat", " (D)  boat", "(D boat"])
+def test_one_odd_label_of_mme_realworld_doubles_none(odd):
+    rows = rows_of("mme-realworld")
+    rows[1]["multi-choice options"][3] = odd
+    data = vk.load(rows)
+    assert "below:\n(A) kite\n(B) drum\n(C) lamp\n(D) boat\n(E) The" in prompts_for(data.rows, data.definition)[1]
+
+
+def test_seed_benchs_repeated_id_is_two_questions():
+    assert vk.load(rows_of("seed-bench")).rows["question_id"].tolist() == ["101669", "49914", "49914#2", "v7"]
+
+
+@pytest.mark.parametrize("field", ["{ocr_txt}", "{Question}", "{ ocr }", "{ocr!r}", "{answers}"])
+def test_a_misspelt_field_of_a_condition_is_refused(shelf, field):
+    with pytest.raises(vk.InputError, match="has the field"):
+        vk.load(shelf, benchmark=SHELF).vary(vk.conditions.prompt("{question} " + field))
+
+
+def test_other_braces_of_a_condition_are_text(shelf):
+    text = r' \boxed{answer} \frac{a}{b} {"box": [1]} {} {1, 2}'
+    data = vk.load(shelf, benchmark=SHELF).vary(vk.conditions.prompt("{question} {kind} {{your answer}}" + text))
+    assert prompts_for(data.rows, SHELF, data.prompt)[0] == "Where is jar 0? a {your answer}" + text
+
+
+def test_only_the_templates_that_are_used_are_recorded():
+    rows = vk.load([{"question": "Which?", "options": options, "answer": "A"} for options in (["x", "y"], None)]).rows
+    assert prompt_template(None, None, rows[:1]) == "{question}\n" + LETTER_ANSWER
+    assert prompt_template(None, None, rows[1:]) == "{question}\n" + SHORT_ANSWER
+    assert prompt_template(None, None, rows).count("{question}") == 2
+    data = vk.load(rows_of("mathvista"))
+    assert prompt_template(data.definition, None, data.rows) == "{query}"
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,11 @@ from vqakit.io.files import MAX_ROWS, DataFile, refuse_oversized
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
+_BUFFER_BYTES = 2**20
+_BATCH_BYTES = 16 * 2**20
+# A dictionary may hold one large image for many rows, so a group's size does not bound that of its rows.
+_MOST_ROWS_IN_BATCH = 32
+
 
 @contextmanager
 def open_parquet(file: DataFile, **options: Any) -> Iterator["ParquetFile"]:
@@ -24,10 +29,34 @@ def open_parquet(file: DataFile, **options: Any) -> Iterator["ParquetFile"]:
             if parquet.metadata.num_rows > MAX_ROWS:
                 raise InputError(f"{file} has {parquet.metadata.num_rows:,} rows; the limit is {MAX_ROWS:,}")
             yield parquet
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise InputError(f"{file} is not a readable Parquet file: {error}") from error
+
+
+def streamed_group(file: DataFile, group: int, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """A row group of images, a few rows at a time. Memory follows its largest page, and not the whole group."""
+    with open_parquet(file, buffer_size=_BUFFER_BYTES, pre_buffer=False) as parquet:
+        if group >= parquet.num_row_groups:
+            return
+        described = parquet.metadata.row_group(group)
+        refuse_oversized_group(file, parquet, group)
+        rows = _BATCH_BYTES * described.num_rows // max(described.total_byte_size, 1)
+        rows = min(max(rows, 1), _MOST_ROWS_IN_BATCH)
+        yield from parquet.iter_batches(rows, row_groups=[group], columns=columns, use_threads=False)
+    if described.total_byte_size > _BATCH_BYTES:
+        pa.default_memory_pool().release_unused()
+
+
+def refuse_oversized_group(file: DataFile, parquet: "ParquetFile", group: int) -> None:
+    unpacked = parquet.metadata.row_group(group).total_byte_size
+    refuse_oversized(f"A row group of {file}", unpacked - _room_for_images(file))
+
+
+def _room_for_images(file: DataFile) -> int:
+    """The most that a file's images can unpack to. They hardly compress, and as base64 only by a quarter."""
+    return 3 * file.path.stat().st_size // 2
 
 
 def read_parquet_columns(file: DataFile, field_kept: str, skipped: Container[str] = ()) -> dict[str, list[Any]]:
@@ -38,9 +67,8 @@ def read_parquet_columns(file: DataFile, field_kept: str, skipped: Container[str
         classes = class_names(parquet.schema_arrow)
         groups = range(parquet.num_row_groups)
         # Only totals are consulted, since pyarrow ends the process when asked about a damaged column's metadata.
-        # Images do not compress, so taking off the file's size leaves them out.
         unpacked = sum(parquet.metadata.row_group(group).total_byte_size for group in groups)
-        refuse_oversized(file, unpacked - file.path.stat().st_size)
+        refuse_oversized(file, unpacked - _room_for_images(file))
         refuse_oversized(file, unpacked := 8 * len(names) * parquet.metadata.num_rows)
     columns: dict[str, list[Any]] = {name: [] for name in names}
     if len(columns) < len(names):
@@ -73,7 +101,7 @@ def open_arrow(file: DataFile) -> Iterator[pa.Table]:
             raise InputError(f"{file} has {table.num_rows:,} rows; the limit is {MAX_ROWS:,}")
         table.validate(full=True)
         yield table
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"{file} is not a readable Arrow file: {error}") from error

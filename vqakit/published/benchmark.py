@@ -179,6 +179,10 @@ def official_results(rows: pd.DataFrame, key: str = "question_id", column: str =
     return [{key: name, "answer": answer} for name, answer in pairs]
 
 
+def _as_they_are(rows: pd.DataFrame, protocol: Protocol | None = None) -> pd.DataFrame:
+    return rows
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
     """How questions are asked and scored. Pass it as `vk.load(..., benchmark=)`; only `name` is required.
@@ -240,9 +244,9 @@ class Benchmark:
     files: tuple[OwnFiles, ...] = ()
     hub: Hub | None = None
     arrange: Mapping[tuple[str, ...], Callable[[Columns], Columns]] = field(default_factory=dict)
-    prepare: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows
+    prepare: Callable[[pd.DataFrame], pd.DataFrame] = _as_they_are
     submission: Callable[[pd.DataFrame], Any] = official_results
-    as_submitted: Callable[[pd.DataFrame, Protocol], pd.DataFrame] = lambda rows, protocol: rows
+    as_submitted: Callable[[pd.DataFrame, Protocol], pd.DataFrame] = _as_they_are
     checked: str = ""
 
     def __post_init__(self) -> None:

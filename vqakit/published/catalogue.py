@@ -1,5 +1,6 @@
 """The list of published benchmarks, recognising them, and the default protocol that follows."""
 
+import copyreg
 import re
 from collections.abc import Callable
 from typing import Any
@@ -165,3 +166,16 @@ def _published_protocol(benchmark: Benchmark) -> Protocol | None:
 
 def _single_references(evidence: Evidence) -> bool:
     return evidence.labelled and not any(is_list(each) and len(each) > 1 for each in evidence.rows["answers"])
+
+
+def _pickled(item: Benchmark | Protocol) -> str | tuple[Any, ...]:
+    """What is published goes by its name, since code knows it by identity. A user's own goes field by field."""
+    if known_benchmark(item.name) is item:
+        return known_benchmark, (item.name,)
+    if ALL_PROTOCOLS.get(item.name) is item:
+        return protocol_named, (item.name,)
+    return item.__reduce_ex__(2)
+
+
+for _kind in {Benchmark, *map(type, ALL_PROTOCOLS.values())}:
+    copyreg.pickle(_kind, _pickled)

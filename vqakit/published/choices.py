@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
-from vqakit.io.cells import Columns
+from vqakit.io.cells import Columns, as_list, is_list
 from vqakit.published.benchmark import (
     GENERATED_REPLIES,
     LETTER_ANSWER,
@@ -33,6 +33,7 @@ from vqakit.scoring.protocol import Graded, Metric
 from vqakit.scoring.questions import options_of
 
 _LEADING = r"^(?-i:([A-Z]))\."
+_TYPED_LABEL = re.compile(r"^\s*(?:[(（]\s*[A-Ea-e]\s*[)）][.:]?|[(（][A-E]\s|[A-E][)）]|[A-E][.:]\s)\s*")
 _ANNOUNCEMENT = re.compile(
     r"The (?:best |correct )?answer is|The answer|The (?:best|correct) option is|Best (?:answer|option):"
 )
@@ -92,6 +93,17 @@ A_OKVQA = MultipleChoice(
     checked=REAL_PREDICTIONS,
 )
 
+
+def _with_distinct_ids(columns: Columns) -> Columns:
+    """Its authors gave the id 49914 twice. The second becomes `49914#2`. A whole file given twice stays a fault."""
+    ids = pd.Series(as_list(columns["question_id"]), dtype=object)
+    earlier = ids.groupby(ids, dropna=False).cumcount()
+    if not 0 < (earlier > 0).sum() < max(len(ids) / 100, 2):
+        return columns
+    names = [f"{name}#{count + 1}" if count else str(name) for name, count in zip(ids, earlier, strict=True)]
+    return columns | {"question_id": names}
+
+
 # Li et al., 2023. A question on a video comes with some of its frames.
 SEED_BENCH = MultipleChoice(
     "seed-bench",
@@ -99,6 +111,7 @@ SEED_BENCH = MultipleChoice(
     protocol=LetterRule("seed-bench", first_match("^([A-Z])")),
     metrics={kind: mean_where("data_type", kind) for kind in ("image", "video")},
     headline="image",
+    arrange={("question_id", "choice_a", "data_type"): _with_distinct_ids},
     signs=Signs(
         is_lettered, columns=("choice_a, data_type", "seed_all"), vlmevalkit="SEEDBench_IMG", lmms_eval="seedbench"
     ),
@@ -145,7 +158,15 @@ def _first_capital(reply: str, options: Sequence[str]) -> str | None:
 
 
 def _usual_names(columns: Columns) -> Columns:
-    return renamed(columns, options="multi-choice options", **({"image": "bytes"} if "bytes" in columns else {}))
+    columns = renamed(columns, options="multi-choice options", **({"image": "bytes"} if "bytes" in columns else {}))
+    return columns | {"options": [_without_labels(cell) for cell in as_list(columns["options"])]}
+
+
+def _without_labels(options: Any) -> Any:
+    """The labels were typed by hand: one may lack its space or a bracket, repeat a letter, or be missing."""
+    if not is_list(options):
+        return options
+    return [_TYPED_LABEL.sub("", text, count=1) if isinstance(text, str) else text for text in options]
 
 
 # Zhang et al., 2024

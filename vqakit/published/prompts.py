@@ -1,22 +1,26 @@
 """The text with which a chat model is asked."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from vqakit.errors import InputError, name_some
+from vqakit.errors import InputError, counted, name_some
 from vqakit.published.benchmark import LETTER_ANSWER, SHORT_ANSWER, Benchmark
+from vqakit.scoring.questions import with_options
 
 Row = dict[str, Any]
 
 # The column that holds, as a template for each row, the whole prompt that a benchmark's authors wrote.
 WORDING = "wording"
-_FIELD = re.compile(r"\{([^{}]+)\}")
-# In a benchmark's prompt, doubled braces keep a word from being taken for a column.
-_FIELD_OR_ESCAPE = re.compile(r"\{(\{\w+\}|[^{}]+)\}")
+# Doubled braces keep some words from being taken for a column.
+_FIELD = re.compile(r"\{(\{[\w. -]+\}|[^{}]+)\}")
+# What was meant as a field, perhaps with stray space or one of Python's formats. JSON and sets are not.
+_FIELD_NAME = re.compile(r" *[^\W\d][\w. -]*(?:![rsa]|:[<>^]?[\d.,]+[a-z%]?)?")
+_LATEX_COMMAND = re.compile(r"\\[A-Za-z]+(?:\{[^{}]*\})?\Z")
 _WORDING_FIELD = re.compile(r"\{(question|letters|option [A-Z])\}")
 _IMAGE_TAG = re.compile(r"(<image(?:[ _]?\d{1,3})?>)")
 
@@ -26,39 +30,74 @@ def full_questions(rows: pd.DataFrame) -> list[str]:
     return [_full_question(row) for row in _records(rows, ["context", "question", "options"])]
 
 
-def prompt_template(benchmark: Benchmark | None, template: str | None = None) -> str:
-    """The text that stands for the prompts in a run's setup."""
-    if template is not None or benchmark is None:
-        return template or _template(None, lettered=False)
-    own = (benchmark.source_prompt, benchmark.prompt, benchmark.choice_prompt)
-    return "\n\nor:\n".join(dict.fromkeys(filter(None, own))) or _template(benchmark, lettered=False)
+def prompt_template(benchmark: Benchmark | None, template: str | None = None, rows: pd.DataFrame | None = None) -> str:
+    """The templates with which these rows are asked, for a run's setup. Without rows, the benchmark's own."""
+    if template is not None:
+        return template
+    if benchmark and benchmark.messages:
+        return f"the messages of {getattr(benchmark.messages, '__name__', type(benchmark.messages).__name__)}"
+    if rows is None:
+        own = (benchmark.source_prompt, benchmark.prompt, benchmark.choice_prompt) if benchmark else ()
+        return "\n\nor:\n".join(dict.fromkeys(filter(None, own))) or _template(benchmark, lettered=False)
+    lettered = with_options(rows)
+    worded = rows[WORDING].notna().to_numpy() if WORDING in rows else np.zeros(len(rows), dtype=bool)
+    used = []
+    if benchmark and benchmark.source_prompt and worded.any():
+        used.append(benchmark.source_prompt)
+        lettered = lettered[~worded]
+    used += [_template(benchmark, lettered=bool(flag)) for flag in np.unique(lettered)]
+    return "\n\nor:\n".join(dict.fromkeys(used))
 
 
 def prompts_for(rows: pd.DataFrame, benchmark: Benchmark | None, template: str | None = None) -> list[str]:
     """The text of each question, from `template` if there is one, and else as the benchmark asks it."""
-    records = _records(rows, [name for name in rows if name != "answers"])
+    records = visible_records(rows)
     if template is not None:
-        return [_filled(template, row, {}, _FIELD) for row in records]
-    fields = benchmark.fields if benchmark else {}
-    return [
-        _from_wording(row)
-        if benchmark and benchmark.source_prompt and row.get(WORDING)
-        else _filled(_template(benchmark, lettered=bool(row.get("options"))), row, fields, _FIELD_OR_ESCAPE)
-        for row in records
-    ]
+        return [_filled(template, row, {}) for row in records]
+    return [_as_the_benchmark_asks(row, benchmark) for row in records]
+
+
+def visible_records(rows: pd.DataFrame) -> list[Row]:
+    """Each row as a dict without its references, as a prompt or a benchmark's `messages` may use it."""
+    return _records(rows, [name for name in rows if name != "answers"])
 
 
 def require_fields(benchmark: Benchmark, rows: pd.DataFrame) -> None:
     """A misspelt field would be sent to the model as it stands."""
-    named = [
-        name for name in _FIELD_OR_ESCAPE.findall(benchmark.prompt or "") if re.fullmatch(r"[^\W\d][\w. -]*", name)
-    ]
+    require_known_fields(benchmark.prompt or "", rows, f"The prompt of {benchmark.name!r}", benchmark.fields)
+
+
+def require_known_fields(template: str, rows: pd.DataFrame, whose: str, more: Iterable[str] = ()) -> None:
     columns = [name for name in rows if name != "answers"]
-    if unknown := [name for name in named if name not in (*columns, *benchmark.fields, "options", "context", "hint")]:
+    known = {*columns, *more, "options", "context", "hint"}
+    for field in _FIELD.finditer(template):
+        # In `\boxed{letter}` the braces are LaTeX's.
+        is_text = not _FIELD_NAME.fullmatch(field[1]) or _LATEX_COMMAND.search(template, 0, field.start())
+        if field[1] not in known and not is_text:
+            raise InputError(
+                f"{whose} has the field {field[0]}, and a model may see only the columns "
+                f"{name_some(columns, 30)}. To keep the braces as text, double them."
+            )
+
+
+def require_question_is_sent(rows: pd.DataFrame, benchmark: Benchmark | None, template: str | None, name: str) -> None:
+    """For a condition that rewrites the questions. An author's prompt may ask them in other words."""
+    if template is not None or not (benchmark and benchmark.source_prompt) or WORDING not in rows:
+        return
+    fixed = ~rows[WORDING].dropna().str.contains("{question}", regex=False)
+    if fixed.any():
         raise InputError(
-            f"The prompt of {benchmark.name!r} has the field {{{unknown[0]}}}, and a model may see only the columns "
-            f"{name_some(columns, 30)}. To keep the braces as text, double them."
+            f"The condition {name!r} changes the questions, but for {counted(int(fixed.sum()), 'question')} of "
+            f"{benchmark.title} the authors' prompt is sent as it is, and does not hold the question word for word. "
+            "Apply vk.conditions.prompt(...) first, or select the other questions."
         )
+
+
+def _as_the_benchmark_asks(row: Row, benchmark: Benchmark | None) -> str:
+    if benchmark and benchmark.source_prompt and row.get(WORDING):
+        return _from_wording(row)
+    template = _template(benchmark, lettered=bool(row.get("options")))
+    return _filled(template, row, benchmark.fields if benchmark else {})
 
 
 def _template(benchmark: Benchmark | None, *, lettered: bool) -> str:
@@ -66,9 +105,9 @@ def _template(benchmark: Benchmark | None, *, lettered: bool) -> str:
     return own or f"{{question}}\n{LETTER_ANSWER if lettered else SHORT_ANSWER}"
 
 
-def _filled(template: str, row: Row, fields: Mapping[str, Callable[[Row], str]], pattern: re.Pattern[str]) -> str:
+def _filled(template: str, row: Row, fields: Mapping[str, Callable[[Row], str]]) -> str:
     """In one pass, so that a cell which spells a field's name stays what it is."""
-    placed = {"context" if name == "hint" and name not in row else name for name in pattern.findall(template)}
+    placed = {"context" if name == "hint" and name not in row else name for name in _FIELD.findall(template)}
 
     def text(field: re.Match[str]) -> str:
         name = "context" if field[1] == "hint" and "hint" not in row else field[1]
@@ -85,7 +124,7 @@ def _filled(template: str, row: Row, fields: Mapping[str, Callable[[Row], str]],
             return ", ".join(map(str, cell)) if isinstance(cell, list) else "" if cell is None else str(cell)
         return name if name.startswith("{") else field[0]
 
-    return pattern.sub(text, template)
+    return _FIELD.sub(text, template)
 
 
 def _full_question(row: Row) -> str:
@@ -107,26 +146,41 @@ def source_column(benchmark: Benchmark) -> str | None:
 
 
 def with_wording(rows: pd.DataFrame, benchmark: Benchmark, texts: list[str | None]) -> pd.DataFrame:
-    """Keep the authors' prompts, with fields for the question and the options, which a condition may change."""
-    before, _, after = (benchmark.source_prompt or "").partition(f"{{{source_column(benchmark)}}}")
-    found = map(_with_fields, texts, _records(rows, ["question", "options"]))
-    wording = pd.array([text and before + text + after for text in found], dtype="str")
+    """Keep the authors' prompts. Where one quotes the question or the options, a condition may change those in it."""
+    column = source_column(benchmark)
+    before, _, after = (benchmark.source_prompt or "").partition(f"{{{column}}}")
+    wordings: list[str | None] = []
+    for text, row in zip(texts, _records(rows, ["question", "options"]), strict=True):
+        if not text or not text.strip():
+            wordings.append(None)
+            continue
+        head, rest = _split_after_question(text.strip() if column == "question" else text, row["question"].strip())
+        placed = _with_option_fields(rest, row.get("options") or ())
+        # A harness's copy may have the bare question here, and its options in other columns.
+        lacks_options = placed is None and (column == "question" or text.strip() == row["question"].strip())
+        wordings.append(None if lacks_options else before + head + (rest if placed is None else placed) + after)
+    wording = pd.array(wordings, dtype="str")
     return rows if wording.isna().all() else rows.assign(**{WORDING: wording})
 
 
-def _with_fields(text: str | None, row: Row) -> str | None:
-    """None where the text does not have the question and all its options."""
-    question = row["question"].strip()
-    if not text or (start := text.find(question)) < 0:
-        return None
-    if not question:
-        return text.strip()
-    done, rest = text[:start] + "{question}", text[start + len(question) :]
-    for letter, option in zip(ascii_uppercase, row.get("options") or (), strict=False):
-        if not (found := re.search(rf"(?<![A-Za-z]){letter}[.):]\s*({re.escape(option)})", rest)):
+def _split_after_question(text: str, question: str) -> tuple[str, str]:
+    """The text up to the end of the question, which becomes a field, and the rest."""
+    if not question or question not in text:
+        return "", text
+    head, _, rest = text.partition(question)
+    return head + "{question}", rest
+
+
+def _with_option_fields(text: str, options: Sequence[str]) -> str | None:
+    """None where the text does not list all the options."""
+    done = ""
+    for letter, option in zip(ascii_uppercase, options, strict=False):
+        listed = re.search(rf"(?<![A-Za-z]){letter}[.):]\s*({re.escape(option)})", text)
+        if not listed:
             return None
-        done, rest = f"{done}{rest[: found.start(1)]}{{option {letter}}}", rest[found.end() :]
-    return (done + rest).strip()
+        done += f"{text[: listed.start(1)]}{{option {letter}}}"
+        text = text[listed.end() :]
+    return done + text
 
 
 def _from_wording(row: Row) -> str:

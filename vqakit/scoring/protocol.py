@@ -122,6 +122,10 @@ class Protocol(ABC):
         """What a summary must say for its figures to be understood."""
         return []
 
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        """What could move the headline by a point, as a one-word code and a sentence. It reaches every output."""
+        return {}
+
     def __repr__(self) -> str:
         return f"<Protocol {self.name}>"
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -14,7 +15,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from vqakit.data.media.images import ImageStore
+from vqakit.data.media.images import ImageStore, Size, header_size
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import UNREADABLE, file_stamp, open_member, read_whole
 from vqakit.io.splits import named_split, split_in
@@ -22,6 +23,8 @@ from vqakit.io.splits import named_split, split_in
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _FOLDERS_AND_SUFFIX = r"(?i)^.*[/\\]|\.(" + "|".join(suffix[1:] for suffix in IMAGE_SUFFIXES) + ")$"
 _PATH_MARKS = frozenset("/\\:")
+_FILES_IN_TASK = 64
+_MOST_THREADS = 8
 _NUMBER = r"^(?:.*[_-])?0*([0-9]+)$"
 _IMAGE_FOLDER = re.compile(
     r"image|img|photo|picture|coco|^(pics?|pngs?|jpe?gs?|fig(ure)?s|charts|documents|frames)$", re.IGNORECASE
@@ -102,6 +105,19 @@ class ImageFiles(ImageStore):
             raise
         except UNREADABLE as error:
             raise InputError(f"{self.root}/{name} cannot be read: {error}") from error
+
+    def digests(self, image_ids: Iterable[Any]) -> list[str]:
+        """Reading and hashing release the GIL, and a network's disk answers several requests at a time."""
+        image_ids = list(image_ids)
+        parts = [image_ids[start : start + _FILES_IN_TASK] for start in range(0, len(image_ids), _FILES_IN_TASK)]
+        digest_all = super().digests
+        # The first part is done alone, so that the folder is listed once.
+        digests = digest_all(parts[0]) if parts else []
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            return digests + [digest for part in pool.map(digest_all, parts[1:]) for digest in part]
+
+    def _size(self, image_id: Any) -> Size:
+        return super()._size(image_id) if self._zipped else header_size(str(self.root / self.find(image_id)))
 
     def _stamp(self, image_id: Any) -> str:
         name = self.find(image_id)

@@ -1,10 +1,12 @@
 """Images, decoded on demand."""
 
+import base64
 import io
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from vqakit.errors import InputError
 from vqakit.io.files import MAX_IMAGE_PIXELS, MISSING, content_digest
@@ -15,6 +17,13 @@ if TYPE_CHECKING:
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
 _SUBFILE_TYPE, _REDUCED = 254, 1
 _MOST_PAGES = 1000
+_QUARTER_TURNS = (5, 6, 7, 8)
+# Pillow's decoders report it as an OSError, in words or as their code -9.
+_OUT_OF_MEMORY = re.compile(r"out of memory|decoder error -9")
+
+Size = tuple[int, int]
+NO_SIZE: Size = (0, 0)
+Fact = TypeVar("Fact")
 
 
 class ImageStore(ABC):
@@ -35,11 +44,15 @@ class ImageStore(ABC):
 
     def stamps(self, image_ids: Iterable[Any]) -> list[str]:
         """For each image, a cheap text that changes whenever the image does, and sometimes when it does not."""
-        return _for_each(self._stamp, image_ids)
+        return for_each(self._stamp, image_ids, MISSING)
 
     def digests(self, image_ids: Iterable[Any]) -> list[str]:
         """For each image, a digest of its content. An image that cannot be found is "missing" here and in `stamps`."""
-        return _for_each(self._digest, image_ids)
+        return for_each(self._digest, image_ids, MISSING)
+
+    def sizes(self, image_ids: Iterable[Any]) -> list[Size]:
+        """For each image, its upright width and height, from its header. They are 0 where it is missing or damaged."""
+        return for_each(self._size, image_ids, NO_SIZE)
 
     def _stamp(self, image_id: Any) -> str:
         return self._digest(image_id)
@@ -47,15 +60,41 @@ class ImageStore(ABC):
     def _digest(self, image_id: Any) -> str:
         return content_digest(self.read_bytes(image_id))
 
+    def _size(self, image_id: Any) -> Size:
+        return header_size(self.read_bytes(image_id))
 
-def _for_each(describe: Callable[[Any], str], image_ids: Iterable[Any]) -> list[str]:
-    texts = []
+
+def for_each(describe: Callable[[Any], Fact], image_ids: Iterable[Any], missing: Fact) -> list[Fact]:
+    facts = []
     for image_id in image_ids:
         try:
-            texts.append(describe(image_id))
+            facts.append(describe(image_id))
         except InputError:
-            texts.append(MISSING)
-    return texts
+            facts.append(missing)
+    return facts
+
+
+def encoded_image(cell: Any) -> bytes | None:
+    """The image file in a cell of bytes, of base64, or of a record with `bytes`. Bad base64 is a ValueError."""
+    if isinstance(cell, str):
+        return base64.b64decode(cell.rpartition("base64,")[2])
+    content = cell.get("bytes") if isinstance(cell, dict) else cell
+    return content if isinstance(content, bytes) else None
+
+
+def header_size(source: bytes | str) -> Size:
+    """The upright size of an image, given as its bytes or its path, without decoding it."""
+    from PIL import ExifTags, Image
+
+    try:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS) as image:
+            # A PNG is decoded to look for EXIF that its header lacks. Pillow has turned a TIFF's size already.
+            turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+            return (image.height, image.width) if turned else image.size
+    except MemoryError:
+        raise
+    except Exception:  # reading the image will say what is wrong with it
+        return NO_SIZE
 
 
 def decode_image(content: bytes, name: str, longest_side: int | None = None) -> "Image":
@@ -74,13 +113,15 @@ def decode_image(content: bytes, name: str, longest_side: int | None = None) -> 
         if longest_side:
             image.draft("RGB", (longest_side, longest_side))
         image = upright_rgb(image)
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise InputError(too_large) from None
     except Image.UnidentifiedImageError:
         raise InputError(f"{name} is damaged, or is not one of {', '.join(_FORMATS)}") from None
     except Exception as error:  # Pillow's decoders and its EXIF parser raise whatever a damaged file leads them to
+        if _OUT_OF_MEMORY.search(str(error)):
+            raise MemoryError(f"There is not enough memory to decode {name}") from error
         raise InputError(f"{name} is damaged: {error}") from error
     if longest_side:
         image.thumbnail((longest_side, longest_side))
@@ -97,6 +138,8 @@ def tiff_pages(content: bytes) -> list[int]:
         with Image.open(io.BytesIO(content), formats=["TIFF"]) as image:
             frames = islice(ImageSequence.Iterator(image), _MOST_PAGES + 1)
             kinds = [(frame.getexif().get(_SUBFILE_TYPE, 0), frame.width * frame.height) for frame in frames]
+    except MemoryError:
+        raise
     except Exception as error:  # Pillow raises whatever a damaged file leads it to
         raise InputError(f"A TIFF file is damaged: {error}") from error
     if len(kinds) > _MOST_PAGES or max(pixels for _, pixels in kinds) > MAX_IMAGE_PIXELS:
@@ -134,8 +177,6 @@ def _eight_bit_grey(image: "Image") -> "Image":
 
 
 def as_data_url(image: "Image") -> str:
-    import base64
-
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
