@@ -92,6 +92,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
             )
         verdicts = [lambda key=key: page.keyboard.press(key) for key in "123" * 10]
         page.locator(".vk-gallery .vk-card").first.click()
+        page.keyboard.press("F2")
         yield latency("Verdict", 100, verdicts[:15])
         page.get_by_role("button", name="Review a sample").click()
         page.locator(".vk-sheet img").wait_for()

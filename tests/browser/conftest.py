@@ -36,6 +36,8 @@ def open_notebook(lab):
 def notebook(open_notebook):
     """All tests share its kernel, which has `data`, `model` and `run`."""
     open_notebook.problems.clear()
+    # Tests make the same unstored run again and again, and each wants it without a review.
+    open_notebook.python("vars(get_ipython()).pop('_vqakit_unstored_reviews', None)")
     yield open_notebook
     assert open_notebook.problems == []
 

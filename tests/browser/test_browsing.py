@@ -61,7 +61,7 @@ print(len(rows))""")
     expect(out.locator('.vk-gallery [aria-selected="true"]')).to_have_attribute("data-id", "30001")
     expect(out.locator(".vk-reason").first).to_contain_text("of 10 references")
     press(out, "Control+a")
-    expect(out.get_by_label("Add a tag")).to_have_attribute("placeholder", "Tag 2,181 selected (T)")
+    expect(out.get_by_label("Add a tag")).to_have_attribute("placeholder", "Tag 2,181 selected")
 
 
 def test_a_click_on_a_batch_or_a_bar_shows_its_questions(notebook):
@@ -224,7 +224,7 @@ def test_several_runs_share_a_card_and_the_plots_name_theirs(notebook):
     expect(out.locator(".vk-accuracy")).to_contain_text("Overall accuracy")
     expect(out.locator('.vk-runs [aria-pressed="true"]')).to_have_text("c33.33%")
     cards(out).first.click()
-    press(out, "3")
+    press(out, "F2", "3")
     expect(cards(out).locator(".vk-line").nth(2).locator(".vk-verdict")).to_be_visible()
     assert notebook.python("print([len(each.review.rows) for each in (a, b, c)])") == "[0, 0, 1]"
     out = notebook.run("other = run.rescore(); other.name = 'new'; vk.browse(vk.compare(run, other))")

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.pages import button, press
@@ -80,6 +81,7 @@ comm.send = lambda *args, **named: threading.current_thread().name == "vqakit jo
     expect(out.locator(".vk-figures")).to_contain_text(re.compile(r"±[2-5]\.\d\dpoints; stops at ±5"))
 
 
+@pytest.mark.notebook_7
 def test_the_monitor_comes_back_after_a_reload_while_a_cell_waits_for_it(notebook_7):
     notebook = notebook_7
     slow = "lambda batch: time.sleep(0.1) or batch.questions, make_data([['yes']] * 2000), batch_size=1"
@@ -122,5 +124,11 @@ job = vk.monitor(says, make_data([["yes"]] * 6), batch_size=2, batches=1); job.r
         out.get_by_label("Batches", exact=True).fill(batches)
         button(out, "Resume").click()
         button(out, choice).click()
+        if choice == "Start again":
+            expect(out.get_by_role("alertdialog")).to_contain_text("erases the 4 answers so far")
+            button(out, "Keep them").click()
+            button(out, choice).dblclick()
+            assert notebook.python("print(len(job.run))") == "4"
+            button(out, "Erase them and start again").click()
         expect(out.locator(".vk-figures")).to_contain_text(accuracy)
         notebook.python("job.result()")

@@ -1,6 +1,7 @@
 import json
 import re
 
+import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
@@ -17,11 +18,13 @@ def judge(out, key, then):
 def test_verdicts_corrections_and_undo_by_keyboard_alone(notebook):
     out = notebook.run("mine = thirds_run(); vk.browse(mine)")
     out.locator(".vk-gallery").focus()
+    press(out, "F2")
+    expect(button(out, "Review mode")).to_have_attribute("aria-pressed", "true")
     judge(out, "Enter", 0)
     for number, key in enumerate("12341"):
         judge(out, key, number + 1)
-    judge(out, "u", 4)
-    press(out, "c")
+    judge(out, "Control+z", 4)
+    press(out, "5")
     notebook.page.keyboard.type("no | nope\n")
     expect(out.locator("section", has_text="Better references").locator(".vk-reference")).to_have_text(["no", "nope"])
     judge(out, "ArrowRight", 5)
@@ -65,7 +68,7 @@ def test_a_note_takes_enter_and_undo_and_keeps_another_writers(notebook):
     out = notebook.run("mine = thirds_run(); mine.save('noted'); vk.browse(mine)")
     cards(out).nth(2).click()
     expect(question(out)).to_have_text("Question 2?")
-    press(out, "n", "1", "Enter", "b", "ArrowLeft", "x")
+    press(out, "F2", "7", "1", "Enter", "b", "ArrowLeft", "x")
     expect(note(out)).to_have_value("1\nxb")
     press(out, "Control+z")
     expect(note(out)).to_have_value("1\nb")
@@ -78,56 +81,119 @@ def test_a_note_takes_enter_and_undo_and_keeps_another_writers(notebook):
     assert notebook.cells.count() == 1
 
 
-def test_while_the_kernel_is_busy_actions_land_on_the_question_on_show(notebook):
-    out = notebook.run("mine = thirds_run(); vk.browse(mine)")
+def reviewed(notebook, run="mine"):
+    """The ids with a verdict, and those with tags or a note."""
+    code = f"""
+import json
+print(json.dumps([{run}.review.rows[["question_id", "verdict"]].values.tolist(), {run}.tags.rows.values.tolist()]))"""
+    return json.loads(notebook.python(code))
+
+
+def test_while_the_kernel_is_busy_a_click_selects_at_once_and_all_work_lands_on_its_question(notebook):
+    out = notebook.run("mine = thirds_run(); mine.tags.set_note(1, 'earlier'); vk.browse(mine)")
     cards(out).nth(1).click()
-    expect(question(out)).to_have_text("Question 1?")
+    expect(note(out)).to_have_value("earlier")
     with notebook.busy():
         cards(out).nth(5).click()
-        expect(out.get_by_role("status").first).to_have_text("Waiting for the kernel…")
+        expect(question(out)).to_have_text("Question 5?")
+        expect(cards(out).nth(5)).to_have_attribute("aria-selected", "true")
+        expect(note(out)).to_have_value("")
+        note(out).fill("on five")
+        button(out, "Mark wrong").click()
+        expect(question(out)).to_have_text("Question 6?")
+        expect(cards(out).nth(5).locator(".vk-verdict[data-unsaved]")).to_be_visible()
+        cards(out).nth(8).click()
         out.get_by_label("Add a tag").fill("odd")
-        press(out, "Enter", "3")
-        note(out).fill("look again")
-        expect(out.locator(".vk-saved")).to_have_text("saving…")
-        expect(out.locator(".vk-unsaved")).to_have_text("Not saved yet: 1 note, 1 tag, 1 verdict")
-    expect(question(out)).to_have_text("Question 5?")
-    expect(out.locator(".vk-done")).to_have_text("You are still writing about question 1.")
-    notebook.page.keyboard.type(" at this")
-    press(out, "Escape")
+        press(out, "Enter", "F2", "1", "ArrowRight", "2")
+        expect(question(out)).to_have_text("Question 11?")
+        # The next question is on a page that only the kernel has.
+        press(out, "1", "3")
+        expect(out.locator(".vk-done")).to_contain_text("Not marked, since the next question has not arrived.")
+        expect(note(out)).to_be_disabled()
+        cards(out).nth(3).click()
+        note(out).press_sequentially("on thr")
+        expect(out.locator(".vk-unsaved")).to_have_text("Not saved yet: 2 notes, 1 tag, 4 verdicts")
     expect(out.locator(".vk-unsaved")).to_be_hidden()
-    expect(cards(out).nth(1).locator(".vk-flag")).to_have_text("odd, note")
-    expect(note(out)).to_have_value("")
-    expect(out.locator(".vk-still")).to_contain_text("1 verdict")
-    assert (
-        notebook.python("print(mine.tags.rows.values.tolist(), mine.review.of(1)['verdict'])")
-        == "[[1, ['odd'], 'look again at this']] 0.0"
-    )
+    notebook.page.keyboard.type("ee")
+    expect(out.locator(".vk-saved")).to_have_text("in memory")
+    expect(question(out)).to_have_text("Question 3?")
+    expect(out.locator(".vk-still")).to_contain_text("4 verdicts")
+    assert reviewed(notebook) == [
+        [[5, 0], [8, 1], [10, 0.5], [11, 1]],
+        [[1, [], "earlier"], [3, [], "on three"], [5, [], "on five"], [8, ["odd"], ""]],
+    ]
+
+
+def test_while_the_kernel_is_busy_another_run_a_related_question_and_several_cards_are_chosen_at_once(notebook):
+    out = notebook.run("a, b = (thirds_run(8, images=np.arange(8) // 2) for _ in 'ab'); vk.browse({'a': a, 'b': b})")
+    cards(out).nth(2).click()
+    related = out.locator('.vk-other[data-id="3"]')
+    expect(related).to_be_visible()
+    with notebook.busy():
+        related.click()
+        expect(question(out)).to_have_text("Question 3?")
+        note(out).fill("on a")
+        out.locator(".vk-runs button").nth(1).click()
+        expect(note(out)).to_have_value("")
+        button(out, "all wrong").click()
+        cards(out).nth(4).click()
+        cards(out).nth(5).click(modifiers=["Shift"])
+        cards(out).nth(7).click(modifiers=["Control"])
+        button(out, "Mark wrong").click()
+    expect(out.locator(".vk-count")).to_have_text("3 of 8 questions")
+    assert reviewed(notebook, "a") == [[], [[3, [], "on a"]]]
+    assert reviewed(notebook, "b") == [[[4, 0], [5, 0], [7, 0]], []]
 
 
 def test_no_key_that_was_meant_as_text_writes_anything(notebook):
     out = notebook.run("mine = islands_run(); browser = vk.browse(mine); browser")
-    keyboard, words = notebook.page.keyboard, "2 cats, 3 socks\n1 cup\n"
-    out.locator(".vk-gallery").focus()
-    for key in "tnc":
-        keyboard.type(key + words)
-        expect(out.locator(".vk-paused")).to_contain_text("Select a question first.")
-        press(out, "Escape")
-    judge(out, "Enter", 0)
-    keyboard.type("blurred, 2 cats")
-    expect(out.locator(".vk-paused")).to_contain_text("b is no shortcut.")
-    press(out, "Escape")
+    keyboard = notebook.page.keyboard
+    mode = button(out, "Review mode")
+    entries = "print(len(mine.journals.review.entries()))"
+    cards(out).first.click()
+    button(out, "Mark wrong").click()
+    keyboard.type("  \n\n")
+    words = ["unclear image", "a 3 way tie", "can't tell\n", "two cats\n", "not sure", "see 1", " 4"]
+    for text in [*words, "3 cats", "5 dogs\n"]:
+        cards(out).first.click()
+        keyboard.type(text)
+        press(out, "Delete", "Control+z")
+    expect(out.locator(".vk-paused")).to_contain_text("Keys judge only in review mode")
+    for text in words:
+        mode.click()
+        expect(mode).to_have_attribute("aria-pressed", "true")
+        keyboard.type(text)
+        expect(out.locator(".vk-paused")).to_contain_text("Review mode is off.")
+    mode.click()
+    notebook.cells.first.locator(".cm-content").click()
+    expect(mode).to_have_attribute("aria-pressed", "false")
+    assert notebook.python(entries) == "1"
+
+    cards(out).nth(1).click()
     keyboard.type("/question 31")
     expect(out.locator(".vk-count")).to_have_text("1 of 90 questions")
     cards(out).first.click()
-    expect(question(out)).to_have_text("Question 31?")
-    keyboard.type("chalf a refer")
+    press(out, "F2")
+    keyboard.type("5half a refer")
     press(out, "Escape")
     expect(out.get_by_label("Better references")).to_have_value("")
-    press(out, "n")
+    press(out, "7")
     notebook.python("browser.filter(outcome='wrong')")
     expect(out.locator(".vk-paused")).to_contain_text("has closed")
-    keyboard.type(words)
-    assert notebook.python("print(len(mine.journals.review.entries()))") == "0"
+    keyboard.type("2 cats, 3 socks\n")
+    assert notebook.python(entries) == "1"
+
+
+def test_tags_on_an_unstored_run_say_so_and_are_still_there_when_the_cell_is_run_again(notebook):
+    cell = "mine = thirds_run(); vk.browse(mine)"
+    out = notebook.run(cell)
+    cards(out).nth(1).click()
+    out.get_by_label("Add a tag").fill("dark")
+    press(out, "Enter")
+    expect(out.locator(".vk-in-memory")).to_be_visible()
+    out = notebook.run(cell)
+    expect(cards(out).nth(1).locator(".vk-flag")).to_have_text("dark")
+    assert notebook.python("print(mine.tags.names)") == "['dark']"
 
 
 def test_a_question_that_is_out_of_sight_takes_no_verdict(notebook):
@@ -139,7 +205,7 @@ def test_a_question_that_is_out_of_sight_takes_no_verdict(notebook):
     notebook.page.mouse.click(box["x"] + 9 + x * (box["width"] - 18), box["y"] + 9 + (1 - y) * (box["height"] - 18))
     expect(out.locator(".vk-trail")).to_be_visible()
     out.get_by_role("tab", name="Map").click()
-    press(out, "3")
+    press(out, "F2", "3")
     expect(out.locator(".vk-done")).to_have_text("Not marked, since this question was out of sight.")
     expect(question(out)).to_be_visible()
     assert notebook.python("print(len(mine.review.rows))") == "0"
@@ -164,10 +230,11 @@ def test_removing_a_tag_stays_on_the_page(notebook):
     expect(question(out)).to_have_text("Question 14?")
     out.get_by_title("Remove this tag").click()
     expect(out.locator(".vk-range")).to_have_text("13–24 of 29")
-    press(out, "u")
+    press(out, "F2", "Control+z")
     expect(out.locator(".vk-range")).to_have_text("13–24 of 30")
 
 
+@pytest.mark.notebook_7
 def test_in_notebook_7_nothing_typed_is_lost_to_a_reload_or_a_restart(notebook_7):
     notebook = notebook_7
     out = notebook.run("""
@@ -178,8 +245,9 @@ vk.monitor(lambda batch: time.sleep(1) or batch.questions, make_data([["yes"]] *
     stored = vk.open_run(notebook.path.with_name("kept"))
     cards(out).nth(1).click()
     expect(question(out)).to_have_text("Question 1?")
+    press(out, "F2")
     judge(out, "3", 2)
-    press(out, "t", "b", "Enter")
+    press(out, "6", "b", "Enter")
     expect(cards(out).nth(2).locator(".vk-flag")).to_have_text("b")
     expect(out.locator(".vk-still").first).to_contain_text("1 verdict")
     expect(out.locator(".vk-still:visible")).to_have_count(0)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import vqakit as vk
-from tests.made import make_run
+from tests.made import make_data, make_run
 from tests.runs.test_review import pets
 from tests.widgets.runs import rotated_run
 
@@ -186,3 +186,62 @@ def test_two_people_typing_in_one_note_leave_no_fragments(tmp_path):
         writers[turn].set_note(0, seen[turn] + start + words[turn][len(typed)])
         seen[turn] = writers[turn].of(0)[1]
     assert sorted(writers[0].of(0)[1].split("\n\n")) == sorted(words)
+
+
+def test_exclusions_corrections_tags_and_notes_keep_their_credit_in_a_saved_copy(tmp_path):
+    run = pets()
+    run.review.exclude([0, 1], by="first")
+    run.review.exclude(0, by="second")
+    run.review.correct(2, "wolf", by="first")
+    run.review.withdraw([0, 1, 2], by="second")
+    run.tags.add(0, "dark", by="second")
+    run.tags.set_note(0, "theirs", by="first")
+    run.tags.set_note(0, "theirs\n\nmine", by="second")
+    for each in (run, vk.open_run(run.select([0, 1, 2]).save(tmp_path / "run"))):
+        assert each.review.rows[["excluded", "who"]].to_numpy().tolist() == [[1, "first"], [1, "first"], [0, "first"]]
+        assert each.tags.by_reviewer.to_numpy().tolist() == [
+            [0, "first", [], "theirs"],
+            [0, "second", ["dark"], "mine"],
+        ]
+
+
+def test_an_exclusion_of_an_older_format_is_anybodys_to_withdraw(tmp_path):
+    review = vk.open_run(shutil.copytree(STORED / "run-2", tmp_path / "run")).review
+    review.exclude(115, by="second")
+    review.withdraw(115, by="third")
+    assert (review.of(115)["excluded"], review.of(115)["who"]) == (True, "second")
+    review.withdraw(115, by="second")
+    assert not review.of(115)["excluded"]
+
+
+def agents(*replies):
+    ids = ["007", "08", "1e3"]
+    return vk.score(dict(zip(ids, replies, strict=True)), make_data([["a"]] * 3, question_id=ids), protocol="exact")
+
+
+def through_a_spreadsheet(run, folder, without=()):
+    """Whatever spells a number becomes one."""
+    table = pd.read_csv(run.review.export(folder / "review.csv"))
+    table.drop(columns=list(without)).to_excel(folder / "review.xlsx", index=False)
+    return folder / "review.xlsx"
+
+
+def test_a_spreadsheet_that_turns_007_into_7_loses_no_verdict_and_moves_none(tmp_path):
+    run = agents("007", "1.50", "02")
+    run.review.mark(["007", "08", "1e3"], 1)
+    other = agents("007", "1.50", "2")
+    adopted = other.review.adopt(through_a_spreadsheet(run, tmp_path))
+    assert other.review.rows["question_id"].tolist() == ["007", "08"]
+    assert repr(adopted) == "Adopted 2 changes. Verdicts on 1 question are about other replies (1e3)."
+    assert agents("007", "1.50", "02").select(["08"]).review.adopt(run).not_in_run == ["007", "1e3"]
+
+
+def test_without_its_keys_a_rewritten_id_is_found_and_a_rewritten_reply_is_refused(tmp_path):
+    run = agents("007", "1.50", "3")
+    run.review.mark(["007", "08", "1e3"], 1)
+    file = through_a_spreadsheet(run, tmp_path, without=["key"])
+    with pytest.raises(vk.InputError, match="'7' where this run has '007'"):
+        agents("007", "1.50", "3").review.adopt(file)
+    other = agents("7", "1.5", "3")
+    other.review.adopt(file)
+    assert len(other.review.rows) == 3

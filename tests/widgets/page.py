@@ -14,6 +14,23 @@ def act(widget, action, **arguments):
     return reply | {"buffers": buffers}
 
 
+def named(widget, *ids, run=0):
+    """What the page names with an action on the review."""
+    blind = bool(widget.page["review"]["walk"])
+    setup = widget.setup
+    return {"run": setup["run_keys"][run], "ids": list(ids), "reviewer": setup["reviewer"], "blind": blind}
+
+
+def judge(widget, question_id, verdict):
+    """Give a verdict, and move on."""
+    assert "problem" not in act(widget, "judge", verdict=verdict, **named(widget, question_id))
+    act(widget, "advance", id=question_id)
+
+
+def select(widget, *ids):
+    act(widget, "select", ids=list(ids), cursor=ids[-1])
+
+
 def lead(widget):
     """The header's one figure, in words."""
     figure = widget.page["lead"]

@@ -12,7 +12,7 @@ from PIL import Image
 
 import vqakit as vk
 from tests.made import make_data, make_run, run_scoring
-from tests.widgets.page import act, lead
+from tests.widgets.page import act, lead, select
 from tests.widgets.runs import choice_run, islands_run, rotated_run, thirds_run, three_runs, write_step
 from vqakit.views.detail import describe_attention
 from vqakit.widgets.page import describe_batches
@@ -95,9 +95,10 @@ def test_sorting_selecting_and_jumping(sample_run):
     browser.sort("cost", descending=True)
     assert browser.rows["cost"].dropna().is_monotonic_decreasing
     first, second, third = (card["id"] for card in widget.page["cards"][:3])
-    act(widget, "select", id=third)
-    act(widget, "select", id=first, extend=True)
-    act(widget, "select", id=second, toggle=True)
+    select(widget, third)
+    act(widget, "extend", id=first)
+    assert widget.selected["ids"] == [third, second, first]
+    select(widget, third, first)
     assert browser.selection["question_id"].astype(str).tolist() == [third, first]
     right = sample_run.rows["question_id"][sample_run.rows["score"] == 1].iloc[-1]
     act(widget, "jump", id=f" {right} ")
@@ -208,7 +209,7 @@ def test_options_context_replies_and_images(tmp_path):
     assert [(option["right"], option["chosen"]) for option in second["options"]] == [(0, []), (0, ["model"]), (1, [])]
     assert [card["images"] for card in (first, second, third)] == [2, 1, 0]
     assert (third["answers"][0]["status"], widget.pictures["2"]) == ("unread", [{}])
-    act(widget, "select", id="0")
+    select(widget, "0")
     before, read, after = widget.detail["answers"][0]["reply"]
     assert ("A" in read, before + read + after) == (True, "Navy is dark, so the answer is (A). I hope that helps.")
     assert (widget.detail["context"], len(widget.detail["pictures"])) == ("Look at both pictures.", 2)
@@ -247,7 +248,7 @@ def test_own_grades_and_a_judges_reasons_are_shown():
         "Accuracy 36.67% (by_length protocol)",
         0.5,
     )
-    act(widget, "select", id="0")
+    select(widget, "0")
     assert "by_length" in widget.detail["reasons"][0][0]
 
     def grader(prompts):
@@ -257,7 +258,7 @@ def test_own_grades_and_a_judges_reasons_are_shown():
     shown = [(card["answers"][0]["score"], card["answers"][0]["status"]) for card in widget.page["cards"]]
     assert shown == [(0.5, None), (None, "unread"), (0.5, None)]
     assert (widget.page["lead"]["value"], "judged" in widget.page["lead"]["flags"]) == ("50.00%", True)
-    act(widget, "select", id="0")
+    select(widget, "0")
     assert "Nearly the same animal" in widget.detail["reasons"][0][0]
 
 

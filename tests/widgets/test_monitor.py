@@ -9,7 +9,7 @@ import pytest
 import vqakit as vk
 from tests.engine.models import Failing, Reader
 from tests.made import make_data, numbered_data
-from tests.widgets.page import act
+from tests.widgets.page import act, named
 from vqakit.widgets import front_end
 
 
@@ -136,7 +136,7 @@ def test_tags_made_under_a_monitor_without_a_folder_reach_its_result():
     widget = job.widget()
     job.result()
     act(widget, "open", first=0, last=0)
-    act(widget, "tag", ids=["1"], tag="odd", run=0)
+    act(widget, "tag", tag="odd", **named(widget, "1"))
     act(widget, "start", batch_size=3, batches=None)
     assert job.result().tags.rows["question_id"].tolist() == [1]
 

@@ -145,8 +145,9 @@ class RandomSample:
         places = np.flatnonzero(turns >= 0)
         return places[np.argsort(turns[places], kind="stable")]
 
-    def estimate(self) -> pd.DataFrame:
-        drawn, verdicts, bad = self._judgements()
+    def estimate(self, reviewer: str | None = None) -> pd.DataFrame:
+        """From the verdicts of all reviewers, or of one."""
+        drawn, verdicts, bad = self._judgements(reviewer)
         judged = bad | ~np.isnan(verdicts)
         # Only the start of the draw is a random sample. Verdicts scattered over the rest are on questions that
         # somebody picked.
@@ -168,13 +169,19 @@ class RandomSample:
         table.attrs["skipped"] = int(skipped.sum())
         return table.astype({"questions": np.int64})
 
-    def _judgements(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _judgements(self, reviewer: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each question drawn: its row, its verdict or NaN, and whether it is a bad question."""
         places, review = self.places(), self._run.review
         codes, drawn = pd.factorize(self._firsts[places])
-        given, lowest = review.verdicts[places], np.ones(len(drawn))
+        if reviewer is None:
+            given = review.verdicts[places]
+            excluded = review.standing("exclusion")
+        else:
+            given = review.verdicts_of(reviewer)[places]
+            excluded = review.state.marks.standing["exclusion", reviewer]
+        lowest = np.ones(len(drawn))
         np.fmin.at(lowest, codes, given)
-        bad = np.bincount(codes, np.isin(places, list(review.standing("exclusion"))), len(drawn)) > 0
+        bad = np.bincount(codes, np.isin(places, list(excluded)), len(drawn)) > 0
         # One wrong row settles such a question.
         still_open = (np.bincount(codes, np.isnan(given), len(drawn)) > 0) & (lowest > 0)
         return drawn, np.where(bad | still_open, np.nan, lowest), bad

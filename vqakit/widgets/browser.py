@@ -90,7 +90,7 @@ class Browser(Shown):
         """Of several runs, show this one's plots, details and review."""
         labels = [placed.label for placed in self._session.views.runs]
         require_choice("The run's name", name, labels)
-        self._session.do_run(labels.index(name))
+        self._session.choose(labels.index(name))
         self._show_with_still()
 
     def widget(self) -> FrontEnd:
@@ -117,8 +117,8 @@ class Browser(Shown):
         return rows.assign(**{f"review_{name}" if name in rows else name: values for name, values in added.items()})
 
     def _turn_to(self, session: Session) -> None:
-        """Text that is still being typed about the last source must reach that one."""
-        self._earlier = dict([*self._earlier.items(), (self._session.name, self._session)][-2:])
+        """What the user does in the last source until the page hears of this one must reach that source."""
+        self._earlier[self._session.name] = self._session
         self._session, self._page = session, Page(session)
         self._show()
 
@@ -152,6 +152,10 @@ class Browser(Shown):
         session = self._session if name == self._session.name else self._earlier.get(name)
         if session is None:
             raise InputError("These questions are no longer open.")
+        session.echo = arguments.pop("echo", session.echo)
+        if session is self._session:
+            # The page has caught up, apart from text that was still being typed.
+            self._earlier = dict(list(self._earlier.items())[-2:])
         if fetch := getattr(session, f"get_{action}", None):
             return fetch(**arguments)
         if action == "look_ahead":
@@ -166,6 +170,7 @@ class Browser(Shown):
             try:
                 return getattr(session, f"do_{action}")(**arguments)
             finally:
+                session.keep_unstored()
                 self._show()
         return None
 
@@ -281,7 +286,7 @@ def browse(
     Args:
         model: lets you ask again with another question or image, and see where it looks. `inputs` is as for
             `vk.validate`.
-        reviewer: whose verdicts these are; by default the login name.
+        reviewer: whose verdicts, tags and notes these are; by default the login name.
         filters: start with these, such as `outcome="wrong"` or `where=table.iloc[0]`; see `Browser.filter`.
     """
     if model is not None and not callable(model):

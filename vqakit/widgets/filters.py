@@ -111,7 +111,8 @@ class Filters:
             dtype=float,
         )
         bad = np.isin(placed.places, list(review.standing("exclusion")))
-        judged = bad | ~np.isnan(verdicts)
+        bad_to_reviewer = np.isin(placed.places, list(review.state.marks.standing["exclusion", self._reviewer]))
+        judged = bad_to_reviewer | ~np.isnan(verdicts)
         flags = {
             "judged": judged,
             "not judged": ~judged,

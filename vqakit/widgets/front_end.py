@@ -37,7 +37,7 @@ style.textContent = `.jp-OutputArea-child:has(+ .jp-OutputArea-child .vk-still) 
 _STATIC = Path(__file__).parent / "static"
 # anywidget loads a single module, so the files are joined, and share one scope.
 _SCRIPTS = ("dom", "link", "charts", "cards", "pictures", "asking", "detail", "drafts", "review", "map", "controls")
-_SCRIPTS_ON_TOP = ("keys", "browser", "monitor", "results", "main")
+_SCRIPTS_ON_TOP = ("selection", "keys", "browser", "monitor", "results", "main")
 
 
 @dataclass
@@ -106,7 +106,8 @@ def _lines(card: dict[str, Any], room: float) -> list[tuple[str, str]]:
         lines.append((f"{sign}{answer['label'][:16]}: {text}", _MARKS.get(outcome, _INK)))
     reference = options.get(card["reference"], card["reference"] or card["no_reference"])
     verdicts = [f"judged {answer['verdict']['outcome']}" for answer in card["answers"] if answer.get("verdict")]
-    return [*lines, (f"reference: {reference}", _FAINT), (", ".join([*verdicts, *card.get("tags", ())]), _BLUE)]
+    tags = dict.fromkeys(tag for answer in card["answers"] for tag in answer.get("tags", ()))
+    return [*lines, (f"reference: {reference}", _FAINT), (", ".join([*verdicts, *tags]), _BLUE)]
 
 
 def draw_cards(
@@ -146,7 +147,7 @@ def _as_png(picture: Image.Image) -> bytes:
 
 
 class FrontEnd(anywidget.AnyWidget):
-    """Python owns all state and sends it in these traits, each only when it has changed.
+    """The page owns the selection. Python owns all other state, and sends it in these traits when it has changed.
 
     The page sends `{action, request, ...}`, and gets a reply with the same `request` once the traits are up to date.
     """

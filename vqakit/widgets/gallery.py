@@ -128,6 +128,13 @@ class Gallery:
             self.at.anchor = positions[-1]
         return hidden
 
+    def follow(self, selected: list[int], cursor: int, anchor: int) -> None:
+        """Take the page's selection as it is. A filter that came first may hide it, and stays."""
+        self.at.selected = selected
+        self.at.anchor = anchor
+        if self.place_of(cursor) is not None:
+            self._move_cursor(cursor)
+
     def visit(self, position: int) -> None:
         """Show a related question, and leave the filters as they are."""
         self.remember()

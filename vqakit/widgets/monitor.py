@@ -54,8 +54,6 @@ class Monitor(AboveBrowser):
         self._snapshot: tuple[int, int, bool] | None = None
         self._snapshot_due = 0.0
         self._flags_at_rest: tuple[int, list[str]] = 0, []
-        # A served model counts all its requests, also those of earlier jobs.
-        self._earlier_traffic = dict(self._job.traffic or {})
         when_cell_runs_again(self.close)
 
     def __repr__(self) -> str:
@@ -212,6 +210,7 @@ class Monitor(AboveBrowser):
             "setback": self._setback(),
             "problem": self._refusal or self._failure(done),
             "refused": refused,
+            "stored": runner.folder is not None,
             "may_insist": refused and getattr(job.error, "on_users_word", False),
             "browser_behind": self._browser_is_behind(done),
         }
@@ -229,11 +228,8 @@ class Monitor(AboveBrowser):
         if not np.isnan(accuracy):
             figures[f"accuracy ({runner.protocol} protocol)"] = percent(accuracy)
         figures |= interval | ({"cost": f"{rows['cost'].mean():.3f}"} if rows["cost"].count() else {})
-        return figures | {_TRAFFIC[name]: f"{number:,}" for name, number in self._traffic().items() if number}
-
-    def _traffic(self) -> dict[str, int]:
-        counts = self._job.traffic
-        return {name: counts[name] - self._earlier_traffic[name] for name in _TRAFFIC} if counts else {}
+        traffic = self._job.traffic or {}
+        return figures | {label: f"{traffic[name]:,}" for name, label in _TRAFFIC.items() if traffic.get(name)}
 
     def _flags(self) -> list[str]:
         """Making the Run takes too long for every report of a running job."""
@@ -255,10 +251,10 @@ class Monitor(AboveBrowser):
         return ""
 
     def _setback(self) -> str:
-        traffic = self._traffic()
-        if not (self._job.traffic and traffic["retries"] + traffic["failures"]):
+        traffic = self._job.traffic
+        if not (traffic and traffic["retries"] + traffic["failures"]):
             return ""
-        return f"The last error from the server: {shortened(str(self._job.traffic['last_error']))}"
+        return f"The last error from the server: {shortened(str(traffic['last_error']))}"
 
     def _failure(self, done: int) -> str:
         if (error := self._job.error) is None:

@@ -1,6 +1,7 @@
 """A browser's session as the plain values from which the page draws its cards, controls and plots."""
 
 import math
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -18,11 +19,10 @@ from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
 from vqakit.widgets.filters import AGREEMENTS, CHANGES, REVIEWS, WHILE_TRAINING, Filters
 from vqakit.widgets.gallery import PAGE_SIZE
 from vqakit.widgets.probing import occlusion_requests
-from vqakit.widgets.reviewing import review_key
 from vqakit.widgets.session import Session
 
 _THUMBNAIL_SIDE = 200
-_NO_SURROUNDINGS = {"reasons": [], "others": [], "other_count": 0, "pair": None, "facts": []}
+_NO_SURROUNDINGS: dict[str, Any] = {"reasons": [], "others": [], "other_count": 0, "pair": None, "facts": []}
 _MOST_POINTS = 2000
 _LONGEST_CATEGORY = 120
 _USUAL_CATEGORIES = ("course", "answer_type", "question_type", "category", "subject", "task")
@@ -60,17 +60,21 @@ class Page:
 
     def traits(self) -> dict[str, Any]:
         session, gallery = self._session, self._session.gallery
-        views, run = session.views, session.views.run
-        stored = run is not None and run.journals.review.stored
+        views = session.views
+        session.keep_unstored()
+        stored = [placed.run.journals.review.stored for placed in views.runs]
         positions, self.stamp = gallery.page, session.review.stamp if session.review else 0
         asking = {"can_ask": session.model is not None, "requests": occlusion_requests(session.model)}
         return {
-            "setup": self.setup | asking | {"stored": stored},
+            "setup": self.setup | asking | {"stored": stored, "run_keys": session.run_keys()},
             "page": self._page(),
             "pictures": dict(
                 zip(views.ids(positions), (views.pictures(at, _THUMBNAIL_SIDE) for at in positions), strict=True)
             ),
-            "selected": {"ids": views.ids(gallery.at.selected)},
+            "selected": {
+                "ids": views.ids(gallery.at.selected),
+                "anchor": None if gallery.at.anchor is None else views.ids([gallery.at.anchor])[0],
+            },
             "detail": self._detail(),
         }
 
@@ -98,9 +102,10 @@ class Page:
             "sort": list(at.sort),
             "selected": views.ids(gallery.page[np.isin(views.units[gallery.page], views.units[at.selected])]),
             "cursor": None if cursor is None else views.ids([gallery.order[cursor]])[0],
-            "tags": [] if views.run is None else views.run.tags.names,
+            "tags": [] if views.run is None or at.walk is not None else views.run.tags.names,
             "review": review and review | {"last": session.last, "can_undo": bool(session.history)},
             "message": session.message,
+            "echo": session.echo,
             "can_go_back": bool(gallery.trail) and at.walk is None,
         }
 
@@ -140,7 +145,10 @@ class Page:
         if session.course and not blind:
             detail["course"] = session.course.describe(views.rows["question_id"].iat[position])
         similar = session.map and not blind and ("at once" if session.map.descriptors.small else "on request")
-        return detail | (_NO_SURROUNDINGS if blind else self._surroundings(views, position)) | {
+        surroundings = _NO_SURROUNDINGS if blind else deepcopy(self._surroundings(views, position))
+        # A click on a related question selects it at once, so it needs its review at hand.
+        self._reviewed([*surroundings["others"], *filter(None, [surroundings["pair"]])])
+        return detail | surroundings | {
             "run": views.chosen,
             "selected": len(at.selected),
             "outside": session.gallery.place_of(position) is None,
@@ -151,9 +159,10 @@ class Page:
 
     def _reviewed(self, cards: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Somebody who has seen the automatic score tends to agree with it, so a sample is judged without."""
+        blind = self._session.gallery.at.walk is not None
         if self._session.review:
-            self._session.review.annotate(cards)
-        if self._session.gallery.at.walk is not None:
+            self._session.review.annotate(cards, blind=blind)
+        if blind:
             for answer in (answer for card in cards for answer in card["answers"]):
                 answer |= {"score": None, "outcome": None, "status": None, "whole": None}
         return cards
@@ -192,7 +201,7 @@ def _describe_setup(session: Session) -> dict[str, Any]:
         "sorts": [*(name for name in ("difference", "times_forgotten") if name in views.rows), *present, "id"],
         "has_batches": has_batches,
         "batches": describe_batches(run.batches) if run is not None and has_batches and alone else None,
-        "review_key": None if run is None else review_key(run),
+        "reviewer": session.reviewer,
     }
 
 

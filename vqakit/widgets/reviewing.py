@@ -3,177 +3,124 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vqakit.analysis.review import RandomSample
-from vqakit.display import percent
-from vqakit.errors import InputError, counted
-from vqakit.experiments.align import Placed
-from vqakit.runs.review.state import CORRECTIONS, EXCLUSIONS, NOTES
+from vqakit.errors import counted
+from vqakit.runs.review.state import CORRECTIONS, NOTES, PERSONAL, note_by_writer
 from vqakit.runs.run import Run
-from vqakit.views.questions import QuestionViews, graded
 
 VERDICTS = {"right": 1.0, "partly right": 0.5, "wrong": 0.0}
 BAD_QUESTION = "bad question"
-_SAMPLE_SIZE = 100
+
+
+def run_key(run: Run) -> str:
+    """What the page calls a run, and files unsaved text under. For a stored run it is the same in a later kernel."""
+    return hashlib.sha256(f"{run.journals.review.home} {run.header.id}".encode(errors="replace")).hexdigest()[:16]
 
 
 @dataclass
 class Done:
-    """One action: what to call it, the questions and the run that it was on, and how to take it back."""
+    """One action: what to call it, what it was on, and how to take it back."""
 
     words: str
-    ids: list[Any]
-    run: int
+    on: "Target"
     undo: Callable[[], None]
 
 
-def judge(run: Run, ids: list[Any], verdict: str | None, reviewer: str | None) -> str:
-    """A question has the reviewer's verdict, or is a bad question, or with None neither."""
-    if verdict == BAD_QUESTION:
-        run.review.exclude(_some(ids))
-    else:
-        run.review.withdraw(_some(ids), "exclusion")
+@dataclass
+class Target:
+    """The run, the questions and the reviewer that an action names. Each action returns the words for what it did.
+
+    Attributes:
+        ids: as text, which is how the page has them.
+        blind: whether the reviewer saw only their own work, as in a sample.
+    """
+
+    run: Run
+    ids: list[str]
+    reviewer: str | None
+    blind: bool = False
+
+    def undoably(self, action: Callable[[], str]) -> Done:
+        with self.run.review.state.undoable(self._places) as undo:
+            words = action()
+        return Done(words, self, undo)
+
+    def judge(self, verdict: str | None) -> str:
+        """A question has the reviewer's verdict, or is a bad question to them, or with None neither."""
+        review = self.run.review
         if verdict is None:
-            run.review.withdraw(_some(ids), "verdict", reviewer)
+            self._withdraw(*PERSONAL)
+            return f"Withdrew the verdict on {self._named}"
+        if verdict == BAD_QUESTION:
+            review.exclude(self._ids, self.reviewer)
+            self._withdraw("verdict")
         else:
-            run.review.mark(_some(ids), VERDICTS[verdict], reviewer)
-    return f"Marked {_named(ids)}: {verdict}" if verdict else f"Withdrew the verdict on {_named(ids)}"
+            review.mark(self._ids, VERDICTS[verdict], self.reviewer)
+            self._withdraw("exclusion")
+        return f"Marked {self._named}: {verdict}"
 
+    def correct(self, answers: list[str]) -> str:
+        review = self.run.review
+        standing = review.state.marks.standing[CORRECTIONS].get(int(self._places[0]))
+        maker = standing["who"] if standing else self.reviewer
+        if answers:
+            review.correct(self._ids, answers, self.reviewer)
+            in_place = "" if maker == self.reviewer else f", in place of the correction by {maker}"
+            return f"Corrected {self._named}{in_place}"
+        if maker == self.reviewer or not self.blind:
+            review.withdraw(self._ids, "correction", self.reviewer)
+        return f"Withdrew the correction of {self._named}"
 
-def correct(run: Run, ids: list[Any], answers: list[str]) -> str:
-    if answers:
-        run.review.correct(ids[0], answers)
-    else:
-        run.review.withdraw(ids[0], "correction")
-    return f"{'Corrected' if answers else 'Withdrew the correction of'} {ids[0]}"
+    def tag(self, name: str, remove: bool) -> str:
+        if remove:
+            self.run.tags.remove(self._ids, name, self.reviewer)
+            return f"Untagged {self._named}: {name}"
+        state = self.run.review.state
+        places = self._places
+        if not self.blind:
+            # A tag that is there keeps its credit.
+            places = places[~self.run.tags.flags(name.strip())[places]]
+        self.run.tags.add(state.ids_at(places), name, self.reviewer)
+        return f"Tagged {self._named}: {name}"
 
+    def write_note(self, note: str, replaces: list[str]) -> str:
+        """Give the note as the reviewer then sees it.
 
-def tag(run: Run, ids: list[Any], name: str, remove: bool) -> str:
-    tagged = set(run.questions.rows["question_id"][run.tags.flags(name)].tolist())
-    (run.tags.remove if remove else run.tags.add)(_some([key for key in ids if (key in tagged) == remove]), name)
-    return f"{'Untagged' if remove else 'Tagged'} {_named(ids)}: {name}"
+        `replaces` has the note that the page read, and those that it has sent since without hearing back.
+        """
+        if (standing := self._note()) != note:
+            seen = standing if standing in replaces else replaces[0]
+            self.run.tags.set_note(self._ids, note, replaces=seen, by=self.reviewer)
+        return self._note()
 
+    def _note(self) -> str:
+        entry = self.run.review.state.marks.standing[NOTES].get(int(self._places[0]))
+        if self.blind:
+            return note_by_writer(entry).get(self.reviewer, "")
+        return str(entry["value"]) if entry else ""
 
-def record(run: Run, ids: list[Any], number: int, action: Callable[..., str], *arguments: Any) -> Done:
-    state = run.review.state
-    with state.undoable(state.places(_some(ids))) as undo:
-        words = action(run, ids, *arguments)
-    return Done(words, ids, number, undo)
-
-
-def review_key(run: Run) -> str:
-    """What the page files unsaved text under. For a stored run it is the same in a later kernel."""
-    return hashlib.sha256(f"{run.journals.review.home} {run.header.id}".encode(errors="replace")).hexdigest()[:16]
-
-
-def _some(ids: list[Any]) -> Any:
-    """One id alone is found without a search through the whole run."""
-    return ids[0] if len(ids) == 1 else ids
-
-
-def _named(ids: list[Any]) -> str:
-    return str(ids[0]) if len(ids) == 1 else counted(len(ids), "question")
-
-
-class ReviewPane:
-    """The review of the current run, as one reviewer sees it."""
-
-    def __init__(self, views: QuestionViews, placed: Placed, reviewer: str | None) -> None:
-        self._views, self._placed, self._run, self._reviewer = views, placed, placed.run, reviewer
-        self._estimate: tuple[int, dict[str, str] | None] = -1, None
-        self._applied: tuple[int, dict[str, str] | None] = -1, None
-
-    @cached_property
-    def _sample(self) -> RandomSample:
-        return RandomSample(self._run, self._placed.table)
+    def _withdraw(self, *kinds: str) -> None:
+        """Only what is this reviewer's, whatever an older format would let anybody take back."""
+        state = self.run.review.state
+        rows = state.whole_units(self._places).tolist()
+        for kind in kinds:
+            slot = kind, self.reviewer
+            held = state.marks.standing[slot]
+            if own := [place for place in rows if place in held]:
+                state.journals.review.add([state.removal(slot, own, who=self.reviewer)])
 
     @property
-    def stamp(self) -> int:
-        """Grows with every change to the review of any of the runs, by anybody."""
-        return sum(len(placed.run.journals.review.entries()) for placed in self._views.runs)
+    def _places(self) -> np.ndarray:
+        return self.run.review.state.places(self._ids)
 
-    def annotate(self, cards: list[dict[str, Any]]) -> None:
-        """Add the verdicts to the answers, and the current run's tags, notes and corrections to the cards."""
-        for number, placed in enumerate(self._views.runs):
-            marks = placed.run.review.state.marks
-            verdicts, tags = marks.of_kind("verdict"), marks.of_kind("tag")
-            for card in cards:
-                place = int(placed.places[card["position"]])
-                given = {who: held[place]["value"] for who, held in verdicts.items() if place in held}
-                own, bad = given.pop(self._reviewer, None), place in marks.standing[EXCLUSIONS]
-                others = [[who or "unnamed", _in_words(score)] for who, score in given.items()]
-                # Somebody who has seen another's verdict tends to agree with it.
-                card["answers"][number] |= {"verdict": None if own is None else graded(own), "excluded": bad}
-                card["answers"][number] |= {"hidden": len(others)} if own is None else {"others": others}
-                if placed is self._placed:
-                    card["corrected"] = marks.standing[CORRECTIONS].get(place, {}).get("value")
-                    card["tags"] = sorted(name for name, held in tags.items() if place in held)
-                    card["note"] = marks.standing[NOTES].get(place, {}).get("value", "")
+    @property
+    def _ids(self) -> str | pd.Series:
+        """One id alone is found without a search through the whole run."""
+        return self.ids[0] if len(self.ids) == 1 else pd.Series(self.ids, dtype="str")
 
-    def draw(self, size: int) -> np.ndarray:
-        """A position for each question of a random sample, which continues any that was drawn before."""
-        if "reviewed" in self._run.flags:
-            raise InputError("A sample is reviewed on the run itself, and this is run.reviewed().")
-        if len(self._placed.places) < len(self._run):
-            raise InputError("A sample is drawn from the whole run, and this shows only part. Browse the run alone.")
-        if not self._run.review.sample(size):
-            raise InputError("There are no answers to draw a sample from.")
-        return np.argsort(self._placed.places)[self._run.review.sampled_places]
-
-    def unjudged(self, positions: np.ndarray) -> np.ndarray:
-        standing = self._run.review.state.marks.standing
-        return ~np.isin(self._placed.places[positions], [*standing["verdict", self._reviewer], *standing[EXCLUSIONS]])
-
-    def apply(self) -> None:
-        """Work out the accuracy of `run.reviewed()`, which is too slow to follow every key."""
-        if self._applied[0] != (stamp := self.stamp) and any(self._run.review.counts().values()):
-            accuracy = self._run.reviewed().accuracy
-            figure = {"name": "Reviewed accuracy", "value": percent(accuracy), "about": "of the whole run"}
-            self._applied = stamp, None if np.isnan(accuracy) else figure | {"explanation": "See run.reviewed()."}
-
-    def describe(self, walk: np.ndarray | None) -> dict[str, Any]:
-        review, stamp = self._run.review, self.stamp
-        drawn = len(review.sampled_places)
-        if self._estimate[0] != stamp:
-            self._estimate = stamp, self._describe_estimate() if drawn and "reviewed" not in self._run.flags else None
-        nouns = {"verdict": "verdict", "correction": "correction", "exclusion": "bad question"}
-        summary = ", ".join(counted(number, nouns[kind]) for kind, number in review.counts().items() if number)
-        if others := set(review.reviewers) - {self._reviewer}:
-            summary += f"; you are {self._reviewer}, beside {counted(len(others), 'other reviewer')}"
-        applied = self._applied[1] if self._applied[0] == stamp and walk is None else None
-        return {
-            "summary": summary,
-            "figures": [figure for figure in (self._estimate[1], applied) if figure],
-            "sample_size": drawn or min(_SAMPLE_SIZE, self._views.size),
-            "walk": None if walk is None else {"size": len(walk), "judged": int((~self.unjudged(walk)).sum())},
-        }
-
-    def _describe_estimate(self) -> dict[str, str] | None:
-        try:
-            table = self._sample.estimate()
-        except InputError:
-            return None
-        people, combined = table.loc["people"], table.loc["combined"]
-
-        def interval(row: pd.Series) -> str:
-            return f"{100 * row['low']:.1f} to {100 * row['high']:.1f}"
-
-        skipped = f", {table.attrs['skipped']} skipped" if table.attrs["skipped"] else ""
-        return {
-            "name": "Estimated accuracy",
-            "value": percent(combined["accuracy"], 1),
-            "about": f"({interval(combined)}) from {counted(int(people['questions']), 'random verdict')}{skipped}",
-            "explanation": (
-                "The accuracy that people would find on the whole run, with its 95% interval. The verdicts alone "
-                f"give {percent(people['accuracy'], 1)} ({interval(people)}). See vk.analysis.review_estimate."
-            ),
-        }
-
-
-def _in_words(verdict: float) -> str:
-    return next((name for name, score in VERDICTS.items() if score == verdict), percent(verdict, 0))
+    @property
+    def _named(self) -> str:
+        return self.ids[0] if len(self.ids) == 1 else counted(len(self.ids), "question")

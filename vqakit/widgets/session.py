@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, counted, require_positive
-from vqakit.runs.review.judgements import reviewer_name
+from vqakit.runs.review.state import reviewer_name
 from vqakit.views.detail import whole_image
 from vqakit.views.questions import QuestionViews
-from vqakit.widgets import reviewing
 from vqakit.widgets.gallery import Gallery
 from vqakit.widgets.probing import MapPane, describe_answer, describe_occlusion
-from vqakit.widgets.reviewing import Done, ReviewPane
+from vqakit.widgets.review_pane import ReviewPane
+from vqakit.widgets.reviewing import Done, Target, run_key
+from vqakit.widgets.unstored import UnstoredReview
 
 _LARGE = 30_000
 
@@ -33,7 +34,9 @@ class Course:
 class Session:
     """The page's action "x" is the method `do_x` if it changes what is shown, and `get_x` if it only fetches something.
 
-    An action names its questions by id, and its run by number, so it lands on what the user saw however late it comes.
+    The page owns the selection, and the gallery only follows it. An action on the review names its run, its questions
+    and its reviewer, and takes nothing from the state here, so it lands on what the user saw however late it comes.
+    `echo` is the mark of the page's last move, by which the page knows that the gallery has caught up.
     """
 
     def __init__(
@@ -51,9 +54,12 @@ class Session:
         self.gallery = Gallery(self._views_of(source), self.reviewer)
         self.bars: str | None = None
         self.message = self.last = ""
+        self.echo: str | None = None
         self.history: list[Done] = []
         self.occlusions: dict[tuple[int, int], dict[str, Any]] = {}
+        self._keys: dict[str, int] = {}
         self._set_up()
+        self._take_over_unstored()
 
     @property
     def views(self) -> QuestionViews:
@@ -64,10 +70,33 @@ class Session:
         return len(self.views.rows) > _LARGE
 
     def adopt(self, source: Any, chosen: int | None = None) -> None:
-        if source is not self.views.source:
-            self.occlusions.clear()
+        is_new = source is not self.views.source
         self.gallery.adopt(self._views_of(source, chosen))
         self._set_up()
+        if is_new:
+            self.occlusions.clear()
+            self._keys.clear()
+            self.run_keys()
+            self._take_over_unstored()
+
+    def run_keys(self) -> list[str]:
+        """What the page calls each run. Saving a run changes its key, and the earlier one still finds it."""
+        keys = [run_key(placed.run) for placed in self.views.runs]
+        # Two views of one run, such as two gradings, have one key.
+        keys = [key if keys.index(key) == number else f"{key}-{number}" for number, key in enumerate(keys)]
+        self._keys |= {key: number for number, key in enumerate(keys)}
+        return keys
+
+    def keep_unstored(self) -> None:
+        for review in self._unstored:
+            review.keep()
+
+    def _take_over_unstored(self) -> None:
+        runs = [placed.run for placed in self.views.runs]
+        self._unstored = [UnstoredReview(run) for run in runs if run.complete or not self.under_monitor]
+        taken = [review.take_over() for review in self._unstored]
+        if any(taken):
+            self.last = "Kept the review from before this run was made again"
 
     def _views_of(self, source: Any, chosen: int | None = None) -> QuestionViews:
         return QuestionViews(source, "vk.browse", chosen, self.course and self.course.questions)
@@ -78,6 +107,11 @@ class Session:
         mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
         self.map = MapPane(views, placed) if placed and mappable else None
         self._finding_kinds: threading.Timer | None = None
+
+    def _number_of(self, run: str) -> int:
+        if run not in self._keys:
+            raise InputError("Nothing was recorded, since these replies have been replaced.")
+        return self._keys[run]
 
     def _position(self, question_id: str) -> int:
         return int(self.views.positions([question_id])[0])
@@ -104,10 +138,13 @@ class Session:
     def do_bars(self, column: str) -> None:
         self.bars = column
 
-    def do_run(self, run: int) -> None:
-        if run != self.views.chosen:
+    def do_run(self, run: str) -> None:
+        self.choose(self._number_of(run))
+
+    def choose(self, number: int) -> None:
+        if number != self.views.chosen:
             self.do_leave()
-            self.adopt(self.views.source, run)
+            self.adopt(self.views.source, number)
 
     def do_turn(self, by: int) -> None:
         self.gallery.turn(by)
@@ -115,8 +152,14 @@ class Session:
     def do_step(self, by: int, extend: bool = False, keep: bool = False) -> None:
         self.gallery.step(int(by), extend=extend, keep=keep)
 
-    def do_select(self, id: str, toggle: bool = False, extend: bool = False) -> None:
-        self.gallery.select(self._position(id), toggle=toggle, extend=extend)
+    def do_select(self, ids: list[str], cursor: str, anchor: str | None = None) -> None:
+        """Follow what the page has selected."""
+        positions = self.views.positions(ids).tolist()
+        self.gallery.follow(positions, self._position(cursor), self._position(anchor or cursor))
+
+    def do_extend(self, id: str) -> None:
+        """Select a range that begins on another page."""
+        self.gallery.select(self._position(id), extend=True)
 
     def do_pick(self) -> None:
         if (cursor := self.gallery.at.cursor) is None:
@@ -149,13 +192,10 @@ class Session:
         if self.gallery.at.walk is None:
             self.gallery.back()
 
-    def do_judge(self, ids: list[str], verdict: str | None, run: int) -> None:
-        positions = self._record(reviewing.judge, ids, run, verdict, self.reviewer)
+    def do_advance(self, id: str) -> None:
+        """Move on from a question that has been judged, where the next one is not on the page."""
         gallery = self.gallery
-        # Somebody who has gone elsewhere meanwhile stays there.
-        if verdict is None or gallery.at.selected != positions[:1] or len(positions) > 1:
-            return
-        if (place := gallery.place_of(positions[0])) is None:
+        if (place := gallery.place_of(self._position(id))) is None:
             return
         if gallery.at.walk is not None:
             self._walk_on(place + 1)
@@ -164,30 +204,43 @@ class Session:
         else:
             self.last += ". That was the last one"
 
-    def do_correct(self, id: str, answers: list[str], run: int) -> None:
-        self._record(reviewing.correct, [id], run, answers)
+    def do_judge(self, verdict: str | None, **named: Any) -> None:
+        target = self._target(**named)
+        self._record(target.undoably(lambda: target.judge(verdict)))
 
-    def do_tag(self, ids: list[str], tag: str, run: int, remove: bool = False) -> None:
-        self._record(reviewing.tag, ids, run, tag, remove)
+    def do_correct(self, answers: list[str], **named: Any) -> None:
+        target = self._target(**named)
+        self._record(target.undoably(lambda: target.correct(answers)))
+
+    def do_tag(self, tag: str, remove: bool = False, **named: Any) -> None:
+        target = self._target(**named)
+        self._record(target.undoably(lambda: target.tag(tag, remove)))
         self.gallery.refresh("tag")
 
-    def do_note(self, id: str, note: str, replaces: list[str], run: int) -> dict[str, Any]:
-        """`replaces` has the note that the page read, and those that it has sent since without hearing back."""
-        tags = self.views.runs[run].run.tags
-        if (standing := tags.of(id)[1]) != note:
-            tags.set_note(id, note, replaces=standing if standing in replaces else replaces[0])
-        return {"note": tags.of(id)[1]}
+    def do_note(self, note: str, replaces: list[str], **named: Any) -> dict[str, Any]:
+        return {"note": self._target(**named).write_note(note, replaces)}
 
     def do_undo(self) -> None:
-        if self.history:
-            (done := self.history[-1]).undo()
-            self.history.pop()
-            self.do_run(done.run)
-            self.gallery.refresh("tag")
-            self.last = f"Undid: {done.words[0].lower()}{done.words[1:]}"
-            positions = self.views.positions(list(map(str, done.ids))).tolist()
-            if self.gallery.shows(positions).all():
-                self.gallery.reveal(positions)
+        if not self.history:
+            return
+        done = self.history[-1]
+        done.undo()
+        self.history.pop()
+        runs = [placed.run for placed in self.views.runs]
+        if done.on.run in runs:
+            self.choose(runs.index(done.on.run))
+        self.gallery.refresh("tag")
+        self.last = f"Undid: {done.words[0].lower()}{done.words[1:]}"
+        positions = self.views.positions(done.on.ids).tolist()
+        if self.gallery.shows(positions).all():
+            self.gallery.reveal(positions)
+
+    def _target(self, run: str, ids: list[str], reviewer: str | None, blind: bool = False) -> Target:
+        return Target(self.views.runs[self._number_of(run)].run, ids, reviewer, blind)
+
+    def _record(self, done: Done) -> None:
+        self.history.append(done)
+        self.last = done.words
 
     def do_sample(self, size: int) -> dict[str, Any]:
         assert self.review is not None
@@ -215,14 +268,6 @@ class Session:
         else:
             self.last = "The whole sample is judged"
 
-    def _record(self, action: Callable[..., str], ids: list[str], run: int, *arguments: Any) -> list[int]:
-        positions = self.views.positions(ids)
-        if len(positions):
-            own = self.views.rows["question_id"].iloc[positions].tolist()
-            self.history.append(reviewing.record(self.views.runs[run].run, own, run, action, *arguments))
-            self.last = self.history[-1].words
-        return positions.tolist()
-
     def do_occlude(self, id: str) -> None:
         position = self._position(id)
         found = describe_occlusion(*self._model_and_inputs(), self.views, position)
@@ -244,7 +289,10 @@ class Session:
         return {"type": media_type, "buffers": [content]}
 
     def get_similar(self, id: str) -> dict[str, Any]:
-        return {"cards": self.map.similar(self._position(id)) if self.map else []}
+        cards = self.map.similar(self._position(id)) if self.map else []
+        if self.review:
+            self.review.annotate(cards, blind=False)
+        return {"cards": cards}
 
     def get_map(self, colour: str, with_points: bool) -> dict[str, Any]:
         return self.map.describe(colour, self.gallery.passing(), with_points) if self.map else {}

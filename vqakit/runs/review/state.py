@@ -16,12 +16,15 @@ import pandas as pd
 from vqakit.data.rows import mask_of
 from vqakit.errors import InputError
 from vqakit.io.cells import locate
-from vqakit.runs.store.journal import Entry, Journals, checksums, review_entry
+from vqakit.runs.store.journal import Entry, Journals, checksums, login_name, review_entry
 
 JUDGEMENTS = ("verdict", "correction", "exclusion")
-# A kind of entry, with the tag's name or the verdict's reviewer. A question holds one entry in each slot.
+# Each reviewer has their own of these. A question's correction, tags and note are shared.
+PERSONAL = ("verdict", "exclusion")
+# A kind of entry, with the tag's name or, for a personal kind, the reviewer. A question holds one entry in each slot.
 Slot = tuple[str, str | None]
-NOTES, CORRECTIONS, EXCLUSIONS = ("note", None), ("correction", None), ("exclusion", None)
+NOTES: Slot = ("note", None)
+CORRECTIONS: Slot = ("correction", None)
 
 
 @dataclass
@@ -75,6 +78,11 @@ class ReviewState:
                 raise InputError(f"The review has a damaged entry, with the id {entry['id']}: {error!r}") from error
         return self._marks
 
+    @property
+    def where_kept(self) -> str:
+        """The end of a repr."""
+        return "" if self.journals.review.stored else "; only in memory until run.save(folder)"
+
     @cached_property
     def population(self) -> int:
         """Stands for this set of questions, since a sample of a selection is no sample of the whole run."""
@@ -116,6 +124,15 @@ class ReviewState:
     def record(self, kind: str, places: Any, value: Any = None, **more: Any) -> None:
         if len(places):
             self.journals.review.add([self.entry(kind, places, value, **more)])
+
+    def set_note(self, place: int, note: str, seen: str, writer: str | None) -> None:
+        """`seen` is the note as its writer saw it. Paragraphs that it lacks are kept."""
+        standing = self.marks.standing[NOTES].get(place, {}).get("value", "")
+        # A paragraph that its writer has reworded meanwhile must not come back in its earlier form.
+        outdated = set(paragraphs(seen)) - set(paragraphs(standing)) - {""}
+        if note != seen:
+            note = "\n\n".join(part for part in paragraphs(note) if part not in outdated)
+        self.record("note", [place], note, replaces=seen, who=writer)
 
     def current_entries(self) -> list[Entry]:
         """The review of these questions as it is now, for a saved copy: no history, and nothing on other questions."""
@@ -159,8 +176,10 @@ class ReviewState:
     def removal(self, slot: Slot, places: Any, **more: Any) -> Entry:
         kind, key = slot
         if kind == "tag":
-            return self.entry("untag", places, key)
-        return self.entry("withdraw", places, kind, **({"by": key} if kind == "verdict" else {}), **more)
+            return self.entry("untag", places, key, **more)
+        if kind in PERSONAL:
+            more["by"] = key
+        return self.entry("withdraw", places, kind, **more)
 
     def _restated(self, slot: Slot, held: dict[int, Entry]) -> list[Entry]:
         """New entries that put these back in the slot, with their own credit."""
@@ -170,10 +189,9 @@ class ReviewState:
         entries = []
         for places in groups.values():
             old = held[places[0]]
-            more = {name: old[name] for name in ("who", "when", "adopted") if name in old} | {
-                "restates": _first_id(old)
-            }
-            if slot[0] == "verdict":
+            more = {name: old[name] for name in ("who", "when", "adopted", "by", "writers") if name in old}
+            more["restates"] = _first_id(old)
+            if slot[0] in PERSONAL:
                 more["by"] = slot[1]
             entries.append(self.entry(slot[0], places, old["value"], **more))
         return entries
@@ -212,14 +230,13 @@ class ReviewState:
             marks.set_aside.append((entry, np.array(entry["question_ids"], dtype=object)[~fits].tolist()))
         places = found[fits].tolist()
         if kind == "tag":
-            marks.standing["tag", value] |= dict.fromkeys(places, entry)
+            marks.standing["tag", value] |= dict.fromkeys(self.whole_units(places).tolist(), entry)
         elif kind == "untag":
-            _drop(marks.standing["tag", value], places)
+            _drop(marks.standing["tag", value], self.whole_units(places).tolist())
         elif kind == "note":
             notes = marks.standing[NOTES]
-            for place in places:
-                current = notes[place]["value"] if place in notes else ""
-                notes[place] = entry | {"value": _joined(current, entry.get("replaces", ""), value)}
+            for place in {self.units[place]: place for place in places}.values():
+                notes |= dict.fromkeys(self.whole_units([place]).tolist(), _joined(notes.get(place), entry))
         elif kind == "sample":
             drawn = {} if entry.get("shrinks") else marks.samples.get(value, {})
             marks.samples[value] = drawn | dict.fromkeys(places)
@@ -229,10 +246,12 @@ class ReviewState:
     def _apply_judgement(self, entry: Entry, places: list[int]) -> None:
         marks, withdrawn = self._marks, entry["kind"] == "withdraw"
         kind = entry["value"] if withdrawn else entry["kind"]
-        slot: Slot = kind, entry.get("by", entry["who"]) if kind == "verdict" else None
-        if kind == "verdict" and "by" not in entry:
-            # In format 2 a question had one verdict, which anybody replaced or withdrew.
-            for reviewer, held in marks.of_kind("verdict").items():
+        slot: Slot = kind, entry.get("by", entry["who"]) if kind in PERSONAL else None
+        if kind == "exclusion":
+            places = self.whole_units(places).tolist()
+        if kind in PERSONAL and "by" not in entry:
+            # Anybody replaced or withdrew a question's one verdict in format 2, and its one exclusion up to format 3.
+            for reviewer, held in marks.of_kind(kind).items():
                 if reviewer != slot[1]:
                     _drop(held, places)
         if kind == "correction":
@@ -240,7 +259,6 @@ class ReviewState:
             fresh = {} if withdrawn else {other: self._lettered(entry, at, other) for other, at in reached.items()}
             places = list(reached)
         else:
-            places = self.whole_units(places).tolist() if kind == "exclusion" else places
             fresh = {} if withdrawn else dict.fromkeys(places, entry)
         if withdrawn:
             gone = _drop(marks.standing[slot], places)
@@ -266,6 +284,12 @@ class ReviewState:
         return entry | ({"value": letters_of(texts, self.options_at(place), entry["value"])} if texts else {})
 
 
+def reviewer_name(by: str | None) -> str | None:
+    if by is not None and not (isinstance(by, str) and by.strip()):
+        raise InputError(f"A reviewer's name is some text, got {by!r:.80}")
+    return login_name() if by is None else by.strip()
+
+
 def option_texts(letters: Iterable[str], options: list[str]) -> list[str] | None:
     """None unless each is the letter of an option."""
     by_letter = dict(zip(ascii_uppercase, options, strict=False))
@@ -285,8 +309,27 @@ def _drop(held: dict[int, Entry], places: list[int]) -> dict[int, Entry]:
     return {place: held.pop(place) for place in places if place in held}
 
 
-def _joined(current: str, seen: str, note: str) -> str:
-    """Paragraphs that the writer had not seen are kept above theirs."""
-    unseen = [] if current == seen else [part for part in current.split("\n\n") if part not in seen.split("\n\n")]
-    kept = [part for part in unseen if part not in note.split("\n\n")]
-    return "\n\n".join(filter(str.strip, [*kept, note]))
+def paragraphs(note: str) -> list[str]:
+    return note.split("\n\n")
+
+
+def note_by_writer(note: Entry | None) -> dict[str | None, str]:
+    """What each person wrote of a standing note."""
+    parts = defaultdict[str | None, list[str]](list)
+    if note and note["value"]:
+        for part, writer in zip(paragraphs(note["value"]), note["writers"], strict=True):
+            parts[writer].append(part)
+    return {writer: "\n\n".join(own) for writer, own in parts.items()}
+
+
+def _joined(standing: Entry | None, entry: Entry) -> Entry:
+    """The note after an entry, with the `writers` of its paragraphs. Those that its writer had not seen stay above."""
+    current = paragraphs(standing["value"]) if standing else []
+    known = [*paragraphs(entry.get("replaces", "")), *paragraphs(entry["value"])]
+    unseen = [part for part in current if part not in known]
+    text = "\n\n".join(filter(str.strip, [*unseen, entry["value"]]))
+    # A saved copy states the whole note in one entry, which brings its writers along.
+    writers = dict(zip(paragraphs(entry["value"]), entry.get("writers", ()), strict=False))
+    if standing:
+        writers |= dict(zip(current, standing["writers"], strict=True))
+    return entry | {"value": text, "writers": [writers.get(part, entry["who"]) for part in paragraphs(text)]}

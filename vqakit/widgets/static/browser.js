@@ -5,32 +5,32 @@ const READING_BEGINS = 80;
 /** A figure is `{name, value, about, flags}`. */
 const flagMarks = (flags = []) => flags.map((flag) => h("span.caveat", { title: FLAG_HINTS[flag] ?? "The condition under which the model was asked" }, flag));
 
-function browserHeader(link, onHelp) {
+function browserHeader(selection, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
   const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && labels.map((label, run) =>
-    h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => link.send({ action: "run", run }) },
+    h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => selection.chooseRun(run) },
       h("span.text", {}, label), h("b", {}, figures[run]?.value), flagMarks(figures[run]?.flags.filter((flag) => flag !== label))))));
   const drawLead = whenChanged((lead) => show(accuracy, lead && [lead.name, " ", h("b", {}, lead.value), " ", h("span.faint", { title: lead.explanation }, lead.about), flagMarks(lead.flags)]));
   function update(page, setup) {
     title.textContent = title.title = setup.title;
     counter.textContent = page.count;
     drawLead(page.lead);
-    drawRuns([setup.labels, setup.run, page.figures]);
+    drawRuns([setup.labels, selection.run(), page.figures]);
   }
   return { nodes: [h("header", {}, title, counter, accuracy, h("button.keys", { "aria-label": "Keys", title: "Keys (?)", onclick: onHelp }, "?")), runs], update };
 }
 
-function galleryView(link, signal, onPick, onEnlarge) {
+function galleryView(selection, signal, onPick, onEnlarge) {
   const prefix = `vk-${Math.random().toString(36).slice(2)}-`;
   const node = h("div.gallery", { tabindex: 0, role: "listbox", "aria-label": "Questions", "aria-multiselectable": "true" });
   let [start, cursor] = [null, null];
   let drawn = []; // what each of the node's children shows, since a verdict changes only one
 
   function drawCards(cards, pictures, empty) {
-    const wanted = cards.map((card) => JSON.stringify(card) + pictures[card.id]?.map(({ url, code }) => url ?? code));
-    const view = (card, i) => cardView(card, pictures[card.id], { id: prefix + i, role: "option", ondblclick: onEnlarge, onclick: (event) => {
+    const wanted = cards.map((card) => JSON.stringify([card, selection.run()]) + pictures[card.id]?.map(({ url, code }) => url ?? code));
+    const view = (card, i) => cardView(card, selection.run(), pictures[card.id], { id: prefix + i, role: "option", ondblclick: onEnlarge, onclick: (event) => {
       onPick();
-      link.send({ action: "select", id: card.id, toggle: event.ctrlKey || event.metaKey, extend: event.shiftKey });
+      selection.click(card.id, { toggle: event.ctrlKey || event.metaKey, extend: event.shiftKey });
     } });
     if (!cards.length || cards.length !== drawn.length) show(node, cards.map(view), !cards.length && h("p.empty", {}, empty));
     else cards.forEach((card, i) => wanted[i] === drawn[i] || node.children[i].replaceWith(view(card, i)));
@@ -61,22 +61,43 @@ function galleryView(link, signal, onPick, onEnlarge) {
 
 function mountBrowser(model, link, signal) {
   const choice = { layer: -1 };
+  const selection = pageSelection(model, link, redraw);
+  const mode = keyMode(redraw);
+  const hasQuestion = () => "id" in selection.question();
+  const canReview = () => Boolean(model.get("page").review);
   const focused = () => node.dataset.focus === "true";
   const home = () => (focused() ? viewer.stage : gallery.node).focus({ preventScroll: true });
   const typing = () => node.querySelector(`:is(${FIELDS}):focus`);
-  const paused = h("div.paused", { role: "alert", hidden: true });
-  const resume = () => (paused.hidden = true);
-  function pause(why) {
-    [paused.hidden, paused.textContent] = [false, `${why} What you type is ignored until you press Escape or an arrow key, or click.`];
-  }
   const help = keyHelp();
   const toggleHelp = () => (help.hidden = !help.hidden);
-  const [header, controls, plots, map] = [browserHeader(link, toggleHelp), filterControls(link, home), plotsPane(link, signal), mapPane(link, signal)];
-  const [viewer, detail] = [imageViewer(link, choice, signal), detailPane(link, choice, signal, (index) => focus(true, index))];
-  const inSight = () => help.hidden && (tab === "Question" || model.get("page").selected.length > 0);
-  const dock = reviewDock(model, link, signal, { home, open, inSight });
-  const strip = reviewStrip(link, dock.unsaved, (walking) => focus(walking));
-  const gallery = galleryView(link, signal, () => open("Question"), () => focus(true));
+  const header = browserHeader(selection, toggleHelp);
+  const controls = filterControls(link, home);
+  const plots = plotsPane(link, signal);
+  const map = mapPane(link, signal);
+  const viewer = imageViewer(link, choice, signal);
+  const detail = detailPane(link, selection, choice, signal, (index) => focus(true, index));
+  const inSight = () => help.hidden && (tab === "Question" || selection.place() >= 0);
+  const dock = reviewDock(model, link, selection, signal, { home, open, inSight, redraw, mode });
+  const strip = reviewStrip(link, dock.unsaved, { home, mode, toggleReview, beginWalk, endWalk });
+  const gallery = galleryView(selection, signal, () => open("Question"), () => focus(true));
+
+  function toggleReview() {
+    if (!canReview()) return;
+    mode.set(mode.is("review") ? "browse" : "review");
+    if (mode.is("review") && !hasQuestion()) selection.step(0);
+    home();
+  }
+
+  function beginWalk() {
+    // The user may have gone elsewhere, or begun to type, while the kernel drew the sample.
+    if (node.matches(":focus-within") && mode.is("browse")) mode.set("review");
+    focus(true);
+  }
+
+  function endWalk() {
+    mode.end("review");
+    focus(false);
+  }
 
   let tab = null;
   const panes = { Plots: plots.node, Question: detail.node, Map: map.node };
@@ -84,17 +105,16 @@ function mountBrowser(model, link, signal) {
   function open(name) {
     node.dataset.tab = tab = name;
     for (const [other, pane] of Object.entries(panes)) [tabs[other].ariaSelected, pane.hidden] = [other === name, other !== name];
-    dock.node.hidden = name !== "Question" || !model.get("page").review || !("id" in model.get("detail"));
+    dock.node.hidden = name !== "Question" || !canReview() || !hasQuestion();
     map.refresh();
   }
 
   async function focus(on, index) {
     const before = typing();
-    // The question that was just clicked may still be on its way.
-    if (on) await link.caughtUp();
-    if (on && !("id" in model.get("detail"))) await link.send({ action: "step", by: 0 });
-    node.dataset.focus = on &&= "id" in model.get("detail");
-    if (on) [open("Question"), viewer.update(model.get("detail"), index ?? ownPicture(model.get("detail")))];
+    if (on && selection.moving()) await link.caughtUp();
+    if (on && !hasQuestion()) selection.step(0);
+    node.dataset.focus = on && hasQuestion();
+    if (focused()) viewer.update(selection.question(), index ?? ownPicture(selection.question()));
     else detail.redrawPictures();
     draw();
     if (!typing() || typing() === before) home();
@@ -103,7 +123,7 @@ function mountBrowser(model, link, signal) {
   /** Give the keys to a field at once, or to nothing. */
   function write(field, problem) {
     field.focus({ preventScroll: true });
-    if (!hasFocus(field)) pause(problem);
+    if (!hasFocus(field)) mode.pause(problem);
   }
 
   const root = () => node.closest(".vk-root");
@@ -122,8 +142,9 @@ function mountBrowser(model, link, signal) {
   }
 
   const ui = {
-    link, dock, viewer, home, focus, focused, fullScreen, leave, pause, resume, paused: () => !paused.hidden, gallery: gallery.node, help: toggleHelp, sample: strip.begin,
-    reviewing: () => Boolean(model.get("page").review),
+    link, selection, mode, dock, viewer, home, focus, focused, fullScreen, leave, canReview, toggleReview,
+    gallery: gallery.node,
+    help: toggleHelp,
     columns: () => getComputedStyle(gallery.node).gridTemplateColumns.split(" ").length,
     nextLayer: () => (focused() ? viewer : detail).nextLayer(),
     scroll: (by) => (detail.node.scrollTop += by * 0.8 * detail.node.clientHeight),
@@ -132,7 +153,7 @@ function mountBrowser(model, link, signal) {
       write(controls.search, "A sample cannot be searched.");
     },
     write(field) {
-      if ("id" in model.get("detail")) open("Question");
+      if (hasQuestion()) open("Question");
       write(field, "Select a question first.");
     },
   };
@@ -143,40 +164,53 @@ function mountBrowser(model, link, signal) {
     action();
   }
 
-  const move = (by) => () => link.send({ action: focused() ? "step" : "turn", by });
+  const move = (by) => () => (focused() ? selection.step(by) : link.send({ action: "turn", by }));
   const [range, back, forward] = [h("span.range"), h("button.turn", { onclick: move(-1) }, "‹"), h("button.turn", { onclick: move(1) }, "›")];
   const focusButton = h("button", { title: "Enter", onclick: () => focus(!focused()) });
   const screenButton = document.fullscreenEnabled && h("button.screen", { title: "F", onclick: fullScreen }, "Full screen");
   const waiting = h("div.link-state", { "aria-hidden": "true" });
   link.watch((state) => (waiting.textContent = LINK_WORDS[state]));
+  const resume = () => mode.end("paused");
+  /** Review mode ends when the user goes to another part of the notebook. A control that is redrawn also loses the focus, for a moment. */
+  const onfocusout = () => setTimeout(() => node.contains(node.getRootNode().activeElement) || mode.end("review"));
   // A click on plain text must not hand the keys to the notebook, so the browser itself can hold the focus.
-  const node = h("div.browser", { tabindex: -1, onkeydown, onpointerdown: resume, onfocusin: () => typing() && resume() }, waiting, header.nodes, strip.node, controls.node,
+  const node = h("div.browser", { tabindex: -1, onkeydown, onfocusout, onpointerdown: resume, onfocusin: () => typing() && resume() }, waiting, header.nodes, strip.node, controls.node,
     h("div.body", {},
-      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward, screenButton, focusButton)), controls.message, gallery.node, viewer.node, paused),
+      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward, screenButton, focusButton)), controls.message, gallery.node, viewer.node, mode.notice),
       h("aside", {}, h("div.tabs", { role: "tablist" }, Object.values(tabs)), Object.values(panes), dock.node), help));
 
   let [shownId, ahead, refusal] = [null, null, ""];
-  // The answer to Ask has its own place for a problem.
-  link.onReply = ({ action }, { problem = "" }) => {
-    if (["ask", "occlude"].includes(action) || problem === refusal) return;
-    refusal = problem;
-    draw();
+  link.onSend = (message) => {
+    refusal = "";
+    return selection.stamp(message);
+  };
+  link.onReply = (message, reply) => {
+    selection.answered(message, reply);
+    // The answer to Ask has its own place for a problem.
+    if (!reply.problem || ["ask", "occlude"].includes(message.action)) return;
+    refusal = reply.problem;
+    redraw();
   };
 
   function draw() {
-    const [setup, page, question] = ["setup", "page", "detail"].map((trait) => model.get(trait));
+    const setup = model.get("setup");
+    const page = model.get("page");
+    const question = dock.withVerdicts(selection.question());
+    const { marked, cursor } = selection.current();
     const [hadFocus, field] = [node.matches(":focus-within"), typing()];
     const walking = Boolean(page.review?.walk);
-    Object.assign(node.dataset, { walking, several: setup.labels.length > 1, imageless: !setup.has_images, varied: setup.varied });
+    Object.assign(node.dataset, { walking, reviewing: mode.is("review"), several: setup.labels.length > 1, imageless: !setup.has_images, varied: setup.varied });
     header.update(page, setup);
     strip.node.hidden = !page.review;
-    if (page.review) [strip.update(page.review, setup), dock.update(question, setup, page.review)];
+    if (page.review) strip.update(page.review, setup);
+    dock.update();
     controls.update({ ...page, message: refusal || page.message }, setup);
-    gallery.update(page, model.get("pictures"));
+    gallery.update({ ...page, cards: page.cards.map(dock.withVerdicts), selected: marked, cursor }, model.get("pictures"));
     plots.update(page, setup);
     if (focused()) viewer.update(question);
 
-    const [first, last] = focused() ? [page.place, page.place] : [page.start, page.start + page.cards.length - 1];
+    const place = selection.place() < 0 ? page.place : page.start + selection.place();
+    const [first, last] = focused() ? [place, place] : [page.start, page.start + page.cards.length - 1];
     range.textContent = !page.size || first === null ? "" : `${count(first + 1)}${focused() ? "" : `–${count(last + 1)}`} of ${count(page.size)}`;
     [back.disabled, forward.disabled] = [first === 0, last + 1 >= page.size];
     [back.ariaLabel, forward.ariaLabel] = ["Previous", "Next"].map((way) => `${way} ${focused() ? "question" : "page"}`);
@@ -197,7 +231,7 @@ function mountBrowser(model, link, signal) {
     // The button that was clicked may have been redrawn or disabled, and a field may have been hidden in mid-word.
     const gone = field && !(field.isConnected && field.offsetParent);
     if (gone || (hadFocus && (!node.matches(":focus-within") || node.querySelector(":focus:disabled")))) home();
-    if (gone && field.tagName !== "SELECT") pause("The field that you were typing in has closed.");
+    if (gone && field.tagName !== "SELECT") mode.pause("The field that you were typing in has closed.");
     if (page.kinds === null && !walking) link.rest();
   }
 
@@ -206,12 +240,15 @@ function mountBrowser(model, link, signal) {
 
   // One update changes several traits, and is drawn once.
   let due = false;
-  for (const trait of ["setup", "page", "detail", "pictures"]) {
-    listen(model, `change:${trait}`, signal, () => {
-      if (!due) queueMicrotask(() => ((due = false), signal.aborted || draw()));
-      due = true;
+  function redraw() {
+    if (due) return;
+    due = true;
+    queueMicrotask(() => {
+      due = false;
+      if (!signal.aborted) draw();
     });
   }
+  for (const trait of ["setup", "page", "selected", "detail", "pictures"]) listen(model, `change:${trait}`, signal, redraw);
   draw();
   return node;
 }

@@ -23,9 +23,9 @@ function scoreMark(answer) {
 }
 
 /** The reviewer's own verdict is solid, and stands beside the automatic score. */
-function verdictMark({ verdict, excluded }) {
-  if (excluded) return h("span.mark.verdict.bad", { title: "Marked as a bad question" }, "bad");
-  return verdict && h(`span.mark.verdict.${verdict.outcome.split(" ")[0]}`, { title: `Your verdict: ${verdict.outcome}` }, scoreSign(verdict));
+function verdictMark({ verdict, excluded, unsaved }) {
+  if (excluded) return h("span.mark.verdict.bad", { title: "Your verdict: bad question", "data-unsaved": unsaved }, "bad");
+  return verdict && h(`span.mark.verdict.${verdict.outcome.split(" ")[0]}`, { title: `Your verdict: ${verdict.outcome}`, "data-unsaved": unsaved }, scoreSign(verdict));
 }
 
 function answerLine(label, text, missing, ...marks) {
@@ -60,9 +60,10 @@ function thumbnail({ url, code, problem, label } = {}, images = 1) {
     images > 1 && h("span.more", {}, `${images} images`));
 }
 
-/** There are several `pictures` where the runs saw different images. */
-function cardView(card, pictures = [], properties) {
-  const marks = [...(card.tags ?? []), ...(card.note ? ["note"] : []), ...(card.corrected ? ["corrected"] : [])];
+/** There are several `pictures` where the runs saw different images. The tags are those of `run`. */
+function cardView(card, run, pictures = [], properties) {
+  const { tags = [], note, corrected } = card.answers[run] ?? {};
+  const marks = present([tags, note && "note", corrected && "corrected"]);
   return h("div.card", { "data-id": card.id, ...properties },
     pictures.map((picture) => thumbnail(picture, card.images)),
     h("div.words", {},

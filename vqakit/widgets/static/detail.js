@@ -34,17 +34,18 @@ function courseSection({ name, spans }) {
   return section(`Its answer at each step${name ? ` (${name})` : ""}`, h("div.lines.course", {}, spans.map((span) => answerLine(span.steps, span.text, "no answer", scoreMark(span)))));
 }
 
-function detailPane(link, choice, signal, enlarge) {
+function detailPane(link, selection, choice, signal, enlarge) {
   const [head, pictures, body, similar, foot, trail] = [h("div"), h("div.pictures"), h("div"), h("div"), h("div"), h("div.trail")];
   const node = h("div.detail");
   const asking = askingSection(link, choice, node);
   const occlusion = occlusionControl(link);
-  const content = h("div", {}, trail, head, h("div.looking", {}, pictures, occlusion.node), body, asking.node, similar, foot);
+  const rest = h("p.rest", {}, "This is what the card shows. The large image, all references and the whole reply follow when the kernel is free.");
+  const content = h("div", {}, trail, head, h("div.looking", {}, pictures, occlusion.node), body, rest, asking.node, similar, foot);
   const hint = h("p.empty", {}, "Click a card, or use the arrow keys.");
   node.append(hint, content);
   let [detail, layers, timer] = [{}, null, null];
 
-  const visit = (card) => () => link.send({ action: "visit", id: card.id });
+  const visit = (card) => () => selection.visit(card);
   const related = (card) => {
     const answer = card.answers[detail.run];
     const said = answer ? (card.options.find(({ letter }) => letter === answer.text)?.text ?? answer.text) : card.reference;
@@ -81,6 +82,7 @@ function detailPane(link, choice, signal, enlarge) {
   // A reply that was drawn in a hidden or narrower pane has its mark out of view.
   onResize(node, signal, showMarks);
   const drawWords = whenChanged(({ answers, reasons, sides, votes, top, attention, pair, others, parts, course }) => {
+    const corrected = answers[detail.run]?.corrected;
     show(head, detail.context && h("p.context", {}, detail.context), h(detail.question.length > 140 ? "h3.long" : "h3", {}, detail.question));
     const voted = votes.some(([, number]) => number > 1);
     const references = !detail.options.some((option) => option.right) && h("div.line", {}, h("span.role", {}, votes.length > 1 ? "references" : "reference"),
@@ -91,33 +93,34 @@ function detailPane(link, choice, signal, enlarge) {
       sides && sideBySide(detail, layers, enlarge),
       parts.length > 0 && section(`These ${parts.length} count as one question`, parts.map(related)),
       h("div.columns", {},
-        detail.corrected && section("Better references", detail.corrected.map((text) => h("p.reference", {}, text))),
+        corrected && section("Better references", corrected.map((text) => h("p.reference", {}, text))),
         top && section(answers.length > 1 ? `Top answers of ${answers[detail.run].label}` : "Top answers", shareBars(top))),
       answers.map((answer) => replySection(answer, answers.length > 1)),
       detail.prompt && h("details", {}, h("summary", {}, "Prompt"), h("div.reply", { tabindex: 0 }, detail.prompt)),
       attention?.regions && section("Attention", shareBars(attention.regions)));
     showMarks();
     show(foot,
-      pair && section("Complementary pair", cardView(pair, [pair.picture], { onclick: visit(pair) })),
+      pair && section("Complementary pair", cardView(pair, detail.run, [pair.picture], { onclick: visit(pair) })),
       others.length > 0 && section(`Also asked of this image (${count(detail.other_count)})`, others.map(related)),
       section("Details", h("div.facts", {}, [["id", detail.id], ...detail.facts].map(([name, value]) => [h("span.faint", {}, name), h("span", {}, value)]))));
-  });
+    // A note that is being typed changes the detail too, and must not scroll a long reply back.
+  }, ["pictures", "note", "tags", "credits"]);
 
   function update(next, setup) {
-    const moved = next.id !== detail.id || next.run !== detail.run;
+    const moved = next.id !== detail.id || next.run !== detail.run || next.early !== detail.early;
     const mapped = !moved && next.occlusion?.map && !detail.occlusion;
     detail = next;
     content.hidden = !(hint.hidden = "id" in detail);
     drawSimilar([detail.id, detail.run, detail.similar]);
     if (content.hidden) return;
-    asking.node.hidden = !setup.can_ask;
-    asking.update(detail);
+    asking.node.hidden = !setup.can_ask || detail.early;
+    if (!detail.early) asking.update(detail);
     occlusion.update(detail, setup);
     if (mapped) choice.layer = layersOf(detail).length - 1;
     if (moved || mapped) drawPictures();
+    rest.hidden = !detail.early;
     show(trail, detail.outside && h("span.faint", {}, "This question is outside the filters."));
-    // A note that is being typed changes the detail too, and must not scroll a long reply back.
-    drawWords({ ...detail, pictures: null, note: null, tags: null });
+    drawWords(detail);
     if (moved) node.scrollTop = 0;
   }
 

@@ -37,11 +37,11 @@ function sync(input, value) {
   if (!hasFocus(input) || input.tagName === "SELECT") input.value = value ?? "";
 }
 
-/** Call `draw` only when `value` differs from the last time, so that an update leaves focus and open menus alone. */
-function whenChanged(draw) {
+/** Call `draw` only when `value` differs from the last time, outside the `ignored` keys, so that an update leaves focus and open menus alone. */
+function whenChanged(draw, ignored = []) {
   let last;
   return (value) => {
-    const text = JSON.stringify(value);
+    const text = JSON.stringify(value, (key, part) => (ignored.includes(key) ? null : part));
     if (text !== last) draw(value);
     last = text;
   };

@@ -12,18 +12,24 @@ function inStorage(action) {
   }
 }
 
+/** What every action on a review names. */
+const addressOf = ({ key, ids, reviewer, blind }) => ({ run: key, ids, reviewer, blind });
+
 /**
- * A draft is `{kind, key, run, ids, text, ready}`: a "note", "tag", "correct" or "judge" for the questions and the run
- * on which it was begun. It is sent once it is `ready`. Typed ones outlive the page, and come back with the same run.
+ * A draft is `{kind, key, ids, reviewer, blind, text, ready}`: a "note", "tag", "correct" or "judge" for the run and
+ * the questions on which it was begun. It is sent once it is `ready`. Typed ones outlive the page, and come back with
+ * the same run and reviewer.
  */
 function draftBook(link, signal, onChange) {
   const [drafts, sending, recovered] = [new Set(), new Set(), new Set()];
   const messages = {
-    note: ({ ids, text, replaces }) => ({ id: ids[0], note: text, replaces }),
-    tag: ({ ids, text }) => ({ ids, tag: text.trim() }),
-    correct: ({ ids, text }) => ({ id: ids[0], answers: text.split("|").map((part) => part.trim()).filter(Boolean) }),
-    judge: ({ ids, text }) => ({ ids, verdict: text }),
+    note: ({ text, replaces }) => ({ note: text, replaces }),
+    tag: ({ text }) => ({ tag: text.trim() }),
+    correct: ({ text }) => ({ answers: text.split("|").map((part) => part.trim()).filter(Boolean) }),
+    judge: ({ text }) => ({ verdict: text }),
   };
+
+  const find = (kind, key, id) => [...drafts].filter((draft) => draft.kind === kind && draft.key === key && draft.ids.at(-1) === id);
 
   function keep(draft) {
     draft.name ??= `${DRAFT_PREFIX}${draft.key} ${Date.now()} ${Math.random()}`;
@@ -41,7 +47,10 @@ function draftBook(link, signal, onChange) {
 
   async function save(draft) {
     if (sending.has(draft) || !draft.ready) return;
-    const [sent, message] = [draft.text, { action: draft.kind, run: draft.run, ...messages[draft.kind](draft) }];
+    const sent = draft.text;
+    const message = { action: draft.kind, ...addressOf(draft), ...messages[draft.kind](draft) };
+    // A verdict that was refused or lost gives way to the next on its question.
+    if (draft.kind === "judge") find("judge", draft.key, draft.ids.at(-1)).filter((other) => other !== draft && other.problem).forEach(drop);
     // A note may overwrite the text that was read, and any that was sent since without a reply.
     if (draft.kind === "note") draft.replaces = [...draft.replaces, sent];
     keep(draft);
@@ -49,8 +58,7 @@ function draftBook(link, signal, onChange) {
     const reply = await link.send(message);
     sending.delete(draft);
     draft.problem = reply.lost ? "The kernel did not answer." : reply.problem;
-    if (reply.problem && draft.kind === "judge") return drop(draft);
-    // What the kernel refused waits in its field to be mended.
+    // What the kernel refused counts as not saved, and text waits in its field to be mended.
     if (reply.problem && draft.kind !== "note") draft.ready = false;
     if (draft.problem) return keep(draft);
     if (draft.kind === "note") draft.replaces = [sent];
@@ -64,16 +72,19 @@ function draftBook(link, signal, onChange) {
   window.addEventListener("beforeunload", flush, { signal });
 
   return {
-    keep, drop, save,
+    keep, drop, save, find,
     has: (draft) => drafts.has(draft),
-    find: (kind, key, id) => [...drafts].filter((draft) => draft.kind === kind && draft.key === key && draft.ids.at(-1) === id),
+    verdictOn: (key, id) => [...drafts].findLast((draft) => draft.kind === "judge" && draft.ready && draft.key === key && draft.ids.includes(id)),
     /** Those that the user must be told of: not merely on their way to a kernel that answers. */
     overdue: () => [...drafts].filter((draft) => draft.problem || (link.state !== "ready" && (draft.ready || link.state !== "waiting"))),
-    recover(key, run) {
+    recover(key, reviewer) {
       if (recovered.has(key)) return;
       recovered.add(key);
       const names = inStorage((store) => Object.keys(store).filter((name) => name.startsWith(`${DRAFT_PREFIX}${key} `)).sort()) ?? [];
-      for (const name of names) drafts.add({ ...inStorage((store) => JSON.parse(store[name])), run });
+      for (const name of names) {
+        const draft = { reviewer, ...inStorage((store) => JSON.parse(store[name])) };
+        if (draft.reviewer === reviewer) drafts.add(draft);
+      }
       flush();
     },
   };
@@ -81,7 +92,7 @@ function draftBook(link, signal, onChange) {
 
 /**
  * A field whose text belongs to the question on which it was begun. It stays with that one until it loses the focus,
- * whatever a late reply of the kernel puts on show meanwhile. `shown()` gives `{key, run, ids, text}`.
+ * whatever a late reply of the kernel puts on show meanwhile. `shown()` gives `{key, ids, reviewer, blind, text}`.
  */
 function draftField(kind, field, book, shown, home) {
   const isNote = kind === "note";

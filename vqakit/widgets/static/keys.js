@@ -1,63 +1,108 @@
-// The browser's keys.
+// The browser's keys. No letter writes anything or opens a field, and digits do so only in review mode.
 
 const KEY_HELP = [
   ["Move", [["← → ↑ ↓", "the next question"], ["Shift + arrows", "select several"], ["Ctrl + arrows, Space", "pass over cards, and pick some"], ["Ctrl + A", "select all that pass the filters"],
-    ["Page Up, Page Down, Home, End", "turn pages"], ["/", "search"], ["Backspace", "back from a related question"], ["Escape", "leave a field, the focus view, the browser"]]],
+    ["Page Up, Page Down, Home, End", "turn pages"], ["/", "search"], ["Backspace", "back from a related question"], ["Escape", "leave a field, review mode, the focus view, the browser"]]],
   ["Look", [["Enter", "the focus view, and back"], ["F", "full screen"], ["+ − 0", "zoom in, out, and fit"], ["Shift + arrows", "pan, in the focus view"], ["[ ]", "the question's other images"], ["A", "the overlay on and off"]]],
-  ["Review", [["1 2 3 4", "right, partly right, wrong, bad question"], ["Delete", "withdraw the verdict"], ["U, Ctrl + Z", "undo"], ["C, T, N", "better references, tag, note"], ["S", "review a sample"]]],
+  ["In review mode", [["F2", "review mode on and off"], ["1 2 3 4", "right, partly right, wrong, bad question"], ["5 6 7", "better references, tag, note"], ["Delete", "withdraw the verdict"], ["Ctrl + Z", "undo"],
+    ["Any letter", "ends review mode, so that words never count as verdicts"]]],
 ];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const PAGE_KEYS = { PageUp: -1, PageDown: 1, Home: -1e9, End: 1e9 };
+const ZOOM_KEYS = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 };
+const IMAGE_KEYS = { "[": -1, "]": 1 };
 const FIELDS = "input, textarea, select";
 const PAN_STEP = 80;
 
 const keyHelp = () => h("div.help", { hidden: true }, KEY_HELP.map(([title, rows]) =>
   section(title, h("div.facts", {}, rows.map(([keys, meaning]) => [h("b", {}, keys), h("span", {}, meaning)])))));
 
+/**
+ * What the keys do: "browse"; "review", which only the user turns on; or "paused", after text was typed outside a
+ * field, when the rest of that text is ignored.
+ */
+function keyMode(onChange) {
+  const notice = h("div.paused", { role: "alert", hidden: true });
+  let mode = "browse";
+  function set(next) {
+    mode = next;
+    notice.hidden = mode !== "paused";
+    onChange(mode);
+  }
+  return {
+    notice,
+    set,
+    is: (name) => mode === name,
+    end: (name) => mode === name && set("browse"),
+    pause(why) {
+      const ended = mode === "review" ? " Review mode is off." : "";
+      notice.textContent = `${why}${ended} What you type is ignored until you press Escape or an arrow key, or click.`;
+      set("paused");
+    },
+  };
+}
+
 /** What a key does, or nothing. `ui` is the browser's own handle on its parts. */
 function keyAction(event, ui) {
-  const { send } = ui.link;
-  const [key, control, target] = [event.key.length === 1 ? event.key.toLowerCase() : event.key, event.ctrlKey || event.metaKey, event.target];
-  if (event.altKey && !event.getModifierState("AltGraph")) return null;
-  if (target.matches(FIELDS)) return key === "Escape" && !event.isComposing && ui.home;
-  // Words that were meant for a field must not run as shortcuts, so after one stray letter all are ignored.
-  const isText = (event.key.length === 1 && (!control || event.getModifierState("AltGraph"))) || ["Dead", "Process"].includes(key);
-  if (ui.paused()) {
-    if (isText || ["Enter", "Backspace", "Delete"].includes(key) || (control && key === "z")) return () => {};
-    if (key === "Escape") return ui.resume;
-    if (key in ARROWS || key in PAGE_KEYS) ui.resume();
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const altGraph = event.getModifierState("AltGraph");
+  const control = (event.ctrlKey || event.metaKey) && !altGraph;
+  const isText = (key.length === 1 && !control) || ["Dead", "Process"].includes(key);
+  if (event.altKey && !altGraph) return null;
+  if (event.target.matches(FIELDS)) return key === "Escape" && !event.isComposing && ui.home;
+  if (key === "F2") return ui.toggleReview;
+  if (ui.mode.is("paused")) {
+    if (isText || ["Enter", "Backspace", "Delete"].includes(key)) return () => {};
+    if (key === "Escape") return () => ui.mode.end("paused");
+    if (key in ARROWS || key in PAGE_KEYS) ui.mode.end("paused");
   }
-  const atHome = target === ui.gallery || target === ui.viewer.stage;
+  if (ui.mode.is("review")) {
+    const action = reviewAction(key, control, ui);
+    if (action) return () => event.repeat || action();
+    const looks = ui.focused() && (key in ZOOM_KEYS || key in IMAGE_KEYS);
+    if (isText && !looks && key !== "?") return () => ui.mode.pause("You typed text outside a field.");
+  }
+  const action = browseAction(key, control, event, ui);
+  if (action !== undefined || !isText) return action;
+  return () => ui.mode.pause(/^[1-7]$/.test(key) && ui.canReview() ? "Keys judge only in review mode, which F2 turns on." : `${event.key} is no shortcut.`);
+}
+
+function reviewAction(key, control, { dock, mode, write }) {
+  if (control) return key === "z" && dock.undo;
+  if (key === "Escape") return () => mode.end("review");
+  if (key === "Delete") return () => dock.judge(null);
+  if (key in dock.fields) return () => write(dock.fields[key]);
+  const [verdict] = VERDICTS[Number(key) - 1] ?? [];
+  return verdict && (() => dock.judge(verdict));
+}
+
+/** False for a shortcut that has nothing to do just now, and undefined for any other key. */
+function browseAction(key, control, { target, shiftKey }, ui) {
+  const { selection, viewer, link } = ui;
+  const focused = ui.focused();
+  const atHome = target === ui.gallery || target === viewer.stage;
   if (key in ARROWS) {
     const [x, y] = ARROWS[key];
-    if (y && target.matches(".vk-reply")) return null;
-    if (ui.focused()) return event.shiftKey ? () => ui.viewer.pan(-x * PAN_STEP, -y * PAN_STEP) : () => send({ action: "step", by: x + y });
-    return () => send({ action: "step", by: x + y * ui.columns(), extend: event.shiftKey, keep: control });
+    if (y && target.matches(".vk-reply")) return false;
+    if (!focused) return () => selection.step(x + y * ui.columns(), { extend: shiftKey, keep: control });
+    return shiftKey ? () => viewer.pan(-x * PAN_STEP, -y * PAN_STEP) : () => selection.step(x + y);
   }
-  const review = ui.reviewing() && ui.dock;
-  if (control && !event.getModifierState("AltGraph")) return { a: atHome && !ui.focused() && (() => send({ action: "select_all" })), z: review?.undo }[key];
-  // By position as well, since some layouts have their digits on Shift.
-  const digit = /^\d$/.test(key) ? key : event.shiftKey || "+-=[]".includes(key) ? null : /^Digit(\d)$/.exec(event.code)?.[1];
-  if (review && VERDICTS[digit - 1]) return () => event.repeat || review.judge(VERDICTS[digit - 1][0]);
-  const pages = PAGE_KEYS[key];
-  if (pages) return ui.focused() ? () => (Math.abs(pages) > 1 ? send({ action: "step", by: pages }) : ui.scroll(pages)) : () => send({ action: "turn", by: pages });
-  const zoom = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 }[digit ?? key];
-  if (zoom !== undefined) return ui.focused() && (() => ui.viewer.zoom(zoom));
-  if (review && key in review.fields) return () => ui.write(review.fields[key]);
-  const action = {
+  if (control) return key === "a" && atHome && !focused && (() => link.send({ action: "select_all" }));
+  if (key in PAGE_KEYS) {
+    const by = PAGE_KEYS[key];
+    if (!focused) return () => link.send({ action: "turn", by });
+    return Math.abs(by) > 1 ? () => selection.step(by) : () => ui.scroll(by);
+  }
+  if (key in ZOOM_KEYS) return focused && (() => viewer.zoom(ZOOM_KEYS[key]));
+  if (key in IMAGE_KEYS) return focused && (() => viewer.turn(IMAGE_KEYS[key]));
+  return {
     Escape: ui.leave,
-    Enter: atHome && (() => ui.focus(!ui.focused())),
-    " ": atHome && (() => ui.focused() || send({ action: "pick" })),
-    Backspace: () => send({ action: "back" }),
-    Delete: review && (() => review.judge(null)),
-    u: review?.undo,
-    s: review && ui.sample,
+    Enter: atHome && (() => ui.focus(!focused)),
+    " ": atHome && (() => focused || selection.pick()),
+    Backspace: () => link.send({ action: "back" }),
     f: ui.fullScreen,
     a: ui.nextLayer,
-    "[": ui.focused() && (() => ui.viewer.turn(-1)),
-    "]": ui.focused() && (() => ui.viewer.turn(1)),
     "/": ui.search,
     "?": ui.help,
   }[key];
-  return action === undefined && review && isText ? () => ui.pause(`${event.key} is no shortcut.`) : action;
 }

@@ -70,11 +70,16 @@ function connect(model, signal) {
       const replies = [...pending.values()].filter(({ quiet }) => !quiet).map(({ reply }) => reply);
       return Promise.race([Promise.all(replies).then(() => true), new Promise((resolve) => setTimeout(resolve, PATIENCE, false))]);
     },
-    /** The same line for one browser. A table may have opened another by the time that its messages arrive. */
+    /** The same line for one browser, which sets `onSend` and `onReply`. A table may have opened another by the time that its messages arrive. */
     of(browser) {
       const own = Object.create(link);
       own.fetch = (message) => link.fetch({ ...message, browser });
-      own.send = (message, buffers) => link.send({ ...message, browser }, buffers).then((reply) => (own.onReply?.(message, reply), reply));
+      own.send = async (given, buffers) => {
+        const message = own.onSend(given);
+        const reply = await link.send({ ...message, browser }, buffers);
+        own.onReply(message, reply);
+        return reply;
+      };
       return own;
     },
     /** A widget's messages queue behind a running cell, and those on the kernel's control channel do not. */

@@ -16,7 +16,19 @@ function mountMonitor(model, link, signal) {
   const launch = (word) => link.send({ action: "start", batch_size: Number(batchSize.value), batches: limit(), ...word }).then(take);
   const begin = () => start.disabled || launch({});
   const insist = h("button.primary", { onclick: () => launch({ resume: true }) }, "Resume anyway");
-  const choices = h("div.row.choices", {}, insist, h("button", { onclick: () => launch({ overwrite: true }) }, "Start again"));
+  let confirming = false;
+  function confirm(on) {
+    confirming = on;
+    draw();
+    (on ? keep : again).focus();
+  }
+  const again = h("button", { onclick: () => confirm(true) }, "Start again");
+  const choices = h("div.row.choices", {}, insist, again);
+  const consequence = h("span.consequence");
+  const keep = h("button.primary", { onclick: () => confirm(false) }, "Keep them");
+  // The second click of a double click on Start again may land here.
+  const erase = h("button.danger", { onclick: (event) => event.detail > 1 || launch({ overwrite: true }) }, "Erase them and start again");
+  const confirmation = h("div.row.choices", { role: "alertdialog", "aria-label": "Start again?" }, consequence, keep, erase);
   const field = (label, placeholder) => h("input.number", { type: "number", min: 1, placeholder, "aria-label": label, oninput: () => draw(), onkeydown: onEnter(begin) });
   const [batchSize, batches] = [field("Batch size"), field("Batches", "all")];
   const start = h("button.primary", { onclick: begin });
@@ -54,7 +66,14 @@ function mountMonitor(model, link, signal) {
     };
     show(figures, Object.entries(facts).map(([name, value]) => h("div", {}, h("b", {}, value || "–"), h("span.faint", {}, name))));
     show(flags, flagMarks(progress.flags));
-    [choices.hidden, insist.hidden, setback.hidden, setback.textContent] = [!progress.refused, !progress.may_insist, !progress.setback, progress.setback];
+    confirming &&= progress.refused;
+    choices.hidden = !progress.refused || confirming;
+    insist.hidden = !progress.may_insist;
+    confirmation.hidden = !confirming;
+    const answers = progress.done ? `the ${counted(progress.done, "answer")}` : "the answers";
+    consequence.textContent = `Starting again erases ${answers} ${progress.stored ? "stored in the folder" : "so far"}. That cannot be undone.`;
+    setback.hidden = !progress.setback;
+    setback.textContent = progress.setback;
     message.className = progress.problem ? "vk-message vk-problem" : "vk-message vk-faint";
     message.textContent = progress.problem || [progress.advice, progress.batches && "Click a batch to see its questions."].filter(Boolean).join(" ");
     closing.node.hidden = progress.precision === null;
@@ -86,5 +105,5 @@ function mountMonitor(model, link, signal) {
 
   return h("div.monitor", {},
     h("header", {}, title, state, flags, h("div.row", {}, h("label.field", {}, "batch size", batchSize), h("label.field", {}, "batches", batches), start, stop)),
-    bar, figures, setback, closing.node, chart.node, message, choices);
+    bar, figures, setback, closing.node, chart.node, message, choices, confirmation);
 }

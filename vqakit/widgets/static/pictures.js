@@ -103,6 +103,7 @@ function imageViewer(link, choice, signal) {
       place();
     };
     display(url);
+    if (detail.early) return;
     // Somebody who holds an arrow key down wants none of the images on the way.
     await new Promise((resolve) => setTimeout(resolve, 60));
     const reply = wanted === mine && (await link.fetch({ action: "image", id: detail.id, index: nth, run }));
@@ -132,7 +133,7 @@ function imageViewer(link, choice, signal) {
     turn: (by) => detail.pictures.length > 1 && open((index + by + detail.pictures.length) % detail.pictures.length),
     /** `number` picks the image; without it, the same question stays as it is zoomed. */
     update(next, number) {
-      const moved = next.id !== detail?.id || next.run !== detail?.run;
+      const moved = next.id !== detail?.id || next.run !== detail?.run || next.early !== detail?.early;
       const mapped = !moved && next.occlusion && !detail.occlusion;
       detail = { pictures: [], ...next };
       if (moved || mapped || number !== undefined) open(number ?? ownPicture(detail));

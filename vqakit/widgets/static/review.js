@@ -1,92 +1,176 @@
 // What a person says about the question on show: a verdict, better references, tags and a note.
 
-const VERDICTS = [["right", "right"], ["partly right", "partly"], ["wrong", "wrong"], ["bad question", "bad"]];
+const VERDICTS = [["right", "right", 1], ["partly right", "partly", 0.5], ["wrong", "wrong", 0], ["bad question", "bad", null]];
 const DRAFT_NOUNS = { note: "note", tag: "tag", correct: "correction", judge: "verdict" };
+const IN_MEMORY = "This run has no folder, so its review ends with the kernel. To keep it, call run.save(folder), or validate with out=.";
 
-/** Every action carries the ids that were on show when it was made. `ui.home` gives the keys back to the gallery. */
-function reviewDock(model, link, signal, ui) {
-  let [detail, setup, review, warning] = [{}, {}, {}, ""];
+/** Every action names the run, the questions and the reviewer that were on show. `ui.home` gives the keys back to the gallery. */
+function reviewDock(model, link, selection, signal, ui) {
+  const setup = () => model.get("setup");
+  const review = () => model.get("page").review ?? {};
   const book = draftBook(link, signal, () => draw());
-  const one = () => ({ key: setup.review_key, run: setup.run, ids: [detail.id] });
-  const selection = () => ({ ...one(), ids: model.get("selected").ids });
+  let warning = "";
+  let shownId;
 
-  let keys = Promise.resolve();
-  /** A key pressed just ahead of the next question is meant for that one. After a longer wait it is meant for none. */
-  function judge(verdict) {
-    keys = keys.then(async () => {
-      warning = "";
-      if (link.state === "ready" && !(await link.caughtUp())) warning = "Not marked, since the kernel is busy.";
-      else if (!("id" in detail)) return;
-      else if (ui.inSight()) return void book.save({ ...selection(), kind: "judge", text: verdict, ready: true });
-      else [warning] = ["Not marked, since this question was out of sight.", ui.open("Question")];
-      draw();
+  const named = (ids) => ({ key: setup().run_keys[selection.run()], ids, reviewer: setup().reviewer, blind: Boolean(review().walk) });
+  const one = () => named([selection.question().id]);
+  const all = () => named(selection.current().ids);
+  const answer = () => withVerdicts(selection.question()).answers?.[selection.run()] ?? {};
+
+  /** A card or a question with the verdicts that are still on their way to the kernel. */
+  function withVerdicts(card) {
+    const answers = card.answers?.map((given, run) => {
+      const draft = book.verdictOn(setup().run_keys[run], card.id);
+      if (!draft) return given;
+      const [outcome, , score = null] = VERDICTS.find(([name]) => name === draft.text) ?? [];
+      return { ...given, verdict: score === null ? null : { outcome, score }, excluded: outcome === "bad question", unsaved: true };
     });
+    return answers ? { ...card, answers } : card;
   }
-  const undo = () => (keys = keys.then(() => void link.send({ action: "undo" })));
+
+  function isUnjudged(card) {
+    const { verdict, excluded } = withVerdicts(card).answers[selection.run()];
+    return !verdict && !excluded;
+  }
+
+  function judge(verdict) {
+    warning = "";
+    if (selection.moving()) {
+      warning = "Not marked, since the next question has not arrived. Click a card to judge it.";
+    } else if (!ui.inSight()) {
+      warning = "Not marked, since this question was out of sight.";
+      ui.open("Question");
+    } else if ("id" in selection.question()) {
+      const target = all();
+      book.save({ ...target, kind: "judge", text: verdict, ready: true }).then(ui.redraw);
+      if (verdict && target.ids.length === 1) selection.advance(review().walk ? isUnjudged : () => true);
+    }
+    ui.redraw();
+  }
+
+  const undo = () => link.send({ action: "undo" });
+  const untag = (tag) => link.send({ action: "tag", ...addressOf(all()), tag, remove: true });
+  /** A button that kept the focus would be pressed again by the first space or Enter that is typed. */
+  const thenHome = (action) => () => {
+    ui.home();
+    action();
+  };
 
   const buttons = VERDICTS.map(([verdict, short], i) =>
-    h(`button.${short}`, { "aria-label": `Mark ${verdict}`, title: `${verdict} (${i + 1})`, onclick: () => judge(buttons[i].ariaPressed === "true" ? null : verdict) },
+    h(`button.${short}`, { "aria-label": `Mark ${verdict}`, title: `${verdict} (${i + 1} in review mode)`, onclick: thenHome(() => judge(buttons[i].ariaPressed === "true" ? null : verdict)) },
       h("kbd", {}, `${i + 1}`), short));
-  const [said, undoButton] = [h("span.done", { role: "status" }), h("button.link", { title: "Undo (U)", onclick: undo }, "Undo")];
-  const better = draftField("correct", h("input.better", { type: "text", "aria-label": "Better references", placeholder: "Better references (C)", title: "Put | between several. Enter stores them, and Escape does not." }),
-    book, () => ({ ...one(), text: (detail.corrected ?? []).join(" | ") }), ui.home);
-  const newTag = draftField("tag", h("input.new-tag", { type: "text", "aria-label": "Add a tag" }), book, () => ({ ...selection(), text: "" }), ui.home);
-  const note = draftField("note", h("textarea.note", { rows: 1, placeholder: "Note (N)", "aria-label": "Note" }), book, () => ({ ...one(), text: detail.note ?? "" }), ui.home);
-  const [tags, saved, unsaved] = [h("span.tags"), h("span.saved", { role: "status" }), h("span.unsaved", { role: "status" })];
-  const node = h("div.dock", {}, h("div.verdicts", {}, buttons), h("div.last", {}, said, undoButton), better.field, h("div.row.tagging", {}, tags, newTag.field), h("div.noting", {}, note.field, saved));
+  const said = h("span.done", { role: "status" });
+  const undoButton = h("button.link", { title: "Undo (Ctrl + Z in review mode)", onclick: thenHome(undo) }, "Undo");
+  const better = draftField("correct", h("input.better", { type: "text", "aria-label": "Better references", title: "Put | between several. Enter stores them, and Escape does not." }),
+    book, () => ({ ...one(), text: (answer().corrected ?? []).join(" | ") }), ui.home);
+  const newTag = draftField("tag", h("input.new-tag", { type: "text", "aria-label": "Add a tag" }), book, () => ({ ...all(), text: "" }), ui.home);
+  const note = draftField("note", h("textarea.note", { rows: 1, "aria-label": "Note" }), book, () => ({ ...one(), text: answer().note ?? "" }), ui.home);
+  const fields = [better, newTag, note];
+  const tags = h("span.tags");
+  const credits = h("div.credits");
+  const saved = h("span.saved", { role: "status" });
+  const unsaved = h("span.unsaved", { role: "status" });
+  const node = h("div.dock", {}, h("div.verdicts", {}, buttons), h("div.last", {}, said, undoButton), better.field, h("div.row.tagging", {}, tags, newTag.field), h("div.noting", {}, note.field, saved), credits);
 
   const drawTags = whenChanged(([names, pending]) => show(tags,
-    names.map((tag) => h("button.chip", { title: "Remove this tag", onclick: () => link.send({ action: "tag", run: setup.run, ids: selection().ids, tag, remove: true }) }, h("span", {}, tag), "×")),
+    names.map((tag) => h("button.chip", { title: "Remove this tag", onclick: thenHome(() => untag(tag)) }, h("span", {}, tag), "×")),
     pending.map((tag) => h("span.chip", { "data-unsaved": "true" }, h("span", {}, tag), h("i", {}, "not saved")))));
 
-  function draw() {
-    for (const field of [better, newTag, note]) field.update();
-    const { verdict, excluded } = detail.answers?.[detail.run] ?? {};
-    VERDICTS.forEach(([name], i) => (buttons[i].ariaPressed = name === (excluded ? "bad question" : verdict?.outcome)));
-    newTag.field.placeholder = detail.selected > 1 ? `Tag ${count(detail.selected)} selected (T)` : "Add a tag (T)";
-    const [overdue, names] = [book.overdue(), detail.tags ?? []];
-    drawTags([names, book.find("tag", setup.review_key, detail.id).filter((draft) => draft.ready && overdue.includes(draft)).map(({ text }) => text.trim())]);
+  function drawFields({ selected }) {
+    const placeholders = ["Better references", selected > 1 ? `Tag ${count(selected)} selected` : "Add a tag", "Note"];
+    // Text must not be begun on a question that the user has asked to leave.
+    const leaving = selection.moving() && link.state === "waiting";
+    fields.forEach(({ field, update }, i) => {
+      update();
+      field.placeholder = placeholders[i] + (ui.mode.is("review") ? ` (${VERDICTS.length + 1 + i})` : "");
+      field.disabled = leaving && !hasFocus(field);
+    });
+  }
 
-    const elsewhere = [better, newTag, note].map((field) => field.elsewhere()).find(Boolean);
-    const whose = setup.labels?.length > 1 ? ` on ${setup.labels[setup.run]}` : "";
-    const invitation = detail.selected > 1 ? `Your verdict${whose}, for ${count(detail.selected)} questions` : `Your verdict${whose}${detail.parts?.length ? `, for all ${detail.parts.length} parts` : ""}`;
-    said.textContent = said.title = elsewhere ? `You are still writing about question ${elsewhere}.` : warning || (detail.selected <= 1 && review.last) || invitation;
-    said.dataset.warning = Boolean(elsewhere || warning);
-    undoButton.disabled = !review.can_undo;
+  function drawLast({ selected, parts }) {
+    const { labels } = setup();
+    const whose = labels.length > 1 ? ` on ${labels[selection.run()]}` : "";
+    const extent = selected > 1 ? `, for ${count(selected)} questions` : parts?.length ? `, for all ${parts.length} parts` : "";
+    const elsewhere = fields.map((field) => field.elsewhere()).find(Boolean);
+    const alarm = elsewhere ? `You are still writing about question ${elsewhere}.` : warning;
+    const last = selected <= 1 && link.state === "ready" && review().last;
+    said.textContent = said.title = alarm || last || `Your verdict${whose}${extent}`;
+    said.dataset.warning = Boolean(alarm);
+    undoButton.disabled = !review().can_undo && !book.overdue().length;
+  }
 
-    const cut = ["lost", "away"].includes(link.state);
-    const state = note.draft() ? (cut || note.draft().problem ? "not saved" : "saving…") : !note.field.value.trim() ? "" : setup.stored ? "saved" : "in memory";
-    saved.textContent = saved.dataset.state = state;
-    saved.title = state === "in memory" ? "To keep it, store the run with run.save(folder)." : "";
+  function noteState() {
+    const draft = note.draft();
+    if (draft) return draft.problem || ["lost", "away"].includes(link.state) ? "not saved" : "saving…";
+    if (!note.field.value.trim()) return "";
+    return setup().stored[selection.run()] ? "saved" : "in memory";
+  }
+
+  function drawUnsaved() {
+    const overdue = book.overdue();
     const numbers = Object.entries(DRAFT_NOUNS).map(([kind, noun]) => [overdue.filter((draft) => draft.kind === kind).length, noun]);
     unsaved.textContent = overdue.length ? `Not saved yet: ${numbers.filter(([number]) => number).map((pair) => counted(...pair)).join(", ")}` : "";
     unsaved.title = overdue.find(({ problem }) => problem)?.problem ?? "Notes, tags and corrections are kept in this web browser, and stored when this run is next opened here.";
+    saved.textContent = saved.dataset.state = noteState();
+    saved.title = saved.textContent === "in memory" ? IN_MEMORY : "";
   }
 
-  function update(next, nextSetup, nextReview) {
-    if (next.id !== detail.id) warning = "";
-    [detail, setup, review] = [next, nextSetup, nextReview];
-    book.recover(setup.review_key, setup.run);
+  function draw() {
+    if (!model.get("page").review || signal.aborted) return;
+    const question = selection.question();
+    const { verdict, excluded, tags: names = [], credits: writers = [] } = answer();
+    if (question.id !== shownId) warning = "";
+    shownId = question.id;
+    VERDICTS.forEach(([name], i) => (buttons[i].ariaPressed = name === (excluded ? "bad question" : verdict?.outcome)));
+    const late = book.find("tag", one().key, question.id).filter((draft) => draft.ready && book.overdue().includes(draft));
+    drawTags([names, late.map(({ text }) => text.trim())]);
+    credits.textContent = writers.join("; ");
+    drawFields(question);
+    drawLast(question);
+    drawUnsaved();
+  }
+
+  function update() {
+    for (const key of setup().run_keys) book.recover(key, setup().reviewer);
     draw();
   }
 
-  return { node, unsaved, update, judge, undo, fields: { c: better.field, t: newTag.field, n: note.field } };
+  return { node, unsaved, update, judge, undo, withVerdicts, fields: { 5: better.field, 6: newTag.field, 7: note.field } };
 }
 
-/** The line under the title: how much has been reviewed, and the walk through a random sample. */
-function reviewStrip(link, unsaved, onWalk) {
-  const [words, walk] = [h("span.reviewed"), h("span.walk")];
-  const begin = async () => (await link.send({ action: "sample", size: Number(size.value) })).walking && onWalk(true);
-  const size = h("input.number", { type: "number", min: 1, "aria-label": "Sample size", onkeydown: onEnter(() => (size.closest(".vk-browser").focus({ preventScroll: true }), begin())) });
-  const idle = h("span.field", {}, h("button", { onclick: begin, title: "Judge questions drawn at random, with the automatic score hidden (S)" }, "Review a sample"), "of", size);
-  const walking = h("span.field", {}, walk, h("button", { onclick: () => link.send({ action: "leave" }).then(() => onWalk(false)) }, "Leave the sample"));
+/** The line under the title: review mode, how much has been reviewed, and the walk through a random sample. */
+function reviewStrip(link, unsaved, ui) {
+  const words = h("span.reviewed");
+  const walk = h("span.walk");
+  const inMemory = h("span.in-memory", { title: IN_MEMORY }, "Only in memory");
+  const modeButton = h("button.mode", { "aria-label": "Review mode", title: "Judge with the digit keys (F2)", onclick: ui.toggleReview });
+
+  async function begin() {
+    ui.home();
+    const { walking } = await link.send({ action: "sample", size: Number(size.value) });
+    if (walking) ui.beginWalk();
+  }
+
+  function leave() {
+    ui.home();
+    link.send({ action: "leave" }).then(ui.endWalk);
+  }
+
+  const size = h("input.number", { type: "number", min: 1, "aria-label": "Sample size", onkeydown: onEnter(begin) });
+  const idle = h("span.field", {}, h("button", { onclick: begin, title: "Judge questions drawn at random, with the automatic score and others' work hidden" }, "Review a sample"), "of", size);
+  const walking = h("span.field", {}, walk, h("button", { onclick: leave }, "Leave the sample"));
 
   function update(review, setup) {
-    const hint = "No verdicts yet. Press 1 for right or 3 for wrong.";
-    words.textContent = words.title = review.summary ? review.summary + (setup.stored ? "" : "; in memory until run.save(folder)") : hint;
-    [idle.hidden, walking.hidden] = [Boolean(review.walk) || !setup.can_sample, !review.walk];
+    const on = ui.mode.is("review");
+    modeButton.ariaPressed = on;
+    modeButton.textContent = on ? `Reviewing${setup.reviewer ? ` as ${setup.reviewer}` : ""}` : "Review mode";
+    const hint = on ? "Press 1 for right or 3 for wrong, and Escape to stop." : "No verdicts yet";
+    words.textContent = words.title = review.summary || hint;
+    inMemory.hidden = !review.only_in_memory;
+    idle.hidden = Boolean(review.walk) || !setup.can_sample;
+    walking.hidden = !review.walk;
     if (review.walk) walk.textContent = `${count(review.walk.judged)} of ${count(review.walk.size)} judged`;
     if (size.dataset.suggested !== `${review.sample_size}`) size.value = size.dataset.suggested = review.sample_size;
   }
-  return { node: h("div.review", {}, unsaved, words, idle, walking), update, begin };
+  return { node: h("div.review", {}, modeButton, unsaved, words, inMemory, idle, walking), update };
 }
