@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -14,6 +15,7 @@ from vqakit.io.files import AnyPath
 from vqakit.models.loading import load_model
 from vqakit.runs.run import Run
 from vqakit.training.history import History
+from vqakit.training.lineage import Lineage
 
 __all__ = ["LightningValidation", "TrainerValidation"]  # noqa: F822  (made on first use)
 
@@ -49,8 +51,19 @@ class _StepValidation:
             raise InputError(f"{name_some(self._settings)} is for a transformers model; pass its processor= too")
         return network
 
-    def _scalars(self, model: Any, step: int, taken: Collection[str], *, store: bool) -> dict[str, float]:
-        found = self._history.validate(model, step, store=store).scalars(self._by)
+    @property
+    def state_key(self) -> str:
+        """The name under which a checkpoint holds the training's lineage. Two callbacks differ in their prefix."""
+        return f"vqakit {self._prefix}"
+
+    def state_dict(self) -> dict[str, Any]:
+        return {} if self._history.lineage is None else asdict(self._history.lineage)
+
+    def _begin(self, step: int, saved: dict[str, Any] | None) -> None:
+        self._history.begin(step, Lineage(**saved) if saved else None)
+
+    def _scalars(self, run: Run, taken: Collection[str]) -> dict[str, float]:
+        found = run.scalars(self._by)
         scalars = {self._prefix + name: value for name, value in found.items()}
         if clashing := [name for name in scalars if name in taken]:
             raise InputError(
@@ -94,7 +107,9 @@ class _TrainerValidation(_StepValidation):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._model(given)  # a mistake shows now, and not at the first evaluation
-        self._history.begin(state.global_step)
+        self._begin(state.global_step, state.stateful_callbacks.get(self.state_key))
+        # The trainer writes this into every checkpoint. Declaring ExportableState would let it make the callback anew.
+        state.stateful_callbacks[self.state_key] = self.state_dict()
         self._phase, self._latest = "training", None
         # Early stopping reads the metrics in the same event in which they are added, so this must come first.
         handler = _calling_trainer().callback_handler
@@ -102,15 +117,21 @@ class _TrainerValidation(_StepValidation):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._phase = "after"
+        self._history.close()
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **given: Any) -> None:
         step = state.global_step
         # A trainer with several evaluation sets comes here once for each.
         if self._phase != "training" or self._latest is None or self._latest[0] != step:
-            # Outside training the weights may be those of another step, such as the best.
-            store = self._phase == "training" or (self._phase == "before" and args.eval_strategy != "no")
-            self._latest = step, self._scalars(self._model(given), step, metrics, store=store)
-            _calling_trainer().log(dict(self._latest[1]))
+            trainer = _calling_trainer()
+            with trainer.accelerator.autocast():
+                if self._phase == "before" and args.eval_strategy != "no" and step == 0:
+                    run = self._history.validate_before_training(self._model(given))
+                else:
+                    # Outside training the weights may be those of another step, such as the best.
+                    run = self._history.validate(self._model(given), step, store=self._phase == "training")
+            self._latest = step, self._scalars(run, metrics)
+            trainer.log(dict(self._latest[1]))
         metrics.update(self._latest[1])
 
     def _model(self, given: dict[str, Any]) -> Any:
@@ -159,10 +180,22 @@ class _LightningValidation(_StepValidation):
         **options: Any,
     ) -> None:
         super().__init__(data, processor, out, prefix, by, options | {"inputs": inputs})
+        self._loaded: dict[str, Any] | None = None
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._loaded = state_dict
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._model(module)  # a mistake shows now, and not at the first validation
-        self._history.begin(trainer.global_step)
+        # Without a checkpoint, a trainer that fits again goes on from where it stopped.
+        self._begin(trainer.global_step, self._loaded if trainer.ckpt_path else self.state_dict())
+        self._loaded = None
+
+    def on_train_end(self, trainer: Any, module: Any) -> None:
+        self._history.close()
+
+    def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
+        self._history.close()
 
     def on_validation_epoch_end(self, trainer: Any, module: Any) -> None:
         if not trainer.sanity_checking:
@@ -178,8 +211,8 @@ class _LightningValidation(_StepValidation):
         # Outside training the weights may be those of another step, such as the best.
         store = trainer.state.fn == "fit"
         with trainer.precision_plugin.forward_context():
-            scalars = self._scalars(self._model(module), trainer.global_step, taken, store=store)
-        module.log_dict(scalars, sync_dist=True, batch_size=1)
+            run = self._history.validate(self._model(module), trainer.global_step, store=store)
+        module.log_dict(self._scalars(run, taken), sync_dist=True, batch_size=1)
 
     def _model(self, module: Any) -> Any:
         if self._processor is None:

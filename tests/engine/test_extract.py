@@ -185,9 +185,27 @@ def test_rows_from_before_a_stop_are_never_mixed_with_others(
             shutil.copyfile(tmp_path / "8.png", tmp_path / "1.png")
         stop_after(4, written, scaled, coloured(), out)
     (tmp_path / "1.png").write_bytes(right)
+    if change == "backbone" and not overwrite:
+        with pytest.raises(vk.InputError, match=r"4 images from another backbone.*overwrite=True"):
+            vk.extract(scaled, coloured(), out)
+        overwrite = True
     vk.extract(scaled, coloured(), out, overwrite=overwrite)
     assert_right_features(coloured(features=out))
     assert written.rows == 4 + (2 if change == "image" and not overwrite else 5)
+
+
+def test_unfinished_features_are_not_discarded_unasked(coloured, tmp_path, written):
+    out = tmp_path / "features.h5"
+    stop_after(4, written, Mean(), coloured(), out)
+    for backbone, data, whose in [
+        ("patches", coloured(), "from another backbone"),
+        ("patches", coloured("val"), "from another backbone"),
+        (Mean(), coloured().sample(2), "of another data set"),
+    ]:
+        with pytest.raises(vk.InputError, match=f"unfinished, with the features of 4 images {whose}"):
+            vk.extract(backbone, data, out)
+    vk.extract(Mean(), coloured(), out)
+    assert written.rows == 5
 
 
 def test_a_stopped_overwrite_keeps_the_old_file_and_can_be_finished(coloured, tmp_path, written):

@@ -83,6 +83,58 @@ def test_a_resumed_trainer_replaces_its_steps_and_a_new_one_is_refused(base, tmp
     assert vk.checkpoints(tmp_path / "runs").rows["step"].tolist() == [2]
 
 
+def train_under(kind, base, folder, out, steps, checkpoint=None, evaluate_first=False):
+    """Validate and save every second step. `checkpoint` is a folder of an earlier call, and a step."""
+    network, processor = parts(base, lora=True)
+    options = {"processor": processor, "out": out, **ASKING}
+    if kind == "transformers":
+        saving = {"max_steps": steps, "eval_steps": 2, "save_steps": 2, "save_strategy": "steps"}
+        training = trainer(network, processor, folder, [vk.callbacks.TrainerValidation(data(), **options)], **saving)
+        if evaluate_first:
+            training.evaluate()
+        training.train(resume_from_checkpoint=checkpoint and f"{checkpoint[0]}/checkpoint-{checkpoint[1]}")
+    else:
+        saving = lightning.pytorch.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1)
+        callbacks = [vk.callbacks.LightningValidation(data(), **options), saving]
+        start = checkpoint and checkpoint[0] / f"step={checkpoint[1]}.ckpt"
+        lightning_fit(
+            network, processor, folder, callbacks, checkpoint=start, limit_train_batches=2, max_epochs=steps // 2
+        )
+    return {step: run.header.id for step, run in vk.checkpoints(out).runs().items()}
+
+
+@pytest.mark.parametrize("kind", ["transformers", "lightning"])
+def test_a_rollback_leaves_the_curve_and_another_trainings_checkpoint_is_refused(kind, base, tmp_path):
+    out = tmp_path / "runs"
+    first = train_under(kind, base, tmp_path / "a", out, 6)
+    train_under(kind, base, tmp_path / "b", tmp_path / "other runs", 2)
+    with pytest.raises(vk.InputError, match="3 steps of an earlier training"):
+        train_under(kind, base, tmp_path / "b", out, 4, (tmp_path / "b", 2))
+    rolled_back = train_under(kind, base, tmp_path / "c", out, 4, (tmp_path / "a", 2))
+    assert [rolled_back.get(step) == first[step] for step in (2, 4)] == [True, False]
+    assert list(rolled_back) == [2, 4]
+    # Step 6 lies on the way again, and the step 4 that was made after the rollback does not.
+    onwards = train_under(kind, base, tmp_path / "d", out, 8, (tmp_path / "a", 6))
+    assert (list(onwards), onwards[6]) == ([2, 6, 8], first[6])
+
+
+def test_an_evaluation_before_training_is_step_0_only_of_a_training_that_starts_there(base, tmp_path):
+    out = tmp_path / "runs"
+    first = train_under("transformers", base, tmp_path, out, 2, evaluate_first=True)
+    resumed = train_under("transformers", base, tmp_path, out, 4, (tmp_path, 2), evaluate_first=True)
+    assert (list(resumed), resumed[0], resumed[2]) == ([0, 2, 4], first[0], first[2])
+    elsewhere = train_under("transformers", base, tmp_path, tmp_path / "new", 6, (tmp_path, 4), evaluate_first=True)
+    assert list(elsewhere) == [6]
+
+
+def test_a_bfloat16_tower_beside_a_float32_projector_is_validated_under_the_trainers_autocast(base, tmp_path):
+    network, processor = parts(base)
+    network.model.vision_tower.requires_grad_(False).to(torch.bfloat16)
+    callback = vk.callbacks.TrainerValidation(data(), processor=processor, **ASKING)
+    trainer(network, processor, tmp_path, [callback], bf16=True, max_steps=2, eval_steps=2).train()
+    assert (callback.run.step, callback.run.complete) == (2, True)
+
+
 def test_mistakes_show_before_any_training(base, tmp_path):
     network, processor = parts(base)
     with pytest.raises(vk.InputError, match="no option batchsize"):

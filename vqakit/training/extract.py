@@ -116,6 +116,9 @@ class _Extraction:
         if overwrite:
             for stale in drafts_of(path):
                 stale.unlink()
+        for left in filter(None, map(FeatureDraft.left_at, drafts_of(path))):
+            if left.written and (difference := self._other_backbone(left.split)):
+                raise _refusal_to_discard(path, left, f"from another backbone: {difference}")
         draft = self._draft_to_resume(path, side)
         adds = path.exists() and not overwrite and not (draft and draft.replaces == file_stamp(path))
         if adds:
@@ -136,10 +139,16 @@ class _Extraction:
 
     def _draft_to_resume(self, path: Path, side: str) -> FeatureDraft | None:
         draft = FeatureDraft.left_at(draft_path(path, side))
-        if draft is None or draft.split.names != self._names or self._other_backbone(draft.split):
+        if draft is None or not draft.written:
             return None
+        if draft.split.names != self._names:
+            raise _refusal_to_discard(path, draft, "of another data set")
         kept = np.setdiff1d(range(len(self._names)), self._rows_to_make(draft.split))
-        return draft if len(kept) and self._gives_again(draft.split, _spread(kept)) else None
+        if not len(kept):
+            return None
+        if not self._gives_again(draft.split, _spread(kept)):
+            raise _refusal_to_discard(path, draft, "from another backbone: this one gives other features")
+        return draft
 
     def _free_side(self, path: Path) -> str | None:
         """Where in the existing file this split can go, or None if it is there already."""
@@ -257,3 +266,10 @@ def _spread(places: np.ndarray) -> np.ndarray:
 
 def _refusal(path: Path, reason: str) -> InputError:
     return InputError(f"{path} exists, and {reason}. Choose another name, or pass overwrite=True (--overwrite).")
+
+
+def _refusal_to_discard(path: Path, draft: FeatureDraft, whose: str) -> InputError:
+    return InputError(
+        f"{path} is unfinished, with the features of {counted(draft.written, 'image')} {whose}. Finish it with the "
+        "call that began it, choose another name, or discard that work with overwrite=True (--overwrite)."
+    )

@@ -135,6 +135,11 @@ class FeatureDraft:
                 return cls(split, file.attrs.get(_REPLACES, ""))
         return None
 
+    @property
+    def written(self) -> int:
+        """How many rows it had when it was found."""
+        return 0 if self.split.sources is None else int((self.split.sources[:, 1] != b"").sum())
+
     def write(self, places: Sequence[int], features: np.ndarray, sources: np.ndarray) -> None:
         """Store rows, with the stamp and the digest of each one's image."""
         if self._places is None:

@@ -133,7 +133,7 @@ def train(
         "progress": False,
     }
     steps = History(val, folder, overwrite=overwrite, **options)
-    with torch.random.fork_rng([chosen] if chosen.type == "cuda" else []), torch.enable_grad():
+    with torch.random.fork_rng([chosen] if chosen.type == "cuda" else []), torch.enable_grad(), closing(steps):
         torch.manual_seed(seed)
         module = _build(model, train, width, max_answers) if isinstance(model, str) else model
         trainer = Trainer(module, train, inputs, chosen, batch_size, learning_rate, epochs, seed)
