@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := build/lower-bounds
 LLAMA := build/llama
+COLAB := build/colab
+PRINT_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: demo lab test test-llama lint check-install check-lower-bounds benchmarks
+.PHONY: demo lab quick test test-colab test-llama lint check-install check-lower-bounds benchmarks
 
 demo: .venv/installed
 	$(BIN)/vqakit demo
@@ -14,6 +16,18 @@ lab: .venv/installed
 # One thread for each worker, or torch's threads would fight over the cores.
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope
+
+# The widgets with Colab's kernel and widget libraries. Notebook 7 cannot be installed beside those.
+test-colab: $(COLAB)/installed
+	OMP_NUM_THREADS=1 $(COLAB)/bin/python -m pytest tests/browser -m "not notebook_7"
+
+# The large packages come from .venv. Installing vqakit fails if it would replace one of Colab's.
+$(COLAB)/installed: constraints-colab.txt .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(COLAB)
+	$(BIN)/uv pip install --quiet --python $(COLAB) -r constraints-colab.txt $$(grep ^jupyterlab== constraints.txt)
+	$(BIN)/python -c '$(PRINT_PACKAGES)' > "$$($(COLAB)/bin/python -c '$(PRINT_PACKAGES)')/development.pth"
+	$(COLAB)/bin/python -m pip install --quiet -c constraints-colab.txt -e .
+	@touch $@
 
 # Needs micromamba. llama.cpp comes last on the PATH, so that its folder hides nothing.
 test-llama: .venv/installed-dev $(LLAMA)/bin/llama-server
