@@ -5,7 +5,6 @@ A random condition depends only on its seed and on the image or question, so eve
 
 import ast
 import io
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
@@ -26,17 +25,12 @@ from vqakit.data.variation import (
     shuffled_images,
 )
 from vqakit.errors import InputError, require_choice
+from vqakit.published.option_order import new_order
 from vqakit.published.prompts import prompts_for, require_known_fields
 
 __all__ = ["blur", "greyscale", "jpeg", "no_image", "noise", "prompt", "resize", "shuffled_images", "shuffled_options"]
 
 _LONGEST_NAME = 60
-_BY_POSITION = re.compile(r"(?i)\b(of|as) the (above|former|latter|preceding|previous|following)\b")
-_OF_THE_OTHERS = re.compile(
-    r"(?i)^\W*(all|none|both|neither|any|either)\b(\W*$|.*\b(these|them|options?|choices|answers|others?|above|below)\b)"
-)
-_LETTER = r"\(?\b[A-Z]\b\)?"
-_NAMES_LETTERS = re.compile(rf"{_LETTER}\s*(?:,|&|\band\b|\bn?or\b)\s*{_LETTER}|(?i:option|choice|answer)s? {_LETTER}")
 
 
 def no_image() -> Condition:
@@ -89,7 +83,10 @@ def prompt(template: str) -> Condition:
 
 
 def shuffled_options(seed: int = 0) -> Condition:
-    """Each question's options in another order, with its reference. Those such as "all of the above" stay in place."""
+    """Each question's options in another order, with its reference.
+
+    An option such as "all of the above" stays in place. A question whose options name each other keeps its order.
+    """
     return BuiltinCondition(
         seeded_name("shuffled_options", seed),
         kind="shuffled_options",
@@ -130,7 +127,7 @@ def _with_shuffled_options(data: Dataset, seed: int) -> Dataset:
     options, answers = rows["options"].tolist(), rows["answers"].tolist()
     for place, texts in enumerate(options):
         if isinstance(texts, list):
-            order = _new_order(texts, seeds[place])
+            order = new_order(texts, seeds[place])
             moved = {ord(ascii_uppercase[old]): ascii_uppercase[new] for new, old in enumerate(order)}
             options[place] = [texts[old] for old in order]
             if isinstance(answers[place], list):
@@ -144,30 +141,10 @@ def _with_shuffled_options(data: Dataset, seed: int) -> Dataset:
     )
     if not reordered.any() or (reordered & ((np.array(shown[0]) == shown[1]) | (rows["question"] == ""))).any():
         raise InputError(
-            "shuffled_options cannot move these options, since they are in the picture, or in a text that the "
-            "benchmark sends as it is"
+            "shuffled_options cannot move these options, since they are in the picture, name each other, or are in a "
+            "text that the benchmark sends as it is"
         )
     return replace(data, rows=changed, encoding=data.encoding and replace(data.encoding, labels=None))
-
-
-def _new_order(texts: list[str], seed: int) -> np.ndarray:
-    """The old place of each new option. One that refers to others keeps its place, and the others their meaning."""
-    tied = np.zeros(len(texts), dtype=bool)
-    part = np.zeros(len(texts), dtype=int)
-    for place, text in enumerate(texts):
-        if _NAMES_LETTERS.search(text):
-            named = [ascii_uppercase.index(letter) for letter in re.findall(r"\b[A-Z]\b", text)]
-            if max(named) < len(texts):
-                tied[[place, *named]] = True
-        elif _OF_THE_OTHERS.search(text) or _BY_POSITION.search(text):
-            tied[place], part[place:] = True, part[place:] + 1
-        # An option that is just its own letter is a label in the picture.
-        tied[place] |= text.strip(" ().").upper() in ("", ascii_uppercase[place])
-    order, random = np.arange(len(texts)), np.random.default_rng(seed)
-    for number in np.unique(part):
-        free = np.flatnonzero(~tied & (part == number))
-        order[free] = random.permutation(free)
-    return order
 
 
 def _relettered(answer: str, moved: dict[int, str]) -> str:

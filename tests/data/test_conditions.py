@@ -169,7 +169,17 @@ def test_the_reference_moves_with_its_option(letters, seed):
     ("options", "fixed"),
     [
         (["cat", "dog", "fox", "All of the above"], [3]),
-        (["cat", "dog", "Both A and B", "fox", "owl"], [0, 1, 2]),
+        *[
+            (["cat", "dog", text, "fox", "owl"], [0, 1, 2, 3, 4])
+            for text in (
+                *("Both A and B", "both (a) and (b)", "A+B", "A und B", "A和B", "a and b", "a) or b)", "A/B", "AB"),
+                *("A, B", "AとB", "A와 B", "A et B", "A but not B", "Same as A", "Only (b)", "Options 1 and 2"),
+                *("The first two", "A as well as B", "A y B"),
+            )
+        ],
+        (["cat", "dog", "fox", "以上都不是"], [3]),
+        (["cat", "dog", "fox", "Todas las anteriores"], [3]),
+        (["A cat", "a dog or a fox", "A dog, not a cat", "Point D"], []),
         (["cat", "dog", "none of these", "fox", "owl"], [2]),
         (["cat", "dog", "fox", "Neither"], [3]),
         (["above the table", "below the table", "Vitamin A"], []),

@@ -2,7 +2,6 @@ import pytest
 
 from vqakit.metrics import read_answer, read_choice, read_yes_no
 from vqakit.scoring.reading.numbers import find_number
-from vqakit.scoring.reading.short import trim
 from vqakit.scoring.reading.statements import is_refusal
 from vqakit.scoring.reading.wrapping import unwrap
 
@@ -53,7 +52,7 @@ def test_a_short_answer(reply):
 
 @pytest.mark.parametrize("reply", ["12 Main St\nSpringfield", "U.S.", "3.5", "answer key", "unanswerable", "a < b"])
 def test_a_bare_answer_is_left_alone(reply):
-    assert read_answer([reply]) == [reply] == [trim(reply)]
+    assert read_answer([reply]) == [reply]
 
 
 def test_names_braces_and_refusals():

@@ -21,7 +21,7 @@ from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds, explai
 from vqakit.analysis.overlap import overlap
 from vqakit.analysis.review import doubtful_labels, review_estimate, reviewer_agreement
 from vqakit.analysis.slices import weak_slices
-from vqakit.experiments.compare import leaderboard
+from vqakit.experiments.leaderboard import leaderboard
 from vqakit.experiments.vote import consistency
 
 __all__ = [

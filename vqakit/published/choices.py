@@ -29,7 +29,7 @@ from vqakit.published.benchmark import (
 )
 from vqakit.published.figures import mean_over, mean_where
 from vqakit.published.lettered import LMMS_EVAL_CHOICE, VLMEVALKIT_CHOICE, LetterRule, first_match, vlmevalkit_letter
-from vqakit.scoring.protocol import Graded, Metric
+from vqakit.scoring.protocol import Graded, Metric, could_move_a_point
 from vqakit.scoring.questions import options_of
 
 _LEADING = r"^(?-i:([A-Z]))\."
@@ -247,22 +247,30 @@ class MmBenchRule(LetterRule):
         return {"single_pass": Metric(np.where(first, graded.scores, np.nan))}
 
     def notes(self, graded: Graded) -> list[str]:
-        rows, notes = graded.questions.rows, super().notes(graded)
-        groups = rows.get("group_id", rows["question_id"])
-        # A few published questions have fewer rotations than options, but none has only one.
-        asked = groups.map(groups.value_counts()).to_numpy()
-        lone = int(((asked == 1) & (np.array([len(options) for options in options_of(rows)]) != 1)).sum())
-        if lone:
-            notes.append(
-                f"rotations are missing for {lone:,} of {counted(groups.nunique(), 'question')}, so this is not the "
-                "circular accuracy that papers report, which is lower"
-            )
-        if groups.nunique() < len(rows):
+        groups, notes = _groups(graded), []
+        if groups.nunique() < len(groups):
             questions = counted(groups.nunique(), "question")
             notes.append(f"accuracy is circular: each of {questions} is right only if all its rotations are")
         if graded.unread.any():
             notes.append("MMBench's own scorer has a language model read the unread replies, which count as wrong here")
         return notes
+
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        groups, caveats = _groups(graded), super().caveats(graded)
+        # A few published questions have fewer rotations than options, but none has only one.
+        option_counts = np.array([len(options) for options in options_of(graded.questions.rows)])
+        lone = ~groups.duplicated(keep=False).to_numpy() & (option_counts != 1)
+        if could_move_a_point(lone[~groups.duplicated().to_numpy()]):
+            caveats["rotations"] = (
+                f"rotations are missing for {lone.sum():,} of {counted(groups.nunique(), 'question')}, so this is not "
+                "the circular accuracy that papers report, which is lower"
+            )
+        return caveats
+
+
+def _groups(graded: Graded) -> pd.Series:
+    rows = graded.questions.rows
+    return rows.get("group_id", rows["question_id"])
 
 
 def _has_rotations(evidence: Evidence) -> bool:

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+import pandas as pd
+
 from vqakit.io.cells import Columns, is_list
 from vqakit.published.benchmark import (
     GENERATED_REPLIES,
@@ -19,8 +21,12 @@ from vqakit.published.benchmark import (
     is_short,
     official_results,
 )
+from vqakit.scoring.answers import unspoilt
 from vqakit.scoring.protocols import ANLS, RELAXED
 from vqakit.scoring.protocols.text import RowRule, anls
+from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.found import read_distinct
+from vqakit.scoring.reading.short import find_announced
 
 _FORMULAS = "Handwritten Mathematical Expression Recognition"
 _NARROWED = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x3000: 0x20}
@@ -77,6 +83,19 @@ def _contains(reply: str, reference: str, row: dict[str, Any]) -> bool:
     return reference in reply
 
 
+class _OcrBenchRule(RowRule):
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        """Its scorer looks inside sentences, and any line may be text from the image. So few replies are cut."""
+        stated = read_distinct(replies, _closing_answer)
+        return unspoilt(stated, replies, questions, self.grade)
+
+
+def _closing_answer(reply: str) -> str:
+    """The answer that a reply announces as it ends; else all of it."""
+    found = find_announced(reply)
+    return found.answer if found and not any(map(str.isalnum, reply[found.end :])) else reply
+
+
 def _has_ocrbench_types(evidence: Evidence) -> bool:
     types = (
         r"(?:\w+ Text|Non-Semantic Text|Handwriting|Digit String) Recognition$|Doc-oriented VQA|Scene Text-centric VQA"
@@ -92,7 +111,7 @@ OCR_BENCH = Benchmark(
     title="OCRBench",
     prompt="{question}",
     max_tokens=128,
-    protocol=RowRule(
+    protocol=_OcrBenchRule(
         "ocrbench",
         _contains,
         "occurs in the reply, ignoring case, or in a formula ignoring spaces",
@@ -204,18 +223,28 @@ def _item_score(answer: str, reference: str, *, exact: bool) -> float:
         return similarity if similarity > 0.5 else 0.0
 
 
+class _ChartQaProRule(RowRule):
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        return read_distinct(super().read_chat(replies, questions), _with_quoted_items)
+
+
+def _with_quoted_items(answer: str) -> str:
+    """`[red, blue]` is how the references write a list, and the scorer takes it for one item in a reply."""
+    items = _items(answer, bare_words=True)
+    return answer if items == _items(answer, bare_words=False) else repr(items)
+
+
 CHART_QA_PRO = Benchmark(
     "chartqapro",
     title="ChartQAPro",
     prompt="{context}{question}\nAnswer the question with a short phrase.",
     fields={"context": _context},
     max_tokens=128,
-    protocol=RowRule(
+    protocol=_ChartQaProRule(
         "chartqapro",
         _share_right,
         "matches, with numbers up to 5% off and texts by edit distance",
         columns=("year", "question_type"),
-        trims=True,
     ),
     prepare=lambda rows: rows.assign(answers=rows["answers"].map(lambda said: said and said[-1:])),
     arrange={("Question", "Answer", "Question Type", "Year"): _last_turns},

@@ -39,6 +39,7 @@ from vqakit.published.lettered import (
     first_match,
     is_letter,
     letters_of,
+    stated_options,
     vlmevalkit_or_own_letter,
 )
 from vqakit.scoring.questions import Questions, with_options
@@ -89,8 +90,8 @@ def _mmmu_letter(reply: str, options: Sequence[str], forms: tuple[str, ...] = ("
     if len(reply.split(None, 5)) <= 5:
         return None
     low = reply.lower()
-    places = [low.rfind(option.lower()) for option in options]
-    return letters[places.index(max(places))] if max(places, default=-1) >= 0 else None
+    places = {letter: low.rfind(option.lower()) for letter, option in stated_options(options).items()}
+    return max(places, key=places.__getitem__) if max(places.values(), default=-1) >= 0 else None
 
 
 def _loose_letter(reply: str, options: Sequence[str]) -> str | None:
@@ -106,6 +107,9 @@ def _pro_letter(reply: str, options: Sequence[str]) -> str | None:
 
 
 def _open_match(reply: str, reference: str) -> bool:
+    # The scorer drops the full stop of `Dominican Rep.` from the reply alone.
+    if reply.strip().lower() == reference.strip().lower():
+        return True
     conclusions = _conclusions(_ENDLESS_NUMBER.sub("#", reply).strip().strip(".").lower())
     numbers = [number for text in conclusions for pattern in _NUMBERS for number in pattern.findall(text)]
     wanted = _forms(reference)

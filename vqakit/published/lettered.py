@@ -7,12 +7,14 @@ from string import ascii_uppercase
 import numpy as np
 import pandas as pd
 
+from vqakit.scoring.answers import bare_answers, options_or_letters, read_choices
 from vqakit.scoring.normalise import unchanged
-from vqakit.scoring.protocol import Graded, Protocol
-from vqakit.scoring.protocols.normalised import explain_choice, options_or_letters
+from vqakit.scoring.protocol import Graded, Protocol, could_move_a_point
+from vqakit.scoring.protocols.normalised import explain_choice
 from vqakit.scoring.questions import Questions, options_of, with_options
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.found import Found, read_each
+from vqakit.scoring.reading.wrapping import bounds
 from vqakit.scoring.references import equal_references, measure_references
 
 FindLetter = Callable[[str, Sequence[str]], str | None]
@@ -42,7 +44,7 @@ _PHRASES = (
 class LetterRule(Protocol):
     """A published scorer's way of finding the letter, faults and all. Where it would guess, the reply is unread."""
 
-    trims = compares_text = True
+    compares_text = True
 
     def __init__(self, name: str, letter: FindLetter) -> None:
         self.name, self.letter = name, letter
@@ -58,6 +60,17 @@ class LetterRule(Protocol):
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         return read_each(replies, self.letter, options_of(questions.rows))
+
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        return read_choices(replies, questions.rows)
+
+    def span(self, reply: str, answer: str, question: Questions) -> tuple[int, int] | None:
+        """A letter that the scorer would not have found is one that `read_chat` did."""
+        start, end = bounds(reply)
+        found = find_choice(reply[start:end], options_or_letters(options_of(question.rows)[0]))
+        if found and found.answer == answer and self.letter(reply[start:end], options_of(question.rows)[0]) != answer:
+            return start + found.start, start + found.end
+        return super().span(reply, answer, question)
 
     def find(self, reply: str, question: Questions) -> Found | None:
         """By trial: the mention of the letter or its option that the answer needs, or else the last that is enough."""
@@ -80,11 +93,10 @@ class LetterRule(Protocol):
     def explain(self, answer: str, score: float, question: Questions) -> str:
         return explain_choice(answer, score, question)
 
-    def notes(self, graded: Graded) -> list[str]:
-        blind = "options" not in graded.questions.rows and graded.unread.any()
-        return (
-            ["the data lists no options, so a reply that gives only an option's text cannot be read"] if blind else []
-        )
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        if "options" in graded.questions.rows or not could_move_a_point(graded.unread):
+            return {}
+        return {"options": "the data lists no options, so a reply that gives only an option's text cannot be read"}
 
 
 class MixedRule(LetterRule):
@@ -105,6 +117,12 @@ class MixedRule(LetterRule):
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         return super().read(replies, questions).mask(self.is_open(questions), replies)
 
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        answers, places = super().read_chat(replies, questions), np.flatnonzero(self.is_open(questions))
+        if len(places):
+            answers.iloc[places] = bare_answers(replies.iloc[places], questions.take(places), self.grade)
+        return answers
+
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         scores, places = super().grade(answers, questions), np.flatnonzero(self.is_open(questions))
         references = questions.references.take(places)
@@ -120,6 +138,11 @@ class MixedRule(LetterRule):
 def letters_of(options: Sequence[str], *, unknown: int) -> str:
     """`unknown` is the most options that a question can have, for an answer key that does not list them."""
     return ascii_uppercase[: len(options) or unknown]
+
+
+def stated_options(options: Sequence[str]) -> dict[str, str]:
+    """By their letters. An empty cell, which pandas may have written as nan, would be found in any reply."""
+    return {letter: text for letter, text in zip(ascii_uppercase, options, strict=False) if text not in ("", "nan")}
 
 
 def is_letter(text: str) -> bool:
@@ -148,7 +171,7 @@ def vlmevalkit_letter(reply: str, options: Sequence[str]) -> str | None:
         return stated[1].upper()
     if len(reply) > 2 * sum(map(len, options)):
         return None
-    quoted = [letter for letter, option in zip(letters, options, strict=False) if option.lower() in reply.lower()]
+    quoted = [letter for letter, option in stated_options(options).items() if option.lower() in reply.lower()]
     return quoted[0] if len(quoted) == 1 else None
 
 
@@ -176,7 +199,8 @@ def lmms_eval_letter(reply: str, options: Sequence[str]) -> str | None:
 
 
 def _same_but_for_case(answer: str, reference: str) -> bool:
-    return answer.lower().strip().rstrip(".") == reference.lower().strip()
+    answer, reference = answer.lower().strip(), reference.lower().strip()
+    return reference in (answer, answer.rstrip("."))
 
 
 _SAME_BUT_FOR_CASE = "matches, ignoring case and a final full stop"

@@ -20,10 +20,11 @@ from vqakit.published.benchmark import (
     by_id,
     whole_replies,
 )
-from vqakit.published.lettered import LetterRule, is_letter
-from vqakit.scoring.formulas import same_formula, value_of
-from vqakit.scoring.protocol import Graded, Protocol
-from vqakit.scoring.protocols.normalised import Normalised, options_or_letters
+from vqakit.published.lettered import LetterRule, is_letter, stated_options
+from vqakit.scoring.answers import options_or_letters, unspoilt
+from vqakit.scoring.formulas import is_number, same_formula
+from vqakit.scoring.protocol import Graded, Protocol, could_move_a_point
+from vqakit.scoring.protocols.normalised import Normalised
 from vqakit.scoring.questions import Questions, options_of, question_texts
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.found import Found, read_each
@@ -35,8 +36,6 @@ _LIST = re.compile(r"\[[\d, ]{1,200}\]")
 
 
 class MathVistaRule(LetterRule):
-    trims = False
-
     def refusal(self, questions: Questions) -> str | None:
         return None
 
@@ -47,6 +46,9 @@ class MathVistaRule(LetterRule):
 
         rows = questions.rows
         return read_each(replies, read, options_of(rows), question_texts(rows), _decimals(questions))
+
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        return unspoilt(self.read(replies, questions), replies, questions, self.grade)
 
     def read_extracted(self, answers: pd.Series, questions: Questions) -> pd.Series:
         def read(text: str, options: Sequence[str], decimals: int | None) -> str | None:
@@ -71,23 +73,27 @@ class MathVistaRule(LetterRule):
         return f"The answer {'equals' if score else 'is not'} the reference{'' if decimals is None else f', {how}'}"
 
     def notes(self, graded: Graded) -> list[str]:
-        own = int((~graded.extracted & graded.answers.notna().to_numpy()).sum())
-        if own:
-            return [
-                f"{own:,} of the replies have no `extraction`, so vqakit's own reader found their answers; "
-                "MathVista's scorer has a language model do that, and may give another figure"
-            ]
-        return ["as in MathVista's scorer, an extraction that is no option counts as the option nearest in spelling"]
+        nearest = "as in MathVista's scorer, an extraction that is no option counts as the option nearest in spelling"
+        return [nearest] if graded.extracted.any() else []
+
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        if not could_move_a_point(graded.self_read):
+            return {}
+        return {
+            "extractor": f"{graded.self_read.sum():,} of the replies have no `extraction`, so vqakit's own reader "
+            "found their answers; MathVista's scorer has a language model do that, and may give another figure"
+        }
 
 
-def _nearest_letter(reply: str, options: Sequence[str]) -> str:
+def _nearest_letter(reply: str, options: Sequence[str]) -> str | None:
     """An extraction's letter, or else the option nearest to it by edit distance, however far that is."""
     from rapidfuzz.distance import Levenshtein
 
     text = bracketed[1].upper() if (bracketed := _BRACKETED.search(reply)) else reply.strip()
     if is_letter(text) and text in ascii_uppercase[: len(options)]:
         return text
-    return ascii_uppercase[int(np.argmin([Levenshtein.distance(text, option) for option in options]))]
+    distances = {letter: Levenshtein.distance(text, option) for letter, option in stated_options(options).items()}
+    return min(distances, key=distances.__getitem__, default=None)
 
 
 def _find(reply: str, options: Sequence[str], question: str, decimals: int | None) -> Found | None:
@@ -103,8 +109,8 @@ def _find(reply: str, options: Sequence[str], question: str, decimals: int | Non
 def _same(answer: str, options: Sequence[str], decimals: int | None, reference: str | None) -> bool:
     if not len(options):
         return reference is not None and _rounded(answer, decimals) == reference
-    texts = dict(zip(ascii_uppercase, options, strict=False))
-    return answer in texts and texts[answer] == texts.get(reference or "")
+    texts = stated_options(options)
+    return answer == reference or (answer in texts and texts[answer] == texts.get(reference or ""))
 
 
 def _rounded(text: str, decimals: int | None) -> str | None:
@@ -160,14 +166,28 @@ MATH_VISTA = Benchmark(
 
 
 _HAS_UNIT = re.compile(r"\\mathrm|\\circ|%")
+_WORD = re.compile(r"(?<![\\A-Za-z])(?!sqrt|sin|cos|tan|log|exp)[A-Za-z]{3}|\b(?:is|so|cm)\b|[^\x00-\u2e7f]")
 
 
 def _final_answer(reply: str, options: Sequence[str], reference: str | None) -> str | None:
     if len(options) or is_letter(reference or ""):
         found = find_choice(reply, options_or_letters(list(ascii_uppercase[: len(options)]))) or find_answer(reply)
-    elif (found := find_answer(reply)) and value_of(found.answer) is None and value_of(reference or "") is not None:
+    elif (found := find_answer(reply)) and _is_prose(found.answer) and is_number(reference or ""):
         found = find_number(reply)
     return found.answer if found else None
+
+
+def _is_prose(answer: str) -> bool:
+    """A sentence may hold the number. A formula, such as `x < 3` or `2x + 3`, is the answer as it stands."""
+    return not is_number(answer) and _WORD.search(answer) is not None
+
+
+def _letter_of_value(answer: str, options: Sequence[str]) -> str | None:
+    """The one option whose value a reply gives in place of its letter."""
+    if is_letter(answer):
+        return None
+    equal = [letter for letter, text in stated_options(options).items() if same_formula(answer, text)]
+    return equal[0] if len(equal) == 1 else None
 
 
 def _is_right(answer: str, options: Sequence[str], reference: str | None) -> bool:
@@ -187,15 +207,21 @@ class MathsRule(Protocol):
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         return read_each(replies, _final_answer, options_of(questions.rows), questions.references.commonest[0].tolist())
 
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        answers = self.read(replies, questions)
+        return read_each(answers.fillna(""), _letter_of_value, options_of(questions.rows)).fillna(answers)
+
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         wanted = questions.references.commonest[0]
         return np.array(list(map(_is_right, answers, options_of(questions.rows), wanted)), dtype=float)
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
-        return f"The final answer {'equals' if score else 'is not'} the reference, as text or to two decimals"
+        return f"The final answer {'equals' if score else 'is not'} the reference, as text or as mathematics"
 
-    def notes(self, graded: Graded) -> list[str]:
-        return ["this protocol only comes near the published scorer, which has a judge or a LaTeX parser"]
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        return {
+            "approximate": "this protocol only comes near the published scorer, which has a judge or its own parser"
+        }
 
 
 class LogicVistaRule(Normalised):
@@ -211,9 +237,9 @@ class LogicVistaRule(Normalised):
     def metrics(self, graded: Graded) -> dict[str, Any]:
         return {}
 
-    def notes(self, graded: Graded) -> list[str]:
-        own = ["vqakit's own reader found these answers; the published scorer has a language model do that"]
-        return [] if graded.extracted.all() else own
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        own = "vqakit's own reader found these answers; the published scorer has a language model do that"
+        return {"extractor": own} if could_move_a_point(graded.self_read) else {}
 
 
 def _is_math_vision(evidence: Evidence) -> bool:

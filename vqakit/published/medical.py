@@ -107,7 +107,6 @@ SLAKE = Benchmark(
         "slake",
         lambda answer, reference, _: _clean_for_slake(answer) == _clean_for_slake(reference),
         "matches, ignoring case, punctuation and what is in brackets",
-        trims=True,
     ),
     metrics={
         "english": mean_where("q_lang", "en"),

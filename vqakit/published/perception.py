@@ -30,11 +30,15 @@ from vqakit.published.benchmark import (
 from vqakit.published.choices import MultipleChoice
 from vqakit.published.figures import all_right, mean_of_means, mean_over, scores_of
 from vqakit.published.lettered import VLMEVALKIT_CHOICE, LetterRule, first_match, letters_of
+from vqakit.scoring.answers import read_choices
 from vqakit.scoring.normalise import NUMBER_WORDS
-from vqakit.scoring.protocol import Graded, Metric
-from vqakit.scoring.protocols import CHOICE
-from vqakit.scoring.protocols.normalised import YesNo
+from vqakit.scoring.protocol import Graded, Metric, Protocol, could_move_a_point
+from vqakit.scoring.protocols import CHOICE, EXACT
+from vqakit.scoring.protocols.normalised import YesNo, explain_choice, explain_yes_no
 from vqakit.scoring.protocols.text import RowRule
+from vqakit.scoring.questions import Questions, question_texts, refer_to_yes_or_no, with_options
+from vqakit.scoring.reading.found import answer_of, read_each
+from vqakit.scoring.reading.yes_no import find_yes_no
 
 _ONLY_A_LETTER = "Note: You only need to respond with {letters} without providing any additional information.\n"
 _BLINK_ID = r"(?:val|test)_([A-Z][\w-]+)_\d+$"
@@ -138,7 +142,6 @@ COUNT_BENCH = Benchmark(
         "countbench",
         lambda answer, reference, _: _in_digits(answer) == _in_digits(reference),
         "matches, with number words as digits",
-        trims=True,
     ),
     harness_protocols={
         VLMEVALKIT: RowRule("countbench-vlmevalkit", lambda reply, reference, _: reference in reply, "is in the reply")
@@ -204,11 +207,33 @@ MMVP = MultipleChoice(
 )
 
 
-def _same_side(answer: str, reference: str, row: object) -> bool:
-    """The earlier of the two possible answers counts."""
-    pair = "yes|no" if reference.strip().lower() in ("yes", "no") else "a|b"
-    said = re.search(rf"\b({pair})\b", answer.lower())
-    return said is not None and said[1] == reference.strip().lower()
+class _NaturalBenchRule(Protocol):
+    """Its questions want yes or no, or else A or B, and may keep their two options in their text."""
+
+    name = "naturalbench"
+    compares_text = True
+
+    def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        """The earlier of the two possible answers counts."""
+        low = replies.str.lower()
+        letters = low.str.extract(r"\b([ab])\b", expand=False).str.upper()
+        return letters.mask(_wants_yes_or_no(questions), low.str.extract(r"\b(yes|no)\b", expand=False))
+
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        said = read_each(replies, answer_of(find_yes_no), question_texts(questions.rows))
+        return read_choices(replies, questions.rows).mask(_wants_yes_or_no(questions), said)
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        return EXACT.grade(answers, questions)
+
+    def explain(self, answer: str, score: float, question: Questions) -> str:
+        return (
+            explain_yes_no(answer, score) if _wants_yes_or_no(question)[0] else explain_choice(answer, score, question)
+        )
+
+
+def _wants_yes_or_no(questions: Questions) -> np.ndarray:
+    return refer_to_yes_or_no(questions) | ~(questions.references.labelled | with_options(questions.rows))
 
 
 def _right_on_both(same: Callable[[np.ndarray], np.ndarray]) -> Callable[[pd.DataFrame], Metric]:
@@ -233,7 +258,7 @@ NATURAL_BENCH = Benchmark(
     prompt=f"{{question}} {_NATURAL_INSTRUCTIONS['yes_no']}",
     choice_prompt=f"{{question}} {_NATURAL_INSTRUCTIONS['multiple_choice']}",
     max_tokens=16,
-    protocol=RowRule("naturalbench", _same_side, "is the first of the two possible answers that the reply has"),
+    protocol=_NaturalBenchRule(),
     unit="group_id",
     metrics={
         "single": _each_row,
@@ -264,9 +289,9 @@ class _HallusionRule(YesNo):
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         return {"yes_ratio": super().metrics(graded)["yes_ratio"]}
 
-    def notes(self, graded: Graded) -> list[str]:
-        own = ["vqakit's own reader found yes or no; the harnesses have a language model read what they cannot"]
-        return [] if graded.extracted.all() else own
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        own = "vqakit's own reader found yes or no; the harnesses have a language model read what they cannot"
+        return {"extractor": own} if could_move_a_point(graded.self_read & graded.unread) else {}
 
 
 def _with_whole_ids(columns: Columns) -> Columns:

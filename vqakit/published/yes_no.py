@@ -42,7 +42,6 @@ class YesNoRule(YesNo):
     """A published scorer's way of reading yes or no. Its F1 pools POPE's subsets, as the harnesses do."""
 
     headline = "f1"
-    trims = True
 
     def __init__(self, name: str, read: Callable[[str], str | None]) -> None:
         self.name, self._read = name, read
@@ -53,6 +52,9 @@ class YesNoRule(YesNo):
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         return read_distinct(replies, self._read)
 
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        return super().read(replies, questions)
+
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         """An unread reply is here as it stands, and must not be normalised into a right one."""
         return super().grade(answers.where(answers.isin(["yes", "no"]), ""), questions)
@@ -60,10 +62,10 @@ class YesNoRule(YesNo):
 
 class PopeRule(YesNoRule):
     def explain(self, answer: str, score: float, question: Questions) -> str:
-        if answer not in ("yes", "no"):
-            return super().explain(answer, score, question)
-        why = f"its first sentence {'has' if answer == 'no' else 'lacks'} the word no or not"
-        return f"POPE reads the reply as {answer}, since {why}, and that is {'right' if score else 'wrong'}"
+        reason = super().explain(answer, score, question)
+        return (
+            f"{reason}. In a file, POPE takes for yes any reply whose first sentence lacks the word no or not" if answer == "yes" else reason
+        )
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         metrics, subsets = super().metrics(graded), _subsets(graded.questions.rows)
@@ -214,15 +216,16 @@ class MmeRule(YesNoRule):
         return metrics
 
     def notes(self, graded: Graded) -> list[str]:
-        rows = graded.questions.rows
-        absent = [name for name in CATEGORIES if name not in set(rows["category"].unique())]
-        lone = int((np.bincount(_pairs(rows)) == 1).sum())
-        notes = ["perception is out of 2,000 points, and cognition out of 800"]
-        if absent:
-            notes.append(f"the totals lack the categories {name_some(absent, 14)}")
-        if lone:
-            notes.append(f"{counted(lone, 'question')} without a partner left out of the pairs")
-        return notes
+        return ["perception is out of 2,000 points, and cognition out of 800"]
+
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        rows, lacking = graded.questions.rows, []
+        present = set(rows["category"].unique())
+        if absent := [name for name in CATEGORIES if name not in present]:
+            lacking.append(f"the totals lack the categories {name_some(absent, 14)}")
+        if lone := int((np.bincount(_pairs(rows)) == 1).sum()):
+            lacking.append(f"{counted(lone, 'question')} without a partner left out of the pairs")
+        return {"partial": "; ".join(lacking)} if lacking else {}
 
 
 def _with_category(rows: pd.DataFrame) -> pd.DataFrame:

@@ -39,12 +39,21 @@ NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "
 _REPLACEMENTS = {"none": "0"} | {word: str(value) for value, word in enumerate(NUMBER_WORDS)} | REPAIRS
 _ARTICLES = frozenset({"a", "an", "the"})
 _PLAIN_MARKS = str.maketrans(
-    "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212。、«»¿¡", '\'\'""----.,""??', "\u200b\ufeff"
-)
+    "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212\u2044。«»¿¡", '\'\'""----/.""??', "\u200b\ufeff"
+) | {ord("、"): ", "}
 _MINUS = re.compile(r"(?<![\w)])-(?=\.?\d)|(?<=\b[abo])-$")
 # While punctuation is dropped, the signs hide as their full-width forms, which NFKC has just removed from the text.
-_HIDE_SIGNS = str.maketrans("+<>", "\uff0b\uff1c\uff1e")
-_SHOW_SIGNS = str.maketrans("\uff0b\uff1c\uff1e\u2212", "+<>-")
+_SIGNS, _BETWEEN_DIGITS = "+<>", ",;/\\-=_"
+_HIDE = {ord(mark): ord(mark) + 0xFEE0 for mark in _SIGNS + _BETWEEN_DIGITS}
+_HIDE_SIGNS = {ord(sign): _HIDE[ord(sign)] for sign in _SIGNS}
+_SHOW = {hidden: mark for mark, hidden in _HIDE.items()} | {ord("\u2212"): ord("-")}
+# NFKC would run these into the digit before them: 1½ into 11/2, and 2² into 22.
+_RAISED_AFTER_DIGIT = re.compile(r"(?<=\d)(?=[⁰¹²³⁴-⁹⁻])")
+_FRACTION_AFTER_DIGIT = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
+_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})(?!\d|,\d)")
+_POINT = re.compile(r"[(\[][\d.,\u2212 -]+[)\]]")
+_JOINT = re.compile(r"[,;\\_]| ?[/=-] ?")
+_JOINED_NUMBERS = re.compile(rf"(?<![\d.])[\d.]*\d(?:(?:{_JOINT.pattern})\d[\d.]*)+")
 _FEW = 300
 _PLAIN_WORDS = r"^[a-z0-9]+( [a-z0-9]+)*$"
 _CHANGED_WORD = rf"\b({'|'.join(word for word in [*_REPLACEMENTS, *sorted(_ARTICLES)] if word.isalnum())})\b"
@@ -88,11 +97,30 @@ class UnicodeNormaliser(Normaliser):
     """
 
     def __call__(self, text: str) -> str:
+        if not text.isascii():
+            text = _FRACTION_AFTER_DIGIT.sub(" ", _RAISED_AFTER_DIGIT.sub("^", text))
         folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).translate(_PLAIN_MARKS)
         if not folded.isascii():
             folded = "".join(map(_as_plain_mark, folded))
-        signed = _MINUS.sub("\u2212", folded).translate(_HIDE_SIGNS)
-        return super().__call__(signed).translate(_SHOW_SIGNS) or folded.strip(" \t\n.") or folded.strip()
+        marked = folded if _MARKS.isdisjoint(folded) else _with_meaningful_marks_hidden(folded)
+        return super().__call__(marked).translate(_SHOW) or folded.strip(" \t\n.") or folded.strip()
+
+
+def _with_meaningful_marks_hidden(text: str) -> str:
+    text = _POINT.sub(
+        lambda point: point[0] if _THOUSANDS.fullmatch(point[0][1:-1]) else point[0].replace(",", ", "), text
+    )
+    text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
+    text = _JOINED_NUMBERS.sub(_with_joints_hidden, text)
+    return _MINUS.sub("\u2212", text).translate(_HIDE_SIGNS)
+
+
+def _with_joints_hidden(numbers: re.Match[str]) -> str:
+    """`1,5`, `1/5` and `1-5` differ. A date, a telephone number or a list is the same whatever joins its parts."""
+    joints = [joint.strip() for joint in _JOINT.findall(numbers[0])]
+    if len(joints) > 1 and len(set(joints)) == 1:
+        return _JOINT.sub(" ", numbers[0])
+    return numbers[0].replace(" ", "").translate(_HIDE)
 
 
 def _as_plain_mark(character: str) -> str:

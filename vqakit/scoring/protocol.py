@@ -9,9 +9,9 @@ import pandas as pd
 
 from vqakit.errors import InputError
 from vqakit.io.files import MAX_ANSWER_CHARACTERS
-from vqakit.scoring.questions import Questions, has_boxes
-from vqakit.scoring.reading.found import Found, find_text, read_distinct
-from vqakit.scoring.reading.short import trim
+from vqakit.scoring.answers import bare_answers, find_in_reply
+from vqakit.scoring.questions import Questions, has_boxes, yes_or_no
+from vqakit.scoring.reading.found import Found, find_text
 from vqakit.scoring.reading.wrapping import bounds, unwrap_all
 
 Extract = Callable[[str], str | None]
@@ -33,6 +33,11 @@ class Graded:
     scores: np.ndarray
     unread: np.ndarray
     extracted: np.ndarray
+
+    @property
+    def self_read(self) -> np.ndarray:
+        """Where there is a reply, and it was left to the protocol to read."""
+        return ~self.extracted & self.answers.notna().to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +66,7 @@ class Protocol(ABC):
     Attributes:
         headline: the metric that papers report under this protocol.
         needs_references: whether a question without references goes unscored.
-        trims: whether it expects a bare answer, so that the replies of a chat model are trimmed for it.
+        expects_bare_answer: whether it takes a reply for the answer alone, so that a chat model's is read first.
         compares_text: whether it compares answers as text, which is meaningless for boxes.
         approximate: whether it only stands in for a judge or a parser, so that a file's own verdicts come first.
         uses_verdicts: whether its scores are the verdicts that came with the replies.
@@ -70,7 +75,7 @@ class Protocol(ABC):
     name: str
     headline = "accuracy"
     needs_references = True
-    trims = False
+    expects_bare_answer = False
     compares_text = False
     approximate = False
     uses_verdicts = False
@@ -87,6 +92,12 @@ class Protocol(ABC):
         """The answer in each reply, or a missing value where none can be read. Reasoning is already gone."""
         return replies
 
+    def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
+        """The same, where vqakit asked a chat model. There is then no published figure whose faults must be kept."""
+        if self.expects_bare_answer:
+            return bare_answers(replies, questions, self.grade)
+        return self.read(replies, questions)
+
     def read_extracted(self, answers: pd.Series, questions: Questions) -> pd.Series:
         """The same, for answers that somebody has already taken out of the replies."""
         return self.read(answers, questions)
@@ -99,6 +110,8 @@ class Protocol(ABC):
         """Which part of a whole reply gave the answer, as `reply[start:end]`; None if no part can be named."""
         start, end = bounds(reply)
         found = self.find(reply[start:end], question)
+        if self.expects_bare_answer and (not found or found.answer != answer):
+            found = find_in_reply(reply[start:end], question, closed=yes_or_no(question)[0])
         if not found or found.answer != answer:
             found = find_text(reply[start:end], answer)
             # Of several quotations, nothing says which one a reader of its own went by.
@@ -130,6 +143,11 @@ class Protocol(ABC):
         return f"<Protocol {self.name}>"
 
 
+def could_move_a_point(affected: np.ndarray) -> bool:
+    """Whether something that touches the flagged questions is a caveat."""
+    return bool(len(affected)) and bool(affected.mean() >= 0.01)
+
+
 def grade_replies(
     protocol: Protocol,
     questions: Questions,
@@ -146,7 +164,7 @@ def grade_replies(
         extractions: the answers that the source of the replies read from them, missing where it read none.
         verdicts: the scores that the source gave them, for a protocol that uses those.
         extract: replaces all other reading.
-        chat: whether vqakit asked a chat model for the replies, so that no harness has trimmed them.
+        chat: whether vqakit asked a chat model for the replies, so that there is no harness's reading to reproduce.
     """
     replied = replies.notna().to_numpy()
     standing = replies.fillna("")
@@ -156,11 +174,10 @@ def grade_replies(
     else:
         whole, standing = standing, unwrap_all(standing)
         only_reasoning = (standing == "") & (whole != "")
-        if chat and protocol.trims:
-            standing = read_distinct(standing, trim)
         if extractions is not None:
             extracted = extractions.notna().to_numpy()
-        read = pd.Series(index=replies.index, dtype="str") if extracted.all() else protocol.read(standing, questions)
+        reader = protocol.read_chat if chat else protocol.read
+        read = pd.Series(index=replies.index, dtype="str") if extracted.all() else reader(standing, questions)
         read = read.mask(only_reasoning) if only_reasoning.any() else read
         if extractions is not None and extracted.any():
             read = read.mask(extracted, protocol.read_extracted(unwrap_all(extractions.fillna("")), questions))

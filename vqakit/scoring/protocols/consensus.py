@@ -7,7 +7,7 @@ import pandas as pd
 
 from vqakit.errors import counted
 from vqakit.scoring.normalise import Clean, Normaliser, unchanged
-from vqakit.scoring.protocol import Graded, Protocol
+from vqakit.scoring.protocol import Graded, Protocol, could_move_a_point
 from vqakit.scoring.questions import VOTERS, Questions, has_votes
 from vqakit.scoring.references import References, equal_references
 
@@ -28,7 +28,8 @@ class Consensus(Protocol):
     name: str
     cleaning: tuple[Clean, Clean]
     when_unanimous: tuple[Clean, Clean] | None = None
-    trims = compares_text = True
+    expects_bare_answer = True
+    compares_text = True
 
     def suits(self, questions: Questions) -> bool:
         return has_votes(questions.rows)
@@ -52,14 +53,13 @@ class Consensus(Protocol):
         matches = int(self._matches(pd.Series([answer], dtype="str"), references)[0])
         return f"{matches} of {references.counts[0]} references {'matches' if matches == 1 else 'match'} {how}"
 
-    def notes(self, graded: Graded) -> list[str]:
+    def caveats(self, graded: Graded) -> dict[str, str]:
         counts = graded.questions.references.counts
-        few = int(((counts > 0) & (counts < VOTERS)).sum())
-        return (
-            [f"{counted(few, 'question')} with under four references cannot score 100% under this protocol"]
-            if few
-            else []
-        )
+        few = counts[counts > 0] < VOTERS
+        if not could_move_a_point(few):
+            return {}
+        questions = counted(int(few.sum()), "question")
+        return {"references": f"{questions} with under four references cannot score 100% under this protocol"}
 
     def _matches(self, answers: pd.Series, references: References) -> np.ndarray:
         matches = references.count(equal_references(answers, references, *self.cleaning))

@@ -1,7 +1,6 @@
 """The protocols that use vqakit's own readers: `normalised`, `choice` and `yes-no`."""
 
 import re
-from collections.abc import Callable, Sequence
 from functools import cache
 from string import ascii_uppercase
 
@@ -9,39 +8,29 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
+from vqakit.scoring.answers import find_in_reply, read_choices, read_replies, unspoilt, yes_or_no_in_other_words
 from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.protocols.text import token_metrics
 from vqakit.scoring.questions import (
     NORMALISE,
-    OPEN_QUESTION,
     Questions,
     are_short_answers,
     asked_with,
     has_options,
     has_votes,
     options_of,
-    question_texts,
     refer_to,
     refer_to_yes_or_no,
     with_options,
     yes_or_no,
 )
-from vqakit.scoring.reading.choice import find_choice
-from vqakit.scoring.reading.found import Found, answer_of, read_distinct, read_each
-from vqakit.scoring.reading.languages import HOW_MANY, PLAIN_YES_OR_NO
-from vqakit.scoring.reading.numbers import find_count
-from vqakit.scoring.reading.short import find_answer
-from vqakit.scoring.reading.yes_no import find_yes_no
+from vqakit.scoring.reading.found import Found, read_distinct
 from vqakit.scoring.references import equal_references
 
-_LETTERS = tuple(ascii_uppercase[:8])
-_SEVERAL_LETTERS = re.compile(r"(?<![\w'])\(?[A-H]\)?(?:(?:, ?| ?& ?|,? and )\(?[A-H]\)?){1,7}(?![\w'])|^[A-H]{2,8}$")
 # Numbers between commas are a point or a sequence, and a long item is a clause.
 _SEVERAL_ITEMS = r"^(?:[^\d\s,;]+(?: [^\d\s,;]+){0,2}[,;] ?)+(?:and )?[^\d\s,;]+(?: [^\d\s,;]+){0,2}$"
 _BETWEEN_ITEMS = re.compile(r"[,;&]| and ")
 _ASKS_FOR_ORDER = r"(?i)order|sort|rank|sequence|arrange|\bfrom\b.{1,40}\bto\b|respectively|written|\b(?:say|read)s?\b"
-_ASKS_FOR_COUNT = rf"(?i)how many|number of|\bcount\b|{HOW_MANY}"
-_FLAGS = ({"1": "yes", "0": "no"}, {"true": "yes", "false": "no"})
 
 
 class _Reading(Protocol):
@@ -53,43 +42,12 @@ class _Reading(Protocol):
         return yes_or_no(questions)
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
-        rows, lettered = questions.rows, with_options(questions.rows)
-        if lettered.all():
-            return read_each(replies, answer_of(find_choice), options_of(rows), question_texts(rows))
-        closed = self.closed(questions) & ~lettered
-        answers = read_distinct(replies.where(~closed & ~lettered), answer_of(find_answer))
-        if closed.any():
-            answers[closed] = _read_yes_no(replies[closed], rows[closed])
-        if lettered.any():
-            some = rows[lettered]
-            answers[lettered] = read_each(
-                replies[lettered], answer_of(find_choice), options_of(some), question_texts(some)
-            )
-        for flags, find in self._other_readers(questions):
-            if (chosen := flags & ~lettered & ~closed).any():
-                found = read_each(replies[chosen], answer_of(find), question_texts(rows[chosen]))
-                answers[chosen] = found.fillna(answers[chosen])
-        # Reading must not spoil a reply that is right as it stands, such as the reference `I don't know`.
-        spoilt = (self.grade(replies, questions) > self.grade(answers.fillna(""), questions)) & ~lettered
-        return answers.mask(spoilt, replies)
+        if with_options(questions.rows).all():
+            return read_choices(replies, questions.rows)
+        return unspoilt(read_replies(replies, questions, self.closed(questions)), replies, questions, self.grade)
 
     def find(self, reply: str, question: Questions) -> Found | None:
-        options, asked = options_of(question.rows)[0], question_texts(question.rows)[0]
-        if len(options):
-            return find_choice(reply, options, asked)
-        if self.closed(question)[0]:
-            return find_yes_no(reply, asked)
-        readers = (find for flags, find in reversed(self._other_readers(question)) if flags[0])
-        return next(filter(None, (find(reply, asked) for find in readers)), None) or find_answer(reply)
-
-    def _other_readers(self, questions: Questions) -> list[tuple[np.ndarray, Callable[[str, str], Found | None]]]:
-        """For some open questions, a reader that comes before that of short answers."""
-        count = cache(find_count)
-        return [
-            (_refer_to_letters(questions), _find_letters),
-            (_ask_for_a_count(questions), lambda reply, _: count(reply)),
-            (_yes_or_no_in_other_words(questions) != "", find_yes_no),
-        ]
+        return find_in_reply(reply, question, closed=self.closed(question)[0])
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         references, lettered = questions.references, with_options(questions.rows)
@@ -98,7 +56,7 @@ class _Reading(Protocol):
             answers = answers.mask(lettered & (answers.str.len() > 1), "")
         same = equal_references(answers, references, NORMALISE, NORMALISE)
         scores = references.best(same | _same_sets(answers, questions))
-        if ((meant := _yes_or_no_in_other_words(questions)) != "").any():
+        if ((meant := yes_or_no_in_other_words(questions)) != "").any():
             scores[(meant != "") & (answers.to_numpy(dtype=object) == meant) & ~lettered] = 1
         return scores
 
@@ -162,56 +120,6 @@ class YesNo(_Reading):
         return {name: Metric(counts, figure) for name, figure in YES_NO_FIGURES.items()}
 
 
-def options_or_letters(options: Sequence[str]) -> Sequence[str]:
-    """Where the options are in the picture, or the file leaves them out, their letters stand for them."""
-    return options if len(options) else _LETTERS
-
-
-def _refer_to_letters(questions: Questions) -> np.ndarray:
-    """Which references are one letter or several, if nearly all are. Among words, a letter is just a short answer."""
-    references = questions.references
-    letters = references.matching("^[A-H](, ?[A-H])*$")
-    if not letters.any() or letters.mean() < 0.9:
-        return np.zeros(len(questions), dtype=bool)
-    return references.count(letters) > 0
-
-
-def _find_letters(reply: str, question: str) -> Found | None:
-    stated = find_answer(reply)
-    if not stated or not _SEVERAL_LETTERS.fullmatch(stated.answer):
-        last_line = max(reply.rstrip().rfind("\n"), len(reply) - 200, 0)
-        if (found := find_choice(reply, _LETTERS, question)) or not (
-            several := list(_SEVERAL_LETTERS.finditer(reply, last_line))
-        ):
-            return found
-        stated = Found(several[-1][0], *several[-1].span())
-    return stated._replace(answer=", ".join(sorted(set(re.findall("[A-H]", stated.answer)))))
-
-
-def _ask_for_a_count(questions: Questions) -> np.ndarray:
-    references = questions.references.cleaned(NORMALISE)
-    numbered = references.count(references.matching(r"^\d+$")) > 0
-    types = questions.rows.get("answer_type", pd.Series(index=questions.rows.index, dtype="str")).astype("str")
-    typed = numbered & types.str.lower().isin(["number", "count"]).to_numpy()
-    return typed | asked_with(questions, numbered, _ASKS_FOR_COUNT)
-
-
-def _yes_or_no_in_other_words(questions: Questions) -> np.ndarray:
-    """What each question's references mean, "yes" or "no", where they say it otherwise than in English; else "".
-
-    That is in another language, or with 1 and 0, or true and false, in data that has no other references.
-    """
-    references = questions.references.cleaned(NORMALISE)
-    words = next((flags for flags in _FLAGS if flags.keys() >= set(references.texts[:3])), PLAIN_YES_OR_NO)
-    meant = np.full(len(questions), "", dtype="<U3")
-    for answer in ("yes", "no"):
-        spellings = "|".join(word for word, meaning in words.items() if meaning == answer != word)
-        if (known := references.matching(f"^(?:{spellings})$")).any():
-            meant[(references.count(known) == references.counts) & (references.counts > 0)] = answer
-    meant[asked_with(questions, meant != "", rf"{_ASKS_FOR_COUNT}|^{OPEN_QUESTION}")] = ""
-    return meant
-
-
 def _same_sets(answers: pd.Series, questions: Questions) -> np.ndarray:
     """For each reference, whether it lists several things and the answer has just those, in whatever order."""
     references = questions.references
@@ -261,15 +169,6 @@ YES_NO_FIGURES = {
     "recall": lambda sums: ratio(sums[..., 0], sums[..., 2]),
     "yes_ratio": lambda sums: ratio(sums[..., 1], sums[..., 3]),
 }
-
-
-def _read_yes_no(replies: pd.Series, rows: pd.DataFrame) -> pd.Series:
-    """Only a reply of several words can need its question."""
-    wordy = replies.str.strip().str.contains(" ", regex=False).to_numpy(bool)
-    answers = read_distinct(replies.where(~wordy), answer_of(find_yes_no))
-    if wordy.any():
-        answers[wordy] = read_each(replies[wordy], answer_of(find_yes_no), question_texts(rows[wordy]))
-    return answers
 
 
 def _open_questions(questions: Questions) -> np.ndarray:

@@ -18,7 +18,8 @@ from vqakit.scoring.references import equal_references, measure_references
 
 class Exact(Protocol):
     name = "exact"
-    trims = compares_text = True
+    expects_bare_answer = True
+    compares_text = True
 
     def suits(self, questions: Questions) -> bool:
         return are_short_answers(questions)
@@ -32,7 +33,8 @@ class Exact(Protocol):
 
 class Anls(Protocol):
     name = "anls"
-    trims = compares_text = True
+    expects_bare_answer = True
+    compares_text = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         return questions.references.best(measure_references(answers, questions.references, anls))
@@ -52,7 +54,8 @@ def anls(prediction: str, reference: str) -> float:
 
 class Relaxed(Protocol):
     name = "relaxed"
-    trims = compares_text = True
+    expects_bare_answer = True
+    compares_text = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         return questions.references.best(measure_references(answers, questions.references, _relaxed))
@@ -136,7 +139,8 @@ TOKEN_RECALL = Tokens("token-recall", "token_recall", _recall)
 
 class Gqa(Protocol):
     name = "gqa"
-    trims = compares_text = True
+    expects_bare_answer = True
+    compares_text = True
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         scores = questions.references.best(
@@ -167,6 +171,7 @@ def _unbalanced(questions: Questions) -> np.ndarray:
 class RowRule(Protocol):
     """A benchmark's own comparison of an answer with one reference. It is also given some `columns` of their row."""
 
+    expects_bare_answer = True
     compares_text = True
 
     def __init__(
@@ -176,10 +181,11 @@ class RowRule(Protocol):
         reason: str,
         *,
         columns: tuple[str, ...] = (),
-        trims: bool = False,
     ) -> None:
-        self.name, self.trims = name, trims
-        self._measure, self._reason, self._columns = measure, reason, columns
+        self.name = name
+        self._measure = measure
+        self._reason = reason
+        self._columns = columns
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         known = {name: questions.rows[name].tolist() for name in self._columns if name in questions.rows}

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from vqakit.scoring.reading.corrections import last_commitment
 from vqakit.scoring.reading.found import Found
-from vqakit.scoring.reading.languages import restated_choice, stated_choice
+from vqakit.scoring.reading.languages import mentioned_choice, restated_choice, stated_choice
 from vqakit.scoring.reading.letters import (
     LISTED,
     NO_SINGLE_OPTION,
@@ -25,6 +25,7 @@ _PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
 _NONE = re.compile(r"\W{0,6}(?:none|neither|not (?:listed|among|one|in|provided|given)|both|all of|either)\b")
 _VERDICT = re.compile(r"[)*]{0,3}[:,.]? (?:(?:is|are|does|can|would)(?:n|\b)|[-\u2013\u2014]|incorrect|wrong)")
 _SURVEY = re.compile(r"\b(?:each|every|the|all) (?:of the )?(?:option|choice)s?\b[^.\n]{0,30}:")
+_SURVEY_IN_LINE = re.compile(r"( [-\u2013\u2014]|:) [^.;]{1,40}[.;,] B\1 ")
 _LAST_LETTER = re.compile(
     r"(?:[a-z][.!:] |[A-Z]{2}: |\b(?i:probably|definitely|likely|clearly|get) )"
     r"[*(]{0,3}([A-Z])[)*.!。]{0,4}\s*$"
@@ -38,6 +39,7 @@ _LEADS_TO_CHOICE = re.compile(
 )
 _CLAUSE = re.compile(r"(?:(?! after all| instead| though)[^\n.,;!?]){1,100}")
 _FINAL = re.compile(r"(?:\nAnswer: |\\boxed\{)([A-Z])[}$.]{0,3}\s*\Z")
+_LETTER_AND_TEXT = re.compile(r"\(?([A-Z])[.):] (.+?)\.?")
 _LAST_WORDS = 60
 _SHORT = 300
 _LONGEST_LINE = 700
@@ -51,6 +53,10 @@ def find_choice(text: str, options: Sequence[str], question: str = "") -> Found 
     # The ending that prompts ask for settles it, and spares a search of the reasoning.
     if (final := _FINAL.search(text, max(len(text) - 20, 0))) and final[1] in ascii_uppercase[: len(options)]:
         return Found(final[1], *final.span(1))
+    # In `B. wait`, the word is the option and takes nothing back.
+    quoted = _LETTER_AND_TEXT.fullmatch(text.strip()) if len(text) <= _SHORT else None
+    if quoted and dict(zip(ascii_uppercase, options, strict=False)).get(quoted[1]) == quoted[2]:
+        return Found(quoted[1], text.find(quoted[1]), text.find(quoted[1]) + 1)
     return last_commitment(
         text,
         lambda part: _first_reading(Prose(part, options, question)),
@@ -67,9 +73,11 @@ def _first_reading(reply: Prose) -> Found | None:
         or _opening(reply)
         or _closing(reply)
         or _supposed(reply, suppositions)
+        or mentioned_choice(reply.text, reply.options)
         or reply.dismissed()
         or reply.praised()
         or _own_line(reply)
+        or _first_line(reply)
         or reply.named()
     )
     return found if found and found.answer else None
@@ -109,7 +117,7 @@ def _whole(reply: Prose) -> Found | None:
     bare = text.strip(" \t\r\n.*_`\"'()[]")
     if len(bare) == 1 and (narrow := unicodedata.normalize("NFKC", bare)) in list(ascii_uppercase[: len(options)]):
         letter: str | None = narrow
-    elif options.count(bare) == 1:
+    elif bare and options.count(bare) == 1:
         letter = ascii_uppercase[options.index(bare)]
     elif LISTED.match(text) and label_at(text, 0, options, announced=False):
         return None
@@ -173,6 +181,9 @@ def _opening(reply: Prose) -> Found | None:
     if starts_list(text, label):
         return NO_SINGLE_OPTION if text[label.end] == "\n" else None
     line = text[label.end : label.end + _LONGEST_LINE].partition("\n")[0]
+    below = label_at(text, label.end + len(line) + 1, reply.options, announced=False)
+    if below and below.answer > label.answer and text[label.end] == text[below.end : below.end + 1] == " ":
+        return NO_SINGLE_OPTION  # a list without stops, as in `A table`, `B chair`
     if not line.strip(".):* \r") or reply.texts.quotes(line, label.answer):
         return label
     if has_company(text, label, reply.options):
@@ -182,9 +193,21 @@ def _opening(reply: Prose) -> Found | None:
         return None  # as in `Q: ... A: ...`
     after = own[0].end if own and own[0].answer == label.answer and own[0].start - label.end < 9 else label.end
     surveyed = label.answer == "A" and (
-        any(line[1] == "B" for line in listed_lines(text)) or (text[label.start] == "a" and "(b)" in text)
+        any(line[1] == "B" for line in listed_lines(text))
+        or (text[label.start] == "a" and "(b)" in text)
+        or _SURVEY_IN_LINE.match(line)
     )
     return None if surveyed or (_VERDICT.match(reply.low, after) and is_rejected(text, after)) else label
+
+
+def _first_line(reply: Prose) -> Found | None:
+    """An option's text as a paragraph of its own, above an explanation that comes to no other."""
+    first, gap, rest = reply.text.partition("\n\n")
+    letter = reply.texts.equal_to(first) if gap and len(first) <= _SHORT and not first.endswith(":") else None
+    if not letter or reply.texts.equal_to(rest[:_SHORT].partition("\n")[0]):
+        return None
+    named = reply.named()
+    return None if named and named.answer not in ("", letter) else Found(letter, 0, len(first))
 
 
 def _own_line(reply: Prose) -> Found | None:

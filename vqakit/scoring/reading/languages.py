@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from vqakit.scoring.reading.found import Found, lowered
-from vqakit.scoring.reading.letters import NO_SINGLE_OPTION, OptionTexts, sole
+from vqakit.scoring.reading.letters import ARROW, NO_SINGLE_OPTION, OptionTexts, sole
 
 _LANGUAGES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).values()
 
@@ -36,21 +36,27 @@ _LETTER = rf"(?P<letter>[A-Z\uff21-\uff3a{''.join(_CYRILLIC)}]|[a-z](?=[)\uff09]
 _ASCII_CUES = [word for word in _words("announce") + _words("praise") if word.isascii()]
 # An answer is stated as a reply starts or as it ends.
 _EDGE = 300
+_NEARBY = 40
 
 
 @cache
 def _patterns() -> dict[str, re.Pattern[str]]:
     """Compiled on first use, since most replies are in English."""
-    cue = rf"{_START}(?<![不别別]){_any('announce')}{_END}(?:{_GAP}{_any('link')}{_END}){{0,4}}{_GAP}"
+    cue = rf"{_START}{_any('announce')}{_END}(?:{_GAP}{_any('link')}{_END}){{0,4}}{_GAP}"
     answer = rf"(?P<word>(?i:{'|'.join(map(re.escape, YES_OR_NO))}))"
     closed = rf"(?:です|입니다)?{_SHUT}(?:\s?[.,;:!。、\uff0c\uff01\uff1b\n\u2013\u2014]| -|\s*$)"
     patterns = {
         "cue": cue,
         "announced": cue + _LETTER,
+        "only named": rf"{_any('noun')}[\s*_(\uff08\[«\"“„]{{0,4}}",
+        "ends clause": rf"{_SHUT}(?:\s?[.,;:!。\uff0c\uff1a\n)]|(?<=[)\uff09])|\s*$)",
+        "disowned": rf"(?:{_START}{_any('disown')}{_END}(?:{_GAP}{_any('link')}{_END}){{0,2}}\s?"
+        rf"|{_START}{_any('suppose')}{_END}[^.,;:!?。\uff0c、\n]{{0,24}})$",
         "instead": rf"{_START}{_any('instead')}{_END}(?:{_GAP}{_any('link')}{_END}){{0,2}}{_GAP}{_LETTER}",
         "praised": rf"{_START}{_LETTER}{_SHUT}\s?(?={_any('praise')})",
-        "denied": rf"{_SHUT}\s?(?:[?\uff1f]|{_any('deny')}(?:(?<![a-z])|(?<=[a-z]{{3}})|\b))",
-        "joined": rf"{_SHUT}\s?(?:[,\uff0c、/]|{_any('join')})\s?(?:{_any('link')}\s?){{0,2}}[(\uff08]?{_LETTER}",
+        "denied": rf"{_SHUT}[^\S\n]?(?:[?\uff1f]|{_any('deny')}(?:(?<![a-z])|(?<=[a-z]{{3}})|\b))",
+        "joined": rf"{_SHUT}\s?(?:[,\uff0c、/]|{ARROW}|{_any('join')})\s?"
+        rf"(?:{_any('link')}\s?){{0,2}}[(\uff08]?{_LETTER}",
         "joined before": rf"{_START}[A-Z]{_SHUT}\s?(?:[、/]|{_any('join')})\s?[(\uff08]?$",
         "a word": rf" (?!{_any('because')}\b|{_any('join')}\b|{_any('praise')})[{_ALPHABET}]",
         "phrase": r"([^\n.。!,\uff0c]{1,80}?)(?:です|입니다)?\s*(?:[\n.。!,\uff0c]|$)",
@@ -64,8 +70,11 @@ def stated_choice(text: str, options: Sequence[str]) -> Found | None:
     """The last letter or option's text that is announced, or else the one letter that is called right."""
     for start, end in _edges(text):
         patterns = _patterns()
-        for cue in reversed(list(patterns["cue"].finditer(text, start, end))):
-            if (stated := patterns["announced"].match(text, cue.start())) and (found := _chosen(text, stated, options)):
+        for cue in reversed(_cues(text, start, end)):
+            stated = patterns["announced"].match(text, cue.start())
+            if patterns["only named"].fullmatch(text, cue.start(), stated.start("letter") if stated else cue.end()):
+                continue
+            if stated and (found := _chosen(text, stated, options)):
                 return found
             phrase = patterns["phrase"].match(text, cue.end())
             if phrase and not stated and (letter := OptionTexts(options).equal_to(phrase[1])):
@@ -75,11 +84,46 @@ def stated_choice(text: str, options: Sequence[str]) -> Found | None:
             if patterns["joined before"].search(text, max(each.start() - 12, 0), each.start())
             else found
             for each in patterns["praised"].finditer(text, start, end)
-            if (found := _chosen(text, each, options))
+            if (found := _chosen(text, each, options)) and not _is_disowned(text, each.start())
         ]
         if praised:
             return sole(praised)
     return None
+
+
+def mentioned_choice(text: str, options: Sequence[str]) -> Found | None:
+    """`Réponse C.` names an option without saying what it is. That counts where nothing else is said of it."""
+    named = []
+    for start, end in _edges(text):
+        patterns = _patterns()
+        for cue in _cues(text, start, end):
+            stated = patterns["announced"].match(text, cue.start())
+            if (
+                stated
+                and patterns["ends clause"].match(text, stated.end())
+                and (found := _chosen(text, stated, options))
+            ):
+                named.append(found)
+    return sole(named)
+
+
+def is_disowned_letter(text: str, place: int) -> bool:
+    """Whether the letter at this place is announced as a wrong answer."""
+    start = max(place - _NEARBY, 0)
+    if not _may_have_cues(text[start:place]):
+        return False
+    cues = _patterns()["cue"].finditer(text, start, place)
+    return any(cue.end() == place and _is_disowned(text, cue.start()) for cue in cues)
+
+
+def _cues(text: str, start: int, end: int) -> list[re.Match[str]]:
+    """The announcements, without those of a wrong answer or within a supposition."""
+    cues = _patterns()["cue"].finditer(text, start, end)
+    return [cue for cue in cues if not _is_disowned(text, cue.start())]
+
+
+def _is_disowned(text: str, start: int) -> bool:
+    return _patterns()["disowned"].search(text, max(start - _NEARBY, 0), start) is not None
 
 
 def restated_choice(text: str, options: Sequence[str]) -> Found | None:
@@ -92,7 +136,8 @@ def stated_yes_or_no(text: str) -> Found | None:
     """The last that is announced, or else one that opens the reply. It must be a clause of its own."""
     patterns = _patterns()
     for start, end in _edges(text):
-        if announced := list(patterns["announced answer"].finditer(text, start, end)):
+        stated = patterns["announced answer"].finditer(text, start, end)
+        if announced := [each for each in stated if not _is_disowned(text, each.start())]:
             return _answer(announced[-1])
     opening = patterns["opening answer"].match(text)
     # English has its own reading of `no`.
@@ -118,7 +163,8 @@ def _chosen(text: str, match: re.Match[str], options: Sequence[str]) -> Found | 
 def _edges(text: str) -> list[tuple[int, int]]:
     """The end of the reply and then its start, where they may hold one of the words."""
     spans = [(0, len(text))] if len(text) <= 2 * _EDGE else [(len(text) - _EDGE, len(text)), (0, _EDGE)]
-    if not text.isascii():
-        return spans
-    outer = "".join(text[start:end] for start, end in spans).lower()
-    return spans if any(map(outer.__contains__, _ASCII_CUES)) else []
+    return spans if not text.isascii() or any(_may_have_cues(text[start:end]) for start, end in spans) else []
+
+
+def _may_have_cues(text: str) -> bool:
+    return not text.isascii() or any(map(text.lower().__contains__, _ASCII_CUES))

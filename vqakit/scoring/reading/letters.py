@@ -11,6 +11,7 @@ from vqakit.scoring.reading.found import Found, lowered
 # The answer of a reply that chose several options, or something that is no option. It ends the search.
 NO_SINGLE_OPTION = Found("", 0, 0)
 LISTED = re.compile(r"[ \t*#>-]{0,8}(?:Option )?\(?([A-Z])(?:[.):]|\*\*)")
+ARROW = r"(?:--?>|==?>|[→⇒⟶➜➔➡]\ufe0f?|\\(?:[rR]ightarrow|to)\b)"
 _LATER_LISTED = re.compile(r"\n" + LISTED.pattern)
 
 _DRESS = (
@@ -30,12 +31,15 @@ _REASONED = re.compile(r" (?:because|since|(?:and|or) [A-Z]\b)")
 _JOINED = re.compile(
     r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/or|and|or|&)(?: possibly| maybe)? |[,;] ?| ?/ ?)"
 )
+_ARROW = re.compile(ARROW)
+_TO_ARROW = re.compile(rf"(?:[^\n.]|\.(?! [A-Z][a-z]+ )){{0,40}}?{ARROW}")
 _JOINED_LATER = re.compile(
     r"(?:,| and| or|;)\s+(?:\(([A-Z])\)|([A-Z])[.):] |(?i:option) ([A-Z])\b)|(?<!option)(?<!not) ([A-Z])\) \w"
 )
 _REST_OF_SENTENCE = re.compile(r"[^\w\n]{0,4}(?:[^.\n]|\.(?=\S)|(?<=\b[A-Z])\.){0,160}")
 _DENIED = r"(?:\b(?:not|incorrect|wrong|false|unlikely|ruled out|eliminated)\b|n['\u2019]t\b)"
 _REJECTED = re.compile(rf"\.?(?:(?! (?:because|since|as|but|while)\b)[^.,;\n]){{0,60}}?{_DENIED}", re.IGNORECASE)
+_END_OF_LINE = re.compile(r"(?: \([^()\n]{1,60}\))?[.*_ \r]{0,6}(?:\n|$)")
 _ALONE = re.compile(r"([A-Z])(?=\n|$)")
 _ASIDE = re.compile(r" is an? ")
 _INITIAL = re.compile(r"[A-Z]\. ?[^\W\d_]{2,}")
@@ -44,6 +48,7 @@ _LONGEST_LINE = 700
 _TOKEN = re.compile(r"(?<![\w)])[-\u2212]?\d+(?:[.,/:]\d+)*|[^\W_]+|[+<>=√π^]")
 _ARTICLES = frozenset({"a", "an", "the"})
 _DECIMAL = re.compile(r"-?[\d,]+\.\d+")
+_THOUSANDS_COMMA = re.compile(r",(?=\d{3}(?!\d))")
 # `one` is as often a pronoun.
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBER_WORDS) if word != "one"}
 Words = tuple[str, ...]
@@ -68,12 +73,16 @@ def label_at(text: str, start: int, options: Sequence[str], *, announced: bool) 
         sure = letter not in "AI" or bool(label["named"] or _CONTINUED.match(text, end))
     else:
         sure = bool(label["named"] or _REASONED.match(text, end))
-        sure = sure or (letter not in "AI" and _starts_with(text, end + 1, options[place]))
+        # `A table` is an option under its letter where it fills its line. In a sentence, A is the article.
+        quoted = _starts_with(text, end + 1, options[place])
+        sure = sure or (quoted and (letter not in "AI" or _fills_line(text, end + 1, options[place])))
     return Found(letter.upper(), first, end) if sure else None
 
 
 def has_company(text: str, label: Found, options: Sequence[str]) -> bool:
     """Whether another option is chosen along with this one, as in `A and C` or `(A) red or (C) blue`."""
+    if _leads_to_another(text, label, options):
+        return True
     joined = _JOINED.match(text, label.end)
     if joined and (
         other := label_at(text, joined.end(), options, announced=not joined[0].endswith((",", ", ", ";", "; ")))
@@ -86,6 +95,13 @@ def has_company(text: str, label: Found, options: Sequence[str]) -> bool:
         if is_other and later[0] not in own and not is_rejected(text, later.end()):
             return True
     return False
+
+
+def _leads_to_another(text: str, label: Found, options: Sequence[str]) -> bool:
+    """`A -> B` may be a correction or a route. Arrows are also what an option about a food chain is made of."""
+    arrow = _TO_ARROW.match(text, label.end)
+    other = arrow and label_at(text, arrow.end(), options, announced=True)
+    return bool(other and other.answer != label.answer) and not any(map(_ARROW.search, options))
 
 
 def listed_lines(text: str) -> list[re.Match[str]]:
@@ -118,6 +134,10 @@ def sole(named: Sequence[Found]) -> Found | None:
 def _starts_with(text: str, start: int, option: str) -> bool:
     option = option.strip(" .").lower()
     return bool(option) and text[start : start + len(option)].lower() == option
+
+
+def _fills_line(text: str, start: int, option: str) -> bool:
+    return _END_OF_LINE.match(text, start + len(option.strip(" ."))) is not None
 
 
 class OptionTexts:
@@ -181,5 +201,5 @@ def _plain(word: str) -> str:
     """One spelling for a number, and one form for singular and plural."""
     if word[-1].isdigit():
         word = word.replace("\u2212", "-")
-        return (word.rstrip("0").rstrip(".") if _DECIMAL.fullmatch(word) else word).replace(",", "")
+        return _THOUSANDS_COMMA.sub("", word.rstrip("0").rstrip(".") if _DECIMAL.fullmatch(word) else word)
     return word[:-1] if len(word) > 3 and word[-1] == "s" else _DIGITS.get(word, word)

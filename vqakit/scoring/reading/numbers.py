@@ -19,10 +19,11 @@ _VALUES = {word: value for value, word in enumerate((*_WORDS, *_TEENS))} | dict(
     zip(_TENS, range(20, 100, 10), strict=True)
 )
 _COUNT = re.compile(
-    r"(?<![a-z\d])\d{1,12}(?:[.,:/]\d{1,12}){0,4}(?![a-z\d])"
+    r"(?<![a-z\d])(?:(?<![\w)])[-\u2212.])?\d{1,12}(?:[.,:/]\d{1,12}){0,4}(?![a-z\d])"
     rf"|\b(?:(?:{'|'.join(_TENS)})[ -](?:{'|'.join(_WORDS[1:10])})|(?<!the )(?<!this )(?<!each )(?<!no )one(?! of)"
     rf"|{'|'.join(word for word in _VALUES if word != 'one')}|hundreds?|thousands?|dozens?|pairs?|half)\b"
 )
+_WHOLE = re.compile(r"\d+|[1-9]\d{0,2}(?:,\d{3})+")
 _LABEL_BEFORE = re.compile(r"\b(?:image|figure|picture|photo|step)[ _]$")
 _BOUND_BEFORE = re.compile(r"(?:\b(?:than|at least|at most|up to|over|under|not)|n['\u2019]t|[<>]) ?$")
 _BOUND_AFTER = re.compile(r"\+|%| or (?:more|fewer|less|so)\b")
@@ -98,8 +99,8 @@ def _only_count(text: str) -> Found | None:
 
 def _value(count: str) -> str:
     """Nothing for what is no whole number, or no exact one."""
-    if count[0].isdigit():
-        return str(int(digits)) if (digits := count.replace(",", "")).isdecimal() else ""
+    if count[-1].isdigit():
+        return str(int(count.replace(",", ""))) if _WHOLE.fullmatch(count) else ""
     words = re.split("[ -]", count)
     return str(sum(map(_VALUES.__getitem__, words))) if set(words) <= _VALUES.keys() else ""
 

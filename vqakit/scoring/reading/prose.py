@@ -7,6 +7,7 @@ from string import ascii_uppercase
 
 from vqakit.scoring.normalise import NUMBER_WORDS
 from vqakit.scoring.reading.found import Found, lowered
+from vqakit.scoring.reading.languages import is_disowned_letter
 from vqakit.scoring.reading.letters import (
     LISTED,
     NO_SINGLE_OPTION,
@@ -51,6 +52,7 @@ _DENYING = re.compile(
     rf"|rule out|eliminate|exclude|{GIVEN_UP})\b|n['\u2019]t\b)"
     r"(?:(?!\bbut\b)[^,;:.\n]){0,40}$"
 )
+_CALLED_WRONG = re.compile(r"\b(?:wrong|incorrect|rejected) (?:answer|option|choice)s?(?: is| are|:)[\s*(]*$")
 _DENIED = re.compile(r"-like| (?:is|are)(?: not|n['\u2019]t| incorrect| wrong| unlikely)")
 _ASSERTING = re.compile(
     r"(?:\b(?:is|are|be|was|were|of|has|have|shows|equals|get|approximately|about|likely|to|as|will"
@@ -139,6 +141,8 @@ class Prose:
             label = label_at(self.text, place, self.options, announced=mark.lastgroup != "plain")
             before = self.low[max(place - _NEARBY, start) : place]
             if not label or _DENYING.search(before) or _NAMING.search(before):
+                continue
+            if _CALLED_WRONG.search(before) or is_disowned_letter(self.text, place):
                 continue
             own = self.options[ord(label.answer) - ord("A")]
             if has_company(self.text, label, self.options) or starts_list(self.text, label):

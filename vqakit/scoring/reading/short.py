@@ -52,17 +52,6 @@ def _restated(text: str) -> Found | None:
     return _bare(text, *restated.span(1)) if restated else None
 
 
-def trim(reply: str) -> str:
-    """A chat model's reply without outer space, a final full stop, or an explanation below a short first line.
-
-    >>> [trim(reply) for reply in [" Yes.", "\\n2.5.\\nIt is on the dial.", "5 p.m.", "Let me see.\\nIt is red."]]
-    ['Yes', '2.5', '5 p.m.', 'Let me see.\\nIt is red']
-    """
-    reply = first_turn(reply)
-    found = _opening(reply) if "\n" in reply and not find_announced(reply) else None
-    return found.answer if found else _without_stop(reply.strip())
-
-
 def find_announced(text: str) -> Found | None:
     supposed = None
     for start, firm, boxed in statements(lowered(text)):

@@ -10,7 +10,7 @@ _ADVERBS = r"(?:[ ](?:\w{2,12}ly|most|therefore|thus|then|still|indeed|also|henc
 _CUE = re.compile(
     rf"""boxed[ ]?\{{ | 答案(?:应该?|选项)?[是为:\uff1a\s]{{1,4}}
     | (?:answer|option|choice)(?:[ ](?:choice|option|letter))?s?(?:\(s\))?[*_"'`]{{0,3}}
-      (?: [ ]?[:\uff1a=] | [ ][-\u2013\u2014](?=[ ]) | ['\u2019]s[ ] | [ ]*\n | (?=[ ]\(?[a-z]\)?\.?$)
+      (?: [ ]?[:\uff1a=] | [ ][-\u2013\u2014](?=[ ]) | ['\u2019]s[ ] | [ ]*\n | (?P<bare>(?=[ ]\(?[a-z]\)?\.?$))
         | {_QUALIFIER}{_ADVERBS}[ ](?: is | are | remains | (?:must|should|will|has[ ]to)[ ]be
             | (?P<hedged>(?:would|could|might|may|(?:seems|appears)[ ]to){_ADVERBS}[ ]be)
           )\b(?:[ ]likely[ ]to[ ]be)?{_ADVERBS}[*_]{{0,3}}[ ]?:?
@@ -18,7 +18,14 @@ _CUE = re.compile(
     re.VERBOSE,
 )
 _PRAISED = re.compile(r"\b(?:correct|right|best|final|closest|nearest|most \w+|my|chosen|selected|matching)[ *_]+$")
-_DISOWNED = re.compile(r"\b(?:incorrect|wrong|other|another|possible|tempting|initial|previous|first|not the \w+) $")
+_DISOWNED = re.compile(
+    r"(?:\b(?:incorrect|wrong|false|worst|other|another|possible|tempting|initial|previous|first|not the \w+|not|never"
+    r"|rejected|eliminated|excluded|discarded|alternative|(?:second|next)[ -]best|least \w+|rather than|instead of"
+    r"|unlike)|n['\u2019]t|错误|錯誤|错误的|不是)[ *_]*$"
+)
+_OPENS_CLAUSE = re.compile(
+    r"(?:^|[.!?\n]|\b(?:so|thus|therefore|hence|final|correct|right|my|choose|pick|go with),?)[ *_]*$"
+)
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|unless|suppose|assume|think that|thought (?:was )?that|might think|check|verify)\b[^.\n]*$"
 )
@@ -93,7 +100,9 @@ def statements(low: str) -> Iterator[Statement]:
             if noun == "boxed" or (before[-1:] in ("", "\n") and noun == "answer"):
                 yield Statement(cue.end(), not cue["hedged"], noun == "boxed")
             elif not _DISOWNED.search(before[-20:]) and (noun in ("answer", "答案") or _PRAISED.search(before[-30:])):
-                yield Statement(cue.end(), not cue["hedged"] and not _SUPPOSED.search(before), False)
+                # Without a verb, `answer C` may be anything's object.
+                mentioned = cue["bare"] is not None and not _OPENS_CLAUSE.search(before)
+                yield Statement(cue.end(), not (cue["hedged"] or mentioned or _SUPPOSED.search(before)), False)
         places[which] = low.rfind(noun, 0, place)
 
 
