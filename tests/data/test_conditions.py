@@ -186,7 +186,8 @@ def test_the_reference_moves_with_its_option(letters, seed):
     ],
 )
 def test_options_that_depend_on_their_place_keep_it(options, fixed):
-    shuffled = np.array(choices([options] * 40, "A").vary(C.shuffled_options()).rows["options"].tolist())
+    data = choices([options] * 40 + [list("uvwxyz")], "A")
+    shuffled = np.array(data.vary(C.shuffled_options()).rows["options"].tolist()[:40])
     assert np.flatnonzero((shuffled == options).all(axis=0)).tolist() == fixed
     if fixed == [2]:
         assert set(shuffled[:, :2].flat) == {"cat", "dog"}

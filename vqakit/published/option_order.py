@@ -2,6 +2,7 @@
 
 Where that is in doubt the order stays, which only makes the change a little smaller.
 """
+# ruff: noqa: RUF001
 
 import re
 from string import ascii_uppercase
@@ -13,7 +14,8 @@ _NO_WORD_AFTER = r"(?![A-Za-z\d\u00c0-\u024f\u0400-\u04ff]|['\u2019]\w)"
 _AND_OR = r"and|n?or|und|oder|noch|et|ou|ni|y|e|o|en|и|или"
 # A capital is a label unless it opens the text as an article does. A small letter needs a bracket or a partner.
 _LABEL = re.compile(
-    rf"{_NO_WORD_BEFORE}(?:(?!^A (?!(?:{_AND_OR}|but|is|only|plus|with)\b)[a-z])([A-Z]){_NO_WORD_AFTER}|([a-z])(?=[)）]))"
+    rf"{_NO_WORD_BEFORE}(?:(?!^A (?!(?:{_AND_OR}|as|but|is|only|plus|with)\b)[a-z])([A-Z]){_NO_WORD_AFTER}"
+    r"|([a-z])(?=[)）]))"
 )
 _SMALL_PAIR = re.compile(
     rf"{_NO_WORD_BEFORE}([a-z])\)? ?(?:[,&+/、和与與或及]|\b(?:{_AND_OR})\b) ?\(?([a-z]){_NO_WORD_AFTER}"
@@ -26,14 +28,16 @@ _SPEAKS_OF_OPTIONS = re.compile(
 )
 _BY_NUMBER = re.compile(
     r"(?i)\b(?:both|options?|choices?|answers?|neither|either) \(?[1-9]\b|\([1-9]\) ?(?:[,&+]|and|or) ?\([1-9]\)"
-    r"|\b(?:first|second|third|last)(?: two| three)? (?:options?|choices?|answers?)\b|\b(?:first|last) (?:two|three)\W*$"
-    r"|\b(?:previous|preceding|next) (?:option|choice|answer)\b|前两|前三|后两"
+    r"|\b(?:first|second|third|last)(?: two| three)? (?:options?|choices?|answers?)\b"
+    r"|\b(?:first|last) (?:two|three)\W*$|\b(?:previous|preceding|next) (?:option|choice|answer)\b|前两|前三|后两"
 )
 _OF_THOSE_BEFORE = re.compile(
     r"(?i)\b(?:of|as) the (?:above|former|latter|preceding|previous|following)\b"
     r"|^\W*(?:all|none|both|neither|any|either)\b(?:\W*$|.*\b(?:these|them|options?|choices|answers|others?|above|below)\b)"
-    r"|以上(?:都|皆|均|全|所有|选项|答案|说法|のすべて|のいずれ)|上述|上記|^都(?:是|不|对|正确)|위의? (?:모두|보기|모든)|모두 (?:맞|정답|아니)"
-    r"|\b(?:oben ?genannt\w*|obigen?|genannten|ci-dessus|précédentes|ces réponses|anteriores|acima)\b|перечисленн|вышеуказанн"
+    r"|以上(?:都|皆|均|全|所有|选项|答案|说法|のすべて|のいずれ)|上述|上記"
+    r"|^都(?:是|不|对|正确)|위의? (?:모두|보기|모든)|모두 (?:맞|정답|아니)"
+    r"|\b(?:oben ?genannt\w*|obigen?|genannten|ci-dessus|précédentes|ces réponses|anteriores|acima)\b"
+    r"|перечисленн|вышеуказанн"
     r"|^\W*(?:beide[s]?|alle|keine[rs]?|les deux|toutes|aucune?|amb[ao]s|todas|ningun[ao]|nenhuma|оба|все)\W*$"
 )
 

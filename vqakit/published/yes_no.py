@@ -64,7 +64,9 @@ class PopeRule(YesNoRule):
     def explain(self, answer: str, score: float, question: Questions) -> str:
         reason = super().explain(answer, score, question)
         return (
-            f"{reason}. In a file, POPE takes for yes any reply whose first sentence lacks the word no or not" if answer == "yes" else reason
+            f"{reason}. In a file, POPE takes for yes any reply whose first sentence lacks the word no or not"
+            if answer == "yes"
+            else reason
         )
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
