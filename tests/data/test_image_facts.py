@@ -89,6 +89,7 @@ def test_each_row_group_is_read_once_in_any_order(tmp_path, groups_read, digeste
     store, order = store_of("records", tmp_path), np.random.default_rng(0).permutation(COUNT)
     groups_read.clear()
     if digested:
+        store.expect(NAMES)
         store.digests(NAMES)
         store.sizes(NAMES)
     with ThreadPoolExecutor(8) as pool:

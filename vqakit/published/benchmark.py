@@ -179,6 +179,10 @@ def official_results(rows: pd.DataFrame, key: str = "question_id", column: str =
     return [{key: name, "answer": answer} for name, answer in pairs]
 
 
+def _no_caveats(rows: pd.DataFrame) -> dict[str, str]:
+    return {}
+
+
 def _as_they_are(rows: pd.DataFrame, protocol: Protocol | None = None) -> pd.DataFrame:
     return rows
 
@@ -215,6 +219,7 @@ class Benchmark:
         arrange: for a source with all of some columns, a function that turns its table into the usual one.
         prepare: adds to the rows what the protocol and the metrics need, such as their groups.
         submission: a run's rows as the JSON that its server takes; `as_submitted` first cleans them as people do.
+        caveats: from the rows to what keeps their score from being the published figure, by a one-word code.
         checked: how its protocol was checked.
     """
 
@@ -247,6 +252,7 @@ class Benchmark:
     prepare: Callable[[pd.DataFrame], pd.DataFrame] = _as_they_are
     submission: Callable[[pd.DataFrame], Any] = official_results
     as_submitted: Callable[[pd.DataFrame, Protocol], pd.DataFrame] = _as_they_are
+    caveats: Callable[[pd.DataFrame], dict[str, str]] = _no_caveats
     checked: str = ""
 
     def __post_init__(self) -> None:

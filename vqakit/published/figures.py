@@ -54,3 +54,15 @@ def mean_over(*columns: str, weights: dict[str, float] | None = None) -> Callabl
         return mean_of_means(values, np.array([(weights or {}).get(name, 1.0) for name in names], dtype=float))
 
     return metric
+
+
+def over_all(count: int, parts: str, *columns: str) -> Callable[[pd.DataFrame], dict[str, str]]:
+    """The caveat for a figure that is a mean over so many parts, which the first of these columns names."""
+
+    def caveats(rows: pd.DataFrame) -> dict[str, str]:
+        column = next((name for name in columns if name in rows), None)
+        if column is None or (present := rows[column].nunique()) >= count:
+            return {}
+        return {"partial": f"the published figure is a mean over {count} {parts}, and this data has {present}"}
+
+    return caveats

@@ -28,7 +28,7 @@ from vqakit.published.benchmark import (
     renamed,
 )
 from vqakit.published.choices import MultipleChoice
-from vqakit.published.figures import all_right, mean_of_means, mean_over, scores_of
+from vqakit.published.figures import all_right, mean_of_means, mean_over, over_all, scores_of
 from vqakit.published.lettered import VLMEVALKIT_CHOICE, LetterRule, first_match, letters_of
 from vqakit.scoring.answers import read_choices
 from vqakit.scoring.normalise import NUMBER_WORDS
@@ -81,7 +81,7 @@ BLINK = MultipleChoice(
     harness_protocols={VLMEVALKIT: VLMEVALKIT_CHOICE, LMMS_EVAL: _BLINK_RULE},
     metrics={"mean_over_tasks": mean_over("sub_task", "category", "subtask")},
     headline="mean_over_tasks",
-    note="the published figure is the mean over all 14 tasks",
+    caveats=over_all(14, "tasks", "sub_task", "category", "subtask"),
     alternatives=(CHOICE,),
     needs_judge=True,
     prepare=_with_tasks,
@@ -112,6 +112,7 @@ CV_BENCH = MultipleChoice(
     metrics={"mean_over_sources": mean_over("source", weights={"Omni3D": 2})},
     headline="mean_over_sources",
     note="the published figure is the mean of 2D and 3D, and 2D is the mean over ADE20K and COCO",
+    caveats=over_all(3, "sources", "source"),
     signs=Signs(
         is_lettered,
         columns=("cv_bench_acc",),

@@ -109,6 +109,9 @@ class EmbeddedImages(ImageStore):
     def sizes(self, image_ids: Iterable[Any]) -> list[Size]:
         return self._describe(list(image_ids), attrgetter("size"), super().sizes)
 
+    def expect(self, image_ids: Iterable[Any]) -> None:
+        _parquet_facts([self._cells.get(str(image_id)) for image_id in image_ids], keep=True)
+
     def _describe(
         self, image_ids: list[Any], pick: Callable[[ImageFacts], Fact], read: Callable[[list[Any]], list[Fact]]
     ) -> list[Fact]:

@@ -54,6 +54,9 @@ class ImageStore(ABC):
         """For each image, its upright width and height, from its header. They are 0 where it is missing or damaged."""
         return for_each(self._size, image_ids, NO_SIZE)
 
+    def expect(self, image_ids: Iterable[Any]) -> None:  # noqa: B027  (most stores have nothing to do)
+        """These images will soon be read, in any order."""
+
     def _stamp(self, image_id: Any) -> str:
         return self._digest(image_id)
 
