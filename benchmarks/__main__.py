@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 
 NAMES = [
-    "loading", "scoring", "choices", "analysis", "results", "checkpoints", "overlap", "sweep", "stages", "served",
-    "browser", "attention", "caffe_resnet", "blip", "smolvlm", "hub_lengths", "callback", "ranks", "gpu",
+    "loading", "parquet_images", "scoring", "choices", "analysis", "results", "checkpoints", "overlap", "sweep",
+    "stages", "served", "browser", "attention", "caffe_resnet", "blip", "smolvlm", "hub_lengths", "callback",
+    "ranks", "gpu",
 ]  # fmt: skip
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -10,6 +10,7 @@ from .data.dataset import Dataset as Dataset
 from .data.h5_writer import write_h5json as write_h5json
 from .data.load import load as load
 from .data.load import load_sample as load_sample
+from .data.request import Request as Request
 from .data.variation import Condition as Condition
 from .engine.ask import ask as ask
 from .engine.evaluate import evaluate as evaluate
@@ -22,7 +23,10 @@ from .experiments.compare import compare as compare
 from .experiments.vote import vote as vote
 from .models.batch import Batch as Batch
 from .models.batch import Prediction as Prediction
+from .models.chat_model import ChatModel as ChatModel
+from .models.functions import chat_model as chat_model
 from .models.loading import load_model as load_model
+from .models.reply import Reply as Reply
 from .published.benchmark import Benchmark as Benchmark
 from .report.write import write_report as write_report
 from .runs.opening import open_run as open_run

@@ -16,38 +16,43 @@ from vqakit.data.by_name import open_for_evaluation
 from vqakit.data.dataset import Dataset
 from vqakit.data.rows import all_image_ids
 from vqakit.display import failure_text
+from vqakit.engine.options import Options
 from vqakit.engine.planning import choose_batch_size, enough_for_any_accuracy
 from vqakit.engine.ranks import OtherRankFailedError, Ranks
-from vqakit.engine.stages import let_go
 from vqakit.engine.validate import run_to_end
-from vqakit.engine.validation import Options, Validation
+from vqakit.engine.validation import Validation, check_call
 from vqakit.errors import InputError, InterruptedWarning, counted, name_some, require_choice
 from vqakit.experiments.results import Failure
 from vqakit.io.atomic import make_folder
 from vqakit.io.files import AnyPath
 from vqakit.models.identity import name_of
 from vqakit.models.loading import load_model
+from vqakit.models.stages import let_go
 from vqakit.progress import progress_bar
 from vqakit.runs.groups import image_clusters
 from vqakit.runs.run import Run
 from vqakit.runs.setup import checked_number
-from vqakit.runs.source import record_of
-from vqakit.runs.store.header import source_name
+from vqakit.runs.store.digests import data_digest
+from vqakit.runs.store.header import SweepPlace, source_name
 from vqakit.scoring.questions import Questions
 from vqakit.widgets.results import Results
 
-_SET_BY_THE_SWEEP = ("name", "seed", "out", "at_least", "same_job")
+_SET_BY_THE_SWEEP = ("name", "seed", "out", "at_least", "same_job", "sweep", "keep_if_given")
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,60}(\([\d.]+\))?", re.ASCII)
 
 
 @dataclass(eq=False)
 class _Cell:
     model: str
-    data_name: str
+    place: SweepPlace
     data: Dataset
     seed: int | None
     run: Run | None = None
     error: str | None = None
+
+    @property
+    def data_name(self) -> str:
+        return self.place.data_name
 
     def folder(self, out: Path) -> Path:
         last = _folder_name(self.data.condition or "plain")
@@ -109,9 +114,9 @@ def sweep(
     choose_batch_size(None, batch_size, batches)
     make_folder(folder)
     cells = [
-        _Cell(model, name, variant, seed)
-        for model, name in product(specs, variants)
-        for variant, seed in product(variants[name], chosen or [None])
+        _Cell(model, SweepPlace(data_name=name, model=row, data=column, condition=number), variant, seed)
+        for (row, model), (column, name) in product(enumerate(specs), enumerate(variants))
+        for (number, variant), seed in product(enumerate(variants[name]), chosen or [None])
     ]
     ranks = Ranks.join() if shared.distributed else Ranks()
     with progress_bar(
@@ -137,7 +142,7 @@ def sweep(
             f"{counted(len(failed), 'cell')} failed, such as one of {failed[0].model}: {failed[0].message}",
             stacklevel=2,
         )
-    digests = {record_of(each, Questions(each.rows), asked=False).digest: name for name, each in data_sets.items()}
+    digests = {data_digest(Questions(each.rows)): name for name, each in data_sets.items()}
     runs = [cell.run for cell in cells if cell.run is not None]
     how = {"baseline": baseline, "by": by, "metric": metric, "failed": failed, "data_names": digests}
     return Results.of(runs, questions="own", progress=False, **how)
@@ -205,7 +210,8 @@ class _Sweep:
 
     def _validate(self, model: Any, cell: _Cell) -> None:
         again, size = cell.run is not None, self._sizes[cell.data_name]
-        options = replace(self.options, name=cell.model, seed=cell.seed, out=cell.folder(self.folder), at_least=size)
+        folder = cell.folder(self.folder)
+        options = replace(self.options, name=cell.model, seed=cell.seed, out=folder, at_least=size, sweep=cell.place)
         options = replace(options, same_job=True, overwrite=False) if again else options
         cell.run = run = run_to_end(
             Validation(model, cell.data, options, once=True), *self.batching, partial(self._show, cell)
@@ -288,7 +294,7 @@ def _variants(name: str, data: Dataset, conditions: Sequence[Any], options: Opti
     try:
         variants = [data, *(reduce(Dataset.vary, chain, data) for chain in chains)]
         for variant in variants:
-            Validation(len, variant, replace(options, device=None, distributed=False), once=True)
+            check_call(variant, options)
             if variant.image_store is not None and variant.conditions and len(images := all_image_ids(variant.rows)):
                 variant.image(images.iloc[0])
     except InputError as error:

@@ -1,6 +1,5 @@
 import json
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,7 @@ import pytest
 
 import vqakit as vk
 from tests.made import make_run
-from vqakit.models.served.responses import Reply
+from vqakit.models.reply import Reply
 from vqakit.scoring.reading.verdicts import read_verdict
 
 
@@ -100,10 +99,14 @@ def test_unread_and_cut_verdicts_leave_the_run_incomplete_until_the_same_call_se
     run = make_run(["a", "b", "c", "d"], [["x"]] * 4)
     run.save(tmp_path / "run")
     rounds = [
-        [Reply("Score: 1"), Reply("Score: 1"), Reply("Hmm"), Reply("Score: 1", cut=True)],
+        [Reply("Score: 1"), Reply("Score: 1"), Reply("Hmm"), Reply("Score: 1", "cut")],
         [Reply("Score: 0")] * 2,
     ]
-    judge = SimpleNamespace(name="judge", details={"version": 1}, complete=print, replies_to=lambda _: rounds.pop(0))
+
+    def judge(_):
+        return rounds.pop(0)
+
+    judge.details = {"version": 1}
     first = vk.judge(run, judge)
     for each in (first, vk.open_run(first.save(tmp_path / "first")), vk.open_run(tmp_path / "run").rescore("judge")):
         assert (each.complete, "incomplete" in each.flags, each.rows["score"].count()) == (False, True, 2)

@@ -313,20 +313,23 @@ def pictured(tmp_path):
     return lambda **columns: vk.load(table.assign(**columns), images=tmp_path, features=tmp_path / "features.h5")
 
 
-@pytest.mark.parametrize("change", ["images", "features", "column 'caption'"])
-def test_any_change_to_the_data_is_refused_and_a_mere_copy_is_not(pictured, tmp_path, change):
-    model, out = declared(partial(ask, prompt="yes")), tmp_path / "run"
+@pytest.mark.parametrize("change", ["images", "features", "columns"])
+def test_any_change_to_what_a_model_can_read_is_refused_and_a_mere_copy_is_not(pictured, tmp_path, change):
+    captioned = declared(lambda batch: batch.rows["caption"].tolist())
+    model = captioned if change == "columns" else declared(partial(ask, prompt="yes"))
+    out = tmp_path / "run"
     vk.validate(model, pictured(), out=out)
     for path in [*tmp_path.glob("*.png"), tmp_path / "features.h5"]:
         path.write_bytes(path.read_bytes())
-    assert vk.validate(model, pictured(added=1), out=out).reused == 20
+    unread = {} if change == "columns" else {"added": 1, "caption": "a cow"}
+    assert vk.validate(model, pictured(**unread), out=out).reused == 20
     if change == "images":
         Image.new("RGB", (4, 4), "blue").save(tmp_path / "7.png")
     elif change == "features":
         with h5py.File(tmp_path / "features.h5", "r+") as file:
             file["features"][7] = 0
     data = pictured(caption=["a cat"] * 19 + ["a dog"]) if change.startswith("column") else pictured()
-    with pytest.raises(vk.InputError, match=f"the data set's {change}"):
+    with pytest.raises(vk.InputError, match=rf"1 of the 20 requests.*\n.*the {change}"):
         vk.validate(model, data, out=out)
 
 

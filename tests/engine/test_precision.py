@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import vqakit as vk
 from tests.made import make_data
+from vqakit.engine.batching import Grouping
 from vqakit.engine.planning import RandomRounds
 
 
@@ -39,8 +41,9 @@ def test_the_interval_covers_the_whole_sets_accuracy(accuracy, precision):
     image_of, right = clustered(accuracy, 1)
     covered = 0
     for seed in range(200):
-        rounds, asked = RandomRounds(np.arange(len(right)), image_of, precision, seed), np.zeros(len(right), dtype=bool)
-        while not asked[sample := rounds.next_round(asked, right)[0]].all():
+        rounds = RandomRounds(Grouping.of(pd.DataFrame({"image_id": image_of})), precision, seed)
+        asked = np.zeros(len(right), dtype=bool)
+        while not asked[sample := rounds.next_round(asked, lambda: right)[0]].all():
             asked[sample] = True
         mean, low, high = rounds.interval(asked, right)
         assert max(high - mean, mean - low) <= precision
@@ -81,8 +84,8 @@ def test_no_estimate_is_claimed_while_requests_have_failed(task, tmp_path):
     answer, down = answering(right, []), [True]
 
     def model(batch):
-        failures = [None if right[number] or not down else "503" for number in batch.question_ids]
-        return vk.Prediction(answers=answer(batch), failures=failures)
+        replies = zip(batch.question_ids, answer(batch), strict=True)
+        return [vk.Reply(text) if right[number] or not down else vk.Reply("503", "failed") for number, text in replies]
 
     model.details = answer.details
     with pytest.warns(UserWarning, match="failed"):

@@ -128,12 +128,12 @@ def test_a_different_call_is_refused_by_name_and_the_folder_is_untouched(numbere
     vk.validate(reader(), numbered, batch_size=4, batches=1, out=tmp_path / "run")
     before = contents(tmp_path / "run")
     reworded = numbered.select(numbered.rows["question_id"])
-    reworded.rows.loc[20, "question"] = "another question"
+    reworded.rows.loc[0, "question"] = "another question"
     for model, data, options, difference in [
         (reader(2.0), numbered, {}, "weights"),
         (reader(name="other"), numbered, {}, "'reader', now 'other'"),
         (reader(prompt="{question}"), numbered, {}, "prompt"),
-        (reader(), reworded, {}, "data set's questions"),
+        (reader(), reworded, {}, "1 of the 4 requests"),
         (reader(), numbered.shuffle_images(), {}, "the condition"),
         (reader(), numbered, {"keep": "logits"}, "keep"),
     ]:

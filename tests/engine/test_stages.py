@@ -14,8 +14,8 @@ from PIL import Image
 import vqakit as vk
 from tests.engine.models import Reader
 from tests.made import make_data
-from vqakit.engine.stages import run_stages
 from vqakit.models.batch import Staged
+from vqakit.models.stages import run_stages
 
 FULL = [torch.OutOfMemoryError("CUDA"), MemoryError(), RuntimeError("MPS backend out of memory")]
 
@@ -188,8 +188,8 @@ def test_a_server_that_becomes_another_model_stops_the_job_and_fingerprints_are_
     data, said = make_data([["a"]] * 6), iter(["m1", "m1", "m2", "m2", "m2"])
 
     def model(batch):
-        prints = [f"fp{number % 2}" for number in batch.question_ids]
-        return vk.Prediction(answers=["a"] * 2, served_model=[next(said)] * 2, system_fingerprint=prints)
+        name = next(said)
+        return [vk.Reply("a", served_model=name, system_fingerprint=f"fp{each % 2}") for each in batch.question_ids]
 
     model.details = {"url": "here"}
     for _ in range(2):
@@ -198,4 +198,5 @@ def test_a_server_that_becomes_another_model_stops_the_job_and_fingerprints_are_
         run = vk.open_run(tmp_path / "run")
         assert (len(run), run.setup.served_model) == (4, "m1")
     assert "2 system fingerprints: 2 replies from fp0, 2 replies from fp1" in repr(run)
-    assert "both m1 and m2" in repr(vk.validate(model, data, batch_size=2, out=tmp_path / "run", resume=True))
+    resumed = vk.validate(model, data, batch_size=2, out=tmp_path / "run", resume=True)
+    assert "both m1 and m2" in resumed.header.caveats["renamed"]

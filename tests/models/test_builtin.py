@@ -3,32 +3,31 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import vqakit as vk
+from vqakit.engine.batching import Batcher
 from vqakit.models.builtin import KINDS, Configuration
 from vqakit.models.checkpoint import save_checkpoint
 from vqakit.models.devices import choose_device
+from vqakit.scoring.references import References
 
 STORED = Path(__file__).parents[1] / "stored"
 TOKENS = torch.tensor([[1, 2, 0, 0], [2, 2, 1, 0], [0, 0, 1, 2]])
 
 
 def make_batch(features, image_index, tokens):
-    return vk.Batch(
-        question_ids=list(range(len(tokens))),
-        questions=[""] * len(tokens),
-        image_ids=list(range(len(features))),
-        image_index=torch.tensor(image_index),
-        labels=torch.full((len(tokens),), -1),
-        label_texts=[None] * len(tokens),
-        read_images=list,
-        read_features=lambda: features,
-        encoded=(tokens, (tokens > 0).sum(dim=1)),
-    )
+    table = {"question": ["?"] * len(tokens), "image_id": image_index}
+    data = vk.load(pd.DataFrame(table))
+    batch = Batcher(None, data, References.from_lists([None] * len(data)), None).batch(np.arange(len(data)))
+    batch.image_index = torch.tensor(image_index)
+    batch.distinct_features = features
+    batch.tokens = tokens
+    return batch
 
 
 def build(kind, shape):

@@ -106,7 +106,7 @@ def test_an_unfinished_run_resumes_with_its_review(tmp_path, name):
     assert vk.validate(Reader(), data, batch_size=4, keep="descriptor", out=folder).reused == 8
     run = vk.open_run(folder)
     pd.testing.assert_frame_equal(run.rows, vk.validate(Reader(), data, batch_size=4).rows)
-    assert (run.review.of(107)["verdict"], json.loads((folder / "run.json").read_text())["format_version"]) == (0, 3)
+    assert (run.review.of(107)["verdict"], json.loads((folder / "run.json").read_text())["format_version"]) == (0, 4)
     assert run.setup == vk.validate(Reader(), data).setup
 
 
@@ -189,8 +189,8 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
 @pytest.mark.parametrize("name", ["run.json", "tags.json", "review.jsonl"])
 def test_a_newer_format_is_refused(tmp_path, name):
     folder = shutil.copytree(STORED / "run-1", tmp_path / "run")
-    (folder / name).write_text(json.dumps({"format_version": 4}) + "\n")
-    with pytest.raises(vk.InputError, match=r"version 4.*Upgrade"):
+    (folder / name).write_text(json.dumps({"format_version": 5}) + "\n")
+    with pytest.raises(vk.InputError, match=r"version 5.*Upgrade"):
         vk.open_run(folder)
 
 

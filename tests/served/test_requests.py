@@ -17,7 +17,7 @@ import vqakit as vk
 from tests.browser.lab import free_port
 from tests.served.server import completion, error
 from vqakit.cli import main
-from vqakit.models.served import window
+from vqakit.models import window
 
 DEFAULTS = ("temperature", "logprobs", "max_tokens", "max_completion_tokens")
 
@@ -271,15 +271,15 @@ def test_a_model_that_samples_is_sent_each_questions_seed(server):
 
 def test_a_reply_says_what_wrote_it_and_whether_it_was_cut(server):
     server.reply = lambda request: completion("Score: 1", "length") | {"model": "tiny-2", "system_fingerprint": "fp"}
-    [reply] = served(server).replies_to(["a"])
-    assert (reply.cut, reply.served_model, reply.system_fingerprint) == (True, "tiny-2", "fp")
+    [reply] = served(server).replies_to([vk.Request.of_text("a")])
+    assert (reply.status, reply.served_model, reply.system_fingerprint) == ("cut", "tiny-2", "fp")
 
 
 def test_a_prompt_that_the_server_has_shortened_is_a_failure(server):
     server.reply = lambda request: completion() | {"usage": {"prompt_tokens": 2048}}
-    fitting, shortened = served(server).replies_to(["word " * 2000, "word " * 5000])
-    assert fitting.failure is None
-    assert "only 2,048 tokens of a prompt of 5,000 words" in shortened.failure
+    fitting, shortened = served(server).replies_to([vk.Request.of_text("word " * n, place=n) for n in (2000, 5000)])
+    assert fitting.status == "ok"
+    assert "only 2,048 tokens of a prompt of 5,000 words" in shortened.reason
 
 
 def test_traffic_counts_requests_retries_failures_and_tokens(server):
@@ -359,17 +359,17 @@ def test_a_stop_ends_the_job_although_the_server_hangs(server, tmp_path):
     assert (len(job.result()), len(vk.open_run(tmp_path / "run")), len(server.requests)) == (1, 1, 3)
 
 
-def test_it_is_known_by_its_address_name_prompt_and_options(server, tmp_path):
+def test_it_is_known_by_its_name_prompt_and_options_and_not_by_its_address(server, tmp_path):
     vk.validate(served(server), questions(), out=tmp_path / "run", batch_size=2, batches=1)
     for model, difference in [
         (served(server, prompt="Say: {question}"), "prompt"),
         (served(server, temperature=1), "options"),
         (vk.load_model("openai:other", base_url=server.url), "'tiny', now 'other'"),
-        (vk.load_model("openai:tiny", base_url=server.url + "/other"), "url"),
     ]:
         with pytest.raises(vk.InputError, match=difference):
             vk.validate(model, questions(), out=tmp_path / "run")
-    run = vk.validate(served(server, concurrency=3, api_key="another-key"), questions(), out=tmp_path / "run")
+    moved = vk.load_model("openai:tiny", base_url=server.url + "/other", concurrency=3, api_key="another-key")
+    run = vk.validate(moved, questions(), out=tmp_path / "run")
     assert (run.reused, len(server.requests)) == (2, 6)
 
 

@@ -113,7 +113,9 @@ def test_a_key_that_format_2_stored_is_not_passed_on_and_the_run_resumes(server,
     model, data, folder = served(server, token=KEY, top_p=0.5), questions(4), tmp_path / "old"
     vk.validate(model, data, out=folder, batch_size=2, batches=1)
     header = json.loads((folder / "run.json").read_text())
-    header["model"]["options"] = json.dumps({"token": KEY, "top_p": 0.5})
+    header["model"] = {"name": "tiny", "url": server.url, "options": json.dumps({"token": KEY, "top_p": 0.5})}
+    header["data"]["fingerprint"] = {"question ids": header["data"].pop("ids")}
+    del header["setup"]
     (folder / "run.json").write_text(json.dumps(header | {"format_version": 2}))
     run = vk.open_run(folder)
     assert run.model["options"] == model.details["options"]

@@ -38,7 +38,7 @@ class Result:
         values = {
             "model": run.name,
             "benchmark": run.benchmark,
-            "split": run.header.data.split,
+            "split": run.setup.split,
             "questions": len(run),
             "seed": run.seed,
             "step": run.step,

@@ -92,7 +92,7 @@ def rescore(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
     run = vk.open_run(options.run)
     run.name = options.name or run.name
-    run.header = run.header.replace(**given(options, "seed step"))
+    run.header = run.header.with_setup(**given(options, "seed step"))
     if how := given(options, "protocol extract"):
         run = run.rescore(**how)
     return _regraded(run.select(options.select) if options.select else run, options)

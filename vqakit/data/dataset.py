@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from vqakit.data.asking import RequestMaker
 from vqakit.data.media.features import FeatureStore
 from vqakit.data.media.images import ImageStore
+from vqakit.data.request import Request
 from vqakit.data.rows import all_image_ids, linked_questions, mask_of
+from vqakit.data.schema import Schema
 from vqakit.data.variation import Condition, shuffled_images
 from vqakit.data.vocabulary import Encoding
 from vqakit.display import facts_html, facts_text
@@ -27,6 +30,7 @@ class Dataset:
 
     Attributes:
         rows: one row for each question, in file order. Columns that you add go into the runs that you make.
+        schema: how the file was read: which column has which role, and what became of each record.
         split: the split's name, if the files give one.
         benchmark: the published benchmark that this is, such as "textvqa"; None for other data.
         definition: that Benchmark itself, which may be the user's own.
@@ -44,6 +48,7 @@ class Dataset:
 
     rows: pd.DataFrame
     layout: str
+    schema: Schema = field(default_factory=Schema)
     split: str | None = None
     feature_type: str | None = None
     notes: tuple[str, ...] = ()
@@ -123,6 +128,10 @@ class Dataset:
             raise InputError("This data set has no images. Pass images= to vk.load (--images) with their folder.")
         return self.image_store.read(image_id)
 
+    def request(self, question_id: Any, *, seed: int | None = None) -> Request:
+        """What a chat model is given for this question, in a validation with this `seed`."""
+        return RequestMaker(self, seed=seed).requests(np.flatnonzero(mask_of(self.rows, [question_id])))[0]
+
     def select(self, ids_or_mask: Any) -> Self:
         """The questions with these ids, or those flagged in a mask over `rows`, in file order."""
         positions = np.flatnonzero(mask_of(self.rows, ids_or_mask))
@@ -175,6 +184,8 @@ class Dataset:
     def facts(self) -> dict[str, str]:
         """What the summary shows."""
         facts = {"layout": self.layout + (f", split {self.split}" if self.split else "")}
+        if self.schema.records:
+            facts["read"] = str(self.schema)
         if self.benchmark:
             facts["benchmark"] = self.benchmark
         if self.condition:

@@ -13,11 +13,18 @@ from vqakit.data.media.images import ImageStore, upright_rgb
 from vqakit.data.rows import all_image_ids, linked_questions, object_array
 from vqakit.data.vocabulary import encode_questions
 from vqakit.errors import InputError
+from vqakit.published.prompts import require_question_is_sent
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from vqakit.data.dataset import Dataset
+
+
+# The fields of a Batch that show a change to the images, to which image a question has, and to the question.
+SHOW_IMAGES = frozenset({"images", "distinct_images", "image_lists", "features", "distinct_features"})
+SHOW_PAIRING = SHOW_IMAGES | {"image_ids", "rows"}
+SHOW_QUESTIONS = frozenset({"questions", "full_questions", "prompts", "tokens", "lengths", "rows"})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +40,6 @@ class Condition:
     name: str
     image: Callable[["Image"], "Image"] | None = field(default=None, kw_only=True)
     question: Callable[[str], str] | None = field(default=None, kw_only=True)
-    # The fields of a Batch that show the change, where a model could answer without reading any of them.
-    shown_in = frozenset[str]()
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -42,6 +47,11 @@ class Condition:
         given = [change for change in (self.image, self.question) if change is not None]
         if type(self) is Condition and not (given and all(map(callable, given))):
             raise InputError(f"The condition {self.name!r} needs a function as image=, as question=, or as both")
+
+    @property
+    def fields_changed(self) -> frozenset[str]:
+        """The fields of a Batch that show the change. Its `requests` show every change."""
+        return (SHOW_IMAGES if self.image else frozenset()) | (SHOW_QUESTIONS if self.question else frozenset())
 
     def apply(self, data: "Dataset") -> "Dataset":
         if self.image is not None:
@@ -69,7 +79,11 @@ class BuiltinCondition(Condition):
     change: Callable[..., "Dataset"] | None = None
     change_image: Callable[..., "Image"] | None = None
     strength: float | None = None
-    shown_in: frozenset[str] = frozenset()
+    shown_in: frozenset[str] = SHOW_IMAGES
+
+    @property
+    def fields_changed(self) -> frozenset[str]:
+        return self.shown_in
 
     def apply(self, data: "Dataset") -> "Dataset":
         return _with_changed_images(data, self) if self.change is None else self.change(data, *self.arguments)
@@ -105,6 +119,12 @@ class VariedImages(ImageStore):
     def stamps(self, image_ids: Iterable[Any]) -> list[str]:
         return self._plain.stamps(image_ids)
 
+    def expect(self, image_ids: Iterable[Any]) -> None:
+        self._plain.expect(image_ids)
+
+    def sizes(self, image_ids: Iterable[Any]) -> list[tuple[int, int]]:
+        return self._plain.sizes(image_ids)
+
     def digests(self, image_ids: Iterable[Any]) -> list[str]:
         return self._plain.digests(image_ids)
 
@@ -120,6 +140,7 @@ def _with_changed_images(data: "Dataset", condition: Condition) -> "Dataset":
 
 
 def _with_changed_questions(data: "Dataset", name: str, change: Callable[[str], str]) -> "Dataset":
+    require_question_is_sent(data.rows, data.definition, data.prompt, name)
     codes, distinct = pd.factorize(data.rows["question"])
     texts = list(map(change, distinct.tolist()))
     if odd := [text for text in texts if not isinstance(text, str)]:
@@ -137,7 +158,9 @@ def _with_changed_questions(data: "Dataset", name: str, change: Callable[[str], 
 def shuffled_images(seed: int = 0) -> Condition:
     """Each question gets the image of another. Those that shared an image still do, and each has as many."""
     name = seeded_name("shuffled_images", seed)
-    return BuiltinCondition(name, kind="shuffled_images", arguments=(int(seed),), change=_with_shuffled_images)
+    return BuiltinCondition(
+        name, kind="shuffled_images", arguments=(int(seed),), change=_with_shuffled_images, shown_in=SHOW_PAIRING
+    )
 
 
 def _with_shuffled_images(data: "Dataset", seed: int) -> "Dataset":

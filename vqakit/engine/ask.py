@@ -1,8 +1,8 @@
 """`vk.ask`: one question about one image."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -11,19 +11,16 @@ import pandas as pd
 from PIL.Image import Image
 
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.data.media.images import decode_image, upright_rgb
+from vqakit.data.media.images import ImageStore, decode_image, upright_rgb
 from vqakit.data.rows import build_rows, mask_of
 from vqakit.data.vocabulary import Encoding, encode_questions
 from vqakit.display import facts_text, percent
-from vqakit.engine.batching import Batcher, FreshFeatures, batch_caller
-from vqakit.engine.forward import job_of
-from vqakit.engine.interpret import Interpreter, as_prediction
-from vqakit.engine.loop import device_if_needed, evaluating, inference_mode
+from vqakit.engine.askers import asker_for
+from vqakit.engine.options import Asking
 from vqakit.errors import InputError
 from vqakit.io.files import DataFile, existing_path
 from vqakit.models.batch import Model
-from vqakit.models.identity import modules_of
-from vqakit.runs.store.replies import TOP_LABELS
+from vqakit.runs.store.replies import TOP_LABELS, Answered
 from vqakit.scoring.references import References
 
 
@@ -72,30 +69,54 @@ def ask(
         rows, stored = own.assign(question=rows["question"], answers=rows["answers"]), stored or image is None
     if like is None or image is not None:
         rows = rows.drop(columns="image_ids", errors="ignore").assign(image_id=[image] if stored else 0)
-    single = replace(data, rows=rows, unseen=data.unseen if stored else None) if data else Dataset(rows=rows, layout="")
+    single = replace(data, rows=rows) if data else Dataset(rows=rows, layout="")
+    if not stored:
+        # As under a condition, the features of a new image are made when the model reads them.
+        given = _OneImage(_open_image(image))
+        plain = single.plain or single
+        single = replace(single, image_store=given, feature_store=None, plain=plain, unseen=None, imageless=False)
     if known := single.encoding:
         tokens, lengths = encode_questions(rows["question"], known.words, known.tokens.shape[1])
         single.encoding = Encoding(known.words, known.answers, tokens, lengths, None)
-    device = device_if_needed(model, None)
-    batcher = Batcher(model, single, References.from_lists([None]), device, backbone=backbone)
-    batch = batcher.batch(batcher.order)
-    if not stored:
-        picture = _open_image(image)
-        batch.read_images = lambda: [picture]
-        batch.read_features = partial(FreshFeatures(model, single, backbone).of, batch.read_images)
-        batch.read_image_lists = batch.read_image_files = batch.read_region_mask = None
-    with evaluating(modules_of(model), device), job_of(model), inference_mode():
-        prediction = as_prediction(batch_caller(model, inputs)(batch))
-        keep = [] if prediction.attention is None else ["attention"]
-        columns, outputs = Interpreter(batcher.answers, keep)(prediction, batch, 0)
+    how = Asking(inputs=inputs, backbone=backbone, workers=0, keep_if_given=["attention"])
+    asker = asker_for(model, single, References.from_lists([None]), how)
+    with asker.in_job():
+        [answered] = asker.ask([(0, np.arange(1))], lambda _: None)
+    return _answer_in(answered, asker.answers)
+
+
+def _answer_in(answered: Answered, answers: list[str] | None) -> Answer:
+    columns, outputs = answered.columns, answered.outputs
     if "failure" in columns:
         raise InputError(f"The model gave no reply: {columns['failure'][0]}")
-    text, confidence = columns.get("extraction", columns["reply"])[0].strip(), float(columns["confidence"][0])
+    text = columns["reply"][0].strip()
+    confidence = float(np.asarray(columns["confidence"], dtype=float)[0])
     top = {} if np.isnan(confidence) else {text: confidence}
-    if TOP_LABELS in outputs and batcher.answers:
-        answers = pd.Index(batcher.answers)[outputs[TOP_LABELS][0]]
-        top = dict(zip(answers, outputs["top_probabilities"][0].tolist(), strict=True))
-    return Answer(text, confidence, top, outputs["attention"][0] if keep else None)
+    if TOP_LABELS in outputs and answers:
+        likeliest = pd.Index(answers)[outputs[TOP_LABELS][0]]
+        top = dict(zip(likeliest, outputs["top_probabilities"][0].tolist(), strict=True))
+    return Answer(text, confidence, top, outputs["attention"][0] if "attention" in outputs else None)
+
+
+class _OneImage(ImageStore):
+    def __init__(self, image: Image) -> None:
+        self._image = image
+
+    def __str__(self) -> str:
+        return "the one that was given"
+
+    def read(self, image_id: Any, longest_side: int | None = None) -> Image:
+        return self._image.copy()
+
+    def read_bytes(self, image_id: Any) -> bytes:
+        self._image.save(file := io.BytesIO(), "PNG", compress_level=1)
+        return file.getvalue()
+
+    def sizes(self, image_ids: Iterable[Any]) -> list[tuple[int, int]]:
+        return [self._image.size for _ in image_ids]
+
+    def _digest(self, image_id: Any) -> str:
+        return "never stored"
 
 
 def _open_image(image: Any) -> Image:

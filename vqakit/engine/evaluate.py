@@ -30,7 +30,8 @@ from vqakit.errors import InputError, counted, require_choice, require_positive
 from vqakit.models.batch import Prediction
 from vqakit.models.builtin import BuiltinModel
 from vqakit.models.devices import AnyDevice, to_device
-from vqakit.models.identity import modules_of, name_of
+from vqakit.models.identity import name_of
+from vqakit.models.reach import modules_of
 from vqakit.progress import progress_bar
 
 _map_tensors = partial(map_tensors, arrays=True)

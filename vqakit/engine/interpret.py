@@ -2,19 +2,19 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from vqakit.errors import InputError, name_some
 from vqakit.models.batch import Batch, Prediction
-from vqakit.runs.store.replies import CUT, FAILED, OK, TOP_LABELS, UNREAD
+from vqakit.models.reply import Reply, as_reply, reply_columns
+from vqakit.runs.store.replies import CUT, OK, TOP_LABELS
 
 KEEPABLE = ("logits", "descriptor", "attention")
 _TOP = 5
-_KEPT_AS_GIVEN = ("reasoning", "prompt_tokens", "reply_tokens", "latency", "served_model", "system_fingerprint")
-_WANTED = "a list of answer strings, logits shaped (questions, answers), or a vk.Prediction"
+_WANTED = "a list of answer strings or of vk.Reply, logits shaped (questions, answers), or a vk.Prediction"
 
 
 def as_prediction(output: Any) -> Prediction:
@@ -28,7 +28,10 @@ def as_prediction(output: Any) -> Prediction:
     if _is_tensor(output) or (isinstance(output, np.ndarray) and output.dtype.kind in "fiub"):
         return Prediction(logits=output)
     if isinstance(output, list | tuple) or hasattr(output, "tolist"):
-        return Prediction(answers=list(output))
+        replies = list(output)
+        if Reply in set(map(type, replies)):
+            return Prediction.of(list(map(as_reply, replies)))
+        return Prediction(answers=replies)
     raise InputError(f"the model returned {type(output).__name__}; wanted {_WANTED}")
 
 
@@ -61,26 +64,32 @@ class Interpreter:
         probabilities: whether the model's logits are really probabilities. The first batch decides for all.
     """
 
-    def __init__(self, answers: Sequence[str] | None, keep: Sequence[str]) -> None:
-        self._answers, self._answer_texts, self._keep = answers, np.array(answers or [], dtype=object), keep
+    def __init__(self, answers: Sequence[str] | None, keep: Sequence[str], keep_if_given: Sequence[str] = ()) -> None:
+        self._answers = answers
+        self._answer_texts = np.array(answers or [], dtype=object)
+        self._keep = keep
+        self._keep_if_given = keep_if_given
         self.probabilities: bool | None = None
         self._shapes: dict[str, tuple[int, ...]] | None = None
 
-    def __call__(self, prediction: Prediction, batch: Batch, number: int) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The columns of the replies, and the outputs to keep."""
+    def read(
+        self, prediction: Prediction, batch: Batch, number: int, probabilities: bool | None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The columns of the replies, and the outputs to keep. `probabilities` is what the run knows so far."""
+        self.probabilities = probabilities
         size, given = len(batch), vars(prediction).copy()
         columns: dict[str, Any] = {"confidence": np.full(size, np.nan), "cost": np.full(size, np.nan)}
         outputs: dict[str, Any] = {}
         if prediction.logits is not None:
             logits = given["logits"] = self._logits(prediction, size)
-            top, probabilities, columns["cost"] = _rank(logits, batch)
-            outputs = {TOP_LABELS: top, "top_probabilities": probabilities.astype(np.float32)}
+            top, shares, columns["cost"] = _rank(logits, batch)
+            outputs = {TOP_LABELS: top, "top_probabilities": shares.astype(np.float32)}
             columns["reply"] = self._answer_texts[top[:, 0]]
-            columns["confidence"] = probabilities[:, 0]
+            columns["confidence"] = shares[:, 0]
         elif prediction.answers is None:
             raise InputError("the Prediction has neither answers nor logits")
         columns |= _reply_columns(prediction, columns.get("reply"), size)
-        for name in ("confidence", "cost", *self._keep):
+        for name in ("confidence", "cost", *self._keep, *self._keep_if_given):
             if given[name] is None:
                 if name in self._keep:
                     raise InputError(
@@ -89,9 +98,9 @@ class Interpreter:
                 continue
             values = _numbers(given[name], name, size)
             # A NaN cost is how a model says that a question has no label.
-            if name != "cost" and np.isnan(values).any():
+            if name != "cost" and prediction.replies is None and np.isnan(values).any():
                 warnings.warn(f"In batch {number}: the {name} holds NaN", stacklevel=2)
-            (outputs if name in self._keep else columns)[name] = values
+            (outputs if name in KEEPABLE else columns)[name] = values
         shapes = {name: values.shape[1:] for name, values in outputs.items()}
         if self._shapes not in (None, shapes):
             raise InputError(f"the outputs for one question are shaped {shapes}, and were {self._shapes} before")
@@ -115,24 +124,18 @@ class Interpreter:
         return np.log(np.maximum(values, np.finfo(values.dtype).tiny))
 
 
-def _reply_columns(prediction: Prediction, likeliest: Any, size: int) -> dict[str, np.ndarray]:
-    columns = {"reply": likeliest if prediction.answers is None else _texts(prediction.answers, size)}
-    if prediction.raw_answers is not None:
-        columns = {"reply": _texts(prediction.raw_answers, size), "extraction": columns["reply"]}
-    for name in (*_KEPT_AS_GIVEN, "cut", "declined", "failures"):
-        if (given := getattr(prediction, name)) is not None:
-            values = given.tolist() if hasattr(given, "tolist") else list(given)
-            if len(values) != size:
-                raise InputError(f"the model gave {len(values):,} values of {name} for {size:,} questions")
-            columns[name] = np.array(values, dtype=object)
-    cut, declined, failures = (columns.pop(name, np.full(size, None)) for name in ("cut", "declined", "failures"))
-    flags = [values.astype(bool) for values in (failures, cut, declined)]
-    if flags[0].any() or flags[2].any():
-        columns |= {
-            "reply": np.where(flags[0], np.array(None), columns["reply"]),
-            "failure": np.where(flags[0], failures, declined),
-        }
-    return columns | {"status": np.select(flags, [FAILED, CUT, UNREAD], OK).astype(object)}
+def _reply_columns(prediction: Prediction, likeliest: Any, size: int) -> dict[str, Any]:
+    replies = likeliest if prediction.answers is None else _texts(prediction.answers, size)
+    if prediction.replies is not None:
+        # A function that wraps a chat model may have changed the answers since.
+        edited = (replace(reply, text=text) for reply, text in zip(prediction.replies, replies, strict=True))
+        return reply_columns(list(edited))
+    status = np.full(size, OK, dtype=object)
+    if (cut := prediction.cut) is not None:
+        if len(cut) != size:
+            raise InputError(f"the model gave {len(cut):,} values of cut for {size:,} questions")
+        status[np.array(list(map(bool, cut)))] = CUT
+    return {"reply": replies, "status": status}
 
 
 def _is_tensor(value: Any) -> bool:
@@ -156,7 +159,7 @@ def _rank(logits: np.ndarray, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.
         raise InputError(f"the logits are NaN or infinite for the question ids {ids}")
     with np.errstate(over="ignore"):
         offset = highest + np.log(np.exp(logits - highest).sum(axis=1, keepdims=True, dtype=np.float64))
-    rows, labels = np.arange(len(batch)), batch.label_numbers
+    rows, labels = np.arange(len(batch)), batch.source.labels[batch.positions]
     # Repeated argmax is faster than sorting, and gives ties to the lower index.
     remaining = np.maximum(logits, np.finfo(logits.dtype).min)
     top = np.empty((len(batch), min(_TOP, logits.shape[1])), dtype=np.int32)

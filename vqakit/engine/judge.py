@@ -5,23 +5,26 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, NoReturn
 
-from vqakit.engine.forward import job_of
-from vqakit.engine.loop import evaluating, inference_mode
+from vqakit.data.request import Request
+from vqakit.engine.loop import evaluating, without_gradients
 from vqakit.errors import InputError, InterruptedWarning, counted, name_some
-from vqakit.models.identity import declares_itself, describe_model, modules_of, name_of
-from vqakit.models.served.model import ServedModel
-from vqakit.models.served.responses import Reply
-from vqakit.models.served.window import sliding_window
+from vqakit.models.chat_model import ChatModel, Work
+from vqakit.models.functions import OfPrompts
+from vqakit.models.identity import declares_itself, describe_model, name_of
+from vqakit.models.reach import modules_of
+from vqakit.models.reply import Reply
 from vqakit.progress import progress_bar
-from vqakit.runs.grades import function_digest
-from vqakit.runs.judged import JUDGE, RATES, ROUND, Case, Judged, as_judged, judges_in
+from vqakit.published.prompts import require_known_fields
+from vqakit.runs.judged import COLUMNS, JUDGE, RATES, ROUND, Case, Judged, as_judged, columns_shown, judges_in
 from vqakit.runs.run import Run, require_run
 from vqakit.runs.store.header import new_token
-from vqakit.runs.store.journal import Journal
+from vqakit.runs.store.journal import Entry
+from vqakit.runs.store.replies import CUT, FAILED
+from vqakit.runs.store.upgrade import judge_identity
 from vqakit.scoring.protocol import require_fit
 from vqakit.scoring.reading.verdicts import read_verdict
 
@@ -49,11 +52,10 @@ Give your reasons in two sentences. Then end with these two lines, with your num
 Reference: N/10
 Score: N/10"""
 _REFERENCE_RATING = re.compile(r"(?im)^\W{0,4}reference\W{0,4}: ?(.+)$")
-_FIELD = re.compile(r"\{(question|references|reply)\}")
+_FIELD = re.compile(r"\{(\{[\w. -]+\}|[^{}]+)\}")
+_OWN_FIELDS = ("question", "references", "reply")
 _OWN_TAG = re.compile(r"(?i)<(?=\s*/?\s*(question|references|reply)\b)")
-_BATCH_SIZE, _LONGEST_REASON = 8, 2000
-
-Verdict = tuple[Case, Reply]
+_LONGEST_REASON = 2000
 
 
 def judge(
@@ -71,120 +73,153 @@ def judge(
     once. The same call then asks only for those that are missing or could not be read, if the judge can be known.
 
     Args:
-        model: a served or local text model from `vk.load_model`, or a function from a list of prompts to their replies.
+        model: a model from `vk.load_model` or `vk.chat_model`, or a function from a list of prompts to their replies.
             A function is known by its `details` dict. Without one it is asked afresh, as it may have changed.
-        prompt: your own, with `{question}`, `{references}` and `{reply}`. Ask for a last line like "Score: 0.5".
+        prompt: your own, with `{question}`, `{references}`, `{reply}` and any of the data's columns. Ask for a last
+            line like "Score: 0.5".
         overwrite: ask afresh, although this judge's verdicts are stored.
         resume: keep the last verdicts of the judge of this name and prompt, although it may have changed.
     """
     require_run(run, "vk.judge(run, model)")
-    relative = prompt is None and run.definition is not None and run.definition.rates_references
-    if prompt is None:
-        prompt = RATING_PROMPT if relative else PROMPT
-    if not isinstance(prompt, str) or not {"references", "reply"} <= set(_FIELD.findall(prompt)):
-        raise InputError(
-            f"prompt must be text with {{references}} and {{reply}}, and usually {{question}}; got {prompt!r:.80}"
-        )
-    if isinstance(model, str | type) or not callable(getattr(model, "complete", model)):
-        raise InputError("The judge must be a text model from vk.load_model, or a function from prompts to replies")
     if overwrite and resume:
         raise InputError("overwrite=True asks afresh and resume=True keeps the stored verdicts; pass only one")
-    rule = Judged(_details(model, prompt, run.journals.verdicts, overwrite, resume), run.journals.verdicts)
+    if prompt is None:
+        prompt = RATING_PROMPT if run.definition is not None and run.definition.rates_references else PROMPT
+    chat_model = _as_chat_model(model)
+    details = _stored_round(_details(chat_model, prompt, run), run, chat_model, overwrite, resume)
+    rule = Judged(details, run.journals.verdicts)
     require_fit(rule, run.questions)
-    cases, known = rule.open_cases(as_judged(run.replies["reply"]), run.questions), set(rule.served_models)
+    answers = as_judged(run.replies["reply"])
+    cases = rule.open_cases(answers, run.questions)
+    served_names = set(rule.served_models)
 
-    def keep(verdicts: list[Verdict]) -> None:
-        entries = []
-        for case, reply in (pair for pair in verdicts if not pair[1].failure):
-            if (said := reply.served_model) and known and said not in known and not resume:
-                raise InputError(
-                    f"The server now says that the judge is {said!r}, and the stored verdicts are from "
-                    f"{name_some(map(repr, sorted(known)))}. Pass overwrite=True (--afresh) to ask afresh, or "
-                    "resume=True (--resume) if it is the same model."
-                )
-            known.update(filter(None, [said]))
-            # A reply that was cut may end on any number of its reasoning.
-            score = None if reply.cut else read_verdict(reply.text)
-            rated = {}
-            if relative and (lines := _REFERENCE_RATING.findall(reply.text)):
-                rated = {"reference_score": read_verdict(lines[-1])}
-                score = None if rated["reference_score"] is None else score
-            entries += rule.record(case, score, reply.text.strip()[-_LONGEST_REASON:], said, **rated)
-        run.journals.verdicts.add(entries)
+    def request_for(case: Case, place: int = 0) -> Request:
+        return Request.of_text(_filled(details, case), system=chat_model.own_wording.system, place=place)
 
-    def prompt_for(case: Case) -> str:
-        # In one pass, so that a reply which spells a field's name stays what it is.
-        return _FIELD.sub(lambda field: _as_data(getattr(case, field[1])), prompt)
+    def keep(request: Request, reply: Reply) -> None:
+        if reply.status == FAILED:
+            return
+        said = reply.served_model
+        if said and served_names and said not in served_names and not resume:
+            known = name_some(map(repr, sorted(served_names)))
+            _refuse_other_judge(
+                f"The server now says that the judge is {said!r}, and the stored verdicts are from {known}"
+            )
+        served_names.update(filter(None, [said]))
+        run.journals.verdicts.add(_entries(rule, cases[request.place], reply))
 
-    ask = _ask_server if isinstance(model, ServedModel) else _ask_in_batches
+    requests = (request_for(case, place) for place, case in enumerate(cases))
     try:
         with (
             progress_bar("Judging", len(cases), "answers", progress) as bar,
-            closing(ask(model, cases, prompt_for, keep)) as asked,
+            evaluating(modules_of(chat_model), None),
+            chat_model.in_job(),
         ):
-            for verdicts in asked:
-                bar.update(len(verdicts))
+            if not resume:
+                _require_same_weights(chat_model, rule.verdicts_on(answers, run.questions), request_for)
+            with closing(chat_model.work_through(requests, Work(keep=keep))) as exchanges:
+                for _ in without_gradients(exchanges):
+                    bar.update()
     except KeyboardInterrupt:
-        how = "Make the same call again" if declares_itself(model) else "Call again with resume=True"
+        how = "Make the same call again" if declares_itself(chat_model) else "Call again with resume=True"
         warnings.warn(
             f"Interrupted, with {counted(bar.n, 'verdict')} kept. {how} to resume.", InterruptedWarning, stacklevel=2
         )
     return run.rescore(rule, extract=False)
 
 
-def _details(model: Any, prompt: str, verdicts: Journal, overwrite: bool, resume: bool) -> dict[str, str]:
-    """Those of the stored round, where its verdicts may be reused, and else those of a new one."""
-    known = declares_itself(model)
-    identity = json.dumps(describe_model(model)) + ("" if known else function_digest(model))
-    details = {JUDGE: name_of(model), "prompt": prompt, "identity": identity}
+def _as_chat_model(model: Any) -> ChatModel:
+    if isinstance(model, ChatModel):
+        return model
+    if isinstance(model, str | type) or not callable(model):
+        raise InputError("The judge must be a text model from vk.load_model, or a function from prompts to replies")
+    return OfPrompts(model)
+
+
+def _details(model: ChatModel, prompt: str, run: Run) -> dict[str, str]:
+    """All that decides the verdicts."""
+    fields = _FIELD.findall(prompt) if isinstance(prompt, str) else []
+    if not {"references", "reply"} <= set(fields):
+        raise InputError(
+            f"prompt must be text with {{references}} and {{reply}}, and usually {{question}}; got {prompt!r:.80}"
+        )
+    rows = run.questions.rows
+    require_known_fields(prompt, rows, "The judge's prompt", _OWN_FIELDS)
+    details = {JUDGE: name_of(model), "prompt": prompt, "identity": json.dumps(describe_model(model))}
     if prompt == RATING_PROMPT:
         details[RATES] = "references"
-    alike = [each for each in judges_in(verdicts) if (each[JUDGE], each["prompt"]) == (details[JUDGE], prompt)]
-    same = [each for each in alike if each["identity"] == identity]
-    if reusable := (same or alike) if resume else same if known and not overwrite else []:
-        return reusable[-1]
-    if same and not overwrite:
+    if columns := _columns_in(fields, list(map(str, rows.columns))):
+        details[COLUMNS] = "\n".join(columns)
+    return details
+
+
+def _columns_in(fields: Sequence[str], columns: Sequence[str]) -> list[str]:
+    usable = [*columns, "options", "context", "hint"]
+    return list(dict.fromkeys(name for name in fields if name in usable and name not in _OWN_FIELDS))
+
+
+def _stored_round(details: dict[str, str], run: Run, model: ChatModel, overwrite: bool, resume: bool) -> dict[str, str]:
+    """The details of the stored round, where its verdicts may be reused, and else those of a new one."""
+    asking = (JUDGE, "prompt", COLUMNS)
+    alike = [
+        each for each in judges_in(run.journals.verdicts) if all(each.get(key) == details.get(key) for key in asking)
+    ]
+    same = [each for each in alike if judge_identity(each["identity"]) == details["identity"]]
+    if resume and alike:
+        return (same or alike)[-1]
+    if not same:
+        return details
+    if not overwrite:
+        if declares_itself(model):
+            return same[-1]
         print(
             f"{details[JUDGE]} has no details, so it is asked afresh; resume=True keeps its verdicts", file=sys.stderr
         )
-    return details | {ROUND: new_token()} if same else details
+    return same[-1] | {ROUND: new_token()}
+
+
+def _require_same_weights(
+    model: ChatModel, verdicts: dict[Case, Entry], request_for: Callable[[Case], Request]
+) -> None:
+    for case, verdict in verdicts.items():
+        # A long reason was stored without its start.
+        if verdict.get("opening") and len(verdict["reason"]) < _LONGEST_REASON:
+            stored = Reply(verdict["reason"], opening=verdict["opening"])
+            if sign := model.sign_of_change(request_for(case), stored, threading.Event()):
+                _refuse_other_judge(f"The stored verdicts are from another judge, by {sign}")
+            return
+
+
+def _refuse_other_judge(reason: str) -> NoReturn:
+    raise InputError(
+        f"{reason}. Pass overwrite=True (--afresh) to ask afresh, or resume=True (--resume) if it is the same model.",
+        suggestions=[{"overwrite": True}, {"resume": True}],
+    )
+
+
+def _entries(rule: Judged, case: Case, reply: Reply) -> list[Entry]:
+    # A reply that was cut may end on any number of its reasoning.
+    score = None if reply.status == CUT else read_verdict(reply.text)
+    more: dict[str, Any] = {"opening": reply.opening} if reply.opening else {}
+    if RATES in rule.details and (lines := _REFERENCE_RATING.findall(reply.text)):
+        more["reference_score"] = read_verdict(lines[-1])
+        score = None if more["reference_score"] is None else score
+    return rule.record(case, score, reply.text.strip()[-_LONGEST_REASON:], reply.served_model, **more)
+
+
+def _filled(details: dict[str, str], case: Case) -> str:
+    """In one pass, so that a reply which spells a field's name stays what it is."""
+    values: dict[str, str | tuple[str, ...]] = dict(zip(columns_shown(details), case.cells, strict=True))
+    values |= {name: getattr(case, name) for name in _OWN_FIELDS}
+
+    def text(field: re.Match[str]) -> str:
+        if field[1] in values:
+            return _as_data(values[field[1]])
+        return field[1] if field[1].startswith("{") else field[0]
+
+    return _FIELD.sub(text, details["prompt"])
 
 
 def _as_data(value: str | tuple[str, ...]) -> str:
     """Quoted, and unable to close the tag around it."""
     return _OWN_TAG.sub(r"\\u003c", json.dumps(value, ensure_ascii=False))
-
-
-def _ask_server(
-    model: ServedModel, cases: list[Case], prompt_for: Callable[[Case], str], keep: Callable[[list[Verdict]], None]
-) -> Generator[list[Verdict], None, None]:
-    stopping = threading.Event()
-
-    def request(case: Case) -> list[Verdict]:
-        return [(case, model.reply_to(prompt_for(case), stopping))]
-
-    with model.job():
-        yield from sliding_window(request, cases, model.concurrency, keep, stopping)
-
-
-def _ask_in_batches(
-    model: Any, cases: list[Case], prompt_for: Callable[[Case], str], keep: Callable[[list[Verdict]], None]
-) -> Generator[list[Verdict], None, None]:
-    size = getattr(model, "batch_size", _BATCH_SIZE)
-    complete = getattr(model, "replies_to", None) or getattr(model, "complete", model)
-    with evaluating(modules_of(model), None), job_of(model):
-        for start in range(0, len(cases), size):
-            chunk = cases[start : start + size]
-            with inference_mode():
-                replies = complete(list(map(prompt_for, chunk)))
-            replies = [] if isinstance(replies, str) or replies is None else list(replies)
-            if len(replies) != len(chunk) or not all(isinstance(reply, str | Reply | None) for reply in replies):
-                raise InputError(
-                    f"The judge must return a list with one text for each of its {counted(len(chunk), 'prompt')}"
-                )
-            keep(verdicts := [(case, _as_reply(reply)) for case, reply in zip(chunk, replies, strict=True)])
-            yield verdicts
-
-
-def _as_reply(given: Reply | str | None) -> Reply:
-    return Reply(failure="no reply") if given is None else Reply(text=given) if isinstance(given, str) else given

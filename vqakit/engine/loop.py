@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from vqakit.engine.stages import is_out_of_memory
 from vqakit.errors import InputError, InterruptedWarning, counted
-from vqakit.models.batch import Staged
-from vqakit.models.identity import modules_of, name_of
+from vqakit.models.identity import name_of
+from vqakit.models.reach import modules_of
+from vqakit.models.stages import is_out_of_memory
+from vqakit.models.traits import traits_of
 
 if TYPE_CHECKING:
     import torch
@@ -51,7 +52,7 @@ def device_for(model: Any, device: AnyDevice) -> torch.device:
     require_model(model)
     home = next(filter(None, map(_home, modules_of(model))), torch.device("cpu"))
     if device is not None:
-        if isinstance(model, Staged) and model.stays and choose_device(device) != home:
+        if traits_of(model).stays and choose_device(device) != home:
             raise InputError(
                 f"This model is on {home}, and vqakit never moves it. Move it yourself, or leave out device=."
             )
@@ -73,6 +74,9 @@ def evaluating(modules: Sequence[nn.Module], device: torch.device | None) -> Ite
     # Modules that the user has spread over several devices stay as they are.
     together = device is not None and len({home for _, home in homes}) == 1
     with ExitStack() as held:
+        if device is not None and device.type == "cuda":
+            # A model's own `.cuda()`, Triton kernels and autocast all use the current device.
+            held.enter_context(sys.modules["torch"].cuda.device(device))
         with _in_use_lock:
             for module, home in homes:
                 if together and home != device and ("place", id(module)) in _in_use:
@@ -168,6 +172,16 @@ def inference_mode(*, training: bool = False) -> Any:
     if (torch := sys.modules.get("torch")) is None:
         return nullcontext()
     return torch.no_grad() if training else torch.inference_mode()
+
+
+def without_gradients(results: Iterator[Result]) -> Iterator[Result]:
+    """Gradients are off while each result is made, and back on for the code that takes it."""
+    while True:
+        with inference_mode(training=True):
+            result = next(results, None)
+        if result is None:
+            return
+        yield result
 
 
 def infer_batches(step: Callable[[int, Item], Result], batches: Iterable[tuple[int, Item]]) -> Iterator[Result]:

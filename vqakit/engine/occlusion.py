@@ -14,12 +14,13 @@ from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.media.images import ImageStore
 from vqakit.data.rows import image_lists, object_array
 from vqakit.display import facts_text, percent
-from vqakit.engine.forward import Asking, Forward
+from vqakit.engine.asker import Asker
+from vqakit.engine.askers import asker_for
 from vqakit.engine.loop import random_state_kept
+from vqakit.engine.options import Asking
 from vqakit.engine.planning import choose_batch_size
 from vqakit.errors import InputError, require_positive
 from vqakit.models.batch import Batch, Model
-from vqakit.models.served.model import ServedModel
 from vqakit.progress import progress_bar
 from vqakit.runs.grades import Grader
 from vqakit.runs.store.replies import FAILED, Answered, collected
@@ -103,14 +104,15 @@ def occlusion(
     how = Asking(inputs=inputs, prepare=prepare, device=device, backbone=backbone)
     size = choose_batch_size(model, batch_size, None)
     with random_state_kept(None), progress_bar("Hiding", grid**2 + 1, "images", progress) as bar:
-        whole = _replies(model, one, one.rows["answers"], how, size, bar)
+        asker = asker_for(model, one, References.from_lists(one.rows["answers"]), how)
+        whole = _replies(asker, size, bar)
         if whole["status"][0] == FAILED:
             raise InputError(f"The model gave no reply: {whole['failure'][0]}")
-        answer = whole.get("extraction", whole["reply"])[0].strip()
+        answer = whole["reply"][0].strip()
         # With its own answer as the label, a model's cost is the negative logarithm of that answer's probability.
-        parts = [*([] if isinstance(model, ServedModel) else [None]), *product(range(grid), repeat=2)]
+        parts = [*([None] if asker.may_give_costs else []), *product(range(grid), repeat=2)]
         hidden = _with_hidden_parts(one, images, parts, grid)
-        replies = _replies(model, hidden, [[answer]] * len(parts), how, size, bar)
+        replies = _replies(asker_for(model, hidden, References.from_lists([[answer]] * len(parts)), how), size, bar)
     probabilities = np.exp(-replies["cost"].to_numpy())
     if parts[0] is None and not np.isnan(probabilities[0]):
         probability, values = float(probabilities[0]), probabilities[0] - probabilities[1:]
@@ -120,11 +122,13 @@ def occlusion(
     return Occlusion(values.reshape(grid, grid), answer, probability, picture)
 
 
-def _replies(model: Model, data: Dataset, labels: Any, how: Asking, size: int, bar: Any) -> pd.DataFrame:
+def _replies(asker: Asker, size: int, bar: Any) -> pd.DataFrame:
     answered: list[Answered] = []
-    plan = list(enumerate(np.split(np.arange(len(data)), range(size, len(data), size))))
-    for each in Forward(model, data, References.from_lists(labels), how).ask(plan, answered.append):
-        bar.update(min(len(each.positions), bar.total - bar.n))
+    count = len(asker.maker.rows)
+    plan = list(enumerate(np.split(np.arange(count), range(size, count, size))))
+    with asker.in_job():
+        for each in asker.ask(plan, answered.append):
+            bar.update(min(len(each.positions), bar.total - bar.n))
     return collected(answered)[0]
 
 
@@ -190,8 +194,11 @@ class _HiddenImages(ImageStore):
         self.read(image_id).save(buffer := io.BytesIO(), "PNG", compress_level=1)
         return buffer.getvalue()
 
-    def stamps(self, image_ids: Iterable[Any]) -> list[str]:
-        return list(map(str, image_ids))
+    def sizes(self, image_ids: Iterable[Any]) -> list[tuple[int, int]]:
+        return self._store.sizes([self._shown[image_id][0] for image_id in image_ids])
+
+    def _digest(self, image_id: Any) -> str:
+        return "never stored"
 
 
 @dataclass(eq=False)
@@ -201,6 +208,11 @@ class _HiddenFeatures:
     stored: np.ndarray
     parts: list[Any]
     grid: int
+    transform = None
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return self.stored.shape
 
     def read(self, image_ids: Sequence[int]) -> np.ndarray:
         stack, shape = np.repeat(self.stored[None], len(image_ids), axis=0), self.stored.shape

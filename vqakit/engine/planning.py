@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from vqakit.engine.forward import Plan
+from vqakit.engine.asker import Plan
+from vqakit.engine.batching import Grouping
 from vqakit.errors import InputError, require_positive
 from vqakit.metrics.intervals import ClusteredMeans
-from vqakit.models.batch import Staged
+from vqakit.models.traits import traits_of
 from vqakit.runs.store.replies import FAILED, Answered, stacked
 
 # With fewer, an interval can be narrow by luck.
@@ -24,7 +26,7 @@ def choose_batch_size(model: Any, batch_size: int | None, batches: int | None) -
     if batch_size is None:
         asked = getattr(model, "batch_size", None)
         batch_size = asked if isinstance(asked, int) else _DEFAULT_BATCH_SIZE
-        batch_size = batch_size if isinstance(model, Staged) else min(batch_size, _DEFAULT_BATCH_SIZE)
+        batch_size = min(batch_size, traits_of(model).largest_default_batch or batch_size)
     require_positive("batch_size", batch_size)
     if batches is not None:
         require_positive("batches", batches)
@@ -34,74 +36,114 @@ def choose_batch_size(model: Any, batch_size: int | None, batches: int | None) -
 class Tally:
     """How far a validation has come. Replies are graded when somebody looks, which is safe from any thread.
 
+    Args:
+        watched: whether anybody will look. If not, no reply is held.
+
     Attributes:
         batch: for each question of the data set; -1 until it has been asked.
         failed: the questions whose request failed.
         count: how many have been asked in this job, or answered before it.
     """
 
-    def __init__(self, size: int) -> None:
-        self.batch, self.failed, self.count = np.full(size, -1), np.zeros(size, dtype=bool), 0
-        self._score, self._cost = np.full((2, size), np.nan)
+    def __init__(self, size: int, *, watched: bool) -> None:
+        self.batch = np.full(size, -1)
+        self.failed = np.zeros(size, dtype=bool)
+        self.cost = np.full(size, np.nan)
+        self.count = 0
+        self._watched = watched
+        self._score = np.full(size, np.nan)
         self._grading = threading.Lock()
         self._ungraded: list[Answered] = []
         self._stored: tuple[pd.DataFrame, np.ndarray] | None = None
 
     @property
+    def asked(self) -> np.ndarray:
+        return self.batch >= 0
+
+    @property
     def answered(self) -> np.ndarray:
-        return (self.batch >= 0) & ~self.failed
+        return self.asked & ~self.failed
 
     def start_from(self, replies: pd.DataFrame, positions: np.ndarray) -> None:
-        self._stored = replies, positions
-        self._note(
-            positions,
-            replies["batch"].fillna(0).to_numpy(dtype=int),
-            replies["status"].to_numpy(),
-            replies["cost"].to_numpy(),
-        )
+        if self._watched:
+            self._stored = replies, positions
+        self._note(positions, replies["batch"].fillna(0).to_numpy(dtype=int), replies["status"], replies["cost"])
         self.count = int(self.answered.sum())
 
     def add(self, answered: Answered) -> None:
-        self._ungraded.append(Answered(answered.number, answered.positions, answered.columns))
+        if self._watched:
+            self._ungraded.append(Answered(answered.number, answered.positions, answered.columns))
         self._note(answered.positions, answered.number, answered.columns["status"], answered.columns["cost"])
         self.count += len(answered.positions)
 
     def scores(self, grade: Callable[[pd.DataFrame, np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Which questions are answered, and a score for each question of the data set."""
         with self._grading:
-            answered, size = self.answered, len(self._ungraded)
+            answered = self.answered
+            size = len(self._ungraded)
             fresh = stacked(self._ungraded[:size]) if size else None
             for replies, positions in filter(None, [self._stored, fresh]):
                 self._score[positions] = grade(replies, positions)
-            self._stored, self._ungraded[:size] = None, []
+            self._stored = None
+            del self._ungraded[:size]
             return answered, self._score.copy()
 
-    def costs(self) -> np.ndarray:
-        return self._cost
-
-    def _note(self, positions: np.ndarray, number: int | np.ndarray, status: np.ndarray, cost: np.ndarray) -> None:
-        self._cost[positions], self.failed[positions], self.batch[positions] = cost, status == FAILED, number
+    def _note(self, positions: np.ndarray, number: int | np.ndarray, status: ArrayLike, cost: ArrayLike) -> None:
+        self.cost[positions] = np.asarray(cost, dtype=float)
+        self.failed[positions] = np.asarray(status, dtype=object) == FAILED
+        self.batch[positions] = number
 
 
 def plan_batches(order: np.ndarray, tally: Tally, batch_size: int, batches: int | None) -> Plan:
-    """Failed requests keep their batch. The rest take the lowest free numbers, so they fill a stopped job's gaps."""
+    """New batches take the lowest free numbers, so they fill a stopped job's gaps.
+
+    Failed requests keep their batch. They come last, since many that fail again in a row would stop the job.
+    """
     failed, remaining = order[tally.failed[order]], order[tally.batch[order] < 0]
-    plan = [(int(number), failed[tally.batch[failed] == number]) for number in np.unique(tally.batch[failed])]
+    again = [(int(number), failed[tally.batch[failed] == number]) for number in np.unique(tally.batch[failed])]
     taken = set(np.unique(tally.batch).tolist())
     free = (number for number in count() if number not in taken)
-    plan += [(next(free), remaining[start : start + batch_size]) for start in range(0, len(remaining), batch_size)]
-    return [(number, positions) for number, positions in plan if batches is None or number < batches]
+    plan = [(next(free), remaining[start : start + batch_size]) for start in range(0, len(remaining), batch_size)]
+    return [(number, positions) for number, positions in plan + again if batches is None or number < batches]
 
 
-class RandomRounds:
+class Rounds:
+    """Which questions a job asks: all of them, in one round."""
+
+    def __init__(self, grouping: Grouping) -> None:
+        self.order = grouping.order
+        self._clusters = grouping.clusters
+
+    def sample(self, asked: np.ndarray) -> np.ndarray:
+        """The positions of those asked questions that count."""
+        return np.flatnonzero(asked)
+
+    def interval(self, asked: np.ndarray, scores: np.ndarray) -> tuple[float, float, float]:
+        chosen = self.sample(asked)
+        return accuracy_interval(scores[chosen], self._clusters[chosen])
+
+    def next_round(self, asked: np.ndarray, scores: Callable[[], np.ndarray]) -> tuple[np.ndarray, int]:
+        """The questions after one more round, and a guess at their final number."""
+        return self.order, len(self.order)
+
+
+def rounds_for(grouping: Grouping, precision: float | None, at_least: int) -> Rounds:
+    require_precision(precision)
+    return Rounds(grouping) if precision is None else RandomRounds(grouping, precision, at_least=at_least)
+
+
+def require_precision(precision: object) -> None:
+    if precision is not None and not (isinstance(precision, int | float | np.floating) and 0 < precision < 0.5):
+        raise InputError(f"precision is a fraction such as 0.02, for 2 points either way; got {precision!r}")
+
+
+class RandomRounds(Rounds):
     """Whole clusters in a seeded random order. Any start of that order is a fair sample, and nothing else is."""
 
-    def __init__(
-        self, order: np.ndarray, clusters: np.ndarray, precision: float, seed: int = 0, at_least: int = 0
-    ) -> None:
-        if not isinstance(precision, int | float | np.floating) or not 0 < precision < 0.5:
-            raise InputError(f"precision is a fraction such as 0.02, for 2 points either way; got {precision!r}")
-        self.precision, self._clusters = precision, clusters
+    def __init__(self, grouping: Grouping, precision: float, seed: int = 0, at_least: int = 0) -> None:
+        super().__init__(grouping)
+        self.precision = precision
+        order, clusters = grouping.order, grouping.clusters
         turn = np.random.default_rng(seed).permutation(clusters.max() + 1)[clusters]
         self.order = order[np.argsort(turn[order], kind="stable")]
         self._ends = np.concatenate([[0], np.cumsum(np.bincount(turn))])
@@ -111,16 +153,12 @@ class RandomRounds:
         """The positions of the longest start of the order, in whole clusters, that has been asked."""
         return self.order[: self._ends[self._clusters_done(asked)]]
 
-    def interval(self, asked: np.ndarray, scores: np.ndarray) -> tuple[float, float, float]:
-        chosen = self.sample(asked)
-        return accuracy_interval(scores[chosen], self._clusters[chosen])
-
-    def next_round(self, asked: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, int]:
+    def next_round(self, asked: np.ndarray, scores: Callable[[], np.ndarray]) -> tuple[np.ndarray, int]:
         """The sample after one more round, and a guess at its final size. It grows no more once it is enough."""
         done, last = self._clusters_done(asked), len(self._ends) - 1
         if done < self._at_least:
             return self.order[: self._ends[self._at_least]], int(self._ends[self._at_least])
-        mean, low, high = self.interval(asked, scores)
+        mean, low, high = self.interval(asked, scores())
         reach = max(mean - low, high - mean) / self.precision if done >= _FEWEST_CLUSTERS else np.nan
         if np.isnan(reach):
             return self.order[: self._ends[min(max(2 * done, _FEWEST_CLUSTERS), last)]], len(self.order)

@@ -4,6 +4,7 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self, TypeVar
@@ -58,7 +59,8 @@ class Ranks:
         import torch.distributed as dist
 
         values: list[Any] = [None] * self.size
-        dist.all_gather_object(values, value)
+        with _on_own_gpu():
+            dist.all_gather_object(values, value)
         return values
 
     def from_first(self, work: Callable[[], Value]) -> Value:
@@ -71,3 +73,12 @@ class Ranks:
         if isinstance(outcome := self.gather(outcome)[0], InputError):
             raise outcome
         return outcome
+
+
+def _on_own_gpu() -> AbstractContextManager[object]:
+    """NCCL exchanges through the current device, which is the first on every rank unless the user has set it."""
+    import torch
+
+    if torch.distributed.get_backend() != "nccl" or torch.cuda.current_device() != 0:
+        return nullcontext()
+    return torch.cuda.device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())

@@ -12,15 +12,17 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from vqakit.data.dataset import Dataset
 from vqakit.engine.loop import random_state_kept, warn_interrupted, warn_ran_out, without_data_parallel
+from vqakit.engine.options import Options
 from vqakit.engine.planning import choose_batch_size
-from vqakit.engine.stages import is_out_of_memory
-from vqakit.engine.validation import Options, Validation
+from vqakit.engine.validation import Validation
 from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
 from vqakit.models.batch import Batch, Model
-from vqakit.models.served.model import ServedModel
+from vqakit.models.stages import READ_AHEAD_BYTES, is_out_of_memory
 from vqakit.progress import progress_bar
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
@@ -45,6 +47,7 @@ def validate(
     inputs: str | Sequence[str] | None = None,
     prepare: Callable[[Batch], Any] | None = None,
     workers: int | None = None,
+    read_ahead: float = READ_AHEAD_BYTES,
     keep: str | Sequence[str] = (),
     protocol: AnyProtocol | None = None,
     extract: Extract | None = None,
@@ -64,7 +67,7 @@ def validate(
     The model's modes and the global random state are left as they were, so this is safe in the middle of training.
 
     Args:
-        model: takes a `vk.Batch`, and returns answer strings, logits or a `vk.Prediction`.
+        model: a `vk.ChatModel`; or a callable from a `vk.Batch` to answers, logits or a `vk.Prediction`.
         batch_size: 128, unless the model has its own `batch_size`. A batch that runs out of memory is halved.
         batches: stop when the run has this many, counting those already stored in `out`.
         precision: take images at random, and stop when the 95% interval reaches no further than this either way.
@@ -72,25 +75,41 @@ def validate(
         prepare: a function of a Batch that runs ahead in worker threads. The model is called with its result, whose
             tensors are on the device; a dict is passed as keywords.
         workers: how many threads prepare; by default one for each core, up to 8. With 0 there are none.
+        read_ahead: how many bytes of decoded images and features are held at a time. A larger batch is split.
         keep: what to store for each question: "logits", "descriptor", "attention".
         protocol, extract, name: as for `vk.score`.
         seed, step: which seed and which training step of the model this is. `seed` also seeds a model that samples.
         backbone: under a condition on images, the module that `vk.extract` was given, as for `vk.ask`.
         out: a folder in which replies are stored as they come. The same call resumes after a crash, and one with
-            another model or other data is refused.
+            another model or other requests is refused. Other references and grading need no option.
         overwrite: start again, whatever replies the folder holds. Its review is kept.
-        resume: keep the folder's replies, although the model cannot be known, or it or the data seems to have changed.
+        resume: vouch that the model is the one that gave the folder's replies. Changed requests are asked again.
         distributed: under torchrun, share the batches between the ranks. Every rank must then make this call.
 
     If the model raises or memory runs out, the error's `run` attribute holds the finished batches.
     """
     options = Options(
-        inputs=inputs, prepare=prepare, workers=workers, keep=keep, device=device, backbone=backbone, seed=seed,
-        step=step, protocol=protocol, extract=extract, name=name, precision=precision, out=out, overwrite=overwrite,
-        resume=resume, distributed=distributed,
-    )  # fmt: skip
+        inputs=inputs,
+        prepare=prepare,
+        workers=workers,
+        read_ahead=read_ahead,
+        keep=keep,
+        device=device,
+        backbone=backbone,
+        seed=seed,
+        step=step,
+        protocol=protocol,
+        extract=extract,
+        name=name,
+        precision=precision,
+        out=out,
+        overwrite=overwrite,
+        resume=resume,
+        distributed=distributed,
+    )
     with without_data_parallel(model, together=distributed) as inner:
-        return _validate(Validation(inner, data, options, once=True), batch_size, batches, progress)
+        runner = Validation(inner, data, options, once=True, progress=progress)
+        return _validate(runner, batch_size, batches, progress)
 
 
 def _validate(runner: Validation, batch_size: int | None, batches: int | None, progress: bool) -> Run:
@@ -108,9 +127,14 @@ def _validate(runner: Validation, batch_size: int | None, batches: int | None, p
         raise
     if run.complete:
         warn_ran_out(len(run.batches) if batches else 0, batches)
-    elif len(reasons := run.table.get("reason", run.table["reply_status"])[run.table["reply_status"] == FAILED]):
+    elif runner.failed and len(reasons := _failures(run)):
         warnings.warn(f"{counted(len(reasons), 'request')} failed, such as: {reasons.iloc[0]}", stacklevel=3)
     return run
+
+
+def _failures(run: Run) -> pd.Series:
+    replies = run.lazy_replies.held
+    return replies.get("failure", replies["status"])[replies["status"] == FAILED]
 
 
 def run_to_end(
@@ -181,8 +205,7 @@ class Job:
     @property
     def traffic(self) -> dict[str, Any] | None:
         """A served model's requests, retries, failures and tokens so far, and its last error."""
-        model = self.runner.model
-        return model.traffic if isinstance(model, ServedModel) else None
+        return self.runner.traffic
 
     def start(self, batch_size: int, batches: int | None, *, resume: bool = False, overwrite: bool = False) -> None:
         """After a refusal, `resume` keeps the answers all the same, and `overwrite` starts again."""

@@ -1,8 +1,7 @@
-"""One model on one data set: it joins the stages, and knows what is done, what remains, and the Run so far."""
+"""One model on one data set: it plans, asks and records, and knows what is done and what remains."""
 
-import sys
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,58 +11,51 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vqakit.data.asking import RequestMaker
 from vqakit.data.dataset import Dataset, require_dataset
-from vqakit.engine.forward import Asking, Forward, Plan
-from vqakit.engine.planning import RandomRounds, Tally, accuracy_interval, plan_batches
+from vqakit.engine.asker import Plan
+from vqakit.engine.askers import asker_for
+from vqakit.engine.describing import call_header, header_after, require_conditions_reach
+from vqakit.engine.grading import Grading, is_stored_already
+from vqakit.engine.options import Options
+from vqakit.engine.planning import Tally, plan_batches, require_precision, rounds_for
 from vqakit.engine.ranks import Ranks
-from vqakit.engine.resume import differences, incompatibilities, resumed_header, served_names
+from vqakit.engine.resume import Assurance, Resuming, incompatibilities, model_differences
 from vqakit.errors import InputError
-from vqakit.io.files import AnyPath
 from vqakit.models.batch import Model
-from vqakit.models.identity import describe_model, modules_of, name_of
-from vqakit.models.served.model import ServedModel
-from vqakit.runs.grades import AnyProtocol, Grader
-from vqakit.runs.measures import totals_to_store
+from vqakit.models.identity import name_of
 from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
-from vqakit.runs.setup import checked_number
-from vqakit.runs.source import DataSource, record_of, resumable
-from vqakit.runs.store.folder import Folder
 from vqakit.runs.store.header import HEADER_NAME, Header
 from vqakit.runs.store.recorder import Recorder
 from vqakit.runs.store.replies import Answered, reply_table
-from vqakit.runs.store.stored_run import Tables
-from vqakit.runs.units import Units
-from vqakit.runs.views import part_of
-from vqakit.scoring.protocol import Extract, require_fit
+from vqakit.runs.store.run_tables import Tables
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options(Asking):
-    """The options of `vk.validate` that hold for the whole of a validation.
+@dataclass(frozen=True)
+class _Start:
+    """What the first rank tells all of where a job begins. `writes` is false if the folder needs no change."""
 
-    Attributes:
-        at_least: under `precision`, the fewest questions to ask.
-        same_job: whether the caller made the folder's replies just now, with this very model.
-    """
+    header: Header
+    replies: pd.DataFrame
+    positions: np.ndarray
+    writes: bool = True
 
-    protocol: AnyProtocol | None = None
-    extract: Extract | None = None
-    name: str | None = None
-    precision: float | None = None
-    out: AnyPath | None = None
-    overwrite: bool = False
-    resume: bool = False
-    distributed: bool = False
-    at_least: int = 0
-    same_job: bool = False
+
+def check_call(data: Dataset, options: Options) -> None:
+    """Refuse whatever would fail with any model."""
+    _require_questions(data)
+    RequestMaker(data)
+    require_precision(options.precision)
+    Grading.of(data, options)
 
 
 class Validation:
     """`steps` may be stopped and called again, and resumes where it was.
 
     Args:
-        once: `steps` will be called only once, so without a folder nothing need be kept for resuming.
+        once: `steps` will be called only once, and nobody watches the scores meanwhile.
+        progress: whether checking a folder's replies may show a bar.
 
     Attributes:
         planned: how many questions this process expects to have seen asked when the current `steps` ends.
@@ -71,31 +63,35 @@ class Validation:
         begun: whether there is a Run yet.
     """
 
-    def __init__(self, model: Model, data: Dataset, options: Options, *, once: bool = False) -> None:
-        require_dataset(data, "vk.validate(model, data)")
-        if not len(data):
-            raise InputError("The data set has no questions to validate on")
-        if options.overwrite and options.resume:
-            raise InputError("overwrite=True starts again and resume=True keeps the stored answers; pass only one")
-        options = replace(options, seed=checked_number("seed", options.seed), step=checked_number("step", options.step))
-        self.model, self.data, self.options, self.precision = model, data, options, options.precision
-        self._questions = questions_of(data)
-        self._forward = Forward(model, data, self._questions.references, options)
-        self._chat = bool(getattr(model, "writes_replies", False))
-        self._grader = Grader.default(data, options.extract, raw=self._chat)
-        if options.protocol is not None:
-            self._grader = Grader.choose(options.protocol, options.extract)
-        require_fit(self._grader.rule, self._questions)
-        self._units = Units(self._questions.rows, data.definition.unit if data.definition else None)
-        self._rounds = None if options.precision is None else self._random_rounds(options.precision)
-        self.ranks = Ranks.join() if options.distributed else Ranks()
+    def __init__(
+        self, model: Model, data: Dataset, options: Options, *, once: bool = False, progress: bool = False
+    ) -> None:
+        _require_questions(data)
+        self.model = model
+        self.data = data
+        self.options = options
+        self.precision = options.precision
+        self.name = options.name or name_of(model)
+        self.planned = len(data)
+        self.reused = 0
+        self.begun = False
+
+        questions = questions_of(data)
         folder = None if options.out is None else Path(options.out).expanduser().absolute()
-        self._recorder = Recorder(self._questions, folder, overwrite=options.overwrite and folder is not None)
-        self._word = "resume" if options.resume else "same job" if options.same_job else None
+        self._asker = asker_for(model, data, questions.references, options)
+        self._rounds = rounds_for(self._asker.grouping, options.precision, options.at_least)
+        self._grading = Grading(data, questions, options, chat=self._asker.chat)
+        self._recorder = Recorder(questions, folder, overwrite=options.overwrite and folder is not None)
+        self.ranks = Ranks.join() if options.distributed else Ranks()
+
+        self._progress = progress
         self._resumable = folder is not None or not once
-        self._tally, self._any_served_model = Tally(len(data)), False
+        self._watched = not once or options.precision is not None
+        self._tally = Tally(len(data), watched=self._watched)
         self._finished: Tables | None = None
-        self.name, self.planned, self.reused, self.begun = options.name or name_of(model), len(data), 0, False
+        self._traffic: list[Mapping[str, Any]] = []
+        self._assurance = Assurance.SAME_JOB if options.same_job else Assurance.NONE
+        self.decide(resume=options.resume)
         if not once:
             self._show_stored()
 
@@ -105,7 +101,7 @@ class Validation:
 
     @property
     def protocol(self) -> str:
-        return self._grader.rule.name
+        return self._grading.grader.rule.name
 
     @property
     def failed(self) -> int:
@@ -113,55 +109,68 @@ class Validation:
         return int(self._tally.failed.sum())
 
     @property
+    def traffic(self) -> dict[str, Any] | None:
+        """A served model's counts over all the calls of `steps`, and its `last_error`."""
+        if (known := self._asker.traffic) is None:
+            return None
+        totals = {name: sum(each[name] for each in self._traffic) for name in known if name != "last_error"}
+        errors = [each["last_error"] for each in self._traffic if each["last_error"]]
+        return totals | {"last_error": errors[-1] if errors else None}
+
+    @property
     def rows(self) -> pd.DataFrame:
         """`batch`, `score` and `cost` of the questions answered so far. It is quick, and safe from any thread."""
+        tally = self._tally
         done, scores = self._scores()
-        return pd.DataFrame(
-            {"batch": self._tally.batch[done], "score": scores[done], "cost": self._tally.costs()[done]}
-        )
+        return pd.DataFrame({"batch": tally.batch[done], "score": scores[done], "cost": tally.cost[done]})
 
     def interval(self) -> tuple[float, float, float]:
         """The accuracy so far and its 95% interval; under `precision`, those of the random sample alone."""
-        done, scores = self._scores()
-        if self._rounds:
-            return self._rounds.interval(self._tally.batch >= 0, scores)
-        return accuracy_interval(scores[done], self._forward.batcher.clusters[done])
+        return self._rounds.interval(self._tally.asked, self._scores()[1])
 
     def steps(
         self, batch_size: int, batches: int | None, stop: threading.Event | None = None
     ) -> Generator[int, None, None]:
-        """Yield the number of questions done: once at the start, and after each batch. `stop` ends a server's wait."""
-        header, stop = self._describe(), stop or threading.Event()
+        """Yield the number of questions done: once at the start, and as replies come. `stop` ends a server's wait."""
+        stop = stop or threading.Event()
+        header = call_header(self._asker, self._grading, self.options)
         self._refuse_unlike_ranks(header, batch_size, batches)
         with ExitStack() as held:
-            if isinstance(self.model, ServedModel):
-                held.enter_context(self.model.job())
-            self._take_up(header, batch_size, batches, stop, held)
+            held.enter_context(self._asker.in_job())
+            self._traffic += filter(None, [self._asker.traffic])
+            self._take_up(self.ranks.from_first(partial(self._claim, header, batch_size, batches, stop, held)), held)
+            held.callback(setattr, self, "_assurance", Assurance.SAME_JOB)
             plans = self._plans(batch_size, batches)
-            plan, self.begun = next(plans, None), True
+            plan = next(plans, None)
+            self.begun = True
             yield self._tally.count
             while plan is not None and not stop.is_set():
                 mine: list[Answered] = []
                 keep = partial(self._keep, mine=mine)
-                with closing(self._forward.ask(plan, keep, digests=self._resumable, stop=stop)) as asking:
+                with closing(self._asker.ask(plan, keep, resumable=self._resumable, stop=stop)) as asking:
                     yield from (self._tally.count for _ in asking)
                 self._recorder.flush()
                 self._meet_other_ranks(mine)
                 plan = next(plans, None)
 
     def decide(self, *, resume: bool = False, overwrite: bool = False) -> None:
-        """The user's word for the next `steps`, after a refusal."""
+        """The user's choice for the next `steps`, after a refusal."""
         if resume or overwrite:
-            self._word, self._recorder.overwrite = "resume" if resume else None, overwrite
+            self._assurance = Assurance.SAME_MODEL if resume else Assurance.NONE
+            self._recorder.overwrite = overwrite
 
     def run(self) -> Run:
         """The questions answered so far."""
-        stored = self._finished or self._recorder.tables()
-        run = self._run_of(stored or self._recorder.in_memory(self._describe(), []), stored is not None)
-        if self._rounds and len(sample := self._rounds.sample(self._tally.batch >= 0)) < len(run):
+        tables = self._finished or self._recorded()
+        folder = self.folder if tables else None
+        tables = tables or self._recorder.in_memory(call_header(self._asker, self._grading, self.options), [])
+        if len(sample := self._rounds.sample(self._tally.asked)) < len(tables.replies) and self.precision:
             # The folder also holds answers that were not drawn at random, and they would bias the estimate.
-            run = part_of(run, np.isin(run.kept.positions, sample), precision=self.precision)
-        if not run.journals.notes_seen:
+            tables = tables.take(np.flatnonzero(np.isin(tables.kept.positions, sample)))
+            tables.header = tables.header.replace(precision=self.precision)
+            folder = None
+        run = self._grading.run_of(tables, self._recorder.journals(tables.questions), folder)
+        if not run.journals.notes_seen and run.journals.review.entries():
             run.tags.read_notes()
         run.reused = min(self.reused, len(run))
         return run
@@ -171,180 +180,125 @@ class Validation:
         try:
             return self.run()
         except Exception:
-            default = Grader.default(self.data, raw=self._chat)
-            self._grader = Grader.choose("normalised") if default.is_users else default
+            self._grading.fall_back()
             return self.run()
 
-    @property
-    def _default_protocol(self) -> str | None:
-        return ("raw" if self._chat else "submission") if self.options.protocol is None else None
+    def _recorded(self) -> Tables | None:
+        """Without the stored grades, which may be those of another call."""
+        tables = self._recorder.tables()
+        return tables and replace(tables, grades=None)
 
-    def _describe(self) -> Header:
-        """The model as it is now, which may not be as it was when the cell was run."""
-        options, record = self.options, record_of(self.data, self._questions, asked=True)
-        inputs = {"inputs": " ".join(np.atleast_1d(options.inputs))} if options.inputs else {}
-        header = Header(
-            name=options.name,
-            model=describe_model(self.model) | inputs,
-            seed=options.seed,
-            step=options.step,
-            chat=self._chat,
-            protocol=self.protocol,
-            default_protocol=self._default_protocol,
-            grading=self._grader.details,
-            data=resumable(record, self.data) if self._resumable or self.ranks.size > 1 else record,
-            keep=self._forward.keep,
-            answers=self._forward.batcher.answers,
-        )
-        if torch := sys.modules.get("torch"):
-            header.versions["torch"] = str(torch.__version__)
-        return header
-
-    def _take_up(
+    def _claim(
         self, header: Header, batch_size: int, batches: int | None, stop: threading.Event, held: ExitStack
-    ) -> None:
-        """Rank 0 checks the stored replies and claims the folder. A refusal leaves it untouched."""
+    ) -> _Start:
+        """The first rank checks the stored replies and locks the folder. A refusal leaves it untouched."""
+        self._finished = None
+        stored = self._recorder.earlier()
+        if stored is None:
+            self._asker.require_sight(stop)
+            return _Start(self._recorder.begin(header, None, None, held), reply_table({}, 0), np.empty(0, dtype=int))
+        where = str(self.folder or "This job")
+        resuming = Resuming(self._asker, self._assurance, where, batch_size, stop, self._progress)
+        header, kept = resuming.take_up(stored, header)
+        start = _Start(header, kept.replies.whole() if self._watched else kept.replies.held, kept.kept.positions)
+        self._start_from(start.replies, start.positions)
+        if self.folder and kept is stored and next(self._plans(batch_size, batches), None) is None:
+            # Graded before the folder is touched, which so keeps its grades if the user's new function fails.
+            questions = self._recorder.questions_beside(stored).take(start.positions)
+            self._finished = self._graded(replace(stored, header=stored.closing(header), questions=questions))
+            if is_stored_already(self._finished, stored, self.folder):
+                return replace(start, writes=False)
+        return replace(start, header=self._recorder.begin(header, stored, kept, held))
 
-        def check() -> tuple[Header, pd.DataFrame, np.ndarray, bool]:
-            if (stored := self._recorder.earlier()) is None:
-                self._forward.check_sees_images(stop)
-                self._forward.interpreter.probabilities = None
-                return self._recorder.begin(header, None, held), reply_table({}, 0), np.empty(0, int), True
-            where = str(self.folder or "This job")
-            current = resumed_header(
-                stored, header, self._forward, self._questions, where=where, word=self._word, batch_size=batch_size
-            )
-            self._start_from(stored.replies, stored.kept.positions)
-            writing = next(self._plans(batch_size, batches), None) is not None
-            if any(given is not None for given in (self.options.protocol, self.options.extract, self.options.name)):
-                writing |= any(
-                    getattr(stored.header, key) != getattr(current, key) for key in ("protocol", "grading", "name")
-                )
-            current = self._recorder.begin(current, stored, held) if writing else current
-            return current, stored.replies, stored.kept.positions, writing
-
-        header, replies, positions, writing = self.ranks.from_first(check)
+    def _take_up(self, start: _Start, held: ExitStack) -> None:
         if self.folder and not all(self.ranks.gather((self.folder / HEADER_NAME).exists())):
             raise InputError(f"Not every rank sees {self.folder}. The folder must be shared between the machines.")
-        self._start_from(replies, positions)
-        self._forward.interpreter.probabilities, self._finished = header.probabilities, None
-        self._any_served_model, self._word = self._word == "resume", "same job"
-        if writing:
+        self._start_from(start.replies, start.positions)
+        self._asker.probabilities = start.header.probabilities
+        if start.writes:
             held.callback(self._close)
-            self._recorder.attach(header, held)
+            self._recorder.attach(start.header, held)
         self.reused = min(self.reused, self._tally.count) if self.begun else self._tally.count
 
     def _start_from(self, replies: pd.DataFrame, positions: np.ndarray) -> None:
-        tally = Tally(len(self.data))
+        tally = Tally(len(self.data), watched=self._watched)
         tally.start_from(replies, positions)
         self._tally = tally
 
     def _show_stored(self) -> None:
         """So that a monitor shows how far its folder is before it starts."""
         with suppress(InputError):
-            stored = self._recorder.earlier()
-            if stored and not (
-                incompatibilities(stored.header, now := self._describe()) or differences(stored.header, now)
-            ):
-                self._start_from(stored.replies, stored.kept.positions)
+            if stored := self._recorder.earlier():
+                now = call_header(self._asker, self._grading, self.options)
+                if not incompatibilities(stored.header, now) and not model_differences(stored.header.setup, now.setup):
+                    self._start_from(stored.replies.whole(), stored.kept.positions)
 
     def _plans(self, batch_size: int, batches: int | None) -> Iterator[Plan]:
         """This rank's share of each round. Without `precision` there is one."""
-        tally, order, tried = self._tally, self._forward.batcher.order, np.zeros(len(self.data), dtype=bool)
-        self.planned = tally.count
+        tally = self._tally
+        tried = np.zeros(len(self.data), dtype=bool)
         while True:
-            if self._rounds:
-                order, goal = self._rounds.next_round(tally.batch >= 0, self._scores()[1])
+            order, goal = self._rounds.next_round(tally.asked, lambda: self._scores()[1])
             plan = plan_batches(order[~tried[order]], tally, batch_size, batches)
+            self.planned = tally.count
             if not plan:
-                self.planned = tally.count
                 return
             tried[order] = True
             plan = plan[self.ranks.rank :: self.ranks.size]
-            self.planned = tally.count + sum(len(positions) for _, positions in plan)
-            self.planned += max(goal - len(order), 0) if self._rounds else 0
+            self.planned += sum(len(positions) for _, positions in plan) + max(goal - len(order), 0)
             yield plan
 
     def _keep(self, answered: Answered, mine: list[Answered]) -> None:
-        self._note_model(answered)
+        require_conditions_reach(self.data, self._asker)
+        self._note(answered)
         self._recorder.add(answered)
         self._tally.add(answered)
         if self.ranks.size > 1:
-            mine.append(Answered(answered.number, answered.positions, answered.columns) if self.folder else answered)
+            mine.append(replace(answered, outputs={}) if self.folder else answered)
 
-    def _note_model(self, answered: Answered) -> None:
-        """Record what only a reply shows. One from another model than the run's is not kept."""
+    def _note(self, answered: Answered) -> None:
         header = self._recorder.header
         assert header is not None
-        changes: dict[str, Any] = {"probabilities": self._forward.interpreter.probabilities}
-        if "prompt" in answered.columns:
-            changes["prompt"] = self._forward.batcher.prompt
-        changes |= served_names(header, answered.columns.get("served_model", ()), self._any_served_model)
-        if not self._tally.count and "weights" not in header.model and modules_of(self.model):
-            changes["model"] = header.model | describe_model(self.model)  # lazy layers have their weights only now
-        if any(getattr(header, name) != value for name, value in changes.items()):
-            self._recorder.update(store=not self.ranks.rank, **changes)
+        changed = header_after(header, self._asker, answered, self._assurance, first=not self._tally.count)
+        if changed is not header:
+            self._recorder.update(changed, store=self.ranks.rank == 0)
 
     def _meet_other_ranks(self, mine: list[Answered]) -> None:
         """Reached only when all went well: a failed rank must not wait for the others."""
         for rank, theirs in enumerate(self.ranks.gather(mine)):
             for answered in theirs if rank != self.ranks.rank else ():
-                self._note_model(answered)
+                self._note(answered)
                 self._tally.add(answered)
                 if self.folder is None:
                     self._recorder.add(answered)
 
     def _close(self) -> None:
-        asked = self._tally.batch >= 0
-        fair = self._rounds is not None and len(self._rounds.sample(asked)) == asked.sum()
-        self._recorder.update(store=False, precision=self.precision if fair else None)
-
-        def grade(tables: Tables) -> Tables:
-            run = self._run_of(tables, stored=True)
-            return replace(tables, header=run.header.replace(totals=totals_to_store(run)), grades=run.grades)
-
+        header = self._recorder.header
+        assert header is not None
+        self._recorder.update(self._with_precision(header), store=False)
         if self.ranks.rank == 0:
-            self._finished = self._recorder.finish(grade)
+            graded, self._finished = self._finished, None
+            self._finished = self._recorder.finish(partial(_with_grades_of, graded) if graded else self._graded)
 
-    def _run_of(self, tables: Tables, stored: bool) -> Run:
-        """Stored grades serve only under the same built-in protocol, and never those of a review."""
-        header = tables.header
-        same = (header.protocol, header.grading) == (self.protocol, self._grader.details)
-        if tables is not self._finished and (not same or self._grader.details or header.reviewed is not None):
-            header = header.replace(reviewed=None, default_protocol=self._default_protocol)
-            tables = replace(tables, grades=None, header=header)
-        return Run(
-            **vars(replace(tables, header=tables.header.replace(review_apart=False, totals={}))),
-            grader=self._grader,
-            source=DataSource(self.data, header.data),
-            journals=self._recorder.journals(tables.questions),
-            folder=Folder(self.folder) if stored and self.folder else None,
-        )
+    def _with_precision(self, header: Header) -> Header:
+        """A run is an estimate only if all its questions were drawn at random."""
+        asked = self._tally.asked
+        is_fair = len(self._rounds.sample(asked)) == asked.sum()
+        return header.replace(precision=self.precision if is_fair else None)
 
-    def _grade(self, replies: pd.DataFrame, positions: np.ndarray) -> np.ndarray:
-        return self._grader.grade(self._questions.take(positions), replies, chat=self._chat)["score"].to_numpy()
+    def _graded(self, tables: Tables) -> Tables:
+        tables = replace(tables, header=self._with_precision(tables.header))
+        return self._grading.graded(tables, self._recorder.journals(tables.questions))
 
     def _scores(self) -> tuple[np.ndarray, np.ndarray]:
-        done, scores = self._tally.scores(self._grade)
-        return done, self._units.reduce(scores)
-
-    def _random_rounds(self, precision: float) -> RandomRounds:
-        rounds = RandomRounds(
-            self._forward.batcher.order, self._forward.batcher.clusters, precision, at_least=self.options.at_least
-        )
-        labelled = np.flatnonzero(self._questions.references.labelled)
-        blanks = reply_table({"reply": ""}, len(labelled))
-        if self._grader.rule.needs_references and not (len(labelled) and (self._grade(blanks, labelled) >= 0).any()):
-            raise InputError(
-                "precision= needs a score for each reply as it comes, and this data lacks references or needs a judge. "
-                "Validate on data.sample(n) instead."
-            )
-        return rounds
+        done, scores = self._tally.scores(self._grading.scores)
+        return done, self._grading.units.reduce(scores)
 
     def _refuse_unlike_ranks(self, header: Header, batch_size: int, batches: int | None) -> None:
         (first, sizes), *others = self.ranks.gather((header, (batch_size, batches, self.precision)))
         for rank, (theirs, its_sizes) in enumerate(others, 1):
-            found = incompatibilities(first, theirs) + differences(first, theirs)
+            found = model_differences(first.setup, theirs.setup) or first.setup.differences(theirs.setup)
+            found += incompatibilities(first, theirs)
             if its_sizes != sizes:
                 found.append("batch_size, batches or precision")
             if found:
@@ -352,3 +306,13 @@ class Validation:
                     f"Ranks 0 and {rank} differ in: {'; '.join(found)}. Every rank must make the same call, "
                     "or pass distributed=False to work alone."
                 )
+
+
+def _with_grades_of(graded: Tables, tables: Tables) -> Tables:
+    return replace(tables, header=tables.header.replace(totals=graded.header.totals), grades=graded.grades)
+
+
+def _require_questions(data: Dataset) -> None:
+    require_dataset(data, "vk.validate(model, data)")
+    if not len(data):
+        raise InputError("The data set has no questions to validate on")

@@ -260,17 +260,19 @@ def _add_failure(columns: list[Column], failure: Failure) -> Row:
 def _named_columns(runs: list[Run], given: Mapping[str, str]) -> list[Column]:
     """An empty column for each data set, with just enough added to its name to tell it from the others."""
     records = [run.header.data for run in runs]
-    plain = [record.benchmark or record.name or "data" for record in records]
+    plain = [run.benchmark or run.header.data.name or "data" for run in runs]
     names = [given.get(run.setup.data or "", name) for run, name in zip(runs, plain, strict=True)]
     columns = []
     for number, name in enumerate(names):
         namesakes = [place for place, other in enumerate(names) if other == name]
         ways: list[list[Any]] = [
-            [records[place].split for place in namesakes],
+            [runs[place].setup.split for place in namesakes],
             [records[place].name for place in namesakes],
             [str(count) for count in range(1, len(namesakes) + 1)],
         ]
         way = next(way for way in ways if all(way) and len(set(way)) == len(way))
         suffix = f" {way[namesakes.index(number)]}" if len(namesakes) > 1 else ""
-        columns.append(Column(name + suffix, (records[number].title if name == plain[number] else name) + suffix))
+        columns.append(
+            Column(name + suffix, (runs[number].header.data_title if name == plain[number] else name) + suffix)
+        )
     return columns

@@ -140,14 +140,16 @@ def _run_of(lineup: list[Placed], winners: np.ndarray, share: np.ndarray, name: 
     order, members = np.argsort(base.places), Counter(run.name for run in runs)
     header = base.run.header.replace(
         id=new_token(),
-        name=name or f"vote of {name_some(members, 3)}",
-        model={"name": "vote", "runs": dict(members)},
-        prompt=base.run.setup.prompt if len({run.setup.prompt for run in runs}) == 1 else None,
-        step=base.run.step if len({run.step for run in runs}) == 1 else None,
+        setup=base.run.setup.replace(
+            prompt=base.run.setup.prompt if len({run.setup.prompt for run in runs}) == 1 else None,
+            step=base.run.step if len({run.step for run in runs}) == 1 else None,
+            seed=None,
+            served_model=None,
+        ).with_model({"name": "vote", "runs": dict(members)}, name or f"vote of {name_some(members, 3)}"),
         notes=[f"the commonest answer of {counted(len(runs), 'run')}"],
         selected=any(run.header.selected for run in runs),
         precision=next((run.header.precision for run in runs if run.header.precision), None),
-        **dict.fromkeys(("seed", "served_model", "probabilities", "answers")),
+        **dict.fromkeys(("probabilities", "answers", "sweep")),
         **{"keep": [], "totals": {}, "unchecked_batches": []},
     )
     replies = reply_table(dict(replies.assign(confidence=share).iloc[order].reset_index(drop=True)), size)

@@ -16,8 +16,9 @@ from vqakit.data.media.backbone_records import paths_in, without_paths
 from vqakit.errors import InputError, require_positive
 from vqakit.io.files import content_digest, existing_path
 from vqakit.models.devices import choose_dtype, pinned_for
-from vqakit.models.identity import modules_of, name_of, weights_digest
+from vqakit.models.identity import name_of, weights_digest
 from vqakit.models.loading import IMPORT_SPEC, import_callable
+from vqakit.models.reach import modules_of
 from vqakit.nn import fold_batch_norm, load_caffe
 from vqakit.nn.caffe.net import CaffeNet
 
@@ -39,6 +40,7 @@ class Backbone:
         pixels: maps images to a tensor on the CPU.
         features: maps that tensor, on the device, to a row for each image.
         record: says how the features are made.
+        modules, own_network: the user's modules, or else the network that vqakit loaded.
     """
 
     pixels: Callable[[Images], Tensor]
@@ -46,6 +48,7 @@ class Backbone:
     record: dict[str, Any]
     device: torch.device
     modules: Sequence[nn.Module] = ()
+    own_network: nn.Module | None = None
 
     @property
     def rounding(self) -> float:
@@ -64,6 +67,12 @@ class Backbone:
 
     def run(self, images: Images) -> Tensor:
         return self.forward(self.prepare(images))
+
+    def has_weights(self, digest: str | None) -> bool:
+        """Whether a stored digest is of this backbone's weights, in whichever way it was made."""
+        own = self.record.get("weights")
+        modules = self.modules if self.own_network is None else [self.own_network]
+        return own == digest or (None not in (own, digest) and weights_digest(modules, like=digest) == digest)
 
     def witness(self) -> np.ndarray:
         """Some of the features of a fixed picture. They tell apart functions that have the same weights, or none."""
@@ -123,7 +132,8 @@ def _load(spec: Any, layer: str | None, size: int | None, mean: Any, device: tor
 
     network = load_hub_backbone(spec, layer=layer, size=size, device=device)
     record = {"kind": "hub", "name": network.place, "layer": network.layer, "size": network.size}
-    return Backbone(network.pixels, network.features, record | {"weights": weights_digest([network])}, device)
+    record["weights"] = weights_digest([network])
+    return Backbone(network.pixels, network.features, record, device, own_network=network)
 
 
 def load_recorded(record: dict[str, Any], device: torch.device, spec: Any = None) -> Backbone:
@@ -131,7 +141,7 @@ def load_recorded(record: dict[str, Any], device: torch.device, spec: Any = None
     spec = _spec_in(record) if spec is None else spec
     layer, size, mean, dtype = map(record.get, ("layer", "size", "mean", "dtype"))
     backbone = load_backbone(spec, layer, size, mean, device, choose_dtype(dtype))
-    if backbone.record.get("weights") != record.get("weights"):
+    if not backbone.has_weights(record.get("weights")):
         raise InputError("The backbone's weights are not those that made the features which the model was trained on")
     return backbone
 
@@ -197,9 +207,8 @@ def _caffe(spec: Any, layer: str | None, size: int | None, mean: Any, device: to
     def features(pixels: Tensor) -> Tensor:
         return _channels_last(folded(pixels.flip(1) - shift, outputs=[layer])[layer], f"Blob {layer!r}")
 
-    return Backbone(
-        lambda images: _pixels(images, sides), features, record | {"weights": weights_digest([net])}, device
-    )
+    weighed = record | {"weights": weights_digest([net])}
+    return Backbone(lambda images: _pixels(images, sides), features, weighed, device, own_network=net)
 
 
 def _module(module: Any, layer: str | None, size: int, device: torch.device) -> Backbone:

@@ -1,89 +1,22 @@
-"""What can be learnt about any model: its torch modules, its vocabularies, and a record that identifies it."""
+"""What can be learnt about any model: its vocabularies, and a record that identifies it."""
 
 import hashlib
-import inspect
 import json
-import sys
-import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import PureWindowsPath
-from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError, name_some
+from vqakit.models.reach import modules_of
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
-# A step into a library's object costs more, so that the search does not wander through all that it links to.
-_DEEPEST, _LIBRARY_STEP, _MOST_ITEMS, _MOST_VISITS = 10, 3, 1000, 50_000
-_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
-_HOLD_NO_MODEL = ("pandas", "logging", "IPython", "ipykernel", "vqakit.runs", "vqakit.data")
-_LARGEST_HASHED, SUMMED = 64 * 2**20, "sum-"
-
-
-def modules_of(model: Any) -> list["nn.Module"]:
-    """The model itself, or the modules that it reaches through closures, helpers, lists and objects."""
-    if (torch := sys.modules.get("torch")) is None:
-        return []
-    found, seen, waiting = [], dict[int, Any](), [(model, 0)]
-    while waiting and len(seen) < _MOST_VISITS:
-        value, depth = waiting.pop()
-        if depth > _DEEPEST or id(value) in seen or isinstance(value, str | bytes | int | float | torch.Tensor):
-            continue
-        seen[id(value)] = value
-        if isinstance(value, torch.nn.Module):
-            found.append(value)
-            users = [part for part in value.modules() if _is_users(type(part).__module__)]
-            held = [item for part in users for item in (type(part), *(v for k, v in vars(part).items() if k[0] != "_"))]
-        else:
-            held = _held_by(value, top=not depth)
-        plain = isinstance(value, Mapping | list | tuple | partial) or inspect.isroutine(value) or not depth
-        step = 1 if plain or _is_users(getattr(type(value), "__module__", None)) else _LIBRARY_STEP
-        waiting += [(item, depth + step) for item in reversed(held)]
-    inner = {id(part) for module in found for part in module.modules() if part is not module}
-    return [module for module in found if id(module) not in inner]
-
-
-def _held_by(value: Any, *, top: bool) -> list[Any]:
-    if isinstance(value, Mapping | list | tuple):
-        return list(islice(value.values() if isinstance(value, Mapping) else value, _MOST_ITEMS))
-    if isinstance(value, partial):
-        return [value.func, *value.args, *value.keywords.values()]
-    if inspect.ismethod(value):
-        return [value.__func__, value.__self__]
-    if inspect.isfunction(value):
-        held = [*(value.__defaults__ or ()), value.__kwdefaults__, vars(value)]
-        for cell in value.__closure__ or ():
-            with suppress(ValueError):  # a variable that has no value yet
-                held.append(cell.cell_contents)
-        names = _names_in(value.__code__) if top or _is_users(value.__module__) else []
-        named = [value.__globals__.get(name) for name in names]
-        imported = [each for each in named if isinstance(each, ModuleType) and _is_users(each.__name__)]
-        return [*held, *named, *(vars(each).get(name) for each in imported for name in names)]
-    if isinstance(value, type):
-        return [member for base in value.__mro__ if _is_users(base.__module__) for member in vars(base).values()]
-    if isinstance(value, ModuleType) or str(type(value).__module__).startswith(_HOLD_NO_MODEL):
-        return []
-    slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
-    return [type(value), *slots, *(getattr(value, "__dict__", None) or {}).values()]
-
-
-def _names_in(code: CodeType) -> list[str]:
-    return [
-        *code.co_names,
-        *(name for part in code.co_consts if isinstance(part, CodeType) for name in _names_in(part)),
-    ]
-
-
-def _is_users(module: str | None) -> bool:
-    top = (module or "__main__").partition(".")[0]
-    if top == "vqakit" or top in sys.stdlib_module_names:
-        return False
-    return top == "__main__" or not str(getattr(sys.modules.get(top), "__file__", "")).startswith(_LIBRARIES)
+# Above this size the faster of two hashes is used. A digest's prefix says how it was made.
+_LARGEST_UNDER_SHA = 64 * 2**20
+_FAST, _SUMMED = "xxh-", "sum-"
 
 
 def declares_itself(model: Any) -> bool:
@@ -128,25 +61,43 @@ def _without_folders(text: str) -> str:
     return path.name if path.root and path.name and "\n" not in text and "{" not in text else text
 
 
-def weights_digest(modules: Iterable["nn.Module"]) -> str | None:
+def weights_digest(modules: Iterable["nn.Module"], like: str | None = None) -> str | None:
+    """`like` is a stored digest, which may have been made in another way than a new one would be."""
     if not (states := [item for module in modules for item in module.state_dict().items()]):
         return None
     import torch
+    import xxhash
 
     # A lazy layer gets its weights on the first call, so until then there is nothing to know the model by.
     if any(torch.nn.parameter.is_lazy(tensor) for _, tensor in states):
         return None
     tensors = [(name, each) for name, each in states if isinstance(each, torch.Tensor) and not each.is_meta]
-    digest, large = hashlib.sha256(), sum(each.numel() * each.element_size() for _, each in tensors) > _LARGEST_HASHED
+    if like is None:
+        size = sum(each.numel() * each.element_size() for _, each in tensors)
+        prefix = _FAST if size > _LARGEST_UNDER_SHA else ""
+    else:
+        prefix = like[: like.find("-") + 1]
+    digest: Any = xxhash.xxh3_64() if prefix == _FAST else hashlib.sha256()
     for name, tensor in tensors:
-        dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-        content = dense.flatten().contiguous().view(torch.uint8)
-        if large and not len(content) % 4096 and not content.storage_offset() % 4:
-            # Sums of integers are the same on every device, and spare a copy of the weights to the CPU.
-            content = content.view(torch.int32).view(-1, 1024).sum(dim=1, dtype=torch.int32)
-        digest.update(f"{name}{tuple(dense.shape)}".encode())
-        digest.update(content.cpu().numpy().data)
-    return SUMMED + digest.hexdigest()[:16] if large else digest.hexdigest()[:16]
+        for content in _contents(name, tensor, summed=prefix == _SUMMED):
+            digest.update(content)
+    return prefix + digest.hexdigest()[:16]
+
+
+def proves_weights(digest: str | None) -> bool:
+    """Some stored digests are of sums, which other weights can have too."""
+    return not str(digest).startswith(_SUMMED)
+
+
+def _contents(name: str, tensor: "Tensor", *, summed: bool) -> Iterator[bytes | memoryview]:
+    import torch
+
+    dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    content = dense.flatten().contiguous().view(torch.uint8)
+    if summed and not len(content) % 4096 and not content.storage_offset() % 4:
+        content = content.view(torch.int32).view(-1, 1024).sum(dim=1, dtype=torch.int32)
+    yield f"{name}{tuple(dense.shape)}".encode()
+    yield content.cpu().numpy().data
 
 
 def words_of(model: Any) -> list[str] | None:

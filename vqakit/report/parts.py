@@ -72,7 +72,7 @@ class Part:
 
 def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "") -> Part:
     run.table  # noqa: B018  (an edited run is refused, and not reported as lacking every section)
-    findings, setup, record = run.findings(), run.setup, run.header.data
+    findings, setup = run.findings(), run.setup
     facts: dict[str, Any] = findings.facts() | {"note": None}
     flags = [f"{name}: {facts.pop(name)}" for name in _EXTENT if name in facts]
     flags += ["graded by a language model"] if "judged" in run.flags else []
@@ -88,7 +88,7 @@ def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "")
         part.number = _shown(found.value, highest, 2)
         part.metric, part.meaning = metric_title(run, run.headline), f"under the {run.protocol} protocol ({interval})"
         facts.pop(run.headline, None)
-    facts |= {"data set": record.title, "split": record.split or "not stated", "protocol": run.protocol}
+    facts |= {"data set": run.header.data_title, "split": setup.split or "not stated", "protocol": run.protocol}
     facts |= {name: getattr(setup, name) for name in ("prompt", "weights", "served_model")} | dict(setup.model)
     part.facts = {spoken(name): value for name, value in facts.items() if value is not None}
     return part
@@ -176,8 +176,8 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
 
 
 def _about(run: Run, questions: int) -> str:
-    record = run.header.data
-    return f"{counted(questions, 'question')} of {record.title}" + (f", {record.split}" if record.split else "")
+    split = run.setup.split
+    return f"{counted(questions, 'question')} of {run.header.data_title}" + (f", {split}" if split else "")
 
 
 def _shown(value: float, highest: float, digits: int = 1) -> str:

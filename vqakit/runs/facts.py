@@ -72,7 +72,7 @@ class Findings:
             facts["cost"] = f"{table['cost'].mean():.3f}{over}"
         if tokens := self.tokens:
             facts["tokens"] = ", ".join(f"{count:,} in {_TOKENS[name]}" for name, count in tokens.items())
-        setup = {"condition": self.header.data.condition, "seed": self.header.seed, "step": self.header.step}
+        setup = {"condition": self._run.condition, "seed": self._run.seed, "step": self._run.step}
         facts |= {name: str(value) for name, value in setup.items() if value is not None}
         return facts | self._extent() | ({"note": "; ".join(self.notes)} if self.notes else {})
 

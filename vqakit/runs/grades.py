@@ -15,8 +15,10 @@ from vqakit.data.dataset import Dataset
 from vqakit.errors import InputError, name_some
 from vqakit.published.catalogue import ALL_PROTOCOLS, protocol_for, protocol_named
 from vqakit.runs.judged import JUDGE, ROUND, Judged
+from vqakit.runs.store.grades_file import set_aside
 from vqakit.runs.store.header import Header, short_digest
 from vqakit.runs.store.journal import Journal
+from vqakit.runs.store.lazy_table import LazyTable
 from vqakit.runs.store.replies import FAILED
 from vqakit.scoring.protocol import Extract, Graded, Protocol, grade_answers, grade_replies
 from vqakit.scoring.questions import Questions
@@ -167,6 +169,14 @@ class Grader:
             "extracted": graded.extracted,
         }
         return pd.DataFrame(columns | ({"reason": self.rule.reasons(graded)} if isinstance(self.rule, Judged) else {}))
+
+
+def grade_lazily(grader: Grader, questions: Questions, replies: LazyTable, *, chat: bool) -> LazyTable:
+    """Replies whose text is on disk are graded in pieces, unless the user's function must see all the rows at once."""
+    if not replies.on_disk or grader.is_users:
+        return LazyTable(grader.grade(questions, replies.whole(), chat=chat))
+    pieces = ((grader.grade(questions.take(rows), replies.rows(rows), chat=chat), rows) for rows in replies.chunks())
+    return set_aside(pieces)
 
 
 def as_graded(questions: Questions, grades: pd.DataFrame) -> Graded:

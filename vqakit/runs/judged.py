@@ -1,7 +1,6 @@
 """The protocol `judge`: grades from the verdicts that a language model has given. `vk.judge` asks for them."""
 
 import hashlib
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -17,18 +16,22 @@ from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.wrapping import unwrap_all
 
-JUDGE, ROUND, RATES = "judge", "round", "rates"
+JUDGE, ROUND, RATES, COLUMNS = "judge", "round", "rates", "columns"
 _EXACT = {"score": 1.0, "reason": "The answer is a reference, so the judge was not asked"}
 _EMPTY = {"score": 0.0, "reason": "The reply is empty, so the judge was not asked"}
 
 
-@dataclass(frozen=True)
-class Case:
-    """All that a judge is shown. Questions that are alike in this share one verdict."""
+class Case(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All that a judge is shown. Questions that are alike in this share one verdict.
+
+    Attributes:
+        cells: the text of each other column that the judge's prompt names.
+    """
 
     question: str
     references: tuple[str, ...]
     reply: str
+    cells: tuple[str, ...] = ()
 
 
 class Judged(Protocol):
@@ -104,6 +107,10 @@ class Judged(Protocol):
         served = [{"id": f"{self._key} {served_model}", "judge": self._key, "served_model": served_model}]
         return [{"id": self._key, "details": self.details}, *(served if served_model else []), verdict]
 
+    def verdicts_on(self, answers: pd.Series, questions: Questions) -> dict[Case, Entry]:
+        pairs = zip(self._cases(answers, questions), self._of(answers, questions), strict=True)
+        return {case: verdict for case, verdict in pairs if verdict is not None}
+
     @property
     def served_models(self) -> list[str]:
         """What the judge's server has said that it is."""
@@ -114,7 +121,12 @@ class Judged(Protocol):
         asked, references = full_questions(questions.rows), questions.references.to_lists()
         if RATES in self.details and "caption" in questions.rows:
             asked = list(map("The image: {}\n{}".format, questions.rows["caption"].fillna(""), asked))
-        return list(map(Case, asked, (tuple(texts or ()) for texts in references), answers.str.strip()))
+        names = [
+            "context" if name == "hint" and name not in questions.rows else name for name in columns_shown(self.details)
+        ]
+        shown = questions.rows.reindex(columns=names).astype("str").fillna("")
+        cells = map(tuple, shown.to_numpy().tolist())
+        return list(map(Case, asked, (tuple(texts or ()) for texts in references), answers.str.strip(), cells))
 
     def _id(self, case: Case) -> str:
         return _digest([self._key, case])
@@ -126,6 +138,10 @@ class Judged(Protocol):
         plain = {} if RATES in self.details else {case: _without_asking(case) for case in set(cases)}
         verdicts = {case: plain.get(case) or stored.get(self._id(case)) for case in set(cases)}
         return [verdicts[case] for case in cases]
+
+
+def columns_shown(details: dict[str, str]) -> list[str]:
+    return details.get(COLUMNS, "").splitlines()
 
 
 def judges_in(verdicts: Journal) -> list[dict[str, str]]:

@@ -19,7 +19,7 @@ def open_run(folder: AnyPath, *, data: Dataset | None = None) -> Run:
     header = tables.header
     if data is not None:
         require_dataset(data, "open_run")
-    source = DataSource(data, header.data, found.path)
+    source = DataSource(data, header, found.path)
     if data is not None:
         source.take(data, tables.questions.rows)
     journals = read_journals(found, tables.questions)
@@ -31,7 +31,8 @@ def open_run(folder: AnyPath, *, data: Dataset | None = None) -> Run:
     if header.review_apart:
         run = _reviewed_again(run, header.totals, found)
     # Notes that are there now count as seen; only later ones can be overwritten unawares.
-    run.tags.read_notes()
+    if journals.review.entries():
+        run.tags.read_notes()
     return run
 
 

@@ -1,7 +1,9 @@
 """`run.rows`: the join of a run's parts, and what a user may do to their copy of it."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -55,12 +57,25 @@ def join(questions: Questions, replies: pd.DataFrame, grades: pd.DataFrame) -> p
     if "reason" in grades or replies.get("failure", status[:0]).count():
         none = pd.Series(index=status.index, dtype="str")
         columns["reason"] = replies.get("failure", none).fillna(grades.get("reason", none))
-    return questions.rows.assign(**columns, **replies.filter(_REPLY_COLUMNS))
+    return questions.rows.assign(**columns, **replies.filter(_REPLY_COLUMNS), **own_columns(questions, replies))
+
+
+def own_columns(questions: Questions, replies: pd.DataFrame) -> dict[str, pd.Series]:
+    """Those that the model gave with its replies. One whose name is taken gets the prefix `reply_`."""
+    if "columns" not in replies:
+        return {}
+    records = msgspec.json.decode(f"[{','.join(replies['columns'].fillna('{}').tolist())}]")
+    columns = {}
+    for name, values in pd.DataFrame(records, index=replies.index).items():
+        while name in questions.rows or name in RUN_COLUMNS or name in columns:
+            name = f"reply_{name}"
+        columns[str(name)] = values
+    return columns
 
 
 def split(table: pd.DataFrame, questions: Questions, replies: pd.DataFrame) -> tuple[Questions, pd.DataFrame]:
     """The questions and the replies again, with the user's own columns and values."""
-    asked = table.drop(columns=[name for name in RUN_COLUMNS if name in table])
+    asked = table.drop(columns=[name for name in (*RUN_COLUMNS, *own_columns(questions, replies)) if name in table])
     edited = {name: table[name] for name in ("confidence", "cost", *_REPLY_COLUMNS) if name in table}
     return Questions(asked, questions.references), replies.assign(**edited)
 
@@ -68,8 +83,9 @@ def split(table: pd.DataFrame, questions: Questions, replies: pd.DataFrame) -> t
 class UserRows:
     """The frame that the user holds, beside the join that it began as. It may be sorted, and gain columns."""
 
-    def __init__(self, joined: pd.DataFrame) -> None:
+    def __init__(self, joined: pd.DataFrame, from_model: Sequence[str] = ()) -> None:
         self._joined = joined
+        self._fixed = {*_FIXED, *from_model}
         self.frame: pd.DataFrame | None = None
 
     def handed_out(self) -> pd.DataFrame:
@@ -86,9 +102,9 @@ class UserRows:
         for name in self._joined.columns:
             if name not in table:
                 table[name] = self._joined[name]
-            elif name in _FIXED and not _same(table[name], self._joined[name]):
+            elif name in self._fixed and not _same(table[name], self._joined[name]):
                 raise edit_refused(name)
-            elif name in _FIXED:
+            elif name in self._fixed:
                 table[name] = self._joined[name]
         if taken := [name for name in RUN_COLUMNS if name in _FIXED and name in table and name not in self._joined]:
             raise InputError(f"A run keeps the column name {taken[0]!r} for itself; rename yours. {_UNDO}")
@@ -142,7 +158,9 @@ def in_order_of(index: pd.Index, values: pd.Series) -> pd.Series:
 
 
 def edit_refused(name: str) -> InputError:
-    return InputError(f"run.rows[{name!r}] was edited, and the run cannot follow that. {_FIXED[name]} {_UNDO}")
+    return InputError(
+        f"run.rows[{name!r}] was edited, and the run cannot follow that. {_FIXED.get(name, _FIXED['batch'])} {_UNDO}"
+    )
 
 
 def _same(mine: pd.Series, theirs: pd.Series) -> bool:

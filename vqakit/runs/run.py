@@ -10,6 +10,7 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.rows import mask_of
+from vqakit.data.schema import Schema
 from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_ids, locate
@@ -18,25 +19,27 @@ from vqakit.metrics.area import auc
 from vqakit.published.benchmark import Benchmark
 from vqakit.runs import views
 from vqakit.runs.facts import Findings, accuracies, notable_accuracies, run_title
-from vqakit.runs.grades import AnyProtocol, Grader, OwnProtocol, checked_scores
+from vqakit.runs.grades import AnyProtocol, Grader, OwnProtocol, checked_scores, grade_lazily
 from vqakit.runs.groups import batch_table, main_category, summarise, summarise_tags
 from vqakit.runs.measures import AnyMetric, metric_table, metrics_of, scalars_of
 from vqakit.runs.review.judgements import Review, Tags
 from vqakit.runs.review.state import ReviewState
-from vqakit.runs.rows import UserRows, edit_refused, join, split
+from vqakit.runs.rows import UserRows, edit_refused, join, own_columns, split
 from vqakit.runs.setup import Setup
 from vqakit.runs.source import DataSource
 from vqakit.runs.store.folder import Folder
 from vqakit.runs.store.header import Header
 from vqakit.runs.store.journal import Journals
+from vqakit.runs.store.lazy_table import LazyTable
 from vqakit.runs.store.replies import FAILED, TOP_LABELS, Outputs
+from vqakit.runs.transcripts import transcript_of
 from vqakit.runs.units import Units
 from vqakit.scoring.protocol import Extract, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
 RIGHT_FROM = 0.5
-_PARTS = ("header", "questions", "replies", "kept", "grades", "grader", "source", "journals", "unreviewed")
+_PARTS = ("header", "questions", "kept", "grader", "source", "journals", "unreviewed")
 
 
 class Run:
@@ -55,9 +58,9 @@ class Run:
         self,
         header: Header,
         questions: Questions,
-        replies: pd.DataFrame,
+        replies: pd.DataFrame | LazyTable,
         kept: Outputs,
-        grades: pd.DataFrame | None = None,
+        grades: pd.DataFrame | LazyTable | None = None,
         *,
         grader: Grader,
         source: DataSource,
@@ -66,13 +69,17 @@ class Run:
         folder: Folder | None = None,
     ) -> None:
         self.header = header.replace(protocol=grader.rule.name, grading=grader.details)
-        self.questions, self.replies, self.kept = questions, replies, kept
-        self.grades = grader.grade(questions, replies, chat=header.chat) if grades is None else grades
+        self.questions = questions
+        self.kept = kept
+        self.lazy_replies = LazyTable.of(replies)
+        if grades is None:
+            grades = grade_lazily(grader, questions, self.lazy_replies, chat=header.chat)
+        self.lazy_grades = LazyTable.of(grades)
         self.grader, self.source, self.journals = grader, source, journals or Journals()
         self.unreviewed, self._folder, self.reused = unreviewed, folder, 0
 
     def __len__(self) -> int:
-        return len(self.replies)
+        return len(self.lazy_replies)
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -97,16 +104,16 @@ class Run:
     @property
     def setup(self) -> Setup:
         """What the run is: its model, data, prompt, condition, seed and step."""
-        return Setup.of(self.header)
+        return self.header.setup
 
     @property
     def name(self) -> str:
         """The model's name, or that of the predictions file. Set it to label plots and reports."""
-        return self.header.name or str(self.header.model.get("name", "model"))
+        return self.setup.name
 
     @name.setter
     def name(self, name: str) -> None:
-        self.header = self.header.replace(name=str(name))
+        self.header = self.header.with_setup(name=str(name))
 
     @property
     def model(self) -> dict[str, Any]:
@@ -114,19 +121,25 @@ class Run:
         outputs = {None: {}, True: {"outputs": "probabilities"}, False: {"outputs": "logits"}}[
             self.header.probabilities
         ]
-        return self.header.model | {"name": self.name} | outputs
+        weights = {} if self.setup.weights is None else {"weights": self.setup.weights}
+        return {"name": self.name, **weights, **self.setup.model, **outputs}
 
     @property
     def seed(self) -> int | None:
-        return self.header.seed
+        return self.setup.seed
 
     @property
     def step(self) -> int | None:
-        return self.header.step
+        return self.setup.step
 
     @property
     def condition(self) -> str | None:
-        return self.header.data.condition
+        return self.setup.condition
+
+    @property
+    def schema(self) -> Schema:
+        """How the file of predictions was read; for a run without one, how the data was."""
+        return self.header.schema or self.header.data.schema
 
     @property
     def folder(self) -> Path | None:
@@ -140,7 +153,7 @@ class Run:
 
     @property
     def benchmark(self) -> str | None:
-        return self.header.data.benchmark
+        return self.setup.benchmark
 
     @property
     def protocol(self) -> str:
@@ -161,7 +174,7 @@ class Run:
             self.definition is not None
             and self.definition.needs_judge
             and not self.grader.extract_name
-            and self.grades["extracted"].any()
+            and self.lazy_grades.held["extracted"].any()
         )
         applies = {
             "incomplete": self.unsettled > 0 or (unasked and not estimated),
@@ -169,14 +182,16 @@ class Run:
             "subset": header.selected or header.data.taken_from is not None,
             "judged": self.grader.judged or extracted_by_judge,
             "reviewed": header.reviewed is not None,
-            "varied": header.data.condition is not None,
+            "varied": self.condition is not None,
         }
         return [flag for flag in applies if applies[flag]]
 
     @property
     def accuracy(self) -> float:
         """The mean score, from 0 to 1; NaN on an unlabelled split."""
-        return float(pd.Series(self.counted, index=self.table.index).mean())
+        if "_rows" in vars(self):
+            self._rows.table()  # an edit to the rows is refused
+        return float(pd.Series(self.counted).mean())
 
     @property
     def cost(self) -> float:
@@ -205,9 +220,14 @@ class Run:
 
     def prompt(self, question_id: Any) -> str | None:
         """The text that a chat or served model was sent for this question; None for other models."""
-        place = self._places([question_id])[0]
-        text = self.replies["prompt"].iat[place] if "prompt" in self.replies else None
+        text = self.lazy_replies.rows(self._places([question_id])).iloc[0].get("prompt")
         return text if isinstance(text, str) else None
+
+    def transcript(self, question_id: Any) -> list[dict[str, Any]]:
+        """The messages that a chat model was sent for this question, and then its own, in transformers' chat format."""
+        places = self._places([question_id])
+        row = self.questions.rows.iloc[places[0]]
+        return transcript_of(row, self.lazy_replies.rows(places).iloc[0], self.header, self.data)
 
     def summary(self, by: Any = None) -> pd.DataFrame:
         """`questions`, `accuracy` and its 95% interval (`low`, `high`), clustered by image, for each group.
@@ -342,6 +362,15 @@ class Run:
     # What follows is for the rest of vqakit.
 
     @property
+    def replies(self) -> pd.DataFrame:
+        """With all their text. `lazy_replies.held` has the other columns without reading it."""
+        return self.lazy_replies.whole()
+
+    @property
+    def grades(self) -> pd.DataFrame:
+        return self.lazy_grades.whole()
+
+    @property
     def table(self) -> pd.DataFrame:
         """`rows` in the data set's order, checked for edits. All of vqakit reads this."""
         return self._rows.table()
@@ -374,14 +403,16 @@ class Run:
     @cached_property
     def counted(self) -> np.ndarray:
         """The scores that count, in the order of `table`: one for each unit, and NaN on its other rows."""
-        return self.units.reduce(self.grades["score"].to_numpy())
+        return self.units.reduce(self.lazy_grades.held["score"].to_numpy())
 
     @cached_property
     def unsettled(self) -> int:
         """How many questions were asked, and still wait for a reply or for a judge's verdict."""
-        waiting = (self.replies["status"] == FAILED).to_numpy()
+        waiting = (self.lazy_replies.held["status"] == FAILED).to_numpy()
         if self.grader.judged:
-            waiting = waiting | (self.grades["score"].isna().to_numpy() & (self.questions.references.counts > 0))
+            waiting = waiting | (
+                self.lazy_grades.held["score"].isna().to_numpy() & (self.questions.references.counts > 0)
+            )
         return int(waiting.sum())
 
     @cached_property
@@ -401,11 +432,14 @@ class Run:
 
     def changed(self, **parts: Any) -> "Run":
         """A view with some other parts."""
-        return Run(**{name: getattr(self, name) for name in _PARTS} | parts)
+        own: dict[str, Any] = {"replies": self.lazy_replies, "grades": self.lazy_grades}
+        return Run(**own | {name: getattr(self, name) for name in _PARTS} | parts)
 
     @cached_property
     def _rows(self) -> UserRows:
-        return UserRows(join(self.questions, self.replies, self.grades))
+        return UserRows(
+            join(self.questions, self.replies, self.grades), list(own_columns(self.questions, self.replies))
+        )
 
     @cached_property
     def _review_state(self) -> ReviewState:

@@ -9,12 +9,11 @@ from vqakit.errors import InputError
 from vqakit.io.atomic import make_folder
 from vqakit.runs.judged import verdicts_on
 from vqakit.runs.measures import totals_to_store
-from vqakit.runs.source import resumable
 from vqakit.runs.store.folder import lock_for_writing, require_room
-from vqakit.runs.store.header import IMAGE_IDS
 from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.replies import FAILED
-from vqakit.runs.store.stored_run import Tables, write_run
+from vqakit.runs.store.run_tables import Tables
+from vqakit.runs.store.stored_run import write_run
 from vqakit.runs.views import before_review
 
 if TYPE_CHECKING:
@@ -29,9 +28,6 @@ def save_run(shown: "Run", folder: Path, overwrite: bool) -> Journals:
     record, replies = run.header.data, run.replies
     with suppress(InputError):
         record = record.replace(load_options=run.source.load_options() or record.load_options)
-    # Only a validation can be resumed, and only that needs the images' fingerprint.
-    if IMAGE_IDS not in record.fingerprint and (data := run.source.known) is not None and replies["batch"].count():
-        record = resumable(record, data)
     header = run.header.replace(data=record, totals=totals_to_store(shown), review_apart=apart)
     header = header.closed(len(replies), int((replies["status"] == FAILED).sum()))
     verdicts = verdicts_on(run.journals.verdicts, replies["reply"], run.questions)
@@ -45,7 +41,9 @@ def save_run(shown: "Run", folder: Path, overwrite: bool) -> Journals:
     try:
         require_room(folder, may_hold_run=overwrite)
         return write_run(
-            folder, Tables(header, run.questions, replies, run.kept, run.grades), write_journals=write_journals
+            folder,
+            Tables(header, run.questions, run.lazy_replies, run.kept, run.lazy_grades),
+            write_journals=write_journals,
         )
     finally:
         lock.release()

@@ -16,9 +16,7 @@ from vqakit.runs.opening import open_run
 from vqakit.runs.predictions.matching import match_predictions
 from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
-from vqakit.runs.setup import checked_number
-from vqakit.runs.source import DataSource, record_of
-from vqakit.runs.store.header import Header
+from vqakit.runs.source import DataSource, header_for
 from vqakit.runs.store.replies import CUT, FAILED, OK, Outputs, reply_table
 from vqakit.scoring.protocol import Extract, require_fit
 
@@ -68,13 +66,8 @@ def score(
     replies = dict(table, reply=table["reply"].mask(flags[0]))
     if any(flag.any() for flag in flags):
         replies["status"] = np.select([flags[0] & (missing != "wrong"), flags[1]], [FAILED, CUT], OK)
-    header = Header(
+    header = header_for(data, questions, matched.model, name=name, seed=seed, step=step).replace(
         default_protocol=None if chosen or grader.rule.uses_verdicts else ("submission", "raw")[matched.raw],
-        name=name,
-        seed=checked_number("seed", seed),
-        step=checked_number("step", step),
-        model=matched.model,
-        data=record_of(data, questions, asked=False),
         notes=matched.notes,
     )
     run = Run(
@@ -83,7 +76,7 @@ def score(
         reply_table(replies, len(table)),
         Outputs(matched.positions),
         grader=grader,
-        source=DataSource(data, header.data),
+        source=DataSource(data, header),
     )
     if not run.questions.references.labelled.any() and grader.rule.needs_references:
         warnings.warn("This split has no references, so nothing is scored. You can browse and export it.", stacklevel=2)

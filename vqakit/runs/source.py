@@ -1,6 +1,8 @@
 """A run's data set: recording what it is, and finding it again for its images."""
 
+import math
 import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,86 +10,104 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.load import load_again
+from vqakit.data.media.features import FeatureStore
+from vqakit.data.media.images import ImageStore
+from vqakit.data.rows import all_image_ids
 from vqakit.data.variation import BuiltinCondition
 from vqakit.errors import InputError, name_some, require_choice
 from vqakit.io.cells import locate
+from vqakit.io.files import content_digest
 from vqakit.published.benchmark import Benchmark
 from vqakit.published.catalogue import benchmark_named, known_benchmark
-from vqakit.runs.store.header import IMAGE_IDS, QUESTION_IDS, DataRecord, data_digest, short_digest, source_name
+from vqakit.runs.setup import Setup, checked_number
+from vqakit.runs.store.digests import data_digest, ids_digest
+from vqakit.runs.store.header import DataRecord, Header, short_digest, source_name
 from vqakit.scoring.questions import Questions
 
+# The Setup's digest of the media reads the start of each third of them, up to these limits.
+_IMAGES_OF_A_THIRD = 256
+_IMAGE_BYTES_OF_A_THIRD = 8 * 2**20
+_FEATURE_BYTES_OF_A_THIRD = 2**20
 
-def record_of(data: Dataset, questions: Questions, *, asked: bool) -> DataRecord:
-    """`asked` says that a model is shown the images. Nothing is known of those behind a file of predictions."""
-    fingerprint, definition, plain = _text_digests(questions), data.definition, data.plain or data
+
+def header_for(
+    data: Dataset,
+    questions: Questions,
+    model: Mapping[str, Any],
+    *,
+    name: str | None = None,
+    seed: int | None = None,
+    step: int | None = None,
+) -> Header:
+    """The header of a new run on this data. `model` has its name, and all else that is known of it."""
+    definition = data.definition
+    plain = data.plain or data
     builtin = [each if isinstance(each, BuiltinCondition) else None for each in data.conditions]
     only = builtin[0] if len(builtin) == 1 else None
-    return DataRecord(
-        questions=len(data),
-        taken_from=data.taken_from,
-        layout=data.layout,
-        name=source_name(data.load_options),
+    setup = Setup(
+        data=data_digest(questions if data.plain is None else Questions(plain.rows)),
         split=data.split,
         benchmark=data.benchmark,
-        own_benchmark=definition is not None and known_benchmark(definition.name) is None,
         revision=data.revision,
-        unit=definition.unit if definition else None,
-        digest=data_digest(fingerprint if data.plain is None else _text_digests(Questions(plain.rows))),
-        images=_images_digest(plain) if asked else None,
         condition=data.condition,
         strength=(only.kind, only.strength) if only and only.strength is not None else None,
+        seed=checked_number("seed", seed),
+        step=checked_number("step", step),
+    )
+    record = DataRecord(
+        questions=len(data),
+        taken_from=data.taken_from,
+        ids=ids_digest(questions.rows),
+        layout=data.layout,
+        name=source_name(data.load_options),
+        own_benchmark=definition is not None and known_benchmark(definition.name) is None,
+        unit=definition.unit if definition else None,
         conditions=[(each.kind, list(each.arguments)) if each else None for each in builtin],
         columns=list(map(str, questions.rows.columns)),
+        schema=data.schema,
         notes=list(data.notes),
         load_options=data.load_options,
         transformed=plain.feature_store is not None and plain.feature_store.transform is not None,
-        fingerprint=fingerprint,
     )
+    lower_is_better = tuple(definition.lower_is_better) if definition else ()
+    return Header(setup=setup.with_model(model, name), data=record, lower_is_better=lower_is_better)
 
 
-def resumable(record: DataRecord, data: Dataset) -> DataRecord:
-    """Three images stand for all here, and show a changed `transform`. Each reply has the stamps of its own."""
-    digests = {IMAGE_IDS: short_digest(_joined(data.rows["image_id"]))}
-    if data.feature_store is not None:
-        digests["features"] = short_digest(data.feature_store.read(_probes(data)).tobytes())
-    if data.image_store is not None:
-        with suppress(InputError):
-            digests["images"] = short_digest(*map(data.image_store.read_bytes, _probes(data)))
-    return record.replace(fingerprint=record.fingerprint | digests)
+def media_digests(data: Dataset) -> dict[str, str]:
+    """The Setup's `images` and `features`. They stand on content and on which questions share it, and not on names."""
+    plain = data.plain or data
+    images, features = plain.image_store, plain.feature_store
+    if images is None and features is None:
+        return {}
+    ids = all_image_ids(plain.rows)
+    thirds = [ids.iloc[places[:_IMAGES_OF_A_THIRD]].tolist() for places in np.array_split(np.arange(len(ids)), 3)]
+    sharing = pd.factorize(plain.rows["image_id"])[0].astype("<i8")
+    digests = {}
+    if images is not None:
+        digests["images"] = short_digest(sharing, *(each for ids in thirds for each in _first_images(images, ids)))
+    if features is not None:
+        digests["features"] = short_digest(sharing, *(_first_features(features, ids) for ids in thirds))
+    return digests
 
 
-def _text_digests(questions: Questions) -> dict[str, str]:
-    references = questions.references
-    texts = short_digest(_joined(references.distinct)).encode()
-    return {
-        QUESTION_IDS: short_digest(_joined(questions.rows["question_id"])),
-        "questions": short_digest(_joined(questions.rows["question"])),
-        "references": short_digest(texts, references.codes.astype("<i8"), references.counts.astype("<i8")),
-    }
+def _first_images(store: ImageStore, image_ids: Sequence[Any]) -> Iterator[bytes]:
+    size = 0
+    for image_id in image_ids:
+        content = b""
+        with suppress(InputError):  # asking its question will say what is wrong
+            content = store.read_bytes(image_id)
+        yield content_digest(content).encode()
+        size += len(content)
+        if size > _IMAGE_BYTES_OF_A_THIRD:
+            return
 
 
-def _images_digest(data: Dataset) -> str | None:
-    """Of the images if there are any, so that a model on pixels and one on features of them have the same."""
-    if (store := data.image_store or data.feature_store) is None:
-        return None
-    return short_digest(_joined(data.rows["image_id"]), " ".join(store.digests(_probes(data))).encode())
-
-
-def _probes(data: Dataset) -> list[Any]:
-    return data.rows["image_id"].iloc[[0, len(data) // 2, -1]].tolist() if len(data) else []
-
-
-def _joined(values: Any) -> Any:
-    """The bytes of the values as text, with a zero between each two."""
-    texts = pa.chunked_array([values]) if isinstance(values, pa.Array) else pa.table({"": values})[0]
-    texts = texts.cast(pa.large_string()).combine_chunks().fill_null("")
-    whole = pa.LargeListArray.from_arrays(np.array([0, len(texts)]), texts)
-    return pc.binary_join(whole, pa.scalar("\0", pa.large_string()))[0].as_buffer()
+def _first_features(store: FeatureStore, image_ids: Sequence[Any]) -> bytes:
+    count = max(_FEATURE_BYTES_OF_A_THIRD // (4 * math.prod(store.stored_shape)), 1)
+    return " ".join(store.digests(image_ids[:count])).encode()
 
 
 class DataSource:
@@ -98,11 +118,15 @@ class DataSource:
         definition: the run's Benchmark. A stored run has the user's own only if it was opened with `data=`.
     """
 
-    def __init__(self, known: Dataset | None, record: DataRecord, folder: Path | None = None) -> None:
-        self.known, self._record, self._folder = known, record, folder
+    def __init__(self, known: Dataset | None, header: Header, folder: Path | None = None) -> None:
+        self.known = known
+        self._record = header.data
+        self._condition = header.setup.condition
+        self._folder = folder
+        benchmark = header.setup.benchmark
         self._tried = known is not None
-        self.definition: Benchmark | None = None if record.own_benchmark else benchmark_named(record.benchmark)
-        if known is not None and known.definition is not None and known.benchmark == record.benchmark:
+        self.definition: Benchmark | None = None if header.data.own_benchmark else benchmark_named(benchmark)
+        if known is not None and known.definition is not None and known.benchmark == benchmark:
             self.definition = known.definition
 
     def load_options(self) -> dict:
@@ -132,11 +156,11 @@ class DataSource:
                 data = data.select(data.rows["question_id"].isin(rows["question_id"]).to_numpy())
             for step in record.conditions:
                 if step is None:
-                    raise InputError(f"{record.condition} is your own condition, so give data.vary(...) with it.")
+                    raise InputError(f"{self._condition} is your own condition, so give data.vary(...) with it.")
                 require_choice("The stored condition", step[0], conditions.__all__)
                 data = data.vary(getattr(conditions, step[0])(*step[1]))
-        elif data.condition not in (None, record.condition):
-            raise InputError(f"The data is under {data.condition}, and the run under {record.condition or 'none'}")
+        elif data.condition not in (None, self._condition):
+            raise InputError(f"The data is under {data.condition}, and the run under {self._condition or 'none'}")
         places = locate(rows["question_id"], data.rows["question_id"])
         if (places < 0).any():
             raise InputError(f"The data set lacks the run's question ids {name_some(rows['question_id'][places < 0])}")

@@ -28,12 +28,11 @@ def regraded(run: "Run", grader: Grader, using: Grader | None = None) -> "Run":
 
 def part_of(run: "Run", chosen: np.ndarray, **header: object) -> "Run":
     places = np.flatnonzero(chosen)
-    replies, grades = (table.iloc[places].reset_index(drop=True) for table in (run.replies, run.grades))
     return run.changed(
         header=run.header.replace(**header, totals=run.header.totals if chosen.all() else {}),
         questions=run.questions.take(places),
-        replies=replies,
-        grades=grades,
+        replies=run.lazy_replies.take(places),
+        grades=run.lazy_grades.take(places),
         kept=run.kept.take(places),
     )
 
@@ -74,7 +73,7 @@ def before_review(run: "Run") -> "Run":
         return old.assign(**{name: pd.concat([new[name], rest.get(name)]).reindex(old.index) for name in edited})
 
     return base.changed(
-        header=base.header.replace(name=run.header.name),
+        header=base.header.with_setup(name=run.name),
         questions=Questions(updated(base.questions.rows, run.questions.rows), base.questions.references),
         replies=updated(base.replies, run.replies),
     )

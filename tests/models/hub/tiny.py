@@ -3,12 +3,16 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 import transformers as hf
 from PIL import Image
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from vqakit.models.batch import Batch
+import vqakit as vk
+from vqakit.data.media.images import ImageStore
+from vqakit.engine.batching import Batcher
+from vqakit.scoring.references import References
 
 CPU = torch.device("cpu")
 WORDS = "what is the colour of this big thing on left how many are there yes no red blue two cube ##s ?"
@@ -50,37 +54,50 @@ def as_list(images):
     return images if isinstance(images, list) else [] if images is None else [images]
 
 
-def make_batch(rows, reply_tokens=64, *, first_id=100, **options):
+class Held(ImageStore):
+    def __init__(self, images):
+        self.images = images
+
+    def __str__(self):
+        return "in memory"
+
+    def read_bytes(self, image_id):
+        raise NotImplementedError
+
+    def read(self, image_id, longest_side=None):
+        return self.images[image_id].copy()
+
+    def sizes(self, image_ids):
+        return [self.images[image_id].size for image_id in image_ids]
+
+
+def make_batch(rows, reply_tokens=64, *, first_id=100, seed=None):
     """Rows are (an image, a list of them or None; the question; the label)."""
-    images = list({id(image): image for image, _, _ in rows}.values())
-    places = {id(image): place for place, image in enumerate(images)}
-    batch = Batch(
-        question_ids=list(range(first_id, first_id + len(rows))),
-        questions=[question for _, question, _ in rows],
-        image_ids=list(range(len(images))),
-        image_index=[places[id(image)] for image, _, _ in rows],
-        labels=[-1] * len(rows),
-        label_texts=[label for _, _, label in rows],
-        read_images=lambda: [image.copy() for image in images],
-        read_image_lists=lambda: [as_list(image) for image, _, _ in rows],
-        **options,
-    )
-    batch.__class__ = type("Batch", (Batch,), {"reply_tokens": reply_tokens})
-    return batch
+    images = {id(image): image for shown, _, _ in rows for image in as_list(shown)}
+    table = {
+        "question_id": range(first_id, first_id + len(rows)),
+        "image_id": [id(shown) for shown, _, _ in rows],
+        "image_ids": [list(map(id, as_list(shown))) for shown, _, _ in rows],
+        "question": [question for _, question, _ in rows],
+    }
+    benchmark = vk.Benchmark("tiny", max_tokens=reply_tokens)
+    data = vk.Dataset(rows=pd.DataFrame(table), layout="table", image_store=Held(images), definition=benchmark)
+    labels = References.from_lists([None if label is None else [label] for _, _, label in rows])
+    return Batcher(None, data, labels, None, seed=seed).batch(np.arange(len(rows)))
 
 
 def predict(model, rows, batch_size, seed=None):
     """Run the rows through a model in batches, and join each field that it gives."""
     batches = [
-        make_batch(rows[start : start + batch_size], first_id=100 + start, template=model.prompt, seed=seed)
+        make_batch(rows[start : start + batch_size], first_id=100 + start, seed=seed)
         for start in range(0, len(rows), batch_size)
     ]
-    with model.job():
-        parts = [vars(model(model.prepare(batch))) for batch in batches]
+    with model.in_job():
+        parts = [vars(model(batch)) for batch in batches]
     joined = {}
     for name, first in parts[0].items():
-        if isinstance(first, torch.Tensor):
-            joined[name] = torch.cat([part[name] for part in parts])
+        if isinstance(first, torch.Tensor | np.ndarray):
+            joined[name] = torch.cat([torch.as_tensor(part[name]).float() for part in parts])
         elif first is not None:
             joined[name] = [value for part in parts for value in part[name]]
     return joined

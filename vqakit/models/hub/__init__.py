@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from vqakit.errors import InputError, name_some
-from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, core_of
+from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, core_of, generator_of
 from vqakit.models.hub.blip import Blip
 from vqakit.models.hub.chat import Chat, with_image_settings
 from vqakit.models.hub.replying import ChatSettings, Language
@@ -56,7 +56,8 @@ def load_hub_model(
         options.setdefault("device_map", device)
     network = source.read_network(reader, wanted=wanted, unwanted=_VISION if kind is Language else None, **options)
     stays = options.get("device_map") is not None
-    model = kind(Parts(network, processor, source.name, source.revision, stays), chosen)
+    base = "@".join(filter(None, [source.base.name, source.base.revision])) if source.base else None
+    model = kind(Parts(network, processor, source.name, source.revision, stays, base), chosen)
     return (model if stays else model.to(device)).eval()
 
 
@@ -99,7 +100,9 @@ def wrap_hub_model(
         kind = Language
     _require_known(getattr(processor, "image_processor", None), processor_options or {}, name)
     processor = _fitted(kind, processor, name, chosen, processor_options or {}, has_encoder=config.is_encoder_decoder)
-    return kind(Parts(network, processor, name, getattr(config, "_commit_hash", None), stays=True), chosen)
+    revision = getattr(config, "_commit_hash", None)
+    base = "@".join(filter(None, [name, revision])) if hasattr(generator_of(network), "peft_config") else None
+    return kind(Parts(network, processor, name, revision, stays=True, base=base), chosen)
 
 
 def _settings(given: Mapping[str, Any]) -> ChatSettings:

@@ -17,6 +17,7 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.io.files import content_digest
 from vqakit.models.batch import Batch, Prediction, Staged
 from vqakit.models.devices import questions_that_fit
+from vqakit.models.traits import Traits
 
 # Training, saving and moving change these, and replies do not depend on them.
 _INCIDENTAL = {"_name_or_path", "architectures", "dtype", "transformers_version", "use_cache", "processor_class"}
@@ -28,6 +29,7 @@ class Parts:
 
     Attributes:
         stays: whether the network must stay on its devices: it is the user's, or spread, or quantised.
+        base: for an adapter, the name of the model that it changes, with its revision on the hub.
     """
 
     network: Any
@@ -35,10 +37,11 @@ class Parts:
     name: str
     revision: str | None = None
     stays: bool = False
+    base: str | None = None
 
 
-class HubModel(Staged, nn.Module):
-    """A transformers network and its processor, as a module that maps a Batch to a Prediction.
+class HubModel(Traits, nn.Module):
+    """A transformers network and its processor.
 
     Neither is ever changed, since they may be the user's own and in the middle of training.
 
@@ -47,12 +50,14 @@ class HubModel(Staged, nn.Module):
     """
 
     orders_by_size = True
+    largest_default_batch = None
     cpu_batch_size = 32
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         self.network: Any = parts.network
         self.processor, self.name, self.revision, self.stays = parts.processor, parts.name, parts.revision, parts.stays
+        self._base = parts.base
         self.tokenizer = SharedTokenizer(getattr(parts.processor, "tokenizer", parts.processor))
         self.training = parts.network.training
         self._batch_size: int | None = None
@@ -93,7 +98,7 @@ class HubModel(Staged, nn.Module):
         return {
             "name": self.name,
             "revision": self.revision,
-            "prompt": self.prompt,
+            "base": self._base,
             "dtype": str(self.dtype).removeprefix("torch."),
             "attention": config._attn_implementation,
             "adapter": _adapter_state(self.network),
@@ -106,7 +111,7 @@ class HubModel(Staged, nn.Module):
         return f"<{type(self).__name__} model {self.name}, {str(self.dtype).removeprefix('torch.')} on {self.device}>"
 
     @contextmanager
-    def job(self) -> Iterator[None]:
+    def in_job(self) -> Iterator[None]:
         """Only in here does work on an image last from one batch to the next, since weights may change afterwards."""
         self._jobs, self._kept = self._jobs + 1, {}
         try:
@@ -114,24 +119,11 @@ class HubModel(Staged, nn.Module):
         finally:
             self._jobs, self._kept = self._jobs - 1, {}
 
-    def prepare(self, batch: Batch) -> Any:
-        """The work that needs no device. Several threads may be in here at once."""
-        raise NotImplementedError
-
-    def forward(self, batch: Any) -> Prediction:
-        """Takes a Batch, or what `prepare` made of it."""
-        prepared = self.prepare(batch) if isinstance(batch, Batch) else batch
-        with self._running():
-            return self._answer(prepared)
-
     def send(self, values: Any) -> Tensor:
         """Copy a tensor or list to the model's device without waiting for it, with floats in the model's type."""
         tensor, device = torch.as_tensor(values), self.device
         sent = tensor.to(device, non_blocking=device.type == "cuda")
         return sent.to(self.dtype) if sent.is_floating_point() else sent
-
-    def _answer(self, prepared: Any) -> Prediction:
-        raise NotImplementedError
 
     def _question_bytes(self) -> int:
         """A generous guess at the device memory that one question takes."""
@@ -167,19 +159,36 @@ class HubModel(Staged, nn.Module):
             self._kept[kind] = {keys[-1]: known[keys[-1]]}
         return [known[key] for key in keys]
 
-    def _single_images(self, batch: Batch) -> list[Image]:
-        """The distinct images, for a model that reads exactly one for each question."""
-        for question_id, images in zip(batch.question_ids, batch.image_lists, strict=True):
-            self._require_one_image(f"Question {question_id}", len(images))
-        by_place = dict(zip(batch.image_places.tolist(), batch.image_lists, strict=True))
-        return [by_place[place][0] for place in range(len(by_place))]
-
     def _require_one_image(self, subject: str, count: int) -> None:
         if count != 1:
             raise InputError(
                 f"{subject} has {counted(count, 'image')}, and {self.name} reads exactly one. "
                 "Use a chat model, or data.select(data.rows['image_ids'].str.len() == 1)."
             )
+
+
+class ShortAnswerer(HubModel, Staged):
+    """A model that reads the bare question and exactly one image, and so takes a Batch."""
+
+    def prepare(self, batch: Batch) -> Any:
+        """The work that needs no device. Several threads may be in here at once."""
+        raise NotImplementedError
+
+    def forward(self, batch: Any) -> Prediction:
+        """Takes a Batch, or what `prepare` made of it."""
+        prepared = self.prepare(batch) if isinstance(batch, Batch) else batch
+        with self._running():
+            return self._answer(prepared)
+
+    def _answer(self, prepared: Any) -> Prediction:
+        raise NotImplementedError
+
+    def _single_images(self, batch: Batch) -> list[Image]:
+        """The distinct images, for a model that reads exactly one for each question."""
+        for question_id, images in zip(batch.question_ids, batch.image_lists, strict=True):
+            self._require_one_image(f"Question {question_id}", len(images))
+        by_place = dict(zip(batch.image_places.tolist(), batch.image_lists, strict=True))
+        return [by_place[place][0] for place in range(len(by_place))]
 
     def _tokenize_questions(self, questions: list[str], limit: int) -> list[list[int]]:
         """For an encoder with `limit` positions. Longer questions are cut, as in training, with a warning."""
@@ -261,12 +270,11 @@ def image_key(image: Image) -> Hashable:
     return content_digest(image.tobytes()), image.size, image.mode
 
 
-def require_numbers(confidence: Tensor, question_ids: Sequence[Any]) -> None:
+def require_numbers(confidence: Tensor, subjects: Sequence[str]) -> None:
     """Refuse answers decoded from NaN logits, which would otherwise be scored as ordinary wrong ones."""
-    if broken := [question_ids[row] for row in confidence.isnan().nonzero()[:, 0].tolist()]:
+    if broken := [subjects[row] for row in confidence.isnan().nonzero()[:, 0].tolist()]:
         raise InputError(
-            f"The model's logits are NaN for question {name_some(broken)}. "
-            "If it runs in float16, try dtype float32 or bfloat16."
+            f"The model's logits are NaN for {name_some(broken)}. If it runs in float16, try dtype float32 or bfloat16."
         )
 
 

@@ -16,7 +16,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from vqakit.errors import InputError, name_some
 from vqakit.models.batch import Batch, Prediction
 from vqakit.models.devices import pinned_for
-from vqakit.models.hub.base import HubModel, Parts, image_key, require_numbers
+from vqakit.models.hub.base import Parts, ShortAnswerer, image_key, require_numbers
 from vqakit.models.hub.decoding import Decoding, log_probability, pad_right, still_going
 from vqakit.models.hub.replying import ChatSettings
 
@@ -35,7 +35,7 @@ class _Prepared:
     seeds: Sequence[int]
 
 
-class Blip(HubModel):
+class Blip(ShortAnswerer):
     """Answers of at most `max_new_tokens`. The descriptor is the state of the question's first token."""
 
     def __init__(self, parts: Parts, settings: ChatSettings) -> None:
@@ -69,7 +69,7 @@ class Blip(HubModel):
         questions = [_project(layer.crossattention, states) for layer in self.core.text_decoder.bert.encoder.layer]
         cost = self._cost(prepared.labels, questions, mask)
         tokens, confidence = self._write(questions, mask, prepared.seeds)
-        require_numbers(confidence, prepared.question_ids)
+        require_numbers(confidence, [f"question {question_id}" for question_id in prepared.question_ids])
         answers = self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
         cut = [self._end not in row for row in tokens]
         descriptor = states[:, 0].float()

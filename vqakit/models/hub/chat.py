@@ -16,19 +16,18 @@ from itertools import accumulate
 from typing import Any
 
 import torch
-from PIL.Image import Image
 from torch import Tensor
 from torch.nn.functional import pad
 
+from vqakit.data.request import Request, Turn
 from vqakit.errors import InputError
-from vqakit.models.batch import Batch
 from vqakit.models.devices import pinned_for
 from vqakit.models.hub.base import Parts, image_key
 from vqakit.models.hub.conversation import Message
 from vqakit.models.hub.decoding import Written, pad_left, pad_right
 from vqakit.models.hub.prefixes import ARCHITECTURES, NO_PREFIX, Prefix, prefix_length, read_prefixes
 from vqakit.models.hub.replying import ChatSettings, Replier, Row
-from vqakit.published.prompts import interleaved
+from vqakit.models.stages import BYTES_A_PIXEL
 
 SHARING_ENCODINGS = ARCHITECTURES | {
     "aya_vision", "exaone4_5", "gemma3", "gemma4", "idefics2", "paligemma", "qwen3_5", "qwen3_5_moe",
@@ -99,18 +98,16 @@ class Chat(Replier):
         self._placeholders = re.compile("|".join(re.escape(str(name)) for name in names if name) or "(?!)")
 
     @property
-    def details(self) -> dict[str, str | None]:
+    def details(self) -> dict[str, str | None]:  # type: ignore[override]
         splitting = getattr(self.processor.image_processor, "do_image_splitting", None)
         return super().details | {"image_splitting": None if splitting is None else str(splitting)}
 
-    def _parts_in(self, batch: Batch) -> Sequence[Sequence[str | Image]]:
-        return [
-            [
-                images[part] if isinstance(part, int) else self._as_plain_text(part, self._placeholders)
-                for part in interleaved(text, len(images)) or [""]
-            ]
-            for text, images in zip(batch.prompts, batch.image_lists, strict=True)
-        ]
+    def _turns_in(self, request: Request) -> Sequence[Turn]:
+        return self._as_plain_text(request.turns, self._special if request.quotes else self._placeholders)
+
+    def _weigh(self, requests: Sequence[Request]) -> float:
+        pictures = {picture for request in requests for picture in request.pictures}
+        return BYTES_A_PIXEL * sum(picture.pixels() for picture in pictures)
 
     def _read(self, messages: Sequence[Message]) -> list[Row]:
         rows = self._read_each(messages) if self._shares_encodings else self._read_in_groups(messages)
@@ -180,7 +177,7 @@ class Chat(Replier):
             ends = self.tokenizer.convert_ids_to_tokens([config.vision_start_token_id, config.vision_end_token_id])
             mark = mark.join(ends)
         mark = "" if self._kind in _PLACING_IMAGES else mark
-        return "".join(part if isinstance(part, str) else mark for part in message.parts)
+        return "".join(part if isinstance(part, str) else mark for part in message.only_turn(self.name).parts)
 
     def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
         if self._shares_prefixes:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from PIL.Image import Image
 
+from vqakit.data.request import ASSISTANT, SYSTEM, USER, Turn, system_turns
 from vqakit.errors import InputError
 
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
@@ -16,7 +18,7 @@ _MARKER = "VQAKIT"
 
 @dataclass(frozen=True, eq=False)
 class Message:
-    """What the user says, as texts and images in their order.
+    """A request as one network will read it.
 
     Attributes:
         subject: names it in errors.
@@ -25,17 +27,19 @@ class Message:
     """
 
     subject: str
-    parts: Sequence[str | Image]
+    turns: Sequence[Turn]
     label: list[int] | None = None
     seed: int = 0
 
     @property
-    def text(self) -> str:
-        return "".join(part for part in self.parts if isinstance(part, str))
-
-    @property
     def images(self) -> list[Image]:
-        return [part for part in self.parts if not isinstance(part, str)]
+        return [picture.image for turn in self.turns for picture in turn.pictures]
+
+    def only_turn(self, model_name: str) -> Turn:
+        """For a model without a chat template."""
+        if len(self.turns) > 1:
+            raise InputError(f"{self.subject} has several messages, and {model_name} has no chat template for them")
+        return self.turns[0]
 
 
 class Template:
@@ -54,18 +58,22 @@ class Template:
         self.source, self._owner, self._tokenizer = owner.chat_template, owner, tokenizer
         code = " ".join(re.findall(r"{%.*?%}", str(self.source), re.DOTALL))
         self._switches = {name: thinking for name in _THINKING_SWITCHES if re.search(rf"(?<![\w.'\"]){name}\b", code)}
-        self._system = [] if system is None else self._system_turns(system)
-        self._opening = self._render([*self._system, self._turn("user", ["?"])])
+        self._shows_system = False
+        asked = [*system_turns(system), Turn(USER, ("?",))]
+        self._require_place_for(asked)
+        self._opening = self._render(asked)
         self.open_thought = found[0] if (found := _OPEN_THOUGHT.search(self._opening)) else ""
         self.thinks = thinking or bool(self.open_thought)
         # What the model writes before an answer, often a space as after "Assistant:", and the token that ends it.
-        answered = [*self._system, self._turn("user", ["?"]), self._turn("assistant", [_MARKER])]
+        answered = [*asked, Turn(ASSISTANT, (_MARKER,))]
         before, _, after = self._render(answered, add_generation_prompt=False).rpartition(_MARKER)
         self._lead = before.removeprefix(self._opening) if before.startswith(self._opening) else ""
         self._end = next((token for token in self._encode(after) if token in stops), stops[0])
 
     def apply(self, messages: Sequence[Message], owner: Any, **options: Any) -> Any:
-        conversations = [[*self._system, self._turn("user", message.parts)] for message in messages]
+        for message in messages:
+            self._require_place_for(message.turns)
+        conversations = [list(map(self._as_message, message.turns)) for message in messages]
         options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True} | self._switches | options
         return owner.apply_chat_template(conversations, **options)
 
@@ -76,25 +84,25 @@ class Template:
         own = tokens[len(opening) :] if tokens[: len(opening)] == opening else self._encode(self._lead + label)
         return [*own, self._end]
 
-    def _system_turns(self, system: str) -> list[dict[str, Any]]:
+    def _require_place_for(self, turns: Sequence[Turn]) -> None:
+        """Some templates drop a system message without a word."""
         from jinja2 import TemplateError
 
-        try:
-            if _MARKER in self._render([self._turn("system", [_MARKER]), self._turn("user", ["?"])]):
-                return [self._turn("system", [system])]
-        except TemplateError:
-            pass
-        raise InputError("The model's chat template has no place for a system message; put its text in prompt=")
+        if self._shows_system or turns[0].role != SYSTEM:
+            return
+        with suppress(TemplateError):
+            self._shows_system = _MARKER in self._render([Turn(SYSTEM, (_MARKER,)), Turn(USER, ("?",))])
+        if not self._shows_system:
+            raise InputError("The model's chat template has no place for a system message; put its text in prompt=")
 
-    def _turn(self, role: str, parts: Sequence[str | Image]) -> dict[str, Any]:
+    def _as_message(self, turn: Turn) -> dict[str, Any]:
         if self._owner is self._tokenizer:
-            return {"role": role, "content": "".join(map(str, parts))}
-        kinds = ["text" if isinstance(part, str) else "image" for part in parts]
-        return {"role": role, "content": [{"type": kind, kind: part} for kind, part in zip(kinds, parts, strict=True)]}
+            return {"role": turn.role, "content": turn.text, **turn.fields}
+        return turn.as_message(lambda picture: {"image": picture.image})
 
-    def _render(self, turns: list[dict[str, Any]], add_generation_prompt: bool = True) -> str:
+    def _render(self, turns: Sequence[Turn], add_generation_prompt: bool = True) -> str:
         options = {"tokenize": False, "add_generation_prompt": add_generation_prompt} | self._switches
-        return self._owner.apply_chat_template([turns], **options)[0]
+        return self._owner.apply_chat_template([list(map(self._as_message, turns))], **options)[0]
 
     def _encode(self, text: str) -> list[int]:
         return self._tokenizer(text, add_special_tokens=False)["input_ids"]

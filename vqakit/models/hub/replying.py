@@ -3,24 +3,29 @@
 import math
 import re
 import warnings
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import abc, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from PIL.Image import Image
 
+from vqakit.data.asking import Wording
+from vqakit.data.request import Part, Request, Turn
+from vqakit.data.variation import seeds_for
 from vqakit.errors import InputError, require_positive
 from vqakit.models.batch import Batch, Prediction
+from vqakit.models.chat_model import ChatModel, Exchange, SelfPaced, Work
 from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, generator_of, require_numbers
 from vqakit.models.hub.conversation import Message, Template
 from vqakit.models.hub.decoding import Decoding, Generator, Written, pad_left, pad_right
 from vqakit.models.hub.prefixes import NO_PREFIX, Prefix, can_share_prefixes, continue_prefixes, read_prefixes
-from vqakit.models.served.responses import Reply
+from vqakit.models.reply import Reply
+from vqakit.models.stages import in_batches, run_stages
+from vqakit.runs.store.replies import CUT, OK
 from vqakit.scoring.reading.wrapping import unwrap
 
-OPEN_ENDED_TOKENS = 512
 REASONING_TOKENS = 4096
 # Special tokens that the protocol needs in order to tell the answer from the reasoning.
 _STRUCTURE = re.compile("think|thought|answer|solution|of_box|channel|message", re.IGNORECASE)
@@ -39,10 +44,7 @@ class ChatSettings:
     generation_options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.prompt is not None and (not isinstance(self.prompt, str) or "{question}" not in self.prompt):
-            raise InputError(f"prompt must be text with {{question}} where the question goes; got {self.prompt!r}")
-        if not isinstance(self.system, str | None):
-            raise InputError(f"system must be the text of the system message; got {type(self.system).__name__}")
+        Wording(self.prompt, self.system)
         if self.max_new_tokens is not None:
             require_positive("max_new_tokens", self.max_new_tokens)
 
@@ -56,25 +58,19 @@ class Row:
     inputs: Any = None
 
 
-@dataclass(frozen=True)
-class _Prepared:
-    question_ids: list[Any]
-    rows: list[Row]
-    limit: int
-
-
-class Replier(HubModel):
+class Replier(HubModel, SelfPaced):
     """Greedy replies unless the user asks for others, whatever sampling or penalties the checkpoint suggests.
 
     Attributes:
         max_new_tokens: None leaves the limit to the task, with room for reasoning on top.
     """
 
-    writes_replies = True
+    gives_costs = True
 
     def __init__(self, parts: Parts, settings: ChatSettings) -> None:
         super().__init__(parts)
-        self.prompt, self.max_new_tokens, self._settings = settings.prompt, settings.max_new_tokens, settings
+        self.max_new_tokens = settings.max_new_tokens
+        self._settings = settings
         self._decoding = Decoding(settings.generation_options)
         config, own = self.core.config, self.core.generation_config.eos_token_id
         stops = [*(own if isinstance(own, list) else [own]), self.tokenizer.eos_token_id, *self._decoding.stops]
@@ -98,8 +94,9 @@ class Replier(HubModel):
         self._unspoken = {number for number, text in special.items() if not _STRUCTURE.search(text)}
 
     @property
-    def details(self) -> dict[str, str | None]:
+    def details(self) -> dict[str, str | None]:  # type: ignore[override]
         return super().details | {
+            "prompt": self._settings.prompt,
             "max_new_tokens": None if self.max_new_tokens is None else str(self.max_new_tokens),
             "thinking": "True" if self._thinks else None,
             "system": self._settings.system,
@@ -121,47 +118,66 @@ class Replier(HubModel):
     def _thinks(self) -> bool:
         return self._template is not None and self._template.thinks
 
-    def prepare(self, batch: Batch) -> _Prepared:
-        seeds = batch.seeds if self._decoding.samples else [0] * len(batch)
-        asked = zip(batch.question_ids, self._parts_in(batch), batch.label_texts, seeds, strict=True)
-        messages = [
-            Message(f"Question {question_id}", parts, self._label_tokens(label), seed)
-            for question_id, parts, label, seed in asked
-        ]
-        return _Prepared(batch.question_ids, self._read(messages), batch.reply_tokens)
+    @property
+    def own_wording(self) -> Wording:
+        return Wording(self._settings.prompt, self._settings.system)
 
-    def _answer(self, prepared: _Prepared) -> Prediction:
-        replies = self._reply(prepared.rows, prepared.limit)
-        confidence = torch.tensor([reply.log_probability for reply in replies]).exp()
-        require_numbers(confidence, prepared.question_ids)
-        return Prediction(
-            answers=[self._text(reply.tokens) for reply in replies],
-            confidence=confidence,
-            cost=torch.tensor([reply.cost for reply in replies]),
-            cut=[reply.cut for reply in replies],
-            prompt_tokens=[len(row.tokens) for row in prepared.rows],
-            reply_tokens=[len(reply.tokens) + (not reply.cut) for reply in replies],
+    def forward(self, batch: Batch) -> Prediction:
+        return ChatModel.__call__(self, batch)
+
+    def work_through(self, requests: Iterable[Request], work: Work) -> abc.Generator[Exchange, None, None]:
+        """Workers decode and tokenise ahead, while this thread drives the device."""
+        stages = run_stages(
+            in_batches(requests, work.batch_size or self.batch_size),
+            self._prepare,
+            self._answer,
+            work.workers,
+            lambda request: request.subject,
+            weigh=self._weigh,
+            read_ahead=work.read_ahead,
         )
+        with closing(stages):
+            for batch, replies in stages:
+                exchanges = list(zip(batch, replies, strict=True))
+                for request, reply in exchanges:
+                    work.keep(request, reply)
+                yield from exchanges
 
-    def complete(self, prompts: Sequence[str]) -> list[str]:
-        """The whole reply to each text. The model's own `prompt` is not applied."""
-        return [reply.text for reply in self.replies_to(prompts)]
+    def _prepare(self, requests: Sequence[Request]) -> list[Row]:
+        """The work that needs no device. Several threads may be in here at once."""
+        messages = []
+        for request in requests:
+            seed = int(seeds_for(0, [request.question_id])[0]) if request.seed is None else request.seed
+            subject = request.subject[0].upper() + request.subject[1:]
+            messages.append(Message(subject, self._turns_in(request), self._label_tokens(request.label), seed))
+        return self._read(messages)
 
-    def replies_to(self, prompts: Sequence[str]) -> list[Reply]:
-        """As `complete`, and each reply also says whether it was cut."""
-        if isinstance(prompts, str):
-            raise InputError("Give a list of prompts; put this one in a list")
-        messages = [Message(f"Prompt {number}", [self._as_plain_text(text)]) for number, text in enumerate(prompts, 1)]
-        size, written = self.batch_size, list[Written]()
+    def _answer(self, requests: Sequence[Request], rows: Sequence[Row]) -> list[Reply]:
+        written: dict[Row, Written] = {}
         with self._running():
-            for start in range(0, len(messages), size):
-                written += self._reply(self._read(messages[start : start + size]), OPEN_ENDED_TOKENS)
-        if any(math.isnan(one.log_probability) for one in written):
-            raise InputError(f"The logits of {self.name} are NaN. If it runs in float16, try float32 or bfloat16.")
-        return [Reply(self._text(one.tokens), confidence=math.exp(one.log_probability), cut=one.cut) for one in written]
+            for limit in {request.max_tokens for request in requests}:
+                alike = [row for request, row in zip(requests, rows, strict=True) if request.max_tokens == limit]
+                written |= zip(alike, self._reply(alike, limit), strict=True)
+        confidence = torch.tensor([written[row].log_probability for row in rows]).exp()
+        require_numbers(confidence, [request.subject for request in requests])
+        return [
+            Reply(
+                self._text(written[row].tokens),
+                CUT if written[row].cut else OK,
+                confidence=probability,
+                cost=written[row].cost,
+                prompt_tokens=len(row.tokens),
+                reply_tokens=len(written[row].tokens) + (not written[row].cut),
+            )
+            for row, probability in zip(rows, confidence.tolist(), strict=True)
+        ]
 
-    def _parts_in(self, batch: Batch) -> Sequence[Sequence[str | Image]]:
+    def _turns_in(self, request: Request) -> Sequence[Turn]:
         raise NotImplementedError
+
+    def _weigh(self, requests: Sequence[Request]) -> float:
+        """The bytes that their decoded media take."""
+        return 0
 
     def _read(self, messages: Sequence[Message]) -> list[Row]:
         raise NotImplementedError
@@ -247,9 +263,13 @@ class Replier(HubModel):
             else [*tokens, self._stops[0]]
         )
 
-    def _as_plain_text(self, text: str, special: re.Pattern[str] | None = None) -> str:
+    def _as_plain_text(self, turns: Sequence[Turn], special: re.Pattern[str]) -> list[Turn]:
         """A text that spells a special token, such as a reply that is being judged, must not end the turn."""
-        return (special or self._special).sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
+
+        def plain(part: Part) -> Part:
+            return special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", part) if isinstance(part, str) else part
+
+        return [replace(turn, parts=tuple(map(plain, turn.parts))) for turn in turns]
 
     def _text(self, tokens: list[int]) -> str:
         text = self.tokenizer.decode([token for token in tokens if token not in self._unspoken])
@@ -263,16 +283,20 @@ class Language(Replier):
     """
 
     @property
-    def details(self) -> dict[str, str | None]:
+    def details(self) -> dict[str, str | None]:  # type: ignore[override]
         return super().details | {"sees": "text only"}
 
-    def _parts_in(self, batch: Batch) -> Sequence[Sequence[str]]:
-        warnings.warn(f"{self.name} reads text alone, so it answers without seeing any image", stacklevel=1)
-        return [[text] for text in batch.prompts]
+    def _turns_in(self, request: Request) -> Sequence[Turn]:
+        if request.pictures:
+            warnings.warn(f"{self.name} reads text alone, so it answers without seeing any image", stacklevel=1)
+        turns = [turn.without_pictures() for turn in request.turns]
+        return self._as_plain_text(turns, self._special) if request.quotes else turns
 
     def _read(self, messages: Sequence[Message]) -> list[Row]:
         if self._template is None:
-            tokens = self.tokenizer([message.text for message in messages], verbose=False)["input_ids"]
+            tokens = self.tokenizer([message.only_turn(self.name).text for message in messages], verbose=False)[
+                "input_ids"
+            ]
         else:
             tokens = self._template.apply(messages, self.tokenizer)["input_ids"]
         return list(map(Row, messages, tokens))

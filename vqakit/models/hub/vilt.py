@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vqakit.models.batch import Batch, Prediction
 from vqakit.models.devices import pinned_for
-from vqakit.models.hub.base import HubModel, Parts, image_key
+from vqakit.models.hub.base import Parts, ShortAnswerer, image_key
 from vqakit.models.hub.decoding import log_probability, pad_right
 from vqakit.models.hub.replying import ChatSettings
 
@@ -26,7 +26,7 @@ class _Prepared:
     labels: list[int]
 
 
-class Vilt(HubModel):
+class Vilt(ShortAnswerer):
     """Logits over `answers`. A label outside that list has no cost. The descriptor is the classifier's input."""
 
     def __init__(self, parts: Parts, _: ChatSettings) -> None:

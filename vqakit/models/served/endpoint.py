@@ -167,6 +167,10 @@ class RequestOptions:
     def wants_seed(self) -> bool:
         return self.given.get("temperature", 0) != 0 and "seed" not in self.given
 
+    @property
+    def sets_limit(self) -> bool:
+        return bool(self.given.keys() & LIMITS)
+
     def variants(self) -> list[Fields]:
         """Every set of fields that honours the user's own, with those that give up least of the defaults first.
 
@@ -176,7 +180,7 @@ class RequestOptions:
         limit = next((self.given[name] for name in LIMITS if self.given.get(name) is not None), None)
         if limit is not None:
             limits: list[Fields] = [{name: limit} for name in LIMITS]
-        elif self.given.keys() & LIMITS:
+        elif self.sets_limit:
             limits = [{}]
         else:
             limits = [*({name: _DEFAULT_LIMIT} for name in LIMITS), {}]

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 import weakref
+from contextlib import nullcontext
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -13,15 +14,18 @@ from typing import Any
 import msgspec
 
 from vqakit.errors import InputError
+from vqakit.models.reply import Reply
 from vqakit.models.served.endpoint import LIMITS, Endpoint, Fields, RequestOptions
-from vqakit.models.served.responses import Reply, Unfinished, parse_reply, server_message
+from vqakit.models.served.responses import Unfinished, parse_reply, server_message
 
 _LONGEST_WAIT, _FIRST_WAIT, _RATE_LIMIT_PATIENCE = 120.0, 0.25, 3
 _LONGEST_BODY = 64 * 2**20
 _FAILURES_IN_A_ROW = 50
 # Half of the smallest context that servers come with, which is what Ollama cuts a long prompt down to.
 _SHORTENED_TO_AT_LEAST = 1000
-_NO_QUOTA = re.compile(r"insufficient_quota|credit_balance|billing_hard_limit")
+_NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|billing_hard_limit")
+_TOO_LARGE = re.compile(r"(?i)^413|(image|request|payload).{0,80}(exceeds|too large)")
+_SMALLER_IMAGES = " To send smaller images, validate on data.vary(vk.conditions.resize(2000))."
 _NO_MODEL = re.compile(
     r"(?i)model_not_found|(unknown|invalid|no such) model|pinned to|not a valid model"
     r"|\bmodel\b[^\n]{0,200}(not found|not exist|not available)"
@@ -30,14 +34,32 @@ _UNSUPPORTED = re.compile(r"unsupported_(parameter|value)")
 _BAD_KEY = re.compile(r"(?i)api.key.(is.)?(not.valid|invalid)|(invalid|incorrect).api.key")
 
 
+class UnreachableError(InputError):
+    """Nothing has ever answered at the address."""
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A request in a server's own form.
+
+    Attributes:
+        needs_tokens: the least that the default limit on the reply must be.
+        only_tokens: a lower limit, for a request whose reply hardly matters.
+    """
+
+    messages: list[Fields]
+    seed: int | None
+    needs_tokens: int
+    only_tokens: int | None
+
+
 @dataclass
 class _Setback:
-    """`tries` is how often such a fault is worth meeting. `outage` says that it is the server's, not the question's."""
+    """`tries` is how often such a fault is worth meeting."""
 
     message: str
     tries: int
     wait: float | None = None
-    outage: bool = True
 
 
 @dataclass
@@ -64,42 +86,76 @@ class Requester:
         self._client, self._headers = endpoint.client(timeout), endpoint.headers(options.headers)
         weakref.finalize(self, self._client.close)  # a sweep over many models would pile up open connections
         self._query, self._secrets, self._variants = options.query, options.secrets, options.variants()
-        self._lock, self._reached = threading.Lock(), False
+        self._options = options
+        self._lock = threading.Lock()
+        self._searching = threading.Lock()
+        self._reached = False
         self.begin()
 
     def begin(self) -> None:
         """Forget what an earlier job met, since another server may now stand at the address."""
         counts = dict.fromkeys(("requests", "retries", "failures", "prompt_tokens", "reply_tokens"), 0)
         self.traffic: dict[str, Any] = counts | {"last_error": None}
-        self._outages = 0
+        self._failures_in_a_row = 0
         self._accepted: Fields | None = None
+        # Refusals that were met whichever fields were sent, and so are about something else.
+        self._about_no_field: set[str] = set()
 
-    def send(
-        self, messages: list[Fields], stopping: threading.Event, *, seed: int | None = None, limit: int | None = None
-    ) -> Reply:
-        """A fault that every request would meet raises. Any other ends in a Reply with a `failure`.
+    @property
+    def refused_temperature(self) -> bool:
+        """Whether the server would not take the default of 0, and so may have sampled."""
+        accepted = self._accepted
+        return accepted is not None and "temperature" not in accepted and "temperature" not in self._options.given
 
-        Args:
-            limit: a lower limit on the reply's tokens, for a request whose reply hardly matters.
-        """
-        refusals: list[_Refusal] = []
-        refused: list[Fields] = []
-        while (fields := next((each for each in self._candidates() if each not in refused), None)) is not None:
-            outcome = self._persist(_body(messages, fields, seed, limit), stopping)
-            if isinstance(outcome, Reply):
-                self._accept(fields, outcome)
-                return outcome
-            if isinstance(outcome, _Setback):
-                return self._give_up(outcome)
-            refusals.append(outcome)
-            refused.append(fields)
+    def send(self, sent: Sent, stopping: threading.Event) -> Reply:
+        """A fault that every request would meet raises. Any other ends in a failed Reply."""
+        first = self._candidates()[0]
+        outcome = self._try(sent, first, stopping)
+        if isinstance(outcome, _Refusal):
+            # One request searches for the fields that the server takes, and the others learn from it.
+            with self._searching if self._accepted is None else nullcontext():
+                outcome = self._search(sent, first, outcome, stopping)
+        return outcome if isinstance(outcome, Reply) else self._give_up(outcome)
+
+    def _search(self, sent: Sent, fields: Fields, refusal: _Refusal, stopping: threading.Event) -> Reply | _Setback:
+        """Try the other sets of fields, after these were refused."""
+        refusals = [refusal]
+        refused = [fields]
+        while _gist(refusal) not in self._about_no_field:
             if stopping.is_set():
-                return self._give_up(_Setback(outcome.message, 1, outage=False))
-            if _is_about_the_job(outcome) and not any(name in outcome.text for name in fields):
+                return _Setback(refusal.message, 1)
+            if _is_about_the_job(refusal) and not any(name in refusal.text for name in fields):
                 break
+            if not (untried := [each for each in self._candidates() if each not in refused]):
+                self._about_no_field.add(_gist(refusal))
+                break
+            fields = untried[0]
+            outcome = self._try(sent, fields, stopping)
+            if not isinstance(outcome, _Refusal):
+                return outcome
+            refusal = outcome
+            refusals.append(refusal)
+            refused.append(fields)
         # One name of the limit is bound to be unknown to some servers, and that is not why all variants failed.
         telling = (each for each in reversed(refusals[-2:]) if not any(name in each.text for name in LIMITS))
-        return self._give_up(self._lasting_or_not(next(telling, refusals[-1])))
+        return self._lasting_or_not(next(telling, refusals[-1]))
+
+    def _try(self, sent: Sent, fields: Fields, stopping: threading.Event) -> Reply | _Setback | _Refusal:
+        outcome = self._persist(self._body(sent, fields), stopping)
+        if isinstance(outcome, Reply):
+            self._accept(fields, outcome)
+        return outcome
+
+    def _body(self, sent: Sent, fields: Fields) -> Fields:
+        body = {"messages": sent.messages, **fields}
+        for name in fields.keys() & LIMITS:
+            own_limit = fields[name] if self._options.sets_limit else max(fields[name], sent.needs_tokens)
+            body[name] = sent.only_tokens or own_limit
+        if body.get("seed", 0) is None:
+            del body["seed"]
+            # Some servers read the seed into 32 bits.
+            body |= {} if sent.seed is None else {"seed": sent.seed % 2**31}
+        return body
 
     def _candidates(self) -> list[Fields]:
         """Once a server has taken some fields, only the limit can be in the way, by a prompt that leaves no room."""
@@ -110,7 +166,7 @@ class Requester:
 
     def _accept(self, fields: Fields, reply: Reply) -> None:
         with self._lock:
-            self._outages = 0
+            self._failures_in_a_row = 0
             if self._accepted is None or len(fields) < len(self._accepted):
                 self._accepted = fields
         self._count(prompt_tokens=reply.prompt_tokens or 0, reply_tokens=reply.reply_tokens or 0)
@@ -168,7 +224,7 @@ class Requester:
         if not isinstance(error, openai.APIConnectionError) and not type(error).__module__.startswith("http"):
             raise error
         if not self._reached and type(error.__cause__).__name__ == "ConnectError":
-            raise InputError(
+            raise UnreachableError(
                 self._safe(f"Cannot reach {self._endpoint.url}: {error.__cause__}. Is the server running?")
             ) from None
         return _Setback(f"the connection failed: {error.__cause__ or error}", self._tries)
@@ -192,19 +248,21 @@ class Requester:
             message = f"{self._endpoint.url} refused {self._model}: {refusal.message}{advice}"
             # Without its cause, which holds the request and its key.
             raise InputError(self._safe(message)) from None
-        return _Setback(refusal.message, 1, outage=False)
+        return _Setback(refusal.message, 1)
 
     def _give_up(self, setback: _Setback) -> Reply:
-        message = self.traffic["last_error"] = self._safe(setback.message)
+        message = self._safe(setback.message)
+        message += _SMALLER_IMAGES if _TOO_LARGE.search(message) else ""
+        self.traffic["last_error"] = message
         self._count(failures=1)
         with self._lock:
-            self._outages += setback.outage
-            if self._outages > _FAILURES_IN_A_ROW:
-                self._outages = 0
+            self._failures_in_a_row += 1
+            if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+                self._failures_in_a_row = 0
                 raise InputError(
                     f"{self._endpoint.url} has failed {_FAILURES_IN_A_ROW} requests in a row. The last: {message}"
                 )
-        return Reply(failure=message)
+        return Reply.failed(message)
 
     def _count(self, **more: int) -> None:
         with self._lock:
@@ -215,15 +273,9 @@ class Requester:
         return self._endpoint.without_secrets(text, *self._secrets)[:1000]
 
 
-def _body(messages: list[Fields], fields: Fields, seed: int | None, limit: int | None) -> Fields:
-    body = {"messages": messages, **fields}
-    if limit is not None:
-        body |= {name: limit for name in LIMITS if name in fields}
-    if body.get("seed", 0) is None:
-        del body["seed"]
-        # Some servers read the seed into 32 bits.
-        body |= {} if seed is None else {"seed": seed % 2**31}
-    return body
+def _gist(refusal: _Refusal) -> str:
+    """Without the numbers and ids that differ from one request to the next."""
+    return re.sub(r"\w*\d\w*", "", refusal.message)
 
 
 def _is_about_the_job(refusal: _Refusal) -> bool:
@@ -235,13 +287,15 @@ def _shortened(messages: list[Fields], reply: Reply) -> _Setback | None:
     """Ollama cuts a prompt that is longer than its context, and answers all the same. A word takes a token or more."""
     if (tokens := reply.prompt_tokens or 0) < _SHORTENED_TO_AT_LEAST:
         return None
-    content = messages[-1]["content"]
-    text = content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
+    contents = [message["content"] for message in messages]
+    text = " ".join(
+        each if isinstance(each, str) else " ".join(part.get("text", "") for part in each) for each in contents
+    )
     words = len(re.findall(r"\w+", text))
     if tokens >= 0.8 * words:
         return None
     message = f"the server read only {tokens:,} tokens of a prompt of {words:,} words; give it a longer context"
-    return _Setback(message, 1, outage=False)
+    return _Setback(message, 1)
 
 
 def _delay(setback: _Setback, tries: int) -> float:

@@ -2,11 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from vqakit.models.reply import Reply
+from vqakit.runs.store.replies import CUT, OK, UNREAD
+
+OPENING_TOKENS = 4
 # vLLM and SGLang say "abort" when they shut down or drop a request, and DeepSeek has the last.
 _UNFINISHED = ("abort", "aborted", "error", "cancelled", "insufficient_system_resource")
 _CUT = ("length", "max_tokens", "model_length")
@@ -14,23 +17,6 @@ _CUT = ("length", "max_tokens", "model_length")
 
 class Unfinished(Exception):
     """The server gave up on a reply, and still answered 200."""
-
-
-@dataclass
-class Reply:
-    """`declined` says why the model gave no answer, and `failure` why there was no reply at all."""
-
-    text: str = ""
-    reasoning: str | None = None
-    confidence: float = math.nan
-    cut: bool = False
-    declined: str | None = None
-    failure: str | None = None
-    prompt_tokens: int | None = None
-    reply_tokens: int | None = None
-    latency: float = math.nan
-    served_model: str | None = None
-    system_fingerprint: str | None = None
 
 
 class _Part(msgspec.Struct):
@@ -45,6 +31,7 @@ class _Message(msgspec.Struct):
 
 
 class _Token(msgspec.Struct):
+    token: str | None = None
     logprob: float | None = None
 
 
@@ -82,9 +69,8 @@ def parse_reply(body: bytes, latency: float) -> Reply:
     text = (
         "".join(part.text or "" for part in message.content) if isinstance(message.content, list) else message.content
     )
-    logprobs = [
-        token.logprob for token in (choice.logprobs and choice.logprobs.content) or () if token.logprob is not None
-    ]
+    tokens = (choice.logprobs and choice.logprobs.content) or ()
+    logprobs = [(token.token or "", min(token.logprob, 0)) for token in tokens if token.logprob is not None]
     declined = None
     if finish.startswith("content_filter"):  # Gemini adds its reason
         declined = "The server's content filter stopped the reply"
@@ -95,9 +81,10 @@ def parse_reply(body: bytes, latency: float) -> Reply:
         reasoning=next(
             (each for each in (message.reasoning, message.reasoning_content) if each and isinstance(each, str)), None
         ),
-        confidence=math.exp(min(sum(logprobs), 0)) if logprobs and text else math.nan,
-        cut=finish in _CUT,
-        declined=declined,
+        status=CUT if finish in _CUT else UNREAD if declined else OK,
+        reason=declined,
+        confidence=math.exp(sum(logprob for _, logprob in logprobs)) if logprobs and text else None,
+        opening=logprobs[:OPENING_TOKENS],
         prompt_tokens=usage.prompt_tokens,
         reply_tokens=usage.completion_tokens,
         latency=latency,

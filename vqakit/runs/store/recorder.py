@@ -4,17 +4,19 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from vqakit.errors import InputError
 from vqakit.io.atomic import make_folder
 from vqakit.runs.store.folder import Folder, lock_for_writing, require_room, sweep, table_path
-from vqakit.runs.store.header import HEADER_NAME, Header, new_token
+from vqakit.runs.store.grades_file import write_grades
+from vqakit.runs.store.header import FORMAT_VERSION, HEADER_NAME, Header, new_token
 from vqakit.runs.store.journal import Journals
-from vqakit.runs.store.replies import FAILED, Answered, collected, stacked
-from vqakit.runs.store.stored_run import Tables, read_journals, read_run, write_grades, write_questions, write_run
+from vqakit.runs.store.lazy_table import LONG_COLUMNS, LazyTable
+from vqakit.runs.store.replies import Answered, collected, stacked
+from vqakit.runs.store.run_tables import Tables
+from vqakit.runs.store.stored_run import read_header, read_journals, read_run, write_questions, write_run
 from vqakit.runs.store.tables import PART_BYTES, PART_ROWS, write_part
 from vqakit.scoring.questions import Questions
 
@@ -50,7 +52,7 @@ class Recorder:
         if self.folder is not None:
             require_room(self.folder, may_hold_run=True)
         tables = self.tables()
-        return tables if tables and (tables.replies["status"] != FAILED).any() else None
+        return tables if tables and tables.answered.any() else None
 
     def tables(self) -> Tables | None:
         """All that has been recorded; None before the first job."""
@@ -63,7 +65,7 @@ class Recorder:
 
     def in_memory(self, header: Header, batches: list[Answered]) -> Tables:
         replies, kept = collected(list(batches))
-        return Tables(header, self._questions.take(kept.positions), replies, kept)
+        return Tables(header, self._questions.take(kept.positions), LazyTable(replies), kept)
 
     def journals(self, questions: Questions) -> Journals:
         """The same for every run of this job, so that they share one review."""
@@ -73,27 +75,48 @@ class Recorder:
             self._journals = Journals() if self.folder is None else read_journals(Folder(self.folder), questions)
         return self._journals
 
-    def begin(self, header: Header, earlier: Tables | None, held: ExitStack) -> Header:
-        """Lock the folder until `held` closes, and mark it as running. Give the header as it then is on disk."""
+    def questions_beside(self, earlier: Tables | None) -> Questions:
+        """The call's questions. Columns that were added to a run before it was saved stay with them."""
+        if earlier is None:
+            return self._questions
+        stored = earlier.questions.rows.set_axis(earlier.kept.positions)
+        known = [*self._questions.rows, *earlier.header.data.columns]
+        added = {name: stored[name] for name in stored if name not in known}
+        return Questions(self._questions.rows.assign(**added), self._questions.references)
+
+    def begin(self, header: Header, earlier: Tables | None, kept: Tables | None, held: ExitStack) -> Header:
+        """Lock the folder until `held` closes, and mark it as running. Give the header as it then is on disk.
+
+        Args:
+            earlier, kept: what `earlier` gave, and the part of it that stays.
+        """
         if (folder := self.folder) is None:
+            if kept is not earlier:
+                self._keep_in_memory(kept)
             return header
         make_folder(folder)
         held.callback(lock_for_writing(folder).release)
-        now = self.earlier()
-        if (now and (now.header, len(now.replies))) != (earlier and (earlier.header, len(earlier.replies))):
+        if _state_of(self.earlier()) != _state_of(earlier):
             raise InputError(f"Another job wrote to {folder} just now. Make the call again.")
         header = header.replace(status="running", totals={})
-        questions = self._stored_questions = _with_users_columns(self._questions, earlier)
-        if earlier and earlier.header.format_version > 1:
+        questions = self._stored_questions = self.questions_beside(earlier)
+        if earlier and kept is earlier and earlier.header.format_version == FORMAT_VERSION:
             header = header.replace(generation=earlier.header.generation, rows=earlier.header.rows)
+            # The grades go first, or a crash would leave them beside other references.
+            table_path(folder, "grades", header.generation).unlink(missing_ok=True)
             write_questions(folder, header, questions)
             header.replace(data=header.data.for_sharing(folder)).write(folder)
-            table_path(folder, "grades", header.generation).unlink(missing_ok=True)
             sweep(folder, header.generation)
         else:
-            start = earlier or self.in_memory(header, [])
+            start = kept or self.in_memory(header, [])
             write_run(folder, Tables(header, start.questions, start.replies, start.kept), unasked=questions)
-        return Header.read(folder)
+        return read_header(folder)
+
+    def _keep_in_memory(self, kept: Tables | None) -> None:
+        stays = np.zeros(len(self._questions), dtype=bool)
+        if kept is not None:
+            stays[kept.kept.positions] = True
+        self._batches = [batch.only(stays[batch.positions]) for batch in self._batches]
 
     def attach(self, header: Header, held: ExitStack) -> None:
         if self.overwrite:
@@ -113,11 +136,10 @@ class Recorder:
         if writer := self._writer:
             writer.flush()
 
-    def update(self, *, store: bool, **changes: Any) -> None:
-        assert self.header is not None
-        before, self.header = self.header, self.header.replace(**changes)
-        if store and self.folder and self.header != before:
-            self.header.write(self.folder)
+    def update(self, header: Header, *, store: bool) -> None:
+        self.header = header
+        if store and self.folder:
+            header.write(self.folder)
 
     def finish(self, grade: Callable[[Tables], Tables]) -> Tables | None:
         """The replies are what counts: if the disk is full or a user's grading fails, the folder still opens."""
@@ -125,14 +147,14 @@ class Recorder:
             return None
         assert self.header is not None
         tables = read_run(Folder(folder), self._stored_questions)
-        tables.header = self.header.closed(len(tables.replies), int((tables.replies["status"] == FAILED).sum()))
+        tables.header = tables.closing(self.header)
         with suppress(OSError):
             tables.header.write(folder)
         graded = grade(tables)
         assert graded.grades is not None
         with suppress(OSError):
-            write_grades(folder, graded.header, graded.grades, graded.kept.positions)
-            if graded.header.totals:
+            write_grades(table_path(folder, "grades", self.header.generation), graded.grades, graded.kept.positions)
+            if graded.header != tables.header:
                 graded.header.write(folder)
         return graded
 
@@ -163,7 +185,7 @@ class PartWriter:
             self._batches.append(batch)
             self._rows += len(batch.positions)
             self._bytes += sum(values.nbytes for values in batch.outputs.values())
-            texts = (text for name in ("reply", "reasoning") for text in batch.columns.get(name, ()))
+            texts = (text for name in LONG_COLUMNS for text in batch.columns.get(name, ()))
             self._bytes += sum(map(len, filter(None, texts)))
             if self._failure is not None:
                 raise self._failure
@@ -196,14 +218,5 @@ class PartWriter:
             self._written = len(batches)
 
 
-def _with_users_columns(questions: Questions, stored: Tables | None) -> Questions:
-    """Columns that were added to the run before it was saved stay with their questions."""
-    if stored is None:
-        return questions
-    theirs, known = (
-        stored.questions.rows.set_axis(stored.kept.positions),
-        [*questions.rows, *stored.header.data.columns],
-    )
-    return Questions(
-        questions.rows.assign(**{name: theirs[name] for name in theirs if name not in known}), questions.references
-    )
+def _state_of(tables: Tables | None) -> tuple[Header, int, int] | None:
+    return None if tables is None else (tables.header, len(tables.replies), int(tables.answered.sum()))

@@ -2,31 +2,36 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, compress
 from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError
+from vqakit.runs.store.digests import DIGEST, STAMP
 
 TOP_LABELS = "top_labels"
 OK, UNREAD, CUT, FAILED = "ok", "unread", "cut", "failed"
 ALWAYS = {"reply": "str", "status": "str", "confidence": "float64", "cost": "float64", "batch": "Int64"}
 # `failure` says why there is no reply, or no answer in it. `extraction`, `verdict` and `source_score` are what the
-# replies' own source read in them and made of them. A stamp and a digest tell if the media have changed.
+# replies' own source read in them and made of them. `transcript`, `tool_calls`, `opening` and `columns` hold JSON.
 SOMETIMES = {
     "extraction": "str",
     "verdict": "float64",
     "source_score": "float64",
     "failure": "str",
     "prompt": "str",
+    "transcript": "str",
+    "tool_calls": "str",
     "served_model": "str",
     "system_fingerprint": "str",
+    "opening": "str",
     "reasoning": "str",
     "prompt_tokens": "Int64",
     "reply_tokens": "Int64",
     "latency": "float64",
-    **{f"{media}_{mark}": "str" for media in ("images", "features") for mark in ("stamp", "digest")},
+    "columns": "str",
 }
 
 
@@ -34,6 +39,7 @@ def reply_table(columns: Mapping[str, Any], size: int) -> pd.DataFrame:
     """Give the columns their types and order, and fill in those that every run has."""
     given = {"status": OK} | dict(columns)
     kinds = ALWAYS | {name: kind for name, kind in SOMETIMES.items() if name in columns}
+    kinds |= {name: "UInt32" for name in sorted(columns) if name.startswith((DIGEST, STAMP))}
     index = pd.RangeIndex(size)
     return pd.DataFrame({name: pd.Series(given.get(name), index=index, dtype=kind) for name, kind in kinds.items()})
 
@@ -96,29 +102,41 @@ class Outputs:
         return result
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Answered:
     """The replies to some questions of one batch, with their kept outputs."""
 
     number: int
     positions: np.ndarray
-    columns: dict[str, np.ndarray]
+    columns: dict[str, np.ndarray | Sequence[Any]]
     outputs: dict[str, np.ndarray] = field(default_factory=dict)
 
     def read_output(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self.positions, self.outputs[name]
 
+    def only(self, chosen: np.ndarray) -> "Answered":
+        """`chosen` has a flag for each of the positions."""
+        columns = {name: list(compress(values, chosen)) for name, values in self.columns.items()}
+        outputs = {name: values[chosen] for name, values in self.outputs.items()}
+        return Answered(self.number, self.positions[chosen], dict(columns), outputs)
+
 
 def stacked(batches: list[Answered]) -> tuple[pd.DataFrame, np.ndarray]:
     """The replies in the order given, and their positions."""
     sizes = np.array([len(batch.positions) for batch in batches], dtype=np.int64)
-    columns = {
-        name: np.concatenate([batch.columns.get(name, np.full(len(batch.positions), None)) for batch in batches])
-        for name in dict.fromkeys(name for batch in batches for name in batch.columns)
-    }
+    names = dict.fromkeys(chain.from_iterable(batch.columns for batch in batches))
+    columns = {name: _column(name, batches) for name in names}
     columns["batch"] = np.repeat(np.array([batch.number for batch in batches], dtype=np.int64), sizes)
     positions = np.concatenate([np.empty(0, dtype=np.int64), *(batch.positions for batch in batches)])
     return reply_table(columns, len(positions)), positions
+
+
+def _column(name: str, batches: list[Answered]) -> np.ndarray | list[Any]:
+    parts = [batch.columns[name] if name in batch.columns else [None] * len(batch.positions) for batch in batches]
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if len(arrays) == len(parts):
+        return np.concatenate(arrays)
+    return list(chain.from_iterable(parts))
 
 
 def collected(batches: list[Answered]) -> tuple[pd.DataFrame, Outputs]:

@@ -8,28 +8,27 @@ import filecmp
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from vqakit.data.rows import QUESTION_COLUMNS
 from vqakit.errors import InputError
 from vqakit.io.atomic import draft_beside
-from vqakit.runs.store import format_1
+from vqakit.runs.store import upgrade
 from vqakit.runs.store.folder import Folder, sweep, table_path
+from vqakit.runs.store.grades_file import read_grades, write_grades
 from vqakit.runs.store.header import FORMAT_VERSION, HEADER_NAME, Header, new_token
 from vqakit.runs.store.journal import Journals
-from vqakit.runs.store.replies import ALWAYS, ChangedFolderError, Outputs, reply_table
+from vqakit.runs.store.lazy_table import LazyTable
+from vqakit.runs.store.replies import ALWAYS, SOMETIMES, ChangedFolderError, Outputs, reply_table
+from vqakit.runs.store.run_tables import Tables
 from vqakit.runs.store.tables import (
     PART_BYTES,
-    POSITION,
     read_parts,
     read_table,
     rows_at,
@@ -41,38 +40,32 @@ from vqakit.runs.store.tables import (
 )
 from vqakit.scoring.questions import Questions
 
-GRADE_COLUMNS = ("prediction", "score", "unread", "extracted")
 _SAVED_PART_ROWS = 65536
 # The steps of a training share one file of questions, which is read once for all that are open.
 _shared_questions: WeakValueDictionary[tuple[Any, ...], Questions] = WeakValueDictionary()
 
 
-@dataclass(eq=False)
-class Tables:
-    """What is read from a folder, or written to one. Each table has a row for every question that was asked.
-
-    Attributes:
-        grades: `GRADE_COLUMNS`, and perhaps `reason`. None where they are still to be made.
-    """
-
-    header: Header
-    questions: Questions
-    replies: pd.DataFrame
-    kept: Outputs
-    grades: pd.DataFrame | None = None
+def read_header(folder: Path) -> Header:
+    """In today's shape, whichever format it has. Its `format_version` stays that of the folder."""
+    if not (folder / HEADER_NAME).is_file():
+        raise InputError(
+            f"{folder} is not a stored run: it has no {HEADER_NAME}. "
+            "To make a run from a predictions file, use vk.score (vqakit score DATA FILE --out FOLDER)."
+        )
+    return upgrade.read_header(folder / HEADER_NAME)
 
 
 def read_run(folder: Folder, known: Questions | None = None) -> Tables:
     """`known` are all the data set's questions, from the job that wrote them."""
-    header = Header.read(folder.path)
+    header = read_header(folder.path)
     try:
-        tables = Tables(*format_1.read(folder, header)) if header.format_version == 1 else _read(folder, header, known)
+        tables = upgrade.read_tables(folder, header, partial(_read, folder, header, known))
         if len(tables.replies) < header.rows:
             raise InputError(
                 f"{folder.path} has {len(tables.replies):,} of its {header.rows:,} rows: a part file is missing"
             )
     except InputError:
-        if Header.read(folder.path).generation == header.generation:
+        if read_header(folder.path).generation == header.generation:
             raise
         return read_run(folder)  # it was replaced while it was being read
     tables.kept.find_again = partial(stored_outputs, folder, tables.header.id)
@@ -80,24 +73,29 @@ def read_run(folder: Folder, known: Questions | None = None) -> Tables:
 
 
 def read_journals(folder: Folder, questions: Questions) -> Journals:
-    return Journals.of(folder, format_1.read_review(folder.path, questions.rows))
+    return Journals.of(folder, upgrade.review_beside(folder.path, questions.rows))
 
 
 def stored_outputs(folder: Folder, run_id: str) -> Outputs:
-    if (header := Header.read(folder.path)).id != run_id:
+    if (header := read_header(folder.path)).id != run_id:
         raise ChangedFolderError
-    return replace(_replies(folder, header)[1], find_again=partial(stored_outputs, folder, run_id))
+    kept = read_parts(folder, _part_paths(folder, header), tuple(ALWAYS))[1]
+    return replace(kept, find_again=partial(stored_outputs, folder, run_id))
 
 
-def _read(folder: Folder, header: Header, known: Questions | None) -> Tables:
+def _read(folder: Folder, header: Header, known: Questions | None, renew: upgrade.RenewColumns) -> Tables:
     # While replies are being added, stored grades may be those of requests that had failed.
     path = table_path(folder.path, "grades", header.generation)
-    graded = read_table(path, GRADE_COLUMNS)[0] if header.status != "running" and path.exists() else None
-    replies, kept = _replies(folder, header)
+    grades, graded = read_grades(path) if header.status != "running" and path.exists() else (None, None)
+    table, kept, text = read_parts(folder, _part_paths(folder, header), tuple(ALWAYS))
+    replies = LazyTable(reply_table(renew(to_frame(table)), len(table)))
+    if text is not None:
+        names = dict.fromkeys([*ALWAYS, *SOMETIMES, *replies.names])
+        present = [name for name in names if name in (*replies.names, *text.names)]
+        replies = LazyTable(replies.held.drop(columns=text.names, errors="ignore"), text.read, present, text.size)
     questions = known.take(kept.positions) if known else _questions(folder.path, header, kept.positions)
-    current = graded is not None and np.array_equal(graded[POSITION].to_numpy(), kept.positions)
-    grades = to_frame(rows_at(graded, kept.positions)) if current else None
-    return Tables(header, questions, reply_table(dict(to_frame(replies)), len(replies)), kept, grades)
+    is_current = graded is not None and np.array_equal(graded, kept.positions)
+    return Tables(header, questions, replies, kept, grades if is_current else None)
 
 
 def _questions(folder: Path, header: Header, positions: np.ndarray) -> Questions:
@@ -108,15 +106,15 @@ def _questions(folder: Path, header: Header, positions: np.ndarray) -> Questions
             key = (status.st_dev, status.st_ino, status.st_mtime_ns, positions.tobytes())
     if key and (shared := _shared_questions.get(key)) is not None:
         return shared
-    table = rows_at(read_table(path, QUESTION_COLUMNS)[0], positions)
+    table = rows_at(read_table(path, QUESTION_COLUMNS).rows, positions)
     if table["question_id"].null_count:
         raise InputError(f"The parts in {folder} do not belong to one run: some replies have no question")
     questions = to_questions(table)
     return _shared_questions.setdefault(key, questions) if key else questions
 
 
-def _replies(folder: Folder, header: Header) -> tuple[pa.Table, Outputs]:
-    return read_parts(folder, sorted(folder.path.glob(f"replies-{header.generation}-*.parquet")), tuple(ALWAYS))
+def _part_paths(folder: Folder, header: Header) -> list[Path]:
+    return sorted(folder.path.glob(f"replies-{header.generation}-*.parquet"))
 
 
 def write_run(
@@ -137,12 +135,9 @@ def write_run(
         write_questions(path, header, unasked or tables.questions, None if unasked else tables.kept.positions)
         _write_replies(path, header, tables)
         if tables.grades is not None:
-            write_grades(path, header, tables.grades, tables.kept.positions)
-        if earlier and earlier.format_version == 1 and (path / format_1.TAGS_NAME).exists():
-            read_journals(folder, read_run(folder).questions).stored_in(folder)
-        elif earlier:
-            with suppress(InputError):  # a damaged run may be overwritten too
-                _spell_out_corrections(folder)
+            write_grades(table_path(path, "grades", header.generation), tables.grades, tables.kept.positions)
+        if earlier:
+            upgrade.carry_review_over(folder, earlier, lambda: read_run(folder).questions.rows)
         journals = write_journals(folder)
         header.replace(data=header.data.for_sharing(path)).write(path)
     finally:
@@ -150,37 +145,16 @@ def write_run(
             current = _earlier_header(path)
             if current or not (path / HEADER_NAME).exists():
                 sweep(path, current.generation if current else "")
-    if earlier and earlier.format_version == 1:
-        format_1.delete_files(path)
+    if earlier:
+        upgrade.delete_old_files(path, earlier)
     return journals
-
-
-def _spell_out_corrections(folder: Folder) -> None:
-    """Format 2 kept a corrected letter without its option's text, which only the questions about to go still show."""
-    review = Journals.of(folder).review
-    entries = [each for each in review.entries() if "correction" in (each["kind"], each["value"])]
-    entries = [each for each in entries if each["kind"] in ("correction", "withdraw") and "restates" not in each]
-    bare = [each for each in entries if each["kind"] == "correction" and "option_texts" not in each]
-    if not bare or "options" not in (rows := read_run(folder).questions.rows):
-        return
-    options = dict(zip(rows["question_id"].astype("str"), rows["options"], strict=True))
-    again = []
-    for entry in entries:
-        own = options.get(entry["question_ids"][0])
-        by_letter = dict(zip(ascii_uppercase, own if isinstance(own, list) else [], strict=False))
-        if entry in bare and set(entry["value"]) <= by_letter.keys():
-            again.append(entry | {"id": f"{entry['id']} withdrawn", "kind": "withdraw", "value": "correction"})
-            entry = entry | {"option_texts": [by_letter[letter] for letter in entry["value"]]}
-        again.append(entry | {"id": f"{entry['id']} spelled out"})
-    if len(again) > len(entries):
-        review.add([entry | {"restates": entry["id"]} for entry in again])
 
 
 def write_questions(folder: Path, header: Header, questions: Questions, positions: np.ndarray | None = None) -> None:
     path = table_path(folder, "questions", header.generation)
     positions = np.arange(len(questions)) if positions is None else positions
     write_table(path, to_arrow(questions.rows, questions.references), positions)
-    if header.step is not None:
+    if header.setup.step is not None:
         _link_to_twin(path)
 
 
@@ -193,25 +167,22 @@ def _link_to_twin(path: Path) -> None:
             draft.replace(path)
 
 
-def write_grades(path: Path, header: Header, grades: pd.DataFrame, positions: np.ndarray) -> None:
-    write_table(table_path(path, "grades", header.generation), to_arrow(grades), positions)
-
-
 def _write_replies(path: Path, header: Header, tables: Tables) -> None:
     kept, size = tables.kept, len(tables.replies)
     names = kept.names if size else ()
     row_bytes = sum(kept.read(name, np.arange(1)).nbytes for name in names)
+    row_bytes += tables.replies.text_bytes // max(size, 1)
     step = min(_SAVED_PART_ROWS, max(PART_BYTES // max(row_bytes, 1), 1))
     # An empty run gets a part too, so that it opens before any batch has finished.
     for number, start in enumerate(range(0, max(size, 1), step)):
         rows = np.arange(start, min(start + step, size))
         outputs = {name: kept.read(name, rows) for name in names}
         part = table_path(path, "replies", header.generation, f"{number:05d}")
-        write_part(part, tables.replies.iloc[start : start + step], kept.positions[rows], outputs)
+        write_part(part, tables.replies.rows(rows), kept.positions[rows], outputs)
 
 
 def _earlier_header(path: Path) -> Header | None:
     """A damaged run may be overwritten too."""
     with suppress(InputError):
-        return Header.read(path)
+        return read_header(path)
     return None

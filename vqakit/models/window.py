@@ -74,6 +74,13 @@ def sliding_window(
         raise errors[0]
 
 
+def until_stopped(work: Callable[[threading.Event], Result], stop: threading.Event) -> Result | None:
+    """One piece of work that the user's `stop` gives up on. It is handed the event that tells it so."""
+    stopping = threading.Event()
+    results = list(sliding_window(work, [stopping], 1, lambda _: None, stopping, stop))
+    return results[0] if results else None
+
+
 def _wait_for(threads: list[threading.Thread], stop: threading.Event) -> None:
     deadline = time.monotonic() + _GRACE_SECONDS
     for thread in threads:

@@ -1,0 +1,147 @@
+"""Asking a ChatModel: a stream of requests goes in, and the model batches or overlaps them as it likes."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from vqakit.data.asking import RequestMaker
+from vqakit.data.dataset import Dataset
+from vqakit.data.request import Request
+from vqakit.engine.asker import Asker, Keep, Plan
+from vqakit.engine.batching import Grouping, label_texts_of
+from vqakit.engine.digests import IMAGES, LABEL, LIMIT, MESSAGES, SEED, RequestDigests
+from vqakit.engine.loop import without_gradients
+from vqakit.engine.options import Asking
+from vqakit.errors import InputError
+from vqakit.models.chat_model import ChatModel, Work
+from vqakit.models.reply import Reply, reply_columns
+from vqakit.models.stages import default_workers, prepared_ahead
+from vqakit.runs.store.digests import DIGEST, text_digests
+from vqakit.runs.store.replies import Answered
+from vqakit.runs.store.run_tables import Tables
+from vqakit.scoring.references import References
+
+# Requests are made in pieces, so that the first can leave before all the images of its batch have been digested.
+_MADE_TOGETHER = 32
+_CANDIDATES = 200
+
+Made = list[tuple[Request, Answered]]
+
+
+class ChatAsker(Asker):
+    takes_requests = True
+    chat = True
+    model: ChatModel
+
+    def __init__(self, model: ChatModel, data: Dataset, references: References, how: Asking) -> None:
+        if how.inputs or how.prepare or how.keep:
+            raise InputError(
+                "A chat model takes requests and gives replies, so inputs=, prepare= and keep= do not apply"
+            )
+        maker = RequestMaker(data, model.own_wording, how.seed)
+        super().__init__(model, maker, Grouping.of(maker.rows), how)
+        self._labels = label_texts_of(data, references) if model.gives_costs else np.full(len(data), None)
+        self.digests = RequestDigests(maker, [IMAGES], self._labels)
+
+    @property
+    def may_give_costs(self) -> bool:
+        return self.model.gives_costs
+
+    @property
+    def caveats(self) -> dict[str, str]:
+        return self.model.job_caveats
+
+    @property
+    def traffic(self) -> Mapping[str, Any] | None:
+        return self.model.traffic
+
+    def ask(
+        self, plan: Plan, keep: Keep, *, resumable: bool = False, stop: threading.Event | None = None
+    ) -> Generator[Answered, None, None]:
+        if not plan:
+            return
+        asked = np.concatenate([positions for _, positions in plan])
+        self._expect_images(asked)
+        # Beside a reply, the digests of its images cost nothing, and a run that is saved later can be resumed.
+        record_media = self.digests.media_recorder(asked, content=True)
+        open_requests: dict[int, Answered] = {}
+
+        def requests() -> Generator[Request, None, None]:
+            workers = default_workers() if self.how.workers is None else self.how.workers
+            with closing(
+                prepared_ahead(lambda each: self._made(*each, record_media), self._pieces(plan), workers)
+            ) as ahead:
+                for _, ready in ahead:
+                    # Each is let go as it leaves, and its decoded pictures with it.
+                    made = deque(ready())
+                    del ready
+                    while made:
+                        request, answered = made.popleft()
+                        open_requests[request.place] = answered
+                        yield request
+
+        with self._evaluating() as require_same_weights:
+
+            def keep_reply(request: Request, reply: Reply) -> None:
+                require_same_weights()
+                self.fields_read |= {"requests" if request.was_read else "question_ids"}
+                answered = open_requests[request.place]
+                answered.columns |= reply_columns([reply])
+                keep(answered)
+
+            work = Work(
+                keep=keep_reply,
+                stop=stop or threading.Event(),
+                batch_size=max(len(positions) for _, positions in plan),
+                workers=self.how.workers,
+                read_ahead=self.how.read_ahead,
+            )
+            with closing(self.model.work_through(requests(), work)) as exchanges:
+                for request, _ in without_gradients(exchanges):
+                    yield open_requests.pop(request.place)
+
+    def require_sight(self, stop: threading.Event) -> None:
+        order = self.grouping.order
+        pictured = np.flatnonzero(list(map(len, self.maker.image_ids(order))))
+        if len(pictured):
+            self.model.require_sight(self.maker.requests(order[pictured[:1]])[0], stop)
+
+    def sign_of_change(self, stored: Tables, stop: threading.Event) -> str | None:
+        """The reply whose first tokens were least certain is the one that other weights would move most."""
+        if "opening" not in stored.replies.names:
+            return None
+        rows = np.flatnonzero(stored.replies.held["opening"].notna())[:_CANDIDATES]
+        if not len(rows):
+            return None
+        candidates = stored.replies.rows(rows)
+        openings = [msgspec.json.decode(text, type=list[tuple[str, float]]) for text in candidates["opening"]]
+        best = int(np.argmin([min(abs(np.exp(logprob) - 0.6) for _, logprob in each) for each in openings]))
+        row = candidates.iloc[best].dropna()
+        reply = Reply(row["reply"], opening=openings[best], served_model=row.get("served_model"))
+        return self.model.sign_of_change(self.maker.requests(stored.kept.positions[rows[[best]]])[0], reply, stop)
+
+    def _pieces(self, plan: Plan) -> Iterator[tuple[int, np.ndarray]]:
+        for number, positions in self._in_order(plan):
+            for start in range(0, len(positions), _MADE_TOGETHER):
+                yield number, positions[start : start + _MADE_TOGETHER]
+
+    def _made(self, number: int, positions: np.ndarray, record_media: Callable[[np.ndarray], dict[str, Any]]) -> Made:
+        """Each request, with what its reply will be stored beside. This runs in a worker."""
+        requests = self.maker.requests(positions)
+        digests = record_media(positions)
+        digests |= self.digests.columns([LIMIT, SEED, *([LABEL] if self.model.gives_costs else [])], positions)
+        digests[DIGEST + MESSAGES] = text_digests(request.outline() for request in requests)
+        columns = {name: values.tolist() for name, values in digests.items()}
+        columns["prompt"] = [request.prompt for request in requests]
+        columns["transcript"] = [request.transcript() for request in requests]
+        made = []
+        for row, request in enumerate(requests):
+            request.label = self._labels[request.place]
+            own = {name: values[row : row + 1] for name, values in columns.items()}
+            made.append((request, Answered(number, positions[row : row + 1], own)))
+        return made

@@ -1,0 +1,72 @@
+"""The header of a validation: what the call says of the run, and what its replies then add."""
+
+import sys
+
+from vqakit.data.dataset import Dataset
+from vqakit.engine.asker import Asker
+from vqakit.engine.grading import Grading
+from vqakit.engine.options import Options, input_names
+from vqakit.engine.resume import Assurance, with_served_names
+from vqakit.errors import InputError
+from vqakit.models.identity import describe_model, name_of
+from vqakit.models.reach import modules_of
+from vqakit.runs.source import header_for, media_digests
+from vqakit.runs.store.header import Header
+from vqakit.runs.store.replies import Answered
+
+_LIBRARIES = ("torch", "transformers", "peft")
+# With these a function can open the images' files itself.
+_IDS = frozenset({"question_ids", "image_ids", "rows"})
+
+
+def call_header(asker: Asker, grading: Grading, options: Options) -> Header:
+    """With the model as it is now, which may not be as it was when the cell was run."""
+    data = asker.maker.data
+    header = header_for(
+        data, grading.questions, _model_record(asker), name=options.name, seed=options.seed, step=options.step
+    )
+    header = grading.named_in(header).with_setup(**media_digests(data))
+    header = header.replace(chat=asker.chat, keep=options.kept_names, answers=asker.answers, sweep=options.sweep)
+    if asker.takes_requests:
+        header = _with_asking(header, asker)
+    header.versions |= {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
+    return header
+
+
+def header_after(header: Header, asker: Asker, answered: Answered, assurance: Assurance, *, first: bool) -> Header:
+    """Add what only a reply shows. One from another model than the run's is refused."""
+    header = with_served_names(header, answered.columns.get("served_model", ()), assurance)
+    if header.setup.max_tokens is None and "prompt" in answered.columns:
+        header = _with_asking(header, asker)
+    if asker.probabilities not in (None, header.probabilities):
+        header = header.replace(probabilities=asker.probabilities)
+    if not asker.caveats.keys() <= header.caveats.keys():
+        header = header.replace(caveats=header.caveats | asker.caveats)
+    if first and header.setup.weights is None and modules_of(asker.model):  # lazy layers have their weights only now
+        header = header.replace(setup=header.setup.with_model(_model_record(asker), header.setup.name))
+    return header
+
+
+def require_conditions_reach(data: Dataset, asker: Asker) -> None:
+    """A model that reads nothing which a condition changes would score as before, and seem unmoved by it."""
+    read = asker.fields_read
+    for condition in data.conditions:
+        changed = condition.fields_changed
+        # A model that can reach no image at all is a blind baseline, for which no change is the true result.
+        is_blind = "images" in changed and "questions" not in changed and read.isdisjoint(_IDS)
+        if "requests" in read or read & changed or is_blind:
+            continue
+        if asker.takes_requests:
+            wanted = "request.messages"
+        else:
+            wanted = " or ".join(f"batch.{name}" for name in sorted(changed) if not name.startswith("distinct"))
+        raise InputError(f"{condition.name} does not reach {name_of(asker.model)}, which never reads {wanted}.")
+
+
+def _model_record(asker: Asker) -> dict[str, object]:
+    inputs = input_names(asker.how.inputs)
+    return describe_model(asker.model) | ({"inputs": " ".join(inputs)} if inputs else {})
+
+
+def _with_asking(header: Header, asker: Asker) -> Header:
+    return header.with_setup(prompt=asker.maker.template, max_tokens=asker.maker.max_tokens)
