@@ -65,8 +65,11 @@ class Resuming:
     stop: threading.Event
     progress: bool
 
-    def take_up(self, stored: Tables, header: Header) -> tuple[Header, Tables]:
+    def take_up(self, stored: Tables, header: Header) -> tuple[Header, Tables | None]:
         """The header to go on with, and the stored rows that stay. `header` describes the call."""
+        if not stored.answered.any():
+            # There is nothing to mix or lose. What failed is remembered only so that it is asked last.
+            return header.replace(id=stored.header.id), None if _misfits(stored, header) else stored
         other_model = self._model_differences(stored.header, header)
         if misfits := _misfits(stored, header):
             advice = f"Choose another folder, or pass {_START_AGAIN}."

@@ -194,12 +194,15 @@ class Validation:
         """The first rank checks the stored replies and locks the folder. A refusal leaves it untouched."""
         self._finished = None
         stored = self._recorder.earlier()
-        if stored is None:
+        kept = None
+        if stored is not None:
+            where = str(self.folder or "This job")
+            resuming = Resuming(self._asker, self._assurance, where, batch_size, stop, self._progress)
+            header, kept = resuming.take_up(stored, header)
+        if kept is None or not kept.answered.any():
             self._asker.require_sight(stop)
-            return _Start(self._recorder.begin(header, None, None, held), reply_table({}, 0), np.empty(0, dtype=int))
-        where = str(self.folder or "This job")
-        resuming = Resuming(self._asker, self._assurance, where, batch_size, stop, self._progress)
-        header, kept = resuming.take_up(stored, header)
+        if stored is None or kept is None:
+            return _Start(self._recorder.begin(header, stored, None, held), reply_table({}, 0), np.empty(0, dtype=int))
         start = _Start(header, kept.replies.whole() if self._watched else kept.replies.held, kept.kept.positions)
         self._start_from(start.replies, start.positions)
         if self.folder and kept is stored and next(self._plans(batch_size, batches), None) is None:

@@ -3,11 +3,11 @@
 import inspect
 import io
 import sys
-import sysconfig
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ _DEEPEST = 10
 _LIBRARY_STEP = 3
 _MOST_ITEMS = 1000
 _MOST_VISITS = 50_000
-_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _HOLD_NO_MODEL = ("pandas", "logging", "IPython", "ipykernel", "vqakit.runs", "vqakit.data")
 
 
@@ -86,4 +86,5 @@ def _is_users(module: str | None) -> bool:
     top = (module or "__main__").partition(".")[0]
     if top == "vqakit" or top in sys.stdlib_module_names:
         return False
-    return top == "__main__" or not str(getattr(sys.modules.get(top), "__file__", "")).startswith(_LIBRARIES)
+    file = Path(getattr(sys.modules.get(top), "__file__", None) or "")
+    return top == "__main__" or _LIBRARY_FOLDERS.isdisjoint(file.parts)

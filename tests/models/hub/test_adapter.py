@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests.models.hub import tiny
+from vqakit import ChatModel
 from vqakit.errors import InputError
 from vqakit.models.hub import load_hub_model
 
@@ -41,7 +42,7 @@ def test_it_describes_itself(model, saved, kind):
     assert not any(module.training for module in model.modules())
     assert model.batch_size > 1
     assert {"name": Path(saved(kind)).name, "revision": None, "dtype": "float32"}.items() <= model.details.items()
-    assert getattr(model, "writes_replies", False) == (kind == "idefics")
+    assert isinstance(model, ChatModel) == (kind == "idefics")
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 7])

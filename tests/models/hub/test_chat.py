@@ -65,8 +65,9 @@ def test_the_token_limit_is_the_tasks_as_far_as_the_context_has_room(saved):
         [(tiny.picture(0), "why " * count, None) for count in (1, 81)],
     )
     prediction = model(tiny.make_batch(rows, reply_tokens=9))
-    assert prediction.reply_tokens == [9, 400 - prediction.prompt_tokens[1]]
-    assert prediction.reply_tokens[1] < 9
+    short, long = prediction.replies
+    assert (short.reply_tokens, long.reply_tokens) == (9, 400 - long.prompt_tokens)
+    assert long.reply_tokens < 9
     assert prediction.cut == [True, True]
 
 
@@ -109,8 +110,8 @@ def test_a_prompt_needs_its_placeholder(saved, prompt):
 
 def test_an_image_stands_where_its_tag_does_and_a_spare_tag_is_plain_text(saved):
     model, image = load(saved("llava"), prompt="{question}"), tiny.picture(0)
-    batch = tiny.make_batch([(image, "is <image> red?", None), (None, "is <image> red?", None)], template="{question}")
-    placed, spare = (model.tokenizer.decode(row.tokens) for row in model.prepare(batch).rows)
+    requests = tiny.requests_for(model, [(image, "is <image> red?", None), (None, "is <image> red?", None)])
+    placed, spare = (model.tokenizer.decode(row.tokens) for row in model._prepare(requests))
     assert f"is {'<image>' * 4}  red?" in placed
     assert "is < image> red?" in spare
 

@@ -9,6 +9,7 @@ from torch.profiler import ProfilerActivity, profile
 
 import vqakit as vk
 from tests.models.hub import stock, tiny
+from vqakit import Prediction
 from vqakit.models import devices
 
 # Operators whose result the host needs before it can go on.
@@ -43,15 +44,17 @@ def for_each_token(work):
 )
 def test_a_token_costs_no_copy_and_no_more_waits_than_in_generate(saved, kind, options):
     model = vk.load_model(saved(kind), generation_options=options)
-    prepared, images = model.prepare(tiny.make_batch(ROWS)), [image for image, _, _ in ROWS]
+    requests = tiny.requests_for(model, ROWS) if kind != "blip" else None
+    prepared = model._prepare(requests) if requests else model.prepare(tiny.make_batch(ROWS))
+    images = [image for image, _, _ in ROWS]
     if kind == "blip":
         inputs = model.processor(images, [text for _, text, _ in ROWS], padding=True, return_tensors="pt")
     else:
-        inputs = model._process([row.message for row in prepared.rows], model.processor.image_processor)
+        inputs = model._process([row.message for row in prepared], model.processor.image_processor)
 
     def ours(steps):
         model.max_new_tokens = steps
-        assert any(model(prepared).cut)
+        assert any(Prediction.of(model._answer(requests, prepared)).cut if requests else model(prepared).cut)
 
     found = for_each_token(ours)
     plain = for_each_token(lambda steps: model.network.generate(**inputs, max_new_tokens=steps))

@@ -4,7 +4,7 @@ import pytest
 
 import vqakit as vk
 from tests.models.hub import stock, tiny
-from vqakit.models.hub import load_hub_model, replying
+from vqakit.models.hub import load_hub_model
 from vqakit.models.hub.decoding import Written
 
 
@@ -51,7 +51,7 @@ def scripted(model, reply):
 
 
 def ask(model):
-    data = tiny.make_batch([(None, "is this red?", "yes")], reply_tokens=8)
+    data = tiny.make_batch([(tiny.picture(0), "is this red?", "yes")], reply_tokens=8)
     with pytest.warns(UserWarning, match="text alone"):
         return model(data)
 
@@ -62,7 +62,7 @@ SWITCH = "{% if enable_thinking is defined and not enable_thinking %}<think></th
 @pytest.mark.parametrize("thinking", [False, True])
 def test_thinking_is_off_unless_asked_for(tmp_path, thinking):
     model = load(tiny.save_llama(tmp_path, tiny.TEXT_TEMPLATE + SWITCH), thinking=thinking)
-    [row] = model._read([replying.Message("", ["why?"])])
+    [row] = model._prepare([vk.Request.of_text("why?")])
     assert model.tokenizer.decode(row.tokens).endswith("assistant:" if thinking else "assistant:<think></think>")
     limits = scripted(model, "yes")
     ask(model)
@@ -80,7 +80,8 @@ def test_a_reply_that_rambles_is_cut_and_flagged(saved):
     model = load(saved("llama"))
     limits = scripted(model, "Well, it depends on the light")
     prediction = ask(model)
-    assert (prediction.answers, prediction.cut, prediction.reply_tokens, limits) == (["Well, it"], [True], [8], [8])
+    assert (prediction.answers, prediction.cut, limits) == (["Well, it"], [True], [8])
+    assert prediction.replies[0].reply_tokens == 8
 
 
 def test_reasoning_that_the_template_opens_is_marked_as_such(tmp_path):

@@ -185,7 +185,7 @@ def test_no_checkpoint_with_a_vision_tower_loads_as_a_language_model(tmp_path):
 
 def test_pixel_limits_are_applied_and_recorded_however_they_are_set(saved):
     def tokens(model):
-        return tiny.predict(model, ROWS[:1], 1)["prompt_tokens"][0]
+        return tiny.predict(model, ROWS[:1], 1)["replies"][0].prompt_tokens
 
     network, processor = in_memory(saved("qwen"))
     options = {"max_new_tokens": 1, "processor_options": {"max_pixels": 300}}
@@ -201,7 +201,7 @@ def test_pixel_limits_are_applied_and_recorded_however_they_are_set(saved):
 
 def test_the_system_message_comes_first_and_a_template_without_one_is_refused(saved, tmp_path):
     model = vk.load_model(saved("llava"), system="Be brief.")
-    [row] = model.prepare(tiny.make_batch(ROWS[:1])).rows
+    [row] = model._prepare(tiny.requests_for(model, ROWS[:1]))
     assert model.tokenizer.decode(row.tokens).startswith("<s>system: Be brief.<end_of_utterance>\nuser:")
     assert model.details["system"] == "Be brief."
     with pytest.raises(vk.InputError, match="no place for a system message"):
@@ -244,8 +244,8 @@ def test_beams_and_penalties_give_what_generate_gives(saved, options):
 def test_threads_can_prepare_at_once(saved):
     model = vk.load_model(saved("mllama"))
     with ThreadPoolExecutor(4) as pool:
-        prepared = list(pool.map(lambda _: model.prepare(tiny.make_batch(ROWS)), range(12)))
-    assert len({str([row.tokens for row in each.rows]) for each in prepared}) == 1
+        prepared = list(pool.map(lambda _: model._prepare(tiny.requests_for(model, ROWS)), range(12)))
+    assert len({str([row.tokens for row in each]) for each in prepared}) == 1
 
 
 def test_the_flags_give_the_options_and_a_token_is_never_stored(saved, tmp_path):

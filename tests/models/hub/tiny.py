@@ -86,6 +86,10 @@ def make_batch(rows, reply_tokens=64, *, first_id=100, seed=None):
     return Batcher(None, data, labels, None, seed=seed).batch(np.arange(len(rows)))
 
 
+def requests_for(model, rows):
+    return make_batch(rows).requests_in(model.own_wording, with_labels=True)
+
+
 def predict(model, rows, batch_size, seed=None):
     """Run the rows through a model in batches, and join each field that it gives."""
     batches = [
@@ -96,8 +100,8 @@ def predict(model, rows, batch_size, seed=None):
         parts = [vars(model(batch)) for batch in batches]
     joined = {}
     for name, first in parts[0].items():
-        if isinstance(first, torch.Tensor | np.ndarray):
-            joined[name] = torch.cat([torch.as_tensor(part[name]).float() for part in parts])
+        if isinstance(first, torch.Tensor):
+            joined[name] = torch.cat([part[name] for part in parts])
         elif first is not None:
             joined[name] = [value for part in parts for value in part[name]]
     return joined

@@ -123,7 +123,11 @@ class Replier(HubModel, SelfPaced):
         return Wording(self._settings.prompt, self._settings.system)
 
     def forward(self, batch: Batch) -> Prediction:
-        return ChatModel.__call__(self, batch)
+        """As a module it gives tensors."""
+        prediction = ChatModel.__call__(self, batch)
+        prediction.confidence = torch.as_tensor(prediction.confidence, dtype=torch.float32)
+        prediction.cost = torch.as_tensor(prediction.cost, dtype=torch.float32)
+        return prediction
 
     def work_through(self, requests: Iterable[Request], work: Work) -> abc.Generator[Exchange, None, None]:
         """Workers decode and tokenise ahead, while this thread drives the device."""

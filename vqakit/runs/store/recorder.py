@@ -48,11 +48,11 @@ class Recorder:
         return self._found.path if self._found else self._path
 
     def earlier(self) -> Tables | None:
-        """The replies to resume from, if there are any. Nothing is touched."""
+        """The replies and failed requests to resume from, if there are any. Nothing is touched."""
         if self.folder is not None:
             require_room(self.folder, may_hold_run=True)
         tables = self.tables()
-        return tables if tables and tables.answered.any() else None
+        return tables if tables and len(tables.replies) else None
 
     def tables(self) -> Tables | None:
         """All that has been recorded; None before the first job."""
@@ -99,7 +99,7 @@ class Recorder:
         if _state_of(self.earlier()) != _state_of(earlier):
             raise InputError(f"Another job wrote to {folder} just now. Make the call again.")
         header = header.replace(status="running", totals={})
-        questions = self._stored_questions = self.questions_beside(earlier)
+        questions = self._stored_questions = self.questions_beside(kept and earlier)
         if earlier and kept is earlier and earlier.header.format_version == FORMAT_VERSION:
             header = header.replace(generation=earlier.header.generation, rows=earlier.header.rows)
             # The grades go first, or a crash would leave them beside other references.
