@@ -80,9 +80,10 @@ def test_a_long_run_of_one_error_stops_the_job_whatever_its_words(server, words,
 def test_questions_that_always_fail_never_keep_the_others_from_being_asked(server, tmp_path):
     server.reply = lambda request: error(400, "No") if int(request.text.split()[2].partition("?")[0]) < 55 else "yes"
     model = served(server, concurrency=1)
-    for _ in range(2):
-        with pytest.raises(vk.InputError, match="in a row"):
-            vk.validate(model, questions(60), out=tmp_path / "run")
+    with pytest.raises(vk.InputError, match="in a row"):
+        vk.validate(model, questions(60), out=tmp_path / "run")
+    with pytest.warns(UserWarning, match="55 requests failed"):
+        vk.validate(model, questions(60), out=tmp_path / "run")
     assert vk.open_run(tmp_path / "run").rows["score"].count() == 5
 
 
