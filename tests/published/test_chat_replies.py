@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 import vqakit as vk
-from tests.published.hub_rows import LAYOUTS, rows_of
+from tests.published.hub_rows import LAYOUTS, png, rows_of
+from tests.served.server import Server
 from vqakit.published.catalogue import ALL_PROTOCOLS, known_benchmark
 from vqakit.published.judged import UNSCORED
 from vqakit.scoring.protocol import grade_replies
@@ -42,6 +43,21 @@ def test_every_benchmark_scores_the_answer_that_was_given(name, form):
     protocol = data.default_protocols[1]
     assert graded(protocol, data.rows, list(map(form.format, right))).scores.tolist() == [1] * len(right)
     assert not graded(protocol, data.rows, [form.format(other_than(text)) for text in right]).scores.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "reply"),
+    [
+        ("mmstar", "D", "Because it has feathers, the answer is D."),
+        ("chartqa", "Dominican Rep.", "Dominican Rep."),
+        ("docvqa", "John Smith Jr.", "John Smith Jr."),
+    ],
+)
+def test_a_served_model_is_read_so_and_again_from_its_folder(name, reference, reply, tmp_path):
+    data = vk.load([{"question": "What is it?", "answer": reference, "image": png(0)}], benchmark=name)
+    with Server(lambda request: reply) as server:
+        run = vk.validate(vk.load_model("openai:stand-in", base_url=server.url), data, out=tmp_path / "run")
+    assert run.accuracy == vk.open_run(tmp_path / "run").rescore(run.protocol).accuracy == 1
 
 
 def test_a_file_keeps_its_harness_rule():
@@ -129,6 +145,33 @@ def test_a_maths_option_may_be_named_by_its_value_and_unit():
     assert one("maths", r"\boxed{5 cm}", ["B"], options=[r"$4 \mathrm{~cm}$", r"$5 \mathrm{~cm}$"]) == 1
 
 
-@pytest.mark.parametrize("reply", [r"\boxed{x<=3}", r"\boxed{2x + 3}", "y > 3"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        r"\boxed{x<=3}",
+        r"\boxed{2x + 3}",
+        "y > 3",
+        r"So $x \le 3$ holds.",
+        "So we have x < 3.",
+        r"The area is $3\sqrt{2}$.",
+        "It is less than 3.",
+    ],
+)
 def test_a_number_is_not_picked_out_of_a_formula(reply):
     assert one("maths", reply, ["3"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference"),
+    [
+        (r"Therefore the area is $\frac{16}{7}$.", r"$\boxed{\frac{16}{7}}$"),
+        (r"The area is \(2\sqrt{3}\) square units.", r"\sqrt{12}"),
+        ("So, in the end, x = 5.", "5"),
+        ("The radius is 1/300.", r"\frac{1}{300}"),
+        (r"\boxed{12 \text{ apples}}", "12"),
+        ("Thus the circle is $x^2+y^2=4$.", "y^2+x^2-4=0"),
+        ("There are 12 cubes in layer $A$.", "12"),
+    ],
+)
+def test_a_formula_is_read_from_a_sentence(reply, reference):
+    assert one("maths", reply, [reference]) == 1

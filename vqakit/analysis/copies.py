@@ -62,7 +62,7 @@ def copies(train: Pictures, test: Pictures, *, progress: bool) -> pd.DataFrame:
     close[crowded] = False
     candidates = list(zip(asked[np.nonzero(close)[0]].tolist(), known[near[close]].tolist(), strict=True))
     if crowded.any():
-        in_crowd = _nearest(test_thumbnails[asked[crowded]], train_thumbnails[known])[1].any(axis=1)
+        in_crowd = _nearest(test_thumbnails[asked[crowded]], train_thumbnails[known])[1].sum(axis=1) > 0
         in_crowd[near[crowded]] = True
         candidates += _nearest_previews(train, known[in_crowd], test, asked[crowded], progress)
     pairs = []
@@ -92,7 +92,9 @@ def _first_equal_files(pictures: Pictures, thumbnails: np.ndarray) -> np.ndarray
     firsts = np.arange(len(thumbnails))
     repeated = np.flatnonzero(pd.Series(list(map(bytes, thumbnails)), dtype=object).duplicated(keep=False))
     seen: dict[tuple[bytes, str], int] = {}
-    for place, digest in zip(repeated, pictures.store.digests([pictures.ids[at] for at in repeated]), strict=True):
+    for place, digest in zip(
+        repeated.tolist(), pictures.store.digests([pictures.ids[at] for at in repeated]), strict=True
+    ):
         firsts[place] = seen.setdefault((bytes(thumbnails[place]), digest), place)
     return firsts
 

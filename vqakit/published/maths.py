@@ -29,6 +29,7 @@ from vqakit.scoring.questions import Questions, options_of, question_texts
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.found import Found, read_each
 from vqakit.scoring.reading.numbers import find_number
+from vqakit.scoring.reading.results import find_result
 from vqakit.scoring.reading.short import find_answer
 
 _BRACKETED = re.compile(r"\(([a-zA-Z])\)")
@@ -166,20 +167,13 @@ MATH_VISTA = Benchmark(
 
 
 _HAS_UNIT = re.compile(r"\\mathrm|\\circ|%")
-_WORD = re.compile(r"(?<![\\A-Za-z])(?!sqrt|sin|cos|tan|log|exp)[A-Za-z]{3}|\b(?:is|so|cm)\b|[^\x00-\u2e7f]")
 
 
 def _final_answer(reply: str, options: Sequence[str], reference: str | None) -> str | None:
-    if len(options) or is_letter(reference or ""):
-        found = find_choice(reply, options_or_letters(list(ascii_uppercase[: len(options)]))) or find_answer(reply)
-    elif (found := find_answer(reply)) and _is_prose(found.answer) and is_number(reference or ""):
-        found = find_number(reply)
+    if not len(options) and not is_letter(reference or ""):
+        return find_result(reply, numeric=is_number(reference or ""))
+    found = find_choice(reply, options_or_letters(list(ascii_uppercase[: len(options)]))) or find_answer(reply)
     return found.answer if found else None
-
-
-def _is_prose(answer: str) -> bool:
-    """A sentence may hold the number. A formula, such as `x < 3` or `2x + 3`, is the answer as it stands."""
-    return not is_number(answer) and _WORD.search(answer) is not None
 
 
 def _letter_of_value(answer: str, options: Sequence[str]) -> str | None:

@@ -32,7 +32,8 @@ _LETTERS = tuple(ascii_uppercase[:8])
 _SEVERAL_LETTERS = re.compile(r"(?<![\w'])\(?[A-H]\)?(?:(?:, ?| ?& ?|,? and )\(?[A-H]\)?){1,7}(?![\w'])|^[A-H]{2,8}$")
 _ASKS_FOR_COUNT = rf"(?i)how many|number of|\bcount\b|{HOW_MANY}"
 _FLAGS = ({"1": "yes", "0": "no"}, {"true": "yes", "false": "no"})
-_ONE_WORD = r"[A-Za-z0-9]+"
+_ONE_WORD = re.compile(r"\s*([A-Za-z0-9]+)\.?\s*")
+_ENDS_IN_STOP = r"\.\s*$"
 
 
 def read_replies(replies: pd.Series, questions: Questions, closed: np.ndarray) -> pd.Series:
@@ -76,20 +77,32 @@ def options_or_letters(options: Sequence[str]) -> Sequence[str]:
 
 def bare_answers(replies: pd.Series, questions: Questions, grade: Grade) -> pd.Series:
     """A chat model's replies as a published scorer expects them: the answer alone, in the model's own spelling."""
-    lettered = with_options(questions.rows)
-    answers = read_distinct(replies.where(~lettered), answer_of(find_answer))
     # Most models do answer with one word, and reading could only respell it.
-    is_word = replies.str.strip().str.removesuffix(".").str.fullmatch(_ONE_WORD).to_numpy(bool, na_value=False)
-    wordy = np.flatnonzero(~is_word | lettered)
-    if len(wordy):
-        asked, short = questions.take(wordy), answers.iloc[wordy]
-        read = read_replies(replies.iloc[wordy], asked, yes_or_no(asked))
-        # A figure such as `1,200` or `007` is an answer already, and `Yes` needs no other case.
-        is_figure = short.str.fullmatch(r"\S*\d\S*").to_numpy(bool, na_value=False)
-        stays = is_figure | (short.str.lower() == read).to_numpy(bool, na_value=False)
-        # One person's "yes" does not make `Is it a cat or a dog?` a question for yes or no.
-        answers.iloc[wordy] = read.mask(stays, short).fillna(short.where(~lettered[wordy]))
-        answers = _or_references(answers, _at(answers, wordy, short), questions, grade)
+    answers = read_distinct(replies, _sole_word)
+    to_read = answers.isna().to_numpy()
+    if "options" in questions.rows:
+        to_read = to_read | with_options(questions.rows)
+    if (stopped := questions.references.matching(_ENDS_IN_STOP)).any():
+        to_read = to_read | (questions.references.count(stopped) > 0)
+    if len(places := np.flatnonzero(to_read)):
+        some = replies.iloc[places].reset_index(drop=True)
+        answers.iloc[places] = _read_for_scorer(some, questions.take(places), grade).array
+    return answers
+
+
+def _sole_word(reply: str) -> str | None:
+    word = _ONE_WORD.fullmatch(reply)
+    return word[1] if word else None
+
+
+def _read_for_scorer(replies: pd.Series, questions: Questions, grade: Grade) -> pd.Series:
+    short = read_distinct(replies.where(~with_options(questions.rows)), answer_of(find_answer))
+    read = read_replies(replies, questions, yes_or_no(questions))
+    # A figure such as `1,200` or `007` is an answer already, and `Yes` needs no other case.
+    is_figure = short.str.fullmatch(r"\S*\d\S*").to_numpy(bool, na_value=False)
+    stays = is_figure | (short.str.lower() == read).to_numpy(bool, na_value=False)
+    # One person's "yes" does not make `Is it a cat or a dog?` a question for yes or no.
+    answers = _or_references(read.mask(stays, short).fillna(short), short, questions, grade)
     return unspoilt(answers, replies, questions, grade)
 
 
@@ -99,18 +112,12 @@ def unspoilt(answers: pd.Series, replies: pd.Series, questions: Questions, grade
     differs = (answers.fillna("") != whole).to_numpy(bool) & ~with_options(questions.rows)
     if not differs.any():
         return answers
-    if questions.references.matching(r"\.\s*$").any():
+    if questions.references.matching(_ENDS_IN_STOP).any():
         pairs = zip(answers[differs].fillna("").tolist(), whole[differs].tolist(), strict=True)
-        stopped = [f"{answer}." if answer and f"{answer}." in reply else None for answer, reply in pairs]
-        answers = _or_references(answers, _at(answers, np.flatnonzero(differs), stopped), questions, grade)
+        stopped = pd.Series(index=answers.index, dtype="str")
+        stopped[differs] = [f"{answer}." if answer and f"{answer}." in reply else None for answer, reply in pairs]
+        answers = _or_references(answers, stopped, questions, grade)
     return _or_references(answers, whole.where(differs), questions, grade)
-
-
-def _at(like: pd.Series, positions: np.ndarray, texts: pd.Series | list[str | None]) -> pd.Series:
-    """A column with these texts at these positions, and nothing elsewhere."""
-    column = pd.Series(index=like.index, dtype="str")
-    column.iloc[positions] = texts
-    return column
 
 
 def _or_references(answers: pd.Series, others: pd.Series, questions: Questions, grade: Grade) -> pd.Series:

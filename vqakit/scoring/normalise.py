@@ -53,6 +53,7 @@ _FRACTION_AFTER_DIGIT = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})(?!\d|,\d)")
 _POINT = re.compile(r"[(\[][\d.,\u2212 -]+[)\]]")
 _JOINT = re.compile(r"[,;\\_]| ?[/=-] ?")
+_MARK_BETWEEN_DIGITS = re.compile(rf"\d(?:{_JOINT.pattern})\d")
 _JOINED_NUMBERS = re.compile(rf"(?<![\d.])[\d.]*\d(?:(?:{_JOINT.pattern})\d[\d.]*)+")
 _FEW = 300
 _PLAIN_WORDS = r"^[a-z0-9]+( [a-z0-9]+)*$"
@@ -103,16 +104,21 @@ class UnicodeNormaliser(Normaliser):
         if not folded.isascii():
             folded = "".join(map(_as_plain_mark, folded))
         marked = folded if _MARKS.isdisjoint(folded) else _with_meaningful_marks_hidden(folded)
-        return super().__call__(marked).translate(_SHOW) or folded.strip(" \t\n.") or folded.strip()
+        cleaned = super().__call__(marked)
+        return (cleaned if marked == folded else cleaned.translate(_SHOW)) or folded.strip(" \t\n.") or folded.strip()
 
 
 def _with_meaningful_marks_hidden(text: str) -> str:
-    text = _POINT.sub(
-        lambda point: point[0] if _THOUSANDS.fullmatch(point[0][1:-1]) else point[0].replace(",", ", "), text
-    )
-    text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
-    text = _JOINED_NUMBERS.sub(_with_joints_hidden, text)
+    if _MARK_BETWEEN_DIGITS.search(text):
+        text = _POINT.sub(_with_spaced_commas, text)
+        text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
+        text = _JOINED_NUMBERS.sub(_with_joints_hidden, text)
     return _MINUS.sub("\u2212", text).translate(_HIDE_SIGNS)
+
+
+def _with_spaced_commas(point: re.Match[str]) -> str:
+    """In `(1,5)` the comma parts two numbers, and in `(1,500)` it is likelier not to."""
+    return point[0] if _THOUSANDS.fullmatch(point[0][1:-1]) else point[0].replace(",", ", ")
 
 
 def _with_joints_hidden(numbers: re.Match[str]) -> str:
