@@ -69,6 +69,8 @@ def test_lettered_columns_in_every_format(tmp_path, suffix):
         ("\nChoices:\n", "({}) {}", "\n", "\nAnswer with the option's letter."),
         ("\nOptions: ", "{}: {}", ", ", ""),
         (" ", "({}) {}", " ", ""),
+        ("\n", "{}.{}", "\n", ""),
+        ("\n", "Caption {}: {}", "\n", ""),
         ("\r\n\r\n", "{}) {}", "\r\n", "\r\n"),
     ],
 )
@@ -210,3 +212,9 @@ def test_one_bad_reference_among_many_is_wrong_and_noted():
 @pytest.mark.parametrize("cell", ["(a) On (b) Off", "a) On b) Off", ["(a) On", "(b) Off"]])
 def test_options_with_small_letters(cell):
     assert load(options=[cell] * 3, answer="(b)").rows.loc[0, ["options", "answers"]].tolist() == [["On", "Off"], ["B"]]
+
+
+@pytest.mark.parametrize("odd", ["(D)boat", "D) boat", "\uff08D\uff09 boat", "(C) boat", "boat"])
+def test_one_odd_label_among_several(odd):
+    options = ["(A) cat", "(B) dog", "(C) fox", odd, "(E) none"]
+    assert load(options=[options] * 3).rows["options"][0] == ["cat", "dog", "fox", "boat", "none"]

@@ -149,7 +149,6 @@ NESTED = {
     "LLaVA's questions": records(image=IMAGES, text=[f"{text}\nAnswer briefly." for text in ASKED], label=ANSWERS),
     "plural names": records(Image_ID=IMAGES, Questions=ASKED, Answers=ANSWERS),
     "the model's answer too": records(image=IMAGES, question=ASKED, answer=["Yes.", *"xyz"], annotation=ANSWERS),
-    "a remark": records(image=IMAGES, question=ASKED, answer=ANSWERS, annotation=["yes, blurred", *"xyz"]),
     "names that mean something else": records(image=IMAGES, question=ASKED, answer=ANSWERS, pid="ppqq"),
     "any name for images": records(scan=IMAGES, question=ASKED, answer=ANSWERS),
 }

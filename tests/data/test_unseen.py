@@ -102,7 +102,7 @@ def test_a_box_without_square_brackets_is_no_text_either(box):
 def test_four_peoples_counts_are_votes_and_a_column_of_boxes_is_kept():
     data = vk.load([{"question": "How many?", "answers": [2, 2, 3, 2], "bbox": (1, 2, 3.5, 4), "tokens": ["a", "b"]}])
     assert data.rows.loc[0, ["answers", "bbox"]].tolist() == [["2", "2", "3", "2"], [1, 2, 3.5, 4]]
-    assert "tokens" not in data.rows
+    assert data.rows.loc[0, "tokens"] == ["a", "b"]
 
 
 def test_video_inside_a_conversation_or_a_parquet_file(tmp_path):

@@ -83,7 +83,7 @@ def test_nor_does_a_conversation_that_ends_in_the_reply():
         for asked, said in zip(ASKED, SAID, strict=True)
     ]
     rows = records(messages=turns, response=SAID, solution=TRUTH)
-    with pytest.raises(vk.InputError, match="has no references"):
+    with pytest.raises(vk.InputError, match="agrees with 'assistant' throughout"):
         match_predictions(rows)
     assert_matched(match_predictions(rows, columns={"answers": "solution"}))
 
@@ -116,7 +116,7 @@ def test_several_splits_in_one_file():
     assert_matched(
         match_predictions(pd.DataFrame(rows).assign(split=["validation"] * 4 + ["dev"]).iloc[[4, 0, 1, 2, 3]])
     )
-    with pytest.raises(vk.InputError, match=r"vk.load\(file, split='train'\)"):
+    with pytest.raises(vk.InputError, match="one of: val, train, all"):
         match_predictions(pd.DataFrame(rows).assign(split=["val"] * 4 + ["train"]))
 
 

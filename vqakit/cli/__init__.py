@@ -6,11 +6,12 @@ import io
 import re
 import sys
 import warnings
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from vqakit.cli import data, experiments, lab, models, results, running
+from vqakit.cli.flags import as_flags
 from vqakit.errors import InputError
 from vqakit.io.gc_pause import gc_paused
 from vqakit.version import __version__
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(result.as_json() if options.json else result.text)
         return _INTERRUPTED if result.interrupted else result.status
     except InputError as error:
-        print(f"vqakit: error: {error}", file=sys.stderr)
+        print(f"vqakit: error: {error}", *_ways_on(error, options), sep="\n", file=sys.stderr)
         return _BAD_INPUT
     except KeyboardInterrupt:
         print("vqakit: interrupted", file=sys.stderr)
@@ -61,3 +62,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"vqakit: error: {message}", file=sys.stderr)
         return _FAILED
+
+
+def _ways_on(error: InputError, options: Namespace) -> list[str]:
+    """The error's suggestions for which this command has flags."""
+    usable = [each for each in error.suggestions if all(hasattr(options, name) for name in each)]
+    lines = [f"  {as_flags(each, getattr(options, 'columns_flag', '--columns'))}" for each in usable]
+    return ["On the command line, add" + (" one of:" if len(lines) > 1 else ":"), *lines] if lines else []

@@ -25,7 +25,7 @@ from vqakit.errors import InputError
 
 
 def add_commands(commands: Any) -> None:
-    command(commands, info, "describe a data set, or each of its splits", data=True)
+    command(commands, info, "say how a file of questions or of predictions is read", data=True)
 
     command(commands, benchmarks, "list the published benchmarks, whose names can stand for DATA")
 
@@ -60,13 +60,29 @@ def add_val_flags(parser: ArgumentParser) -> None:
 
 
 def info(options: Namespace) -> Result:
-    splits = open_all_splits(options)
+    """One file is looked at as `vk.preview` does. `--json` counts all the questions of a data set, however large."""
+    from msgspec import to_builtins
+
+    from vqakit.io.splits import SplitError
+    from vqakit.runs.glance import glance
+
+    seen = glance(options.data, **load_flags(options)) if Path(options.data).is_file() else None
+    if seen and seen.refusal:
+        if not isinstance(seen.refusal, SplitError) or options.split:
+            raise seen.refusal
+        seen = None
+    about_the_file = {"call": seen.call, "score": seen.score, "schema": to_builtins(seen.schema)} if seen else {}
+    if seen and (seen.data is None or not (seen.whole or options.json)):
+        return Result(repr(seen), about_the_file)
+    splits = [seen.data] if seen and seen.data and seen.whole else open_all_splits(options)
     facts = [
         {"split": data.split, "layout": data.layout, "questions": len(data), "images": data.rows["image_id"].nunique()}
         | {"vocab_size": data.vocab_size, "columns": list(data.rows.columns), "summary": data.facts()}
+        | {"schema": to_builtins(data.schema)}
         for data in splits
     ]
-    return Result("\n\n".join(map(repr, splits)), (facts[0] if len(facts) == 1 else {}) | {"splits": facts})
+    text = "\n\n".join(map(repr, [*splits, *([seen] if seen else (data.schema for data in splits[:1]))]))
+    return Result(text, about_the_file | (facts[0] if len(facts) == 1 else {}) | {"splits": facts})
 
 
 def benchmarks(options: Namespace) -> Result:
@@ -83,12 +99,15 @@ def score(options: Namespace) -> Result:
     how = given(options, "protocol extract name seed step missing extra column out overwrite")
     if options.predictions:
         columns = assignments(options.prediction_columns, "--prediction-columns")
-        run = vk.score(options.predictions, open_evaluation_split(options), columns=columns, **how)
+        data = open_evaluation_split(options)
+        options.columns_flag = "--prediction-columns"  # a refusal from here on is about the predictions
+        run = vk.score(options.predictions, data, columns=columns, **how)
     else:
         columns = assignments([*(options.columns or ()), *(options.prediction_columns or ())], "--columns")
-        if unused := given(options, "split images features annotations pairs"):
+        if unused := given(options, "images features annotations pairs"):
             raise InputError(f"--{next(iter(unused))} says how to open a data set; give DATA and then PREDICTIONS")
-        run = vk.score(options.data, benchmark=_benchmark(options.benchmark), columns=columns, **how)
+        benchmark = _benchmark(options.benchmark)
+        run = vk.score(options.data, benchmark=benchmark, columns=columns, split=options.split, **how)
     return with_files(run, options)
 
 

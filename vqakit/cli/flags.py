@@ -1,8 +1,10 @@
 """What the commands' flags share. Nothing heavy is imported with a command's file, so that `--help` is instant."""
 
 import json
+import shlex
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from vqakit.errors import InputError
@@ -86,9 +88,14 @@ def given(options: Namespace, names: str) -> dict[str, Any]:
 
 
 def assignments(texts: list[str] | None, flag: str) -> dict[str, Any]:
-    """Flags like `name=value`. A value is JSON where it can be, and otherwise text."""
-    found = {}
-    for name, equals, value in (text.partition("=") for text in texts or ()):
+    """Flags like `name=value`, or a whole JSON object. A value is JSON where it can be, and otherwise text."""
+    found: dict[str, Any] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if text.startswith("{"):
+            with suppress(ValueError):
+                found |= json.loads(text)
+                continue
         if not equals:
             raise InputError(f"{flag} takes NAME=VALUE, got {name!r}")
         try:
@@ -96,3 +103,14 @@ def assignments(texts: list[str] | None, flag: str) -> dict[str, Any]:
         except ValueError:
             found[name] = value
     return found
+
+
+def as_flags(keywords: dict[str, Any], columns_flag: str) -> str:
+    """One of an error's suggestions, as it is typed after a command."""
+    words = []
+    for name, value in keywords.items():
+        if name == "columns":
+            words += [columns_flag, json.dumps(value, ensure_ascii=False)]
+        else:
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return shlex.join(words)

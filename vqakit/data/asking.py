@@ -79,7 +79,10 @@ class RequestMaker:
     def text_only(self) -> bool:
         """A table that names no image. Where images are named and not found, a model must not answer blind."""
         nothing = self.data.image_store is None and known_benchmark(self.data.benchmark) is None
-        return self.data.imageless or (nothing and self.rows["image_id"].equals(self.rows["question_id"]))
+        schema = self.data.schema
+        # A Dataset that was made by hand has no schema, and only its ids can tell.
+        unnamed = not schema.names_images if schema.records else self.rows["image_id"].equals(self.rows["question_id"])
+        return self.data.imageless or (nothing and unnamed)
 
     def rows_at(self, positions: np.ndarray) -> pd.DataFrame:
         return self.rows.iloc[positions].reset_index(drop=True)

@@ -8,27 +8,33 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-import pandas as pd
-
 from vqakit.data.dataset import Dataset
 from vqakit.data.hub_download import HUB_PREFIX, download
 from vqakit.data.layouts import h5json, official
 from vqakit.data.layouts.choosing import choose_files
-from vqakit.data.layouts.layout import TableLayout
+from vqakit.data.layouts.layout import FixedLayout, TableLayout
 from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
 from vqakit.data.media.features import Transform, features_by_id
 from vqakit.data.media.image_files import find_image_files
-from vqakit.data.rows import all_image_ids, with_roles
-from vqakit.data.tables.build import FlatTable, rows_of_split, split_dataset
-from vqakit.data.tables.names import DATA_SHAPE, QUESTION
-from vqakit.data.tables.roles import Request, Roles, checked_roles, shape_for
+from vqakit.data.rows import QUESTION_COLUMNS, all_image_ids, with_roles
+from vqakit.data.schema import Schema
+from vqakit.data.tables.build import of_split, rows_of_split, whole_dataset
+from vqakit.data.tables.checks import refuse_remarks
+from vqakit.data.tables.choices import refuse_overlooked_options
+from vqakit.data.tables.names import DATA_SHAPE
+from vqakit.data.tables.nesting import flatten
+from vqakit.data.tables.opening import Given, Opening, checked_roles
+from vqakit.data.tables.propose import propose
+from vqakit.data.tables.reading import memory_table
+from vqakit.data.tables.refusals import offering
+from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import as_text, find_column
+from vqakit.io.cells import as_text
 from vqakit.io.files import AnyPath, DataFile, existing_path, matching_paths
 from vqakit.io.gc_pause import gc_paused
-from vqakit.io.records import object_columns, record_columns
 from vqakit.io.splits import standard_split
-from vqakit.io.table_files import files_at, frame_columns
+from vqakit.io.table_files import files_at
 from vqakit.published.benchmark import Benchmark, Evidence
 from vqakit.published.catalogue import (
     benchmark_named,
@@ -93,24 +99,23 @@ def load(
         benchmark: your own `vk.Benchmark`; or the name of a published one that is not recognised; or False for none.
         columns: for a table, the column of each role whose name does not show it, as in `{"question": "Q"}`. The roles
             include question, question_id, answers, image, options, context and group. Positions count from 0.
+            `data.schema.columns` says what was chosen.
     """
-    if split is not None and not isinstance(split, str):
-        raise InputError(f"split must be a name such as 'val', got {split!r}")
     feature_paths = features if isinstance(features, list | tuple) else [] if features is None else [features]
-    request = Request(
-        split=None if split is None else standard_split(split),
+    opening = Opening(
+        split=checked_split(split),
         images=None if images is None else existing_path(images, "images"),
         features=tuple(existing_path(path, "features") for path in feature_paths),
         annotations=None if annotations is None else existing_path(annotations, "annotations"),
         columns=checked_roles(columns),
         downloaded=isinstance(source, str) and source.startswith(HUB_PREFIX),
-        keep_lists=isinstance(benchmark, Benchmark),
+        published=is_published(benchmark),
     )
     pairs = None if pairs is None else existing_path(pairs, "pairs")
     chosen = benchmark_named(benchmark or None)
     with gc_paused():
-        opened = open_source(source, request)
-        data = as_dataset(opened, request, benchmark, pairs)
+        opened = open_source(source, opening)
+        data = _as_dataset(opened, opening, benchmark, pairs)
     if chosen is not None:
         require_fields(chosen, data.rows)
     if transform is not None:
@@ -118,6 +123,19 @@ def load(
             raise InputError("transform must be a function, and the data set must have features for it to map")
         data.feature_store.transform = transform
     return data
+
+
+def checked_split(split: Any) -> str | None:
+    if split is not None and not isinstance(split, str):
+        raise InputError(f"split must be a name such as 'val', got {split!r}")
+    return None if split is None else standard_split(split)
+
+
+def is_published(benchmark: AnyBenchmark) -> bool:
+    """Whether the data may be a published benchmark. A stored run records the user's own as False."""
+    if isinstance(benchmark, Benchmark):
+        return known_benchmark(benchmark.name) is benchmark
+    return benchmark is not False
 
 
 def load_sample(split: str = "val") -> Dataset:
@@ -132,37 +150,27 @@ def load_again(options: Mapping[str, Any]) -> Dataset:
     return load_sample(options["sample"]) if "sample" in options else load(**options)
 
 
-def open_source(source: Any, request: Request) -> Opened:
+def open_source(source: Any, opening: Opening) -> Opened:
     source = vars(source) if isinstance(source, Namespace) else source
     if is_hub_object(source):
-        table, name = hub_object_table(source, request)
+        table, name = hub_object_table(source, opening)
         return Opened(table, stated_name=name)
-    if isinstance(source, Mapping) and (request.columns or find_column(source, QUESTION)) and "json_file" not in source:
-        return open_in_memory(
-            object_columns(dict(source), "The dict", shape_for(request.columns, DATA_SHAPE)), "The dict", request
-        )
-    if isinstance(source, Mapping):
-        data = h5json.read_options(source, request)
+    if isinstance(source, Mapping) and any(key in source for key in h5json.PATH_OPTIONS):
+        data = h5json.read_options(source, opening)
         given = [key for key in h5json.PATH_OPTIONS if source.get(key)]
         paths = {key: Path(str(source[key])).expanduser().absolute() for key in given}
         recorded = {key: str(path) for key, path in paths.items()} | {"feature_type": data.feature_type}
         return Opened(data, paths["json_file"].as_posix(), "", paths["json_file"].parent, recorded)
-    if isinstance(source, pd.DataFrame):
-        return open_in_memory(frame_columns(source), "The DataFrame", request)
-    if isinstance(source, list | tuple) and source and all(isinstance(item, dict) for item in source):
-        return open_in_memory(record_columns(list(source), "The list"), "The list", request)
-    return _open_files(source, request)
+    if (held := memory_table(source, opening.columns, DATA_SHAPE)) is not None:
+        return Opened(flatten(replace(held, folder=Path.cwd()), opening))
+    return _open_files(source, opening)
 
 
-def open_in_memory(columns: dict[str, Any], where: str, request: Request) -> Opened:
-    return Opened(FlatTable.of(columns, where, request, folder=Path.cwd()))
-
-
-def _open_files(source: Any, request: Request) -> Opened:
-    fetched = download(source, request.split) if request.downloaded else None
+def _open_files(source: Any, opening: Opening) -> Opened:
+    fetched = download(source, opening.split) if opening.downloaded else None
     recorded: str | list[str]
     if fetched:
-        paths, recorded, request = fetched.paths, fetched.address, replace(request, split=None)
+        paths, recorded, opening = fetched.paths, fetched.address, replace(opening, split=None)
     elif isinstance(source, str | PathLike) or (isinstance(source, list | tuple) and source):
         if (
             isinstance(source, str)
@@ -178,27 +186,62 @@ def _open_files(source: Any, request: Request) -> Opened:
         recorded = list(map(str, paths)) if len(paths) > 1 else str(paths[0])
     else:
         raise InputError(f"The data set must be a path, a list of paths or a table, got {type(source).__name__}")
-    layout, files = choose_files(paths, name_some(recorded, 2) if isinstance(recorded, list) else recorded, request)
+    layout, files = choose_files(paths, name_some(recorded, 2) if isinstance(recorded, list) else recorded, opening)
     first = files[0]
-    content = layout.table(files, request) if isinstance(layout, TableLayout) else layout.read(files, request)
+    assert isinstance(layout, TableLayout | FixedLayout)
+    content = layout.table(files, opening) if isinstance(layout, TableLayout) else layout.read(files, opening)
     if fetched:
         content = replace(content, split=fetched.split)
     path = Path(str(first.file)).as_posix()
     return Opened(content, path, first.stated_name, first.file.path.parent, recorded, [item.file for item in files])
 
 
-def as_dataset(opened: Opened, request: Request, benchmark: AnyBenchmark, pairs: Path | None = None) -> Dataset:
-    """Give the columns their roles, and add annotations, images, features and the benchmark."""
+def _as_dataset(opened: Opened, opening: Opening, benchmark: AnyBenchmark, pairs: Path | None) -> Dataset:
+    if not isinstance(table := opened.content, FlatTable):
+        data = _with_named_columns(table, opening)
+        data.image_store = find_image_files(opening.images, opened.folder, data.rows["image_id"], split=data.split)
+        data = _completed(data, opened, opening, benchmark, pairs)
+        data.schema = _fixed_schema(data, opening.columns)
+        return data
     origin = from_hub(opened.path, opened.stated_name)
-    if isinstance(table := opened.content, FlatTable):
-        usual = origin.hub.columns if origin and origin.hub and not request.columns else {}
-        usual = {role: name for role, name in usual.items() if name in table.columns}
-        data = split_dataset(table, replace(request, columns=usual) if usual else request)
-    else:
-        data = _with_named_columns(table, request)
-        data.image_store = find_image_files(request.images, opened.folder, data.rows["image_id"], split=data.split)
-    if request.annotations is not None:
-        data = official.join_annotations(data, request.annotations)
+    declared = origin.hub.columns if origin and origin.hub and not opening.columns else {}
+    given = opening.columns or {role: name for role, name in declared.items() if name in table.columns}
+    links = opening.images is not None
+
+    def attempt(head: FlatTable, columns: Given) -> None:
+        roles = propose(replace(head, folder=None), columns, "questions", links=links)
+        _check_reading(roles, whole_dataset(roles, opening))
+
+    with offering(table, given, attempt):
+        return table_dataset(opened, propose(table, given, "questions", links=links), opening, benchmark, pairs)
+
+
+def table_dataset(
+    opened: Opened, roles: Roles, opening: Opening, benchmark: AnyBenchmark, pairs: Path | None = None
+) -> Dataset:
+    """The questions of a table whose columns have their roles."""
+    whole = whole_dataset(roles, opening)
+    split, kept = rows_of_split(roles, opening.split)
+    data = _completed(of_split(whole, roles, split, kept), opened, opening, benchmark, pairs)
+    if data.definition is None:
+        _check_reading(roles, whole)
+    elif (column := source_column(data.definition)) and column in roles.source:
+        texts = as_text(roles.source[column], f"{roles.where}: {column}").fillna("")
+        data.rows = with_wording(data.rows, data.definition, (texts if kept is None else texts[kept]).tolist())
+    return data
+
+
+def _check_reading(roles: Roles, whole: Dataset) -> None:
+    """A benchmark knows the form of its questions. Other data may have one that the names do not show."""
+    refuse_overlooked_options(roles, whole.rows)
+    refuse_remarks(roles, whole.rows)
+
+
+def _completed(data: Dataset, opened: Opened, opening: Opening, benchmark: AnyBenchmark, pairs: Path | None) -> Dataset:
+    """Add the annotations, the features and the benchmark, and record how to load it all again."""
+    origin = from_hub(opened.path, opened.stated_name)
+    if opening.annotations is not None:
+        data = official.join_annotations(data, opening.annotations)
     if pairs is not None:
         data = official.join_pairs(data, next(files_at(pairs), DataFile(pairs)))
     data.stated_name = data.stated_name or opened.stated_name
@@ -214,18 +257,15 @@ def as_dataset(opened: Opened, request: Request, benchmark: AnyBenchmark, pairs:
     # Its authors' files name each picture, beside the address that it came from. Only a model that looks needs it.
     if found and any(files.layout == data.layout for files in found.files):
         data.unseen = None
-    if found and isinstance(table, FlatTable) and (column := source_column(found)) and column in table.columns:
-        texts, kept = as_text(table.columns[column], f"{table.where}: {column}"), rows_of_split(table, request)[1]
-        data.rows = with_wording(data.rows, found, (texts if kept is None else texts[kept]).fillna("").tolist())
-    if data.feature_store is None and request.features:
-        data.feature_store = features_by_id(request.features, all_image_ids(data.rows), data.split)
+    if data.feature_store is None and opening.features:
+        data.feature_store = features_by_id(opening.features, all_image_ids(data.rows), data.split)
         data.unseen = None
     if opened.recorded is not None:
-        paths = {"images": request.images, "annotations": request.annotations, "pairs": pairs}
-        features = list(map(str, request.features))
-        data.load_options = {"source": opened.recorded, "split": request.split, "features": features}
+        paths = {"images": opening.images, "annotations": opening.annotations, "pairs": pairs}
+        features = list(map(str, opening.features))
+        data.load_options = {"source": opened.recorded, "split": opening.split, "features": features}
         data.load_options |= {name: str(path) for name, path in paths.items() if path is not None}
-        data.load_options |= {"columns": request.columns} if request.columns else {}
+        data.load_options |= {"columns": opening.columns} if opening.columns else {}
         data.load_options |= {} if benchmark is None else _recorded(found)
     return data
 
@@ -256,11 +296,20 @@ def _set_benchmark(data: Dataset, evidence: Evidence, benchmark: Benchmark | Non
     data.default_protocols = default_protocols(replace(evidence, rows=data.rows), benchmark)
 
 
-def _with_named_columns(data: Dataset, request: Request) -> Dataset:
+def _with_named_columns(data: Dataset, opening: Opening) -> Dataset:
     """In a layout that is no table, one of the rows' own columns may still be named as the group or the context."""
-    if not request.columns:
+    given = {role: named for role, named in opening.columns.items() if role != named or role not in QUESTION_COLUMNS}
+    if not given:
         return data
-    if others := request.columns.keys() - {"group", "context"}:
+    if others := given.keys() - {"group", "context"}:
         raise InputError(f"The {data.layout} layout has its own {name_some(others)}; columns= is for tables")
-    roles = Roles(dict(data.rows.items()), request.columns, f"The {data.layout} data")
-    return replace(data, rows=with_roles(data.rows, roles.cells("context", ()), roles.cells("group", ()), roles.where))
+    roles = Roles(FlatTable(dict(data.rows.items()), f"The {data.layout} data"), given)
+    return replace(data, rows=with_roles(data.rows, roles.cells("context"), roles.cells("group"), roles.where))
+
+
+def _fixed_schema(data: Dataset, given: Given) -> Schema:
+    """A layout that is no table gives its columns the names of their roles."""
+    columns: Given = {name: name for name in QUESTION_COLUMNS if data.rows[name].first_valid_index() is not None}
+    used = {*QUESTION_COLUMNS, *map(str, given.values()), "group_id", "context"}
+    unused = tuple(name for name in data.rows if name not in used)
+    return Schema(layout=data.layout, columns=columns | given, records=len(data), unused=unused)

@@ -31,11 +31,10 @@ def build_rows(
     group_id: Any = None,
     image_ids: np.ndarray | None = None,
     others: Mapping[str, Any] | None = None,
-    keep_lists: bool = False,
 ) -> pd.DataFrame:
     """Check the columns that a reader found, and give them their standard names, types and order.
 
-    Of the `others`, a column of lists is kept if it holds boxes, or if `keep_lists` says so.
+    Of the `others`, all are kept but those of records and of bytes.
     """
     size = len(question)
     if not size:
@@ -69,14 +68,20 @@ def build_rows(
     columns |= _context_and_group(context, group_id, ids, where)
     if image_ids is not None:
         columns["image_ids"] = pd.Series(image_ids, dtype=object)
-    listed = {name: list_column(cells) for name, cells in (others or {}).items() if keep_lists or "box" in name.lower()}
-    kept = plain_columns(others or {}) | {name: cells for name, cells in listed.items() if cells is not None}
+    kept = plain_columns(others or {})
+    listed = {name: list_column(cells) for name, cells in (others or {}).items() if name not in kept}
+    kept |= {name: cells for name, cells in listed.items() if cells is not None}
     for name, values in kept.items():
         name = name.encode(errors="replace").decode()  # JSON can spell half a character, which Arrow cannot hold
         while name in columns or name in (*OPTIONAL_COLUMNS, *RUN_COLUMNS, COMPLEMENT) or name.startswith("__"):
             name = f"source_{name}"
         columns[name] = values
     return pd.DataFrame(columns)
+
+
+def cannot_hold(others: Mapping[str, Any], rows: pd.DataFrame) -> list[str]:
+    """Which of the columns that `build_rows` was given are not in its rows."""
+    return [name for name in others if name not in rows and f"source_{name}" not in rows]
 
 
 def with_roles(rows: pd.DataFrame, context: Any, group_id: Any, where: object) -> pd.DataFrame:

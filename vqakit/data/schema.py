@@ -10,6 +10,8 @@ from vqakit.errors import counted, name_some
 # A column's name, its position from 0, several of those, or None where the role has no column.
 Named: TypeAlias = str | int | list[str | int] | None
 
+OTHER_SPLITS = "of other splits"
+_ON_PURPOSE = (OTHER_SPLITS, "outside", "on other sheets", "for unknown questions", "repeated")
 _MEDIA_ROLES = ("image", "image_id")
 
 
@@ -42,6 +44,14 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     def names_images(self) -> bool:
         """Whether the questions are about images, found or not."""
         return any(self.columns.get(role) is not None for role in _MEDIA_ROLES)
+
+    @property
+    def caveat(self) -> str | None:
+        """A sentence, if enough questions are left out to move a score by a point, and nobody asked for that."""
+        unasked = {reason: count for reason, count in self.left_out.items() if not reason.startswith(_ON_PURPOSE)}
+        if sum(unasked.values()) <= self.kept / 100:
+            return None
+        return "records of the file are left out: " + ", ".join(f"{count:,} {why}" for why, count in unasked.items())
 
     def replace(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)

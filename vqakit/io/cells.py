@@ -5,7 +5,8 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import filterfalse, islice
+from functools import lru_cache
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Reformatted:
     cell: str
 
 
+@lru_cache(maxsize=4096)
 def plain_name(header: object) -> str:
     """`Question ID`, `questionId` and `question-id` all give `questionid`."""
     return re.sub(r"[\W_]+", "", str(header).lower())
@@ -159,13 +161,29 @@ def list_column(values: Any) -> pd.Series | None:
     """A column whose cells are lists of numbers or of texts, at any one depth; None for any other."""
     if not any(map(is_list, first_cells(values))):
         return None
-    lists = [None if is_blank(cell) else _as_lists(cell if is_list(cell) else [cell]) for cell in as_list(values)]
+    if _are_plain_lists(cells := as_list(values)):
+        return pd.Series(np.fromiter(cells, dtype=object, count=len(cells)))
+    if any(isinstance(item, dict) for cell in first_cells(cells) if is_list(cell) for item in cell):
+        return None
+    lists = [None if is_blank(cell) else _as_lists(cell if is_list(cell) else [cell]) for cell in cells]
     # JSON's decimals arrive as text, so that 2.50 stays as it was typed.
     for spell in (_as_number, str):
         with suppress(ValueError, TypeError, OverflowError, RecursionError):
             spelt = [cell and _with_items(cell, spell) for cell in lists]
             return pd.Series(np.fromiter(pa.array(spelt).to_pylist(), dtype=object, count=len(spelt)))
     return None
+
+
+def _are_plain_lists(cells: list[Any]) -> bool:
+    """The usual case, lists of words or of one kind of number, needs no look at each item."""
+    if not set(map(type, cells)) <= {list, type(None)}:
+        return False
+    lists = list(filter(None, cells))
+    kinds = set(map(type, chain.from_iterable(lists)))
+    if kinds == {str}:
+        first_items = islice(chain.from_iterable(lists), _CELLS_TRIED)
+        return not all("." in item and re.fullmatch(_PLAIN_NUMBER, item) for item in first_items)
+    return kinds == {float}
 
 
 def _as_lists(cell: Any) -> list[Any]:

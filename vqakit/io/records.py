@@ -2,7 +2,7 @@
 
 import json
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -59,6 +59,11 @@ def record_columns(records: list[dict[str, Any]], where: object, required: tuple
     return columns
 
 
+def fields_of(cells: Iterable[Any], where: object) -> Columns:
+    """A column of records as a column for each field."""
+    return record_columns([cell if isinstance(cell, dict) else {} for cell in cells], where)
+
+
 def end_to_end(parts: Sequence[Columns]) -> Columns:
     """Several tables as one. A column that a part lacks gives None."""
     if len(parts) == 1:
@@ -77,23 +82,25 @@ def _transpose(records: list[dict[str, Any]], where: object) -> dict[str, list]:
     names = list(dict.fromkeys(name for record in records for name in record))
     if len(names) * len(records) > 1_000_000 + 50 * sum(map(len, records)):
         raise InputError(f"{where}: its records have {len(names):,} different keys, and do not form a table")
-    spellings: dict[str, str] = {}
+    columns: dict[str, list] = {}
+    spellings: dict[str, Any] = {}
     for name in names:
-        other = spellings.setdefault(plain_name(name), name)
-        if other != name and not any(name in record and other in record for record in records):
-            raise InputError(f"{where}: some records have the key {other!r} and others {name!r}; use one spelling")
-    return {str(name): [record.get(name) for record in records] for name in names}
+        first = spellings.setdefault(plain_name(name), name)
+        # Two spellings that no record has together are one key.
+        if first == name or any(name in record and first in record for record in records):
+            columns[str(name)] = [record.get(name) for record in records]
+        else:
+            merged = zip(records, columns[str(first)], strict=True)
+            columns[str(first)] = [record.get(name, cell) for record, cell in merged]
+    return columns
 
 
 def read_records(file: DataFile) -> Columns:
     """A JSON table whose layout is known: a list of records, lines of them, or records under their question's id."""
-    return json_columns(file, _RECORDS)
+    return json_columns(json_documents(file), file, _RECORDS)
 
 
-def json_columns(file: DataFile, shape: TableShape) -> Columns:
-    documents = _documents(file)
-    if not documents:
-        raise InputError(f"{file} is empty")
+def json_columns(documents: list[Any], file: object, shape: TableShape) -> Columns:
     if len(documents) == 1 and isinstance(only := documents[0], dict):
         if (records := _records_in(only, shape)) is None:
             return object_columns(only, file, shape)
@@ -166,8 +173,14 @@ def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _documents(file: DataFile) -> list[Any]:
+def json_documents(file: DataFile) -> list[Any]:
     """One JSON value, or many in a row."""
+    if not (documents := _parsed(file)):
+        raise InputError(f"{file} is empty")
+    return documents
+
+
+def _parsed(file: DataFile) -> list[Any]:
     content = file.read_bytes()
     # The standard parser is slower, but takes NaN, sees a repeated key and says where a fault is.
     with suppress(ValueError, RecursionError):

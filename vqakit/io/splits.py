@@ -17,8 +17,8 @@ class SplitError(InputError):
     """The split is missing or not given. `splits` lists those that are there."""
 
     def __init__(self, message: str, splits: Iterable[str] = ()) -> None:
-        super().__init__(message)
         self.splits = list(splits)
+        super().__init__(message, suggestions=[{"split": name} for name in self.splits])
 
 
 def standard_split(name: str) -> str:

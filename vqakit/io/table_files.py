@@ -15,7 +15,7 @@ import pandas as pd
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, Reformatted, plain_name
 from vqakit.io.files import MAX_FILE_BYTES, MAX_ROWS, MAX_TITLE_ROWS, UNREADABLE, DataFile, refuse_oversized
-from vqakit.io.records import HeaderTest, TableShape, json_columns
+from vqakit.io.records import HeaderTest, TableShape, json_columns, json_documents
 
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -27,6 +27,14 @@ _SEPARATORS = "\t|;,"
 _QUOTING = 'Put such a cell in quotes and double the quotes inside it, as in """Stop"" sign".'
 _ESCAPED = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_")
 _FIXED_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
+
+
+class NoHeaderError(InputError):
+    """No row has the names that were looked for. `rows` are those that are not empty."""
+
+    def __init__(self, message: str, rows: Sequence[list[Any]] = ()) -> None:
+        super().__init__(message)
+        self.rows = rows
 
 
 def files_at(path: Path) -> Iterator[DataFile]:
@@ -48,13 +56,12 @@ def read_table(file: DataFile, shape: TableShape) -> Columns:
 
         return read_parquet_columns(file, shape.value)
     if file.suffix == ".xlsx":
-        sheets = read_sheets(file)
-        fitting = [name for name, rows in sheets.items() if _header_place(rows, shape.is_header) is not None]
-        if len(fitting) > 1:
-            raise InputError(f"{file} has several sheets that fit ({name_some(fitting)}); keep one in the file")
-        return _columns_under_header(file, sheets[(fitting or list(sheets))[0]], shape)
+        sheets = sheet_tables(file, shape)
+        if len(sheets) > 1:
+            raise InputError(f"{file} has several sheets that fit ({name_some(sheets)}); keep one in the file")
+        return next(iter(sheets.values()))
     if file.suffix in JSON_SUFFIXES:
-        return json_columns(file, shape)
+        return json_columns(json_documents(file), file, shape)
     if file.suffix not in DELIMITED_SUFFIXES:
         raise InputError(f"{file}: cannot read {file.suffix or 'such'} files; use one of {', '.join(TABLE_SUFFIXES)}")
     text = file.read_text()
@@ -63,11 +70,18 @@ def read_table(file: DataFile, shape: TableShape) -> Columns:
         # Such files are written without quoting, and their text may begin with a quotation mark.
         rows = [line.split(mark) for line in re.split(r"\r\n?|\n", text)]
     else:
-        rows = _delimited_rows(file, text, separator or even_separator(text) or ",")
+        rows = _delimited_rows(file, text, separator or _likely_separator(text))
     columns = _columns_under_header(file, rows, shape)
     if shape.guarded and list(map(plain_name, columns))[: len(shape.guarded)] == list(map(plain_name, shape.guarded)):
         return {name: [_GUARDED_FORMULA.sub("", cell) for cell in cells] for name, cells in columns.items()}
     return columns
+
+
+def sheet_tables(file: DataFile, shape: TableShape) -> dict[str, Columns]:
+    """The sheets that have the header, or else the first."""
+    sheets = read_sheets(file)
+    fitting = [name for name, rows in sheets.items() if _header_place(rows, shape.is_header) is not None]
+    return {name: _columns_under_header(file, sheets[name], shape) for name in fitting or list(sheets)[:1]}
 
 
 def frame_columns(frame: pd.DataFrame) -> Columns:
@@ -96,6 +110,16 @@ def even_separator(text: str) -> str | None:
     lines = [line for line in text[: 2**16].splitlines() if line.strip()]
     lines = (lines[:-1] or lines)[:MAX_TITLE_ROWS]  # the last may be cut
     return next((mark for mark in _SEPARATORS if lines and all(mark in line for line in lines)), None)
+
+
+def _likely_separator(text: str) -> str:
+    """Where no header is known: the separator that cuts the most rows into the same number of cells."""
+
+    def even_rows(mark: str) -> int:
+        rows = split_lines(io.StringIO(text[: 2**16], newline=""), mark, strict=False)
+        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+    return even_separator(text) or max(reversed(_SEPARATORS), key=even_rows)
 
 
 def _cells_of(line: str, separator: str) -> list[str]:
@@ -139,8 +163,10 @@ def _columns_under_header(file: DataFile, rows: list[list[Any]], shape: TableSha
         filled = [row for row in rows if any(str(cell).strip() for cell in row)]
         if shape.headerless and filled:
             return _numbered_columns(file, filled)
-        found = f"Its first row is: {name_some(filled[0], 12)}. {shape.advice}" if filled else "The file is empty."
-        raise InputError(f"{file}: found no header row with {shape.wanted}. {found}".strip())
+        problem = f"{file}: found no header row with {shape.wanted}."
+        if not filled:
+            raise InputError(f"{problem} The file is empty.")
+        raise NoHeaderError(f"{problem} Its first row is: {name_some(filled[0], 12)}. {shape.advice}".strip(), filled)
     header = [str(cell).strip() for cell in rows[place]]
     refuse_repeated_names(file, header)
     body = list(_body_rows(file, rows, place, header))

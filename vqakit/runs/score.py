@@ -2,23 +2,31 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.load import AnyBenchmark
-from vqakit.errors import InputError
+from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath
 from vqakit.runs.grades import AnyProtocol, Grader
+from vqakit.runs.measures import totals_to_store
 from vqakit.runs.opening import open_run
-from vqakit.runs.predictions.matching import match_predictions
+from vqakit.runs.predictions.letters import refuse_letters_without_options
+from vqakit.runs.predictions.matched import Matched
+from vqakit.runs.predictions.matching import match_predictions, predictions_roles
+from vqakit.runs.predictions.verdicts import total_caveat
 from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
 from vqakit.runs.source import DataSource, header_for
 from vqakit.runs.store.replies import CUT, FAILED, OK, Outputs, reply_table
 from vqakit.scoring.protocol import Extract, require_fit
+
+# What makes a stored run another model's, whatever its replies are.
+_WHO_REPLIED = {"name", "seed", "step", "condition"}
+_ASKED = ["question_id", "question", "options", "context"]
 
 
 def score(
@@ -37,6 +45,7 @@ def score(
     extra: str = "error",
     column: str | None = None,
     columns: Mapping[str, Any] | None = None,
+    split: str | None = None,
 ) -> Run:
     """Score predictions against a data set.
 
@@ -49,51 +58,107 @@ def score(
         extract: a function from one reply to its answer or None, in place of the protocol's own reading.
         name: the model's name in plots and tables; by default that of the file.
         seed, step: which seed and which training step of the model this is. Tables pool seeds, and order steps.
-        out: a folder in which to store the run. `overwrite` replaces another run there, and keeps its review.
+        out: a folder in which to store the run. If it holds these replies, they are graded as this call says.
+            `overwrite` replaces any other run there, and keeps its review.
         missing: for questions without a prediction: "error", "wrong" (score 0) or "skip" (an incomplete run).
         extra: for predictions of unknown questions: "error" or "ignore".
         column: the column that holds the predictions, where its name does not say so.
-        columns: the same for any role in the predictions, such as `{"question_id": "uid"}`.
+        columns: the same for any role in the predictions, such as `{"question_id": "uid"}`. With
+            `{"verdict": COLUMN}`, the file's own verdicts are the scores. `run.schema.columns` says what was chosen.
+        split: which one to score, where predictions with their own references have several.
     """
     chosen = None if protocol is None else Grader.choose(protocol, extract)
     matched = match_predictions(
-        predictions, data, missing=missing, extra=extra, column=column, benchmark=benchmark, columns=columns
+        predictions,
+        data,
+        missing=missing,
+        extra=extra,
+        column=column,
+        benchmark=benchmark,
+        columns=columns,
+        split=split,
     )
-    data, table = matched.data, matched.table
-    grader, questions = chosen or Grader.choose(matched.protocol, extract), questions_of(data)
+    grader = chosen or Grader.choose(matched.protocol, extract)
+    questions = questions_of(matched.data)
     require_fit(grader.rule, questions)
-    flags = [table[flag].eq(True).to_numpy() if flag in table else np.zeros(len(table), bool) for flag in (FAILED, CUT)]
-    replies = dict(table, reply=table["reply"].mask(flags[0]))
-    if any(flag.any() for flag in flags):
-        replies["status"] = np.select([flags[0] & (missing != "wrong"), flags[1]], [FAILED, CUT], OK)
-    header = header_for(data, questions, matched.model, name=name, seed=seed, step=step).replace(
+    if chosen is None and extract is None and isinstance(matched.protocol, str) and grader.rule.needs_references:
+        refuse_letters_without_options(matched, predictions_roles(columns, column), own_references=data is None)
+    header = header_for(matched.data, questions, matched.model, name=name, seed=seed, step=step).replace(
         default_protocol=None if chosen or grader.rule.uses_verdicts else ("submission", "raw")[matched.raw],
+        schema=matched.schema,
         notes=matched.notes,
     )
     run = Run(
         header,
         questions.take(matched.positions),
-        reply_table(replies, len(table)),
+        _reply_table(matched.table, failures_count=missing != "wrong"),
         Outputs(matched.positions),
         grader=grader,
-        source=DataSource(data, header),
+        source=DataSource(matched.data, header),
     )
+    run.header = run.header.replace(caveats=_caveats(run, matched))
     if not run.questions.references.labelled.any() and grader.rule.needs_references:
-        warnings.warn("This split has no references, so nothing is scored. You can browse and export it.", stacklevel=2)
-    if out is None:
-        return run
-    if not overwrite and (stored := _stored_already(run, out)) is not None:
-        return stored
-    run.save(out, overwrite=overwrite)
+        _warn_of_no_references(matched.data)
+    return run if out is None else _stored(run, out, overwrite)
+
+
+def _reply_table(table: pd.DataFrame, *, failures_count: bool) -> pd.DataFrame:
+    """Without `failures_count`, a request that failed is a question without a reply."""
+    failed, cut = (
+        table[flag].eq(True).to_numpy() if flag in table else np.zeros(len(table), bool) for flag in (FAILED, CUT)
+    )
+    replies = dict(table, reply=table["reply"].mask(failed))
+    if failed.any() or cut.any():
+        replies["status"] = np.select([failed & failures_count, cut], [FAILED, CUT], OK)
+    return reply_table(replies, len(table))
+
+
+def _caveats(run: Run, matched: Matched) -> dict[str, str]:
+    """Those that are known only while the file is read."""
+    found = {"left-out": matched.schema.caveat or matched.data.schema.caveat}
+    if matched.total is not None:
+        figures = [run.accuracy, *([] if run.headline == "accuracy" else [run.metrics()["value"][run.headline]])]
+        found["stated-total"] = total_caveat(matched.total, figures, run.protocol)
+    return run.header.caveats | {code: sentence for code, sentence in found.items() if sentence}
+
+
+def _warn_of_no_references(data: Dataset) -> None:
+    message = "This split has no references, so nothing is scored. You can browse and export it."
+    if unused := data.schema.unused:
+        message += f" If they are in one of {name_some(unused, 8)}, load it with columns={{'answers': NAME}}."
+    warnings.warn(message, stacklevel=3)
+
+
+def _stored(run: Run, out: AnyPath, overwrite: bool) -> Run:
+    """Running the cell again is no overwriting, and nor is grading the same file's replies in another way."""
+    earlier = None if overwrite else _same_replies_at(out, run)
+    if earlier is not None and _is_same_run(earlier, run):
+        return earlier
+    # A model that vqakit asked has more stored than its replies, and so has a run with the user's own columns.
+    loses_nothing = earlier is not None and earlier.header.schema is not None and _has_no_other_columns(earlier)
+    run.save(out, overwrite=overwrite or loses_nothing)
     return run
 
 
-def _stored_already(run: Run, out: AnyPath) -> Run | None:
-    """Running the cell again is no overwriting: a folder that holds these very replies and grades is just opened."""
-    with suppress(InputError):
-        stored = open_run(out, data=run.data)
-        table, theirs = run.table, stored.table
-        same = stored.grading == run.grading and not set(stored.setup.differences(run.setup)) - {"model"}
-        if same and theirs.filter(table.columns).equals(table):
-            return stored
-    return None
+def _same_replies_at(out: AnyPath, run: Run) -> Run | None:
+    try:
+        earlier = open_run(out, data=run.data)
+    except InputError:
+        return None
+    same_model = not _WHO_REPLIED.intersection(earlier.setup.differences(run.setup))
+    same_questions = earlier.questions.rows.filter(_ASKED).equals(run.questions.rows.filter(_ASKED))
+    return earlier if same_model and same_questions and earlier.replies["reply"].equals(run.replies["reply"]) else None
+
+
+def _is_same_run(earlier: Run, run: Run) -> bool:
+    table = run.table
+    same_grades = earlier.grading == run.grading and earlier.table.filter(table.columns).equals(table)
+    same_setup = not set(earlier.setup.differences(run.setup)) - {"model"}
+    # A run of an earlier version has no schema.
+    same_reading = earlier.header.schema in (None, run.schema) and earlier.caveats == run.caveats
+    # The user's own metrics may have been edited, and are stored as their values.
+    return same_grades and same_setup and same_reading and earlier.header.totals == totals_to_store(run)
+
+
+def _has_no_other_columns(earlier: Run) -> bool:
+    return set(map(str, earlier.questions.rows.columns)) <= set(earlier.header.data.columns)

@@ -9,7 +9,7 @@ from vqakit.data.layouts.layout import Layout, OwnLayout, Rank, Table, TableLayo
 from vqakit.data.layouts.official import Clevr, Official
 from vqakit.data.layouts.parquet import Parquet, SavedDataset
 from vqakit.data.layouts.text_files import AlternatingLines, HeaderlessTable, VlmEvalKit
-from vqakit.data.tables.roles import Request
+from vqakit.data.tables.opening import Opening, listed
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import DataFile
 from vqakit.io.found import Found, levels
@@ -38,14 +38,14 @@ def layout_of(found: Found) -> Layout | None:
     return next((layout for layout in LAYOUTS if layout.recognises(found)), None)
 
 
-def choose_files(paths: list[Path], where: object, request: Request) -> tuple[Layout, list[Found]]:
+def choose_files(paths: list[Path], where: object, opening: Opening) -> tuple[Layout, list[Found]]:
     """One path may be a folder or a zip, to be searched. Several are shards, which the user says belong together."""
-    searched = [_claimed_at(path, request) for path in paths]
+    searched = [_claimed_at(path, opening) for path in paths]
     damaged = [found for _, failed in searched for found in failed]
     claimed = [pair for pairs, _ in searched for pair in pairs]
-    if request.split and request.split not in {found.split for _, found in claimed}:
-        _raise_first(found for found in damaged if found.split == request.split)
-    claimed = _of_split(claimed, where, request.split)
+    if opening.split and opening.split not in {found.split for _, found in claimed}:
+        _raise_first(found for found in damaged if found.split == opening.split)
+    claimed = _of_split(claimed, where, opening.split)
     layout, files = claimed[0][0], [found for _, found in claimed]
     alike = all(other is layout for other, _ in claimed)
     shards = len(paths) > 1 and isinstance(layout, TableLayout)
@@ -62,16 +62,16 @@ def _raise_first(damaged: Iterable[Found]) -> None:
         raise failure
 
 
-def _claimed_at(path: Path, request: Request) -> tuple[Claimed, list[Found]]:
+def _claimed_at(path: Path, opening: Opening) -> tuple[Claimed, list[Found]]:
     """The best files at the shallowest level that has any, and those there that cannot be read."""
     if not path.is_dir() and path.suffix.lower() != ".zip":
         found = Found.of(DataFile(path))
-        return [(_layout(found, request) or TABLE, found)], []
+        return [(_layout(found, opening) or TABLE, found)], []
     unsure: Claimed = []
     damaged: list[Found] = []
     for level in levels(path):
         damaged += [found for found in level if found.failure]
-        rank, claimed = _best((found for found in level if not found.failure), request)
+        rank, claimed = _best((found for found in level if not found.failure), opening)
         if rank < Rank.PART:
             return claimed, damaged
         # A damaged questions file must be told, and not passed over for something lesser.
@@ -88,20 +88,22 @@ def _claimed_at(path: Path, request: Request) -> tuple[Claimed, list[Found]]:
     )
 
 
-def _layout(found: Found, request: Request) -> Layout | None:
+def _layout(found: Found, opening: Opening) -> Layout | None:
     layout = layout_of(found)
+    if found.file.suffix not in TABLE_SUFFIXES:
+        return layout
     # Whoever names the question or the references takes the file for a plain table.
-    roles = [role for role, column in request.columns.items() if layout or column is not None]
-    naming = set(roles) - {"group", "context"}
-    fixed = not isinstance(layout, TableLayout) or layout.questions_only
-    return TABLE if naming and fixed and found.file.suffix in TABLE_SUFFIXES else layout
+    if layout is None:
+        naming = {role for role, named in opening.columns.items() if listed(named)} - {"group", "context"}
+        return TABLE if naming else None
+    return layout if layout.takes(opening.columns) else TABLE
 
 
-def _best(files: Iterable[Found], request: Request) -> tuple[Rank, Claimed]:
-    claimed = [(layout, found) for found in files if (layout := _layout(found, request))]
+def _best(files: Iterable[Found], opening: Opening) -> tuple[Rank, Claimed]:
+    claimed = [(layout, found) for found in files if (layout := _layout(found, opening))]
     ranks = [layout.rank(found) for layout, found in claimed]
     best = min((rank for rank in ranks if rank is not None), default=Rank.REPLIES)
-    if "prediction" in request.columns and Rank.REPLIES in ranks:
+    if "prediction" in opening.columns and Rank.REPLIES in ranks:
         return Rank.KNOWN, [pair for pair, rank in zip(claimed, ranks, strict=True) if rank == Rank.REPLIES]
     return best, [pair for pair, rank in zip(claimed, ranks, strict=True) if rank == best]
 

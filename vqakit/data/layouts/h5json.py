@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.layout import Layout, Rank
+from vqakit.data.layouts.layout import FixedLayout, Rank
 from vqakit.data.media.feature_arrays import Stacked, keyed_arrays
 from vqakit.data.media.features import FeatureStore, features_by_id
 from vqakit.data.rows import build_rows
+from vqakit.data.tables.opening import Opening
 from vqakit.data.tables.references import group_answers
-from vqakit.data.tables.roles import Request
 from vqakit.data.vocabulary import Encoding
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_ids
@@ -33,7 +33,7 @@ _VAL_CODE = 1
 _FEATURE_TYPES = {512: "VGG", 2048: "Residual"}
 
 
-class H5Json(Layout):
+class H5Json(FixedLayout):
     name = "h5/json"
     splits_inside = True
 
@@ -44,27 +44,27 @@ class H5Json(Layout):
         """Other h5 files in a folder hold features."""
         return Rank.KNOWN if _is_vocabulary(found) else Rank.PART if "prepro" in found.file.name else None
 
-    def read(self, files: list[Found], request: Request) -> Dataset:
-        return _read_beside(files[0], request)
+    def read(self, files: list[Found], opening: Opening) -> Dataset:
+        return _read_beside(files[0], opening)
 
 
 def _is_vocabulary(found: Found) -> bool:
     return bool(found.keys & (_VOCABULARY_KEYS | _IMAGE_LIST_KEYS))
 
 
-def read_options(options: Mapping[str, Any], request: Request) -> Dataset:
+def read_options(options: Mapping[str, Any], opening: Opening) -> Dataset:
     """Read the files named in the option dict of the usual PyTorch loader. Other keys are ignored."""
     if lacking := [key for key in PATH_OPTIONS[:2] if not options.get(key)]:
         raise InputError(f"The option dict lacks {' and '.join(lacking)}; it has {name_some(options, 12)}")
     questions = existing_path(options["h5_ques_file"], "h5_ques_file")
     vocabulary = DataFile(existing_path(options["json_file"], "json_file"))
-    key = f"h5_img_file_{choose_side(questions, request.split)[1]}"
-    features = request.features or ([existing_path(options[key], key)] if options.get(key) else [])
-    data = read_h5json(questions, vocabulary, features, request.split)
+    key = f"h5_img_file_{choose_side(questions, opening.split)[1]}"
+    features = opening.features or ([existing_path(options[key], key)] if options.get(key) else [])
+    data = read_h5json(questions, vocabulary, features, opening.split)
     return replace(data, feature_type=options.get("feature_type") or data.feature_type)
 
 
-def _read_beside(found: Found, request: Request) -> Dataset:
+def _read_beside(found: Found, opening: Opening) -> Dataset:
     """Start from the json or from the question file, and find the rest in its folder."""
     path = found.file.path
     if _is_vocabulary(found):
@@ -74,15 +74,15 @@ def _read_beside(found: Found, request: Request) -> Dataset:
         questions = _single(_h5_files_with(path.parent, "ques_train", "ques_test"), path, "question h5 file")
     else:
         questions = path
-        choose_side(questions, request.split)
+        choose_side(questions, opening.split)
         jsons = [item.file.path for item in next(levels(path.parent)) if _is_vocabulary(item)]
         vocabulary = DataFile(_single(jsons, path, "json file with 'ix_to_word'"))
-    key = f"images_{choose_side(questions, request.split)[1]}"
-    features = request.features or _h5_files_with(path.parent, key)
-    if len(features) > 1 and not request.features:
+    key = f"images_{choose_side(questions, opening.split)[1]}"
+    features = opening.features or _h5_files_with(path.parent, key)
+    if len(features) > 1 and not opening.features:
         names = name_some(file.name for file in features)
         raise InputError(f"Several files in {path.parent} have {key!r}: {names}. Choose with features= (--features).")
-    return read_h5json(questions, vocabulary, features, request.split)
+    return read_h5json(questions, vocabulary, features, opening.split)
 
 
 def _h5_files_with(folder: Path, *keys: str) -> list[Path]:

@@ -14,11 +14,14 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.layouts.layout import Layout, Rank
+from vqakit.data.layouts.layout import FixedLayout, Rank
 from vqakit.data.media.image_files import match_images
 from vqakit.data.rows import COMPLEMENT, build_rows
-from vqakit.data.tables.references import pop_answers, read_answers
-from vqakit.data.tables.roles import Request
+from vqakit.data.tables.names import ANSWER
+from vqakit.data.tables.opening import Opening
+from vqakit.data.tables.references import read_answers, read_references
+from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import as_ids, cell_text, locate
 from vqakit.io.files import MAX_ANSWER_CHARACTERS, DataFile
@@ -51,7 +54,7 @@ class _PlainQuestions(msgspec.Struct):
     data_type: Any = ""
 
 
-class Official(Layout):
+class Official(FixedLayout):
     name = "official VQA"
 
     def recognises(self, found: Found) -> bool:
@@ -60,8 +63,8 @@ class Official(Layout):
     def rank(self, found: Found) -> Rank:
         return Rank.KNOWN if part_of(found) == "questions" else Rank.PART
 
-    def read(self, files: list[Found], request: Request) -> Dataset:
-        return _read(files[0], request)
+    def read(self, files: list[Found], opening: Opening) -> Dataset:
+        return _read(files[0], opening)
 
 
 def _question_columns(found: Found, *required: str) -> tuple[dict[str, list[Any]], str]:
@@ -78,13 +81,13 @@ def _question_columns(found: Found, *required: str) -> tuple[dict[str, list[Any]
     ).lower()
 
 
-def _read(found: Found, request: Request) -> Dataset:
+def _read(found: Found, opening: Opening) -> Dataset:
     beside = files_beside(found.file)
     questions = found if part_of(found) == "questions" else companion(found, "questions", beside)
     if questions is None:
         raise InputError(f"{found.file} holds annotations, and no questions file is beside it")
     data = _read_questions(questions)
-    if request.annotations is not None:
+    if opening.annotations is not None:
         return data
     annotations = found if part_of(found) == "annotations" else companion(questions, "annotations", beside)
     return data if annotations is None else _annotate(data, annotations, beside)
@@ -94,8 +97,10 @@ def _read_questions(questions: Found) -> Dataset:
     columns, stated_name = _question_columns(questions, "question_id", "image_id", "question")
     named: dict[str, Any] = {name: columns.pop(name, None) for name in ("question_id", "image_id", "question")}
     types: dict[str, Any] = {name: columns.pop(name, None) for name in ("answer_type", "question_type")}
+    roles = Roles(FlatTable(columns, questions.file), {})
+    roles.propose_usual("answers", ANSWER)
     return Dataset(
-        rows=build_rows(questions.file, **named, **types, answers=pop_answers(columns, questions.file), others=columns),
+        rows=build_rows(questions.file, **named, **types, answers=read_references(roles).lists, others=roles.rest),
         layout=Official.name,
         split=questions.split,
         stated_name=stated_name,
@@ -305,13 +310,13 @@ class _CLEVR(msgspec.Struct):
     questions: list[_CLEVRQuestion]
 
 
-class Clevr(Layout):
+class Clevr(FixedLayout):
     name = "CLEVR"
 
     def recognises(self, found: Found) -> bool:
         return {"questions", "image_filename"} <= found.keys
 
-    def read(self, files: list[Found], request: Request) -> Dataset:
+    def read(self, files: list[Found], opening: Opening) -> Dataset:
         (found,) = files
         questions = found.file.read_json(_CLEVR).questions
         # CLEVR's question generator writes flags where the published files have yes and no.

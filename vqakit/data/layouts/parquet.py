@@ -6,10 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from vqakit.data.layouts.layout import Rank, TableLayout, refuse_other_columns
-from vqakit.data.media.embedded_images import LastRowGroup, arrow_image_columns, parquet_image_columns
+from vqakit.data.media.embedded_images import arrow_image_columns, parquet_image_columns
+from vqakit.data.media.parquet_images import ImageSpool
 from vqakit.data.tables import names
-from vqakit.data.tables.build import FlatTable
-from vqakit.data.tables.roles import Request
+from vqakit.data.tables.nesting import flatten
+from vqakit.data.tables.opening import Opening
+from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, find_column, locate, row_count
 from vqakit.io.files import DataFile
@@ -35,13 +37,13 @@ class Parquet(TableLayout):
         subsets = len({folder.parent for folder in folders}) == 1 < len(folders)
         return super().together(files) or (subsets and all(SHARD_NUMBER.search(item.file.name) for item in files))
 
-    def columns(self, files: list[Found], request: Request) -> Columns:
+    def columns(self, files: list[Found], opening: Opening) -> Columns:
         parts = _read_shards([item.file for item in files])
-        refuse_other_columns(files, parts)
+        refuse_other_columns(files, parts, opening)
         columns = end_to_end(parts)
         folders = [item.file.path.parent.name for item in files]
         if len(set(folders)) > 1:
-            key = request.columns.get("question_id") or find_column(columns, names.QUESTION_ID)
+            key = opening.columns.get("question_id") or find_column(columns, names.QUESTION_ID)
             if key not in columns or not as_ids(columns[key], f"{files[0].file}: {key}", allow_empty=True).is_unique:
                 raise InputError(
                     f"{files[0].file.path.parents[1]} has several subsets, and no ids that tell all their questions "
@@ -58,9 +60,8 @@ def images_config(folder: str) -> str | None:
 
 
 def _read_shards(files: list[DataFile]) -> list[Columns]:
-
-    last = LastRowGroup()
-    images = [parquet_image_columns(file, last) for file in files]
+    spool = ImageSpool()
+    images = [parquet_image_columns(file, spool) for file in files]
     parts = [
         read_parquet_columns(file, names.DATA_SHAPE.value, own) | own for file, own in zip(files, images, strict=True)
     ]
@@ -95,12 +96,12 @@ class SavedDataset(TableLayout):
         # `map` and `filter` leave their caches in the same folder.
         return found.file.suffix == ".arrow" and not found.file.name.startswith("cache-")
 
-    def columns(self, files: list[Found], request: Request) -> Columns:
+    def columns(self, files: list[Found], opening: Opening) -> Columns:
         parts = []
         for item in files:
             with open_arrow(item.file) as table:
                 parts.append(_columns(table, class_names(table.schema), item.file))
-        refuse_other_columns(files, parts)
+        refuse_other_columns(files, parts, opening)
         return end_to_end(parts)
 
 
@@ -109,18 +110,18 @@ def is_hub_object(source: Any) -> bool:
     return any(kind.__module__.startswith("datasets.") for kind in type(source).__mro__)
 
 
-def hub_object_table(source: Any, request: Request) -> tuple[FlatTable, str]:
+def hub_object_table(source: Any, opening: Opening) -> tuple[FlatTable, str]:
     """The table of a `datasets.Dataset`, or of one split of a `DatasetDict`, and the data set's name."""
     split = None
     if isinstance(source, dict):
         by_split = {standard_split(str(name)): part for name, part in source.items()}
-        source = by_split[split := choose_split("The DatasetDict", request.split, by_split)]
+        source = by_split[split := choose_split("The DatasetDict", opening.split, by_split)]
     if not hasattr(source, "__len__"):
         raise InputError("A streamed data set has no fixed rows. Load it without streaming=True, or pass a DataFrame.")
     where = "The datasets.Dataset"
     columns = _columns(source.with_format("arrow")[:], class_names(source.features.arrow_schema), None)
     split = split or (source.split and standard_split(str(source.split)))
-    table = FlatTable.of(columns, where, request, layout="datasets", folder=Path.cwd(), split=split)
+    table = flatten(FlatTable(columns, where, layout="datasets", folder=Path.cwd(), split=split), opening)
     return table, (source.info.dataset_name or "").lower()
 
 

@@ -13,7 +13,8 @@ from vqakit.data.media.embedded_images import StoredImage, is_image
 from vqakit.data.media.image_files import IMAGE_SUFFIXES
 from vqakit.data.tables import names
 from vqakit.data.tables.names import DATA_SHAPE
-from vqakit.data.tables.roles import Request
+from vqakit.data.tables.opening import Opening, named_columns
+from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, find_column
 from vqakit.io.files import DataFile, file_stamp, refuse_oversized
@@ -38,9 +39,9 @@ class VlmEvalKit(TableLayout):
             encoding = json.detect_encoding(stream.read(4))
         return encoding.startswith("utf-8") and any(map(is_image, re.split("[\"'\t\n]", found.head)))
 
-    def columns(self, files: list[Found], request: Request) -> Columns:
+    def columns(self, files: list[Found], opening: Opening) -> Columns:
         parts = [_read_vlmevalkit(item.file) for item in files]
-        refuse_other_columns(files, parts)
+        refuse_other_columns(files, parts, opening)
         return end_to_end(parts)
 
 
@@ -162,24 +163,27 @@ class HeaderlessTable(TableLayout):
     def rank(self, found: Found) -> Rank:
         return Rank.UNSURE
 
-    def columns(self, files: list[Found], request: Request) -> Columns:
+    def records(self, files: list[Found], opening: Opening) -> FlatTable:
         parts = [read_table(item.file, replace(DATA_SHAPE, headerless=True)) for item in files]
-        refuse_other_columns(files, parts)
+        refuse_other_columns(files, parts, opening)
         numbered = end_to_end(parts)
-        if request.columns:
-            return numbered
+        if any(isinstance(item, int) for item in named_columns(opening.columns)):
+            return FlatTable(numbered, files[0].file, headerless=True)
         cells = [[cell.strip() for cell in column] for column in numbered.values() if any(map(str.strip, column))]
         asking = [place for place, column in enumerate(cells) if _are_questions(column[:_LINES_TRIED])]
         if len(asking) != 1 or len(cells) - asking[0] > 2:
-            raise InputError(
-                f"{files[0].file} has no header, and its columns could be read in several ways. The first row is: "
-                f"{name_some((column[0] for column in cells), 12)}. Give their positions, from 0, as in "
-                f"columns={{'image': 0, 'question': {asking[0] if asking else 1}, 'answers': {len(cells) - 1}}}."
+            problem = (
+                f"{files[0].file} has no header, and its columns could be read in several ways. Give their positions, "
+                "from 0, in columns=."
             )
+            return FlatTable(numbered, files[0].file, fault=problem, headerless=True)
         before, (question, *answer) = cells[: asking[0]], cells[asking[0] :]
         if answer and answer[0][0].lower().endswith(IMAGE_SUFFIXES):
             before.append(answer.pop())
-        return _leading_columns(before) | {"question": question} | dict(zip(["answer"], answer, strict=False))
+        columns = _leading_columns(before) | {"question": question} | dict(zip(["answer"], answer, strict=False))
+        return FlatTable(
+            columns, files[0].file, readings=("there is no header, so the columns are named by their order",)
+        )
 
 
 def _quoted_cells(line: str, mark: str) -> list[str]:
@@ -208,7 +212,7 @@ class AlternatingLines(TableLayout):
     def rank(self, found: Found) -> Rank:
         return Rank.UNSURE
 
-    def columns(self, files: list[Found], request: Request) -> Columns:
+    def columns(self, files: list[Found], opening: Opening) -> Columns:
         lines = [line.strip() for item in files for line in item.file.read_text().splitlines() if line.strip()]
         questions, answers = lines[::2], lines[1::2]
         # After one missing line, every answer would belong to another question.

@@ -1,6 +1,7 @@
-"""What chat models are given and return: prompts, conversations, and the output of batch requests."""
+"""What chat models are given and return: prompts, conversations, and a server's whole reply."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -9,8 +10,10 @@ import pyarrow.compute as pc
 
 from vqakit.data.tables import names
 from vqakit.errors import InputError
-from vqakit.io.cells import Columns, as_text, find_column, first_cells, is_list, plain_name
+from vqakit.io.cells import Columns, as_text, find_column, is_list
 
+# The column for the turn that follows each question.
+ANSWERING_TURN = "assistant"
 _IMAGE_TAGS = r"^(\s*(<image>|<img>[^<]*</img>))+\s*|(\s*<image>)+\s*$"
 _HOW_TO_ANSWER = r"(please )?(answer|respond|reply)\b[^\n?]*"
 _LAST_INSTRUCTION = rf"(?i)(\s*\n\s*{_HOW_TO_ANSWER})+\s*$"
@@ -53,11 +56,8 @@ def conversation_lists(columns: Columns, where: object) -> Columns:
     bare = iter(bare_questions(pd.Series(prompts)).tolist())
     flat = {key: cells for key, cells in columns.items() if key != name and not find_column([key], names.QUESTION)}
     flat["question"] = [[next(bare) for _ in asked] for asked, _, _ in rows]
-    # Some programs log a model's reply as the conversation's last turn too, where it must not pass for the truth.
-    last = [answers[-1] for _, answers, _ in rows]
-    replies = [cells for key, cells in flat.items() if names.REPLY.search(plain_name(key))]
-    if not find_column(flat, names.ANSWER) and not any(_are_same(cells, last) for cells in replies):
-        flat["answer"] = [answers for _, answers, _ in rows]
+    if not find_column(flat, names.ANSWER):
+        flat[ANSWERING_TURN] = [answers for _, answers, _ in rows]
     for kind in ("video", "audio"):
         if any(parts := [_parts_of_kind(cell, kind) for cell in columns[name]]):
             flat.setdefault(kind, parts)
@@ -68,12 +68,8 @@ def conversation_lists(columns: Columns, where: object) -> Columns:
 
 def _parts_of_kind(turns: Any, kind: str) -> str | None:
     """The type of a turn's first part that is of this kind, such as `video_url`."""
-    types = (str(_at(part, "type")) for turn in turns if is_list(parts := turn.get("content")) for part in parts)
+    types = (str(value_at(part, "type")) for turn in turns if is_list(parts := turn.get("content")) for part in parts)
     return next((name for name in types if kind in name), None)
-
-
-def _are_same(cells: Any, texts: list[Any]) -> bool:
-    return all(isinstance(cell, str) and cell == text for cell, text in zip(cells, texts, strict=True))
 
 
 def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]:
@@ -97,7 +93,7 @@ def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]
             asked.append(_NAMED_IMAGE.sub("", text) if isinstance(text, str) else text)
             answers.append(None)
             parts: Any = content if is_list(content) else ()
-            images += filter(None, (_at(part, "image") or _at(part, "image_url", "url") for part in parts))
+            images += filter(None, (value_at(part, "image") or value_at(part, "image_url", "url") for part in parts))
         elif speaker in _ANSWERING and asked:
             answers[-1] = text_of(content)
         elif speaker not in _OTHERS + _ANSWERING:
@@ -107,55 +103,57 @@ def _exchanges(turns: Any, where: str) -> tuple[list[Any], list[Any], list[Any]]
     return asked, answers, images
 
 
-def batch_output_columns(columns: Columns) -> Columns:
-    """A batch's output has the caller's id in `custom_id`, and the server's whole reply in `response` or `result`.
+def last_question(messages: Any) -> Any:
+    """The text of the user's last turn. What is no list of turns is returned as it is."""
+    if not is_list(messages):
+        return messages
+    asked = [value_at(message, "content") for message in messages if value_at(message, "role") == "user"]
+    return text_of(asked[-1]) if asked else None
 
-    People's own scripts often keep that reply beside other columns.
-    """
-    name = next((name for name in ("response", "result") if name in columns), None)
-    sample = first_cells(columns[name]) if name else []
-    if name is None or any(type(cell) is not dict for cell in sample):
-        return columns
-    if "custom_id" in columns:
-        kept = {"question_id": columns["custom_id"]}
-    elif any("choices" in cell for cell in sample):
-        kept = {key: cells for key, cells in columns.items() if key != name}
-    else:
-        return columns
-    replies = [_reply(_at(cell, "body") or _at(cell, "message") or cell) for cell in columns[name]]
-    return kept | {key: [reply[key] for reply in replies] for key in _reply(None)}
+
+def reply_columns(bodies: Iterable[Any]) -> Columns:
+    """A server's whole replies as columns with the usual names."""
+    replies = list(map(_reply, bodies))
+    return {key: [reply[key] for reply in replies] for key in _reply(None)}
 
 
 def _reply(body: Any) -> dict[str, Any]:
     """From OpenAI's chat completions and responses, and from Anthropic's messages."""
-    message = _at(body, "choices", 0, "message")
-    output = [item for item in _at(body, "output") or () if _at(item, "type") == "message"]
-    content = _at(message, "content") or _at(message, "refusal") or _at(output, -1, "content") or _at(body, "content")
-    ending = _at(body, "choices", 0, "finish_reason") or _at(body, "incomplete_details", "reason")
-    ending = ending or _at(body, "choices", 0, "stop_reason")
+    message = value_at(body, "choices", 0, "message")
+    output = [item for item in value_at(body, "output") or () if value_at(item, "type") == "message"]
+    content = (
+        value_at(message, "content")
+        or value_at(message, "refusal")
+        or value_at(output, -1, "content")
+        or value_at(body, "content")
+    )
+    ending = value_at(body, "choices", 0, "finish_reason") or value_at(body, "incomplete_details", "reason")
+    ending = ending or value_at(body, "choices", 0, "stop_reason")
     return {
         "response": text_of(content),
-        "failed": not (_at(body, "choices") or _at(body, "output") or _at(body, "stop_reason") or content),
-        "cut": (ending or _at(body, "stop_reason")) in _CUT,
-        "model_id": _at(body, "model"),
-        "reasoning": _at(message, "reasoning_content") or _at(message, "reasoning"),
-        "prompt_tokens": _at(body, "usage", "prompt_tokens") or _at(body, "usage", "input_tokens"),
-        "reply_tokens": _at(body, "usage", "completion_tokens") or _at(body, "usage", "output_tokens"),
+        "failed": not (
+            value_at(body, "choices") or value_at(body, "output") or value_at(body, "stop_reason") or content
+        ),
+        "cut": (ending or value_at(body, "stop_reason")) in _CUT,
+        "model_id": value_at(body, "model"),
+        "reasoning": value_at(message, "reasoning_content") or value_at(message, "reasoning"),
+        "prompt_tokens": value_at(body, "usage", "prompt_tokens") or value_at(body, "usage", "input_tokens"),
+        "reply_tokens": value_at(body, "usage", "completion_tokens") or value_at(body, "usage", "output_tokens"),
     }
 
 
 def text_of(content: Any) -> Any:
     if not is_list(content):
         return content
-    texts = (part if isinstance(part, str) else _at(part, "text") for part in content)
+    texts = (part if isinstance(part, str) else value_at(part, "text") for part in content)
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def _at(value: Any, *steps: str | int) -> Any:
+def value_at(value: Any, *steps: str | int) -> Any:
     """What lies at the end of a path through records and lists, or None."""
     for step in steps:
         if isinstance(step, str):
             value = value.get(step) if isinstance(value, dict) else None
         else:
-            value = value[step] if isinstance(value, list) and value else None
+            value = value[step] if is_list(value) and -len(value) <= step < len(value) else None
     return value

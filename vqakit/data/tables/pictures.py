@@ -2,9 +2,9 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 from pathlib import PurePath
 from typing import Any
@@ -14,13 +14,16 @@ import pandas as pd
 
 from vqakit.data.media.embedded_images import EmbeddedImages, is_image, number_by_content
 from vqakit.data.media.image_files import IMAGE_SUFFIXES
-from vqakit.data.media.images import ImageStore, tiff_pages, upright_rgb
+from vqakit.data.media.images import ImageStore, Size, tiff_pages, upright_rgb
+from vqakit.data.media_paths import without_folder
 from vqakit.data.rows import all_image_ids, image_lists, object_array
-from vqakit.data.tables import names
 from vqakit.data.tables.references import parse_list
+from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.samples import first_items
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import Columns, as_ids, as_list, as_text, find_column, first_cells, is_blank, is_list, plain_name
+from vqakit.io.cells import Columns, as_ids, as_list, as_text, find_column, is_blank, is_list, plain_name
+from vqakit.io.files import MISSING
 from vqakit.progress import progress_bar
 
 _LINK = re.compile(r"\s*(?:\[['\"])?(?:https?|s3|gs|ftp)://", re.IGNORECASE)
@@ -32,7 +35,7 @@ _OTHER_FORMATS = {
 _PICTURE_COLUMN = re.compile(
     r"image|img|photo|picture|pic(?!k)|scan|figure|frame|thumb|flickr|coco|^(?:url|link|src)s?$"
 )
-_VIDEO_COLUMN = re.compile(r"(video|vid|clip|movie|audio)s?(id|path|name|file|filename|url|link)?s?")
+VIDEO_COLUMN = re.compile(r"(video|vid|clip|movie|audio)s?(id|path|name|file|filename|url|link)?s?")
 _TEXT_ALONE = "To ask with the text alone, pass columns={'image': None}."
 
 
@@ -89,19 +92,19 @@ class Pictures:
         return None if self.held is None else EmbeddedImages(self.held, self.ids, str(where))
 
 
-def take_pictures(roles: Roles, *, links: bool = False) -> Pictures | None:
-    """With `links`, the user has given a folder, in which a picture's address stands for the file of its last name."""
-    if {"image_id", "image_ids"} <= roles.rest.keys():
-        del roles.rest["image_id"]  # as in an exported run, where it is only the first
-    given = roles.take("image_id", names.IMAGE_ID)
-    columns = _image_columns(roles)
-    if links and not columns and not given and "image" not in roles.given:
-        columns = roles.pop([name for name, cells in roles.rest.items() if _are_picture_links(name, cells)][:1])
-    where = roles.place(columns or given)
+def read_pictures(roles: Roles) -> Pictures | None:
+    pictures = _pictures_as_named(roles)
+    return pictures if pictures is None or pictures.held is not None else _without_folder(pictures, roles)
+
+
+def _pictures_as_named(roles: Roles) -> Pictures | None:
+    given = roles.columns("image_id")
+    columns = roles.columns("image")
     if not columns and not given:
         return None
-    ids, id_counts = _end_to_end(given, roles.place(given)) if given else (None, None)
-    cells, counts = _end_to_end(_follow_indices(columns, roles), where) if columns else ([], np.zeros(roles.size, int))
+    where = roles.place(roles.filled(["image", "image_id"]))
+    ids, id_counts = _end_to_end(given, roles.place("image_id")) if given else (None, None)
+    cells, counts = _end_to_end(_follow_indices(columns, roles), where) if columns else ([], np.zeros(len(roles), int))
     if not cells:
         return None if ids is None or id_counts is None or not ids else Pictures(as_ids(ids, where), id_counts)
     if any(map(is_image, cells)):
@@ -110,14 +113,27 @@ def take_pictures(roles: Roles, *, links: bool = False) -> Pictures | None:
     column = next(iter(columns))
     if ids is None or id_counts is None or not ((counts == id_counts) | (counts == 0)).all():
         return Pictures(as_ids(files, where), counts, kept=given, column=column)
-    image_ids = as_ids(ids, roles.place(given))
+    image_ids = as_ids(ids, roles.place("image_id"))
     by_id = pd.DataFrame(
         {"id": image_ids[np.repeat(counts > 0, id_counts)].to_numpy(), "file": files}
     ).drop_duplicates()
     if len(repeated := by_id["id"][by_id["id"].duplicated()]):
-        raise InputError(f"{where} gives more than one image file for the image ids {name_some(repeated.unique())}")
+        problem = f"{where} gives more than one image file for the image ids {name_some(repeated.unique())}."
+        raise UnclearError(problem, [{"image_id": None}])
     kept = {column: files} if (counts == 1).all() else columns
     return Pictures(image_ids, id_counts, files=by_id.set_index("id")["file"], kept=kept, column=column)
+
+
+def _without_folder(pictures: Pictures, roles: Roles) -> Pictures:
+    """An id goes into stored runs and reports, so it is no absolute path. The paths stay in a column of the data."""
+    ids = without_folder(pictures.ids)
+    if ids is pictures.ids:
+        return pictures
+    files = pictures.ids if pictures.files is None else pictures.ids.map(pictures.files)
+    by_id = files.set_axis(ids)
+    column = pictures.column or "image_path"
+    paths = {column: pictures.ids} if (pictures.counts == 1).all() else roles.columns("image")
+    return replace(pictures, ids=ids, files=by_id[~by_id.index.duplicated()], kept=paths | pictures.kept)
 
 
 def unseen_media(roles: Roles, pictures: Pictures | None, store: ImageStore | None) -> str | None:
@@ -126,14 +142,14 @@ def unseen_media(roles: Roles, pictures: Pictures | None, store: ImageStore | No
         return _cannot_show(roles.where, pictures.column, kind)
     if pictures and store is None and pictures.names.head(1).str.match(_LINK.pattern, case=False).any():
         return _cannot_fetch(roles.where, pictures.column)
-    if roles.given.get("image") == {}:
+    if "image" in roles.given and not roles.names("image"):
         return None
-    without = np.ones(roles.size, dtype=bool) if pictures is None or store is None else pictures.counts == 0
+    without = np.ones(len(roles), dtype=bool) if pictures is None or store is None else pictures.counts == 0
     for name, cells in roles.rest.items() if without.any() else ():
-        sample = _items(first_cells(compress(cells, without)))
-        if _are_picture_links(name, sample):
+        sample = first_items(compress(cells, without))
+        if are_picture_links(name, sample):
             return _cannot_fetch(roles.where, name)
-        named = _VIDEO_COLUMN.fullmatch(plain_name(name))
+        named = VIDEO_COLUMN.fullmatch(plain_name(name))
         # A picture that is only not found yet may well be a frame of the video that is named beside it.
         if sample and (pictures is None or store is not None):
             texts = pd.Series([cell for cell in sample if isinstance(cell, str) and len(cell.split()) < 4], dtype="str")
@@ -142,8 +158,8 @@ def unseen_media(roles: Roles, pictures: Pictures | None, store: ImageStore | No
     return None
 
 
-def _are_picture_links(name: str, cells: Any) -> bool:
-    links = [cell for cell in _items(first_cells(cells)) if isinstance(cell, str) and _LINK.match(cell)]
+def are_picture_links(name: str, cells: Any) -> bool:
+    links = [cell for cell in first_items(cells) if isinstance(cell, str) and _LINK.match(cell)]
     to_images = any(link.lower().partition("?")[0].endswith(IMAGE_SUFFIXES) for link in links)
     return to_images or bool(links and _PICTURE_COLUMN.search(plain_name(name)))
 
@@ -184,41 +200,6 @@ def _held_pictures(
     return Pictures(pd.Series(number_by_content(cells)), counts, cells, kept=given)
 
 
-def _image_columns(roles: Roles) -> Columns:
-    if "image" in roles.given:
-        return roles.given["image"]
-    samples = {
-        name: _items(first_cells(cells))
-        for name, cells in roles.rest.items()
-        if not _VIDEO_COLUMN.fullmatch(plain_name(name))
-    }
-    holding = [name for name, cells in samples.items() if any(map(is_image, cells))]
-    for candidates in (holding, list(samples)):
-        if name := find_column(candidates, names.IMAGE):
-            return roles.pop([name])
-        if series := [name for name in candidates if names.NUMBERED_IMAGE.fullmatch(plain_name(name))]:
-            return roles.pop(series)
-        if len(holding) > 1:
-            raise InputError(
-                f"{roles.where} has several image columns ({name_some(holding)}). Name those to use, as in "
-                f"columns={{'image': {holding}}} (--columns)."
-            )
-        if holding:
-            return roles.pop(holding)
-    naming = [name for name, cells in samples.items() if cells and all(map(_is_file_name, cells))]
-    return roles.pop(naming if len(naming) == 1 else [])
-
-
-def _is_file_name(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.lower().endswith(IMAGE_SUFFIXES) and "://" not in cell
-
-
-def _items(cells: list[Any]) -> list[Any]:
-    """Only the start of a list written as text is looked at."""
-    items = chain.from_iterable(cell if is_list(cell) else [cell] for cell in cells)
-    return [item.removeprefix("['").removeprefix('["') if isinstance(item, str) else item for item in items]
-
-
 def _end_to_end(columns: Columns, where: str) -> tuple[list[Any], np.ndarray]:
     lists = list(map(as_list, columns.values()))
     kinds = set(map(type, lists[0])) if len(lists) == 1 else set()
@@ -244,9 +225,9 @@ def _follow_indices(columns: Columns, roles: Roles) -> Columns:
     """In VLMEvalKit's tables, a cell may give the index of the row that holds its image."""
     index = find_column(roles.source, ["index"])
     (name, cells), *others = columns.items()
-    if index is None or others or not any(map(is_image, _items(first_cells(cells)))):
+    if index is None or others or not any(map(is_image, first_items(cells))):
         return columns
-    by_index = dict(zip(as_text(roles.source[index], roles.place([index])), cells, strict=True))
+    by_index = dict(zip(as_text(roles.source[index], f"{roles.where}: column {index!r}"), cells, strict=True))
     return {name: [by_index.get(str(cell), cell) if isinstance(cell, str | int) else cell for cell in cells]}
 
 
@@ -270,12 +251,31 @@ class Pages(ImageStore):
             with Image.open(io.BytesIO(content), formats=["TIFF"]) as image:
                 image.seek(frame)
                 upright_rgb(image).save(buffer, "PNG", compress_level=1)
+        except MemoryError:
+            raise
         except Exception as error:  # Pillow's decoders raise whatever a damaged file leads them to
             raise InputError(f"Image {image_id} is damaged, or has changed since it was loaded: {error}") from error
         return buffer.getvalue()
 
     def stamps(self, image_ids: Iterable[Any]) -> list[str]:
-        return self._files.stamps(self._pages.get(image_id, [image_id])[0] for image_id in image_ids)
+        return self._of_pages(list(image_ids), self._files.stamps)
+
+    def digests(self, image_ids: Iterable[Any]) -> list[str]:
+        return self._of_pages(list(image_ids), self._files.digests)
+
+    def sizes(self, image_ids: Iterable[Any]) -> list[Size]:
+        return self._files.sizes(map(self._file_of, image_ids))
+
+    def _file_of(self, image_id: Any) -> Any:
+        return self._pages[image_id][0] if image_id in self._pages else image_id
+
+    def _of_pages(self, image_ids: list[Any], of_files: Callable[[Iterable[Any]], list[str]]) -> list[str]:
+        """A page is known by its file and its number, so that none has to be decoded."""
+        marks = zip(image_ids, of_files(map(self._file_of, image_ids)), strict=True)
+        return [
+            f"{mark}#{self._pages[image_id][1]}" if image_id in self._pages and mark != MISSING else mark
+            for image_id, mark in marks
+        ]
 
 
 def with_pages(rows: pd.DataFrame, store: ImageStore | None) -> tuple[pd.DataFrame, ImageStore | None]:

@@ -1,124 +1,137 @@
-"""What the user asked for, and which column plays which role: one named in `columns=`, or one with a usual name."""
+"""Which column of a table has which role, while the schema is being made."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from numbers import Integral
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-from vqakit.data.tables.names import ANSWER
-from vqakit.errors import InputError, name_some, require_choice
-from vqakit.io.cells import Columns, find_column, plain_name, row_count
-from vqakit.io.records import TableShape
+from vqakit.data.schema import Schema
+from vqakit.data.tables.opening import GRADE_ROLES, RECORDS, ROLES, Given, listed
+from vqakit.data.tables.refusals import refusal
+from vqakit.data.tables.table import FlatTable
+from vqakit.errors import name_some
+from vqakit.io.cells import Columns, find_column, plain_name
 
-REFERENCE_ROLES = ("answers", "answer_letter", "answer_text", "answer_index", "answer_number")
-ROLES: tuple[str, ...] = ("question", "question_id", *REFERENCE_ROLES, "image", "image_id", "options", "context")
-ROLES += ("group", "answer_type", "question_type", "split", "prediction")
-_SEVERAL_COLUMNS = ("answers", "image", "options", "prediction")
-_OTHER_SPELLINGS = {"answer": "answers", "images": "image", "group_id": "group"}
-
-
-@dataclass(frozen=True)
-class Request:
-    """What `vk.load` was asked for, as every reader receives it.
-
-    Attributes:
-        downloaded: marks a source that is not the user's own, whose image names may not be absolute paths.
-        keep_lists: whether to keep every column of lists, since the user's own benchmark may need any.
-    """
-
-    split: str | None = None
-    images: Path | None = None
-    features: tuple[Path, ...] = ()
-    annotations: Path | None = None
-    columns: dict[str, Any] = field(default_factory=dict)
-    downloaded: bool = False
-    keep_lists: bool = False
-
-
-def checked_roles(columns: Any) -> dict[str, Any]:
-    """`columns=` as plain values that can be stored."""
-    if columns is None:
-        return {}
-    if not isinstance(columns, Mapping):
-        raise InputError(f'columns must be a dict of role to column, such as {{"question": "Q"}}; got {columns!r}')
-    roles: dict[Any, Any] = {}
-    for role, given in columns.items():
-        role = _OTHER_SPELLINGS.get(role, role)
-        require_choice("Each key of columns", role, ROLES)
-        several = isinstance(given, list | tuple) and role in _SEVERAL_COLUMNS
-        items = list(given) if several else [] if given is None else [given]
-        if not all(isinstance(item, str | Integral) and not isinstance(item, bool) for item in items):
-            raise InputError(f"columns[{role!r}] must be a column's name or position, or None; got {given!r}")
-        items = [item if isinstance(item, str) else int(item) for item in items]
-        roles[role] = items if several else items[0] if items else None
-    if len(both := [role for role in REFERENCE_ROLES if roles.get(role) is not None]) > 1:
-        raise InputError(f"columns gives the references twice, as {' and as '.join(both)}")
-    return roles
-
-
-def shape_for(given: Mapping[str, Any], usual: TableShape) -> TableShape:
-    """The header is then the row with the names that were given. With positions there need be none."""
-    items = [item for value in given.values() for item in _listed(value)]
-    names = {plain_name(item) for item in items if isinstance(item, str)}
-    if any(isinstance(item, int) for item in items):
-        return replace(usual, headerless=True)
-
-    def is_header(cells: list[str]) -> bool:
-        if "prediction" in given and find_column(cells, ANSWER) and sum(bool(cell.strip()) for cell in cells) > 1:
-            return True
-        return (bool(names) and names <= set(map(plain_name, cells))) or usual.is_header(cells)
-
-    wanted = f"the columns {name_some(items, 12)}" if names else usual.wanted
-    return replace(usual, is_header=is_header, wanted=wanted)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+# A column with one of these roles stays in the rows, and may have another role too.
+_SHARED = ("group", "split", "prompt", "row", *GRADE_ROLES)
+_NEAR_NAMES = 3
 
 
 class Roles:
-    """Hands out a table's columns, each once.
+    """Hands out a table's columns, each once. Those that `columns=` names are handed out first.
 
     Attributes:
-        rest: the columns that have no role yet.
-        source, found: all the columns, and their names.
+        source: all the columns.
+        rest: those that no role has used up.
+        readings: what has been decided from the values.
     """
 
-    def __init__(self, columns: Columns, given: Mapping[str, Any], where: object) -> None:
-        self.where, self.source, self.found, self.size = where, columns, list(columns), row_count(columns)
-        self.given = {
-            role: {name: columns[name] for name in (self._named(role, item) for item in _listed(value))}
-            for role, value in given.items()
-        }
-        # A column that groups or splits the questions keeps any other role that it has.
-        used = {name for role, taken in self.given.items() if role not in ("group", "split") for name in taken}
-        self.rest = {name: cells for name, cells in columns.items() if name not in used}
+    def __init__(self, table: FlatTable, given: Given) -> None:
+        self.table = table
+        self.given = given
+        self.where = table.where
+        self.source = table.columns
+        self.rest = dict(table.columns)
+        self.readings = list(table.readings)
+        self._names: dict[str, list[str]] = {}
+        for role, named in given.items():
+            if role != RECORDS:
+                self.assign(role, [self._column_named(role, item) for item in listed(named)])
 
-    def take(self, role: str, names: Iterable[str], numbered: re.Pattern[str] | None = None) -> Columns:
-        """The role's columns, which may be none. `numbered` matches those of a series, such as image_1."""
-        if role in self.given:
-            return self.given[role]
-        if name := find_column(self.rest, names):
-            return self.pop([name])
-        return self.pop(name for name in self.rest if numbered and numbered.fullmatch(plain_name(name)))
+    def __len__(self) -> int:
+        return self.table.size
 
-    def cells(self, role: str, names: Iterable[str]) -> Any:
-        return next(iter(self.take(role, names).values()), None)
+    def is_open(self, *roles: str) -> bool:
+        """Whether nothing has been said about any of these roles, not even that it has no column."""
+        return not any(role in self._names for role in roles)
 
-    def pop(self, names: Iterable[str]) -> Columns:
-        return {name: self.rest.pop(name) for name in list(names)}
+    def filled(self, roles: Iterable[str]) -> str | None:
+        """The first of these roles that has a column."""
+        return next((role for role in roles if self._names.get(role)), None)
 
-    def place(self, columns: Iterable[str]) -> str:
+    def names(self, role: str | None) -> list[str]:
+        return self._names.get(role or "", [])
+
+    def name(self, role: str | None) -> str | None:
+        return next(iter(self.names(role)), None)
+
+    def columns(self, role: str | None) -> Columns:
+        return {name: self.source[name] for name in self.names(role)}
+
+    def cells(self, role: str | None) -> Any:
+        return next(iter(self.columns(role).values()), None)
+
+    def assign(self, role: str, names: list[str]) -> None:
+        self._names[role] = names
+        is_shared = role in _SHARED or (role == "question_id" and len(names) > 1)
+        for name in names:
+            if not is_shared or plain_name(name) == "groupid":
+                self.rest.pop(name, None)
+
+    def propose(self, role: str, names: Iterable[str | None]) -> None:
+        """Give an open role these columns, if there are any."""
+        if self.is_open(role) and (found := [name for name in names if name is not None]):
+            self.assign(role, found)
+
+    def propose_usual(self, role: str, usual: Iterable[str]) -> None:
+        self.propose(role, [find_column(self.rest, usual)])
+
+    def release(self, role: str) -> None:
+        """Take a role back, so that its columns are ordinary ones again."""
+        freed = self._names.pop(role, [])
+        self.rest = {name: cells for name, cells in self.source.items() if name in self.rest or name in freed}
+
+    def rename(self, role: str, new: str) -> None:
+        self._names[new] = self._names.pop(role)
+
+    def place(self, role: str | None) -> str:
         """For errors."""
-        return f"{self.where}: column {name_some(map(repr, columns), 3)}"
+        return f"{self.where}: column {name_some(map(repr, self.names(role)), 3)}"
 
-    def _named(self, role: str, item: str | int) -> str:
-        if isinstance(item, int):
-            name = self.found[item] if -len(self.found) <= item < len(self.found) else None
-        else:
-            name = item if item in self.found else find_column(self.found, [plain_name(item)])
-        if name is None:
-            raise InputError(f"{self.where} has no column {item!r} for {role}; it has {name_some(self.found, 20)}")
-        return name
+    @property
+    def unused(self) -> Columns:
+        used = {name for names in self._names.values() for name in names}
+        return {name: cells for name, cells in self.source.items() if name not in used}
+
+    def schema(self, dropped: Iterable[str] = ()) -> Schema:
+        table = self.table
+        columns: Given = {}
+        for role in ROLES:
+            names = self.names(role)
+            if role in self.given and (names or not listed(self.given[role]) or role == RECORDS):
+                columns[role] = self.given[role]
+            elif names:
+                columns[role] = list(names) if len(names) > 1 else names[0]
+        unused = (*self.unused, *table.unread)
+        lost = {*dropped, *table.unread}
+        return Schema(
+            layout=table.harness.name if table.harness else table.layout,
+            columns=columns,
+            records=table.size + sum(table.left_out.values()),
+            left_out=table.left_out,
+            unused=tuple(map(_storable, unused)),
+            dropped=tuple(_storable(name) for name in unused if name in lost),
+            readings=tuple(self.readings),
+        )
+
+    def _column_named(self, role: str, item: str | int) -> str:
+        if (name := column_named(self.source, item)) is not None:
+            return name
+        from rapidfuzz import process
+
+        near = process.extract(str(item), list(self.source), limit=_NEAR_NAMES, score_cutoff=60)
+        choices: list[Given] = [{role: name} for name, _, _ in near if not isinstance(self.given[role], list)]
+        problem = f"{self.where} has no column {item!r} for {role}; it has {name_some(self.source, 12)}."
+        raise refusal(problem, choices, self.given, self.source)
+
+
+def column_named(columns: Columns, item: str | int) -> str | None:
+    """By position, or by name in any spelling."""
+    if isinstance(item, int):
+        return list(columns)[item] if -len(columns) <= item < len(columns) else None
+    if item in columns:
+        return item
+    return find_column(columns, [plain_name(item)])
+
+
+def _storable(name: str) -> str:
+    """JSON can spell half a character, which cannot be written again."""
+    return name.encode(errors="replace").decode()

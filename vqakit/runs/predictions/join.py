@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.data.media.image_files import match_images
-from vqakit.data.tables.build import SOURCE_IDS, are_placeholders
+from vqakit.data.media_paths import without_folder
 from vqakit.data.tables.chat_records import without_instructions
+from vqakit.data.tables.question_ids import SOURCE_IDS, are_placeholders
 from vqakit.data.vocabulary import UNKNOWN_WORD
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import locate
+from vqakit.runs.predictions.compound_ids import by_two_columns
 from vqakit.runs.predictions.reading import Predictions
 
 _OTHER_KEYS = ("row", "image", "question", "prompt")
@@ -24,30 +27,30 @@ _SAME_WORDING = 90
 _LONGEST_COMPARED = 2000
 
 
-def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
-    """Each prediction's place in `rows` (-1 if it has none), and the key that names it in messages."""
+class Join(NamedTuple):
+    """Each prediction's place in the rows (-1 if it has none), the key that names it in messages, and what that is."""
+
+    places: np.ndarray
+    keys: pd.Series
+    by: str
+
+
+def find_questions(predictions: Predictions, rows: pd.DataFrame) -> Join:
     table, where = predictions.keys, predictions.where
     texts = table.get("question", table.get("prompt"))
     if "id" in table and table.columns.isin(_OTHER_KEYS).any() and are_placeholders(table["id"]):
         table = table.drop(columns="id")
     if "id" not in table:
-        if "row" in table:
-            numbers = table["row"]
-            # The logs of several tasks each count from 0.
-            restart = not numbers.is_unique and texts is not None and (texts.groupby(numbers).nunique() > 1).any()
-            return (_by_text(texts, rows, where) if restart else _by_row_number(numbers, texts, rows, where)), numbers
-        if "image" in table:
-            places = _by_image(table["image"], texts, rows, where)
-            if texts is None or (places >= 0).any() or not rows["image_id"].equals(rows["question_id"]):
-                return places, table["image"]
-        return _by_text(texts, rows, where), texts
+        return _without_ids(predictions, texts, rows)
     places = locate(table["id"], rows["question_id"])
+    if (places < 0).all():
+        places = locate(without_folder(table["id"]), rows["question_id"])
     agrees = places >= 0 if texts is None else _mentions(texts, rows, places)
     # Either side may be a small part of the other.
-    if agrees.sum() < min(len(table), len(rows)) / 2 or (texts is not None and not table["id"].is_unique):
-        for other_places, keys in _other_joins(table, texts, rows, where, ids_known=bool(agrees.any())):
-            if len(set(other_places) - {-1}) > len(set(places[agrees])):
-                return other_places, keys
+    if agrees.sum() < min(len(table), len(rows)) / 2 or not table["id"].is_unique:
+        for other in _other_joins(predictions, texts, rows, ids_known=bool(agrees.any())):
+            if len(set(other.places) - {-1}) > len(set(places[agrees])):
+                return other
     if texts is not None:
         _check_wording(texts, table["id"], rows, places, (places >= 0) & ~agrees, where, "question" in table)
     elif _has_source_ids(rows) and len(table) < len(rows) and (_source_places(table["id"], rows)[0] >= 0).all():
@@ -57,35 +60,64 @@ def find_questions(predictions: Predictions, rows: pd.DataFrame) -> tuple[np.nda
         )
     if "image" in table:
         _check_images(predictions, rows, places)
-    return places, table["id"]
+    return Join(places, table["id"], "id")
+
+
+def _without_ids(predictions: Predictions, texts: pd.Series | None, rows: pd.DataFrame) -> Join:
+    table, where = predictions.keys, predictions.where
+    if "row" in table:
+        numbers = table["row"]
+        # The logs of several tasks each count from 0.
+        if texts is not None and not numbers.is_unique and (texts.groupby(numbers).nunique() > 1).any():
+            return Join(_by_text(texts, rows, where), numbers, "question")
+        return Join(_by_row_number(numbers, texts, rows, where), numbers, "row number")
+    if "image" in table:
+        # The data may have the same column of files beside ids of another kind.
+        column = predictions.image_column
+        has_same = column in rows and rows[column].dtype == "str" and table["image"].isin(rows[column]).all()
+        places = _by_image(table["image"], texts, rows.assign(image_id=rows[column]) if has_same else rows, where)
+        if texts is None or (places >= 0).any() or not rows["image_id"].equals(rows["question_id"]):
+            return Join(places, table["image"], "image")
+    return Join(_by_text(texts, rows, where), texts, "question")
 
 
 def _other_joins(
-    table: pd.DataFrame, texts: pd.Series | None, rows: pd.DataFrame, where: str, *, ids_known: bool
-) -> Iterator[tuple[np.ndarray, pd.Series]]:
+    predictions: Predictions, texts: pd.Series | None, rows: pd.DataFrame, *, ids_known: bool
+) -> Iterator[Join]:
     """What to try where the ids are not question ids. Without question text, only an image's full name is trusted."""
+    table, where = predictions.keys, predictions.where
+    for places, by in by_two_columns(predictions, rows):
+        if texts is None or (_mentions(texts, rows, places) == (places >= 0)).all():
+            yield Join(places, table["id"], by)
     if texts is None:
         for keys in (table[name] for name in ("id", "image") if name in table):
             if keys.dtype == "str" and not ids_known:
-                named = match_images(keys, rows["image_id"].unique(), by_number=False) >= 0
+                named = _image_places(keys, rows["image_id"].unique(), by_number=False) >= 0
                 if (named & ~keys.str.isdigit()).any():
-                    yield _by_image(keys, None, rows, where), keys
+                    yield Join(_by_image(keys, None, rows, where), keys, "image")
         return
     for name, known in (("index", rows["question_id"]), ("row", pd.RangeIndex(len(rows)))):
         if name in table:
             places = locate(table[name], known)
             if (_mentions(texts, rows, places) == (places >= 0)).all():
-                yield places, table[name]
+                yield Join(places, table[name], "index" if name == "index" else "row number")
     if _has_source_ids(rows):
-        yield _by_text_within(*_source_places(table["id"], rows), texts, rows), table["id"]
+        yield Join(_by_text_within(*_source_places(table["id"], rows), texts, rows), table["id"], "id and question")
     # LLaVA's TextVQA answers have the image id in question_id; other files have a row counter there.
     for keys in (table[name] for name in ("id", "image") if name in table):
-        yield _by_image(keys, texts, rows, where), keys
+        yield Join(_by_image(keys, texts, rows, where), keys, "image and question")
     # Data without ids of its own is numbered, and the predictions' author may have counted another way.
     if _is_numbered(rows) and len(table) == len(rows):
         with suppress(InputError):
             if len(set(places := _by_text(texts, rows, where)) - {-1}) == len(rows):
-                yield places, table["id"]
+                yield Join(places, table["id"], "question")
+
+
+def _image_places(names: pd.Series, known: Any, *, by_number: bool = True) -> np.ndarray:
+    """The data's ids are absolute paths less the folder that those share, which the predictions may still have."""
+    shortened = without_folder(names)
+    places = locate(shortened, known) if shortened is not names else None
+    return places if places is not None and (places >= 0).all() else match_images(names, known, by_number=by_number)
 
 
 def _is_numbered(rows: pd.DataFrame) -> bool:
@@ -182,7 +214,7 @@ def _by_row_number(numbers: pd.Series, texts: pd.Series | None, rows: pd.DataFra
 
 def _by_image(names: pd.Series, texts: pd.Series | None, rows: pd.DataFrame, where: str) -> np.ndarray:
     image_of, distinct = pd.factorize(rows["image_id"])
-    images = match_images(names, distinct)
+    images = _image_places(names, distinct)
     if (images < 0).all():
         return images
     if texts is None:

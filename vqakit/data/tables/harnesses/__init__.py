@@ -1,0 +1,1 @@
+"""One reader for each program that writes a model's replies."""

@@ -1,0 +1,179 @@
+"""The one place that gives columns their roles: from `columns=`, the harness's declaration, names and types.
+
+No role depends on how one column's cells agree with another's. Where names and types leave a choice, it is refused.
+"""
+
+from typing import Literal
+
+from vqakit.data.tables import names
+from vqakit.data.tables.chat_records import ANSWERING_TURN
+from vqakit.data.tables.guesses import answer_like_columns, likely_roles
+from vqakit.data.tables.opening import PREDICTION_ROLES, REFERENCE_ROLES, Given
+from vqakit.data.tables.pictures import VIDEO_COLUMN, are_picture_links
+from vqakit.data.tables.refusals import UnclearError
+from vqakit.data.tables.reply_roles import propose_replies
+from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.samples import are_questions, first_items, hold_images, is_file_name, is_plain, series_of
+from vqakit.data.tables.table import FlatTable
+from vqakit.errors import InputError, name_some
+from vqakit.io.cells import find_column, plain_name
+
+# What a table is read for: a data set, predictions to be joined to one, or predictions with their own references.
+Wanted = Literal["questions", "predictions", "both"]
+
+KEY_ROLES = ("question_id", "row", "image", "image_id", "question", "prompt")
+_OPTION_SERIES = ("option", "choice", "opt", "candidate")
+_WITH_DATA = "Give the data set too, as in vk.score(predictions, vk.load(...)), or name the columns with columns=."
+
+
+def propose(table: FlatTable, given: Given, wanted: Wanted, *, links: bool = False, judged: bool = False) -> Roles:
+    """Give the columns their roles, or raise an UnclearError with the likeliest choices.
+
+    Args:
+        links: whether the user has given a folder of images, in which a picture's address stands for a file.
+        judged: whether the data is graded by a judge, whose verdicts then need no replies beside them.
+    """
+    if not table.size:
+        raise InputError(f"{table.where} holds no {'questions' if wanted == 'questions' else 'predictions'}")
+    roles = Roles(table, given)
+    if wanted != "questions":
+        propose_replies(roles, with_references=wanted == "both", judged=judged)
+    if wanted == "predictions":
+        _propose_keys(roles)
+    else:
+        _propose_questions(roles, links)
+    _require_enough(roles, wanted)
+    return roles
+
+
+def _propose_keys(roles: Roles) -> None:
+    """What says which question a prediction answers."""
+    plain = [name for name, cells in roles.rest.items() if is_plain(cells)]
+    roles.propose_usual("question_id", names.QUESTION_ID)
+    if roles.is_open("image"):
+        roles.propose("image_id", [find_column(plain, names.IMAGE_ID)])
+    if roles.is_open("image_id"):
+        roles.propose("image", [find_column(plain, names.IMAGE)])
+    roles.propose_usual("question", names.QUESTION)
+    # Elsewhere than in a harness's log, `doc_id` may name a document.
+    rows = None if roles.names("question_id") else find_column(plain, ["docid"])
+    if rows and all(str(cell).isdigit() for cell in first_items(roles.source[rows])):
+        roles.propose("row", [rows])
+
+
+def _propose_questions(roles: Roles, links: bool) -> None:
+    roles.propose("question", [names.question_column(list(roles.rest), beside=roles.given)])
+    _propose_options(roles)
+    if roles.is_open(*REFERENCE_ROLES):
+        _propose_references(roles)
+    beside_instruction = ("input",) if find_column(roles.source, ["instruction"]) else ()
+    roles.propose_usual("context", (*names.CONTEXT, *beside_instruction))
+    roles.propose_usual("group", names.GROUP)
+    roles.propose_usual("answer_type", names.ANSWER_TYPE)
+    roles.propose_usual("question_type", names.QUESTION_TYPE)
+    # An exported run has both, and its `image_id` is only the first of them.
+    roles.propose_usual("image_id", ["imageids"] if {"image_id", "image_ids"} <= roles.rest.keys() else names.IMAGE_ID)
+    if roles.is_open("image"):
+        roles.propose("image", _image_columns(roles, links))
+
+
+def _propose_options(roles: Roles) -> None:
+    roles.propose_usual("options", names.OPTIONS)
+    for start, columns in series_of(roles.rest):
+        # A lone `a` and `b` are as likely to be anything else, and `a1`, `a2` to be several people's answers.
+        lettered = not start and (len(columns) > 2 or all(map(str.isupper, columns)))
+        if lettered or start in _OPTION_SERIES or plain_name(columns[0]) == "a0":
+            roles.propose("options", columns)
+
+
+def _propose_references(roles: Roles) -> None:
+    name = find_column(roles.rest, names.ANSWER)
+    if name is None and find_column(roles.source, ["instruction"]):
+        name = find_column(roles.rest, ["output"])
+    several = plain_name(name) in names.SEVERAL_ANSWERS
+    if roles.names("options"):
+        if letter := find_column(roles.rest, names.ANSWER_LETTER):
+            return roles.assign("answers", [letter])
+        # A-OKVQA has free answers too, which belong to its other task.
+        if (index := find_column(roles.rest, names.ANSWER_INDEX)) and (name is None or several):
+            return roles.assign("answer_index", [index])
+    numbered = names.numbered_answers(roles.rest)
+    if several or not numbered:
+        return roles.propose("answers", [name or (ANSWERING_TURN if ANSWERING_TURN in roles.rest else None)])
+    if name is None or plain_name(name) == "multiplechoiceanswer":
+        return roles.assign("answers", numbered)
+    if plain_name(numbered[0]) == f"{plain_name(name)}2":
+        return roles.assign("answers", [name, *numbered])
+    choices: list[Given] = [
+        {"answers": name, "options": [*numbered]},
+        {"answers": [*numbered]},
+        {"answers": [name, *numbered]},
+        {"answers": name},
+    ]
+    raise UnclearError(f"{roles.where}: the references could be in {name!r} or in {name_some(numbered, 3)}.", choices)
+
+
+def _image_columns(roles: Roles, links: bool) -> list[str]:
+    columns = {name: cells for name, cells in roles.rest.items() if not VIDEO_COLUMN.fullmatch(plain_name(name))}
+    holding = [name for name, cells in columns.items() if hold_images(cells)]
+    for candidates in (holding, list(columns)):
+        if name := find_column(candidates, names.IMAGE):
+            return [name]
+        if series := [name for name in candidates if names.NUMBERED_IMAGE.fullmatch(plain_name(name))]:
+            return series
+        if len(holding) > 1:
+            choices: list[Given] = [{"image": name} for name in holding]
+            choices.insert(0, {"image": [*holding]})
+            raise UnclearError(f"{roles.where} has several image columns ({name_some(holding)}).", choices)
+        if holding:
+            return holding
+    samples = {name: first_items(cells) for name, cells in columns.items()}
+    naming = [name for name, cells in samples.items() if cells and all(map(is_file_name, cells))]
+    if len(naming) == 1:
+        return naming
+    if links and not roles.names("image_id"):
+        return [name for name, cells in roles.rest.items() if are_picture_links(name, cells)][:1]
+    return []
+
+
+def _require_enough(roles: Roles, wanted: Wanted) -> None:
+    problem = roles.table.fault or _what_is_missing(roles, wanted)
+    if problem:
+        needed = {"questions": ["question"], "predictions": ["prediction"], "both": ["prediction", "answers"]}[wanted]
+        if wanted == "predictions" and not roles.filled(KEY_ROLES):
+            needed.append("question_id")
+        raise UnclearError(problem, likely_roles(roles, needed, questions=wanted != "predictions"))
+
+
+def _what_is_missing(roles: Roles, wanted: Wanted) -> str | None:
+    where = roles.where
+    if wanted == "questions":
+        if roles.is_open("question") and roles.table.needs_questions and not _is_answer_key(roles):
+            return (
+                f"{where} has no question column; it has {name_some(roles.source, 12)}. Is it a predictions file? If "
+                "not, name its columns with columns=."
+            )
+        return None
+    reply = roles.name(roles.filled(PREDICTION_ROLES))
+    if reply is None and not roles.names("verdict"):
+        if wanted == "both" and not roles.names("question") and not answer_like_columns(roles):
+            return f"{where} has no references, or no predictions beside them. {_WITH_DATA}"
+        is_data = wanted == "predictions" and find_column(roles.source, ["answers", "question"])
+        hint = " It looks like data and not like predictions." if is_data else ""
+        return f"{where} has no prediction column that its name shows.{hint} Name it with column= or columns=."
+    if wanted == "both" and not roles.filled((*REFERENCE_ROLES, "verdict")):
+        return f"{where} has no references beside its predictions in {reply!r}. {_WITH_DATA}"
+    if wanted == "predictions" and not roles.filled(KEY_ROLES):
+        return f"{where} has no question_id (or id, index, image, question) column. Name it with columns=."
+    return None
+
+
+def _is_answer_key(roles: Roles) -> bool:
+    """It has no questions, but an `answer` alone is likelier to be some model's."""
+    columns = roles.source
+    if roles.filled(PREDICTION_ROLES) or roles.names("verdict"):
+        return True
+    beside_prediction = find_column(columns, ["prediction"]) and find_column(columns, ["answer"])
+    has_truth = beside_prediction or find_column(columns, (*names.TRUTH, *names.OPTIONS))
+    has_ids = roles.names("question_id") or find_column(columns, names.QUESTION_ID)
+    return bool(has_truth and has_ids) and not any(map(are_questions, roles.rest.values()))

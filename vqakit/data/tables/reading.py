@@ -1,0 +1,110 @@
+"""The one way in: any file or object in memory, of questions or of predictions, as a table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+import pandas as pd
+
+from vqakit.data.tables.opening import RECORDS, Given, shape_for
+from vqakit.data.tables.refusals import refusal
+from vqakit.data.tables.samples import is_file_name, is_question
+from vqakit.data.tables.table import FlatTable
+from vqakit.data.tables.trees import nested_table
+from vqakit.errors import InputError, name_some
+from vqakit.io.cells import plain_name, row_count
+from vqakit.io.files import MAX_TITLE_ROWS, DataFile
+from vqakit.io.records import TableShape, json_columns, json_documents, object_columns, record_columns
+from vqakit.io.table_files import JSON_SUFFIXES, NoHeaderError, frame_columns, read_table, sheet_tables
+
+_TOTAL = re.compile("(overall|total|final|mean|average|avg)?(acc|accuracy)|(overall|total|final|mean|average|avg)score")
+_AROUND_A_TOTAL = ("metrics", "summary", "overall", "total", "results", "result", "stats", "statistics", "scores")
+_NUMBER = re.compile(r"\s*-?\d+([.,]\d+)?\s*%?\s*")
+_MEMBERS_LOOKED_AT = 100
+
+
+def file_table(file: DataFile, given: Given, usual: TableShape) -> FlatTable:
+    shape = shape_for(given, usual)
+    try:
+        if file.suffix in JSON_SUFFIXES:
+            return _json_table(file, given, shape)
+        if file.suffix == ".xlsx":
+            return _sheet_table(file, given, shape)
+        return FlatTable(read_table(file, shape), file)
+    except NoHeaderError as error:
+        return _table_to_show(error, file)
+
+
+def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | None:
+    """None for what is no DataFrame, dict or list of records."""
+    if isinstance(source, pd.DataFrame):
+        return FlatTable(frame_columns(source), "The DataFrame")
+    if isinstance(source, Mapping):
+        where = "The dict"
+        content = dict(source)
+        table = nested_table(content, where, given)
+        table = table or FlatTable(object_columns(content, where, shape_for(given, usual)), where)
+        return replace(table, total=_stated_total(content))
+    if isinstance(source, list | tuple) and source and all(isinstance(item, dict) for item in source):
+        where = "The list"
+        return nested_table(source, where, given) or FlatTable(record_columns(list(source), where), where)
+    return None
+
+
+def _json_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
+    documents = json_documents(file)
+    content = documents[0] if len(documents) == 1 else documents
+    table = nested_table(content, file, given) or FlatTable(json_columns(documents, file, shape), file)
+    is_one_row = table.size == 1 and isinstance(content, dict) and content.keys() <= table.columns.keys()
+    return table if is_one_row else replace(table, total=_stated_total(content))
+
+
+def _stated_total(content: Any, depth: int = 0) -> float | None:
+    """A number beside the records, under a name such as `accuracy` or `metrics.overall.acc`."""
+    if not isinstance(content, dict) or depth > 2:
+        return None
+    members = {plain_name(key): value for key, value in islice(content.items(), _MEMBERS_LOOKED_AT)}
+    numbers = {name: str(value) for name, value in members.items() if isinstance(value, str | int | float)}
+    for name, text in numbers.items():
+        is_total = _TOTAL.fullmatch(name) or (depth and name == "overall")
+        if is_total and _NUMBER.fullmatch(text):
+            return float(text.strip().rstrip("% ").replace(",", "."))
+    inner = (_stated_total(members[name], depth + 1) for name in _AROUND_A_TOTAL if name in members)
+    return next((total for total in inner if total is not None), None)
+
+
+def _sheet_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
+    sheets = sheet_tables(file, shape)
+    chosen = given.get(RECORDS)
+    if chosen is None and len(sheets) > 1:
+        problem = f"{file} has several sheets that fit ({name_some(sheets)})."
+        raise refusal(problem, [{RECORDS: name} for name in sheets], given)
+    if chosen is not None and str(chosen) not in sheets:
+        raise InputError(f"{file} has no sheet {chosen!r} with {shape.wanted}; it has {name_some(sheets)}")
+    columns = sheets.pop(next(iter(sheets)) if chosen is None else str(chosen))
+    return FlatTable(columns, file).leaving_out("on other sheets", sum(map(row_count, sheets.values())))
+
+
+def _table_to_show(error: NoHeaderError, file: DataFile) -> FlatTable:
+    """Names in another language, or none at all. The table is refused, but its columns can be shown and offered."""
+    rows = [row[: _width(row)] for row in error.rows]
+    width = Counter(map(len, rows[MAX_TITLE_ROWS:] or rows[1:] or rows)).most_common(1)[0][0]
+    start = next((place for place, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if len(row) >= width), None)
+    if start is None or width < 2:
+        raise InputError(str(error))
+    first = [str(cell).strip() for cell in rows[start]]
+    are_names = not any(_NUMBER.fullmatch(cell) or is_question(cell) or is_file_name(cell) for cell in first)
+    body = rows[start + 1 :] if are_names else rows[start:]
+    header = first if are_names else list(map(str, range(len(first))))
+    padded = [list(islice(chain(row, [""] * len(header)), len(header))) for row in body]
+    columns = {name: [row[place] for row in padded] for place, name in enumerate(header) if name}
+    if not body:
+        raise InputError(str(error))
+    return FlatTable(columns, file, fault=str(error), headerless=not are_names)
+
+
+def _width(row: list[Any]) -> int:
+    return max(place for place, cell in enumerate(row) if str(cell).strip()) + 1

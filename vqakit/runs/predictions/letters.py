@@ -1,0 +1,106 @@
+"""Replies that name an option in another form than the references do."""
+
+from dataclasses import replace
+from string import ascii_uppercase
+
+import pandas as pd
+
+from vqakit.data.tables.checks import sampled
+from vqakit.data.tables.opening import REFERENCE_ROLES, Given, with_more
+from vqakit.data.tables.refusals import refusal
+from vqakit.errors import InputError, name_some
+from vqakit.runs.predictions.matched import Matched
+from vqakit.scoring.questions import has_options, options_of
+
+_FIRST = {"prediction_index": 0, "prediction_number": 1}
+_LIKE_REFERENCES = {"answer_index": "prediction_index", "answer_number": "prediction_number"}
+_POSITION = r"\s*(?:-1|\d{1,2})(?:\.0)?\s*"
+_LETTER = r"\s*(?:\(([A-H])\).*|([A-H])(?:[.):]\s.*|[.):])?)\s*"
+_MOST = 0.8
+
+
+def with_letters(matched: Matched, given: Given) -> Matched:
+    """A classifier writes the position of an option, where a chat model writes its letter."""
+    role = next((role for role in _FIRST if given.get(role) is not None), None) or _form_of_positions(matched, given)
+    if role is None:
+        return matched
+    reply = matched.table["reply"]
+    numbers = _numbers(reply)
+    letters = numbers.map(dict(enumerate(ascii_uppercase, _FIRST[role]))).astype("str")
+    schema = matched.schema
+    schema = schema.replace(
+        columns={role if name == "prediction" else name: named for name, named in schema.columns.items()},
+        readings=(*schema.readings, f"the predictions are positions from {_FIRST[role]}"),
+    )
+    return replace(matched, table=matched.table.assign(reply=letters.fillna(reply)), schema=schema)
+
+
+def _numbers(reply: pd.Series) -> pd.Series:
+    return pd.to_numeric(reply.where(reply.str.fullmatch(_POSITION, na=False)).str.strip()).astype(float)
+
+
+def _form_of_positions(matched: Matched, given: Given) -> str | None:
+    """None unless every reply to a question with options is a small number, and those are not the options' texts."""
+    if not has_options(matched.data.rows):
+        return None
+    rows = matched.data.rows.iloc[matched.positions].reset_index(drop=True)
+    reply = matched.table["reply"]
+    reply = reply[rows["options"].notna() & (reply.fillna("") != "")]
+    if reply.empty or not reply.head(50).str.fullmatch(_POSITION).all() or not reply.str.fullmatch(_POSITION).all():
+        return None
+    options = options_of(rows.iloc[reply.index])
+    are_texts = sum(text.strip() in texts for text, texts in zip(reply, options, strict=True)) > len(reply) / 2
+    numbers = _numbers(reply)
+    counts = pd.Series(list(map(len, options)), reply.index)
+    fitting = [
+        role for role, first in _FIRST.items() if (numbers.between(first, counts + first - 1) | (numbers < 0)).all()
+    ]
+    as_references = next(
+        (_LIKE_REFERENCES[role] for role in matched.data.schema.columns if role in _LIKE_REFERENCES), None
+    )
+    if not fitting or (are_texts and (as_references not in fitting or "prediction" in given)):
+        return None
+    if not are_texts and as_references in fitting:
+        return as_references
+    if not are_texts and len(fitting) == 1:
+        return fitting[0]
+    column = matched.schema.columns["prediction"]
+    choices: list[Given] = [{role: column} for role in (*fitting, *(["prediction"] if are_texts else []))]
+    problem = (
+        f"{matched.where}: the predictions in {column!r} ({name_some(reply)}) can be read in several ways, which name "
+        "different options: prediction_index counts from 0, and prediction_number from 1."
+    )
+    raise refusal(problem, choices, given)
+
+
+def refuse_letters_without_options(matched: Matched, given: Given, *, own_references: bool) -> None:
+    """The model was asked for a letter, and no letter can be right, so that even a perfect one would score 0."""
+    sample = sampled(len(matched.positions))
+    rows = matched.data.rows.iloc[matched.positions[sample]]
+    replies = matched.table.get("extraction", matched.table["reply"]).iloc[sample].dropna()
+    references = rows["answers"].dropna().str[0].dropna().astype("str")
+    if has_options(rows) or references.empty or replies.empty:
+        return
+    letters = replies.str.extract(f"(?s)^{_LETTER}$").bfill(axis="columns")[0]
+    if letters.notna().mean() < _MOST or letters.nunique() < 2:
+        return
+    can_match = references.str.fullmatch(r"\W*[A-Za-z](?:\W*[A-Z])*\W*") | references.isin(replies)
+    if can_match.mean() > 1 - _MOST:
+        return
+    column = next((named for role, named in matched.data.schema.columns.items() if role in REFERENCE_ROLES), None)
+    forms = _forms_of(references)
+    advice = "Name the options, as in columns={'options': COLUMN}"
+    advice += "".join(f", or pass columns={ {form: column} }" for form in forms)
+    suggestions = [{"columns": with_more(given, {form: column})} for form in forms if own_references]
+    raise InputError(
+        f"{matched.where} has letters for replies ({name_some(replies, 3)}), but the questions have no options, and "
+        f"their references are no letters ({name_some(references, 3)}). {advice}"
+        f"{'' if own_references else ', when you load the data'}. To grade them as they are, name a protocol=.",
+        suggestions=[*suggestions, {"protocol": matched.protocol}],
+    )
+
+
+def _forms_of(references: pd.Series) -> list[str]:
+    if references.str.fullmatch(r"\d").all():
+        return ["answer_index"] if (references == "0").any() else ["answer_number", "answer_index"]
+    return ["answer_letter"] if references.str.fullmatch(f"(?s){_LETTER}").mean() > _MOST else []

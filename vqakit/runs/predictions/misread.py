@@ -1,0 +1,113 @@
+"""Catching references that were taken for the replies. These checks compare cells, so they only ever refuse."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from vqakit.data.dataset import Dataset
+from vqakit.data.tables import names
+from vqakit.data.tables.chat_records import ANSWERING_TURN
+from vqakit.data.tables.checks import reference_share, sampled
+from vqakit.data.tables.guesses import answer_like_columns
+from vqakit.data.tables.opening import PREDICTION_ROLES, REFERENCE_ROLES, Given, listed
+from vqakit.data.tables.refusals import UnclearError, refusal
+from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.samples import is_plain
+from vqakit.errors import name_some
+from vqakit.io.cells import as_list, as_text, find_column, plain_name
+from vqakit.io.files import DataFile
+from vqakit.runs.predictions.reading import Predictions
+from vqakit.runs.predictions.replies import Replies
+
+_THROUGHOUT = 0.98
+_ADVICE = "Name the right one with column=."
+
+
+def refuse_self_grading(roles: Roles, replies: Replies, rows: pd.DataFrame) -> None:
+    """For a file with its own references: `answer` is a model's in some and the truth in others."""
+    truth = roles.name(roles.filled(REFERENCE_ROLES))
+    is_named = any(role in roles.given for role in PREDICTION_ROLES)
+    is_doubtful = truth == ANSWERING_TURN or (plain_name(replies.column) == "answer" and not is_named)
+    if not is_doubtful or truth is None or any(role in roles.given for role in REFERENCE_ROLES):
+        return
+    share = reference_share(replies.table["reply"][sampled(len(rows))], rows[sampled(len(rows))])
+    may_be_a_remark = plain_name(truth) in ("label", "annotation")
+    if not (share > _THROUGHOUT or (share == 0 and may_be_a_remark)):
+        return
+    others = answer_like_columns(roles)
+    choices: list[Given] = [{"answers": name} for name in others if truth == ANSWERING_TURN]
+    if truth != ANSWERING_TURN:
+        choices += [{"prediction": name, "answers": replies.column} for name in others]
+    choices.append({"prediction": replies.column, "answers": truth})
+    finding = f"agrees with {truth!r} throughout" if share else f"never is the reference in {truth!r}"
+    raise UnclearError(
+        f"{roles.where}: {replies.column!r} {finding}, so they may not be a model's replies and their references. "
+        "Name both with columns=.",
+        choices,
+    )
+
+
+def refuse_misread_column(
+    predictions: Predictions, given: Given, lines: np.ndarray, data: Dataset, places: np.ndarray
+) -> None:
+    """`lines` of the predictions answer the questions at `places`."""
+    sample = sampled(len(lines))
+    replies = predictions.replies.table["reply"].iloc[lines[sample]]
+    rows = data.rows.iloc[places[sample]]
+    where = predictions.where
+    if len(rows) > 1 and all(rows["question"]) and all(map(str.startswith, replies, rows["question"])):
+        warnings.warn(f"The predictions in {where} begin with their questions. Are they prompts?", stacklevel=5)
+    column = predictions.replies.column
+    if not column or plain_name(column) in names.SURE_REPLY or any(role in given for role in PREDICTION_ROLES):
+        return
+    others = {
+        name: as_text(list(map(as_list(cells).__getitem__, lines[sample])), f"{where}: column {name!r}")
+        for name, cells in predictions.unused.items()
+        if is_plain(cells)
+    }
+    answer = find_column(others, ["answer"])
+    if answer and others[answer].tolist() != replies.tolist():
+        filled = others[answer].notna().to_numpy()
+        if reference_share(others[answer][filled], rows[filled]) < 0.9:
+            problem = (
+                f"{where}: 'answer' does not hold the references, so the predictions could be in it or in {column!r}."
+            )
+            raise refusal(f"{problem} {_ADVICE}", [{"prediction": column}, {"prediction": answer}], given)
+    elif plain_name(column) == "answer":
+        is_source = _is_source(predictions.files, data)
+        is_truth = is_source and any(column in listed(data.schema.columns.get(role)) for role in REFERENCE_ROLES)
+        if is_truth or reference_share(replies, rows) > _THROUGHOUT:
+            _refuse_references(predictions, given, others, rows, is_source=is_source)
+
+
+def _refuse_references(
+    predictions: Predictions, given: Given, others: dict[str, pd.Series], rows: pd.DataFrame, *, is_source: bool
+) -> None:
+    """Either the model is perfect, or `answer` is the truth, or the data set took a model's `answer` for the truth."""
+    asks = "question" in predictions.keys
+    truths = [name for name in others if plain_name(name) in names.ANSWER]
+    if not is_source and len(rows) <= 2 and not asks:
+        return
+    if not is_source and any(reference_share(others[name], rows) > _THROUGHOUT for name in truths):
+        return
+    rivals = [name for name in others if is_source or asks or (name not in rows and name not in truths)]
+    if rivals or is_source:
+        rivals.sort(key=lambda name: bool(names.DESCRIPTION.search(plain_name(name))))
+        elsewhere = f", so the predictions may be in another column ({name_some(rivals)})" if rivals else ""
+        problem = (
+            f"{predictions.where}: 'answer' holds the references{elsewhere}. {_ADVICE} If 'answer' is the model's, "
+            "load the data with its true references, as in columns={'answers': '...'}, or confirm it with "
+            "column='answer'."
+        )
+        choices: list[Given] = [{"prediction": name} for name in (*rivals[:4], predictions.replies.column)]
+        raise refusal(problem, choices, given, predictions.unused)
+    if asks:
+        warnings.warn(f"'answer' in {predictions.where} holds the references. Is it the data set?", stacklevel=6)
+
+
+def _is_source(files: list[DataFile], data: Dataset) -> bool:
+    source = data.load_options.get("source")
+    sources = {Path(path).resolve() for path in (source if isinstance(source, list) else [source]) if type(path) is str}
+    return any(file.path.resolve() in sources for file in files)
