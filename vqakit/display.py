@@ -1,6 +1,7 @@
 """Short summaries, as text for a terminal and as HTML for a notebook."""
 
 import math
+import re
 import traceback
 from collections.abc import Mapping
 from html import escape
@@ -14,6 +15,17 @@ if TYPE_CHECKING:
 # Jupyter typesets text between dollar signs, except under these classes.
 NO_MATH = "tex2jax_ignore mathjax_ignore"
 _LONGEST_FAILURE = 2000
+_LOCATIONS = re.compile(
+    r"""
+    (?<=['"]) (?:~?/|[A-Za-z]:[\\/]|\\\\) [^'"]* (?=['"])              # a path in quotes
+    | \b[a-z][a-z0-9+.-]*:// [^\s'"<>]* [^\s'"<>.,;:)]                 # a URL
+    | (?<![\w.)\]]) (?:~?/|[A-Za-z]:[\\/]|\\\\) (?=\S)                 # a path, whose folders may have spaces
+      (?:[^\s'"/\\]* (?:\ [^\s'"/\\]+){0,2} [/\\])* [^\s'",;)]*? (?=[.:]?(?:[\s'",;)]|$))
+    | (?<=host=') [^']+ | (?<=port=) \d+
+    | \b\d{1,3}(?:\.\d{1,3}){3} (?::\d+)? | \[[0-9a-f:]+\]:\d+ | \b[a-z][\w.-]*:\d{2,5}\b(?!\w)
+    """,
+    re.VERBOSE,
+)
 
 
 def percent(fraction: float, digits: int = 2) -> str:
@@ -24,6 +36,27 @@ def points(difference: float) -> str:
     return f"{100 * difference:+.2f}"
 
 
+def _unscaled(value: float, digits: int, sign: str) -> str:
+    """A value of unknown range, as precise as a percentage with that many digits would be."""
+    magnitude = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+    decimals = digits + 2 if -3 < magnitude <= 0 else max(digits + 1 - magnitude, digits)
+    return f"{value:{sign}.{min(decimals, 8)}f}"
+
+
+def figure(value: float, highest: float, digits: int = 2, sign: str = "") -> str:
+    """A metric as people read it: in percent where it is a fraction, and otherwise in its own units."""
+    if math.isnan(value):
+        return "n/a"
+    if math.isinf(highest):
+        return _unscaled(value, digits, sign)
+    return f"{100 * value if highest == 1 else value:{sign}.{digits}f}"
+
+
+def in_points(difference: float, highest: float, digits: int = 2, sign: str = "") -> str:
+    """A difference, with its unit where that is known."""
+    return figure(difference, highest, digits, sign) + ("" if math.isinf(highest) else " points")
+
+
 def p_text(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
@@ -31,7 +64,7 @@ def p_text(p_value: float) -> str:
 def formatted_table(table: "pd.DataFrame") -> "pd.DataFrame":
     """A table for people: fractions as percentages or points, and no lists of ids."""
     bounds_difference = "difference" in table and "accuracy" not in table
-    in_points = table.attrs.get("scale", 1) != 1
+    scale = table.attrs.get("scale", 1)
 
     def cell(name: str, value: Any) -> str:
         if not isinstance(value, float):
@@ -41,9 +74,9 @@ def formatted_table(table: "pd.DataFrame") -> "pd.DataFrame":
         if name.endswith("p_value"):
             return p_text(value).removeprefix("p ").removeprefix("= ")
         if name.startswith(("difference", "change")) or (name in ("low", "high") and bounds_difference):
-            return f"{value:+.2f}" if in_points else points(value)
-        if in_points and name in ("value", "before", "after", "low", "high"):
-            return f"{value:.2f}"
+            return figure(value, scale, sign="+")
+        if scale != 1 and name in ("value", "before", "after", "low", "high"):
+            return figure(value, scale)
         plain = name.endswith("cost") or name in ("threshold", "temperature", "effective_reliability")
         return f"{value:.3f}" if plain else percent(value)
 
@@ -59,6 +92,15 @@ def failure_text(error: BaseException) -> str:
         f"In {frame.name}, line {frame.lineno}: {frame.line}" for frame in traceback.extract_tb(error.__traceback__)
     ]
     return "".join([*traceback.format_exception_only(error), *where[-1:]])[:_LONGEST_FAILURE]
+
+
+def without_locations(text: str) -> str:
+    """An error's text for what gets shared, without the paths and addresses that it names.
+
+    >>> without_locations("Cannot read /home/ada/my data/1.png for http://10.0.0.7:8000/v1.")
+    'Cannot read … for ….'
+    """
+    return _LOCATIONS.sub("…", text)
 
 
 def facts_text(title: str, facts: Mapping[str, str]) -> str:

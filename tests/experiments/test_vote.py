@@ -1,3 +1,4 @@
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -97,3 +98,30 @@ def test_a_vote_keeps_the_verdicts_of_a_judge_and_of_a_function_that_is_gone(tmp
     assert (judged.accuracy, judged.flags) == (1, ["judged"])
     assert vk.open_run(judged.save(tmp_path / "judged")).accuracy == 1
     assert vk.vote([run.rescore(lenient).save(tmp_path / str(at)) for at, run in enumerate(runs)]).accuracy == 1
+
+
+def test_a_copied_folder_and_an_earlier_vote_are_no_runs(tmp_path):
+    for number, answer in enumerate(["cat", "dog", "dog"]):
+        make_run([answer], [["cat"]]).save(tmp_path / str(number))
+    for copy in ("0 copy", "0 backup"):
+        shutil.copytree(tmp_path / "0", tmp_path / copy)
+    for again in ("vote", "vote again"):
+        run = vk.vote(tmp_path)
+        assert run.rows.loc[0, ["prediction", "confidence"]].tolist() == ["dog", pytest.approx(2 / 3)]
+        assert vk.analysis.consistency(sorted(tmp_path.iterdir()))["agreement"].tolist() == [pytest.approx(2 / 3)]
+        run.save(tmp_path / again)
+    with pytest.raises(vk.InputError, match="got 1 once copies"):
+        vk.vote(tmp_path / "0*")
+
+
+def test_votes_of_other_runs_can_vote():
+    def vote_of(name, answers):
+        return vk.vote([vk.score({0: answer}, make_data([["cat"]]), name=name) for answer in answers])
+
+    votes = [vote_of("a", ["cat", "cat"]), vote_of("b", ["dog", "dog"]), vote_of("c", ["dog", "dog"])]
+    assert vk.vote(votes).rows["prediction"].tolist() == ["dog"]
+
+
+def test_rare_answers_are_equated_too_where_a_question_has_many():
+    answers = [f"thing{letter}" for letter in "abcdefghijklmno"] + ["Two", "2", "two."]
+    assert voted(answers, ["2"], protocol="normalised")[1] == pytest.approx(3 / 18)

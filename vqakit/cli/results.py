@@ -43,7 +43,7 @@ def add_commands(commands: Any) -> None:
         "--fail-below",
         type=float,
         metavar="X",
-        help="exit with 3 if the whole interval of the change is below X, such as -0.01, or if a run is incomplete",
+        help="exit with 3 if the whole interval of the gain is below X, such as -0.01, or if a run is incomplete",
     )
 
     add, _ = command(commands, results, "make a table of models by data sets from stored runs")
@@ -101,7 +101,11 @@ def compare(options: Namespace) -> Result:
     how = given(options, "metric protocol questions")
     if len(options.runs) > 2:
         table = vk.analysis.leaderboard(list(map(vk.open_run, options.runs)), **how)
-        return Result("", {name: table[name].iloc[0] for name in ("metric", "protocol")}).add_table("runs", table)
+        result = Result("", {name: table[name].iloc[0] for name in ("metric", "protocol")})
+        result.add_table("runs", table.drop(columns="caveats"))
+        result.values["caveats"] = table["caveats"].to_dict()
+        result.text += "".join(f"\n{name}: {text}" for name, text in table["caveats"].items() if text)
+        return result
     before, after = map(_seeds, options.runs)
     if options.fail_below is not None and (lacking := [run for run in before + after if "incomplete" in run.flags]):
         reason = f"{lacking[0].folder} is incomplete. Run the same validate command again to resume it."
@@ -117,14 +121,16 @@ def _compared(diff: vk.Comparison) -> Result:
     values = diff.summary().to_dict("records")[0] | {"accuracy": diff.rows["score_after"].mean()}
     values |= {name: getattr(diff, name) for name in ("metric", "protocol", "differences", "notes")}
     values |= {"flags": dict(zip(("before", "after"), diff.flags, strict=True)), "summary": diff.facts()}
+    values["caveats"] = dict(zip(("before", "after"), diff.caveats, strict=True))
     return Result(repr(diff), values)
 
 
 def _gated(result: Result, diff: vk.Comparison, least: float) -> Result:
     if not abs(least) < (1 if diff.highest == 1 else float("inf")):
         raise InputError(f"--fail-below is on the metric's own scale, where -0.01 is one point of 100%; got {least:g}")
-    passed = diff.high >= least
-    reason = f"the interval of the change in {diff.metric} ends at {diff.high:+.4g}, and must reach {least:+g}"
+    gain = diff.highest_gain()
+    passed = gain >= least
+    reason = f"the interval of the gain in {diff.metric} ends at {gain:+.4g}, and must reach {least:+g}"
     text = f"{result.text}\n\n{'Passed' if passed else 'Failed'}: {reason}."
     return Result(text, result.values | {"passed": passed, "reason": reason}, status=0 if passed else _BELOW_THE_GATE)
 
@@ -170,12 +176,15 @@ def vote(options: Namespace) -> Result:
 
 
 def consistency(options: Namespace) -> Result:
+    from vqakit.runs.caveats import as_facts
+
     table = vk.analysis.consistency(options.runs, **given(options, "protocol"))
     shares = table.assign(one_answer=table["agreement"] == 1)[["agreement", "one_answer", "always_right", "ever_right"]]
     facts = {name.replace("_", " "): percent(share) for name, share in shares.mean().items()}
-    if flags := table.attrs["flags"]:
-        facts["flags"] = ", ".join(flags)
-    values = shares.mean().to_dict() | {"flags": flags, "questions": table.drop(columns="question").to_dict("records")}
+    caveats = table.attrs["caveats"]
+    facts |= as_facts(caveats)
+    values = shares.mean().to_dict() | {"flags": list(caveats), "caveats": caveats}
+    values["questions"] = table.drop(columns="question").to_dict("records")
     return Result(facts_text(f"Consistency on {counted(len(table), 'question')}", facts), values)
 
 
@@ -186,7 +195,7 @@ def examples(options: Namespace) -> Result:
 
 
 def report(options: Namespace) -> Result:
-    from vqakit.experiments.align import by_data_set
+    from vqakit.experiments.same_data import by_data_set
     from vqakit.experiments.labels import find_runs
 
     found = [each.run for each in find_runs(options.runs, "vqakit report")]
@@ -210,7 +219,7 @@ def report(options: Namespace) -> Result:
 
 def _seeds(source: str) -> list[vk.Run]:
     """A folder may as well hold checkpoints or a sweep, whose mean would say nothing."""
-    from vqakit.experiments.compare import unlike_seeds
+    from vqakit.experiments.pooling import unlike_seeds
     from vqakit.experiments.labels import find_runs
 
     runs = [each.run for each in find_runs(source, "vqakit compare")]

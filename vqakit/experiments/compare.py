@@ -1,4 +1,4 @@
-"""`vk.compare` and `leaderboard`: paired comparisons of runs on the same questions."""
+"""`vk.compare`: the paired comparison of two runs, or of two methods, on the same questions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.rows import RUN_COLUMNS
-from vqakit.display import facts_html, facts_text, p_text
+from vqakit.display import facts_html, facts_text, figure, in_points, p_text
 from vqakit.errors import InputError, counted, name_some, require_choice
-from vqakit.experiments.align import Aligned, align_scores
-from vqakit.experiments.labels import differing_traits, labels_of, settings_of, traits_of
-from vqakit.experiments.paired import estimate, figure, paired, reach
+from vqakit.experiments.align import align_scores
+from vqakit.experiments.changes import changed_questions
+from vqakit.experiments.labels import differing_traits, labels_of, settings_of
+from vqakit.experiments.paired import estimate, paired, reach, shared_sign
+from vqakit.experiments.pooling import unlike_seeds
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import holm
+from vqakit.runs.caveats import as_facts, merged
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, grouped_table, summarise
 from vqakit.runs.run import Run
-
-_NO_CHANGE = 1e-9
 
 
 @dataclass(eq=False, repr=False)
@@ -29,13 +29,14 @@ class Comparison:
     Attributes:
         metric: the name of what is compared, by default the benchmark's headline.
         difference: that metric of `after` minus that of `before`.
+        better: 1, or -1 where a lower metric is better.
         low, high, p_value: its 95% interval and two-sided test, paired and clustered by image.
         differences: the fields of the Setup in which the two sides differ, such as "prompt".
         rows: the data set's columns, `prediction_before`, `prediction_after`, `score_before`, `score_after`,
-            `difference`, and `change`: "fixed" (scores higher), "broken" (scores lower) or "same". With seeds, the
+            `difference`, and `change`: "fixed" (does better), "broken" (does worse) or "same". With seeds, the
             scores are their means, and there are no predictions.
         seeds: the runs of each side. `before` and `after` are the first of each, and `names` are their labels.
-        flags: each side's, for the questions compared. See `Run.flags`.
+        caveats, flags: each side's, for the questions compared. See `Run.caveats`.
         notes: what was done to make the runs comparable.
     """
 
@@ -50,7 +51,9 @@ class Comparison:
     def __post_init__(self) -> None:
         self.before, self.after = self.seeds[0][0], self.seeds[1][0]
         self.highest = self.after.metric_parts[self.metric].highest
-        self.flags = tuple(list(dict.fromkeys(flag for run in side for flag in run.flags)) for side in self._compared)
+        self.better = shared_sign([*self.seeds[0], *self.seeds[1]], self.metric)
+        self.caveats = tuple(merged(run.caveats for run in side) for side in self._compared)
+        self.flags = tuple(map(list, self.caveats))
         try:
             self._overall = paired(*self._compared, self.metric)
         except InputError as error:
@@ -107,30 +110,49 @@ class Comparison:
             },
         }
         table = grouped_table(columns, index)
-        table.attrs |= {"metric": metric, "scale": first.metric_parts[metric].highest}
+        table.attrs |= {"metric": metric, "scale": first.metric_parts[metric].highest, "caveats": merged(self.caveats)}
         return table
+
+    def highest_gain(self) -> float:
+        """The top of the 95% interval of what these runs gain, for a gate: a worse seed can only lower it.
+
+        The spread between seeds is left out, since a bad seed would widen the interval by more than it lowers the
+        mean. For the same reason the margin for the questions is that of the later side's best seed.
+        """
+        before, after = self._compared
+        best = after[int(np.argmax(self.better * self._overall.after[:, 0]))]
+        margin = paired(before, [best], self.metric).of_these_runs.margin()[0]
+        return float(self.better * self.difference + margin)
 
     def facts(self) -> dict[str, str]:
         """What the summary shows."""
-        difference, low, high = (
-            figure(each, self.highest, sign="+") for each in (self.difference, self.low, self.high)
-        )
+        difference = in_points(self.difference, self.highest, sign="+")
+        low, high = (figure(bound, self.highest, sign="+") for bound in (self.low, self.high))
+        direction = "" if self.better > 0 else "; lower is better"
         facts = {
-            self.metric: f"{self._course(self.metric)} under {self.protocol}",
-            "difference": f"{difference} points (95% interval {low} to {high}; {p_text(self.p_value)})",
+            self.metric: f"{self._course(self.metric)} under {self.protocol}{direction}",
+            "difference": f"{difference} (95% interval {low} to {high}; {p_text(self.p_value)})",
         }
         if self.metric != "accuracy":
             facts["accuracy"] = self._course("accuracy")
         facts["questions"] = f"{len(self.fixed):,} fixed and {len(self.broken):,} broken, of {len(self.rows):,}"
         if differences := [self._difference_in(name) for name in self.differences if name != "name"]:
             facts["differ in"] = "; ".join(differences)
-        if flagged := [f"{name}: {', '.join(own)}" for name, own in zip(self.names, self.flags, strict=True) if own]:
-            facts["flags"] = "; ".join(flagged)
+        facts |= self.caveat_facts()
         facts["about"] = "these two checkpoints; to compare two methods, pass a list of seeds for each"
         if self.has_seeds:
             sizes = f"{len(self.seeds[0])} and {counted(len(self.seeds[1]), 'seed')}"
             facts["about"] = f"the two methods: the interval takes in the questions, and the spread (±) of {sizes}"
         return facts | ({"note": "; ".join(self.notes)} if self.notes else {})
+
+    def caveat_facts(self) -> dict[str, str]:
+        """The caveats as lines of the summary. One that both sides have in the same words is given once."""
+        before, after = self.caveats
+        shared = dict(item for item in before.items() if item in after.items())
+        facts = as_facts(shared)
+        for name, own in zip(self.names, self.caveats, strict=True):
+            facts |= as_facts({code: own[code] for code in own if code not in shared}, of=name)
+        return facts
 
     def _course(self, metric: str) -> str:
         pair = self._overall if metric == self.metric else paired(*self._compared, metric)
@@ -147,9 +169,9 @@ class Comparison:
             one, other = map(", ".join, differing_traits([settings_of(self.before), settings_of(self.after)]))
             same_model = self.before.name == self.after.name
             return f"model ({one or 'defaults'}, then {other or 'defaults'})" if same_model and one != other else name
-        if name in ("prompt", "condition", "seed", "step") and not self.has_seeds:
+        if name in ("split", "prompt", "max_tokens", "condition", "seed", "step") and not self.has_seeds:
             one, other = ("none" if each is None else repr(each) for each in values)
-            return f"{name} ({name_some([one])}, then {name_some([other])})"
+            return f"{name.replace('_', ' ')} ({name_some([one])}, then {name_some([other])})"
         return name.replace("_", " ")
 
     def __repr__(self) -> str:
@@ -177,62 +199,30 @@ def compare(
     sides = [list(side) if isinstance(side, list | tuple) else [side] for side in (before, after)]
     if not all(sides):
         raise InputError("vk.compare needs at least one run on each side")
-    aligned, split = align_scores([*sides[0], *sides[1]], "vk.compare", protocol, questions), len(sides[0])
-    runs, compared, notes = [placed.run for placed in aligned.runs], aligned.selected(), aligned.notes
+    split = len(sides[0])
+    aligned = align_scores([*sides[0], *sides[1]], "vk.compare", protocol, questions)
+    runs = [placed.run for placed in aligned.runs]
     seeds = runs[:split], runs[split:]
     if any(len({run.header.id for run in side}) < len(side) for side in seeds):
         raise InputError("A list of seeds has the same run twice, which would hide their spread")
-    names = labels_of([runs[0], runs[split]])
-    if len(runs) > 2 and runs[0].name != runs[split].name:
-        names = [runs[0].name, runs[split].name]
-    for name, side in zip(names, seeds, strict=True):
-        notes += unlike_seeds(name, side)
-    if len(runs) > 2 and 1 in map(len, sides):
+    has_seeds = len(runs) > 2
+    first, second = labels_of([runs[0], runs[split]])
+    if has_seeds and runs[0].name != runs[split].name:
+        first, second = runs[0].name, runs[split].name
+    notes = aligned.notes + unlike_seeds(first, seeds[0]) + unlike_seeds(second, seeds[1])
+    if has_seeds and 1 in map(len, sides):
         notes.append("the single run is taken to vary between seeds as much as the other side does")
-    metric, rows = shared_metric(runs, metric), _changes(aligned, split)
+    metric = shared_metric(runs, metric)
+    compared = aligned.selected()
     return Comparison(
         seeds,
-        (names[0], names[1]),
+        (first, second),
         metric,
         aligned.differences(split),
-        rows,
+        changed_questions(aligned, split, metric),
         notes,
         (compared[:split], compared[split:]),
     )
-
-
-def leaderboard(
-    runs: Sequence[Run] | Mapping[str, Run],
-    *,
-    metric: str | None = None,
-    protocol: AnyProtocol | None = None,
-    questions: str = "same",
-) -> pd.DataFrame:
-    """One row for each run: the `value` of the headline `metric`, and its paired `difference` from the first.
-
-    `low` and `high` bound the value, and `p_value` is corrected for the number of comparisons. See `vk.compare`.
-    """
-    if isinstance(runs, Run) or len(runs) < 2:
-        raise InputError("leaderboard takes a list or dict of at least two runs")
-    aligned = align_scores(runs, "leaderboard", protocol, questions)
-    first, *others = compared = aligned.selected()
-    metric = shared_metric(compared, metric)
-    figures = [estimate([run], metric) for run in compared]
-    tests = [paired([first], [run], metric).difference for run in others]
-    changes = np.column_stack(
-        [[0, np.nan, np.nan, np.nan], *(np.ravel([t.value, *t.interval(), t.p_value]) for t in tests)]
-    )
-    table = pd.concat([summarise(run.questions.rows, run.counted)[["questions", "accuracy"]] for run in compared])
-    table = table.set_axis(pd.Index([placed.label for placed in aligned.runs], name="run")).assign(
-        metric=metric_title(first, metric),
-        **{name: [getattr(each, name) for each in figures] for name in ("value", "low", "high")},
-        **dict(zip(("difference", "difference_low", "difference_high"), changes, strict=False)),
-        p_value=holm(changes[3]),
-        protocol=first.protocol,
-        flags=[" ".join(run.flags) for run in compared],
-    )
-    table.attrs["scale"] = first.metric_parts[metric].highest
-    return table
 
 
 def shared_metric(runs: Sequence[Run], metric: str | None) -> str:
@@ -247,27 +237,3 @@ def metric_title(run: Run, metric: str) -> str:
     """A sum that lacks some of its parts does not go by the plain name of the total."""
     most, highest = reach(run, metric), run.metric_parts[metric].highest
     return f"{metric} (on {most:,.0f} of {highest:,.0f} points)" if most < highest else metric
-
-
-def unlike_seeds(name: str, runs: list[Run]) -> list[str]:
-    """A note where runs that the caller listed as seeds differ in more than seeds do."""
-    traits = [{"condition": run.condition} | traits_of(run) for run in runs]
-    keys = dict.fromkeys(key for each in traits for key in each)
-    unlike = [key for key in keys if len({str(each.get(key)) for each in traits}) > 1]
-    return [f"the runs listed as seeds of {name} differ in {' and '.join(unlike)}"] if unlike else []
-
-
-def _changes(aligned: Aligned, split: int) -> pd.DataFrame:
-    counts = ~np.isnan(aligned.scores).any(axis=0)
-    old, new = (
-        each.table.iloc[each.places[counts]].reset_index(drop=True) for each in aligned.runs[0 : split + 1 : split]
-    )
-    before, after = (side[:, counts].mean(axis=0) for side in (aligned.scores[:split], aligned.scores[split:]))
-    changes = np.select([after - before > _NO_CHANGE, after - before < -_NO_CHANGE], ["fixed", "broken"], "same")
-    rows = old.assign(**{name: new[name] for name in new if name not in old})
-    rows = rows.drop(columns=list(RUN_COLUMNS), errors="ignore")
-    if len(aligned.runs) == 2:
-        rows = rows.assign(prediction_before=old["prediction"], prediction_after=new["prediction"])
-    return rows.assign(
-        score_before=before, score_after=after, difference=after - before, change=pd.Series(changes, dtype="str")
-    )

@@ -1,4 +1,4 @@
-"""Finding runs, pooling those that are seeds of one model, and naming the others by what differs between them."""
+"""Finding runs, and naming those that share a name by what differs between them."""
 
 import glob
 import os
@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import count, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,32 +23,48 @@ _LONGEST_VALUE = 32
 
 
 @dataclass(eq=False)
-class Found:
-    """A run under its own name, or under the key of the caller's dict. In that case the caller has `listed` it."""
+class NamedRun:
+    """A run under its own name, or under the key of the caller's dict.
+
+    Attributes:
+        listed: whether the name is such a key.
+        searched: whether it was found below a folder or by a pattern, so that its place in the list means nothing.
+    """
 
     name: str
     run: Run
     listed: bool = False
+    searched: bool = False
 
 
-def find_runs(source: Any, call: str, progress: bool = True) -> list[Found]:
+def find_runs(source: Any, call: str, progress: bool = True) -> list[NamedRun]:
     """Runs, their folders, a folder above them or a pattern; or a dict that gives them other names."""
     groups = source.items() if isinstance(source, Mapping) else [(None, source)]
     wanted = [(name, item) for name, given in groups for item in runs_and_folders(given, call)]
-    found: dict[Any, Found] = {}
+    named_folders = _named_paths(source)
+    found: dict[tuple[object, ...], NamedRun] = {}
     with progress_bar("Opening", len(wanted), "runs", progress) as bar:
         for name, item in wanted:
             run = item if isinstance(item, Run) else open_run(item)
-            each = Found(run.name, run) if name is None else Found(str(name), run, listed=True)
+            if name is None:
+                each = NamedRun(run.name, run, searched=isinstance(item, Path) and item not in named_folders)
+            else:
+                each = NamedRun(str(name), run, listed=True)
             # A copy of a run is no second run.
-            found.setdefault((each.name, run.header.id, run.counted.tobytes(), str(run.grading), str(run.flags)), each)
+            found.setdefault((each.name, run.header.id, run.counted.tobytes(), str(run.grading), *run.flags), each)
             bar.update()
     return list(found.values())
 
 
+def _named_paths(source: object) -> set[Path]:
+    items = source if isinstance(source, list | tuple) else [source]
+    paths = [Path(item).expanduser() for item in items if isinstance(item, str | PathLike)]
+    return {*paths, *(path.absolute() for path in paths)}
+
+
 def runs_and_folders(source: Any, call: str) -> Iterator[Run | Path]:
     if isinstance(source, Run):
-        source.table  # noqa: B018  (a run whose rows were edited is refused)
+        source.refuse_edits()
         yield source
     elif isinstance(source, str | PathLike):
         if not (folders := stored_runs(source, call)):
@@ -94,9 +110,9 @@ def label(name: str, parts: list[str]) -> str:
 
 
 def traits_of(run: Run) -> dict[str, Any]:
-    """What must be equal, besides the name, the data and the condition, for two runs to be seeds of one model."""
-    recorded = {name: getattr(run.setup, name) for name in ("served_model", "step", "prompt")}
-    recorded["reviewed"] = "reviewed" in run.flags or None
+    """The parts of the Setup that go into a label, where they differ between runs of one name."""
+    recorded = {name: getattr(run.setup, name) for name in ("served_model", "step", "prompt", "max_tokens")}
+    recorded["reviewed"] = run.is_reviewed or None
     return settings_of(run) | {name: value for name, value in recorded.items() if value is not None}
 
 
@@ -124,8 +140,9 @@ def differing_traits(traits: list[dict[str, Any]]) -> list[list[str]]:
 
 def told_apart(groups: list[list[Run]], parts: list[list[str]]) -> list[list[str]]:
     """Add to the `parts` that several groups of runs share, until none is shared or nothing recorded is left."""
-    all_stored = all(group[0].folder for group in groups)
-    clues, parts = [_clues(group, all_stored) for group in groups], [list(own) for own in parts]
+    depth = _telling_depth([group[0].folder for group in groups])
+    clues = [_clues(group, depth) for group in groups]
+    parts = [list(own) for own in parts]
     for key in clues[0]:
         for shared in [list(own) for own, uses in Counter(map(tuple, parts)).items() if uses > 1]:
             places = [place for place, own in enumerate(parts) if own == shared]
@@ -134,25 +151,38 @@ def told_apart(groups: list[list[Run]], parts: list[list[str]]) -> list[list[str
     return parts
 
 
-def _clues(runs: list[Run], all_stored: bool) -> dict[str, Any]:
+def _telling_depth(folders: list[Path | None]) -> int:
+    """How many of the folders' last names tell apart all that differ; 0 if a run has no folder."""
+    stored = {folder for folder in folders if folder is not None}
+    if None in folders:
+        return 0
+    return next(depth for depth in count(1) if len({folder.parts[-depth:] for folder in stored}) == len(stored))
+
+
+def _clues(runs: list[Run], depth: int) -> dict[str, Any]:
     """The plainest first."""
-    run, seeds = runs[0], " ".join(str(each.seed) for each in runs if each.seed is not None)
+    run = runs[0]
+    seeds = " ".join(str(each.seed) for each in runs if each.seed is not None)
     return {
         "seeds": seeds if len(runs) > 1 else None,
         "seed": run.seed,
         "protocol": run.protocol,
         "file": run.setup.model.get("file"),
-        "folder": run.folder and run.folder.as_posix() if all_stored else None,
+        # A label gets published, and so it has no more of a path than the folder's name and those above it that differ.
+        "folder": run.folder and "/".join(run.folder.parts[-depth:]) if depth else None,
         "number of questions": counted(len(run), "question"),
         "weights": run.setup.weights,
+        "split": run.setup.split,
         "images": run.setup.images,
+        "revision": run.setup.revision,
+        "data": run.setup.data,
     }
 
 
 def _in_words(key: str, text: str) -> str:
     if key in ("condition", "file", "folder", "protocol", "number of questions"):
         return text
-    if key in ("weights", "images"):
+    if key in ("weights", "images", "data"):
         return f"{key} {text[:8]}"
     if key in ("reviewed", "prompt"):
         return key if key == "reviewed" else f'prompt "{text}"'
@@ -175,91 +205,6 @@ def _where_they_differ(values: list[Any]) -> list[str]:
 
 def _shared_start(lists: list[list[str]]) -> int:
     return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))))
-
-
-@dataclass(frozen=True)
-class Row:
-    """A model under one condition, or on the plain data."""
-
-    model: str
-    condition: str | None = None
-
-    def __str__(self) -> str:
-        return self.model if self.condition is None else f"{self.model}, {self.condition}"
-
-
-def rows_of(found: list[Found], data_sets: list[list[int]]) -> list[Row]:
-    """Each run's row. `data_sets` holds the places of the runs on each. Runs with one row there are its seeds."""
-    rows: dict[int, Row] = {}
-    for name in dict.fromkeys(each.name for each in found):
-        namesakes = [[place for place in places if found[place].name == name] for places in data_sets]
-        pools = [_pools(found, places) for places in namesakes if places]
-        # A setting that tells two runs apart on one data set labels them on all, so that their rows line up.
-        keys = _differing_keys(found, pools)
-        everywhere = [pool for own in pools for pool in own]
-        traits = [{key: _traits(found, pool).get(key) for key in keys} for pool in everywhere]
-        parts = dict(zip((pool[0] for pool in everywhere), differing_traits(traits), strict=True))
-        for own in pools:
-            for condition in dict.fromkeys(found[pool[0]].run.condition for pool in own):
-                rivals = [pool for pool in own if found[pool[0]].run.condition == condition]
-                for pool, model in zip(rivals, _labels(found, rivals, [parts[p[0]] for p in rivals]), strict=True):
-                    rows |= dict.fromkeys(pool, Row(model, condition))
-    return [rows[place] for place in range(len(found))]
-
-
-def _pools(found: list[Found], places: list[int]) -> list[list[int]]:
-    """Among namesakes on one data set: those that the caller listed together, and those that differ only in seed."""
-
-    def setup(each: Found) -> str:
-        run = each.run
-        if each.listed:
-            return repr(run.condition)
-        return repr((run.condition, sorted(traits_of(run).items()), run.setup.data, run.setup.images))
-
-    setups = {place: setup(found[place]) for place in places}
-    uses = Counter((setups[place], found[place].run.seed) for place in places)
-    pools: dict[str | int, list[int]] = {}
-    for place in places:
-        seed = found[place].run.seed
-        is_seed = found[place].listed or (seed is not None and uses[setups[place], seed] == 1)
-        pools.setdefault(setups[place] if is_seed else place, []).append(place)
-    return list(pools.values())
-
-
-def _traits(found: list[Found], pool: list[int]) -> dict[str, object]:
-    return {} if found[pool[0]].listed else traits_of(found[pool[0]].run)
-
-
-def _differing_keys(found: list[Found], pools: list[list[list[int]]]) -> list[str]:
-    """The prompt may follow from the data set or the condition, and so it counts only between runs that share both."""
-    traits = [
-        ((number, found[pool[0]].run.condition), _traits(found, pool))
-        for number, own in enumerate(pools)
-        for pool in own
-    ]
-
-    def differs(key: str) -> bool:
-        within = {(where, str(each.get(key))) for where, each in traits}
-        declared = {str(each[key]) for _, each in traits if each.get(key) is not None}
-        return len(within) > len({where for where, _ in traits}) or (key != "prompt" and len(declared) > 1)
-
-    return [key for key in dict.fromkeys(key for _, each in traits for key in each) if differs(key)]
-
-
-def _labels(found: list[Found], pools: list[list[int]], parts: list[list[str]]) -> list[str]:
-    name = found[pools[0][0]].name
-    parts = told_apart([[found[place].run for place in pool] for pool in pools], parts)
-    # Files of one name in several folders were scored one by one, and so the caller knows their order.
-    if any(
-        parts.count(own) > 1 and "file" not in found[pool[0]].run.setup.model
-        for own, pool in zip(parts, pools, strict=True)
-    ):
-        raise InputError(
-            f"Several runs are named {name}, and nothing that they record tells them apart. If they are seeds of one "
-            f"model, make them with seed=, or list them together: vk.results({{{name!r}: [first, second]}}). "
-            "Otherwise give each its own name=."
-        )
-    return [label(name, own if parts.count(own) == 1 else [*own, f"file {at}"]) for at, own in enumerate(parts, 1)]
 
 
 def training_names(steps: dict[Run, int], given: dict[Run, str]) -> dict[Run, str]:

@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vqakit.display import figure as figure
 from vqakit.errors import InputError
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, Difference, widened_by_seeds
 from vqakit.runs.groups import image_clusters
-from vqakit.runs.measures import AnyMetric, code_not_stored, linearised, metric_table, metric_value, resampled
+from vqakit.runs.measures import (
+    UNKNOWN_RANGE,
+    AnyMetric,
+    code_not_stored,
+    linearised,
+    metric_table,
+    metric_value,
+    resampled,
+)
 from vqakit.runs.run import Run
 from vqakit.scoring.protocol import Metric
 
@@ -27,16 +36,32 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Paired:
-    """`before` and `after` hold the metric of each seed on the common questions, shaped (seeds, groups)."""
+    """Two sides on their common questions.
+
+    Attributes:
+        before, after: the metric of each seed, shaped (seeds, groups).
+        of_these_runs: their difference, with the variance of the questions alone.
+    """
 
     before: np.ndarray
     after: np.ndarray
-    difference: Difference
+    of_these_runs: Difference
+
+    @property
+    def difference(self) -> Difference:
+        """Between the two methods, and so with the variance of the seeds too."""
+        has_seeds = len(self.before) + len(self.after) > 2
+        return self.of_these_runs.with_seeds(self.before, self.after) if has_seeds else self.of_these_runs
 
 
-def figure(value: float, highest: float, digits: int = 2, sign: str = "") -> str:
-    """A metric as people read it: in percent where it is a fraction, and otherwise in its own points."""
-    return "n/a" if np.isnan(value) else f"{100 * value if highest == 1 else value:{sign}.{digits}f}"
+def better_sign(run: Run, metric: str) -> int:
+    """1, or -1 where lower is better. A value or a difference times this is larger where it is better."""
+    return -1 if metric == "cost" or metric in run.header.lower_is_better else 1
+
+
+def shared_sign(runs: list[Run], metric: str) -> int:
+    """A run that was stored before its Benchmark said `lower_is_better` follows the runs beside it."""
+    return min(better_sign(run, metric) for run in runs)
 
 
 def reach(run: Run, metric: str) -> float:
@@ -93,8 +118,7 @@ def paired(before: list[Run], after: list[Run], metric: str, groups: np.ndarray 
     measures = [run.metric_parts[metric] for run in runs]
     test = _by_influence if all(isinstance(measure, Metric) for measure in measures) else _by_resampling
     values, difference = test(measures, places, split, clusters, codes, size)
-    sides = values[:split], values[split:]
-    return Paired(*sides, difference.with_seeds(*sides) if len(runs) > 2 else difference)
+    return Paired(values[:split], values[split:], difference)
 
 
 def first_half(rows: pd.DataFrame, seed: int) -> np.ndarray:
@@ -149,17 +173,24 @@ def _by_resampling(
 ) -> tuple[np.ndarray, Difference]:
     """For any function of the rows: the variance of the difference when all runs get the same resampled images."""
 
-    def gap(values: np.ndarray) -> Any:
+    def gap(values: np.ndarray) -> np.ndarray:
         return values[split:].mean(axis=0) - values[:split].mean(axis=0)
 
     highest = measures[0].highest
-    values, variance, freedom = np.full((len(measures), size), np.nan), np.full(size, np.nan), np.ones(size)
+    values = np.full((len(measures), size), np.nan)
+    variance = np.full(size, np.nan)
+    freedom = np.ones(size)
     for code in np.unique(codes):
         members = np.flatnonzero(codes == code)
-        count = len(np.unique(clusters[members]))
         asked = [(measure, rows[members]) for measure, rows in zip(measures, places, strict=True)]
+        values[:, code] = [metric_value(*each) for each in asked]
         gaps = pd.Series(gap(np.array([resampled(*each, clusters[members]) for each in asked])))
-        values[:, code], freedom[code] = [metric_value(*each) for each in asked], max(count - 1, 1)
-        # As for a mean, one more image is taken to have changed wholly, where the metric's range says how much that is.
-        variance[code] = gaps.var() * count / freedom[code] + (1 / count**2 if highest == 1 else 0)
+        shares = np.unique(clusters[members], return_counts=True)[1] / len(members)
+        count = len(shares)
+        # Resampling understates the variance as the cluster-robust one does; see `ClusteredMeans.variance`.
+        widening = (count - 1) / count / (1 - shares.max()) ** 2 if count > 1 else 1
+        # As for a mean, one more image is taken to have changed wholly. Without a range, it changes as the others did.
+        whole_change = gap(values[:, code]) if highest == UNKNOWN_RANGE else highest
+        variance[code] = gaps.var() * widening + (whole_change / count) ** 2
+        freedom[code] = max(1 / np.square(shares).sum() - 1, 1)
     return values, Difference(gap(values), variance, freedom, np.inf)

@@ -1,25 +1,29 @@
-"""The figures of a results table: each model's headline metric on each data set, and which of them differ."""
+"""The rows and columns of a results table: which runs go where, under what names and in what order."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 
+from vqakit.display import without_locations
 from vqakit.errors import InputError, name_some, require_choice
-from vqakit.experiments.align import align_scores, by_data_set, graded_alike, require_scores
-from vqakit.experiments.compare import metric_title, shared_metric, unlike_seeds
-from vqakit.experiments.labels import Found, Row, rows_of
-from vqakit.experiments.paired import Estimate, estimate, figure, paired, reach
-from vqakit.metrics.intervals import Difference, holm_for_all_pairs
-from vqakit.runs.groups import group_codes
+from vqakit.experiments.align import align_scores, require_scores
+from vqakit.experiments.cells import ALL as ALL
+from vqakit.experiments.cells import UNKNOWN, Cell, Column, add_changes, filled_columns
+from vqakit.experiments.compare import shared_metric
+from vqakit.experiments.grading import graded_alike
+from vqakit.experiments.labels import NamedRun
+from vqakit.experiments.pooling import Row, rows_of
+from vqakit.experiments.same_data import by_data_set
+from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
+from vqakit.runs.store.header import SweepPlace
 
-ALL = "all"
-_MOST_GROUPS = 40
+Protocols: TypeAlias = AnyProtocol | Mapping[str, AnyProtocol] | None
+
 _NO_SCORES = "the run stopped before any question was scored"
-_UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -31,121 +35,120 @@ class Failure:
     condition: str | None
     seed: int | None
     message: str
-
-
-@dataclass(frozen=True)
-class Change:
-    """A cell's metric minus that in the row that it is set `against`, corrected for the table's other changes."""
-
-    against: Row
-    value: float
-    low: float
-    high: float
-    p_value: float
-
-
-@dataclass(eq=False)
-class Cell:
-    """One row on one data set, or on one group of its questions.
-
-    Attributes:
-        runs: its seeds; none if they all failed.
-        chosen: for each of them, the rows in the group.
-        p_value: of the test against the best under the same condition.
-    """
-
-    runs: list[Run]
-    chosen: list[np.ndarray]
-    estimate: Estimate
-    flags: list[str]
-    best: bool = False
-    p_value: float = np.nan
-    change: Change | None = None
-    error: str | None = None
-
-    @property
-    def question_ids(self) -> pd.Series:
-        return self.runs[0].questions.rows["question_id"][self.chosen[0]]
-
-    @property
-    def questions(self) -> int:
-        return int((~np.isnan(self.runs[0].counted))[self.chosen[0]].sum()) if self.runs else 0
-
-    @property
-    def tied(self) -> bool:
-        """Whether it cannot be told from the best."""
-        return bool(self.p_value > 0.05)
-
-
-@dataclass(eq=False)
-class Column:
-    """`name` is the benchmark's, as in `data.benchmark`, or else the data's own. `title` is for people."""
-
-    name: str
-    title: str
-    group: str = ALL
-    metric: str = ""
-    metric_title: str = ""
-    highest: float = 1.0
-    protocol: str = ""
-    cells: dict[Row, Cell] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    place: SweepPlace | None = None
 
 
 def tabulate(
-    found: list[Found],
+    found: list[NamedRun],
     *,
-    by: Any = None,
-    protocol: Any = None,
+    by: str | Sequence[str] | None = None,
+    protocol: Protocols = None,
     questions: str = "same",
     metric: str | None = None,
     baseline: str | None = None,
     failed: Sequence[Failure] = (),
-    data_names: Mapping[str, str] | None = None,
 ) -> tuple[list[Row], list[Column]]:
-    """The rows in their order, and the columns. `data_names` names data sets by their fingerprints."""
+    """The rows and the columns, each in their order."""
     require_choice("questions", questions, ("same", "common", "own"))
     if not found and not failed:
         raise InputError("vk.results needs at least one run, and got none")
-    runs = [each.run for each in found]
-    data_sets, wanted = by_data_set(runs), [] if by is None else [by] if isinstance(by, str) else list(by)
-    rows, blanks = rows_of(found, data_sets), _named_columns([runs[own[0]] for own in data_sets], data_names or {})
-    names = dict.fromkeys(text for blank in blanks for text in (blank.name, blank.title))
-    if isinstance(protocol, Mapping) and (unknown := set(protocol) - set(names)):
-        raise InputError(f"protocol names {name_some(unknown)}; the data sets are {name_some(b.name for b in blanks)}")
-    if runs and (lacking := [name for name in wanted if not any(name in run.table for run in runs)]):
-        raise InputError(f"Cannot group by {name_some(lacking)}: no run has such a column")
+    data_sets = [[found[place] for place in places] for places in by_data_set([each.run for each in found])]
+    rows = rows_of(data_sets)
+    blanks = _named_columns([[each.run for each in own] for own in data_sets])
+    groups = _checked_groups(by, [each.run for each in found])
+    failures = list(failed)
     columns: list[Column] = []
-    for blank, listed in zip(blanks, data_sets, strict=True):
-        # A job that fails on its first batch leaves such a folder.
-        empty = [place for place in listed if "incomplete" in runs[place].flags and np.isnan(runs[place].counted).all()]
-        stopped = (Failure(rows[at].model, blank.name, rows[at].condition, runs[at].seed, _NO_SCORES) for at in empty)
-        failed = [*failed, *stopped]
-        if not (places := [place for place in listed if place not in empty]):
-            continue
-        own = protocol.get(blank.name, protocol.get(blank.title)) if isinstance(protocol, Mapping) else protocol
-        try:
-            compared, blank.notes = _comparable([runs[place] for place in places], own, questions)
-            seeds: dict[Row, list[Run]] = {}
-            for place, run in zip(places, compared, strict=True):
-                seeds.setdefault(rows[place], []).append(run)
-            columns += _columns(blank, seeds, wanted, shared_metric(compared, metric), questions == "own")
-        except InputError as error:
-            hint = (
-                " Or pass questions='own' to show each run on its own questions." if "questions=" in str(error) else ""
-            )
-            raise InputError(f"{blank.title}: {error}{hint}") from error
-    rows += [_add_failure(columns, failure) for failure in failed]
-    models, conditions = (list(dict.fromkeys(getattr(row, part) for row in rows)) for part in ("model", "condition"))
-    if baseline is not None:
-        require_choice("baseline", baseline, [*models, *filter(None, conditions)])
-    for totals in (True, False):
-        _add_changes([column for column in columns if (column.group == ALL) == totals], baseline, baseline in models)
-    conditions.sort(key=lambda condition: condition is not None)
-    return sorted(set(rows), key=lambda row: (models.index(row.model), conditions.index(row.condition))), columns
+    for blank, listed, own_protocol in zip(blanks, data_sets, _protocols_for(blanks, protocol), strict=True):
+        runs = {each: each.run for each in listed if not _stopped_at_once(each.run)}
+        for each in listed:
+            if each not in runs:
+                row = rows[each]
+                failures.append(Failure(row.model, blank.name, row.condition, each.run.seed, _NO_SCORES))
+        if runs:
+            columns += _columns_of(blank, [(rows[each], run) for each, run in runs.items()], own_protocol, questions, metric, groups)
+    lines = [rows[each] for each in found] + [_add_failure(columns, failure) for failure in failures]
+    order = _Order(lines)
+    # A list has the caller's order. A folder has none, and a sweep's failed cells are not among its runs.
+    if failed or all(each.searched for each in found):
+        for blank, listed in zip(blanks, data_sets, strict=True):
+            for each in listed:
+                order.note(rows[each], blank.name, each.run.header.sweep)
+        for failure in failed:
+            order.note(Row(failure.model, failure.condition), failure.data, failure.place)
+    _add_all_changes(columns, lines, baseline)
+    return sorted(set(lines), key=order.of_row), sorted(columns, key=order.of_column)
 
 
-def _comparable(runs: list[Run], protocol: Any, questions: str) -> tuple[list[Run], list[str]]:
+class _Order:
+    """As a sweep was given them, and otherwise as they first appear. The plain data comes before any condition."""
+
+    def __init__(self, lines: list[Row]) -> None:
+        self._models = list(dict.fromkeys(line.model for line in lines))
+        self._conditions = list(dict.fromkeys(line.condition for line in lines))
+        self._places: dict[tuple[str, str | None], int] = {}
+
+    def note(self, row: Row, data: str, place: SweepPlace | None) -> None:
+        if place is not None:
+            self._places.setdefault(("model", row.model), place.model)
+            self._places.setdefault(("condition", row.condition), place.condition)
+            self._places.setdefault(("data", data), place.data)
+
+    def of_row(self, row: Row) -> tuple[float, ...]:
+        return (
+            self._places.get(("model", row.model), np.inf),
+            self._models.index(row.model),
+            row.condition is not None,
+            self._places.get(("condition", row.condition), np.inf),
+            self._conditions.index(row.condition),
+        )
+
+    def of_column(self, column: Column) -> float:
+        return self._places.get(("data", column.name), np.inf)
+
+
+def _checked_groups(by: str | Sequence[str] | None, runs: list[Run]) -> list[str]:
+    groups = [by] if isinstance(by, str) else list(by or ())
+    if runs and (lacking := [name for name in groups if not any(name in run.table for run in runs)]):
+        raise InputError(f"Cannot group by {name_some(lacking)}: no run has such a column")
+    return groups
+
+
+def _protocols_for(blanks: list[Column], protocol: Protocols) -> list[AnyProtocol | None]:
+    if not isinstance(protocol, Mapping):
+        return [protocol] * len(blanks)
+    if unknown := set(protocol) - {text for blank in blanks for text in (blank.name, blank.title)}:
+        known = name_some(blank.name for blank in blanks)
+        raise InputError(f"protocol names {name_some(unknown)}; the data sets are {known}")
+    return [protocol.get(blank.name, protocol.get(blank.title)) for blank in blanks]
+
+
+def _stopped_at_once(run: Run) -> bool:
+    """A job that fails on its first batch leaves such a folder."""
+    return bool(np.isnan(run.counted).all()) and "incomplete" in run.caveats
+
+
+def _columns_of(
+    blank: Column,
+    listed: list[tuple[Row, Run]],
+    protocol: AnyProtocol | None,
+    questions: str,
+    metric: str | None,
+    groups: list[str],
+) -> list[Column]:
+    """The columns of one data set. A refusal names it."""
+    try:
+        runs, blank.notes = _comparable([run for _, run in listed], protocol, questions)
+        seeds: dict[Row, list[Run]] = {}
+        for (row, _), run in zip(listed, runs, strict=True):
+            seeds.setdefault(row, []).append(run)
+        metric = shared_metric(runs, metric)
+        return list(filled_columns(blank, seeds, metric, groups, own_questions=questions == "own"))
+    except InputError as error:
+        hint = " Or pass questions='own' to show each run on its own questions." if "questions=" in str(error) else ""
+        raise InputError(f"{blank.title}: {error}{hint}") from error
+
+
+def _comparable(runs: list[Run], protocol: AnyProtocol | None, questions: str) -> tuple[list[Run], list[str]]:
     if questions == "own":
         runs, notes = graded_alike(runs, protocol)
         require_scores(runs, "vk.results")
@@ -154,125 +157,50 @@ def _comparable(runs: list[Run], protocol: Any, questions: str) -> tuple[list[Ru
     return aligned.selected(), aligned.notes
 
 
-def _columns(
-    blank: Column, seeds: dict[Row, list[Run]], by: list[str], metric: str, own_questions: bool
-) -> Iterator[Column]:
-    runs = [run for own in seeds.values() for run in own]
-    fullest = max(runs, key=lambda run: reach(run, metric))
-    asked = (
-        pd.concat([run.questions.rows["question_id"].astype("str") for run in runs]).nunique() if own_questions else 0
-    )
-    notes = blank.notes + [note for row, own in seeds.items() for note in unlike_seeds(str(row), own)]
-    total = replace(blank, metric=metric, highest=fullest.metric_parts[metric].highest, protocol=fullest.protocol)
-    for group, chosen in _groups(runs, by):
-        title = metric_title(fullest, metric) if group == ALL else metric
-        column = replace(total, group=group, metric_title=title, cells={}, notes=notes if group == ALL else [])
-        for row, own in seeds.items():
-            flags, masks = [flag for run in own for flag in run.flags], [chosen[run] for run in own]
-            # A run may be whole on a sample of the data set, and only the others beside it show that.
-            flags += ["subset" for run in own if _is_whole(run) and len(run) < asked]
-            cell = Cell(own, masks, estimate(own, metric, masks), list(dict.fromkeys(flags)))
-            if group == ALL and (points := min(reach(run, metric) for run in own)) < reach(fullest, metric):
-                reached = f"{figure(cell.estimate.value, total.highest, 1)} of {points:,.0f} points"
-                notes.append(f"{row} has no total, since it lacks some categories; on the others it has {reached}")
-                cell.estimate = _UNKNOWN
-            if group == ALL or not np.isnan(cell.estimate.value):
-                column.cells[row] = cell
-        for condition in {row.condition for row in column.cells}:
-            _mark_best([cell for row, cell in column.cells.items() if row.condition == condition], column)
-        if column.cells:
-            yield column
-
-
-def _is_whole(run: Run) -> bool:
-    return not {"incomplete", "subset", "estimated", "reviewed"} & set(run.flags)
-
-
-def _groups(runs: list[Run], by: list[str]) -> Iterator[tuple[str, dict[Run, np.ndarray]]]:
-    """A flag for each row of each run. A data set that lacks the columns has only its total."""
-    yield ALL, {run: np.ones(len(run), dtype=bool) for run in runs}
-    if not by or not all(name in run.table and run.table[name].notna().any() for name in by for run in runs):
-        return
-    coded = {run: group_codes(run.table, by) for run in runs}
-    if len(index := coded[max(runs, key=len)][1]) > _MOST_GROUPS:
-        raise InputError(f"by= gives {len(index):,} columns, and a table holds {_MOST_GROUPS}. Use run.summary(by).")
-    for key in index:
-        label = ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-        chosen = {run: groups.isin([key])[codes] for run, (codes, groups) in coded.items()}
-        yield f"{label} (group)" if label == ALL else label, chosen
-
-
-def _difference(before: Cell, after: Cell, column: Column) -> Difference | None:
-    """None where there is no test, as for a stored metric whose function is not at hand. A note then says why."""
-    if np.isnan(before.estimate.value + after.estimate.value):
-        return None
-    try:
-        return paired(before.runs, after.runs, column.metric, np.where(before.chosen[0], 0, -1)).difference
-    except InputError as error:
-        if (note := f"some differences are not tested. {str(error).removesuffix('.')}") not in column.notes:
-            column.notes.append(note)
-        return None
-
-
-def _mark_best(cells: list[Cell], column: Column) -> None:
-    if not (cells := [cell for cell in cells if not np.isnan(cell.estimate.value)]):
-        return
-    # A higher score on a part of the questions may only mean that the part is easier.
-    top, *rivals = sorted(cells, key=lambda cell: ("subset" in cell.flags, -cell.estimate.value))
-    for cell in rivals:
-        may_pass = cell.questions != top.questions and ("subset" in cell.flags) == ("subset" in top.flags)
-        if may_pass and (test := _difference(top, cell, column)) and test.value[0] > 0:
-            top = cell
-    level = [cell for cell in cells if abs(cell.estimate.value - top.estimate.value) < 1e-12]
-    level = [cell for cell in level if cell.questions == top.questions]
-    tests = {cell: test for cell in cells if cell not in level and (test := _difference(cell, top, column))}
-    p_values = holm_for_all_pairs([test.p_value[0] for test in tests.values()], len(cells))
-    for cell, p_value in zip(tests, p_values, strict=True):
-        cell.p_value = p_value
-    for cell in level:
-        cell.best = True
-
-
-def _add_changes(columns: list[Column], baseline: str | None, is_model: bool) -> None:
-    """Against the baseline model under the same condition, or the same model under the baseline condition or none."""
-    tests: list[tuple[Cell, Row, Difference]] = []
-    for column in columns:
-        for row, cell in column.cells.items():
-            against = Row(str(baseline), row.condition) if is_model else Row(row.model, baseline)
-            other = column.cells.get(against) if against != row else None
-            if other and (test := _difference(other, cell, column)):
-                tests.append((cell, against, test))
-    for cell, against, test in tests:
-        (low,), (high,) = test.interval(len(tests))
-        p_value = min(float(test.p_value[0]) * len(tests), 1.0)
-        cell.change = Change(against, float(test.value[0]), float(low), float(high), p_value)
+def _add_all_changes(columns: list[Column], lines: list[Row], baseline: str | None) -> None:
+    """Totals and groups are corrected apart, so that asking for groups does not widen the totals' intervals."""
+    models = dict.fromkeys(line.model for line in lines)
+    if baseline is not None:
+        require_choice("baseline", baseline, models | dict.fromkeys(line.condition for line in lines if line.condition))
+    add_changes([column for column in columns if column.group == ALL], baseline, is_model=baseline in models)
+    add_changes([column for column in columns if column.group != ALL], baseline, is_model=baseline in models)
 
 
 def _add_failure(columns: list[Column], failure: Failure) -> Row:
     row = Row(failure.model, failure.condition)
-    if not (column := next((each for each in columns if (each.name, each.group) == (failure.data, ALL)), None)):
-        columns.append(column := Column(failure.data, failure.data))
-    cell = column.cells.setdefault(row, Cell([], [], _UNKNOWN, []))
-    cell.flags, cell.error = list(dict.fromkeys([*cell.flags, "failed"])), cell.error or failure.message
+    column = next((each for each in columns if each.name == failure.data and each.group == ALL), None)
+    if column is None:
+        column = Column(failure.data, failure.data)
+        columns.append(column)
+    cell = column.cells.setdefault(row, Cell([], [], UNKNOWN, {}))
+    cell.caveats = cell.caveats | {"failed": "a run ended in an error"}
+    cell.error = cell.error or without_locations(failure.message.partition("\n")[0])
     return row
 
 
-def _named_columns(runs: list[Run], given: Mapping[str, str]) -> list[Column]:
+def _named_columns(data_sets: list[list[Run]]) -> list[Column]:
     """An empty column for each data set, with just enough added to its name to tell it from the others."""
-    records = [run.header.data for run in runs]
-    plain = [run.benchmark or run.header.data.name or "data" for run in runs]
-    names = [given.get(run.setup.data or "", name) for run, name in zip(runs, plain, strict=True)]
-    columns = []
-    for number, name in enumerate(names):
-        namesakes = [place for place, other in enumerate(names) if other == name]
-        ways: list[list[Any]] = [
-            [runs[place].setup.split for place in namesakes],
-            [records[place].name for place in namesakes],
-            [str(count) for count in range(1, len(namesakes) + 1)],
-        ]
-        way = next(way for way in ways if all(way) and len(set(way)) == len(way))
-        suffix = f" {way[namesakes.index(number)]}" if len(namesakes) > 1 else ""
-        columns.append(
-            Column(name + suffix, (runs[number].header.data_title if name == plain[number] else name) + suffix)
-        )
+    firsts = [next((run for run in runs if run.header.sweep), runs[0]) for runs in data_sets]
+    columns = list(map(_column_for, firsts))
+    for name, uses in Counter(column.name for column in columns).items():
+        if uses > 1:
+            namesakes = [place for place, column in enumerate(columns) if column.name == name]
+            for place, suffix in zip(namesakes, _suffixes([firsts[place] for place in namesakes]), strict=True):
+                columns[place].name += f" {suffix}"
+                columns[place].title += f" {suffix}"
     return columns
+
+
+def _column_for(run: Run) -> Column:
+    name = run.benchmark or run.header.data.name or "data"
+    given = run.header.sweep.data_name if run.header.sweep else name
+    return Column(name, run.header.data_title) if given == name else Column(given, given)
+
+
+def _suffixes(runs: list[Run]) -> list[str]:
+    splits = [run.setup.split or "" for run in runs]
+    file_names = [run.header.data.name for run in runs]
+    for words in (splits, file_names):
+        if all(words) and len(set(words)) == len(words):
+            return words
+    return [str(number) for number in range(1, len(runs) + 1)]

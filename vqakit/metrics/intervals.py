@@ -13,6 +13,8 @@ _Z = 1.959963984540054
 _CAUTIOUS_CLUSTERS = 2
 # A sample in which people always agree with the automatic score does not show that they always would.
 _FEWEST_DISAGREEMENTS = 4
+# The seeds' variance is weighed at its upper 90% bound; see `Difference.with_seeds`.
+_VARIANCE_BOUND = 0.9
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,14 @@ class ClusteredMeans:
     """Sums for each group, from which its mean and the cluster-robust variance of that mean follow.
 
     Attributes:
-        squared_residuals: the sum over clusters of (cluster total - cluster size * mean) squared.
+        squared_shifts: the sum over clusters of the squared shift in the mean when that cluster is left out.
         squared_sizes: the sum over clusters of their size squared.
     """
 
     questions: np.ndarray
     clusters: np.ndarray
     mean: np.ndarray
-    squared_residuals: np.ndarray
+    squared_shifts: np.ndarray
     squared_sizes: np.ndarray
 
     @classmethod
@@ -46,7 +48,8 @@ class ClusteredMeans:
         questions = by_group(sizes)
         mean = by_group(totals) / np.where(questions > 0, questions, np.nan)
         residuals = totals - sizes * mean[cell_groups]
-        return cls(questions.astype(np.int64), by_group(None), mean, by_group(residuals**2), by_group(sizes**2.0))
+        shifts = residuals / np.maximum(questions[cell_groups] - sizes, 1)
+        return cls(questions.astype(np.int64), by_group(None), mean, by_group(shifts**2), by_group(sizes**2.0))
 
     def score_interval(self) -> tuple[np.ndarray, np.ndarray]:
         """For values from 0 to 1: Wilson's interval at the sample size that the clustered variance is worth."""
@@ -55,7 +58,7 @@ class ClusteredMeans:
             spread = mean * (1 - mean)
             worst = self.squared_sizes / self.questions**2
             seen = np.where(spread > 1e-12, self.variance() / spread, worst)
-            freedom = self.clusters - 1
+            freedom = self.effective_clusters() - 1
             inverse_size = (freedom * seen + _CAUTIOUS_CLUSTERS * worst) / (freedom + _CAUTIOUS_CLUSTERS)
         pull = _Z**2 * inverse_size
         centre = (mean + pull / 2) / (1 + pull)
@@ -64,18 +67,29 @@ class ClusteredMeans:
 
     def plain_interval(self) -> tuple[np.ndarray, np.ndarray]:
         """For values without bounds: Student's interval."""
-        return Difference(self.mean, self.variance(), np.maximum(self.clusters - 1, 1), np.inf).interval()
+        return Difference(self.mean, self.variance(), self.freedom(), np.inf).interval()
 
     def as_difference(self, largest: float | np.ndarray = 1.0) -> "Difference":
         """For values that are each the difference between two scores of one question, from 0 to `largest`."""
         with np.errstate(divide="ignore", invalid="ignore"):
             # As if one more cluster had changed wholly, so that "no change seen" is never "no change possible".
             variance = self.variance() + (largest / self.clusters) ** 2
-        return Difference(self.mean, variance, np.maximum(self.clusters - 1, 1), largest)
+        return Difference(self.mean, variance, self.freedom(), largest)
 
     def variance(self) -> np.ndarray:
-        """The cluster-robust variance of each mean (Liang and Zeger, 1986)."""
-        return self.squared_residuals / self.questions**2 * self.clusters / np.maximum(self.clusters - 1, 1)
+        """The jackknife variance of each mean.
+
+        For clusters of one size it is the usual cluster-robust variance. That one is too small where a cluster is
+        large, since such a cluster pulls the mean towards itself and so hides its own residual.
+        """
+        return self.squared_shifts * (self.clusters - 1) / np.where(self.clusters > 0, self.clusters, np.nan)
+
+    def effective_clusters(self) -> np.ndarray:
+        """How many clusters of one size these are worth. One that holds 30% of the questions leaves at most 11."""
+        return self.questions**2 / np.where(self.questions > 0, self.squared_sizes, np.inf)
+
+    def freedom(self) -> np.ndarray:
+        return np.maximum(self.effective_clusters() - 1, 1)
 
 
 @dataclass(frozen=True)
@@ -87,12 +101,15 @@ class Difference:
     freedom: np.ndarray
     largest: float | np.ndarray = 1.0
 
-    def interval(self, comparisons: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Student's 95% interval, widened by Bonferroni's method so that this many all hold at once."""
+    def margin(self, comparisons: int = 1) -> np.ndarray:
+        """Half of Student's 95% interval, widened by Bonferroni's method so that this many all hold at once."""
         from scipy.special import stdtrit
 
-        half = stdtrit(self.freedom, 1 - 0.025 / comparisons) * np.sqrt(self.variance)
-        return np.maximum(self.value - half, -self.largest), np.minimum(self.value + half, self.largest)
+        return stdtrit(self.freedom, 1 - 0.025 / comparisons) * np.sqrt(self.variance)
+
+    def interval(self, comparisons: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        margin = self.margin(comparisons)
+        return np.maximum(self.value - margin, -self.largest), np.minimum(self.value + margin, self.largest)
 
     @property
     def p_value(self) -> np.ndarray:
@@ -104,17 +121,27 @@ class Difference:
     def with_seeds(self, before: np.ndarray, after: np.ndarray) -> "Difference":
         """Take in the spread between seeds, from each side's values shaped (seeds, groups).
 
-        The degrees of freedom are Welch and Satterthwaite's. A side with one seed is taken to spread as the other.
+        A side with one seed is taken to spread as the other. The degrees of freedom are Satterthwaite's, with two
+        changes, without which two seeds call equal methods different 12% of the time. Seeds that lie close by chance
+        would lose their weight, and with it their few degrees of freedom, so their variance is weighed at its upper
+        bound. And two sides of two seeds have one degree of freedom together, since either may hold all the spread.
         """
+        from scipy.special import chdtri
+
         singles = (len(before) == 1) + (len(after) == 1)
-        parts = [(self.variance, self.freedom)] + [
+        parts = [
             (side.var(axis=0, ddof=1) * (1 / len(side) + singles), len(side) - 1)
             for side in (before, after)
             if len(side) > 1
         ]
-        total = np.sum([part for part, _ in parts], axis=0)
-        freedom = total**2 / np.maximum(sum(part**2 / degrees for part, degrees in parts), 1e-300)
-        return Difference(self.value, total, np.maximum(freedom, 1), self.largest)
+        of_seeds = sum(variance for variance, _ in parts)
+        if len(before) == len(after) == 2:
+            parts = [(of_seeds, 1)]
+        weights = [(variance * degrees / chdtri(degrees, _VARIANCE_BOUND), degrees) for variance, degrees in parts]
+        total = self.variance + sum(weight for weight, _ in weights)
+        squares = self.variance**2 / self.freedom + sum(weight**2 / degrees for weight, degrees in weights)
+        freedom = total**2 / np.maximum(squares, 1e-300)
+        return Difference(self.value, self.variance + of_seeds, np.maximum(freedom, 1), self.largest)
 
 
 def widened_by_seeds(values: np.ndarray, below: float, above: float) -> tuple[float, float]:
@@ -143,10 +170,9 @@ def jackknife_interval(
     with np.errstate(divide="ignore", invalid="ignore"), warnings.catch_warnings(action="ignore"):
         value = float(combine(sums.sum(axis=0))) / highest
         without = np.asarray(combine(sums.sum(axis=0) - sums), dtype=float) / highest
-    without, count, size = without[np.isfinite(without)], len(sums), len(parts)
-    variance = (count - 1) * without.var() if len(without) else 0.0
-    residuals = variance * size**2 * max(count - 1, 1) / count
-    figures = (size, count, value, residuals, np.square(np.bincount(codes), dtype=float).sum())
+    without = without[np.isfinite(without)]
+    squared_shifts = len(sums) * without.var() if len(without) else 0.0
+    figures = (len(parts), len(sums), value, squared_shifts, np.square(np.bincount(codes), dtype=float).sum())
     low, high = ClusteredMeans(*(np.array([figure]) for figure in figures)).score_interval()
     return value * highest, float(low[0]) * highest, float(high[0]) * highest
 

@@ -15,10 +15,11 @@ from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vqakit.display import figure as figure_text
 from vqakit.display import percent
 from vqakit.errors import InputError
 from vqakit.experiments.labels import label
-from vqakit.runs.run import Run, under_protocol
+from vqakit.runs.run import Run, flag_words, under_protocol
 
 BLUE, ORANGE, GREY, INK = "#2b6cb0", "#d9731a", "#9aa3ad", "#2d333b"
 COLOURS = (BLUE, ORANGE, "#2f9e68", "#8a5cc7", "#c8425a", "#1c9aa8", "#8c6d46", "#6b7480")
@@ -126,13 +127,18 @@ def share_bars(
     if "low" in table:
         ax.hlines(rows, table["low"], table["high"], color=INK, linewidth=1.2)
     sizes = [f"  ({size:,})" for size in table[unit]] if unit in table else [""] * len(table)
-    values = (percent(value, 1) if highest == 1 else f"{value:.1f}" for value in table[column])
+    values = (percent(value, 1) if highest == 1 else figure_text(value, highest, 1) for value in table[column])
     note_rows(ax, map(str.__add__, values, sizes))
-    ax.set_xlabel(label + (f", with 95% interval ({unit})" if "low" in table else ""), parse_math=False)
+    label_x(ax, label + (f", with 95% interval ({unit})" if "low" in table else ""))
     if highest == 1:
         ax.set_xlim(0, 1)
         as_percent(ax.xaxis)
     return ax
+
+
+def label_x(ax: Axes, text: str) -> None:
+    """Wrapped, since a run may have several caveats to name."""
+    ax.set_xlabel(textwrap.fill(text, 72), **lettering([text]))
 
 
 def legend(ax: Axes, **options: Any) -> None:
@@ -164,6 +170,11 @@ def under(source: Any) -> str:
     marked = under_protocol(pd.DataFrame(), source) if isinstance(source, Run) else source
     protocol = getattr(marked, "attrs", {}).get("protocol")
     return f" under {protocol}" if protocol else ""
+
+
+def flags_in(source: Any) -> list[str]:
+    """The words for the caveats of a Run, or of a table that was made from one."""
+    return flag_words(source) if isinstance(source, Run) else getattr(source, "attrs", {}).get("flags", [])
 
 
 def flagged(text: object, flags: Iterable[str]) -> str:

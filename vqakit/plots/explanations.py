@@ -1,5 +1,6 @@
 """The plots of the analyses: where the points went, whether the model looks, its confidence, and its insides."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,6 +22,7 @@ from vqakit.plots.canvas import (
     ORANGE,
     as_percent,
     flagged,
+    label_x,
     labelled_rows,
     legend,
     lettering,
@@ -88,10 +90,8 @@ def option_bias(run: Any, *, ax: Axes | None = None) -> Axes:
     _mark(ax, table["right"], "right")
     legend(ax, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, ncols=2, handlelength=1, reverse=True)
     note_rows(ax, (f"{100 * bias:+.1f} points" for bias in table["bias"]))
-    ax.set(
-        xlim=(0, min(1.08 * max(high.max(), table["right"].max()), 1)),
-        xlabel=f"share of the replies read{under(run)}, with 95% interval",
-    )
+    ax.set_xlim(0, min(1.08 * max(high.max(), table["right"].max()), 1))
+    label_x(ax, f"share of the replies read{under(run)}, with 95% interval")
     as_percent(ax.xaxis)
     return ax
 
@@ -100,7 +100,8 @@ def _losses(ax: Axes | None, title: str, table: pd.DataFrame, labels: Iterable[o
     ax = labelled_rows(ax, title, labels)
     ax.barh(np.arange(len(table)), 100 * table["lost"], height=0.62, color=ORANGE, alpha=0.8)
     note_rows(ax, (f"{100 * row.lost:.2f}  ({row.questions:,})" for row in table.itertuples()))
-    ax.set(xlabel=f"points lost{protocol} (questions)", xlim=(0, None))
+    ax.set_xlim(0, None)
+    label_x(ax, f"points lost{protocol} (questions)")
     return ax
 
 
@@ -164,7 +165,7 @@ def _points(run: Run, curve: str) -> tuple[Any, Any]:
 
 def _square(ax: Axes | None, title: str, x: str, y: str, diagonal: bool = False) -> Axes:
     ax = prepare(ax, title, (4.4, 4))
-    ax.set(xlim=(0, 1), ylim=(0, 1.01), xlabel=x, ylabel=y)
+    ax.set(xlim=(0, 1), ylim=(0, 1.01), xlabel=x, ylabel=textwrap.fill(y, 42))
     as_percent(ax.xaxis, ax.yaxis)
     if diagonal and not ax.lines:
         ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
@@ -174,7 +175,7 @@ def _square(ax: Axes | None, title: str, x: str, y: str, diagonal: bool = False)
 def _line(ax: Axes, x: Any, y: Any, source: Any, figure: str, corner: str, **options: Any) -> Axes:
     colour = COLOURS[len(ax.get_legend_handles_labels()[0]) % len(COLOURS)]
     label = flagged(figure, [shorten(source.name, 18), *flag_words(source)] if isinstance(source, Run) else [])
-    ax.plot(x, y, color=colour, linewidth=1.8, label=label, **options)
+    ax.plot(x, y, color=colour, linewidth=1.8, label=textwrap.fill(label, 44), **options)
     legend(ax, loc=corner, handlelength=1.2)
     return ax
 
@@ -193,7 +194,7 @@ def descriptor_map(run: Any, colour: str | None = None, *, ax: Axes | None = Non
         if colour not in table:
             raise InputError(f"The table has no column {colour!r} to colour by. Add it, or pass the Run.")
         values = table[colour]
-    ax = prepare(ax, "Map of descriptors" + (f": {shorten(run.name)}" if isinstance(run, Run) else ""), (7.2, 5.4))
+    ax = prepare(ax, "Map of descriptors" + (f": {flagged(shorten(run.name), flag_words(run))}" if isinstance(run, Run) else ""), (7.2, 5.4))
     ax.set(xticks=[], yticks=[], aspect="equal")
     ax.spines[:].set_visible(False)
     colours: Any = BLUE

@@ -16,8 +16,9 @@ from vqakit.analysis.subsets import flags_of
 from vqakit.errors import InputError, require_positive
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
-from vqakit.plots.canvas import INK, lettering, shorten
-from vqakit.runs.run import Run
+from vqakit.plots.canvas import INK, flagged, lettering, shorten
+from vqakit.runs.caveats import EXTENT
+from vqakit.runs.run import Run, flag_words
 from vqakit.views.questions import QuestionViews
 
 # The marks differ in shape too, for print in grey and for readers who cannot tell red from green.
@@ -72,7 +73,8 @@ def examples(
     rows = [range(start, min(start + columns, len(positions))) for start in range(0, len(positions), columns)]
     image_height = 0.66 * panel if any(images) else 0
     heights = [image_height + (0.5 + max(len(texts[place]) for place in row)) * _LINE + _GAP for row in rows]
-    height = sum(heights) - _GAP
+    footnote = _footnote(views, int(width / _LETTER))
+    height = sum(heights) - _GAP + (len(footnote) + 0.5 if footnote else 0) * _LINE
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -86,6 +88,8 @@ def examples(
             for number, (text, style) in enumerate(texts[place], 1):
                 down = ax.transData + ScaledTranslation(0, -(number + 0.1) * _LINE, ax.figure.dpi_scale_trans)
                 ax.text(left, top + image_height, text, transform=down, fontsize=_POINTS, **style, **lettering([text]))
+    for number, text in enumerate(reversed(footnote)):
+        ax.text(0, height - (number + 0.3) * _LINE, text, fontsize=_POINTS, color="#636e7b", **lettering([text]))
     if out is not None:
         with (
             replacing(path := Path(out).expanduser()) as temporary,
@@ -108,6 +112,15 @@ def _choose(views: QuestionViews, source: Any, where: Any, n: int, seed: int) ->
     found = np.random.default_rng(seed).permutation(found)
     repeats = pd.Index(views.rows["image_id"].iloc[found]).duplicated()
     return found[np.argsort(repeats, kind="stable")][:n].tolist()
+
+
+def _footnote(views: QuestionViews, letters: int) -> list[str]:
+    """The runs' caveats. One about which questions were asked says nothing of those that are shown."""
+    named = []
+    for placed in views.runs:
+        if words := [word for word in flag_words(placed.run) if word not in EXTENT]:
+            named.append(flagged(shorten(placed.label), words))
+    return _wrapped(f"Caveats: {'; '.join(named)}", letters, 3) if named else []
 
 
 def _images(views: QuestionViews, position: int) -> list[np.ndarray]:

@@ -13,12 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
-from vqakit.display import p_text
+from vqakit.display import figure, p_text
 from vqakit.errors import InputError, name_some, require_choice
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
-from vqakit.experiments.labels import Found, Row, find_runs
-from vqakit.experiments.results import ALL, Column, tabulate
+from vqakit.experiments.labels import NamedRun, find_runs
+from vqakit.experiments.pooling import Row
+from vqakit.experiments.cells import ALL, Column
+from vqakit.experiments.results import tabulate
 from vqakit.plots.canvas import (
     BLUE,
     COLOURS,
@@ -28,6 +30,8 @@ from vqakit.plots.canvas import (
     ORANGE,
     as_percent,
     flagged,
+    flags_in,
+    label_x,
     labelled_rows,
     legend,
     legend_outside,
@@ -57,7 +61,7 @@ def accuracy(run: Any, by: Any = None, *, ax: Axes | None = None) -> Axes:
 def protocols(run: Any, *, ax: Axes | None = None) -> Axes:
     """The same answers under every protocol that applies."""
     table = table_of(run, Run.protocols, ("accuracy",), "protocols")
-    return share_bars(ax, "The same answers under each protocol", table, "accuracy", "accuracy")
+    return share_bars(ax, "The same answers under each protocol", table, "accuracy", flagged("accuracy", flags_in(run)))
 
 
 def leaderboard(table: Any, *, ax: Axes | None = None) -> Axes:
@@ -76,13 +80,15 @@ def comparison(diff: Comparison, by: Any = None, *, ax: Axes | None = None) -> A
     table, title = _largest(diff.summary(_or_main(by, diff)).dropna(subset="difference"), "Change")
     ax = labelled_rows(ax, title, table.index)
     rows, scale = np.arange(len(table)), 100 if diff.highest == 1 else 1
-    colours = np.where(table["p_value"] > 0.05, GREY, np.where(table["difference"] > 0, BLUE, ORANGE)).tolist()
+    colours = np.where(table["p_value"] > 0.05, GREY, np.where(diff.better * table["difference"] > 0, BLUE, ORANGE)).tolist()
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.hlines(rows, scale * table["low"], scale * table["high"], color=colours, linewidth=2)
     ax.scatter(scale * table["difference"], rows, color=colours, zorder=3)
-    note_rows(ax, (f"{scale * row.difference:+.2f}  ({p_text(row.p_value)})" for row in table.itertuples()))
-    gained = flagged(f"points of {diff.metric} gained under {diff.protocol}", [*diff.flags[0], *diff.flags[1]])
-    ax.set_xlabel(f"{gained}, with 95% interval (corrected p-value)")
+    changes = (figure(difference, diff.highest, sign="+") for difference in table["difference"])
+    note_rows(ax, (f"{change}  ({p_text(p_value)})" for change, p_value in zip(changes, table["p_value"], strict=True)))
+    what = f"points of {diff.metric} gained" if diff.highest == diff.better == 1 else f"change in {diff.metric}"
+    gained = flagged(f"{what} under {diff.protocol}", [*diff.flags[0], *diff.flags[1]])
+    label_x(ax, f"{gained}, with 95% interval (corrected p-value)")
     return ax
 
 
@@ -109,7 +115,9 @@ def batches(run: Any, *, ax: Axes | None = None) -> Axes:
     means = running_means(table)
     if not (names := [name for name in means if table[name].notna().any()]):
         raise InputError("There is no cost or error to plot, since these questions have no references")
-    title = " and ".join(names).capitalize() + " per batch" + (f": {shorten(run.name)}" if isinstance(run, Run) else "")
+    title = " and ".join(names).capitalize() + " per batch"
+    if isinstance(run, Run):
+        title += f": {flagged(shorten(run.name), flags_in(run))}"
     size = (7.2, 1.2 + 1.6 * len(names))
     panels = [ax := prepare(ax, title, size)]
     if len(names) > 1:
@@ -124,7 +132,7 @@ def batches(run: Any, *, ax: Axes | None = None) -> Axes:
         panel.plot(table["batch"], table[name], "o", color=colour, label="batch", **dots)
         total = f"{last:.3f}" if name == "cost" else f"{last:.2%}"
         panel.plot(table["batch"], means[name], color=colour, linewidth=2, label=f"running mean, ending at {total}")
-        panel.set_ylabel(name + (under(run).replace(" ", "\n", 1) if name == "error" else ""))
+        panel.set_ylabel(name + (f"\nunder {run.protocol}" if name == "error" and isinstance(run, Run) else ""))
         values = table[name][np.isfinite(table[name])]
         panel.set_ylim(min(values.min(), 0) if len(values) else 0, 1.3 * values.max() if values.max() > 0 else 1)
         legend(panel, loc="upper right", ncols=2, borderaxespad=0, markerscale=crowd)
@@ -266,7 +274,7 @@ def _finish(ax: Axes, label: str, highest: float) -> Axes:
 
 
 def _by_name(
-    found: list[Found], numbered: bool, metric: str | None, questions: str, label: str | None, ax: Axes | None
+    found: list[NamedRun], numbered: bool, metric: str | None, questions: str, label: str | None, ax: Axes | None
 ) -> Axes:
     """Runs that record no step, with a curve for each data set."""
     lines, columns = tabulate(found, questions=questions, metric=metric)

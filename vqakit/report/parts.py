@@ -11,20 +11,19 @@ import pandas as pd
 from markupsafe import Markup
 
 from vqakit import analysis, plots
-from vqakit.display import p_text
+from vqakit.display import figure, in_points, p_text, without_locations
 from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.align import align
 from vqakit.experiments.checkpoints import COURSES, Checkpoints
 from vqakit.experiments.compare import Comparison, metric_title
-from vqakit.experiments.labels import Row
-from vqakit.experiments.paired import estimate, figure
-from vqakit.experiments.results import ALL, Column
+from vqakit.experiments.pooling import Row
+from vqakit.experiments.paired import estimate, shared_sign
+from vqakit.experiments.cells import ALL, Column
 from vqakit.plots.canvas import spoken
 from vqakit.plots.scores import strengths_in
 from vqakit.report.sections import (
     FILLER,
     FIRST,
-    READING,
     USEFUL,
     Planned,
     Section,
@@ -34,6 +33,8 @@ from vqakit.report.sections import (
     plan_for_run,
     plan_in_short,
 )
+from vqakit.runs.caveats import VARIED, as_facts
+from vqakit.runs.measures import UNKNOWN_RANGE
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.scoring.protocol import Metric
 from vqakit.views.results_table import ResultsTable
@@ -41,7 +42,6 @@ from vqakit.views.results_table import ResultsTable
 # Past these, further models and changes are in the table only, which keeps the file under 10 MB.
 _MOST_CELLS, _MOST_CHANGES = 30, 30
 _SHORT_TABLE = 5
-_EXTENT = ("condition", "incomplete", "estimate", "subset", "selection", "reviewed")
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Part:
 
     Attributes:
         metric, number, meaning: the headline figure, with the words above it and beside it.
-        flags, notes: what a reader must know of that figure.
+        caveats: the sentence of each, by the word to show. `notes` are what else a reader may want to know.
         table, plot: shown in the open, under the number. A long table comes after the findings.
     """
 
@@ -61,7 +61,7 @@ class Part:
     number: str = ""
     metric: str = ""
     meaning: str = ""
-    flags: list[str] = field(default_factory=list)
+    caveats: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     table: Markup | None = None
@@ -71,25 +71,24 @@ class Part:
 
 
 def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "") -> Part:
-    run.table  # noqa: B018  (an edited run is refused, and not reported as lacking every section)
-    findings, setup = run.findings(), run.setup
-    facts: dict[str, Any] = findings.facts() | {"note": None}
-    flags = [f"{name}: {facts.pop(name)}" for name in _EXTENT if name in facts]
-    flags += ["graded by a language model"] if "judged" in run.flags else []
-    part = Part(title, _about(run, int(run.units.first.sum())), run, list(plan), flags=flags, anchor=anchor)
+    run.refuse_edits()
+    findings = run.findings()
+    part = Part(title, _about(run, int(run.units.first.sum())), run, list(plan), anchor=anchor)
+    part.caveats = as_facts(run.caveats)
     part.notes = findings.notes
+    facts: dict[str, Any] = findings.figures()
     if not np.isnan(run.counted).all():
-        # The notes end with one for each count, and some of those have a section of their own.
-        kinds = [kind for kind, count in findings.counts.items() if count]
-        ends = dict(zip(findings.notes[::-1], kinds[::-1], strict=False))
-        part.notes = [note for note in findings.notes if ends.get(note) not in READING]
-        found, highest = estimate([run], run.headline), run.metric_parts[run.headline].highest
+        found = estimate([run], run.headline)
+        highest = run.metric_parts[run.headline].highest
         interval = f"95% interval {figure(found.low, highest)} to {figure(found.high, highest)}"
         part.number = _shown(found.value, highest, 2)
-        part.metric, part.meaning = metric_title(run, run.headline), f"under the {run.protocol} protocol ({interval})"
+        part.metric = metric_title(run, run.headline)
+        part.meaning = f"under the {run.protocol} protocol ({interval})"
         facts.pop(run.headline, None)
+    setup = run.setup
     facts |= {"data set": run.header.data_title, "split": setup.split or "not stated", "protocol": run.protocol}
-    facts |= {name: getattr(setup, name) for name in ("prompt", "weights", "served_model")} | dict(setup.model)
+    facts |= {name: getattr(setup, name) for name in ("prompt", "max_tokens", "weights", "served_model")}
+    facts |= {name: without_locations(str(value)) for name, value in setup.model.items() if name not in facts}
     part.facts = {spoken(name): value for name, value in facts.items() if value is not None}
     return part
 
@@ -99,21 +98,21 @@ def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | Non
     plan: list[Planned] = [("The verdict", partial(_verdict, diff, facts.pop(diff.metric)))]
     for number, column in enumerate(columns_to_show(diff.before)):
         plan.append((f"Change by {spoken(column)}", partial(_change_by, diff, column, not number)))
-    for title, rows, verb in (("Broken", diff.broken, "lower"), ("Fixed", diff.fixed, "higher")):
-        finding = f"It scores {verb} than before on {counted(len(rows), 'question')}."
+    for title, rows, verb in (("Broken", diff.broken, "worse"), ("Fixed", diff.fixed, "better")):
+        finding = f"It does {verb} than before on {counted(len(rows), 'question')}."
         plan.append(
             (title, partial(Section, "Picked at random.", finding, USEFUL, examples=rows["question_id"].tolist()))
         )
     interval = f"95% interval {figure(diff.low, highest, sign='+')} to {figure(diff.high, highest, sign='+')}"
     part = Part(diff.title, _about(diff.after, len(diff.rows)), diff, plan, figure(diff.difference, highest, sign="+"))
-    part.metric, part.meaning = (
-        f"change in {metric_title(diff.after, diff.metric)}",
-        f"points under the {diff.protocol} protocol ({interval})",
+    part.metric = f"change in {metric_title(diff.after, diff.metric)}" + (
+        "" if diff.better > 0 else ", lower is better"
     )
-    part.flags, part.notes = [facts.pop("flags")] if "flags" in facts else [], diff.notes
-    part.facts = {
-        name: text for name, text in facts.items() if name not in ("difference", "differ in", "about", "note")
-    }
+    part.meaning = f"{'' if highest == UNKNOWN_RANGE else 'points '}under the {diff.protocol} protocol ({interval})"
+    part.caveats = diff.caveat_facts()
+    part.notes = diff.notes
+    shown_above = ("difference", "differ in", "about", "note", *part.caveats)
+    part.facts = {name: text for name, text in facts.items() if name not in shown_above}
     title = diff.names[1] + (f", the first of {len(diff.seeds[1])} seeds" if len(diff.seeds[1]) > 1 else "")
     return [part, part_of_run(diff.after, title, plan_for_run(diff.after, prior, shuffled))]
 
@@ -149,7 +148,8 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
     about += f", under {counted(len(conditions), 'condition')}" if conditions else ""
     first = Part("Results", about, None, plan, table=Markup(table.typeset.html(link)))
     flags = Counter(flag for column in totals.values() for cell in column.cells.values() for flag in cell.flags)
-    first.flags = [f"{flag}: {counted(count, 'figure')}" for flag, count in flags.items() if flag != "varied"]
+    marked = {flag: f"{counted(count, 'figure')}, marked in the table" for flag, count in flags.items() if flag != VARIED}
+    first.caveats = as_facts(marked)
     first.table_is_long = len(table.lines) > _SHORT_TABLE
     return [first, *parts]
 
@@ -170,14 +170,16 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
         f"under the {steps.protocol} protocol (95% interval {figure(best.low, highest)} to "
         f"{figure(best.high, highest)}), on the half of the images that took no part in choosing that step"
     )
-    part.flags, part.notes, part.plot = steps.flags, steps.notes, (plots.checkpoints, steps)
+    part.caveats = as_facts(steps.caveats)
+    part.notes = steps.notes
+    part.plot = plots.checkpoints, steps
     part.facts = {name: text for name, text in steps.facts().items() if name == "questions"}
     return [part, part_of_run(run, f"{best.name} at step {best.step:,}", plan_for_run(run))]
 
 
 def _about(run: Run, questions: int) -> str:
-    split = run.setup.split
-    return f"{counted(questions, 'question')} of {run.header.data_title}" + (f", {split}" if split else "")
+    split = f", {run.setup.split}" if run.setup.split else ""
+    return f"{counted(questions, 'question')} of {run.header.data_title}{split}"
 
 
 def _shown(value: float, highest: float, digits: int = 1) -> str:
@@ -191,7 +193,7 @@ def _metric_for_groups(run: Run, metric: str) -> str:
 
 def _verdict(diff: Comparison, course: str) -> Section:
     before, after = diff.names
-    verdict = "better than" if diff.difference > 0 else "worse than"
+    verdict = "better than" if diff.better * diff.difference > 0 else "worse than"
     verdict = f"is {verdict}" if diff.p_value <= 0.05 else "cannot be told from"
     facts = diff.facts()
     text = f"The {diff.metric} goes from {course}. The test is about {facts['about']}."
@@ -204,10 +206,11 @@ def _change_by(diff: Comparison, column: str, leads: bool) -> Section:
     table = largest_groups(diff.summary(column, metric=metric), diff.rows, column, diff.rows["change"] != "same")
     text = "Differences are in points. The p-values are corrected for the number of groups."
     section = Section(text, tables=[Table(f"The {metric} for each {spoken(column)}", table, "difference")])
-    clear = table["difference"][table["p_value"] <= 0.05].sort_values()
+    better = shared_sign([diff.before, diff.after], metric)
+    clear = (better * table["difference"][table["p_value"] <= 0.05]).sort_values()
     highest = diff.after.metric_parts[metric].highest
     clauses = [
-        f"{verb} most on “{moved.index[0]}” ({figure(moved.iloc[0], highest, 1, '+')} points)"
+        f"{verb} most on “{moved.index[0]}” ({in_points(better * moved.iloc[0], highest, 1, '+')})"
         for verb, moved in (("gains", clear[clear > 0][::-1]), ("loses", clear[clear < 0]))
         if len(moved)
     ]
@@ -272,21 +275,22 @@ def _change(table: ResultsTable, row: int, number: int, rank: int) -> Section:
     column, line = table.columns[number], table.lines[row]
     change, diff = column.cells[line].change, table.subject("change", row, number)[0]
     assert change is not None
-    falls = change.value < 0
+    falls = column.better * change.value < 0
     ids = (diff.broken if falls else diff.fixed)["question_id"].tolist()
-    text = f"Picked at random from the {counted(len(ids), 'question')} that score {'lower' if falls else 'higher'}."
+    text = f"Picked at random from the {counted(len(ids), 'question')} that do {'worse' if falls else 'better'}."
     section = Section(text if ids else "No score changed.", examples=ids, most_examples=6, subject=diff)
-    size, same_model = figure(abs(change.value), column.highest, 1), change.against.model == line.model
+    size = in_points(abs(change.value), column.highest, 1)
+    same_model = change.against.model == line.model
     if change.low > 0 or change.high < 0:
         under = f"Under {line.condition}" if line.condition else "On the plain data"
         section.weight = USEFUL + abs(change.value) / column.highest
         section.finding = (
-            f"{under}, {line.model} {'loses' if falls else 'gains'} {size} points on {column.title}."
+            f"{under}, {line.model} {'loses' if falls else 'gains'} {size} on {column.title}."
             if same_model
-            else f"{line} is {size} points {'behind' if falls else 'ahead of'} {change.against} on {column.title}."
+            else f"{line} is {size} {'behind' if falls else 'ahead of'} {change.against} on {column.title}."
         )
     elif not rank:
-        section.finding = f"Even the largest change, {size} points for {line} on {column.title}, may be chance."
+        section.finding = f"Even the largest change, {size} for {line} on {column.title}, may be chance."
     return section
 
 
@@ -313,7 +317,7 @@ def _curves_by(steps: Checkpoints, run: Run, column: str, told: list[str]) -> Se
             f"On the {spoken(column)} “{top.name}” it gets worse: from {_shown(top['before'], highest)} "
             f"at step {top['peak']:,} to {_shown(top['after'], highest)} at the end."
         )
-        section.weight = FILLER if told else USEFUL - top["difference"] / highest
+        section.weight = FILLER if told else USEFUL + abs(top["difference"]) / highest
         told.append(column)
         section.text = (
             "The p-values are corrected for all groups and steps. The examples were forgotten since the peak."

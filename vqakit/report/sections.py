@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from vqakit.analysis.subsets import ids_by_group
 from vqakit.display import percent
 from vqakit.errors import InputError, counted
 from vqakit.plots.canvas import MOST_BARS, shorten, spoken
-from vqakit.runs.groups import NO_VALUE, category_columns, group_codes
+from vqakit.runs.groups import NO_VALUE, category_columns, group_codes, image_clusters
 from vqakit.runs.run import Run
 
 _MOST_BREAKDOWNS, _CONFUSIONS, _MOST_NOTES = 3, 10, 60
+# Above the first size, the searches for what goes wrong look at a sample of the second.
+_MOST_EXPLORED, _SAMPLE = 500_000, 250_000
 _VAGUE_KINDS = ["otherwise wrong", "wrong option"]
 READING = {
     "failed": "{} failed, which leaves those questions out of the score.",
@@ -60,6 +62,28 @@ class Section:
 Planned = tuple[str, Callable[[], Section]]
 
 
+class _Explored:
+    """The run in which to search for what goes wrong. A quarter of a million questions show it to a fifth of a point."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @cached_property
+    def _sample(self) -> Run:
+        clusters = image_clusters(self._run.questions.rows)
+        drawn = np.random.default_rng(0).random(clusters.max() + 1) < _SAMPLE / len(self._run)
+        return self._run.select(self._run.as_shown(pd.Series(drawn[clusters])))
+
+    def section(self, step: Callable[[Run], Section]) -> Section:
+        if len(self._run) <= _MOST_EXPLORED or len(self._sample) < _SAMPLE / 2:
+            return step(self._run)
+        section = step(self._sample)
+        source = f"From {counted(len(self._sample), 'question')} on images drawn at random."
+        if section.finding:
+            return replace(section, finding=f"{section.finding} ({source})")
+        return replace(section, text=f"{source} {section.text}")
+
+
 def plan_for_run(run: Run, prior: Run | None = None, shuffled: Run | None = None) -> Iterator[Planned]:
     table = run.table
     if np.isnan(run.counted).all():
@@ -67,27 +91,30 @@ def plan_for_run(run: Run, prior: Run | None = None, shuffled: Run | None = None
         yield "Answers", partial(Section, "Picked at random.", "These are some of its answers.", examples=ids)
         yield from _people(run)
     else:
-        yield from plan_in_short(run, _MOST_BREAKDOWNS)
+        explored = _Explored(run)
+        yield from _basics(run, explored, _MOST_BREAKDOWNS)
         yield "Does it look at the image?", partial(_reliance, run, prior, shuffled)
-        steps = {
-            **({"Does it favour a position?": _option_bias} if "options" in table else {}),
-            "Commonest confusions": _confusions,
-            "Weak slices": _slices,
-            "Complementary pairs": _pairs,
-            "Can its confidence be trusted?": _confidence,
-            "Human ceiling": _ceiling,
-            "Other protocols": _protocols,
-        }
-        yield from ((title, partial(step, run)) for title, step in steps.items())
+        if "options" in table:
+            yield "Does it favour a position?", partial(_option_bias, run)
+        yield "Commonest confusions", partial(explored.section, _confusions)
+        yield "Weak slices", partial(explored.section, _slices)
+        yield "Complementary pairs", partial(_pairs, run)
+        yield "Can its confidence be trusted?", partial(explored.section, _confidence)
+        yield "Human ceiling", partial(_ceiling, run)
+        yield "Other protocols", partial(_protocols, run)
     text = "Dots are batches. Lines are means over all questions so far. Cost is the label's negative log-likelihood."
     yield "Cost and error per batch", partial(Section, text, plots=[(plots.batches, run)])
 
 
-def plan_in_short(run: Run, breakdowns: int = 1) -> Iterator[Planned]:
+def plan_in_short(run: Run) -> Iterator[Planned]:
     """All that a report on several runs says about each."""
+    return _basics(run, _Explored(run), 1)
+
+
+def _basics(run: Run, explored: _Explored, breakdowns: int) -> Iterator[Planned]:
     for number, column in enumerate(columns_to_show(run)[:breakdowns]):
         yield f"Accuracy by {spoken(column)}", partial(_breakdown, run, column, not number)
-    yield "Where the points went", partial(_kinds, run)
+    yield "Where the points went", partial(explored.section, _kinds)
     if any(map(run.findings().counts.get, READING)):
         yield "Replies without an answer", partial(_reading, run)
     yield from _people(run)
@@ -189,8 +216,8 @@ def _slices(run: Run) -> Section:
     )
     top, shown = table.iloc[0], table.set_index("slice")[["questions", "accuracy", "rest", "lost", "question_ids"]]
     finding = (
-        f"It scores {percent(top['accuracy'], 1)} on {top['questions']:,} questions like "
-        f"“{shorten(top['example'], 80)}”, and {percent(top['rest'], 1)} on the rest."
+        f"It scores {percent(top['accuracy'], 1)} on the {top['questions']:,} questions of the slice "
+        f"“{shorten(top['slice'], 160)}”, and {percent(top['rest'], 1)} on the rest."
     )
     return Section(text, finding, top["lost"], tables=[Table("Slices on which accuracy is low", shown, "accuracy")])
 

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from vqakit.analysis.baselines import image_reliance
-from vqakit.display import formatted_table
+from vqakit.display import formatted_table, without_locations
 from vqakit.errors import InputError
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
@@ -98,7 +98,7 @@ class _Layout:
                     {"title": shortened(title), "anchor": f"{anchor}-{number}"} | self._section(make(), views)
                 )
             except InputError as error:
-                lacking.append((shortened(title), shortened(str(error), 500)))
+                lacking.append((shortened(title), shortened(without_locations(str(error)), 500)))
             bar.update()
         found = sorted((each for each in sections if each["finding"]), key=lambda each: -each["weight"])
         findings = found[: np.clip(sum(each["weight"] > FILLER for each in found), _FEWEST_FINDINGS, _MOST_FINDINGS)]

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from vqakit.display import without_locations
 from vqakit.errors import InputError
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.cells import locate
 from vqakit.published.benchmark import Benchmark, official_results
 from vqakit.runs.sheets import TABLE_WRITERS
+from vqakit.runs.store.replies import FAILED
 from vqakit.scoring.protocol import Protocol
 
 _SUFFIXES = (".json", *TABLE_WRITERS)
@@ -44,6 +46,9 @@ def write_rows(rows: pd.DataFrame, tagged: pd.DataFrame, judged: pd.DataFrame, p
         "excluded": (judged, "excluded"),
     }
     rows = rows.reset_index(drop=True)
+    if "reason" in rows:
+        failed = rows["reply_status"] == FAILED
+        rows["reason"] = rows["reason"].mask(failed, rows["reason"][failed].map(without_locations, na_action="ignore"))
     for name, (table, column) in added.items():
         if len(table):
             places = locate(rows["question_id"], table["question_id"])

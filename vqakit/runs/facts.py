@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.rows import all_image_ids
-from vqakit.display import percent
+from vqakit.display import figure, percent
 from vqakit.errors import counted, name_some
 from vqakit.published.catalogue import protocols_for
 from vqakit.runs.grades import Grader, as_graded
@@ -81,8 +81,9 @@ class Findings:
         if self.header.reviewed is not None:
             under += ", reviewed"
         for name, (value, low, high) in self.metrics.dropna().iterrows():
-            scale, unit = (100, "%") if self.metrics.attrs["highest"][name] == 1 else (1, "")
-            figures[name] = f"{scale * value:.2f}{unit}{under} (95% interval {scale * low:.2f} to {scale * high:.2f})"
+            highest = self.metrics.attrs["highest"][name]
+            value, low, high = (figure(each, highest) for each in (value, low, high))
+            figures[name] = f"{value}{'%' if highest == 1 else ''}{under} (95% interval {low} to {high})"
             under = ""
         return figures or {"accuracy": f"not scored{self._why_unscored()}"}
 

@@ -1,27 +1,27 @@
 """`run.metrics`: every figure of a run, with its clustered interval."""
 
+import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError
 from vqakit.metrics.intervals import ClusteredMeans, jackknife_interval
-from vqakit.runs.grades import as_graded
+from vqakit.published.benchmark import Benchmark
 from vqakit.runs.groups import group_codes, image_clusters
 from vqakit.runs.store.header import Total, short_digest
-from vqakit.scoring.protocol import Metric
-
-if TYPE_CHECKING:
-    from vqakit.runs.run import Run
+from vqakit.scoring.protocol import Graded, Metric, Protocol
 
 _STEP = 1e-4
 _RESAMPLES = 400
+# The highest value of a user's metric. Such a metric is shown as it is, and never as a percentage.
+UNKNOWN_RANGE = math.inf
 
 
 @dataclass(eq=False)
@@ -33,10 +33,7 @@ class RowsMetric:
     rows: pd.DataFrame
     _resampled: dict[str, np.ndarray] = field(default_factory=dict)
 
-    @cached_property
-    def highest(self) -> float:
-        """A value from 0 to 1 is shown as a percentage, and any other as it is."""
-        return 1.0 if 0 <= self.value(np.arange(len(self.rows))) <= 1 else 100.0
+    highest = UNKNOWN_RANGE
 
     @cached_property
     def _scored(self) -> np.ndarray:
@@ -46,7 +43,10 @@ class RowsMetric:
         """On these rows, among which some may be repeated."""
         if not len(places := places[self._scored[places]]):
             return np.nan
-        given = self.function(self.rows.take(places).reset_index(drop=True))
+        return self._of(self.rows.take(places))
+
+    def _of(self, rows: pd.DataFrame) -> float:
+        given = self.function(rows.reset_index(drop=True))
         try:
             return float(given)
         except (TypeError, ValueError):
@@ -63,11 +63,18 @@ class RowsMetric:
         value, values = self.value(places), self.resampled(places, clusters)
         known = values[np.isfinite(values)]
         low, high = np.percentile(known, [2.5, 97.5]) if len(known) else [np.nan] * 2
-        if low == high and self.highest == 1:
-            # Samples that all agree prove no certainty: 3 in n could differ and not be seen (the rule of three).
-            unseen = 3 / len(np.unique(clusters))
-            return value, max(value - unseen, 0), min(value + unseen, 1)
-        return value, min(low, value), max(high, value)
+        bounds = [value, low, high]
+        if low == high:
+            bounds += self._with_three_clusters_otherwise(places, clusters)
+        return value, float(np.min(bounds)), float(np.max(bounds))
+
+    def _with_three_clusters_otherwise(self, places: np.ndarray, clusters: np.ndarray) -> list[float]:
+        """Samples that all agree prove no certainty: 3 in n could differ and not be seen (the rule of three)."""
+        scored = self._scored[places]
+        rows = self.rows.take(places[scored])
+        unseen = pd.factorize(clusters[scored])[0] < 3
+        values = [self._of(rows.assign(score=rows["score"].mask(unseen, score))) for score in (0.0, 1.0)]
+        return [value for value in values if math.isfinite(value)]
 
 
 @dataclass(eq=False)
@@ -80,7 +87,7 @@ class StoredMetric:
 
     @property
     def highest(self) -> float:
-        return self.total.highest
+        return UNKNOWN_RANGE if self.total.highest is None else self.total.highest
 
     @property
     def figures(self) -> np.ndarray:
@@ -107,47 +114,60 @@ def code_not_stored(metric: str) -> InputError:
 AnyMetric: TypeAlias = Metric | RowsMetric | StoredMetric
 
 
-def metrics_of(run: "Run") -> dict[str, AnyMetric]:
-    """The headline first, and then those on its scale: percentages or points."""
-    unscored, benchmark, totals = run.grades["score"].isna().to_numpy(), run.definition, run.header.totals
-    metrics: dict[str, AnyMetric] = {"accuracy": Metric(run.counted)}
-    if not unscored.all():
-        for name, metric in run.rule.metrics(as_graded(run.questions, run.grades)).items():
-            metrics[name] = replace(metric, parts=np.where(unscored, np.nan, np.asarray(metric.parts, float).T).T)
-        for name, function in benchmark.metrics.items() if benchmark else ():
-            given = function(run.table[~unscored].reset_index(drop=True))
-            if isinstance(given, Metric):
-                parts = np.full((len(run), *np.shape(given.parts)[1:]), np.nan)
-                parts[~unscored] = given.parts
-                metrics[name] = replace(given, parts=parts)
-            elif given is not None:
-                metrics[name] = RowsMetric(name, function, run.table)
-    for name, total in totals.items():
-        metrics.setdefault(name, StoredMetric(name, total, len(run)))
-    wanted = [benchmark.headline if benchmark else None, *list(totals)[:1], run.rule.headline, "accuracy"]
+def metrics_of(
+    graded: Graded, counted: np.ndarray, rule: Protocol, benchmark: Benchmark | None, table: Callable[[], pd.DataFrame]
+) -> dict[str, AnyMetric]:
+    """Those whose code is at hand. `table` gives the run's rows, which only a Benchmark's own metrics need."""
+    metrics: dict[str, AnyMetric] = {"accuracy": Metric(counted)}
+    unscored = np.isnan(graded.scores)
+    if unscored.all():
+        return metrics
+    for name, metric in rule.metrics(graded).items():
+        metrics[name] = replace(metric, parts=np.where(unscored, np.nan, np.asarray(metric.parts, float).T).T)
+    for name, function in benchmark.metrics.items() if benchmark else ():
+        rows = table()
+        given = function(rows[~unscored].reset_index(drop=True))
+        if isinstance(given, Metric):
+            parts = np.full((len(rows), *np.shape(given.parts)[1:]), np.nan)
+            parts[~unscored] = given.parts
+            metrics[name] = replace(given, parts=parts)
+        elif given is not None:
+            metrics[name] = RowsMetric(name, function, rows)
+    return metrics
+
+
+def in_order(
+    metrics: dict[str, AnyMetric], totals: Mapping[str, Total], size: int, rule: Protocol, benchmark: Benchmark | None
+) -> dict[str, AnyMetric]:
+    """With those of which only the total is stored. The headline is first, and then those on its scale."""
+    metrics = metrics | {name: StoredMetric(name, total, size) for name, total in totals.items() if name not in metrics}
+    wanted = [benchmark.headline if benchmark else None, *list(totals)[:1], rule.headline, "accuracy"]
     headline = next(name for name in wanted if name in metrics)
-    scale = metrics[headline].highest == 1
-    order = sorted(metrics, key=lambda name: (name != headline, (metrics[name].highest == 1) != scale))
+    in_percent = metrics[headline].highest == 1
+    order = sorted(metrics, key=lambda name: (name != headline, (metrics[name].highest == 1) != in_percent))
     return {name: metrics[name] for name in order}
 
 
-def totals_to_store(run: "Run") -> dict[str, Total]:
-    """Every metric's figures, if any needs code of the user's that a stored run will not have."""
-    if not (run.grader.is_users or run.header.data.own_benchmark) or len(run.metric_parts) < 2:
-        return {}
-    table, totals = run.metrics(), {}
-    everything, clusters = np.arange(len(run)), image_clusters(run.table)
-    declared = run.definition.metrics if run.definition else {}
-    for name, metric in run.metric_parts.items():
+def totals_of(rows: pd.DataFrame, metrics: Mapping[str, AnyMetric], from_code: Collection[str]) -> dict[str, Total]:
+    """Those `from_code` of the user's keep their resamples too, so that stored runs can be tested on them."""
+    table = metric_table(rows, metrics, None)
+    everything = np.arange(len(rows))
+    clusters = image_clusters(rows)
+    totals = {}
+    for name, metric in metrics.items():
         if isinstance(metric, StoredMetric):
             totals[name] = metric.total
             continue
         value, low, high = table.loc[name].tolist()
-        total = totals[name] = Total(value, low, high, float(metric.highest))
-        if name in declared or (run.grader.is_users and name != "accuracy"):
-            total.samples = _samples_key(everything, clusters)
-            total.resampled = resampled(metric, everything, clusters).astype("<f8").tobytes()
+        totals[name] = Total(value, low, high, None if metric.highest == UNKNOWN_RANGE else float(metric.highest))
+        if name in from_code:
+            totals[name].samples = _samples_key(everything, clusters)
+            totals[name].resampled = resampled(metric, everything, clusters).astype("<f8").tobytes()
     return totals
+
+
+def totals_to_store(run: Any) -> dict[str, Total]:
+    return run.totals_to_store()
 
 
 def resampled(metric: AnyMetric, places: np.ndarray, clusters: np.ndarray) -> np.ndarray:

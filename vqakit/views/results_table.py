@@ -1,18 +1,23 @@
 """A results table as its user holds it: its figures, the runs behind each cell, and its exports."""
 
 import textwrap
+from html import escape
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from vqakit.display import NO_MATH
 from vqakit.errors import InputError, require_choice
 from vqakit.experiments.compare import compare
-from vqakit.experiments.labels import Row, find_runs
-from vqakit.experiments.results import ALL, Column, tabulate
+from vqakit.experiments.labels import find_runs
+from vqakit.experiments.pooling import Row
+from vqakit.experiments.cells import ALL, Column
+from vqakit.experiments.results import tabulate
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
+from vqakit.runs.caveats import as_text
 from vqakit.runs.run import Run
 from vqakit.runs.sheets import csv_text
 from vqakit.views.typeset import Typeset
@@ -28,7 +33,7 @@ class ResultsTable:
 
     @classmethod
     def of(cls, runs: Any, *, progress: bool = True, **options: Any) -> Self:
-        """The options are those of `vk.results`, and `failed` and `data_names` for a sweep."""
+        """The options are those of `vk.results`, and `failed` for a sweep."""
         return cls(*tabulate(find_runs(runs, "vk.results", progress), **options))
 
     @property
@@ -42,6 +47,7 @@ class ResultsTable:
             | {"questions": cell.questions, "flags": " ".join(cell.flags), "condition": line.condition}
             | {"change": cell.change.value if cell.change else np.nan}
             | {f"change_{name}": getattr(cell.change, name, np.nan) for name in ("low", "high", "p_value")}
+            | {"caveats": as_text(cell.caveats)}
             | ({"error": cell.error} if cell.error else {})
             for line in self.lines
             for column in self.columns
@@ -51,15 +57,19 @@ class ResultsTable:
 
     @property
     def notes(self) -> list[str]:
-        """What was done to make the runs comparable, and what failed."""
-        notes = [f"On {column.title}, {note}." for column in self.columns for note in column.notes]
-        failures: dict[str, list[str]] = {}
+        """What was done to make the runs comparable."""
+        return [f"On {column.title}, {note}." for column in self.columns for note in column.notes]
+
+    @property
+    def failures(self) -> list[str]:
+        """Why cells failed. An error may say anything about the machine, so no caption, export or report has it."""
+        cells: dict[str, list[str]] = {}
         for column in self.columns:
             for line, cell in column.cells.items():
                 if cell.error:
-                    message = textwrap.shorten(cell.error.partition("\n")[0], 200, placeholder="…").removesuffix(".")
-                    failures.setdefault(message, []).append(f"{line} on {column.title}")
-        return notes + [f"Failed ({'; '.join(cells)}): {message}." for message, cells in failures.items()]
+                    message = textwrap.shorten(cell.error, 200, placeholder="…").removesuffix(".")
+                    cells.setdefault(message, []).append(f"{line} on {column.title}")
+        return [f"Failed ({'; '.join(names)}): {message}." for message, names in cells.items()]
 
     def runs(self, model: str, benchmark: str | None = None, condition: str | None = None) -> list[Run]:
         """The seeds of one cell, by default on the model's first data set."""
@@ -119,17 +129,19 @@ class ResultsTable:
         return _written(self.typeset.markdown(), file, overwrite)
 
     def to_csv(self, file: AnyPath | None = None, *, overwrite: bool = False) -> str:
-        """`rows`, with fractions in full. With `file`, it is written there too."""
-        return _written(csv_text(self.rows), file, overwrite, encoding="utf-8-sig")
+        """`rows` without `error`, and with fractions in full. With `file`, it is written there too."""
+        rows = self.rows.drop(columns="error", errors="ignore")
+        return _written(csv_text(rows), file, overwrite, encoding="utf-8-sig")
 
     def to_html(self) -> str:
         return self.typeset.html()
 
     def __repr__(self) -> str:
-        return self.typeset.text()
+        return "\n".join([self.typeset.text(), *self.failures])
 
     def _repr_html_(self) -> str:
-        return self.to_html()
+        failures = "".join(f'<p class="{NO_MATH}">{escape(failure)}</p>' for failure in self.failures)
+        return self.to_html() + failures
 
 
 def _seeds_by_label(line: Row, runs: list[Run]) -> dict[str, Run]:

@@ -2,34 +2,30 @@
 
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from html import escape
 from itertools import groupby
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vqakit.display import NO_MATH
-from vqakit.errors import InputError
-from vqakit.experiments.labels import Row
-from vqakit.experiments.paired import figure
-from vqakit.experiments.results import ALL, Cell, Column
+from vqakit.display import NO_MATH, figure
+from vqakit.errors import InputError, name_some
+from vqakit.experiments.pooling import Row
+from vqakit.experiments.cells import ALL, Cell, Column
+from vqakit.runs.caveats import VARIED
 
-# A run under a condition is flagged too, which its row says by name.
-_FLAGS = {
-    "incomplete": ("i", "some questions lack a reply or a verdict"),
-    "subset": ("s", "on a part of the questions"),
-    "estimated": ("e", "estimated from images drawn at random"),
-    "judged": ("j", "graded by a language model"),
-    "reviewed": ("r", "with people's verdicts and corrections applied"),
-    "failed": ("f", "a run ended in an error"),
-}
+# These letters are the same in every table. Any other caveat takes the first free letter of its code.
+_LETTERS = {"incomplete": "i", "subset": "s", "estimated": "e", "judged": "j", "reviewed": "r", "failed": "f"}
+_MOST_SENTENCES = 8
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     **{"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"},
+    **{"“": "``", "”": "''", "…": r"\dots{}"},
 }
 _NO_RUN = '<span class="vk-none">–</span>'
 _STYLE = """
@@ -72,6 +68,7 @@ class Typeset:
         self.lines, self.columns, self.notes = lines, columns, notes
         self.grouped = len({column.name for column in columns}) < len(columns)
         self._varied = any(line.condition for line in lines)
+        self._letters = _letters_for(code for column in columns for cell in column.cells.values() for code in cell.caveats)
         # A column with changes is followed by one that shows them.
         self._slots = [
             (number, kind)
@@ -82,7 +79,7 @@ class Typeset:
     def caption(self, marks: tuple[str, str, str] = ("Bold", "underlining", "A dagger")) -> str:
         cells = [cell for column in self.columns for cell in column.cells.values() if cell.runs]
         totals = [column for column in self.columns if column.group == ALL and column.metric]
-        kinds = {column.title: f"{column.metric_title} under the {column.protocol} protocol" for column in totals}
+        kinds = {column.title: _kind_of_figures(column) for column in totals}
         titles = {kind: [title for title in kinds if kinds[title] == kind] for kind in kinds.values()}
         sentences = [f"On {' and '.join(names)}, figures are {kind}." for kind, names in titles.items()]
         if seeds := {len(cell.runs) for cell in cells} - {1}:
@@ -107,8 +104,7 @@ class Typeset:
                 f"with paired intervals that are corrected for their number (Bonferroni). {marks[2]} marks those that "
                 "exclude zero."
             )
-        used = {flag for cell in cells for flag in cell.flags}
-        sentences += [f"({mark}) {flag.capitalize()}: {text}." for flag, (mark, text) in _FLAGS.items() if flag in used]
+        sentences += map(self._explained, self._letters)
         return " ".join([*sentences, *self.notes])
 
     def latex(self, label: str) -> str:
@@ -197,6 +193,20 @@ class Typeset:
         table = pd.DataFrame(shown, index=list(map(str, self.lines)), columns=self._headings())
         return f"{table.to_string()}\n\n{textwrap.fill(self.caption(('*', '~', '!')), 110)}"
 
+    def _explained(self, code: str) -> str:
+        """A caveat's sentence. Where cells have different ones, each follows the names of its cells."""
+        totals = [column for column in self.columns if column.group == ALL]
+        cells: dict[str, list[str]] = {}
+        for column in totals:
+            for line, cell in column.cells.items():
+                if code in cell.caveats:
+                    name = f"{line} on {column.title}" if len(totals) > 1 else str(line)
+                    cells.setdefault(cell.caveats[code], []).append(name)
+        parts = [f"{sentence} ({name_some(names, 3)})" if len(cells) > 1 else sentence for sentence, names in cells.items()]
+        if len(parts) > _MOST_SENTENCES:
+            parts[_MOST_SENTENCES:] = [f"and {len(parts) - _MOST_SENTENCES:,} more"]
+        return f"({self._letters[code]}) {code.replace('_', ' ').capitalize()}: {'; '.join(parts)}."
+
     def _changed(self) -> list[tuple[Row, Any]]:
         return [(line, cell) for column in self.columns for line, cell in column.cells.items() if cell.change]
 
@@ -231,13 +241,30 @@ class Typeset:
             if cell is None:
                 shown.append(("", ""))
             elif kind == "change":
-                shown.append(_change(cell, column.highest, marks))
+                shown.append(_change(cell, column, marks))
             else:
-                shown.append(_value(cell, column.highest, marks, self._has_rivals(column, line)))
+                letters = ",".join(self._letters[code] for code in cell.caveats if code in self._letters)
+                shown.append(_value(cell, column.highest, marks, self._has_rivals(column, line), letters))
         return shown
 
 
-def _value(cell: Cell, highest: float, marks: _Marks, has_rivals: bool) -> tuple[str, str]:
+def _letters_for(codes: Iterable[str]) -> dict[str, str]:
+    """A mark for each caveat. A run under a condition needs none, since its row names the condition."""
+    letters: dict[str, str] = {}
+    for code in dict.fromkeys(codes):
+        if code != VARIED:
+            taken = {*_LETTERS.values(), *letters.values()}
+            free = (letter for letter in code + ascii_lowercase if letter in ascii_lowercase and letter not in taken)
+            letters[code] = _LETTERS.get(code) or next(free, str(len(letters)))
+    return letters
+
+
+def _kind_of_figures(column: Column) -> str:
+    kind = f"{column.metric_title} under the {column.protocol} protocol"
+    return kind if column.better > 0 else f"{kind}, and lower is better"
+
+
+def _value(cell: Cell, highest: float, marks: _Marks, has_rivals: bool, letters: str) -> tuple[str, str]:
     if not cell.runs:
         return marks.failed, ""
     estimate = cell.estimate
@@ -248,17 +275,19 @@ def _value(cell: Cell, highest: float, marks: _Marks, has_rivals: bool) -> tuple
         value = (marks.best if cell.best else marks.tied) % value
     if len(cell.runs) > 1:
         value += marks.text(f" ± {spread}")
-    if flags := ",".join(_FLAGS[flag][0] for flag in cell.flags if flag in _FLAGS):
-        value += marks.flags % flags
+    if letters:
+        value += marks.flags % letters
     return value, "" if np.isnan(estimate.value) else marks.text(f"[{low}, {high}]")
 
 
-def _change(cell: Cell, highest: float, marks: _Marks) -> tuple[str, str]:
+def _change(cell: Cell, column: Column, marks: _Marks) -> tuple[str, str]:
     if not (change := cell.change):
         return "", ""
-    value, low, high = (marks.text(figure(x, highest, 1, "+")) for x in (change.value, change.low, change.high))
+    value, low, high = (
+        marks.text(figure(each, column.highest, 1, "+")) for each in (change.value, change.low, change.high)
+    )
     if change.high < 0 or change.low > 0:
-        value = (marks.falls if change.high < 0 else marks.rises) % value
+        value = (marks.falls if column.better * change.value < 0 else marks.rises) % value
     return value, f"{marks.text('[')}{low}, {high}{marks.text(']')}"
 
 
