@@ -32,9 +32,7 @@ from vqakit.progress import progress_bar
 from vqakit.runs.groups import image_clusters
 from vqakit.runs.run import Run
 from vqakit.runs.setup import checked_number
-from vqakit.runs.store.digests import data_digest
 from vqakit.runs.store.header import SweepPlace, source_name
-from vqakit.scoring.questions import Questions
 from vqakit.widgets.results import Results
 
 _SET_BY_THE_SWEEP = ("name", "seed", "out", "at_least", "same_job", "sweep", "keep_if_given")
@@ -135,16 +133,17 @@ def sweep(
                 stacklevel=2,
             )
     failed = [
-        Failure(cell.model, cell.data_name, cell.data.condition, cell.seed, cell.error) for cell in cells if cell.error
+        Failure(cell.model, cell.data_name, cell.data.condition, cell.seed, cell.error, cell.place)
+        for cell in cells
+        if cell.error
     ]
     if failed:
         warnings.warn(
             f"{counted(len(failed), 'cell')} failed, such as one of {failed[0].model}: {failed[0].message}",
             stacklevel=2,
         )
-    digests = {data_digest(Questions(each.rows)): name for name, each in data_sets.items()}
     runs = [cell.run for cell in cells if cell.run is not None]
-    how = {"baseline": baseline, "by": by, "metric": metric, "failed": failed, "data_names": digests}
+    how = {"baseline": baseline, "by": by, "metric": metric, "failed": failed}
     return Results.of(runs, questions="own", progress=False, **how)
 
 

@@ -67,7 +67,7 @@ MAKERS = {
     "sampled": lambda: recorded("sampled", "the server refused a temperature of 0"),
     "rotations": lambda: lettered("mmbench"),
     "extractor": lambda: lettered("mathvista"),
-    "references": lambda: scored(protocol="official"),
+    "references": lambda: scored(data=make_data([[answer] * 3 for answer in TRUTH]), protocol="official"),
 }
 
 
@@ -134,7 +134,7 @@ def test_the_word_is_in_every_plot_and_the_widget(case):
 
 
 def test_the_report_and_the_json_of_a_run_have_every_sentence(tmp_path, capsys):
-    run = with_replies(status="cut", source_score=1.0, system_fingerprint=["a", "b"] * (SIZE // 2)).select(range(30))
+    run = with_replies(status="cut", source_score=0.5, system_fingerprint=["a", "b"] * (SIZE // 2)).select(range(30))
     folder = run.with_caveat("sampled", "the server refused a temperature of 0").save(tmp_path / "run")
     run = vk.open_run(folder)
     assert main(["report", str(folder), "--out", str(tmp_path / "run.html"), "--json"]) == 0
@@ -158,5 +158,5 @@ def test_two_prompts_in_one_column_are_a_caveat():
 
 def test_a_caption_says_which_run_has_which_sentence():
     runs = {f"m{share}": with_replies(status=np.where(np.arange(SIZE) < share, "cut", "ok")) for share in (4, 20)}
-    expected = "(c) Cut: 10% of the replies stopped at the token limit (m4); 50% of the replies stopped at"
+    expected = "(c) Cut, for m4: 4 replies cut at the token limit (10%); m20: 20 replies cut at the token limit (50%)."
     assert expected in vk.results(runs).caption()

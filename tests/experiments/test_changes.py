@@ -20,7 +20,8 @@ def test_each_change_is_against_the_plain_data_and_corrected_for_their_number(ru
     rows = vk.results(runs).rows
     assert rows["condition"].fillna("").tolist() == ["", "blur(1)", "blur(4)"] * 2
     assert rows["change"].isna().tolist() == [True, False, False] * 2
-    diff, freedom = vk.compare(runs[3], runs[5]), runs[0].rows["image_id"].nunique() - 1
+    diff, shares = vk.compare(runs[3], runs[5]), runs[0].rows["image_id"].value_counts(normalize=True)
+    freedom = 1 / (shares**2).sum() - 1
     wider = stats.t.ppf(1 - 0.025 / 4, freedom) / stats.t.ppf(0.975, freedom)
     expected = [diff.difference + wider * (bound - diff.difference) for bound in (diff.difference, diff.low, diff.high)]
     assert rows.loc[5, ["change", "change_low", "change_high"]].tolist() == pytest.approx(expected)
@@ -54,8 +55,9 @@ def test_a_failed_cell_is_shown_in_every_format_and_costs_no_other(runs, tmp_pat
     assert table.rows["error"][5:].tolist() == ["<b>out of memory", "404"]
     report = vk.write_report(table, tmp_path / "sweep.html").read_text(encoding="utf-8")
     for text in (repr(table), table.to_markdown(), table.to_latex(), table.to_html(), table.to_csv(), report):
-        assert all(part in " ".join(text.split()) for part in ("failed", "out of memory", "blur(4)"))
-    assert "<b>out" not in report
+        assert all(part in " ".join(text.split()) for part in ("failed", "blur(4)"))
+    assert "out of memory" not in report
+    assert "&lt;b&gt;out of memory" in table._repr_html_()
     assert "failed" in repr(ResultsTable.of([], failed=failed))
 
 
@@ -68,4 +70,4 @@ def test_the_folder_of_a_job_that_failed_at_once_is_a_failed_cell(tmp_path):
     with pytest.raises(RuntimeError):
         vk.validate(broken, data, name="broken", out=tmp_path / "b")
     assert vk.results(tmp_path).rows[["model", "flags"]].to_numpy().tolist() == [["sound", ""], ["broken", "failed"]]
-    assert "stopped before" in vk.results(tmp_path / "b").caption()
+    assert "stopped before" in repr(vk.results(tmp_path / "b"))

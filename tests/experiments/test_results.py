@@ -189,13 +189,14 @@ def test_equal_methods_are_called_different_at_most_7_percent_of_the_time(seeds,
     assert covered >= 0.93 * 600
 
 
-def test_where_seeds_matter_most_the_test_is_welchs_and_finds_a_real_gain():
+def test_where_seeds_matter_most_the_test_is_a_cautious_welch_and_finds_a_real_gain():
     random = np.random.default_rng(1)
     hardness = random.normal(size=100_000)
     before, after = seeds_of(random, hardness, 5, 0.2), seeds_of(random, hardness, 3, 0.2, shift=0.8)
     welch = stats.ttest_ind(before.mean(axis=1), after.mean(axis=1), equal_var=False).pvalue
-    assert seed_p_value(before, after, np.arange(100_000)) == pytest.approx(welch, rel=0.02)
-    assert welch < 0.05
+    # The same statistic with the degrees of freedom of the smaller side holds 5% at any ratio of the spreads.
+    statistic = stats.ttest_ind(before.mean(axis=1), after.mean(axis=1), equal_var=False).statistic
+    assert welch < seed_p_value(before, after, np.arange(100_000)) < 2 * stats.t.sf(abs(statistic), 2) < 0.05
 
 
 def test_a_comparison_says_whether_it_is_about_checkpoints_or_methods(tmp_path):

@@ -74,7 +74,14 @@ def test_other_options_or_contexts_are_other_data(columns, why):
         vk.compare(*runs)
 
 
-FIELDS = {"served_model": "ab", "prompt": "pq", "max_tokens": (2, 30), "step": (1, 2), "revision": "rs", "weights": "vw"}
+FIELDS = {
+    "served_model": "ab",
+    "prompt": "pq",
+    "max_tokens": (2, 30),
+    "step": (1, 2),
+    "revision": "rs",
+    "weights": "vw",
+}
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

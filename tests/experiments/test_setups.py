@@ -10,7 +10,6 @@ from PIL import Image
 import vqakit as vk
 from tests.made import make_data, make_run, run_scoring
 from vqakit.cli import main
-from vqakit.models.batch import Staged
 
 DATA = make_data([["yes"]] * 60, answer_type=["p", "q"] * 30)
 
@@ -79,20 +78,15 @@ def test_a_setting_labels_a_model_on_every_data_set():
 
 
 def test_another_prompt_or_other_images_are_said(tmp_path):
-    class Chat(Staged):
-        writes_replies = True
-
-        def __init__(self, prompt):
-            self.prompt = prompt
-
-        def __call__(self, batch):
-            return ["yes" for _ in batch.prompts]
+    def asked_with(prompt):
+        data = vk.load(DATA.rows, benchmark=vk.Benchmark("mine", prompt=prompt))
+        return vk.validate(vk.chat_model(lambda request: "yes"), data, name="m")
 
     def pictured(colour):
         Image.new("RGB", (8, 8), colour).save(path := tmp_path / f"{colour}" / "1.png")
         return vk.load(pd.DataFrame({"question": ["Red?"], "answer": "yes", "image": "1.png"}), images=path.parent)
 
-    asked = [vk.validate(Chat(f"{{question}} Answer {how}."), DATA) for how in ("briefly", "in full")]
+    asked = [asked_with(f"{{question}} Answer {how}.") for how in ("briefly", "in full")]
     assert vk.compare(*asked).differences == ["prompt"]
     assert "Answer in full" in vk.compare(*asked).facts()["differ in"]
     assert len(vk.results(asked).models) == 2
@@ -137,7 +131,7 @@ def test_a_model_on_a_part_of_the_questions_is_marked_and_is_not_the_best():
         rows = vk.results(runs, questions="own").rows
         assert rows[["value", "flags", "best"]].to_numpy().tolist() == [[0.5, "", True], [1, "subset", False]]
         assert "(s) Subset" in vk.results(runs, questions="own").to_markdown()
-        assert "whole: subset" in vk.compare(*runs, questions="common").facts()["flags"]
+        assert "subset" in vk.compare(*runs, questions="common").flags[0]
     assert vk.analysis.leaderboard([runs[0], part], questions="common")["flags"].tolist() == ["subset"] * 2
 
 

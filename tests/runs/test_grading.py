@@ -93,7 +93,7 @@ def test_a_function_whose_file_has_been_edited_since_still_grades(data, tmp_path
 def test_a_selection_says_so_and_keeps_its_rule(data, tmp_path):
     part = vk.score(REPLIES, data).select([1, 3])
     for run in (part, vk.open_run(part.save(tmp_path / "run"))):
-        assert (run.accuracy, run.complete, run.facts()["selection"]) == (1, False, "2 of 4 questions")
+        assert (run.accuracy, run.complete, run.caveats["subset"]) == (1, False, "2 of 4 questions")
     assert len(part.select([])) == 0
 
 

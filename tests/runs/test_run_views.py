@@ -33,7 +33,9 @@ def test_a_scorer_need_not_score_what_has_no_reference_or_no_reply():
 
 
 def test_the_data_of_a_reviewed_run_is_corrected(tmp_path):
-    pd.DataFrame({"question": [f"Is it {n}?" for n in range(6)], "answer": "no"}).to_csv(tmp_path / "d.csv", index=False)
+    pd.DataFrame({"question": [f"Is it {n}?" for n in range(6)], "answer": "no"}).to_csv(
+        tmp_path / "d.csv", index=False
+    )
     data, replies = vk.load(tmp_path / "d.csv"), dict.fromkeys(range(5), "yes")
     run = vk.score(replies, data, missing="skip")
     run.review.correct(0, ["yes"])

@@ -67,7 +67,7 @@ def test_the_same_questions_have_one_digest_however_they_were_answered(numbered)
 def test_flags_reach_summaries_tables_exports_and_json(numbered, tmp_path, capsys):
     run = vk.validate(Reader(), numbered.sample(12).shuffle_images(), batch_size=4, batches=1).reviewed()
     assert run.flags == ["incomplete", "subset", "reviewed", "varied"]
-    assert {"incomplete", "subset", "reviewed", "condition"} <= run.facts().keys()
+    assert {"incomplete", "subset", "reviewed", "varied"} <= run.facts().keys()
     assert run.summary().attrs["protocol"].endswith("incomplete, subset, reviewed, shuffled_images")
     assert set(pd.read_csv(run.export(tmp_path / "rows.csv"))["run_flags"]) == {
         "incomplete, subset, reviewed, shuffled_images"

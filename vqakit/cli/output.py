@@ -45,6 +45,7 @@ class Result:
             "condition": run.condition,
             "complete": run.complete,
             "flags": run.flags,
+            "caveats": run.caveats,
             "protocol": run.protocol,
             "accuracy": run.accuracy,
             **metrics.loc["accuracy", ["low", "high"]].to_dict(),

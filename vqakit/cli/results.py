@@ -195,8 +195,8 @@ def examples(options: Namespace) -> Result:
 
 
 def report(options: Namespace) -> Result:
-    from vqakit.experiments.same_data import by_data_set
     from vqakit.experiments.labels import find_runs
+    from vqakit.experiments.same_data import by_data_set
 
     found = [each.run for each in find_runs(options.runs, "vqakit report")]
     if len(found) > 2 or len(by_data_set(found)) > 1 or not all(Path(run, "run.json").exists() for run in options.runs):
@@ -219,8 +219,8 @@ def report(options: Namespace) -> Result:
 
 def _seeds(source: str) -> list[vk.Run]:
     """A folder may as well hold checkpoints or a sweep, whose mean would say nothing."""
-    from vqakit.experiments.pooling import unlike_seeds
     from vqakit.experiments.labels import find_runs
+    from vqakit.experiments.pooling import unlike_seeds
 
     runs = [each.run for each in find_runs(source, "vqakit compare")]
     if (unlike := unlike_seeds(source, runs)) and len({run.seed for run in runs} - {None}) < len(runs):

@@ -12,7 +12,6 @@ from vqakit.data.dataset import Dataset
 from vqakit.engine.options import Options
 from vqakit.errors import InputError
 from vqakit.runs.grades import Grader
-from vqakit.runs.measures import totals_to_store
 from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
 from vqakit.runs.source import DataSource
@@ -79,7 +78,7 @@ class Grading:
     def graded(self, tables: Tables, journals: Journals) -> Tables:
         """As they are stored: with grades, and with the totals of the user's own metrics."""
         run = self.run_of(replace(tables, grades=None), journals, None)
-        return replace(tables, header=run.header.replace(totals=totals_to_store(run)), grades=run.lazy_grades)
+        return replace(tables, header=run.header.replace(totals=run.totals_to_store()), grades=run.lazy_grades)
 
     def _require_scores_at_once(self) -> None:
         labelled = np.flatnonzero(self.questions.references.labelled)

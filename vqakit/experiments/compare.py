@@ -1,6 +1,6 @@
 """`vk.compare`: the paired comparison of two runs, or of two methods, on the same questions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +12,13 @@ from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.align import align_scores
 from vqakit.experiments.changes import changed_questions
 from vqakit.experiments.labels import differing_traits, labels_of, settings_of
-from vqakit.experiments.paired import estimate, paired, reach, shared_sign
+from vqakit.experiments.paired import paired, reach, shared_sign
 from vqakit.experiments.pooling import unlike_seeds
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import holm
 from vqakit.runs.caveats import as_facts, merged
 from vqakit.runs.grades import AnyProtocol
-from vqakit.runs.groups import group_codes, grouped_table, summarise
+from vqakit.runs.groups import group_codes, grouped_table
 from vqakit.runs.run import Run
 
 

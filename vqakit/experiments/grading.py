@@ -1,6 +1,6 @@
 """Whether runs are graded alike, and grading them again where that makes them so.
 
-A user's code is judged by what it does. Its text says little: a helper that it calls may have changed, or only a comment.
+A user's code is judged by what it does. Its text says little: a helper may have changed, or only a comment.
 """
 
 import numpy as np

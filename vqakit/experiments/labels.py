@@ -174,6 +174,7 @@ def _clues(runs: list[Run], depth: int) -> dict[str, Any]:
         "weights": run.setup.weights,
         "split": run.setup.split,
         "images": run.setup.images,
+        "features": run.setup.features,
         "revision": run.setup.revision,
         "data": run.setup.data,
     }
@@ -182,7 +183,7 @@ def _clues(runs: list[Run], depth: int) -> dict[str, Any]:
 def _in_words(key: str, text: str) -> str:
     if key in ("condition", "file", "folder", "protocol", "number of questions"):
         return text
-    if key in ("weights", "images", "data"):
+    if key in ("weights", "images", "features", "data"):
         return f"{key} {text[:8]}"
     if key in ("reviewed", "prompt"):
         return key if key == "reviewed" else f'prompt "{text}"'

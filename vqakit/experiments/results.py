@@ -65,7 +65,9 @@ def tabulate(
                 row = rows[each]
                 failures.append(Failure(row.model, blank.name, row.condition, each.run.seed, _NO_SCORES))
         if runs:
-            columns += _columns_of(blank, [(rows[each], run) for each, run in runs.items()], own_protocol, questions, metric, groups)
+            columns += _columns_of(
+                blank, [(rows[each], run) for each, run in runs.items()], own_protocol, questions, metric, groups
+            )
     lines = [rows[each] for each in found] + [_add_failure(columns, failure) for failure in failures]
     order = _Order(lines)
     # A list has the caller's order. A folder has none, and a sweep's failed cells are not among its runs.

@@ -5,7 +5,8 @@ copy in another layout, is still that data set. Names and ids prove nothing: man
 questions from 0.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -25,28 +26,34 @@ _LEAST_WORDED_ALIKE = 0.8
 
 def by_data_set(runs: Sequence[Run]) -> list[list[int]]:
     """The runs' places in the list, grouped by their data: the questions, the split and the images."""
-    groups: list[list[int]] = []
+    alike: dict[Hashable, list[int]] = {}
     for place, run in enumerate(runs):
-        for group in groups:
-            if _belongs(run, [runs[member] for member in group]):
-                group.append(place)
-                break
+        sweep_name = run.header.sweep.data_name if run.header.sweep else None
+        digests = _image_digests(run).fillna(0).to_numpy(np.int64).tobytes()
+        key = (_questions_key(run), run.setup.split, run.setup.images, sweep_name, digests and (run.condition, digests))
+        alike.setdefault(key, []).append(place)
+    # What a run does not know fits anything, so it must fit every kind of run in a group and not just the first.
+    groups: list[list[list[int]]] = []
+    for places in alike.values():
+        fitting = (group for group in groups if all(_same_data(runs[kind[0]], runs[places[0]]) for kind in group))
+        if group := next(fitting, None):
+            group.append(places)
         else:
-            groups.append([place])
-    return groups
+            groups.append([places])
+    return [sorted(chain.from_iterable(group)) for group in groups]
 
 
 def one_for_each_digest(runs: Iterable[Run]) -> list[Run]:
     """Runs with one digest have the same questions, so the first stands for them all."""
-    standing: dict[str, Run] = {}
+    standing: dict[Hashable, Run] = {}
     for run in runs:
-        standing.setdefault(run.setup.data or run.header.id, run)
+        standing.setdefault(_questions_key(run), run)
     return list(standing.values())
 
 
 def why_other_questions(first: Run, second: Run) -> str | None:
     """None if both have the questions of one data set; otherwise what tells them apart, to follow "A and B"."""
-    if first.header.id == second.header.id or _same_digest(first, second):
+    if first.header.id == second.header.id or _questions_key(first) == _questions_key(second):
         return None
     ids = first.questions.rows["question_id"]
     other_ids = second.questions.rows["question_id"]
@@ -57,7 +64,9 @@ def why_other_questions(first: Run, second: Run) -> str | None:
         return f"have no question in common ({name_some(ids, 3)} and {name_some(other_ids, 3)})"
     for what, differ in (("references", other_references), ("numbers of options", _other_numbers_of_options)):
         if (differing := differ(first, second, mine, theirs)).any():
-            return f"have different {what} for the ids {name_some(ids.iloc[mine[differing]])} ({differing.sum():,} in all)"
+            return (
+                f"have different {what} for the ids {name_some(ids.iloc[mine[differing]])} ({differing.sum():,} in all)"
+            )
     step = len(mine) // _WORDINGS_COMPARED + 1
     for column, why in (
         ("question", "ask different questions"),
@@ -84,23 +93,35 @@ def reference_digests(run: Run) -> np.ndarray:
     return references.total(hashes[references.codes])
 
 
-def _belongs(run: Run, group: list[Run]) -> bool:
-    """What a run does not know fits anything, so it must fit every member and not just the first."""
-    if any(_other_split_or_images(run, member) for member in group):
-        return False
-    return not any(why_other_questions(member, run) for member in one_for_each_digest(group))
-
-
-def _other_split_or_images(first: Run, second: Run) -> bool:
+def _same_data(first: Run, second: Run) -> bool:
     if first.header.sweep and second.header.sweep and first.header.sweep.data_name != second.header.sweep.data_name:
-        return True
+        return False
     differences = first.setup.differences(second.setup)
     # A sample has fewer images than its data set, and so their digests compare only on the same questions.
-    return "split" in differences or ("images" in differences and "data" not in differences)
+    if "split" in differences or ("images" in differences and "data" not in differences):
+        return False
+    if "condition" not in differences and _saw_other_images(first, second):
+        return False
+    return why_other_questions(first, second) is None
 
 
-def _same_digest(first: Run, second: Run) -> bool:
-    return first.setup.data is not None and first.setup.data == second.setup.data
+def _image_digests(run: Run) -> pd.Series:
+    """One for each question, where vqakit asked it; otherwise none."""
+    return run.lazy_replies.held.get("digest_images", pd.Series(dtype="UInt32"))
+
+
+def _saw_other_images(first: Run, second: Run) -> bool:
+    mine, theirs = _image_digests(first), _image_digests(second)
+    if mine.empty or theirs.empty:
+        return False
+    places = locate(first.questions.rows["question_id"], second.questions.rows["question_id"])
+    return bool((mine.array[places >= 0] != theirs.array[places[places >= 0]]).any())
+
+
+def _questions_key(run: Run) -> tuple[str, int]:
+    """The digest of an older stored run may leave out the options, so their number goes with it."""
+    rows = run.questions.rows
+    return run.setup.data or run.header.id, sum(map(len, options_of(rows))) if "options" in rows else 0
 
 
 def _right_options(run: Run, rows: np.ndarray) -> np.ndarray:

@@ -145,7 +145,7 @@ def _earliest(groups: np.ndarray, voting: np.ndarray) -> np.ndarray:
 
 
 def _best_runs(merits: list[np.ndarray]) -> np.ndarray:
-    """For each question the run with the highest first merit. A tie goes to the next merit, and last to the first run."""
+    """For each question, the run with the most of the first merit. A tie goes to the next, and then by the order."""
     leading = np.ones(merits[0].shape, dtype=bool)
     for merit in merits:
         among_leading = np.where(leading, merit, -np.inf)

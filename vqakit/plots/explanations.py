@@ -194,7 +194,11 @@ def descriptor_map(run: Any, colour: str | None = None, *, ax: Axes | None = Non
         if colour not in table:
             raise InputError(f"The table has no column {colour!r} to colour by. Add it, or pass the Run.")
         values = table[colour]
-    ax = prepare(ax, "Map of descriptors" + (f": {flagged(shorten(run.name), flag_words(run))}" if isinstance(run, Run) else ""), (7.2, 5.4))
+    ax = prepare(
+        ax,
+        "Map of descriptors" + (f": {flagged(shorten(run.name), flag_words(run))}" if isinstance(run, Run) else ""),
+        (7.2, 5.4),
+    )
     ax.set(xticks=[], yticks=[], aspect="equal")
     ax.spines[:].set_visible(False)
     colours: Any = BLUE

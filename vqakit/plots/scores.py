@@ -15,11 +15,11 @@ from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from vqakit.display import figure, p_text
 from vqakit.errors import InputError, name_some, require_choice
+from vqakit.experiments.cells import ALL, Column
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
 from vqakit.experiments.labels import NamedRun, find_runs
 from vqakit.experiments.pooling import Row
-from vqakit.experiments.cells import ALL, Column
 from vqakit.experiments.results import tabulate
 from vqakit.plots.canvas import (
     BLUE,
@@ -80,7 +80,9 @@ def comparison(diff: Comparison, by: Any = None, *, ax: Axes | None = None) -> A
     table, title = _largest(diff.summary(_or_main(by, diff)).dropna(subset="difference"), "Change")
     ax = labelled_rows(ax, title, table.index)
     rows, scale = np.arange(len(table)), 100 if diff.highest == 1 else 1
-    colours = np.where(table["p_value"] > 0.05, GREY, np.where(diff.better * table["difference"] > 0, BLUE, ORANGE)).tolist()
+    colours = np.where(
+        table["p_value"] > 0.05, GREY, np.where(diff.better * table["difference"] > 0, BLUE, ORANGE)
+    ).tolist()
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.hlines(rows, scale * table["low"], scale * table["high"], color=colours, linewidth=2)
     ax.scatter(scale * table["difference"], rows, color=colours, zorder=3)

@@ -14,11 +14,11 @@ from vqakit import analysis, plots
 from vqakit.display import figure, in_points, p_text, without_locations
 from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.align import align
+from vqakit.experiments.cells import ALL, Column
 from vqakit.experiments.checkpoints import COURSES, Checkpoints
 from vqakit.experiments.compare import Comparison, metric_title
-from vqakit.experiments.pooling import Row
 from vqakit.experiments.paired import estimate, shared_sign
-from vqakit.experiments.cells import ALL, Column
+from vqakit.experiments.pooling import Row
 from vqakit.plots.canvas import spoken
 from vqakit.plots.scores import strengths_in
 from vqakit.report.sections import (
@@ -33,7 +33,7 @@ from vqakit.report.sections import (
     plan_for_run,
     plan_in_short,
 )
-from vqakit.runs.caveats import VARIED, as_facts
+from vqakit.runs.caveats import VARIED, as_facts, merged
 from vqakit.runs.measures import UNKNOWN_RANGE
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.scoring.protocol import Metric
@@ -148,7 +148,9 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
     about += f", under {counted(len(conditions), 'condition')}" if conditions else ""
     first = Part("Results", about, None, plan, table=Markup(table.typeset.html(link)))
     flags = Counter(flag for column in totals.values() for cell in column.cells.values() for flag in cell.flags)
-    marked = {flag: f"{counted(count, 'figure')}, marked in the table" for flag, count in flags.items() if flag != VARIED}
+    marked = {
+        flag: f"{counted(count, 'figure')}, marked in the table" for flag, count in flags.items() if flag != VARIED
+    }
     first.caveats = as_facts(marked)
     first.table_is_long = len(table.lines) > _SHORT_TABLE
     return [first, *parts]
@@ -170,7 +172,7 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
         f"under the {steps.protocol} protocol (95% interval {figure(best.low, highest)} to "
         f"{figure(best.high, highest)}), on the half of the images that took no part in choosing that step"
     )
-    part.caveats = as_facts(steps.caveats)
+    part.caveats = as_facts(merged(each.caveats for name in steps.names for each in steps.runs(name).values()))
     part.notes = steps.notes
     part.plot = plots.checkpoints, steps
     part.facts = {name: text for name, text in steps.facts().items() if name == "questions"}

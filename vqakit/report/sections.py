@@ -63,7 +63,7 @@ Planned = tuple[str, Callable[[], Section]]
 
 
 class _Explored:
-    """The run in which to search for what goes wrong. A quarter of a million questions show it to a fifth of a point."""
+    """The run in which to search for what goes wrong. A sample of a huge one shows it to a fifth of a point."""
 
     def __init__(self, run: Run) -> None:
         self._run = run

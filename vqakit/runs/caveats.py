@@ -29,11 +29,13 @@ EXTENT = ("incomplete", "estimated", "subset")
 _FEWEST_FOR_A_HABIT, _HABIT = 20, 0.95
 _MOST_SENTENCES = 3
 _LONGEST_ANSWER = 40
-_FAULTS = {
-    "missing": "{share} of the questions have no prediction, and count as wrong",
-    "empty": "{share} of the replies are empty",
-    UNREAD: "no answer could be read from {share} of the replies",
-    CUT: "{share} of the replies stopped at the token limit",
+_COUNTED_AS = {
+    "missing": ("question", "without a prediction counted wrong"),
+    "empty": ("prediction", "left empty"),
+    UNREAD: ("reply", "unread, and graded as written"),
+    CUT: ("reply", "cut at the token limit"),
+    FAILED: ("request", "failed, and not scored"),
+    "unlabelled": ("question", "without references not scored"),
 }
 
 
@@ -50,6 +52,11 @@ class Tally:
     faults: dict[str, int]
     failed: int
     unjudged: int
+
+
+def count_in_words(kind: str, count: int) -> str:
+    noun, what = _COUNTED_AS[kind]
+    return f"{counted(count, noun)} {what}"
 
 
 def shortened_answers(grades: LazyTable) -> pd.Series:
@@ -69,7 +76,8 @@ def tally_of(graded: Graded, statuses: pd.Series, *, judged: bool) -> Tally:
     # Under a judge it is verdicts that are unread, and those count as not judged.
     unread = (statuses == UNREAD).to_numpy() | (graded.unread & (statuses == OK).to_numpy() & (not judged))
     unjudged = np.isnan(graded.scores) & (graded.questions.references.counts > 0) & ~failed
-    faults = {"missing": missing, "empty": blank & ~cut & ~unread, UNREAD: unread & ~missing, CUT: cut}
+    empty = blank & (statuses == OK).to_numpy()
+    faults = {"missing": missing, "empty": empty, UNREAD: unread & ~missing & ~empty, CUT: cut}
     counts = {name: int(flags.sum()) for name, flags in faults.items()}
     return Tally(counts, int(failed.sum()), int(unjudged.sum()) if judged else 0)
 
@@ -84,15 +92,16 @@ def caveats_of(
     elif read_by_judge and graded.extracted.any():
         caveats["judged"] = "a language model read the answers from the replies"
     if header.reviewed is not None:
-        work = ", ".join(counted(count, kind) for kind, count in header.reviewed.items())
-        caveats["reviewed"] = f"with people's review applied ({work})"
+        caveats["reviewed"] = ", ".join(counted(count, kind) for kind, count in header.reviewed.items())
     if header.setup.condition is not None:
         caveats[VARIED] = f"under the condition {header.setup.condition}"
     if size := len(graded.scores) - tally.failed:
         for name, count in tally.faults.items():
             if count >= A_POINT * size:
-                caveats[name] = _FAULTS[name].format(share=percent(count / size, 0))
+                caveats[name] = f"{count_in_words(name, count)} ({percent(count / size, 0)})"
         caveats |= _one_answer(graded) | grader.rule.caveats(graded) | _changing_server(replies)
+        if definition is not None:
+            caveats |= definition.caveats(graded.questions.rows)
         if header.reviewed is None:
             caveats |= _file_disagrees(graded, replies)
     return caveats | header.caveats
@@ -131,8 +140,8 @@ def as_text(caveats: Mapping[str, str]) -> str:
 
 
 def _joined(sentences: list[str]) -> str:
-    rest = ["and so on"] if len(sentences) > _MOST_SENTENCES else []
-    return "; in another run, ".join(sentences[:_MOST_SENTENCES]) + "".join(f", {words}" for words in rest)
+    rest = ", and so on" if len(sentences) > _MOST_SENTENCES else ""
+    return "; in another run, ".join(sentences[:_MOST_SENTENCES]) + rest
 
 
 def _extent(header: Header, size: int, tally: Tally) -> Caveats:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.errors import InputError, name_some
+from vqakit.errors import InputError, counted, name_some
 from vqakit.published.catalogue import ALL_PROTOCOLS, protocol_for, protocol_named
 from vqakit.runs.judged import JUDGE, ROUND, Judged
 from vqakit.runs.store.grades_file import set_aside
@@ -130,6 +130,11 @@ class Grader:
         return isinstance(self.rule, OwnProtocol) and self.rule.function is None
 
     @property
+    def code(self) -> Scorer | Protocol | None:
+        """What gives the scores."""
+        return self.rule.function if isinstance(self.rule, OwnProtocol) else self.rule
+
+    @property
     def extract_name(self) -> str | None:
         return self.details.get(_EXTRACT)
 
@@ -162,6 +167,12 @@ class Grader:
             nothing = np.zeros(len(replies), dtype=bool)
             graded = Graded(questions, replies["reply"], np.full(len(replies), np.nan), nothing, nothing)
         scores = np.where(replies["status"] == FAILED, np.nan, graded.scores)
+        if (
+            isinstance(self.rule, OwnProtocol)
+            and not self.lacks_function
+            and (earlier is not None or not self.needs_code)
+        ):
+            scores = _all_given(self.rule.name, scores, questions, replies)
         columns = {
             "prediction": graded.answers,
             "score": scores,
@@ -169,6 +180,23 @@ class Grader:
             "extracted": graded.extracted,
         }
         return pd.DataFrame(columns | ({"reason": self.rule.reasons(graded)} if isinstance(self.rule, Judged) else {}))
+
+
+def _all_given(name: str, scores: np.ndarray, questions: Questions, replies: pd.DataFrame) -> np.ndarray:
+    """A reply that the user's function leaves without a score would leave the accuracy too, and so raise it."""
+    due = (replies["status"] != FAILED).to_numpy()
+    if questions.references.labelled.any():
+        due = due & questions.references.labelled
+    elif np.isnan(scores).all():  # a split whose references are withheld
+        return scores
+    scores = np.where(due & replies["reply"].isna().to_numpy(), 0.0, scores)
+    if (lacking := due & np.isnan(scores)).any():
+        raise InputError(
+            f"{name} gave NaN for {lacking.sum():,} of {counted(int(due.sum()), 'reply')} (the ids "
+            f"{name_some(questions.rows['question_id'][lacking])}). Return 0 for a reply that is wrong or cannot be "
+            "read. To leave questions out, use data.select(...) or run.select(...)."
+        )
+    return scores
 
 
 def grade_lazily(grader: Grader, questions: Questions, replies: LazyTable, *, chat: bool) -> LazyTable:
@@ -191,9 +219,9 @@ def name_of_function(function: Any) -> str:
 
 
 def function_digest(function: Any) -> str:
-    """Tells apart two functions of one name, by their source and the numbers and texts bound to them.
+    """How a function looks: its source, and the numbers and texts bound to it.
 
-    It only keeps their grades from being compared. Nothing stored is ever reused on its word.
+    It does not cover what the function calls, so equal digests never prove that two runs are graded alike.
     """
     bound: list[Any] = []
     while isinstance(function, partial):

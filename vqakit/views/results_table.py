@@ -10,10 +10,10 @@ import pandas as pd
 
 from vqakit.display import NO_MATH
 from vqakit.errors import InputError, require_choice
+from vqakit.experiments.cells import ALL, Column
 from vqakit.experiments.compare import compare
 from vqakit.experiments.labels import find_runs
 from vqakit.experiments.pooling import Row
-from vqakit.experiments.cells import ALL, Column
 from vqakit.experiments.results import tabulate
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath

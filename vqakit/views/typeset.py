@@ -14,8 +14,8 @@ import pandas as pd
 
 from vqakit.display import NO_MATH, figure
 from vqakit.errors import InputError, name_some
-from vqakit.experiments.pooling import Row
 from vqakit.experiments.cells import ALL, Cell, Column
+from vqakit.experiments.pooling import Row
 from vqakit.runs.caveats import VARIED
 
 # These letters are the same in every table. Any other caveat takes the first free letter of its code.
@@ -68,7 +68,9 @@ class Typeset:
         self.lines, self.columns, self.notes = lines, columns, notes
         self.grouped = len({column.name for column in columns}) < len(columns)
         self._varied = any(line.condition for line in lines)
-        self._letters = _letters_for(code for column in columns for cell in column.cells.values() for code in cell.caveats)
+        self._letters = _letters_for(
+            code for column in columns for cell in column.cells.values() for code in cell.caveats
+        )
         # A column with changes is followed by one that shows them.
         self._slots = [
             (number, kind)
@@ -202,10 +204,13 @@ class Typeset:
                 if code in cell.caveats:
                     name = f"{line} on {column.title}" if len(totals) > 1 else str(line)
                     cells.setdefault(cell.caveats[code], []).append(name)
-        parts = [f"{sentence} ({name_some(names, 3)})" if len(cells) > 1 else sentence for sentence, names in cells.items()]
+        parts = [
+            f"{name_some(names, 3)}: {sentence}" if len(cells) > 1 else sentence for sentence, names in cells.items()
+        ]
         if len(parts) > _MOST_SENTENCES:
             parts[_MOST_SENTENCES:] = [f"and {len(parts) - _MOST_SENTENCES:,} more"]
-        return f"({self._letters[code]}) {code.replace('_', ' ').capitalize()}: {'; '.join(parts)}."
+        heading = f"({self._letters[code]}) {code.replace('_', ' ').capitalize()}"
+        return f"{heading}{', for' if len(cells) > 1 else ':'} {'; '.join(parts)}."
 
     def _changed(self) -> list[tuple[Row, Any]]:
         return [(line, cell) for column in self.columns for line, cell in column.cells.items() if cell.change]
