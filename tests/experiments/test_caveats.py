@@ -62,7 +62,7 @@ MAKERS = {
     "unread": lambda: scored(REPLIES | {0: "It is hard to tell from here."}, protocol="yes-no"),
     "cut": lambda: with_replies(status="cut"),
     "constant": lambda: scored(dict.fromkeys(range(SIZE), "No.")),
-    "file_score": lambda: with_replies(source_score=1.0),
+    "file-score": lambda: with_replies(source_score=1.0),
     "fingerprints": lambda: with_replies(system_fingerprint=["a", "b"] * (SIZE // 2)),
     "sampled": lambda: recorded("sampled", "the server refused a temperature of 0"),
     "rotations": lambda: lettered("mmbench"),

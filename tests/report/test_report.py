@@ -68,7 +68,7 @@ def test_a_report_has_one_count_of_unread_replies_and_says_its_flags(tmp_path):
         .partition("each cause")[2]
         .partition("</table>")[0]
     )
-    assert "selection: 4 of 5 questions" in text
+    assert "subset 4 of 5 questions" in " ".join(text.split())
 
 
 def test_the_report_of_a_sweep_shows_what_broke_with_both_images(sample, tmp_path):

@@ -104,6 +104,8 @@ def caveats_of(
             caveats |= definition.caveats(graded.questions.rows)
         if header.reviewed is None:
             caveats |= _file_disagrees(graded, replies)
+    if left_out := header.data.schema.caveat:
+        caveats["left-out"] = left_out
     return caveats | header.caveats
 
 
@@ -131,7 +133,7 @@ def labelled(caveats: Mapping[str, str], condition: str | None) -> Caveats:
 
 def as_facts(caveats: Mapping[str, str], of: str = "") -> dict[str, str]:
     """Lines for a summary. `of` names the run, where the summary is about several."""
-    return {code.replace("_", " ") + (f" ({of})" if of else ""): sentence for code, sentence in caveats.items()}
+    return {code + (f" ({of})" if of else ""): sentence for code, sentence in caveats.items()}
 
 
 def as_text(caveats: Mapping[str, str]) -> str:
@@ -200,4 +202,4 @@ def _file_disagrees(graded: Graded, replies: pd.DataFrame) -> Caveats:
     theirs, ours = file_scores(graded, replies)
     if not abs(theirs - ours) > A_POINT:
         return {}
-    return {"file_score": f"the file's own scores average {percent(theirs)}, where vqakit's give {percent(ours)}"}
+    return {"file-score": f"the file's own scores average {percent(theirs)}, where vqakit's give {percent(ours)}"}

@@ -104,7 +104,7 @@ class Findings:
         if len(run) > self.counts[FAILED] and np.isnan(run.scores).all() and grader.needs_code:
             remarks.append("the job ended before grading; pass your function to run.rescore")
         theirs, ours = file_scores(graded, run.lazy_replies.held)
-        if "file_score" not in run.found_caveats and not np.isnan(theirs) and not abs(theirs - ours) < _VISIBLE_GAP:
+        if "file-score" not in run.found_caveats and not np.isnan(theirs) and not abs(theirs - ours) < _VISIBLE_GAP:
             remarks.append(f"the file's own scores average {percent(theirs)}")
         return remarks
 
@@ -113,5 +113,6 @@ def run_title(run: RunParts) -> str:
     rows = run.questions.rows
     title = f"Run of {run.header.setup.name}: {counted(len(run), 'question')}"
     # Where the data names no images, each question stands for one of its own.
-    images = 0 if rows["image_id"].equals(rows["question_id"]) else len(all_image_ids(rows))
+    names_images = run.header.data.schema.names_images or not rows["image_id"].equals(rows["question_id"])
+    images = len(all_image_ids(rows)) if names_images else 0
     return f"{title} on {counted(images, 'image')}" if images else title

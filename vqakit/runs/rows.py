@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
+from vqakit.data.media_paths import without_paths
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.errors import InputError
 from vqakit.io.cells import locate
@@ -35,7 +36,7 @@ _UNDO = "`del run.rows` undoes all edits."
 
 def questions_of(data: Dataset) -> Questions:
     """The data set's questions as they are now. A column named like one of a run gets the prefix `source_`."""
-    rows = data.rows.reset_index(drop=True)
+    rows = without_paths(data.rows).reset_index(drop=True)
     for name in list(rows.columns):
         free = name
         while free in RUN_COLUMNS or str(free).startswith("__") or (free != name and free in rows):

@@ -209,7 +209,7 @@ class Typeset:
         ]
         if len(parts) > _MOST_SENTENCES:
             parts[_MOST_SENTENCES:] = [f"and {len(parts) - _MOST_SENTENCES:,} more"]
-        heading = f"({self._letters[code]}) {code.replace('_', ' ').capitalize()}"
+        heading = f"({self._letters[code]}) {code.capitalize()}"
         return f"{heading}{', for' if len(cells) > 1 else ':'} {'; '.join(parts)}."
 
     def _changed(self) -> list[tuple[Row, Any]]:
