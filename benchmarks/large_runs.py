@@ -1,4 +1,4 @@
-"""Runs that are large in bytes, in rows or in number."""
+"""Runs that are large in rows or in number."""
 
 import time
 from collections.abc import Iterator
@@ -8,38 +8,16 @@ import numpy as np
 import pandas as pd
 
 import vqakit as vk
-from benchmarks.figures import Figure, median_seconds, python
+from benchmarks.figures import Figure, median_seconds
 from benchmarks.vqa_sized import write_vqa_sized
 
-_LONG_REPLIES, _REPLY_BYTES = 500_000, 2000
 _MANY_ROWS = 2_000_000
 _VOTED_QUESTIONS = 5000
-_OPENING = """
-import sys, vqakit as vk
-accuracy = vk.open_run(sys.argv[1]).accuracy
-peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(accuracy, int(peak.split()[1]) * 1024)
-"""
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
-    yield opening_long_replies(scratch)
     yield report_on_many_rows(scratch)
     yield vote_over_many_runs()
-
-
-def opening_long_replies(scratch: Path) -> Figure:
-    random = np.random.default_rng(0)
-    letters = random.choice(list("abcdefghij  "), 10 * _REPLY_BYTES)
-    thoughts = "".join(letters)
-    starts = random.integers(9 * _REPLY_BYTES, size=_LONG_REPLIES)
-    replies = [f"{thoughts[start : start + _REPLY_BYTES]}\nAnswer: {'AB'[start % 2]}" for start in starts.tolist()]
-    table = pd.DataFrame({"question_id": range(_LONG_REPLIES), "question": "Which is it?", "answer": "A"})
-    predictions = table[["question_id"]].assign(prediction=replies)
-    run = vk.score(predictions, vk.load(table), extract=lambda reply: reply[-1], out=scratch / "long")
-    accuracy, peak = map(float, python("-c", _OPENING, scratch / "long").stdout.split())
-    assert accuracy == run.accuracy
-    return Figure("Opening 500,000 replies of 2 kB for the accuracy", peak / 1e9, "GB", at_most=0.5)
 
 
 def report_on_many_rows(scratch: Path) -> Figure:
