@@ -60,7 +60,8 @@ class Findings:
             facts["other protocols"] = ", ".join(others)
         if with_cost := int(table["cost"].count()):
             over = f" over the {with_cost:,} with a label" if with_cost < len(table) else ""
-            facts["cost"] = f"{table['cost'].mean():.3f}{over}"
+            # Beside tokens, a reader would take it for money.
+            facts["cost (loss)" if self.tokens else "cost"] = f"{table['cost'].mean():.3f}{over}"
         if tokens := self.tokens:
             facts["tokens"] = ", ".join(f"{count:,} in {_TOKENS[name]}" for name, count in tokens.items())
         header = self._run.header

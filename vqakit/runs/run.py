@@ -25,6 +25,7 @@ from vqakit.runs.other_protocols import accuracies, notable_accuracies
 from vqakit.runs.parts import RunParts
 from vqakit.runs.review.judgements import Review, Tags
 from vqakit.runs.setup import Setup
+from vqakit.runs.spending import Prices, spending_of
 from vqakit.runs.store.replies import TOP_LABELS
 from vqakit.runs.transcripts import transcript_of
 from vqakit.scoring.protocol import Extract
@@ -197,17 +198,20 @@ class Run(RunParts):
         """The `value` of each metric, the headline first, with its clustered 95% interval from `low` to `high`."""
         return under_protocol(metric_table(self.table_for(by), self.metric_parts, self.aligned(by)), self)
 
-    def scalars(self, by: Any = None) -> dict[str, float]:
+    def scalars(self, by: Any = None, *, prices: tuple[float, float] | None = None) -> dict[str, float]:
         """The metrics and the cost as a flat dict of finite floats, which any training logger takes as it is.
 
         Each value of `by` adds a key such as "answer_type/number/accuracy". `by` is a column or a list of them, by
-        default the answer type. Each of the run's `flags` adds a key such as "flags/incomplete".
+        default the answer type. Each of the run's `flags` adds a key such as "flags/incomplete". A chat model's
+        tokens and latency are means. With `prices`, for a million tokens in and out, "price" is that of the whole run.
         """
         table = self.table_for(by)
         if by is None:
             by = list(filter(None, [main_category(table)]))
         columns = by if isinstance(by, list | tuple) else [self.aligned(by)]
-        return scalars_of(table, self.metric_parts, columns) | {f"flags/{flag}": 1.0 for flag in self.flags}
+        spending = spending_of(self.lazy_replies.held, None if prices is None else Prices.checked(prices))
+        flags = {f"flags/{flag}": 1.0 for flag in self.flags}
+        return scalars_of(table, self.metric_parts, columns) | spending | flags
 
     def rescore(self, protocol: AnyProtocol | None = None, *, extract: Extract | Literal[False] | None = None) -> "Run":
         """The same replies, graded again. What you leave out stays as it is.
