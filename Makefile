@@ -19,7 +19,7 @@ test: .venv/installed-dev
 
 # The widgets with Colab's kernel and widget libraries. Notebook 7 cannot be installed beside those.
 test-colab: $(COLAB)/installed
-	OMP_NUM_THREADS=1 $(COLAB)/bin/python -m pytest tests/browser -m "not notebook_7"
+	OMP_NUM_THREADS=1 $(COLAB)/bin/python -m pytest -p no:nbval tests/browser -m "not notebook_7"
 
 # The large packages come from .venv. Installing vqakit fails if it would replace one of Colab's.
 $(COLAB)/installed: constraints-colab.txt .venv/installed-dev
