@@ -49,7 +49,7 @@ check-install: .venv/installed-dev
 # The datasets library is left out, and its tests with it, since it would bring a newer pyarrow.
 check-lower-bounds: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[hub,served,vision]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[hub,pdf,served,video,vision]"
 	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis nbval playwright pytest pytest-xdist
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest tests --ignore tests/browser -m "not hub" -n auto --maxprocesses 4
 
@@ -65,7 +65,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev,hub,served]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev,hub,pdf,served,video]"
 	@# Tests load single files of lmms-eval as oracles, and need none of its many dependencies.
 	$(BIN)/python -m pip install --quiet -c constraints.txt --no-deps lmms-eval
 	@touch $@ .venv/installed

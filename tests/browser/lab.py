@@ -19,6 +19,7 @@ SETTINGS = {
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none", "kernelShutdown": True},
 }
+_RELOADS = 4
 expect.set_options(timeout=60_000)
 
 
@@ -171,6 +172,19 @@ class Notebook:
         self.problems[:] = [
             text for text in self.problems if "/static/notebook/" not in text and "'schema'" not in text
         ]
+
+    def reload_with(self, part):
+        """Reload until this part of a live widget is back.
+
+        On a slow page Jupyter's widget manager may give up on the kernel's widgets before any code of theirs has run.
+        """
+        earlier = list(self.problems)
+        for _ in range(_RELOADS):
+            self.problems[:] = earlier
+            self.reload()
+            part.or_(self.page.get_by_text("model not found")).first.wait_for(state="attached")
+            if not self.page.get_by_text("model not found").count():
+                return
 
     def restart(self):
         self.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")

@@ -43,7 +43,8 @@ def slow(batch):
 def test_running_a_cell_again_leaks_nothing_and_stops_its_job(notebook):
     census = """
 import ipywidgets, threading
-print(len(ipywidgets.widgets.widget._instances), len(get_ipython().events.callbacks["pre_run_cell"]),
+alive = ipywidgets.Widget.widgets if ipywidgets.__version__.startswith("7.") else ipywidgets.widgets.widget._instances
+print(len(alive), len(get_ipython().events.callbacks["pre_run_cell"]),
       sum(thread.name == "vqakit job" for thread in threading.enumerate()))"""
     counts = []
     for _ in range(3):

@@ -253,13 +253,15 @@ vk.monitor(lambda batch: time.sleep(1) or batch.questions, make_data([["yes"]] *
     expect(out.locator(".vk-still:visible")).to_have_count(0)
     notebook.command("docmanager:save")
     note(out).fill("just before a reload")
-    notebook.reload()
+    notebook.reload_with(note(out))
     expect(note(out)).to_have_value("just before a reload")
     expect(out.locator(".vk-saved")).to_have_text("saved")
     assert stored.tags.of(2) == (["b"], "just before a reload")
     assert notebook.problems == []
 
-    with notebook.busy(wait=False):
+    # A restart first interrupts the cell, and a kernel that obeyed might store the text before it ends.
+    deaf = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(600)"
+    with notebook.busy(deaf, wait=False):
         out.get_by_label("Add a tag").fill("late")
         note(out).fill("just before a restart")
         notebook.restart()

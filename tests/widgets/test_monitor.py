@@ -9,6 +9,7 @@ import pytest
 import vqakit as vk
 from tests.engine.models import Failing, Reader
 from tests.made import make_data, numbered_data
+from tests.served.server import Server
 from tests.widgets.page import act, named
 from vqakit.widgets import front_end
 
@@ -110,9 +111,9 @@ def test_failed_requests_are_not_the_end_and_resume_asks_them_again():
 
     class Flaky:
         def __call__(self, batch):
-            failures = ["503" if key == 2 and key not in asked else None for key in batch.question_ids]
+            fails = [key == 2 and key not in asked for key in batch.question_ids]
             asked.update(batch.question_ids)
-            return vk.Prediction(answers=yes(batch), failures=failures)
+            return [vk.Reply("503", "failed") if failed else vk.Reply("yes") for failed in fails]
 
     job = vk.monitor(Flaky(), make_data([["yes"]] * 5))
     widget = job.widget()
@@ -121,6 +122,23 @@ def test_failed_requests_are_not_the_end_and_resume_asks_them_again():
     assert widget.page["cards"][2]["answers"][0]["status"] == "failed"
     job.start()
     assert (job.result().complete, job.state) == (True, "finished")
+
+
+def test_the_traffic_of_a_job_adds_up_over_a_resume_and_is_its_own():
+    data = make_data([["yes"]] * 6)
+    with Server() as server:
+        model = vk.load_model("openai:tiny", base_url=server.url)
+        first = vk.monitor(model, data, batch_size=2, batches=1)
+        widget = first.widget()
+        first.result()
+        act(widget, "start", batch_size=2, batches=None)
+        first.result()
+        sent = len(server.requests)
+        second = vk.monitor(model, data.select([0]))
+        second.result()
+        shown = [int(act(job.widget(), "progress")["progress"]["figures"]["requests"]) for job in (first, second)]
+        assert shown == [sent, len(server.requests) - sent]
+        assert sent >= 6
 
 
 def test_under_precision_the_interval_closes():

@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.media.backbone_records import without_paths
 from vqakit.engine.loop import evaluating, inference_mode
-from vqakit.engine.stages import run_stages
 from vqakit.errors import InputError, counted, name_some, require_positive
 from vqakit.io.atomic import make_folder, naming_write_failures, refuse_existing
 from vqakit.io.files import AnyPath, content_digest, file_stamp
 from vqakit.models.backbones import ROUNDING, ROUNDING_ON_CPU, Backbone, load_backbone, rows_agree
 from vqakit.models.devices import AnyDevice, choose_device, choose_dtype, questions_that_fit
+from vqakit.models.stages import run_stages
 from vqakit.progress import progress_bar
 from vqakit.training.feature_file import (
     DIGEST,
@@ -186,8 +186,11 @@ class _Extraction:
     def _other_backbone(self, split: StoredSplit) -> str | None:
         old, new = without_paths(split.backbone) if split.backbone else {}, without_paths(self._backbone.record)
         for key in sorted(old.keys() | new.keys()):
-            if old.get(key) != new.get(key):
-                return "its weights differ" if key == "weights" else f"its {key} was {old.get(key)}, not {new.get(key)}"
+            if key == "weights":
+                if not self._backbone.has_weights(old.get(key)):
+                    return "its weights differ"
+            elif old.get(key) != new.get(key):
+                return f"its {key} was {old.get(key)}, not {new.get(key)}"
         return None
 
     def _rows_to_make(self, split: StoredSplit) -> np.ndarray:

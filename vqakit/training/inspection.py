@@ -15,7 +15,8 @@ from vqakit.engine.loop import device_for, evaluating, infer_batches
 from vqakit.errors import InputError
 from vqakit.models.batch import Batch
 from vqakit.models.builtin import FiLMModel
-from vqakit.models.identity import modules_of, name_of
+from vqakit.models.identity import name_of
+from vqakit.models.reach import modules_of
 from vqakit.nn import FiLM
 from vqakit.progress import progress_bar
 from vqakit.runs.groups import group_codes

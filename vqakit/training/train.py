@@ -18,7 +18,6 @@ from vqakit.display import facts_html, facts_text, percent
 from vqakit.engine.batching import Batcher, batch_caller
 from vqakit.engine.interpret import are_probabilities, as_prediction, checked_logits
 from vqakit.engine.loop import device_for, naming_failures
-from vqakit.engine.stages import prepared_ahead
 from vqakit.engine.validate import validate
 from vqakit.errors import InputError, counted, require_choice, require_positive
 from vqakit.io.atomic import refuse_existing
@@ -27,6 +26,7 @@ from vqakit.models.batch import Batch
 from vqakit.models.builtin import KINDS, BuiltinModel, Configuration
 from vqakit.models.checkpoint import CHECKPOINT_NAME, save_checkpoint
 from vqakit.models.devices import AnyDevice, choose_device
+from vqakit.models.stages import prepared_ahead
 from vqakit.progress import progress_bar
 from vqakit.runs.run import Run
 from vqakit.scoring.references import References
@@ -240,7 +240,7 @@ class Trainer:
             for number, (positions, ready) in enumerate(batches):
                 with naming_failures(number):
                     log_probabilities = self._log_probabilities(batch := ready())
-                    self._used = vars(batch).keys() & _READ_AHEAD
+                    self._used = batch.fields_read & _READ_AHEAD
                     loss = -(self.targets(positions).to(log_probabilities) * log_probabilities).sum() / len(batch)
                     if not loss.isfinite():
                         raise InputError("the training cost is NaN or infinite. Check the features and learning_rate.")
@@ -259,8 +259,7 @@ class Trainer:
     def _read(self, positions: np.ndarray) -> Batch:
         """While the model learns from one batch, a thread reads for the next whatever it has asked for so far."""
         batch = self._batcher.batch(positions)
-        for name in self._used:
-            getattr(batch, name)
+        batch.load(self._used)
         return batch
 
     def _log_probabilities(self, batch: Batch) -> torch.Tensor:

@@ -96,8 +96,7 @@ def describe_surroundings(views: QuestionViews, position: int) -> dict[str, Any]
 
 
 def _prompt(placed: Placed, position: int) -> str | None:
-    replies = placed.run.replies
-    text = replies["prompt"].iat[placed.places[position]] if "prompt" in replies else None
+    text = placed.run.lazy_replies.rows(placed.places[[position]]).iloc[0].get("prompt")
     return shortened(text, _LONG_TEXT) if isinstance(text, str) else None
 
 

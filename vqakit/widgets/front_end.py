@@ -37,7 +37,7 @@ style.textContent = `.jp-OutputArea-child:has(+ .jp-OutputArea-child .vk-still) 
 _STATIC = Path(__file__).parent / "static"
 # anywidget loads a single module, so the files are joined, and share one scope.
 _SCRIPTS = ("dom", "link", "charts", "cards", "pictures", "asking", "detail", "drafts", "review", "map", "controls")
-_SCRIPTS_ON_TOP = ("selection", "keys", "browser", "monitor", "results", "main")
+_SCRIPTS_ON_TOP = ("selection", "keys", "browser", "monitor", "results", "preview", "main")
 
 
 @dataclass

@@ -13,11 +13,13 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.display import failure_text, percent
+from vqakit.engine.options import Options
 from vqakit.engine.resume import ResumeRefusedError
 from vqakit.engine.validate import Job
-from vqakit.engine.validation import Options, Validation
+from vqakit.engine.validation import Validation
 from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
+from vqakit.models.stages import READ_AHEAD_BYTES
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import batch_table
 from vqakit.runs.run import Run, flag_words
@@ -278,6 +280,7 @@ def monitor(
     inputs: str | Sequence[str] | None = None,
     prepare: Callable[[Batch], Any] | None = None,
     workers: int | None = None,
+    read_ahead: float = READ_AHEAD_BYTES,
     keep: str | Sequence[str] = (),
     protocol: AnyProtocol | None = None,
     extract: Extract | None = None,
@@ -299,7 +302,7 @@ def monitor(
     options = Options(
         inputs=inputs, prepare=prepare, workers=workers, keep=keep, protocol=protocol, extract=extract, name=name,
         seed=seed, step=step, precision=precision, device=device, backbone=backbone, out=out, overwrite=overwrite,
-        resume=resume,
+        resume=resume, read_ahead=read_ahead,
     )  # fmt: skip
     shown = Monitor(Validation(model, data, options), batch_size, batches)
     if start:

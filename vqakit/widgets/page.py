@@ -176,7 +176,7 @@ def _describe_setup(session: Session) -> dict[str, Any]:
     table, scored = views.rows if placed is None else placed.table, "score" in present
     names = ["course"] if "course" in views.rows and "course" not in table else []
     names += [name for name in category_columns(table) if isinstance(name, str) and _is_category(name, filters)]
-    names = [name for name in names if run is None or name not in run.replies]
+    names = [name for name in names if run is None or name not in run.lazy_replies.names]
     names.sort(key=lambda name: name not in _USUAL_CATEGORIES)
     if placed is not None and (table["reply_status"] != "ok").any():
         names.append("reply_status")

@@ -23,7 +23,7 @@ function render({ model, el }) {
   const view = new AbortController();
   const link = connect(model, view.signal);
   const [slot, notice] = [h("div.slot"), h("div.link-state", { role: "status" })];
-  const mountAbove = { monitor: mountMonitor, results: mountResults, curves: mountCurves }[model.get("names").kind];
+  const mountAbove = { monitor: mountMonitor, results: mountResults, curves: mountCurves, preview: mountPreview }[model.get("names").kind];
   const fields = h("fieldset", {}, mountAbove?.(model, link, view.signal), slot);
   // The still's picture is in the output after its words.
   const still = `[data-vk-still="${model.get("names").still}"]`;
