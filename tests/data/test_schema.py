@@ -265,3 +265,17 @@ def test_images_that_are_named_and_not_found_are_no_absence_of_images():
     assert named.schema.names_images and not vk.load(records(question=ASKED)).schema.names_images
     with pytest.raises(vk.InputError, match="images="):
         vk.validate(model, named, progress=False)
+
+
+@pytest.mark.parametrize("ids", [{}, {"image_id": [1, 1, 2, 2]}])
+def test_absolute_paths_stay_out_of_a_stored_run(tmp_path, ids):
+    folder = files.write_images(tmp_path / "secret-project" / "photos")
+    paths = [str(folder / name) for name in ("9.png", "9.png", "42.png", "42.png")]
+    rows = records(image=paths, mask_file=[f"{path}.npy" for path in paths], frames=[[path] * 2 for path in paths])
+    data = vk.load(pd.DataFrame(rows).assign(question=ASKED, answer=TRUTH, **ids))
+    assert data.image(data.rows["image_id"][2]).getpixel((0, 0)) == files.COLOURS[42]
+    assert data.rows["image"].tolist() == paths
+    vk.score(records(image=paths, question=ASKED, prediction=SAID), data, out=tmp_path / "run")
+    stored = vk.open_run(tmp_path / "run")
+    assert stored.accuracy == 0.75 and "secret-project" not in stored.rows.to_json()
+    assert not any(b"secret-project" in file.read_bytes() for file in (tmp_path / "run").rglob("*") if file.is_file())

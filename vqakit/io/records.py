@@ -151,9 +151,9 @@ def _records_in(content: dict[str, Any], shape: TableShape) -> list[Any] | None:
     lists = {
         name: value for name, value in content.items() if isinstance(value, list) and value and type(value[0]) is dict
     }
-    if shape.is_header([name for name in content if name not in lists]):
+    if not lists or shape.is_header([name for name in content if name not in lists]):
         return None
-    if lists and all(map(named_split, lists)):
+    if all(map(named_split, lists)):
         return [
             {"split": name} | record if type(record) is dict else record for name in lists for record in lists[name]
         ]

@@ -189,11 +189,12 @@ def refuse_repeated_names(file: DataFile, header: list[str]) -> None:
 
 def _body_rows(file: DataFile, rows: list[list[Any]], place: int, header: list[str]) -> Iterator[list[Any]]:
     width = max(column for column, name in enumerate(header) if name) + 1
+    is_text = file.suffix != ".xlsx"
     for number, row in enumerate(rows[place + 1 :], start=place + 2):
         # Files that were joined end to end repeat their header.
         if row == rows[place] or not any(str(cell).strip() for cell in row):
             continue
-        if file.suffix != ".xlsx" and any(cell.strip() for cell in row[width:]):
+        if is_text and len(row) > width and any(cell.strip() for cell in row[width:]):
             raise InputError(
                 f"{file}: row {number} has {len(row)} cells under a header of {width}: {name_some(row, 8)}. "
                 "A cell that holds the separator must be in quotes."

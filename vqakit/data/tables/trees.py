@@ -27,6 +27,7 @@ Mark = Callable[[str, Any], bool]
 
 _PROBED = 100
 _DEEPEST = 12
+_PLAIN = {str, int, float, bool, type(None)}
 _MEDIA = (*names.IMAGE, *names.IMAGE_ID, "video")
 _MEDIA_SUFFIXES = ("jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "mp4", "avi", "mkv", "webm", "pdf")
 
@@ -164,7 +165,10 @@ def _probed_children(node: Any) -> list[Any]:
 def _mark_in(node: Any, mark: Mark) -> str | None:
     if not isinstance(node, dict):
         return None
-    return next((key for key, value in node.items() if isinstance(key, str) and mark(key, value)), None)
+    for key, value in node.items():
+        if isinstance(key, str) and mark(key, value):
+            return key
+    return None
 
 
 def _is_collection(node: Record, records: int) -> bool:
@@ -220,8 +224,11 @@ class _Walk:
         """The usual case, in which all have the key that the first has, needs no look at each member."""
         if self._within and self._within not in path:
             return [False] * len(items)
-        key = _mark_in(items[0], self._mark) if len(items) else None
-        if key is not None and set(map(type, items)) == {dict} and all(map(dict.__contains__, items, repeat(key))):
+        kinds = set(map(type, items))
+        if not any(issubclass(kind, dict) for kind in kinds):
+            return [False] * len(items)
+        key = _mark_in(items[0], self._mark)
+        if key is not None and kinds == {dict} and all(map(dict.__contains__, items, repeat(key))):
             return [True] * len(items)
         return [_mark_in(item, self._mark) is not None for item in items]
 
@@ -230,6 +237,8 @@ class _Walk:
         if marked and all(marked):
             return [_Block(list(items), path)]
         among_records = any(marked)
+        if not among_records and (alike := self._in_alike_objects(items, path)):
+            return alike
         found: list[_Block] = []
         for item, own in zip(items, marked, strict=True):
             if not own and (inner := self.blocks(item, path, depth + 1)):
@@ -237,6 +246,20 @@ class _Walk:
             elif own or (among_records and self._is_bare_record(item)):
                 found.append(_Block([item], path))
         return found
+
+    def _in_alike_objects(self, items: Any, path: tuple[str, ...]) -> list[_Block]:
+        """The usual case in a large file, an image with plain fields and one list of records, is taken by columns."""
+        if len(items) < _PROBED or set(map(type, items)) != {dict} or len(set(map(tuple, items))) > 1:
+            return []
+        columns = {name: [item[name] for item in items] for name in items[0]}
+        nested = [name for name, cells in columns.items() if not set(map(type, cells)) <= _PLAIN]
+        if len(nested) != 1 or set(map(type, lists := columns.pop(nested[0]))) != {list}:
+            return []
+        inside = (*path, nested[0])
+        if not all(self._marked(list(chain.from_iterable(lists)), inside)):
+            return []
+        fields = ({name: item[name] for name in columns} for item in items)
+        return [_Block(records, inside, outer=outer) for records, outer in zip(lists, fields, strict=True) if records]
 
     def _is_bare_record(self, item: Any) -> bool:
         """One that lacks its question stays, so that it is refused by its id. An empty list of questions does not."""
@@ -259,7 +282,9 @@ class _Walk:
         outer: Record = {}
         for (key, value), own in zip(node.items(), marked, strict=True):
             name = str(key)
-            if not own and (inner := self.blocks(value, (*path, name), depth + 1)):
+            if type(value) in (str, int):
+                outer[name] = value
+            elif not own and (inner := self.blocks(value, (*path, name), depth + 1)):
                 found += inner
             elif keyed and (own or _is_like(value, first)):
                 found.append(_Block([value], path, [name]))

@@ -1,5 +1,6 @@
 """Replies that name an option in another form than the references do."""
 
+import re
 from dataclasses import replace
 from string import ascii_uppercase
 
@@ -9,6 +10,7 @@ from vqakit.data.tables.checks import sampled
 from vqakit.data.tables.opening import REFERENCE_ROLES, Given, with_more
 from vqakit.data.tables.refusals import refusal
 from vqakit.errors import InputError, name_some
+from vqakit.io.cells import is_list
 from vqakit.runs.predictions.matched import Matched
 from vqakit.scoring.questions import has_options, options_of
 
@@ -76,13 +78,13 @@ def _form_of_positions(matched: Matched, given: Given) -> str | None:
 def refuse_letters_without_options(matched: Matched, given: Given, *, own_references: bool) -> None:
     """The model was asked for a letter, and no letter can be right, so that even a perfect one would score 0."""
     sample = sampled(len(matched.positions))
-    rows = matched.data.rows.iloc[matched.positions[sample]]
     replies = matched.table.get("extraction", matched.table["reply"]).iloc[sample].dropna()
-    references = rows["answers"].dropna().str[0].dropna().astype("str")
-    if has_options(rows) or references.empty or replies.empty:
+    letters = [found[1] or found[2] for reply in replies if (found := re.fullmatch(_LETTER, reply, re.DOTALL))]
+    if len(letters) < _MOST * len(replies) or len(set(letters)) < 2:
         return
-    letters = replies.str.extract(f"(?s)^{_LETTER}$").bfill(axis="columns")[0]
-    if letters.notna().mean() < _MOST or letters.nunique() < 2:
+    rows = matched.data.rows.iloc[matched.positions[sample]]
+    references = pd.Series([answers[0] for answers in rows["answers"] if is_list(answers) and answers], dtype="str")
+    if has_options(rows) or references.empty:
         return
     can_match = references.str.fullmatch(r"\W*[A-Za-z](?:\W*[A-Z])*\W*") | references.isin(replies)
     if can_match.mean() > 1 - _MOST:

@@ -1,0 +1,274 @@
+"""How a file of predictions was read: its schema, its verdicts and total, and each harness's files."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import vqakit as vk
+from tests.data.layouts import records, write_json, write_table
+from tests.data.test_schema import ASKED, OPTIONS, SAID, TRUTH, offered
+
+pytestmark = pytest.mark.filterwarnings("error")
+DATA = records(id=range(4), question=ASKED, answer=TRUTH)
+
+
+def test_the_schema_counts_every_prediction_and_is_stored(tmp_path):
+    rows = records(id=[0, 1, 2, 3, 3, 9], output=[*SAID, SAID[3], "x"], seconds=[1.5] * 6)
+    vk.score(rows, vk.load(DATA), extra="ignore", out=tmp_path)
+    schema = vk.open_run(tmp_path).schema
+    assert (schema.columns, schema.unused) == ({"question_id": "id", "prediction": "output"}, ("seconds",))
+    assert (schema.records, schema.left_out) == (6, {"for unknown questions": 1, "repeated": 1})
+
+
+def test_a_mismatch_offers_the_options_that_go_on():
+    runs = offered(vk.score, {0: "yes", 1: "red", 9: "x"}, vk.load(DATA))
+    assert [run.accuracy for run in runs] == [0.25, 0.5]
+
+
+def test_the_column_that_has_the_datas_ids_is_offered():
+    rows = records(id=list("wxyz"), uid=[3, 2, 1, 0], prediction=SAID[::-1])
+    assert offered(vk.score, rows, vk.load(DATA))[0].accuracy == 0.75
+
+
+@pytest.mark.parametrize("name", ["expected_output", "gt_response", "reference_output", "target_output"])
+def test_a_column_that_looks_like_a_reference_is_no_reply(name):
+    rows = records(id=range(4), question=ASKED, tern=SAID, **{name: TRUTH})
+    for data in (None, vk.load(DATA)):
+        assert offered(vk.score, rows, data)[0].rows["prediction"].tolist() == SAID
+
+
+def test_named_verdicts_are_the_scores_and_others_are_a_caveat():
+    rows = records(
+        question=ASKED, answer=TRUTH, tern=[f"It is {text} or so, I think" for text in SAID], judge_ok=[1, 1, 0, 0]
+    )
+    judged, by_rule, *_ = offered(vk.score, rows)
+    assert (judged.accuracy, judged.protocol, judged.schema.columns["verdict"]) == (0.5, "stored-verdicts", "judge_ok")
+    assert by_rule.accuracy != 0.5 and any("50.00%" in sentence for sentence in by_rule.caveats.values())
+    with pytest.raises(vk.InputError, match="run from 1 to 5"):
+        vk.score(
+            records(question=ASKED, tern=SAID, stars=[1, 5, 3, 3]), columns={"prediction": "tern", "verdict": "stars"}
+        )
+
+
+def test_verdicts_without_replies_are_averaged_over_a_judges_runs():
+    grades = {number: {"score": [score, 1]} for number, score in enumerate([1, 0, 0.5, 1])}
+    assert vk.score(grades, vk.load(DATA, benchmark="mm-vet")).accuracy == (1 + 0.5 + 0.75 + 1) / 4
+
+
+@pytest.mark.parametrize(
+    ("beside", "noted"),
+    [
+        ({"accuracy": 0.5}, True),
+        ({"metrics": {"overall": {"acc": "50.0%"}}}, True),
+        ({"accuracy": 75.4}, False),
+        ({"total": 4, "summary": {"accuracy": 0.75}}, False),
+    ],
+)
+def test_a_total_that_differs_by_over_a_point_is_a_caveat(tmp_path, beside, noted):
+    path = write_json(tmp_path / "r.json", beside | {"details": records(question=ASKED, answer=TRUTH, pred=SAID)})
+    vk.score(path, out=tmp_path / "run")
+    for run in (vk.score(path), vk.score(path, vk.load(DATA)), vk.open_run(tmp_path / "run")):
+        assert ("50.00%" in run.caveats.get("stated-total", "")) == noted == bool(run.caveats)
+
+
+CLIPS = records(
+    video=["v1", "v1", "v2", "v2"],
+    qid=[0, 1, 0, 1],
+    question=ASKED,
+    answer=[1, 0, 2, 1],
+    **{f"a{n}": [texts[n] for texts in OPTIONS] for n in range(3)},
+)
+
+
+@pytest.mark.parametrize("spelling", ["{video}_{qid}", "{video}-{qid}", "{qid}:{video}.mp4", None])
+@pytest.mark.parametrize("columns", [{}, {"question_id": ["video", "qid"]}])
+def test_an_id_of_two_columns_with_positions_for_replies(spelling, columns):
+    keys = [{"id": spelling.format(**row)} if spelling else {"video": row["video"], "qid": row["qid"]} for row in CLIPS]
+    rows = [key | {"prediction": said} for key, said in zip(keys, [1, 0, 1, 1], strict=True)][::-1]
+    if columns and spelling == "{qid}:{video}.mp4":
+        columns = {"question_id": ["qid", "video"]}
+    run = vk.score(rows, vk.load(CLIPS, columns=columns), columns=None if spelling else columns)
+    assert run.rows["score"].tolist() == [1, 1, 0, 1]
+    assert run.schema.columns["prediction_index"] == "prediction"
+
+
+def test_positions_that_could_count_from_0_or_from_1_are_refused():
+    rows = records(question=ASKED, options=OPTIONS, answer="BACB", prediction=[2, 1, 1, 2])
+    assert [run.accuracy for run in offered(vk.score, rows)] == [0, 0.75]
+    counts = [{"question": "How many?", "options": ["2", "1", "3"], "answer": "A", "prediction": 2}]
+    assert vk.score(counts).accuracy == 1
+
+
+@pytest.mark.parametrize("answers", [[1, 0, 2, 1], ["B. yes", "A. green", "C. 3", "B. shed"]])
+def test_letters_against_options_that_are_not_there_are_refused(answers):
+    rows = records(question=ASKED, answer=answers, response=["B", "A", "(C)", "A."])
+    assert offered(vk.score, rows)[0].accuracy == 0.75
+    with pytest.raises(vk.InputError, match="the questions have no options"):
+        vk.score(dict(enumerate("BACB")), vk.load(DATA))
+
+
+def test_one_of_several_splits_and_one_of_several_responses():
+    rows = records(
+        question=ASKED, answer=TRUTH, split=["train", "val", "val", "val"], response=[[s, "x"] for s in SAID]
+    )
+    assert offered(vk.score, rows, split="val")[0].accuracy == 2 / 3
+    assert len(offered(vk.score, rows, column="response.0")[0]) == 3
+
+
+def review(index, subset, *, markdown=False):
+    asked = f"Which {subset} is number {index}?\nA) cat\nB) dog"
+    letter = "AB"[index % 2]
+    score = {"value": {"f1": 0.3, "acc": float(letter == "A")}, "main_score_name": "acc"}
+    score |= {"prediction": f"I looked.\nANSWER: {letter}", "extracted_prediction": letter}
+    line = {"index": index, "target": "A", "sample_score": {"score": score, "sample_metadata": {"topic": subset}}}
+    if markdown:
+        return line | {"input": f"**System**: \nBe brief.\n\n**User**: \n![image](data:image/png;base64,AAAA)\n{asked}"}
+    content = [{"type": "image", "image": "data:image/png;base64,AAAA"}, {"type": "text", "text": asked}]
+    return line | {"messages": [{"role": "user", "content": content}, {"role": "assistant", "model": "tern"}]}
+
+
+@pytest.mark.parametrize("markdown", [False, True])
+def test_evalscopes_folder(tmp_path, markdown):
+    for subset, size in (("pet", 3), ("toy", 1)):
+        lines = [review(index, subset, markdown=markdown) for index in range(size)][::-1]
+        write_table(tmp_path / "reviews" / "tern" / f"quiz_{subset}.jsonl", lines)
+        outputs = [{"index": 0, "model_output": {"choices": [{"message": {"content": "A"}}]}, "messages": []}]
+        write_table(tmp_path / "predictions" / "tern" / f"quiz_{subset}.jsonl", outputs)
+    for run in (vk.score(tmp_path), vk.score(tmp_path, vk.load(tmp_path))):
+        assert (len(run), run.accuracy, run.caveats, run.schema.layout) == (4, 0.75, {}, "evalscope")
+        assert run.rows.loc[0, ["question", "topic"]].tolist() == ["Which pet is number 2?", "pet"]
+
+
+def test_evalscopes_predictions_are_joined_by_their_row():
+    lines = [
+        {"index": n, "model_output": {"choices": [{"message": {"content": SAID[n]}}]}}
+        | {"messages": [{"role": "user", "content": ASKED[n]}]}
+        for n in (2, 0, 3, 1)
+    ]
+    assert vk.score(lines, vk.load(records(id=list("wxyz"), question=ASKED, answer=TRUTH))).accuracy == 0.75
+
+
+def test_llavas_reviews():
+    lines = records(id=range(1, 5), question_id=range(4), tuple=[[8, 6], [8, 10], [9, 9], [10, 3]])
+    run = vk.score(
+        [line | {"content": "Looked over."} for line in lines], vk.load(records(id=range(4), question=ASKED))
+    )
+    assert run.metrics().loc["relative", "value"] == pytest.approx(28 / 35)
+
+
+def test_two_files_with_different_numbers_of_options(tmp_path):
+    wide = records(index=[0, 1], question=ASKED[:2], A="pq", B="rs", C="tu", answer="CA", prediction="CB")
+    narrow = records(index=[0], question=ASKED[2:3], A="p", B="r", answer="B", prediction="B")
+    paths = [write_table(tmp_path / f"m_{name}.csv", rows) for name, rows in (("wide", wide), ("narrow", narrow))]
+    run = vk.score(paths)
+    assert (run.rows["score"].tolist(), run.rows["part"].tolist()) == ([1, 0, 1], ["m_wide", "m_wide", "m_narrow"])
+    with pytest.raises(vk.InputError, match="repeats 2 question ids"):
+        vk.score([paths[0], write_table(tmp_path / "other_model.csv", wide)])
+
+
+CASES = [
+    "several_question_lists",
+    "reference_graded_as_prediction",
+    "candidates_as_options",
+    "correct_choice_column",
+    "letter_a_then_its_text",
+    "two_halves_of_cv_bench",
+    "empty_option_matches",
+    "ratings_in_a_pair",
+    "grades_without_replies",
+    "key_in_two_spellings",
+    "evalscope_reviews",
+    "id_of_two_columns",
+    "model_named_answer_column",
+]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_synthetic_files_in_layouts_that_people_have(reference, name):
+    folder = reference / "cases_2"
+    case = next(case for case in json.loads((folder / "cases.json").read_text()) if case["name"] == name)
+    data = vk.load(str(folder / case["data"]))
+    arguments = (str(folder / case["predictions"]), data)
+    needs_a_name = name in ("reference_graded_as_prediction", "model_named_answer_column")
+    run = offered(vk.score, *arguments)[0] if needs_a_name else vk.score(*arguments)
+    expected = case["expect"]
+    assert len(data) == expected.get("questions", len(data))
+    figure = run.metrics().loc[run.headline, "value"] if "headline" in expected else run.accuracy
+    assert figure == pytest.approx(expected.get("headline", expected.get("accuracy")))
+
+
+@pytest.fixture
+def real(reference):
+    return reference / "video_boxes_documents"
+
+
+@pytest.mark.parametrize("kind", ["predictions", "rated"])
+def test_tempcompass(real, kind):
+    run = vk.score(real / "tempcompass" / f"video-llava_{kind}_multi-choice.json.gz")
+    assert (len(run), run.schema.records, run.accuracy) == (1580, 1580, pytest.approx(0.455696, abs=1e-6))
+    by_aspect = run.rows.groupby("part")["score"].mean().round(4)
+    assert by_aspect[["action", "speed"]].tolist() == [0.7604, 0.3565]
+    assert run.rows["image_id"].nunique() > 400
+
+
+def test_papertab(real):
+    path = real / "papertab" / "2025-05-17-11-50_results.json.gz"
+    for data in (None, vk.load(path)):
+        run = offered(vk.score, path, data)[0]
+        assert (len(run), run.accuracy) == (393, pytest.approx(0.256997, abs=1e-6))
+        assert run.schema.columns["prediction"].startswith("ans_")
+
+
+def test_next_qa(real):
+    data = vk.load(real / "next-qa" / "val.csv.gz")
+    run = vk.score(real / "next-qa" / "HGA-bert-ft-h256-val.json.gz", data)
+    assert (len(run), run.accuracy) == (4996, pytest.approx(0.497398, abs=1e-6))
+    causal = run.rows["score"][pd.Series(run.rows["type"]).str[0] == "C"]
+    assert round(causal.mean(), 4) == 0.4626
+
+
+@pytest.mark.parametrize("pattern", ["mmbench/llava*.xlsx", "ai2d/*.xlsx*", "ocrbench/*samples*", "blink/GPT4o"])
+def test_a_stored_run_of_a_harnesss_file_finds_its_data_again(reference, tmp_path, pattern):
+    path = min((reference / "benchmarks").glob(pattern))
+    run = vk.score(path, out=tmp_path)
+    pd.testing.assert_frame_equal(vk.open_run(tmp_path).data.rows, run.data.rows)
+
+
+@pytest.mark.parametrize("name", ["m_MMMU_DEV_VAL.xlsx", "1_samples_mmmu_val.jsonl", "output.json"])
+def test_so_does_one_of_mmmu(tmp_path, name):
+    ids = ["dev_Art_1", "validation_Art_1", "validation_Math_2"]
+    rows = {
+        ".xlsx": [
+            {"index": n, "id": name, "split": name.split("_")[0], "question": ASKED[n], "A": "x", "B": "y"}
+            | {"answer": "A", "prediction": "AB"[n % 2]}
+            for n, name in enumerate(ids)
+        ],
+        ".jsonl": [
+            {"doc_id": n, "input": f"{ASKED[n]}\nA. x\nB. y", "target": "A", "filtered_resps": ["AB"[n % 2]]}
+            | {"mmmu_acc": {"id": name, "subdomain": "Art", "answer": "A", "parsed_pred": "A"}}
+            for n, name in enumerate(ids[1:])
+        ],
+        ".json": [
+            {"id": name, "question_type": "multiple-choice", "answer": "A", "index2ans": {"A": "x", "B": "y"}}
+            | {"response": "AB"[n % 2]}
+            for n, name in enumerate(ids[1:])
+        ],
+    }[name[name.index(".") :]]
+    run = vk.score(write_table(tmp_path / name, rows), out=tmp_path / "run")
+    assert (run.benchmark, run.accuracy) == ("mmmu", 0.5)
+    pd.testing.assert_frame_equal(vk.open_run(tmp_path / "run").data.rows, run.data.rows)
+
+
+def test_a_used_folder_gives_what_a_fresh_one_does(tmp_path):
+    replies = dict(enumerate(["Yes", "green", "3", "attic"]))
+    mended = records(id=range(4), question=ASKED, answer=SAID)
+    vk.score(replies, vk.load(DATA), out=tmp_path).review.mark(3, 1)
+    for rows, options in ((DATA, {}), (mended, {}), (mended, {"protocol": "exact", "extract": str.upper}), (DATA, {})):
+        fresh = vk.score(replies, vk.load(rows), **options)
+        for used in (vk.score(replies, vk.load(rows), out=tmp_path, **options), vk.open_run(tmp_path)):
+            assert (used.accuracy, used.protocol, used.setup) == (fresh.accuracy, fresh.protocol, fresh.setup)
+            assert len(used.review.rows) == 1
+    for other, options in ((replies | {3: "shed"}, {}), (replies, {"name": "another"}), (replies, {"seed": 2})):
+        with pytest.raises(vk.InputError, match="overwrite"):
+            vk.score(other, vk.load(DATA), out=tmp_path, **options)
