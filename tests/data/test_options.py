@@ -47,6 +47,7 @@ def lettered(mark, between):
         {"index2ans": [dict(zip("ABC", texts, strict=False)) for texts in OPTIONS]},
         in_columns("ABC", None),
         in_columns("ABC", "nan"),
+        in_columns("abc", None),
         in_columns(["choice_a", "choice_b", "choice_c"], ""),
         in_columns(["Option 1", "Option 2", "Option 3"], ""),
     ],

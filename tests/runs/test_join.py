@@ -28,7 +28,8 @@ def test_a_subset_is_scored_on_request_and_says_so(three):
     assert (skipped.accuracy, skipped.complete, skipped.rows["question_id"].tolist()) == (1, False, [1, 2])
     assert "2 of 3 questions answered" in repr(skipped)
     assert (wrong.rows["score"].tolist(), wrong.rows["prediction"].isna().tolist()) == ([1, 1, 0], [False, False, True])
-    assert "1 prediction for unknown questions ignored; 1 question without a prediction" in repr(wrong)
+    assert "1 prediction for unknown questions ignored" in repr(wrong)
+    assert "1 question without a prediction" in wrong.caveats["missing"]
 
 
 def test_no_option_hides_a_conflict_or_another_data_set(three):

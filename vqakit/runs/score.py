@@ -12,7 +12,6 @@ from vqakit.data.load import AnyBenchmark
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath
 from vqakit.runs.grades import AnyProtocol, Grader
-from vqakit.runs.measures import totals_to_store
 from vqakit.runs.opening import open_run
 from vqakit.runs.predictions.letters import refuse_letters_without_options
 from vqakit.runs.predictions.matched import Matched
@@ -157,7 +156,7 @@ def _is_same_run(earlier: Run, run: Run) -> bool:
     # A run of an earlier version has no schema.
     same_reading = earlier.header.schema in (None, run.schema) and earlier.caveats == run.caveats
     # The user's own metrics may have been edited, and are stored as their values.
-    return same_grades and same_setup and same_reading and earlier.header.totals == totals_to_store(run)
+    return same_grades and same_setup and same_reading and earlier.header.totals == run.totals_to_store()
 
 
 def _has_no_other_columns(earlier: Run) -> bool:

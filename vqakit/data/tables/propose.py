@@ -80,8 +80,9 @@ def _propose_questions(roles: Roles, links: bool) -> None:
 def _propose_options(roles: Roles) -> None:
     roles.propose_usual("options", names.OPTIONS)
     for start, columns in series_of(roles.rest):
-        # A lone `a` and `b` are as likely to be anything else, and `a1`, `a2` to be several people's answers.
-        lettered = not start and (len(columns) > 2 or all(map(str.isupper, columns)))
+        # Numbers under `a` and `b` are likelier to be measurements, and `a1`, `a2` to be several people's answers.
+        are_texts = all(is_plain(roles.source[name]) for name in columns)
+        lettered = not start and (are_texts or len(columns) > 2 or all(map(str.isupper, columns)))
         if lettered or start in _OPTION_SERIES or plain_name(columns[0]) == "a0":
             roles.propose("options", columns)
 
