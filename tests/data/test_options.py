@@ -81,6 +81,13 @@ def test_options_as_lines_of_the_question(start, mark, between, end):
     assert_whole(load(question=asked, options=OPTIONS))
 
 
+def test_options_and_references_with_numbered_labels():
+    lines = ["".join(f"\nOption {n}: {text}" for n, text in enumerate(texts, 1)) for texts in OPTIONS]
+    assert_whole(
+        load(question=list(map(str.__add__, ASKED, lines)), answer=["Option 1: cat", "Option 3", "Option 2: no"])
+    )
+
+
 def test_a_lettered_list_is_not_options_unless_the_reference_names_one():
     asked = [
         "Which plan is on the left?\nA. red\nB. blue",

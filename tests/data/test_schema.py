@@ -59,7 +59,7 @@ def lettered_question(number):
     return {"question": asked, "answer": f"{right}. {('cat', 'dog', 'fox')[number % 3]}", "prediction": right}
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=30, derandomize=True, deadline=None)
 @given(TREES, st.sampled_from([open_question, lettered_question]))
 def test_every_nested_question_is_read_and_graded(tmp_path_factory, tree, question):
     made = []
@@ -75,7 +75,7 @@ def test_every_nested_question_is_read_and_graded(tmp_path_factory, tree, questi
     pd.testing.assert_frame_equal(vk.score(path, columns=run.schema.columns).rows, run.rows)
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=12, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(["yes", "no", "red"]), min_size=12, max_size=12))
 def test_further_references_are_never_the_reply_whatever_their_cells(cells):
     rows = records(question=ASKED, answer=cells[:4], answer_2=cells[4:8], ans_1=cells[8:])

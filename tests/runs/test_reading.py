@@ -272,3 +272,21 @@ def test_a_used_folder_gives_what_a_fresh_one_does(tmp_path):
     for other, options in ((replies | {3: "shed"}, {}), (replies, {"name": "another"}), (replies, {"seed": 2})):
         with pytest.raises(vk.InputError, match="overwrite"):
             vk.score(other, vk.load(DATA), out=tmp_path, **options)
+
+
+def test_answers_by_id_under_each_task_and_rows_without_names(tmp_path):
+    by_task = {"easy": {"0": SAID[0], "1": SAID[1]}, "hard": {"2": SAID[2], "3": SAID[3]}}
+    assert vk.score(write_json(tmp_path / "p.json", by_task), vk.load(DATA)).accuracy == 0.75
+    assert offered(vk.score, write_json(tmp_path / "p.json", list(enumerate(SAID))), vk.load(DATA))[0].accuracy == 0.75
+
+
+def test_a_last_line_of_totals_and_lines_that_are_no_records(tmp_path):
+    rows = records(question=ASKED, answer=TRUTH, pred=SAID)
+    run = vk.score(write_table(tmp_path / "r.jsonl", [*rows, {"accuracy": 0.5, "total": 4}]))
+    assert (run.schema.left_out, list(run.caveats)) == ({"with totals": 1}, ["stated-total"])
+    assert "1 unlike the others" in vk.score([*rows, {"error": "timed out"}]).caveats["left-out"]
+
+
+def test_answer_is_no_reply_where_another_column_could_be():
+    rows = records(question=ASKED, answer=TRUTH, gt_answer=["yes", "lime", "3", "hut"], tern=SAID)
+    assert offered(vk.score, rows)[0].rows["prediction"].tolist() == SAID

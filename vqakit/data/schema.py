@@ -11,7 +11,8 @@ from vqakit.errors import counted, name_some
 Named: TypeAlias = str | int | list[str | int] | None
 
 OTHER_SPLITS = "of other splits"
-_ON_PURPOSE = (OTHER_SPLITS, "outside", "on other sheets", "for unknown questions", "repeated")
+TOTALS = "with totals"
+_ON_PURPOSE = (OTHER_SPLITS, TOTALS, "outside", "on other sheets", "for unknown questions", "repeated")
 _MEDIA_ROLES = ("image", "image_id")
 
 

@@ -120,8 +120,14 @@ def object_columns(content: dict[Any, Any], where: object, shape: TableShape) ->
     values = list(content.values())
     kinds = set(map(type, values))
     if len(content) > _MOST_COLUMNS or not shape.is_header(list(map(str, content))):
-        if values and all(issubclass(kind, dict) for kind in kinds):
+        if values and all(issubclass(kind, dict) for kind in kinds) and not _are_parts(values):
             return {shape.key: list(content)} | record_columns(values, where)
+        if kinds == {dict} and not content.keys() & set(shape.record_lists):
+            parts = [
+                {"part": [name] * len(part), shape.key: list(part), shape.value: list(part.values())}
+                for name, part in content.items()
+            ]
+            return end_to_end(parts)
         if dict in kinds and len(content) <= _MOST_COLUMNS:
             return _keyed_members(content, where, shape)
         return {shape.key: list(content), shape.value: values}
@@ -133,6 +139,13 @@ def object_columns(content: dict[Any, Any], where: object, shape: TableShape) ->
     if len(sizes := set(map(len, values))) > 1:
         raise InputError(f"{where}: its columns have different lengths ({name_some(sorted(sizes))})")
     return {str(name): list(column) for name, column in content.items()}
+
+
+def _are_parts(objects: list[Any]) -> bool:
+    """Records share their keys. Objects of `{key: value}`, such as one for each task, have none in common."""
+    if not 1 < len(objects) <= _MOST_COLUMNS:
+        return False
+    return len(set(map(plain_name, chain.from_iterable(objects)))) == sum(map(len, objects)) > len(objects)
 
 
 def _keyed_members(content: dict[Any, Any], where: object, shape: TableShape) -> Columns:

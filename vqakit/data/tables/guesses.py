@@ -23,6 +23,7 @@ from vqakit.data.tables.samples import (
 from vqakit.io.cells import find_column, first_cells, is_list, plain_name
 
 _MOST_FOR_A_ROLE = 5
+_NAMES_AN_OPTION = re.compile("(answer|correct|right|option|choice).*(idx|index)$")
 # These only put the offers in order.
 _SAYS_TRUTH = re.compile(
     "solution|label|key|antwort|lösung|wahr|richtig|r[ée]ponse|respuesta|resposta|risposta|ответ|答|정답|答え|正解|đápán|jawab"
@@ -69,7 +70,7 @@ def answer_like_columns(roles: Roles) -> list[str]:
     for name, cells in roles.unused.items():
         plain = plain_name(name)
         items = first_items(cells)
-        is_named_so = plain in names.ANSWER or names.is_reply_name(name)
+        is_named_so = plain in names.ANSWER or names.is_reply_name(name) or _NAMES_AN_OPTION.search(plain)
         describes = names.DESCRIPTION.search(plain) or names.LIKE_VERDICT.search(plain) or plain in names.QUESTION_ID
         holds_answers = is_plain(items) and not all(map(is_file_name, items)) and not hold_images(cells)
         if holds_answers and (is_named_so or not describes):
@@ -169,7 +170,8 @@ def _reply_first(name: str) -> tuple[bool, bool]:
 def _not_references(roles: Roles, columns: list[str]) -> list[str]:
     numbered = names.numbered_answers(roles.source)
     references = [*numbered, find_column(columns, ["answer"])] if numbered else []
-    return [name for name in columns if name not in references and not are_questions(roles.source[name])]
+    others = [name for name in columns if name not in references and not are_questions(roles.source[name])]
+    return [name for name in others if not names.LIKE_TRUTH.search(plain_name(name))] or others
 
 
 def _last_turns(roles: Roles) -> list[str]:

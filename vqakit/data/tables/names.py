@@ -33,7 +33,15 @@ TRUTH += ("annotation", "referenceanswer", "expectedanswer", "truth", "gptanswer
 TRUTH += ("expectedoutput", "expectedresponse", "referenceoutput", "referenceresponse", "gtresponse", "targetoutput")
 ANSWER: tuple[str, ...] = (*SEVERAL_ANSWERS[:3], *TRUTH, "answer", *SEVERAL_ANSWERS[3:], "reference", "ans", "label")
 ANSWER += ("target", "multiplechoiceanswer", "labels", "expected")
-ANSWER_INDEX = ("correctchoiceidx", "answeridx", "answerindex", "correctidx", "correctindex", "labelidx")
+ANSWER_INDEX: tuple[str, ...] = (
+    "correctchoiceidx",
+    "answeridx",
+    "answerindex",
+    "correctidx",
+    "correctindex",
+    "labelidx",
+)
+ANSWER_INDEX += ("correctanswerindex", "correctansweridx", "correctoptionindex", "labelindex", "gtindex", "goldindex")
 ANSWER_LETTER = ("answerletter", "answerlabel", "answerkey", "correctoption", "correctchoice")
 OPTIONS = ("options", "choices", "index2ans", "answerchoices", "answeroptions", "candidates")
 CONTEXT = ("context", "hint")
@@ -71,7 +79,9 @@ ABOUT_A_REPLY = re.compile(
     "conf|prob|score|logit|token|time|length|correct|predicate|status|"
     "(id|idx|index|indexs|path|file|dir|type|format|args|by|source|cost)$"
 )
-LIKE_TRUTH = re.compile("^(gt|ref)(?!us|in|or|lect)|expected|reference|gold|truth|target|^true|ideal|human|annotat")
+LIKE_TRUTH = re.compile(
+    "^(gt|ref)(?!us|in|or|lect)|expected|reference|gold|truth|target|^true|ideal|human|annotat|^alt|accept"
+)
 LIKE_VERDICT = re.compile("correct(ness)?$|verdict|judge|rating$|score|^(acc|accuracy|grade|right|isright|exactmatch)$")
 # What describes a question, and so is neither a reference nor a reply.
 DESCRIPTION = re.compile(

@@ -26,10 +26,10 @@ _FIRST_LABELS = ("A.", "A)", "A:", "(A", "(a")
 _ODD_LABEL = re.compile(r"^[(\uff08]?[A-Z][)\uff09]\s*")
 _SMALL_MARK = re.compile(r"(?<!\S)(?:\([a-j]\)|[a-j][.)])(?=\s)")
 LABEL_WORD = "(?i:option|choice|caption|sentence|statement)"
-_WORD_BEFORE_LETTER = re.compile(rf"(?m)^{LABEL_WORD} (?=[A-Z]:)")
+_WORDED_LABEL = re.compile(rf"(?m)^{LABEL_WORD} ([A-Z1-9]):")
 _HEADING = r"(?i:(?:options|choices)\s*:)"
 _FIRST_MARK = re.compile(rf"(?:^|\n|{_HEADING})[ \t]*(\(A\)|A[.):])[ \t]*|[?:.][ \t]+(\(A\)|A[.)])[ \t]+")
-_MAY_HAVE_OPTIONS = r"(?s)\bA[.):].*\bB[.):]"
+_MAY_HAVE_OPTIONS = r"(?s)\bA[.):].*\bB[.):]|\n\w+ 1:.*\n\w+ 2:"
 _LAST_HEADING = re.compile(rf"{_HEADING}$")
 _INSTRUCTION = re.compile(r"(?i)\n[ \t]*(please|answer|respond|reply|select|choose|give|output|only|think)\b")
 
@@ -106,7 +106,7 @@ def options_in_questions(questions: pd.Series) -> Iterator[tuple[int, str, list[
 
 
 def split_options(text: str) -> tuple[str, list[str]] | None:
-    text = _WORD_BEFORE_LETTER.sub("", text)
+    text = _WORDED_LABEL.sub(_as_letter, text)
     # A passage may have a lettered list of its own, so the last one counts. Only a few are tried, to stay linear.
     for first in reversed(list(_FIRST_MARK.finditer(text))[-5:]):
         group = 1 if first[1] else 2
@@ -117,6 +117,11 @@ def split_options(text: str) -> tuple[str, list[str]] | None:
             if len(options) > 1:
                 return _LAST_HEADING.sub("", text[: first.start(group)].rstrip()).rstrip(), options
     return None
+
+
+def _as_letter(label: re.Match[str]) -> str:
+    """`Caption B:` and `Option 2:` give `B:`."""
+    return (ascii_uppercase[int(label[1]) - 1] if label[1].isdigit() else label[1]) + ":"
 
 
 def _following_options(text: str, start: int, mark: str) -> list[str]:

@@ -1,6 +1,5 @@
 """The one way in: any file or object in memory, of questions or of predictions, as a table."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,17 +12,13 @@ from vqakit.data.tables.opening import RECORDS, Given, shape_for
 from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.samples import is_file_name, is_question
 from vqakit.data.tables.table import FlatTable
+from vqakit.data.tables.totals import NUMBER, stated_total
 from vqakit.data.tables.trees import nested_table
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import plain_name, row_count
+from vqakit.io.cells import row_count
 from vqakit.io.files import MAX_TITLE_ROWS, DataFile
 from vqakit.io.records import TableShape, json_columns, json_documents, object_columns, record_columns
 from vqakit.io.table_files import JSON_SUFFIXES, NoHeaderError, frame_columns, read_table, sheet_tables
-
-_TOTAL = re.compile("(overall|total|final|mean|average|avg)?(acc|accuracy)|(overall|total|final|mean|average|avg)score")
-_AROUND_A_TOTAL = ("metrics", "summary", "overall", "total", "results", "result", "stats", "statistics", "scores")
-_NUMBER = re.compile(r"\s*-?\d+([.,]\d+)?\s*%?\s*")
-_MEMBERS_LOOKED_AT = 100
 
 
 def file_table(file: DataFile, given: Given, usual: TableShape) -> FlatTable:
@@ -47,7 +42,7 @@ def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | No
         content = dict(source)
         table = nested_table(content, where, given)
         table = table or FlatTable(object_columns(content, where, shape_for(given, usual)), where)
-        return replace(table, total=_stated_total(content))
+        return replace(table, total=stated_total(content))
     if isinstance(source, list | tuple) and source and all(isinstance(item, dict) for item in source):
         where = "The list"
         return nested_table(source, where, given) or FlatTable(record_columns(list(source), where), where)
@@ -57,23 +52,19 @@ def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | No
 def _json_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
     documents = json_documents(file)
     content = documents[0] if len(documents) == 1 else documents
+    if not shape.headerless and _are_bare_rows(content):
+        problem = f"{file} has lists of cells without names. Give their positions, from 0, in columns=."
+        return FlatTable(
+            json_columns([content], file, replace(shape, headerless=True)), file, fault=problem, headerless=True
+        )
     table = nested_table(content, file, given) or FlatTable(json_columns(documents, file, shape), file)
     is_one_row = table.size == 1 and isinstance(content, dict) and content.keys() <= table.columns.keys()
-    return table if is_one_row else replace(table, total=_stated_total(content))
+    return table if is_one_row or not isinstance(content, dict) else replace(table, total=stated_total(content))
 
 
-def _stated_total(content: Any, depth: int = 0) -> float | None:
-    """A number beside the records, under a name such as `accuracy` or `metrics.overall.acc`."""
-    if not isinstance(content, dict) or depth > 2:
-        return None
-    members = {plain_name(key): value for key, value in islice(content.items(), _MEMBERS_LOOKED_AT)}
-    numbers = {name: str(value) for name, value in members.items() if isinstance(value, str | int | float)}
-    for name, text in numbers.items():
-        is_total = _TOTAL.fullmatch(name) or (depth and name == "overall")
-        if is_total and _NUMBER.fullmatch(text):
-            return float(text.strip().rstrip("% ").replace(",", "."))
-    inner = (_stated_total(members[name], depth + 1) for name in _AROUND_A_TOTAL if name in members)
-    return next((total for total in inner if total is not None), None)
+def _are_bare_rows(content: Any) -> bool:
+    rows = content[:MAX_TITLE_ROWS] if isinstance(content, list) else []
+    return bool(rows) and all(isinstance(row, list) and len(row) > 1 and isinstance(row[0], str | int) for row in rows)
 
 
 def _sheet_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
@@ -96,7 +87,7 @@ def _table_to_show(error: NoHeaderError, file: DataFile) -> FlatTable:
     if start is None or width < 2:
         raise InputError(str(error))
     first = [str(cell).strip() for cell in rows[start]]
-    are_names = not any(_NUMBER.fullmatch(cell) or is_question(cell) or is_file_name(cell) for cell in first)
+    are_names = not any(NUMBER.fullmatch(cell) or is_question(cell) or is_file_name(cell) for cell in first)
     body = rows[start + 1 :] if are_names else rows[start:]
     header = first if are_names else list(map(str, range(len(first))))
     padded = [list(islice(chain(row, [""] * len(header)), len(header))) for row in body]

@@ -22,6 +22,7 @@ Reading = Callable[[str, list[str]], str]
 
 _LETTER = re.compile(r"(?i)\s*(?:option\s+|choice\s+)?\(?([a-z])\)?[.:]?\s*")
 _LETTER_AND_TEXT = re.compile(rf"(?s)\s*(?:{LABEL_WORD} )?\(?([A-Z])[.):]\s*(.+)")
+_NUMBERED = re.compile(rf"(?s)\s*{LABEL_WORD} ([1-9])(?::.*)?")
 _SEVERAL_LETTERS = re.compile(r"[A-H](?:, ?[A-H])+|(?=..)A?B?C?D?E?F?G?H?")
 _RARE = 20
 _PLACES = {letter: place for place, letter in enumerate(ascii_uppercase)}
@@ -32,6 +33,8 @@ def _by_letter(answer: str, options: list[str]) -> str:
         return answer if _PLACES[answer] < len(options) else ""
     if match := _LETTER.fullmatch(answer):
         return _by_letter(letter, options) if (letter := match[1].upper()) in _PLACES else ""
+    if match := _NUMBERED.fullmatch(answer):
+        return _by_letter(ascii_uppercase[int(match[1]) - 1], options)
     match = _LETTER_AND_TEXT.fullmatch(answer)
     return match[1] if match and match[1] in _by_text(match[2], options) else ""
 

@@ -9,12 +9,12 @@ from vqakit.data.tables.opening import PREDICTION_ROLES, REFERENCE_ROLES, Given
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import are_verdicts, is_plain, is_single, verdict_numbers
+from vqakit.data.tables.totals import NUMBER
 from vqakit.errors import name_some
 from vqakit.io.cells import find_column, first_cells, plain_name
 
 _NESTED_TEXT = re.compile(r"[^.]+\.(text|content|answer)")
 _PARSED = re.compile("parsed|extracted|cleaned|normali[sz]ed")
-_OF_A_MODEL = re.compile("ans|model|gpt|llava|qwen|gemini|claude|blip|intern|llm|vlm")
 
 
 def propose_replies(roles: Roles, *, with_references: bool, judged: bool) -> None:
@@ -98,9 +98,11 @@ def _may_be_a_models(roles: Roles, answer: str, with_references: bool) -> bool:
         return False
     rivals = [name for name in answer_like_columns(roles) if name not in (answer, truth)]
     rivals = [name for name in rivals if plain_name(name) not in (*names.QUESTION, *names.PROMPT, *names.OPTIONS)]
-    if plain_name(truth) == "label":
-        return not rivals
-    return not any(_OF_A_MODEL.search(plain_name(name)) for name in rivals)
+    return not any(map(_has_words, (roles.source[name] for name in rivals)))
+
+
+def _has_words(cells: Any) -> bool:
+    return any(isinstance(cell, str) and not NUMBER.fullmatch(cell) for cell in first_cells(cells))
 
 
 def _propose_facts(roles: Roles) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from vqakit.data.schema import TOTALS
 from vqakit.data.tables import names
 from vqakit.data.tables.harnesses.catalogue import RECORD_KEYS
 from vqakit.data.tables.names import PART
@@ -16,6 +17,7 @@ from vqakit.data.tables.opening import PREDICTION_ROLES, RECORDS, REFERENCE_ROLE
 from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.samples import is_question
 from vqakit.data.tables.table import FlatTable
+from vqakit.data.tables.totals import stated_total
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_list, is_missing, plain_name
 from vqakit.io.records import record_columns
@@ -60,6 +62,9 @@ def nested_table(content: Any, where: object, given: Given) -> FlatTable | None:
     if not (blocks := walk.blocks(content, ())):
         return None
     table = FlatTable({}, where).leaving_out("empty", walk.empty)
+    totals = [total for stray in walk.strays if (total := stated_total(stray)) is not None]
+    table = table.leaving_out(TOTALS, len(totals)).leaving_out("unlike the others", len(walk.strays) - len(totals))
+    table = replace(table, total=totals[0] if len(totals) == 1 else None)
     for name, others in walk.other_lists:
         table = _with_other_list(table, name, others, blocks[0].records[0])
     if given.get(RECORDS) is not None:
@@ -203,6 +208,7 @@ class _Walk:
 
     Attributes:
         empty: how many records are null.
+        strays: objects among the records that have none of their keys, such as a last line of totals.
         other_lists: the lists of objects that are no records, by name.
     """
 
@@ -211,6 +217,7 @@ class _Walk:
         self._within = within
         self._where = where
         self.empty = 0
+        self.strays: list[Record] = []
         self.other_lists: list[tuple[str, list[Any]]] = []
 
     def blocks(self, node: Any, path: tuple[str, ...], depth: int = 0) -> list[_Block]:
@@ -243,7 +250,7 @@ class _Walk:
         for item, own in zip(items, marked, strict=True):
             if not own and (inner := self.blocks(item, path, depth + 1)):
                 found += inner
-            elif own or (among_records and self._is_bare_record(item)):
+            elif own or (among_records and self._is_bare_record(item, items[marked.index(True)])):
                 found.append(_Block([item], path))
         return found
 
@@ -261,10 +268,15 @@ class _Walk:
         fields = ({name: item[name] for name in columns} for item in items)
         return [_Block(records, inside, outer=outer) for records, outer in zip(lists, fields, strict=True) if records]
 
-    def _is_bare_record(self, item: Any) -> bool:
+    def _is_bare_record(self, item: Any, record: Record) -> bool:
         """One that lacks its question stays, so that it is refused by its id. An empty list of questions does not."""
         if isinstance(item, dict):
-            return not any(is_list(value) and not len(value) for value in item.values())
+            if any(is_list(value) and not len(value) for value in item.values()) or not item:
+                return False
+            if item.keys().isdisjoint(record):
+                self.strays.append(item)
+                return False
+            return True
         if is_missing(item):
             self.empty += 1
         elif not is_list(item):

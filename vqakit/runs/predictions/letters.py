@@ -93,7 +93,10 @@ def refuse_letters_without_options(matched: Matched, given: Given, *, own_refere
     forms = _forms_of(references)
     advice = "Name the options, as in columns={'options': COLUMN}"
     advice += "".join(f", or pass columns={ {form: column} }" for form in forms)
-    suggestions = [{"columns": with_more(given, {form: column})} for form in forms if own_references]
+    lists = [name for name in matched.data.schema.unused if name in rows and rows[name].map(is_list).all()]
+    choices: list[Given] = [{"options": name} for name in lists]
+    choices += [{form: column} for form in forms]
+    suggestions = [{"columns": with_more(given, choice)} for choice in choices if own_references]
     raise InputError(
         f"{matched.where} has letters for replies ({name_some(replies, 3)}), but the questions have no options, and "
         f"their references are no letters ({name_some(references, 3)}). {advice}"

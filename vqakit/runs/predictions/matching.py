@@ -96,8 +96,9 @@ def _joined(source: Any, data: Dataset, opening: Opening, missing: str, extra: s
         raise InputError("The data set has no questions to score; its selection is empty")
 
     def require_known(predictions: Predictions) -> None:
-        if (find_questions(predictions, data.rows).places < 0).all():
-            raise InputError("None of the predictions is for a question of the data set")
+        known = find_questions(predictions, data.rows).places >= 0
+        if known.sum() <= min(len(known), len(data)) / 2:
+            raise InputError("Most of the predictions are for no question of the data set")
 
     given = opening.columns
     judged = data.definition is not None and data.definition.needs_judge
