@@ -1,0 +1,103 @@
+"""Whether replies are on the scale that they are taken to be on. One real file scores 89 or 15 by that alone."""
+
+import numpy as np
+import pandas as pd
+
+from vqakit.errors import InputError
+from vqakit.scoring.protocols.shapes import IOU, POINT_IN_BOX, AsWritten, ShapeProtocol
+from vqakit.scoring.questions import Questions
+from vqakit.scoring.reading.wrapping import unwrap_all
+from vqakit.scoring.shapes.references import BOX, frames_of, reference_shapes, shape_kind
+from vqakit.scoring.shapes.scales import RESIZED, RESIZED_SIZE, likely_scales
+
+# Enough to show a gain of a point.
+_MOST_TRIED = 5000
+_A_POINT = 0.01
+# A poor model has some replies off the image. So many mean another scale.
+_MANY = 0.2
+_PAST_THE_EDGE = 1.05
+_PAST_THE_REFERENCES = 1.25
+
+
+def require_fitting_scale(
+    protocol: ShapeProtocol, questions: Questions, replies: pd.Series, scale: str, *, given: bool
+) -> None:
+    """A scale that was `given` must only be usable. One that is assumed must fit the replies as well as any other."""
+    tried = np.flatnonzero(replies.notna().to_numpy() & questions.references.labelled)
+    tried = tried[:: len(tried) // _MOST_TRIED + 1]
+    questions, texts = questions.take(tried), unwrap_all(replies.iloc[tried])
+    if not len(tried):
+        return
+    written = protocol.as_written(texts)
+    read = ~np.isnan(written.shapes[:, 0])
+    if protocol is IOU and not given and read.mean() < _MANY:
+        _refuse_points(texts)
+    if not read.any():
+        return
+    shapes = protocol.on_scale(written, questions.rows, scale)
+    if (unplaced := np.isnan(shapes[read, 0]).mean()) > (0 if given and not _has_own_scale(written) else _MANY):
+        _refuse_unknown_sizes(questions.rows, scale, unplaced)
+    if given:
+        return
+    scores = _scores_by_scale(protocol, written, questions, scale)
+    better = max(scores.values()) > scores[scale] + _A_POINT
+    if better or (scores[scale] < 0.5 and _are_out_of_range(shapes[read], questions, read)):
+        _refuse_scale(protocol, scores, scale, sizes_known=not np.isnan(frames_of(questions.rows)).all())
+
+
+def _has_own_scale(written: AsWritten) -> bool:
+    """A stray reply in fractions needs the image's size, whatever the scale of the others."""
+    return bool((written.own_scales != "").any() or (written.shapes.max(axis=1) <= 1).any())
+
+
+def _scores_by_scale(protocol: ShapeProtocol, written: AsWritten, questions: Questions, own: str) -> dict[str, float]:
+    scores = {}
+    read = ~np.isnan(written.shapes[:, 0])
+    for scale in dict.fromkeys([own, *likely_scales()]):
+        shapes = protocol.on_scale(written, questions.rows, scale)
+        if scale == own or np.isnan(shapes[read, 0]).mean() <= _MANY:
+            scores[scale] = float(protocol.scores_of(shapes, questions).mean())
+    return scores
+
+
+def _are_out_of_range(shapes: np.ndarray, questions: Questions, read: np.ndarray) -> bool:
+    frames = frames_of(questions.rows)[read]
+    reach = shapes[:, -2:]
+    if not np.isnan(frames).any():
+        return bool((reach > _PAST_THE_EDGE * frames).any(axis=1).mean() > _MANY)
+    # Without the sizes, the references show roughly how large the images are.
+    wanted = reference_shapes(questions, shape_kind(questions.rows) or BOX)[:, -2:]
+    too_far = (reach > _PAST_THE_REFERENCES * np.nanmax(wanted, axis=0)).any(axis=1).mean()
+    out_of_reach = (wanted > _PAST_THE_REFERENCES * np.nanmax(reach, axis=0, initial=0)).any(axis=1).mean()
+    return bool(max(too_far, out_of_reach) > _MANY)
+
+
+def _refuse_points(replies: pd.Series) -> None:
+    if (~np.isnan(POINT_IN_BOX.as_written(replies).shapes[:, 0])).mean() > 0.5:
+        raise InputError(
+            "The replies give points, and the 'iou' protocol needs boxes. Pass protocol='point-in-box' (--protocol).",
+            suggestions=[{"protocol": POINT_IN_BOX.name}],
+        )
+
+
+def _refuse_unknown_sizes(rows: pd.DataFrame, scale: str, share: float) -> None:
+    if scale.startswith(RESIZED) and not set(RESIZED_SIZE) <= set(rows.columns):
+        raise InputError(
+            "coordinates='resized' needs the size to which the model resized each image. A hub model records it. "
+            f"Otherwise give the columns {' and '.join(RESIZED_SIZE)}, in the data or in each vk.Reply."
+        )
+    raise InputError(
+        f"{share:.0%} of the replies are on another scale than the references, and the sizes of their images are not "
+        "known. Load the data with images=, or with the columns image_width and image_height."
+    )
+
+
+def _refuse_scale(protocol: ShapeProtocol, scores: dict[str, float], scale: str, *, sizes_known: bool) -> None:
+    ranked = sorted(scores, key=lambda name: -scores[name])
+    lines = "".join(f"\n  coordinates={name!r}: {scores[name]:.2%}" for name in ranked)
+    more = "" if sizes_known else "\nOther scales need the images' sizes: load the data with images=."
+    raise InputError(
+        f"The replies do not plainly fit the scale {scale!r}. The scale belongs to the model, so pass its own as "
+        f"coordinates= (--coordinates). Under {protocol.name!r}, each would give:{lines}{more}",
+        suggestions=[{"coordinates": name} for name in ranked],
+    )

@@ -1,0 +1,139 @@
+"""The boxes, points and spans in a reply, with their numbers as they are written, in the spellings of many models."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from vqakit.scoring.reading.found import lowered
+from vqakit.scoring.reading.statements import statements
+
+
+class Written(NamedTuple):
+    """`scale` is set where the spelling itself fixes it, as location tokens and percentages do."""
+
+    numbers: tuple[float, ...]
+    start: int
+    end: int
+    scale: str | None = None
+
+
+_LONGEST_REPLY = 200_000
+_N = r"(?<![\w.])-?(?:[0-9]{1,9}(?:\.[0-9]{1,20})?|\.[0-9]{1,20})(?![0-9])(?:%|px)?"
+_NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)")
+_GAP = r"[\"']?(?:\s{0,40}[,，]\s{0,40}|\s{1,40})[\"']?"
+_TWO, _FOUR = _GAP.join([_N] * 2), _GAP.join([_N] * 4)
+_OPEN, _CLOSE = r"[\[(（]\s{0,40}[\"']?", r"[\"']?\s{0,40}[\])）]"
+_LABEL = re.compile(
+    r"""["'](?:label|name|description|text|caption|phrase|query)["']\s*:\s*(?:"[^"\n]*"|'[^'\n]*')|\balt="[^"\n]*\""""
+    r"|<\|?(?:ref|object_ref_start)\|?>[^<]{0,300}"
+)
+# Each is tried at every place in turn, and what it matches is not read again.
+_SPELLINGS = {
+    "paligemma": r"(?:<loc[0-9]{4}>\s?){4}",
+    "florence": r"(?:<loc_[0-9]{1,3}>){4}",
+    "molmo": r"<points?\s[^<>]{0,4000}>",
+    "corners": rf"\({_TWO}\)\s?,\s?\({_TWO}\)",
+    "listed": rf"{_OPEN}(?:{_FOUR}|{_TWO}){_CLOSE}",
+    "tagged": rf"(?:<\|?(?:b?box|point|box_start|point_start)\|?>|\b(?:b?box|point)\s?[:=])\s?(?:{_FOUR}|{_TWO})(?!{_GAP}\d)",
+    "alone": rf"\A\s*(?:{_FOUR}|{_TWO})\.?\s*\Z",
+}
+_KEY = r"(?i:[xy]_?(?:min|max|[012])?|left|top|right|bottom|width|height|[wh])"
+_KEYED_NUMBER = rf"\b({_KEY})[\"']?\s?[:=]\s?[\"']?({_N})"
+_SPELLINGS["keyed"] = rf"{_KEYED_NUMBER}(?:(?:\W{{1,40}}(?:and )?){_KEYED_NUMBER}){{1,3}}"
+_SHAPE = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SPELLINGS.items()))
+_KEYED = re.compile(_KEYED_NUMBER)
+_CORNER_KEYS = ("x1 y1 x2 y2", "x0 y0 x1 y1", "xmin ymin xmax ymax", "left top right bottom")
+_SIZE_KEYS = ("x y width height", "x y w h", "left top width height")
+_MOLMO_POINT = re.compile(r'\bx\d*="\s*([0-9]+(?:\.[0-9]+)?)"\s+y\d*="\s*([0-9]+(?:\.[0-9]+)?)"')
+
+_CLOCK = r"[0-9]{1,3}(?::[0-9]{2}){1,2}(?:\.[0-9]{1,6})?"
+_DECIMAL = r"[0-9]{1,7}(?:\.[0-9]{1,20})?"
+_TIME = rf"(?<![\w.:])(?:{_CLOCK}|{_DECIMAL} ?m(?:in(?:ute)?s?)?\b(?: ?(?:and )?{_DECIMAL}(?= ?s))?|\d+m{_DECIMAL}|{_DECIMAL})"
+_SECONDS = r"(?: ?(?:s(?:ec(?:ond)?s?)?\b|秒))?[\"'>*]{0,3}"
+_SPAN = re.compile(
+    "|".join(
+        [
+            rf"[\[(]\s{{0,40}}[\"']?({_TIME}){_SECONDS},\s{{0,40}}[\"']?({_TIME}){_SECONDS}(?:,\s{{0,40}}[\d.e-]+)?\s{{0,40}}[\])]",
+            rf"(?:start|begin)\w*[^\d]{{1,40}}?({_TIME})[^\d]{{1,80}}?(?:end|finish|stop|until)\w*[^\d]{{1,40}}?({_TIME})",
+            rf"between [<*]{{0,2}}({_TIME}){_SECONDS} and [<*]{{0,2}}({_TIME})",
+            rf"({_TIME}){_SECONDS} ?(?:--?>?|[\u2013\u2014~到至]|to|until|through) ?[<*]{{0,2}}({_TIME})",
+            rf"\A\s*({_TIME}){_SECONDS}(?:, ?| )({_TIME}){_SECONDS}\.?\s*\Z",
+        ]
+    )
+)
+
+
+def find_boxes(reply: str) -> list[Written]:
+    shapes = list(_shapes(reply))
+    if len(shapes) == 2 and all(len(shape.numbers) == 2 and shape.scale is None for shape in shapes):
+        # As in `from (10, 20) to (50, 80)`.
+        first, second = shapes
+        if all(low < high for low, high in zip(first.numbers, second.numbers, strict=True)) and "point" not in reply:
+            return [Written(first.numbers + second.numbers, first.start, second.end)]
+    return [shape for shape in shapes if len(shape.numbers) == 4]
+
+
+def find_points(reply: str) -> list[Written]:
+    return [shape for shape in _shapes(reply) if len(shape.numbers) == 2]
+
+
+def find_clicks(reply: str) -> list[Written]:
+    """The points, and the centres of the boxes."""
+    return [shape._replace(numbers=_centre(shape.numbers)) for shape in _shapes(reply)]
+
+
+def find_spans(reply: str) -> list[Written]:
+    spans = []
+    for found in _SPAN.finditer(lowered(_without_labels(reply))):
+        times = sorted(_in_seconds(time) for time in found.groups() if time is not None)
+        spans.append(Written(tuple(times), *found.span()))
+    return spans
+
+
+def chosen(reply: str, find: Callable[[str], list[Written]]) -> Written | None:
+    """The first shape after the last announcement of the answer, and else the first of all, as published scorers do."""
+    shapes = find(reply)
+    if len(shapes) > 1:
+        for statement in statements(lowered(reply)):
+            if following := [shape for shape in shapes if shape.start >= statement.start - 1]:
+                return following[0]
+    return shapes[0] if shapes else None
+
+
+def _shapes(reply: str) -> Iterator[Written]:
+    for found in _SHAPE.finditer(_without_labels(reply)):
+        text, spelling = found[0], found.lastgroup
+        if spelling == "molmo":
+            yield from (Written((float(x), float(y)), *found.span(), "0-100") for x, y in _MOLMO_POINT.findall(text))
+            continue
+        numbers = _by_keys(text) if spelling == "keyed" else tuple(map(float, _NUMBER.findall(text)))
+        scale = {"paligemma": "0-1024 yx", "florence": "0-1000"}.get(spelling or "", "0-100" if "%" in text else None)
+        if numbers:
+            yield Written(numbers, *found.span(), scale)
+
+
+def _by_keys(text: str) -> tuple[float, ...]:
+    values = {key.lower().replace("_", ""): float(number.rstrip("%px")) for key, number in _KEYED.findall(text)}
+    for keys in (*_CORNER_KEYS, *_SIZE_KEYS, "x y"):
+        if values.keys() >= set(keys.split()):
+            numbers = [values[key] for key in keys.split()]
+            if keys in _SIZE_KEYS:
+                numbers[2:] = numbers[0] + numbers[2], numbers[1] + numbers[3]
+            return tuple(numbers)
+    return ()
+
+
+def _without_labels(reply: str) -> str:
+    """With every other character in its place."""
+    return _LABEL.sub(lambda label: " " * len(label[0]), reply[:_LONGEST_REPLY])
+
+
+def _centre(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    return numbers if len(numbers) == 2 else ((numbers[0] + numbers[2]) / 2, (numbers[1] + numbers[3]) / 2)
+
+
+def _in_seconds(time: str) -> float:
+    parts = list(map(float, _NUMBER.findall(time)))
+    if "m" in time:
+        return 60 * parts[0] + sum(parts[1:])
+    return sum(part * 60**power for power, part in enumerate(reversed(parts)))
