@@ -12,6 +12,7 @@ from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.rows import COMPLEMENT
 from vqakit.errors import InputError
 from vqakit.experiments.align import align
+from vqakit.experiments.grading import graded_alike
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, holm
 from vqakit.runs.groups import group_codes, image_clusters, summarise
@@ -73,9 +74,10 @@ def image_reliance(run: Run, *, prior: Run | None = None, shuffled: Run | None =
         if ((places := locate(rows["question_id"], other.table["question_id"])) < 0).any():
             raise InputError(f"{other.name} lacks {(places < 0).sum():,} of the questions of {run.name}")
         align([run, other], "image_reliance")
-        if other.grading != run.grading and len(run.grading) > 1:
-            raise InputError(f"Grade {other.name} as {run.name} is graded first, with the same function or judge")
-        other = other if other.grading == run.grading else other.rescore(run.protocol)
+        if run.grader.is_users or run.grader.judged:
+            other = graded_alike([run, other], None)[0][1]
+        elif other.grading != run.grading:
+            other = other.rescore(run.protocol)
         return rows.assign(score=other.counted[places])
 
     subsets = {"model": rows} | ({} if shuffled is None else {"model, on shuffled images": aligned(shuffled)})

@@ -10,13 +10,16 @@ import numpy as np
 import pandas as pd
 from rapidfuzz.distance import OSA
 
+from vqakit.analysis.shape_kinds import SHAPE_KINDS, shape_causes
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.data.rows import mask_of
 from vqakit.errors import require_positive
-from vqakit.experiments.align import lenient, spelled_out
+from vqakit.experiments.answers import lenient, spelled_out
+from vqakit.runs.grades import with_resized_sizes
 from vqakit.runs.run import Run, require_run, scored_rows, under_protocol
 from vqakit.runs.store.replies import CUT, TOP_LABELS, UNREAD
 from vqakit.scoring.protocols.consensus import Consensus, consensus_score
+from vqakit.scoring.protocols.shapes import ShapeProtocol
 from vqakit.scoring.questions import with_options
 from vqakit.scoring.reading.statements import is_refusal
 from vqakit.scoring.reading.yes_no import find_yes_no
@@ -47,7 +50,7 @@ KINDS = {
     "answers another question": "it is the reference of another question on this image",
     "wrong kind": "another kind of answer (yes/no, number or other) than the references",
     "otherwise wrong": "none of the other causes fits",
-}
+} | SHAPE_KINDS
 _COUNTING = r"(?i)\bhow many\b|\bnumber of\b|\bcount\b"
 _NUMBER = r"[$€£#]?\d[\d.,: ]*%?"
 _WITH_UNIT = rf"{_NUMBER} ?[a-z]{{0,10}}"
@@ -94,6 +97,9 @@ def error_kinds(run: Run) -> pd.DataFrame:
     - words of the question: it stands in the question.
     - answers another question: it is the commonest reference of another question on the same image.
     - wrong kind: it is one of yes/no, number and other, and the commonest reference is another.
+
+    A box, a point or a span that is not cut is one of: no shape, x and y swapped, another scale, outside the image, too
+    large, too small, near miss, elsewhere.
     """
     scored, counted = len(scored_rows(run, "error_kinds")), run.counted
     codes = np.where(counted < FULL_MARKS, pd.Index(KINDS).get_indexer(kinds_at(run, np.arange(len(run)))), -1)
@@ -208,6 +214,9 @@ def _causes(run: Run, table: pd.DataFrame, losses: Losses) -> Iterator[tuple[str
     answers, lettered = rows["prediction"].fillna(""), with_options(rows)
     unread, matches = (rows["reply_status"] == UNREAD).to_numpy() & ("judged" not in run.flags), losses.matches()
     yield "cut", (rows["reply_status"] == CUT) | (unread & _only_reasoning(rows))
+    if isinstance(run.rule, ShapeProtocol):
+        asked = with_resized_sizes(run.questions.take(losses.places), run.lazy_replies.rows(losses.places))
+        yield from shape_causes(run.rule, asked, answers, rows.get("raw_prediction", answers).fillna(answers))
     yield "empty", answers.str.strip() == ""
     yield "refused", (_flags(answers, is_refusal) | given.isin(_NO_ANSWER)) & (matches == 0)
     yield "unread", unread & (lettered | ~_flags(answers, _is_one_word))

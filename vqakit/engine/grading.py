@@ -24,12 +24,19 @@ from vqakit.runs.store.tables import to_arrow
 from vqakit.runs.units import Units
 from vqakit.scoring.protocol import require_fit
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.shapes.scales import UNKNOWN, checked_scale
 
 
 class Grading:
-    """`chat` says that the replies are as a chat model wrote them."""
+    """`chat` says that the replies are as a chat model wrote them, and `habit` is the usual scale of its coordinates.
 
-    def __init__(self, data: Dataset, questions: Questions, options: Options, *, chat: bool) -> None:
+    Attributes:
+        scale_refusal: why the last run has no scores, if the scale of its boxes or points is in doubt.
+    """
+
+    def __init__(
+        self, data: Dataset, questions: Questions, options: Options, *, chat: bool, habit: str | None = None
+    ) -> None:
         self.questions = questions
         self._data = data
         self._chat = chat
@@ -39,6 +46,12 @@ class Grading:
         else:
             self.grader = Grader.choose(options.protocol, options.extract)
         require_fit(self.grader.rule, questions)
+        self.grader = self.grader.on_scale(options.coordinates)
+        self.scale_refusal: InputError | None = None
+        self._habit = None if habit is None else checked_scale(habit)
+        self._unsettled = self.grader
+        if self.grader.needs_scale and self._habit and options.coordinates is None:
+            self.grader = self.grader.assuming(self._habit)
         self.units = Units(questions.rows, data.definition.unit if data.definition else None)
         if options.precision is not None:
             self._require_scores_at_once()
@@ -62,14 +75,17 @@ class Grading:
 
     def run_of(self, tables: Tables, journals: Journals, folder: Path | None) -> Run:
         """The replies are graded unless `tables` has grades."""
-        header = self.named_in(tables.header).replace(reviewed=None, review_apart=False, totals={})
+        grader = self._on_settled_scale(tables) if self.grader.needs_scale else self.grader
+        header = self.named_in(tables.header).replace(
+            grading=grader.details, reviewed=None, review_apart=False, totals={}
+        )
         return Run(
             header,
             tables.questions,
             tables.replies,
             tables.kept,
             tables.grades,
-            grader=self.grader,
+            grader=grader,
             source=DataSource(self._data, header),
             journals=journals,
             folder=None if folder is None else Folder(folder),
@@ -79,6 +95,15 @@ class Grading:
         """As they are stored: with grades, and with the totals of the user's own metrics."""
         run = self.run_of(replace(tables, grades=None), journals, None)
         return replace(tables, header=run.header.replace(totals=run.totals_to_store()), grades=run.lazy_grades)
+
+    def _on_settled_scale(self, tables: Tables) -> Grader:
+        try:
+            grader = self._unsettled.with_settled_scale(tables.questions, tables.replies.whole(), self._habit)
+        except InputError as error:
+            self.scale_refusal = error
+            return self.grader.assuming(UNKNOWN)
+        self.scale_refusal = None
+        return grader
 
     def _require_scores_at_once(self) -> None:
         labelled = np.flatnonzero(self.questions.references.labelled)

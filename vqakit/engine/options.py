@@ -66,6 +66,7 @@ class Options(Asking):
 
     protocol: AnyProtocol | None = None
     extract: Extract | None = None
+    coordinates: str | None = None
     name: str | None = None
     precision: float | None = None
     out: AnyPath | None = None

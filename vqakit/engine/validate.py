@@ -51,6 +51,7 @@ def validate(
     keep: str | Sequence[str] = (),
     protocol: AnyProtocol | None = None,
     extract: Extract | None = None,
+    coordinates: str | None = None,
     name: str | None = None,
     seed: int | None = None,
     step: int | None = None,
@@ -78,6 +79,7 @@ def validate(
         read_ahead: how many bytes of decoded images and features are held at a time. A larger batch is split.
         keep: what to store for each question: "logits", "descriptor", "attention".
         protocol, extract, name: as for `vk.score`.
+        coordinates: the scale of the model's boxes and points, as for `vk.score`. Known hub families have their own.
         seed, step: which seed and which training step of the model this is. `seed` also seeds a model that samples.
         backbone: under a condition on images, the module that `vk.extract` was given, as for `vk.ask`.
         out: a folder in which replies are stored as they come. The same call resumes after a crash, and one with
@@ -100,6 +102,7 @@ def validate(
         step=step,
         protocol=protocol,
         extract=extract,
+        coordinates=coordinates,
         name=name,
         precision=precision,
         out=out,
@@ -116,6 +119,7 @@ def _validate(runner: Validation, batch_size: int | None, batches: int | None, p
     try:
         with progress_bar("Validating", None, "questions", progress and runner.ranks.rank == 0) as bar:
             run = run_to_end(runner, batch_size, batches, partial(_show, bar, runner))
+        runner.require_known_scale()
     except KeyboardInterrupt:
         if runner.ranks.size > 1 or not runner.begun:
             raise

@@ -23,6 +23,7 @@ from vqakit.engine.ranks import Ranks
 from vqakit.engine.resume import Assurance, Resuming, incompatibilities, model_differences
 from vqakit.errors import InputError
 from vqakit.models.batch import Model
+from vqakit.models.chat_model import ChatModel
 from vqakit.models.identity import name_of
 from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
@@ -40,6 +41,10 @@ class _Start:
     replies: pd.DataFrame
     positions: np.ndarray
     writes: bool = True
+
+
+def _habit_of(model: Model) -> str | None:
+    return model.coordinates if isinstance(model, ChatModel) else None
 
 
 def check_call(data: Dataset, options: Options) -> None:
@@ -80,7 +85,7 @@ class Validation:
         folder = None if options.out is None else Path(options.out).expanduser().absolute()
         self._asker = asker_for(model, data, questions.references, options)
         self._rounds = rounds_for(self._asker.grouping, options.precision, options.at_least)
-        self._grading = Grading(data, questions, options, chat=self._asker.chat)
+        self._grading = Grading(data, questions, options, chat=self._asker.chat, habit=_habit_of(model))
         self._recorder = Recorder(questions, folder, overwrite=options.overwrite and folder is not None)
         self.ranks = Ranks.join() if options.distributed else Ranks()
 
@@ -174,6 +179,11 @@ class Validation:
             run.tags.read_notes()
         run.reused = min(self.reused, len(run))
         return run
+
+    def require_known_scale(self) -> None:
+        """The replies are kept in any case. Where their scale is in doubt, the run has no scores."""
+        if self._grading.scale_refusal is not None:
+            raise self._grading.scale_refusal
 
     def run_in_spite_of_grading(self) -> Run:
         """After a failure. If it is the user's own grading that fails, the replies come under a plain protocol."""

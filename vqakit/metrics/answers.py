@@ -1,6 +1,6 @@
 """Reading and scoring answers without a Run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from string import ascii_uppercase
 from typing import Any
 
@@ -18,6 +18,7 @@ from vqakit.scoring.reading.short import find_answer
 from vqakit.scoring.reading.wrapping import unwrap_all
 from vqakit.scoring.reading.yes_no import find_yes_no
 from vqakit.scoring.references import References
+from vqakit.scoring.shapes.reading import Written, find_boxes, find_points, find_spans
 
 PROTOCOLS = tuple(protocol.name for protocol in GENERAL_PROTOCOLS)
 
@@ -78,6 +79,29 @@ def read_yes_no(replies: Any, *, questions: Any = None) -> list[str | None]:
     if len(asked) != len(texts):
         raise InputError(f"There are {len(texts):,} replies and {len(asked):,} questions")
     return _as_list(read_each(texts, answer_of(find_yes_no), asked))
+
+
+def read_boxes(replies: Any) -> list[list[list[float]]]:
+    """All the boxes of each reply, with their numbers on the scale and in the order in which they are written.
+
+    >>> read_boxes(['{"bbox_2d": [10, 20, 50, 80], "label": "jar 2"}', "I see none."])
+    [[[10.0, 20.0, 50.0, 80.0]], []]
+    """
+    return _read_shapes(replies, find_boxes)
+
+
+def read_points(replies: Any) -> list[list[list[float]]]:
+    """All the points of each reply, as they are written."""
+    return _read_shapes(replies, find_points)
+
+
+def read_spans(replies: Any) -> list[list[list[float]]]:
+    """All the spans of each reply, as a start and an end in seconds."""
+    return _read_shapes(replies, find_spans)
+
+
+def _read_shapes(replies: Any, find: Callable[[str], list[Written]]) -> list[list[list[float]]]:
+    return [[list(shape.numbers) for shape in find(reply)] for reply in _unwrapped(replies).tolist()]
 
 
 def _unwrapped(replies: Any) -> pd.Series:

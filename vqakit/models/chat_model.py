@@ -42,11 +42,13 @@ class ChatModel(Traits):
 
     Attributes:
         details: a dict of all that decides the replies, such as a version. A folder resumes only for the same.
+        coordinates: the scale on which it usually gives boxes and points, if that is known.
         gives_costs: whether it wants each request's label, to give its cost.
         traffic: a served model's counts of requests, retries, failures and tokens in its last job.
     """
 
     details: Mapping[str, Any] = {}
+    coordinates: str | None = None
     gives_costs = False
     traffic: Mapping[str, Any] | None = None
 

@@ -11,13 +11,17 @@ from vqakit.errors import InputError
 from vqakit.io.cells import is_list
 from vqakit.published import choices, documents, exams, judged, maths, medical, perception, vqa, yes_no
 from vqakit.published.benchmark import LMMS_LAB, Benchmark, Evidence, is_open, is_voted
+from vqakit.published.grounding import GROUNDING
 from vqakit.published.lettered import VLMEVALKIT_CHOICE
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import CHOICE, COMMON_PROTOCOLS, EXACT, GENERAL_PROTOCOLS, NORMALISED
 from vqakit.scoring.protocols.consensus import EVALAI, OFFICIAL, Consensus
+from vqakit.scoring.protocols.shapes import FOR_SHAPE
+from vqakit.scoring.shapes.references import shape_kind
 
 # The first that recognises a data set has it, so one that resembles a later one comes before it.
 BENCHMARKS: tuple[Benchmark, ...] = (
+    *GROUNDING,
     *(documents.ST_VQA, vqa.TEXTVQA, vqa.VIZWIZ, vqa.VQA_CP, vqa.OK_VQA, vqa.VQA_V1, vqa.VQA_V2, vqa.GQA),
     *(medical.VQA_RAD, medical.PATH_VQA, medical.SLAKE),
     *(documents.INFOGRAPHIC_VQA, documents.DOC_VQA, documents.OCR_BENCH),
@@ -41,7 +45,7 @@ ALL_PROTOCOLS = {
 
 
 def _letters(name: str) -> str:
-    return re.sub("[^a-z0-9]", "", str(name).lower())
+    return re.sub("[^a-z0-9]", "", str(name).lower().replace("+", "plus"))
 
 
 _BY_LETTERS = {_letters(benchmark.name): benchmark for benchmark in BENCHMARKS}
@@ -147,6 +151,8 @@ def _defaults(evidence: Evidence, benchmark: Benchmark | None) -> tuple[Protocol
     own = _published_protocol(benchmark) if benchmark else None
     if benchmark and own and not (isinstance(own, Consensus) and _single_references(evidence)):
         return own, benchmark.raw_protocol
+    if kind := shape_kind(evidence.rows):
+        return FOR_SHAPE[kind], None
     if not is_open(evidence):
         return CHOICE, None
     # The sample, and whatever else is written for the official scorer or joined to its annotations.

@@ -11,6 +11,7 @@ import pandas as pd
 from vqakit.errors import InputError, counted, name_some
 from vqakit.published.benchmark import LETTER_ANSWER, SHORT_ANSWER, Benchmark
 from vqakit.scoring.questions import with_options
+from vqakit.scoring.shapes.references import BOX, POINT, SCALE, SHAPE, SPAN, shape_kind
 
 Row = dict[str, Any]
 
@@ -22,6 +23,12 @@ _FIELD = re.compile(r"\{(\{[\w. -]+\}|[^{}]+)\}")
 _FIELD_NAME = re.compile(r" *[^\W\d][\w. -]*(?:![rsa]|:[<>^]?[\d.,]+[a-z%]?)?")
 _LATEX_COMMAND = re.compile(r"\\[A-Za-z]+(?:\{[^{}]*\})?\Z")
 _WORDING_FIELD = re.compile(r"\{(question|letters|option [A-Z])\}")
+# They name no scale, since a model is best at its own.
+_SHAPE_ANSWERS = {
+    BOX: "Answer with its bounding box, as [x1, y1, x2, y2].",
+    POINT: "Answer with one point, as [x, y].",
+    SPAN: "Answer with its start and end in seconds, as [start, end].",
+}
 _IMAGE_TAG = re.compile(r"(<image(?:[ _]?\d{1,3})?>)")
 
 
@@ -45,7 +52,7 @@ def prompt_template(benchmark: Benchmark | None, template: str | None = None, ro
     if benchmark and benchmark.source_prompt and worded.any():
         used.append(benchmark.source_prompt)
         lettered = lettered[~worded]
-    used += [_template(benchmark, lettered=bool(flag)) for flag in np.unique(lettered)]
+    used += [_template(benchmark, lettered=bool(flag), shape=shape_kind(rows)) for flag in np.unique(lettered)]
     return "\n\nor:\n".join(dict.fromkeys(used))
 
 
@@ -96,13 +103,14 @@ def require_question_is_sent(rows: pd.DataFrame, benchmark: Benchmark | None, te
 def _as_the_benchmark_asks(row: Row, benchmark: Benchmark | None) -> str:
     if benchmark and benchmark.source_prompt and row.get(WORDING):
         return _from_wording(row)
-    template = _template(benchmark, lettered=bool(row.get("options")))
+    template = _template(benchmark, lettered=bool(row.get("options")), shape=row.get(SHAPE) if SCALE in row else None)
     return _filled(template, row, benchmark.fields if benchmark else {})
 
 
-def _template(benchmark: Benchmark | None, *, lettered: bool) -> str:
+def _template(benchmark: Benchmark | None, *, lettered: bool, shape: str | None = None) -> str:
     own = benchmark and ((benchmark.choice_prompt if lettered else None) or benchmark.prompt)
-    return own or f"{{question}}\n{LETTER_ANSWER if lettered else SHORT_ANSWER}"
+    instruction = LETTER_ANSWER if lettered else _SHAPE_ANSWERS.get(shape or "", SHORT_ANSWER)
+    return own or f"{{question}}\n{instruction}"
 
 
 def _filled(template: str, row: Row, fields: Mapping[str, Callable[[Row], str]]) -> str:

@@ -8,6 +8,7 @@ from functools import partial
 from tokenize import TokenError
 from typing import Any, Self, TypeAlias
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -21,13 +22,18 @@ from vqakit.runs.store.journal import Journal
 from vqakit.runs.store.lazy_table import LazyTable
 from vqakit.runs.store.replies import FAILED
 from vqakit.scoring.protocol import Extract, Graded, Protocol, grade_answers, grade_replies
+from vqakit.scoring.protocols.fitting_scale import require_fitting_scale
+from vqakit.scoring.protocols.shapes import TEMPORAL_IOU, ShapeProtocol
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.shapes.references import shape_kind
+from vqakit.scoring.shapes.scales import REPLY_SCALE, RESIZED_SIZE, UNKNOWN, checked_scale, reply_scale
 
 Scorer: TypeAlias = Callable[[pd.DataFrame], Any]
 AnyProtocol: TypeAlias = str | Scorer | Protocol
 _EXTRACT, _FUNCTION = "extract", "function"
 _WITHOUT_EXTRACTIONS = {"extractions": "set aside"}
-_READING = (_EXTRACT, *_WITHOUT_EXTRACTIONS)
+_COORDINATES = "coordinates"
+_READING = (_EXTRACT, _COORDINATES, *_WITHOUT_EXTRACTIONS)
 
 
 class OwnProtocol(Protocol):
@@ -143,11 +149,46 @@ class Grader:
         if extract is not None and not callable(extract):
             raise InputError(f"extract must be a function from one reply to its answer or None, got {extract!r:.80}")
         named = _WITHOUT_EXTRACTIONS if extract is None else {_EXTRACT: name_of_function(extract)}
-        return replace(self, details=_rule_details(self.details) | named, extract=extract)
+        scale = {_COORDINATES: self.coordinates} if self.coordinates else {}
+        return replace(self, details=_rule_details(self.details) | scale | named, extract=extract)
 
     def reading_like(self, other: "Grader") -> Self:
         named = {name: value for name, value in other.details.items() if name in _READING}
         return replace(self, details=_rule_details(self.details) | named, extract=other.extract)
+
+    @property
+    def coordinates(self) -> str | None:
+        """The scale of the model's boxes and points."""
+        return self.details.get(_COORDINATES)
+
+    @property
+    def needs_scale(self) -> bool:
+        return isinstance(self.rule, ShapeProtocol) and self.rule is not TEMPORAL_IOU and self.extract_name is None
+
+    def on_scale(self, coordinates: str | None) -> Self:
+        """None leaves it as it is."""
+        if coordinates is None:
+            return self
+        if not self.needs_scale:
+            raise InputError(
+                "coordinates= is for the protocols 'iou' and 'point-in-box', where they read the replies themselves. "
+                f"This is graded by {self.extract_name or self.rule.name!r}."
+            )
+        return self.assuming(checked_scale(coordinates))
+
+    def assuming(self, scale: str) -> Self:
+        return replace(self, details=self.details | {_COORDINATES: scale})
+
+    def with_settled_scale(self, questions: Questions, replies: pd.DataFrame, habit: str | None = None) -> Self:
+        """Without a given scale, that is the model's `habit` or the references' own, if the replies plainly fit it."""
+        if not (self.needs_scale and isinstance(self.rule, ShapeProtocol) and shape_kind(questions.rows)):
+            return self
+        given = None if self.coordinates == UNKNOWN else self.coordinates
+        scale = given or habit or reply_scale(questions.rows)
+        require_fitting_scale(
+            self.rule, with_resized_sizes(questions, replies), replies["reply"], scale, given=bool(given)
+        )
+        return self.assuming(scale)
 
     def grade(
         self, questions: Questions, replies: pd.DataFrame, *, chat: bool, earlier: pd.DataFrame | None = None
@@ -156,6 +197,9 @@ class Grader:
         if isinstance(self.rule, OwnProtocol):
             shown = dict(replies[["confidence", "cost", "batch"]], raw_prediction=replies["reply"])
             questions = Questions(questions.rows.assign(**shown), questions.references)
+        if self.needs_scale and self.coordinates:
+            rows = with_resized_sizes(questions, replies).rows
+            questions = Questions(rows.assign(**{REPLY_SCALE: self.coordinates}), questions.references)
         if self.extract_name is None or self.extract is not None or self.rule.uses_verdicts:
             aside = isinstance(self.rule, Judged) or self.details.keys() >= _WITHOUT_EXTRACTIONS.keys()
             held = {"extractions": None if aside else replies.get("extraction"), "verdicts": replies.get("verdict")}
@@ -197,6 +241,15 @@ def _all_given(name: str, scores: np.ndarray, questions: Questions, replies: pd.
             "read. To leave questions out, use data.select(...) or run.select(...)."
         )
     return scores
+
+
+def with_resized_sizes(questions: Questions, replies: pd.DataFrame) -> Questions:
+    """With the size to which the model resized each image, where its replies have those columns."""
+    if "columns" not in replies or not replies["columns"].str.contains(RESIZED_SIZE[0], regex=False).any():
+        return questions
+    records = msgspec.json.decode(f"[{','.join(replies['columns'].fillna('{}').tolist())}]")
+    sizes = {name: np.array([record.get(name) for record in records], dtype=float) for name in RESIZED_SIZE}
+    return Questions(questions.rows.assign(**sizes), questions.references)
 
 
 def grade_lazily(grader: Grader, questions: Questions, replies: LazyTable, *, chat: bool) -> LazyTable:

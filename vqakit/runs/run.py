@@ -213,18 +213,28 @@ class Run(RunParts):
         flags = {f"flags/{flag}": 1.0 for flag in self.flags}
         return scalars_of(table, self.metric_parts, columns) | spending | flags
 
-    def rescore(self, protocol: AnyProtocol | None = None, *, extract: Extract | Literal[False] | None = None) -> "Run":
+    def rescore(
+        self,
+        protocol: AnyProtocol | None = None,
+        *,
+        extract: Extract | Literal[False] | None = None,
+        coordinates: str | None = None,
+    ) -> "Run":
         """The same replies, graded again. What you leave out stays as it is.
 
         Args:
             protocol: a protocol's name, or a function from the rows to a score from 0 to 1 for each.
             extract: a function from one reply to its answer or None. False uses the protocol's own reading,
                 and so also sets aside the extractions that a file of predictions holds.
+            coordinates: the scale of the model's boxes and points, as for `vk.score`.
         """
         current = self.current()
         run = current if current.unreviewed is None else views.before_review(current)
         grader = run.grader if protocol is None else Grader.choose(protocol, verdicts=self.journals.verdicts)
-        grader = grader.reading_like(run.grader) if extract is None else grader.reading_with(extract or None)
+        grader = grader.reading_like(run.grader)
+        grader = grader if extract is None else grader.reading_with(extract or None)
+        if (grader := grader.on_scale(coordinates)).needs_scale:
+            grader = grader.with_settled_scale(run.questions, run.replies)
         view = views.regraded(run, grader, shown=self)
         return views.reviewed(view) if self.is_reviewed else view
 

@@ -10,7 +10,7 @@ import pandas as pd
 from vqakit.errors import InputError
 from vqakit.io.files import MAX_ANSWER_CHARACTERS
 from vqakit.scoring.answers import bare_answers, find_in_reply
-from vqakit.scoring.questions import Questions, has_boxes, yes_or_no
+from vqakit.scoring.questions import Questions, has_shapes, yes_or_no
 from vqakit.scoring.reading.found import Found, find_text
 from vqakit.scoring.reading.wrapping import bounds, unwrap_all
 
@@ -204,10 +204,10 @@ def grade_answers(protocol: Protocol, questions: Questions, answers: pd.Series) 
 
 
 def require_fit(protocol: Protocol, questions: Questions) -> None:
-    if protocol.compares_text and has_boxes(questions):
+    if protocol.compares_text and has_shapes(questions):
         raise InputError(
-            f"The references are boxes, and the {protocol.name!r} protocol would compare them as text. Pass a function "
-            "that scores them, for example by IoU, as protocol= or in a vk.Benchmark; docs/benchmarks.md has one."
+            f"The references are boxes, points or spans, and the {protocol.name!r} protocol would compare them as "
+            "text. Use 'iou', 'point-in-box' or 'temporal-iou', and name their column, as in columns={'boxes': NAME}."
         )
     if refusal := protocol.refusal(questions):
         raise InputError(refusal)

@@ -115,11 +115,13 @@ def question_texts(rows: pd.DataFrame) -> list[str]:
     return rows["question"].fillna("").tolist() if "question" in rows else [""] * len(rows)
 
 
-def has_boxes(questions: Questions) -> bool:
-    """Whether references such as `[10, 20, 50, 80]` are common. A stray one is likelier to be a list of numbers."""
+def has_shapes(questions: Questions) -> bool:
+    """Whether the references are boxes, points or spans. A stray `[10, 20, 50, 80]` is likelier a list of numbers."""
+    if "answer_shape" in questions.rows and "answer_scale" in questions.rows:
+        return True
     boxes = questions.references.matching(f"{_BOX}|{_BARE_BOX}") & ~questions.references.matching(_BILLIONS)
     return bool(boxes.any() and boxes.mean() >= 0.1)
 
 
 def are_short_answers(questions: Questions) -> bool:
-    return not has_options(questions.rows) and not has_votes(questions.rows) and not has_boxes(questions)
+    return not has_options(questions.rows) and not has_votes(questions.rows) and not has_shapes(questions)

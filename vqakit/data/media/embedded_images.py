@@ -144,9 +144,6 @@ def _content(cell: Any) -> bytes | None:
     return cell.encode(errors="replace") if isinstance(cell, str) else encoded_image(cell)
 
 
-LastRowGroup = ImageSpool
-
-
 class _ArrowHolder:
     def __init__(self, table: pa.Table, file: DataFile | None) -> None:
         self.table, self.file = table, file

@@ -66,7 +66,7 @@ class ShapeProtocol(Protocol):
         """Most replies have one plain list and no digit before it. Those are read without Python."""
         texts = pa.array(replies.fillna(""), pa.large_string())
         listed = r"\[ ?" + " ?, ?".join([r"[0-9]{1,9}(?:\.[0-9]{1,20})?"] * self.numbers) + r" ?\]"
-        plain = pc.extract_regex(texts, rf'^(?:[^0-9]|_2d)*(?P<list>{listed})[^0-9]*$')
+        plain = pc.extract_regex(texts, rf"^(?:[^0-9]|_2d)*(?P<list>{listed})[^0-9]*$")
         shapes = listed_numbers(pc.struct_field(plain, "list"), r"^\[", self.numbers)
         own_scales = np.full(len(replies), "", dtype=object)
         others = np.flatnonzero(np.isnan(shapes[:, 0]))
@@ -147,8 +147,12 @@ class TemporalIou(_Overlap):
     thresholds = (0.3, 0.7)
     find_all = staticmethod(find_spans)
 
+    def as_written(self, replies: pd.Series) -> AsWritten:
+        written = super().as_written(replies)
+        return written._replace(shapes=np.sort(written.shapes, axis=1))
+
     def on_scale(self, written: AsWritten, rows: pd.DataFrame, scale: str) -> np.ndarray:
-        return np.sort(written.shapes, axis=1)
+        return written.shapes
 
 
 class PointInBox(ShapeProtocol):

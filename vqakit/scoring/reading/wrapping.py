@@ -9,6 +9,8 @@ _THOUGHT = r"(?:seed:)?(?:think|thinking|thought|thoughts|reasoning|reason|analy
 _RESULT = r"(?:answer|final_answer|conclusion)"
 _NEW_TURN = r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)"
 _BAR = "[|\uff5c]"
+# Tokens round a box or a point are part of the reply.
+_SHAPE = r"(?:ref|det|grounding|(?:object_ref|box|quad|point)_(?:start|end))\|"
 _MARK = re.compile(
     "|".join(
         [
@@ -18,7 +20,7 @@ _MARK = re.compile(
             rf"(?P<close></{_RESULT}>|<\|end_of_(?:box|solution)\|>)",
             rf"(?P<turn>{_NEW_TURN}(?:assistant|model)|<\|assistant\|>)",
             rf"(?P<user>{_NEW_TURN}(?:user|system)|<\|user\|>)",
-            rf"(?P<token></?s>|<(?:eos|bos|pad)>|<end_of_\w{{1,20}}>|<{_BAR}[\w▁]{{1,40}}{_BAR}>"
+            rf"(?P<token></?s>|<(?:eos|bos|pad)>|<end_of_\w{{1,20}}>|<{_BAR}(?!{_SHAPE})[\w▁]{{1,40}}{_BAR}>"
             r"|\[(?:SEP|CLS|PAD)\])",
         ]
     ),

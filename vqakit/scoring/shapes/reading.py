@@ -34,7 +34,8 @@ _SPELLINGS = {
     "molmo": r"<points?\s[^<>]{0,4000}>",
     "corners": rf"\({_TWO}\)\s?,\s?\({_TWO}\)",
     "listed": rf"{_OPEN}(?:{_FOUR}|{_TWO}){_CLOSE}",
-    "tagged": rf"(?:<\|?(?:b?box|point|box_start|point_start)\|?>|\b(?:b?box|point)\s?[:=])\s?(?:{_FOUR}|{_TWO})(?!{_GAP}\d)",
+    "tagged": rf"(?:<\|?(?:b?box|point|box_start|point_start)\|?>|\b(?:b?box|point)\s?[:=])\s?"
+    rf"(?:{_FOUR}|{_TWO})(?!{_GAP}\d)",
     "alone": rf"\A\s*(?:{_FOUR}|{_TWO})\.?\s*\Z",
 }
 _KEY = r"(?i:[xy]_?(?:min|max|[012])?|left|top|right|bottom|width|height|[wh])"
@@ -48,12 +49,14 @@ _MOLMO_POINT = re.compile(r'\bx\d*="\s*([0-9]+(?:\.[0-9]+)?)"\s+y\d*="\s*([0-9]+
 
 _CLOCK = r"[0-9]{1,3}(?::[0-9]{2}){1,2}(?:\.[0-9]{1,6})?"
 _DECIMAL = r"[0-9]{1,7}(?:\.[0-9]{1,20})?"
-_TIME = rf"(?<![\w.:])(?:{_CLOCK}|{_DECIMAL} ?m(?:in(?:ute)?s?)?\b(?: ?(?:and )?{_DECIMAL}(?= ?s))?|\d+m{_DECIMAL}|{_DECIMAL})"
+_MINUTES = rf"{_DECIMAL} ?m(?:in(?:ute)?s?)?\b(?: ?(?:and )?{_DECIMAL}(?= ?s))?|[0-9]{{1,3}}m{_DECIMAL}"
+_TIME = rf"(?<![\w.])(?<!\d:)(?:{_CLOCK}|{_MINUTES}|{_DECIMAL})"
 _SECONDS = r"(?: ?(?:s(?:ec(?:ond)?s?)?\b|秒))?[\"'>*]{0,3}"
 _SPAN = re.compile(
     "|".join(
         [
-            rf"[\[(]\s{{0,40}}[\"']?({_TIME}){_SECONDS},\s{{0,40}}[\"']?({_TIME}){_SECONDS}(?:,\s{{0,40}}[\d.e-]+)?\s{{0,40}}[\])]",
+            rf"[\[(]\s{{0,40}}[\"']?({_TIME}){_SECONDS},\s{{0,40}}[\"']?({_TIME}){_SECONDS}"
+            rf"(?:,\s{{0,40}}[\d.e-]+)?\s{{0,40}}[\])]",
             rf"(?:start|begin)\w*[^\d]{{1,40}}?({_TIME})[^\d]{{1,80}}?(?:end|finish|stop|until)\w*[^\d]{{1,40}}?({_TIME})",
             rf"between [<*]{{0,2}}({_TIME}){_SECONDS} and [<*]{{0,2}}({_TIME})",
             rf"({_TIME}){_SECONDS} ?(?:--?>?|[\u2013\u2014~到至]|to|until|through) ?[<*]{{0,2}}({_TIME})",

@@ -145,7 +145,9 @@ def _flattened(cells: Sequence[Any], kind: str, where: object) -> tuple[np.ndarr
     for place, cell in enumerate(cells):
         shapes = _shapes_in(cell, kind, formats)
         if shapes is None or len(formats) > 1:
-            raise InputError(f"{where}: row {place + 1} has {cell!r:.80}, which is no {_NAMES[kind]}, nor a list of them")
+            raise InputError(
+                f"{where}: row {place + 1} has {cell!r:.80}, which is no {_NAMES[kind]}, nor a list of them"
+            )
         lists.append(shapes)
     flat = np.array(list(chain.from_iterable(lists)), dtype=float).reshape(-1, count)
     return flat, np.array(list(map(len, lists)), dtype=int), next(iter(formats), None)

@@ -20,8 +20,8 @@ _Y_FIRST = " yx"
 def checked_scale(coordinates: object) -> str:
     if not isinstance(coordinates, str) or coordinates.removesuffix(_Y_FIRST) not in SCALES:
         raise InputError(
-            f"coordinates must be one of {', '.join(map(repr, SCALES))}, perhaps followed by {_Y_FIRST!r} where y comes "
-            f"first; got {coordinates!r:.80}"
+            f"coordinates must be one of {', '.join(map(repr, SCALES))}, perhaps followed by {_Y_FIRST!r} where y "
+            f"comes first; got {coordinates!r:.80}"
         )
     return coordinates
 
