@@ -421,5 +421,33 @@ LAYOUTS = {
 }
 
 
+def refcoco(n):
+    """An object with all its phrases. The box is a corner and a size, and the question is that of another task."""
+    own = {"question_id": str(n + 7), "question": "Describe it.", "answer": [f"kite {n}", "the left one"][: 2 - n % 2]}
+    return own | {"image": picture(n), "segmentation": [1.0, 1.0], "bbox": [1.0, 1.0, 3.0, 2.0], "iscrowd": 0}
+
+
+def screenspot(n):
+    own = {"file_name": f"pc_{n // 2}.png", "bbox": [0.1, 0.25, 0.4, 0.5], "instruction": f"open pane {n}"}
+    return own | {"data_type": ("text", "icon")[n % 2], "data_source": "windows", "image": picture(n // 2)}
+
+
+def screenspot_pro(n):
+    own = {"id": f"vim_{n}", "bbox": [1, 1, 2, 2], "instruction": f"open pane {n}", "img_size": [6, 4]}
+    return own | {"ui_type": ("text", "icon")[n % 2], "group": "Dev", "image": picture(n)}
+
+
+# Those whose references are shapes.
+SHAPE_LAYOUTS = {
+    **dict.fromkeys(("refcoco", "refcoco+", "refcocog"), ("data/val", refcoco)),
+    **dict.fromkeys(("screenspot", "screenspot-v2"), ("data/test", screenspot)),
+    "screenspot-pro": ("data/test", screenspot_pro),
+    "charades-sta": (
+        "data/test",
+        lambda n: {"video": f"V{n // 2}.mp4", "caption": f"person lifts kite {n}.", "timestamp": [0.5, 1.5]},
+    ),
+}
+
+
 def rows_of(name):
-    return [LAYOUTS[name][1](number) for number in range(ROWS)]
+    return [(LAYOUTS | SHAPE_LAYOUTS)[name][1](number) for number in range(ROWS)]

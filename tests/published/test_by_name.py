@@ -7,7 +7,7 @@ import pytest
 import vqakit as vk
 from tests.data import layouts as files
 from tests.data.stand_in_hub import COMMIT, StandInHub
-from tests.published.hub_rows import LAYOUTS, ROWS, picture, png, rows_of
+from tests.published.hub_rows import LAYOUTS, ROWS, SHAPE_LAYOUTS, picture, png, rows_of
 from vqakit.cli import main
 from vqakit.published.catalogue import BENCHMARKS, known_benchmark
 
@@ -82,7 +82,7 @@ def fetched(tmp_path_factory):
 
 
 def test_every_benchmark_with_a_copy_on_the_hub_is_tried():
-    assert set(LAYOUTS) == {benchmark.name for benchmark in BENCHMARKS if benchmark.hub}
+    assert {*LAYOUTS, *SHAPE_LAYOUTS} == {benchmark.name for benchmark in BENCHMARKS if benchmark.hub}
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -156,7 +156,7 @@ def test_a_name_stands_for_data_on_the_command_line(fetched):
 def test_the_list(capsys):
     table = vk.benchmarks()
     assert table.loc["mme", ["headline", "protocol", "splits"]].tolist() == ["perception", "mme", "test"]
-    assert table["checked"].str.len().all() and table["source"].isna().sum() == 2
+    assert table["checked"].str.len().all() and table["source"].isna().sum() == 3
     assert main(["benchmarks", "--json"]) == 0
     assert [each["name"] for each in json.loads(capsys.readouterr().out)["benchmarks"]] == table.index.tolist()
     with pytest.raises(vk.InputError, match="no copy on the hub"):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import vqakit as vk
 from tests.made import make_data
 from vqakit.published.catalogue import BENCHMARKS
+from vqakit.published.grounding import GROUNDING
 from vqakit.published.lettered import LetterRule
 
 VOTES = ["red"] * 8 + ["pink"] * 2
@@ -172,7 +173,9 @@ def test_the_sample_is_scored_as_vqa_is(sample):
     assert sample.default_protocols == ("official", "evalai")
 
 
-@pytest.mark.parametrize("benchmark", BENCHMARKS, ids=lambda benchmark: benchmark.name)
+@pytest.mark.parametrize(
+    "benchmark", [each for each in BENCHMARKS if each not in GROUNDING], ids=lambda each: each.name
+)
 def test_every_benchmark_scores_explains_and_reads_its_own_submission_back(tmp_path, benchmark):
     lettered = isinstance(benchmark.protocol, LetterRule)
     voted = benchmark.protocol.name in ("official", "evalai", "vizwiz")
