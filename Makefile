@@ -4,6 +4,8 @@ LOWEST := build/lower-bounds
 LLAMA := build/llama
 COLAB := build/colab
 PRINT_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
+QUICK := tests/engine/test_used_folder.py tests/experiments/test_caveats.py tests/data/test_schema.py \
+	tests/widgets/test_review.py tests/runs/test_store.py tests/metrics/test_protocols.py
 
 .PHONY: demo lab quick test test-colab test-llama lint check-install check-lower-bounds benchmarks
 
@@ -16,6 +18,10 @@ lab: .venv/installed
 # One thread for each worker, or torch's threads would fight over the cores.
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope
+
+# The laws, the stored formats and the scores: what most changes can break. It needs no browser and no download.
+quick: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile $(QUICK)
 
 # The widgets with Colab's kernel and widget libraries. Notebook 7 cannot be installed beside those.
 test-colab: $(COLAB)/installed

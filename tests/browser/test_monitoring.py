@@ -102,7 +102,7 @@ def test_an_outage_shows_and_stop_does_not_wait_for_a_server_that_hangs(notebook
     replies = iter(["yes", "yes", error(503, "down for repair")])
     with Server(lambda request: next(replies, None) or server.closing.wait(60)) as server:
         model = f"vk.load_model('openai:tiny', base_url={server.url!r}, concurrency=1)"
-        out = notebook.run(f"job = vk.monitor({model}, make_data([['yes']] * 9), batch_size=1); job")
+        out = notebook.run(f"job = vk.monitor({model}, text_data(9), batch_size=1); job")
         expect(out.locator(".vk-setback")).to_contain_text("down for repair")
         expect(out.locator(".vk-figures")).to_contain_text("1retries")
         expect(out.locator(".vk-figures")).to_contain_text("4reply tokens")

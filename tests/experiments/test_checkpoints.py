@@ -146,3 +146,24 @@ def test_a_refresh_that_fails_does_so_again(tmp_path):
     for _ in range(2):
         with pytest.raises(vk.InputError, match="typo"):
             steps.refresh()
+
+
+def test_where_lower_is_better_the_best_step_is_the_lowest_and_a_rise_is_a_decline():
+    def error(rows):
+        return rows["prediction"].astype(float).mean()
+
+    benchmark = vk.Benchmark("distance", metrics={"error": error}, headline="error", lower_is_better=["error"])
+    table = pd.DataFrame({"question_id": range(40), "question": "?", "answer": "0", "kind": "a"})
+    data = vk.load(table, benchmark=benchmark)
+    noise = np.random.default_rng(0).random((3, 40))
+    replies = [dict(enumerate(map(str, size + own))) for size, own in zip((9, 2, 5), noise, strict=True)]
+    steps = vk.checkpoints([vk.score(own, data, name="tuned", step=step) for step, own in enumerate(replies)])
+    assert (steps.best.step, steps.best.tied) == (1, [])
+    assert steps.declines("kind")["peak"].tolist() == [1]
+
+
+def test_a_caveat_of_any_step_is_in_the_summary():
+    data = make_data([["yes"], ["no"]] * 40)
+    runs = [vk.score(dict.fromkeys(range(80), "no"), data, name="tuned", step=step) for step in (1, 2)]
+    assert runs[0].caveats
+    assert all(sentence in vk.checkpoints(runs).facts()[code] for code, sentence in runs[0].caveats.items())

@@ -34,4 +34,4 @@ def select(widget, *ids):
 def lead(widget):
     """The header's one figure, in words."""
     figure = widget.page["lead"]
-    return " ".join([figure["name"], figure["value"], figure["about"], *figure.get("flags", ())])
+    return " ".join([figure["name"], figure["value"], figure["about"], *figure.get("caveats", ())])

@@ -7,12 +7,17 @@ import pandas as pd
 from PIL import Image
 
 import vqakit as vk
-from tests.made import make_data, run_scoring
+from tests.made import HOSTILE_QUESTION, make_data, run_scoring
 
 
 def thirds_run(size=40, **columns):
     """Wrong on every third question, from the first."""
     return run_scoring(np.arange(size) % 3 > 0, **columns)
+
+
+def text_data(size):
+    """Questions about no image, which a served model can be asked."""
+    return vk.load(pd.DataFrame({"question": [f"Question {number}?" for number in range(size)], "answer": "yes"}))
 
 
 def three_runs():
@@ -71,3 +76,21 @@ def write_step(folder, step, right):
     data = make_data([["yes"]] * 6, kind=["a", "a", "a", "b", "b", "b"])
     replies = {number: "yes" if number in right else "no" for number in range(6)}
     vk.score(replies, data, name="tuned", step=step).save(Path(folder) / f"step-{step}")
+
+
+def unclear_file(folder):
+    """The replies of two models, right on three questions and on one, under names that vqakit does not know."""
+    (folder := Path(folder)).mkdir(exist_ok=True)
+    colours = ["red", "green", "navy", "orange"]
+    for colour in colours:
+        Image.new("RGB", (400, 300), colour).save(folder / f"{colour}.png")
+    table = pd.DataFrame({
+        "image": [f"{colour}.png" for colour in colours],
+        "frage": [HOSTILE_QUESTION, "Welche Farbe?", "Und diese?", "Und die letzte?"],
+        "soll": colours,
+        "modell a": [*colours[:3], "red"],
+        "modell b": "red",
+        "<u>notiz</u>": "$x$",
+    })  # fmt: skip
+    table.to_csv(folder / "antworten.csv", index=False)
+    return folder / "antworten.csv"

@@ -180,7 +180,7 @@ def test_several_runs_are_joined_by_id_and_must_be_of_the_same_questions():
     widget = browser.widget()
     assert widget.page["count"] == "1 of 3 questions in common"
     assert widget.page["figures"] == [
-        {"value": value, "flags": run.flags} for value, run in (("33.33%", a), ("33.33%", b.select([2])))
+        {"value": value, "caveats": run.caveats} for value, run in (("33.33%", a), ("33.33%", b.select([5, 3, 2])))
     ]
     browser.choose("second")
     assert browser.rows[["question_id", "prediction_first", "score_second"]].values.tolist() == [[3, "no", 1]]
@@ -257,7 +257,7 @@ def test_own_grades_and_a_judges_reasons_are_shown():
     widget = vk.browse(vk.judge(run.rescore("exact"), grader)).widget()
     shown = [(card["answers"][0]["score"], card["answers"][0]["status"]) for card in widget.page["cards"]]
     assert shown == [(0.5, None), (None, "unread"), (0.5, None)]
-    assert (widget.page["lead"]["value"], "judged" in widget.page["lead"]["flags"]) == ("50.00%", True)
+    assert (widget.page["lead"]["value"], "judged" in widget.page["lead"]["caveats"]) == ("50.00%", True)
     select(widget, "0")
     assert "Nearly the same animal" in widget.detail["reasons"][0][0]
 

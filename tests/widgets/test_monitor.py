@@ -11,6 +11,7 @@ from tests.engine.models import Failing, Reader
 from tests.made import make_data, numbered_data
 from tests.served.server import Server
 from tests.widgets.page import act, named
+from tests.widgets.runs import text_data
 from vqakit.widgets import front_end
 
 
@@ -125,10 +126,10 @@ def test_failed_requests_are_not_the_end_and_resume_asks_them_again():
 
 
 def test_the_traffic_of_a_job_adds_up_over_a_resume_and_is_its_own():
-    data = make_data([["yes"]] * 6)
+    data = text_data(6)
     with Server() as server:
         model = vk.load_model("openai:tiny", base_url=server.url)
-        first = vk.monitor(model, data, batch_size=2, batches=1)
+        first = vk.monitor(model, data, batch_size=2, batches=1, prices=(1e6, 2e6))
         widget = first.widget()
         first.result()
         act(widget, "start", batch_size=2, batches=None)
@@ -139,6 +140,8 @@ def test_the_traffic_of_a_job_adds_up_over_a_resume_and_is_its_own():
         shown = [int(act(job.widget(), "progress")["progress"]["figures"]["requests"]) for job in (first, second)]
         assert shown == [sent, len(server.requests) - sent]
         assert sent >= 6
+    traffic = first._job.traffic
+    assert widget.above["spending"] == f"Spent {traffic['prompt_tokens'] + 2 * traffic['reply_tokens']:,.2f}."
 
 
 def test_under_precision_the_interval_closes():
@@ -177,7 +180,7 @@ def test_a_model_that_has_changed_is_resumed_anyway_or_started_again(word, first
     job = vk.monitor(model, make_data([["yes"]] * 6), batch_size=3, batches=1)
     widget = job.widget()
     job.result()
-    assert (widget.above["flags"], "cost" in widget.above["figures"]) == (["incomplete"], False)
+    assert (list(widget.above["caveats"]), "cost" in widget.above["figures"]) == (["incomplete"], False)
     model.details = {"says": "yes"}
     act(widget, "start", batch_size=3, batches=None)
     with pytest.raises(vk.InputError):
@@ -185,4 +188,4 @@ def test_a_model_that_has_changed_is_resumed_anyway_or_started_again(word, first
     assert (widget.above["may_insist"], "=True" in widget.above["problem"], len(job.run)) == (True, False, 3)
     act(widget, "start", batch_size=3, batches=None, **{word: True})
     assert job.result().rows["prediction"].tolist() == [first] * 3 + ["yes"] * 3
-    assert (widget.above["flags"], widget.above["refused"]) == ([], False)
+    assert (widget.above["caveats"], widget.above["refused"]) == (job.run.caveats, False)

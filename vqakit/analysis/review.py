@@ -10,7 +10,8 @@ import pandas as pd
 from vqakit.analysis.kinds import kinds_at
 from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted, name_some
-from vqakit.experiments.align import Placed, align, answer_codes, require_scores, spelled_out
+from vqakit.experiments.align import Placed, align, require_scores
+from vqakit.experiments.answers import answer_codes, spelled_out
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, assisted_mean

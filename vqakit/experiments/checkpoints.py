@@ -9,13 +9,14 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.rows import mask_of
-from vqakit.display import facts_html, facts_text
+from vqakit.display import facts_html, facts_text, figure
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.compare import Comparison, compare, metric_title, shared_metric
 from vqakit.experiments.following import Follower, Point
-from vqakit.experiments.paired import Estimate, estimate_on, figure, halves, paired
+from vqakit.experiments.paired import Estimate, estimate_on, halves, paired, shared_sign
 from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, holm_for_all_pairs
+from vqakit.runs.caveats import Caveats, as_facts, merged
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import group_codes, image_clusters
 from vqakit.runs.measures import AnyMetric, StoredMetric, metric_table, metric_value
@@ -89,8 +90,13 @@ class Checkpoints:
         return sorted({point.step for point in self._points})
 
     @property
+    def caveats(self) -> Caveats:
+        """Those of any step."""
+        return merged(point.compared.caveats for point in self._points)
+
+    @property
     def flags(self) -> list[str]:
-        return list(dict.fromkeys(flag for point in self._points for flag in point.compared.flags))
+        return list(self.caveats)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -128,11 +134,13 @@ class Checkpoints:
                 f"Stored runs have only the totals of {self.metric!r}. Pass metric='accuracy', or the data with "
                 "your Benchmark: vk.checkpoints(folder, data=data)."
             )
-        place, held_out = best_of([(run.questions.rows, run.metric_parts[self.metric]) for run in runs])
+        sign = shared_sign(runs, self.metric)
+        place, held_out = best_of([(run.questions.rows, run.metric_parts[self.metric]) for run in runs], sign)
         top = self._points[place]
         others = [point for point in self._training(top.name) if point is not top]
         tests = [paired([top.compared], [point.compared], self.metric).difference for point in others]
-        p_values = holm_for_all_pairs([test.p_value[0] if test.value[0] < 0 else 1 for test in tests], len(others) + 1)
+        of_being_worse = [test.p_value[0] if sign * test.value[0] < 0 else 1 for test in tests]
+        p_values = holm_for_all_pairs(of_being_worse, len(others) + 1)
         tied = [point.step for point, p_value in zip(others, p_values, strict=True) if p_value > 0.05]
         return Best(top.name, top.step, held_out.value, held_out.low, held_out.high, tied)
 
@@ -149,14 +157,15 @@ class Checkpoints:
         return tables[0] if len(tables) == 1 else pd.concat(named, ignore_index=True)
 
     def declines(self, by: Any, name: str | None = None, metric: str | None = None) -> pd.DataFrame:
-        """The groups that end below their `peak` step, with the metric `before` and `after`; the largest fall first.
+        """The groups that end worse than at their `peak` step, with the metric `before` and `after`; the worst first.
 
         The peak is only known afterwards, so `p_value` is corrected for all groups and steps (Bonferroni).
         `question_ids` are the questions that were forgotten since.
         """
         steps, curves = list(self.runs(name)), self.curves(by, metric).dropna(subset="value")
         curves = curves[curves["name"] == (name or self.names[0])]
-        peaks = curves.loc[curves.groupby("group", sort=False)["value"].idxmax()]
+        sign = shared_sign(list(self.runs(name).values()), metric or self.metric)
+        peaks = curves.loc[(sign * curves["value"]).groupby(curves["group"], sort=False).idxmax()]
         tables = []
         for peak, groups in peaks.groupby("step")["group"]:
             diff = self.between(int(str(peak)), steps[-1], name, metric)
@@ -164,7 +173,8 @@ class Checkpoints:
             broken = diff.broken["question_id"].groupby(codes[diff.rows["change"] == "broken"]).agg(list)
             ids = [broken.get(code, []) for code in range(len(table))]
             tables.append(table.assign(peak=peak, question_ids=ids)[table.index.isin(groups)])
-        table = pd.concat(tables).query("difference < 0").sort_values("difference")
+        table = pd.concat(tables)
+        table = table[sign * table["difference"] < 0].sort_values("difference", ascending=sign > 0)
         p_value = np.minimum(table["p_value"] * len(peaks) * max(len(steps) - 1, 1), 1)
         return table.assign(p_value=p_value)[
             ["questions", "peak", "before", "after", "difference", "p_value", "question_ids"]
@@ -203,7 +213,7 @@ class Checkpoints:
     def facts(self) -> dict[str, str]:
         """What the summary shows."""
         facts = self._figures() if self._points else {"steps": "none yet"}
-        facts |= {"flags": ", ".join(self.flags), "note": "; ".join(self.notes)}
+        facts |= as_facts(self.caveats) | {"note": "; ".join(self.notes)}
         return {name: text for name, text in facts.items() if text}
 
     def __repr__(self) -> str:
@@ -229,6 +239,10 @@ class Checkpoints:
         facts["best"] = (
             f"step {best.step:,}{f' of {best.name}' if several else ''}, with {shown(best.value)} "
             f"(95% interval {low} to {high}) on the half of the images that took no part in choosing it"
+        )
+        facts["to report"] = (
+            f"that figure for step {best.step:,}, or its score on a test set. The curve's own peak is too good, since "
+            "it was picked for being so"
         )
         facts["as good"] = name_some((f"step {step:,}" for step in best.tied), 8)
         courses = self._courses(self._training(best.name))["course"].value_counts()
@@ -260,15 +274,18 @@ class Checkpoints:
         return pd.DataFrame(columns)
 
 
-def best_of(candidates: list[tuple[pd.DataFrame, AnyMetric]]) -> tuple[int, Estimate]:
-    """Which of these, each the rows and a metric of them, is best on half of the images, and its value on the rest."""
+def best_of(candidates: list[tuple[pd.DataFrame, AnyMetric]], sign: int = 1) -> tuple[int, Estimate]:
+    """Which of these, each the rows and a metric of them, is best on half of the images, and its value on the rest.
+
+    `sign` is -1 where lower is better.
+    """
     first = candidates[0][0]
     ids = first["question_id"][half := halves(first, 0, "steps.best")["chosen on"]]
     masks = [half if rows is first else rows["question_id"].isin(ids).to_numpy() for rows, _ in candidates]
     values = [metric_value(metric, np.flatnonzero(mask)) for (_, metric), mask in zip(candidates, masks, strict=True)]
     if np.isnan(values).all():
         raise InputError("The metric is not defined on half of the images. Pass metric='accuracy'.")
-    place = int(np.nanargmax(values))
+    place = int(np.nanargmax(sign * np.array(values)))
     return place, estimate_on(*candidates[place], ~masks[place])
 
 

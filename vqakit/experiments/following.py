@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from vqakit.data.dataset import Dataset
+from vqakit.display import without_locations
 from vqakit.errors import InputError, name_some
 from vqakit.experiments.align import align_scores
 from vqakit.experiments.labels import runs_and_folders, stored_runs, training_names
@@ -60,7 +61,7 @@ class Follower:
                     found.append((key, opened[item][1] if isinstance(item, Path) else item))
                 except (InputError, OSError) as error:
                     # A training that was resumed may be replacing it just now.
-                    notes.append(f"{item.name} is left out, since it cannot be read: {error}")
+                    notes.append(f"{item.name} is left out, since it cannot be read: {without_locations(str(error))}")
                 bar.update()
         self._opened = opened
         return list(dict.fromkeys(found)), notes

@@ -11,6 +11,7 @@ from vqakit.data.rows import mask_of
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.io.cells import locate
+from vqakit.runs.caveats import as_text
 from vqakit.views.charts import courses_of, describe_course, describe_curves
 from vqakit.views.results_table import ResultsTable
 from vqakit.widgets.filters import Filter
@@ -176,8 +177,8 @@ class Browser(Shown):
 
 
 def _in_words(figure: dict[str, Any]) -> str:
-    flags = f"({', '.join(figure['flags'])})" if figure.get("flags") else ""
-    return " ".join(filter(None, [figure["value"], figure.get("about"), flags]))
+    caveats = f"({as_text(figure['caveats'])})" if figure.get("caveats") else ""
+    return " ".join(filter(None, [figure["value"], figure.get("about"), caveats]))
 
 
 class AboveBrowser(Shown):
@@ -339,7 +340,7 @@ class LiveTable(AboveBrowser):
     def _above(self) -> dict[str, Any]:
         """All of the users' text in this HTML is escaped."""
         button = '<button data-kind="{}" data-row="{}" data-column="{}">{}</button>'
-        return {"html": self._table.typeset.html(button.format)}
+        return {"html": self._table.typeset.html(button.format), "failures": self._table.failures}
 
     def _do_open(self, kind: str, row: int, column: int) -> None:
         self._open(session_of(self._table, kind, row, column))

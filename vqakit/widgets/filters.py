@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from vqakit.analysis.kinds import KINDS
 from vqakit.analysis.subsets import flags_of, is_table_row
 from vqakit.errors import InputError, counted, name_some, require_choice
-from vqakit.experiments.align import Placed, answer_codes
+from vqakit.experiments.align import Placed
+from vqakit.experiments.answers import answer_codes
 from vqakit.runs.groups import NO_VALUE
 from vqakit.runs.run import Run
 from vqakit.views.questions import OUTCOMES, QuestionViews, outcomes_of

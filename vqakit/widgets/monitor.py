@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.display import failure_text, percent
+from vqakit.display import failure_text, percent, without_locations
 from vqakit.engine.options import Options
 from vqakit.engine.resume import ResumeRefusedError
 from vqakit.engine.validate import Job
@@ -20,9 +20,11 @@ from vqakit.engine.validation import Validation
 from vqakit.errors import InputError, counted
 from vqakit.io.files import AnyPath
 from vqakit.models.stages import READ_AHEAD_BYTES
+from vqakit.runs.caveats import Caveats, as_text, labelled
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.groups import batch_table
-from vqakit.runs.run import Run, flag_words
+from vqakit.runs.run import Run
+from vqakit.runs.spending import Prices, spending_text
 from vqakit.scoring.protocol import Extract
 from vqakit.views.questions import shortened
 from vqakit.widgets import busy_kernel
@@ -49,13 +51,14 @@ class Monitor(AboveBrowser):
 
     _kind = "monitor"
 
-    def __init__(self, runner: Validation, batch_size: int | None, batches: int | None) -> None:
+    def __init__(self, runner: Validation, batch_size: int | None, batches: int | None, prices: Prices | None) -> None:
         super().__init__()
+        self._prices = prices
         self._runner, self._job = runner, Job(runner, batch_size, batches, self._show)
         self._refusal, self._versions, self._still_due = "", count(), time.monotonic() + _SECONDS_BETWEEN_STILLS
         self._snapshot: tuple[int, int, bool] | None = None
         self._snapshot_due = 0.0
-        self._flags_at_rest: tuple[int, list[str]] = 0, []
+        self._at_rest: tuple[int, Run | None] = 0, None
         when_cell_runs_again(self.close)
 
     def __repr__(self) -> str:
@@ -122,7 +125,8 @@ class Monitor(AboveBrowser):
         from vqakit.plots.canvas import as_png
 
         progress, table = self._above(), batch_table(self._runner.rows)
-        facts = progress["figures"] | {"flags": ", ".join(progress["flags"]), "problem": progress["problem"]}
+        facts = progress["figures"] | {"caveats": as_text(progress["caveats"]), "price": progress["spending"]}
+        facts["problem"] = without_locations(progress["problem"])
         drawable = len(table) and table[["cost", "error"]].notna().any(axis=None)
         still = Still(
             plain_facts(f"{progress['title']}: {progress['status']}", facts),
@@ -204,7 +208,8 @@ class Monitor(AboveBrowser):
             "rate": job.rate,
             "seconds_left": (planned - done) / job.rate if state == "running" and job.rate else None,
             "figures": self._figures(rows, total if runner.precision else planned),
-            "flags": self._flags() if done else [],
+            "caveats": self._caveats(done, total) if done else {},
+            "spending": self._spending(done, planned - done),
             "precision": runner.precision,
             "intervals": [[size, round(low, 4), round(high, 4)] for size, low, high in job.intervals],
             "batches": describe_batches(batch_table(rows)),
@@ -233,15 +238,38 @@ class Monitor(AboveBrowser):
         traffic = self._job.traffic or {}
         return figures | {label: f"{traffic[name]:,}" for name, label in _TRAFFIC.items() if traffic.get(name)}
 
-    def _flags(self) -> list[str]:
+    def _run_at_rest(self) -> Run | None:
         """Making the Run takes too long for every report of a running job."""
         if self._job.busy or not self._runner.begun:
-            return ["incomplete", *filter(None, [self._runner.data.condition])]
-        if self._flags_at_rest[0] != self._job.lap:
-            self._flags_at_rest = self._job.lap, ["incomplete"]
+            return None
+        if self._at_rest[0] != self._job.lap:
+            self._at_rest = self._job.lap, None
             with suppress(Exception):  # the user's own grading may be what failed, and that is shown already
-                self._flags_at_rest = self._job.lap, flag_words(self.run)
-        return self._flags_at_rest[1]
+                self._at_rest = self._job.lap, self.run
+        return self._at_rest[1]
+
+    def _caveats(self, done: int, total: int) -> Caveats:
+        if (run := self._run_at_rest()) is not None:
+            return labelled(run.caveats, run.condition)
+        caveats = {"incomplete": f"{done:,} of {counted(total, 'question')} answered"}
+        if condition := self._runner.data.condition:
+            caveats[condition] = f"asked under {condition}"
+        return caveats
+
+    def _spending(self, done: int, left: int) -> str:
+        """A server's counts are this job's own. Another model's tokens are known only from its replies."""
+        prices = self._prices
+        asked = done - self._runner.reused
+        if prices is None or asked <= 0:
+            return ""
+        if traffic := self._job.traffic:
+            spent = prices.of(pd.DataFrame([traffic])) if traffic["prompt_tokens"] else np.nan
+            text = spending_text(spent, spent / asked * left)
+        elif (run := self._run_at_rest()) is not None:
+            text = prices.spending(run.lazy_replies.held, left)
+        else:
+            return ""
+        return f"{text[0].upper()}{text[1:]}."
 
     def _advice(self, state: str, left: int) -> str:
         if state == "stopped" and self._job.at_limit:
@@ -289,6 +317,7 @@ def monitor(
     step: int | None = None,
     device: AnyDevice = None,
     backbone: Any = None,
+    prices: tuple[float, float] | None = None,
     out: AnyPath | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -298,13 +327,18 @@ def monitor(
 
     The options are those of `vk.validate`; `progress` has no effect, as the widget has its own bar. The job ends
     early when you press Stop, call `cancel`, interrupt `result`, or run the cell again.
+
+    Args:
+        prices: of a million tokens in and out, to show what has been spent and what is to go.
     """
     options = Options(
         inputs=inputs, prepare=prepare, workers=workers, keep=keep, protocol=protocol, extract=extract, name=name,
         seed=seed, step=step, precision=precision, device=device, backbone=backbone, out=out, overwrite=overwrite,
         resume=resume, read_ahead=read_ahead,
     )  # fmt: skip
-    shown = Monitor(Validation(model, data, options), batch_size, batches)
+    shown = Monitor(
+        Validation(model, data, options), batch_size, batches, None if prices is None else Prices.checked(prices)
+    )
     if start:
         shown.start()
     return shown

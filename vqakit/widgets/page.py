@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.display import percent
+from vqakit.display import figure, percent
 from vqakit.errors import counted
 from vqakit.experiments.compare import metric_title
-from vqakit.experiments.paired import estimate, figure
+from vqakit.experiments.paired import estimate
+from vqakit.runs.caveats import labelled
 from vqakit.runs.groups import NO_VALUE, category_columns, running_means
-from vqakit.runs.run import flag_words
 from vqakit.views.detail import LARGE_SIDE, describe_question, describe_surroundings, numbers
 from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
 from vqakit.widgets.filters import AGREEMENTS, CHANGES, REVIEWS, WHILE_TRAINING, Filters
@@ -230,9 +230,9 @@ def describe_figures(views: QuestionViews, flags: np.ndarray | None, overall: bo
         if by_headline and value:
             highest = each.metric_parts[each.headline].highest
             value = figure(estimate([each], each.headline).value, highest) + ("%" if highest == 1 else "")
-        figures.append(
-            {"value": f"{value} ({each.protocol})" if len(protocols) > 1 else value, "flags": flag_words(each)}
-        )
+        if len(protocols) > 1:
+            value = f"{value} ({each.protocol})"
+        figures.append({"value": value, "caveats": labelled(each.caveats, each.condition)})
     if not any(each["value"] for each in figures):
         return {"lead": None, "figures": figures}
     name = metric_title(run, run.headline).replace("_", " ") if by_headline else "accuracy"

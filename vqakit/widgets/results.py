@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from vqakit.data.dataset import Dataset
+from vqakit.experiments.cells import ALL
 from vqakit.experiments.checkpoints import Checkpoints
-from vqakit.experiments.results import ALL
 from vqakit.views.results_table import ResultsTable
 
 if TYPE_CHECKING:

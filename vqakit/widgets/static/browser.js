@@ -2,15 +2,15 @@
 
 const READING_BEGINS = 80;
 
-/** A figure is `{name, value, about, flags}`. */
-const flagMarks = (flags = []) => flags.map((flag) => h("span.caveat", { title: FLAG_HINTS[flag] ?? "The condition under which the model was asked" }, flag));
+/** A figure is `{name, value, about, caveats}`, where `caveats` has a sentence for each word. */
+const caveatMarks = (caveats = {}, except) => Object.entries(caveats).map(([word, sentence]) => word !== except && h("span.caveat", { title: sentence }, word));
 
 function browserHeader(selection, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
   const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && labels.map((label, run) =>
     h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => selection.chooseRun(run) },
-      h("span.text", {}, label), h("b", {}, figures[run]?.value), flagMarks(figures[run]?.flags.filter((flag) => flag !== label))))));
-  const drawLead = whenChanged((lead) => show(accuracy, lead && [lead.name, " ", h("b", {}, lead.value), " ", h("span.faint", { title: lead.explanation }, lead.about), flagMarks(lead.flags)]));
+      h("span.text", {}, label), h("b", {}, figures[run]?.value), caveatMarks(figures[run]?.caveats, label)))));
+  const drawLead = whenChanged((lead) => show(accuracy, lead && [lead.name, " ", h("b", {}, lead.value), " ", h("span.faint", { title: lead.explanation }, lead.about), caveatMarks(lead.caveats)]));
   function update(page, setup) {
     title.textContent = title.title = setup.title;
     counter.textContent = page.count;

@@ -6,13 +6,6 @@ const STATUS_HINTS = {
   cut: "The reply was cut at the token limit",
   failed: "The request failed, so there is no answer yet",
 };
-const FLAG_HINTS = {
-  incomplete: "Some questions have no answer or no verdict yet",
-  subset: "On a part of the data set",
-  estimated: "Estimated from images drawn at random",
-  judged: "Graded by a language model",
-  reviewed: "With people's verdicts and corrections applied",
-};
 const OPTIONS_ON_A_CARD = 6;
 
 const scoreSign = ({ outcome, score }) => ({ right: "✓", wrong: "✗" })[outcome] ?? percent(clamp(score, 0.01, 0.99));

@@ -65,7 +65,7 @@ function mountMonitor(model, link, signal) {
       ...(running && { "time left": progress.seconds_left !== null && clock(progress.seconds_left) }),
     };
     show(figures, Object.entries(facts).map(([name, value]) => h("div", {}, h("b", {}, value || "–"), h("span.faint", {}, name))));
-    show(flags, flagMarks(progress.flags));
+    show(flags, caveatMarks(progress.caveats));
     confirming &&= progress.refused;
     choices.hidden = !progress.refused || confirming;
     insist.hidden = !progress.may_insist;
@@ -75,7 +75,7 @@ function mountMonitor(model, link, signal) {
     setback.hidden = !progress.setback;
     setback.textContent = progress.setback;
     message.className = progress.problem ? "vk-message vk-problem" : "vk-message vk-faint";
-    message.textContent = progress.problem || [progress.advice, progress.batches && "Click a batch to see its questions."].filter(Boolean).join(" ");
+    message.textContent = progress.problem || [progress.spending, progress.advice, progress.batches && "Click a batch to see its questions."].filter(Boolean).join(" ");
     closing.node.hidden = progress.precision === null;
     closing.update(progress.intervals, progress.precision);
     chart.update(progress.batches, picked);

@@ -18,7 +18,7 @@ function mountResults(model, link) {
       [state.textContent, state.className] = [problem ?? hint, problem ? "vk-hint vk-problem" : "vk-hint"];
     } }, []);
   }
-  return h("div.table", {}, table, state);
+  return h("div.table", {}, table, model.get("above").failures.map((text) => h("p.problem", {}, text)), state);
 }
 
 /** `onPick(first, last, line)` gets the step under a click twice, or the two ends of a drag. */
