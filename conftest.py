@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -83,6 +84,8 @@ def _wanted(item):
         import torch
 
         return torch.cuda.is_available()
+    if item.get_closest_marker("torchvision"):
+        return find_spec("torchvision") is not None
     return not item.get_closest_marker("llama") or bool(os.environ.get("VQAKIT_TEST_LLAMA"))
 
 

@@ -4,6 +4,7 @@ from . import conditions as conditions
 from . import metrics as metrics
 from . import nn as nn
 from . import plots as plots
+from . import tools as tools
 from .data.by_name import benchmarks as benchmarks
 from .data.by_name import load_benchmark as load_benchmark
 from .data.dataset import Dataset as Dataset
@@ -27,6 +28,7 @@ from .models.chat_model import ChatModel as ChatModel
 from .models.functions import chat_model as chat_model
 from .models.loading import load_model as load_model
 from .models.reply import Reply as Reply
+from .models.tool_use import with_tools as with_tools
 from .published.benchmark import Benchmark as Benchmark
 from .report.write import write_report as write_report
 from .runs.opening import open_run as open_run

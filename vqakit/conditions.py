@@ -17,6 +17,7 @@ from PIL import Image, ImageFilter
 from vqakit.data.dataset import Dataset
 from vqakit.data.media.images import ImageStore
 from vqakit.data.rows import object_array
+from vqakit.data.sequence_conditions import few_shot, frames, no_history, reversed_frames, shuffled_frames
 from vqakit.data.variation import (
     BuiltinCondition,
     Condition,
@@ -28,7 +29,10 @@ from vqakit.errors import InputError, require_choice
 from vqakit.published.option_order import new_order
 from vqakit.published.prompts import prompts_for, require_known_fields
 
-__all__ = ["blur", "greyscale", "jpeg", "no_image", "noise", "prompt", "resize", "shuffled_images", "shuffled_options"]
+__all__ = [
+    "blur", "few_shot", "frames", "greyscale", "jpeg", "no_history", "no_image", "noise", "prompt", "resize",
+    "reversed_frames", "shuffled_frames", "shuffled_images", "shuffled_options",
+]  # fmt: skip
 
 _LONGEST_NAME = 60
 
@@ -183,7 +187,7 @@ def _grey(image: Image.Image, _: Any) -> Image.Image:
 
 
 def _without_images(data: Dataset) -> Dataset:
-    return replace(data, imageless=True, image_store=_GreyImages(), feature_store=None)
+    return replace(data, imageless=True, image_store=_GreyImages(), feature_store=None, video_store=None)
 
 
 def _with_prompt(data: Dataset, template: str) -> Dataset:

@@ -87,7 +87,7 @@ def test_a_benchmark_may_write_the_messages_and_is_never_asked_blind(pictured, c
 
     data = pictured(benchmark=vk.Benchmark("mine", messages=messages))
     assert shown(data.request(0).messages) == [["system", "Be brief."], ["user", *expected]]
-    assert not data.vary(vk.conditions.no_image()).request(0).pictures
+    assert not data.vary(vk.conditions.no_image()).request(0).media
     run = vk.validate(vk.chat_model(lambda request: "red"), data)
     assert [each["role"] for each in run.transcript(0)] == ["system", "user", "assistant"]
 

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.asking import RequestMaker
+from vqakit.data.examples import Examples
 from vqakit.data.media.features import FeatureStore
 from vqakit.data.media.images import ImageStore
+from vqakit.data.media.videos import VideoStore
 from vqakit.data.request import Request
 from vqakit.data.rows import all_image_ids, linked_questions, mask_of
 from vqakit.data.schema import Schema
@@ -41,6 +43,9 @@ class Dataset:
         prompt, imageless: a template for the prompt, and whether to withhold the images, where a condition says so.
         default_protocols: the rule for a submission as it stands, and the rule for a chat model's raw replies.
         stated_name: what the files' contents say that the data set is.
+        sampling: which frames of its videos, or which pages of its documents, a model is shown.
+        caveats: what that leaves out, for the runs of a model on it.
+        examples: what `few_shot` shows before each question.
         source_columns: for a table, the names that its columns had.
         feature_type: "VGG" or "Residual", as given in an option dict or as the channels suggest; else None.
         image_list: on h5/json files, the side ("train" or "test") and its images in the order of the feature rows.
@@ -64,6 +69,10 @@ class Dataset:
     default_protocols: tuple[str, str] = ("exact", "exact")
     stated_name: str = ""
     source_columns: tuple[str, ...] = ()
+    sampling: str | None = None
+    caveats: dict[str, str] = field(default_factory=dict)
+    examples: Examples | None = None
+    video_store: VideoStore | None = None
     encoding: Encoding | None = None
     image_store: ImageStore | None = None
     feature_store: FeatureStore | None = None
@@ -210,11 +219,15 @@ class Dataset:
             if self.encoding.labels is not None and (outside := int((self.encoding.labels < 0).sum())):
                 facts["vocabulary"] += f"; {counted(outside, 'label')} outside it"
         facts["images"] = "none" if self.image_store is None else "read on demand"
+        if self.sampling:
+            facts["images"] = f"{self.image_store}; {self.sampling}"
         facts["features"] = str(self.feature_store or "none")
-        return facts | ({"note": "; ".join(self.notes)} if self.notes else {})
+        notes = [*self.caveats.values(), *self.notes]
+        return facts | ({"note": "; ".join(notes)} if notes else {})
 
     def _title(self) -> str:
-        return f"Dataset of {counted(len(self), 'question')} on {counted(len(all_image_ids(self.rows)), 'image')}"
+        shown = counted(len(all_image_ids(self.rows)), "image" if self.video_store is None else "clip")
+        return f"Dataset of {counted(len(self), 'question')} on {shown}"
 
     def __repr__(self) -> str:
         return facts_text(self._title(), self.facts())

@@ -1,74 +1,23 @@
 """The request: all that a chat model is given for one question."""
 
-import base64
-import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import msgspec
+import numpy as np
 
-from vqakit.data.media.images import ImageStore, decode_image, upright_rgb
+from vqakit.data.media.clips import Clip
+from vqakit.data.media.images import upright_rgb
+from vqakit.data.parts import Media, Part, Picture, Video
 from vqakit.errors import InputError, require_choice
 from vqakit.io.files import content_digest
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 Message: TypeAlias = dict[str, Any]
 
 SYSTEM, USER, ASSISTANT, TOOL = ROLES = ("system", "user", "assistant", "tool")
 OPEN_ENDED_TOKENS = 512
-# A transcript keeps a copy of each picture that the data set does not have, no larger than this.
-_COPY_SIDE = 512
-
-
-class Picture:
-    """An image in a request. One of the data set is read when it is first wanted, and questions share it.
-
-    Attributes:
-        image_id: None for a picture that was made for the request.
-    """
-
-    def __init__(self, store: ImageStore | None, image_id: Any, image: "Image | None" = None) -> None:
-        self.image_id = image_id
-        self._store = store
-        self._image = image
-
-    @classmethod
-    def of(cls, image: "Image") -> Self:
-        return cls(None, None, upright_rgb(image))
-
-    @property
-    def image(self) -> "Image":
-        """Upright and in RGB. It is shared, so leave it unchanged."""
-        if self._image is None:
-            self._image = self._found_store().read(self.image_id)
-        return self._image
-
-    @property
-    def decoded(self) -> "Image | None":
-        return self._image
-
-    def file(self) -> bytes | None:
-        """The file that `image` is decoded from; None if there is none."""
-        return None if self.image_id is None else self._found_store().read_bytes(self.image_id)
-
-    def pixels(self) -> int:
-        """How many it has, without decoding it. 0 if it cannot be read, which reading it will report."""
-        if self._image is not None:
-            return self._image.width * self._image.height
-        width, height = (0, 0) if self._store is None else self._store.sizes([self.image_id])[0]
-        return int(width) * int(height)
-
-    def _found_store(self) -> ImageStore:
-        if self._store is None:
-            raise InputError("This data set has no images. Pass images= to vk.load (--images) with their folder.")
-        return self._store
-
-
-Part: TypeAlias = str | Picture
 
 
 @dataclass(frozen=True)
@@ -84,19 +33,26 @@ class Turn:
         return "".join(part for part in self.parts if isinstance(part, str))
 
     @property
-    def pictures(self) -> list[Picture]:
-        return [part for part in self.parts if isinstance(part, Picture)]
+    def media(self) -> list[Media]:
+        return [part for part in self.parts if not isinstance(part, str)]
 
-    def without_pictures(self) -> "Turn":
+    def without_media(self) -> "Turn":
         return Turn(self.role, tuple(part for part in self.parts if isinstance(part, str)), self.fields)
 
-    def as_message(self, show: Callable[[Picture], Message]) -> Message:
-        """In transformers' chat format. `show` gives the fields of a picture's part."""
-        content = [
-            {"type": "text", "text": part} if isinstance(part, str) else {"type": "image", **show(part)}
-            for part in self.parts
-        ]
-        return {"role": self.role, "content": content, **self.fields}
+    def with_stills(self) -> "Turn":
+        """For a model without video."""
+        pieces = (part.as_stills() if isinstance(part, Video) else [part] for part in self.parts)
+        return Turn(self.role, tuple(part for piece in pieces for part in piece), self.fields)
+
+    def as_message(self, show: Callable[[Media], Message]) -> Message:
+        """In transformers' chat format. `show` gives the fields of a picture's or a video's part."""
+
+        def as_part(part: Part) -> Message:
+            if isinstance(part, str):
+                return {"type": "text", "text": part}
+            return {"type": "video" if isinstance(part, Video) else "image", **show(part)}
+
+        return {"role": self.role, "content": list(map(as_part, self.parts)), **self.fields}
 
 
 class Request:
@@ -110,6 +66,7 @@ class Request:
         place: where its maker keeps the reply. A copy made with `replace` has the same.
         prompt: the text of the question's turn, with the tags that placed its images.
         label: the reference whose cost is wanted. Only a model that gives costs is told it.
+        options: those among which to choose, for a model whose prompt leaves them out.
         quotes: whether the text is quoted from elsewhere, so that no special token in it may count as one.
         was_read: whether a model has looked at the messages.
     """
@@ -136,6 +93,7 @@ class Request:
         self.prompt = self._turns[-1].text if prompt is None else prompt
         self.quotes = quotes
         self.label: str | None = None
+        self.options: list[str] | None = None
         self.was_read = False
 
     @classmethod
@@ -154,8 +112,7 @@ class Request:
     def messages(self) -> list[Message]:
         """Dicts in transformers' chat format. `content` is always a list of parts, and pictures are PIL images."""
         if self._messages is None:
-            # Copies, since other questions share each picture and a model may change it in place.
-            self._messages = [turn.as_message(lambda picture: {"image": picture.image.copy()}) for turn in self.turns]
+            self._messages = [turn.as_message(_copied) for turn in self.turns]
         return self._messages
 
     @property
@@ -165,8 +122,13 @@ class Request:
         return self._turns if self._messages is None else turns_of(self._messages)
 
     @property
-    def pictures(self) -> list[Picture]:
-        return [picture for turn in self._turns for picture in turn.pictures]
+    def made_turns(self) -> tuple[Turn, ...]:
+        """The messages as they were made, whatever a model has done with them."""
+        return self._turns
+
+    @property
+    def media(self) -> list[Media]:
+        return [each for turn in self._turns for each in turn.media]
 
     def replace(self, *, messages: Iterable[Message] | None = None, **changes: Any) -> Self:
         """A copy with other `messages`, `max_tokens`, `seed` or `tools`, for a model that wraps another."""
@@ -186,23 +148,30 @@ class Request:
         """The messages as they were made, in JSON. The data set's images go by their number in the request."""
         numbers: dict[Any, int] = {}
 
-        def show(picture: Picture) -> Message:
-            if picture.image_id is None:
-                return {"digest": content_digest(picture.image.tobytes()), "size": picture.image.size}
-            return {"number": numbers.setdefault(picture.image_id, len(numbers))}
+        def show(media: Media) -> Message:
+            if media.image_id is None:
+                images = media.clip.frames if isinstance(media, Video) else [media.image]
+                return {"digests": [(content_digest(image.tobytes()), image.size) for image in images]}
+            if media.is_example:
+                return {"digest": media.digest()}
+            return {"number": numbers.setdefault(media.image_id, len(numbers))}
 
-        return msgspec.json.encode([[turn.as_message(show) for turn in self._turns], self.tools]).decode()
+        parts = [[turn.as_message(show) for turn in self._turns], self.tools, *filter(None, [self.options])]
+        return msgspec.json.encode(parts).decode()
 
-    def transcript(self) -> str:
-        """The messages as they were made, in JSON that `read_transcript` reads."""
-        return msgspec.json.encode([turn.as_message(_stored_picture) for turn in self._turns]).decode()
+
+def _copied(media: Media) -> Message:
+    """Other questions share each picture, and a model may change it in place."""
+    if isinstance(media, Video):
+        return {"video": [frame.copy() for frame in media.clip.frames], "times": list(media.clip.times)}
+    return {"image": media.image.copy()}
 
 
 def system_turns(system: str | None) -> list[Turn]:
     return [] if system is None else [Turn(SYSTEM, (system,))]
 
 
-def turns_of(messages: Any, find_picture: Callable[[Any], Picture] | None = None) -> tuple[Turn, ...]:
+def turns_of(messages: Any, find_picture: Callable[[Any], Media] | None = None) -> tuple[Turn, ...]:
     """Check a user's messages. `find_picture` gives the picture for what an image part holds, which may be nothing."""
     if not isinstance(messages, list | tuple) or not messages:
         raise InputError(f"The messages must be a list of dicts with 'role' and 'content', got {messages!r:.80}")
@@ -224,7 +193,7 @@ def made_picture(image: Any) -> Picture:
     return Picture.of(image)
 
 
-def _part_of(part: Any, find_picture: Callable[[Any], Picture]) -> Part:
+def _part_of(part: Any, find_picture: Callable[[Any], Media]) -> Part:
     if isinstance(part, str):
         return part
     kind = part.get("type") if isinstance(part, Mapping) else None
@@ -232,26 +201,18 @@ def _part_of(part: Any, find_picture: Callable[[Any], Picture]) -> Part:
         return part["text"]
     if kind == "image" and part.keys() <= {"type", "image"}:
         return find_picture(part.get("image"))
+    if kind == "video" and part.keys() <= {"type", "video", "times"}:
+        return find_picture(None) if part.get("video") is None else _made_video(part["video"], part.get("times"))
     raise InputError(
-        f"A part must be {{'type': 'text', 'text': ...}} or {{'type': 'image', 'image': ...}}, got {part!r:.80}"
+        f"A part must be {{'type': 'text', 'text': ...}}, {{'type': 'image', 'image': ...}} or "
+        f"{{'type': 'video', 'video': [...], 'times': [...]}}; got {part!r:.80}"
     )
 
 
-def _stored_picture(picture: Picture) -> Message:
-    if picture.image_id is not None:
-        return {"image_id": picture.image_id}
-    small = picture.image.copy()
-    small.thumbnail((_COPY_SIDE, _COPY_SIDE))
-    small.save(file := io.BytesIO(), "JPEG", quality=90)
-    return {"copy": base64.b64encode(file.getvalue()).decode()}
-
-
-def read_transcript(stored: str, read_image: Callable[[Any], "Image"] | None) -> list[Message]:
-    """Without `read_image`, a part keeps the `image_id` of its picture, and has None as its `image`."""
-    messages = msgspec.json.decode(stored, type=list[Message])
-    for part in (part for message in messages for part in message["content"]):
-        if "copy" in part:
-            part["image"] = decode_image(base64.b64decode(part.pop("copy")), "A picture of the transcript")
-        elif "image_id" in part:
-            part["image"] = None if read_image is None else read_image(part.pop("image_id"))
-    return messages
+def _made_video(frames: Any, times: Any) -> Video:
+    is_frames = isinstance(frames, list | tuple) and frames and all(hasattr(frame, "getbands") for frame in frames)
+    if not is_frames or not hasattr(times, "__len__") or len(times) != len(frames):
+        raise InputError("A video's part needs a list of PIL images as 'video', and a time for each as 'times'")
+    return Video(
+        None, None, Clip.taken(list(map(upright_rgb, frames)), np.array(times, dtype=float), np.arange(len(frames)))
+    )

@@ -4,12 +4,15 @@ import hashlib
 import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from vqakit.data.media.clips import Clip
 from vqakit.data.media.images import ImageStore, upright_rgb
+from vqakit.data.media.videos import Strips
 from vqakit.data.rows import all_image_ids, linked_questions, object_array
 from vqakit.data.vocabulary import encode_questions
 from vqakit.errors import InputError
@@ -103,10 +106,7 @@ class VariedImages(ImageStore):
         return f"{self._plain}, under {self._name}"
 
     def read(self, image_id: Any, longest_side: int | None = None) -> "Image":
-        changed = self._condition.changed_image(self._plain.read(image_id), image_id)
-        if not hasattr(changed, "getbands"):
-            raise InputError(f"The condition {self._name!r} must return a PIL image, and gave {type(changed).__name__}")
-        image = upright_rgb(changed)
+        image = _changed(self._condition, self._plain.read(image_id), image_id)
         if longest_side:
             image.thumbnail((longest_side, longest_side))
         return image
@@ -136,7 +136,22 @@ def _with_changed_images(data: "Dataset", condition: Condition) -> "Dataset":
             f"{condition.name} changes the images, and this data set has none. Pass images= to vk.load (--images). "
             "Stored features alone allow only shuffled_images and no_image."
         )
+    if data.video_store is not None:
+        videos = data.video_store.then(partial(_with_changed_frames, condition))
+        return replace(data, video_store=videos, image_store=Strips(videos))
     return replace(data, image_store=VariedImages(data.image_store, condition), feature_store=None)
+
+
+def _with_changed_frames(condition: Condition, clip: Clip, clip_id: str) -> Clip:
+    frames = [_changed(condition, frame, f"{clip_id} {place}") for place, frame in enumerate(clip.frames)]
+    return replace(clip, frames=frames)
+
+
+def _changed(condition: Condition, image: "Image", image_id: Any) -> "Image":
+    changed = condition.changed_image(image, image_id)
+    if not hasattr(changed, "getbands"):
+        raise InputError(f"The condition {condition.name!r} must return a PIL image, and gave {type(changed).__name__}")
+    return upright_rgb(changed)
 
 
 def _with_changed_questions(data: "Dataset", name: str, change: Callable[[str], str]) -> "Dataset":

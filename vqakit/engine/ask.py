@@ -75,6 +75,7 @@ def ask(
         given = _OneImage(_open_image(image))
         plain = single.plain or single
         single = replace(single, image_store=given, feature_store=None, plain=plain, unseen=None, imageless=False)
+        single = replace(single, video_store=None, sampling=None)
     if known := single.encoding:
         tokens, lengths = encode_questions(rows["question"], known.words, known.tokens.shape[1])
         single.encoding = Encoding(known.words, known.answers, tokens, lengths, None)

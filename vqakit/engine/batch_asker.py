@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
+from vqakit.data.transcript import write_transcript
 from vqakit.data.variation import SHOW_IMAGES, SHOW_PAIRING
 from vqakit.engine.asker import Asker, Keep, Plan
 from vqakit.engine.batching import Batcher, batch_caller
@@ -193,5 +194,5 @@ class BatchAsker(Asker):
             columns[DIGEST + PROMPT] = text_digests(batch.prompts)
         if "requests" in read:
             columns["prompt"] = [request.prompt for request in batch.requests]
-            columns["transcript"] = [request.transcript() for request in batch.requests]
+            columns["transcript"] = [write_transcript(request.made_turns) for request in batch.requests]
         return Answered(number, batch.positions, columns | prepared.media, outputs)

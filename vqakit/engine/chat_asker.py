@@ -3,7 +3,8 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -11,7 +12,10 @@ import numpy as np
 
 from vqakit.data.asking import RequestMaker
 from vqakit.data.dataset import Dataset
+from vqakit.data.media.clips import DamagedClipError
+from vqakit.data.parts import Video
 from vqakit.data.request import Request
+from vqakit.data.transcript import write_transcript
 from vqakit.engine.asker import Asker, Keep, Plan
 from vqakit.engine.batching import Grouping, label_texts_of
 from vqakit.engine.digests import IMAGES, LABEL, LIMIT, MESSAGES, SEED, RequestDigests
@@ -20,7 +24,7 @@ from vqakit.engine.options import Asking
 from vqakit.errors import InputError
 from vqakit.models.chat_model import ChatModel, Work
 from vqakit.models.reply import Reply, reply_columns
-from vqakit.models.stages import default_workers, prepared_ahead
+from vqakit.models.stages import BYTES_A_PIXEL, default_workers, prepared_ahead
 from vqakit.runs.store.digests import DIGEST, text_digests
 from vqakit.runs.store.replies import Answered
 from vqakit.runs.store.run_tables import Tables
@@ -31,6 +35,15 @@ _MADE_TOGETHER = 32
 _CANDIDATES = 200
 
 Made = list[tuple[Request, Answered]]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Some questions of one batch. `weight` is the bytes of what is decoded for them ahead of the model."""
+
+    number: int
+    positions: np.ndarray
+    weight: float = 0
 
 
 class ChatAsker(Asker):
@@ -71,19 +84,29 @@ class ChatAsker(Asker):
         record_media = self.digests.media_recorder(asked, content=True)
         open_requests: dict[int, Answered] = {}
 
+        unaskable: list[Answered] = []
+
         def requests() -> Generator[Request, None, None]:
-            workers = default_workers() if self.how.workers is None else self.how.workers
-            with closing(
-                prepared_ahead(lambda each: self._made(*each, record_media), self._pieces(plan), workers)
-            ) as ahead:
+            ahead = prepared_ahead(
+                lambda piece: self._made(piece, record_media),
+                self._pieces(plan),
+                default_workers() if self.how.workers is None else self.how.workers,
+                weigh=lambda piece: piece.weight,
+                read_ahead=self.how.read_ahead / 2,
+            )
+            with closing(ahead):
                 for _, ready in ahead:
                     # Each is let go as it leaves, and its decoded pictures with it.
                     made = deque(ready())
                     del ready
                     while made:
                         request, answered = made.popleft()
-                        open_requests[request.place] = answered
-                        yield request
+                        if "status" in answered.columns:
+                            keep(answered)
+                            unaskable.append(answered)
+                        else:
+                            open_requests[request.place] = answered
+                            yield request
 
         with self._evaluating() as require_same_weights:
 
@@ -92,6 +115,8 @@ class ChatAsker(Asker):
                 self.fields_read |= {"requests" if request.was_read else "question_ids"}
                 answered = open_requests[request.place]
                 answered.columns |= reply_columns([reply])
+                if reply.steps:
+                    answered.columns["transcript"] = [write_transcript(reply.steps, answered.columns["transcript"][0])]
                 keep(answered)
 
             work = Work(
@@ -104,12 +129,15 @@ class ChatAsker(Asker):
             with closing(self.model.work_through(requests(), work)) as exchanges:
                 for request, _ in without_gradients(exchanges):
                     yield open_requests.pop(request.place)
+        yield from unaskable
 
     def require_sight(self, stop: threading.Event) -> None:
         order = self.grouping.order
         pictured = np.flatnonzero(list(map(len, self.maker.image_ids(order))))
-        if len(pictured):
-            self.model.require_sight(self.maker.requests(order[pictured[:1]])[0], stop)
+        for position in order[pictured[:_CANDIDATES]]:
+            with suppress(DamagedClipError):
+                return self.model.require_sight(self.maker.requests(np.array([position]))[0], stop)
+        return None
 
     def sign_of_change(self, stored: Tables, stop: threading.Event) -> str | None:
         """The reply whose first tokens were least certain is the one that other weights would move most."""
@@ -125,23 +153,43 @@ class ChatAsker(Asker):
         reply = Reply(row["reply"], opening=openings[best], served_model=row.get("served_model"))
         return self.model.sign_of_change(self.maker.requests(stored.kept.positions[rows[[best]]])[0], reply, stop)
 
-    def _pieces(self, plan: Plan) -> Iterator[tuple[int, np.ndarray]]:
+    def _pieces(self, plan: Plan) -> Iterator[_Piece]:
+        """A clip is decoded ahead, once for all its questions. Pictures are decoded only if the model reads them."""
         for number, positions in self._in_order(plan):
-            for start in range(0, len(positions), _MADE_TOGETHER):
-                yield number, positions[start : start + _MADE_TOGETHER]
+            if self.maker.data.video_store is None:
+                for start in range(0, len(positions), _MADE_TOGETHER):
+                    yield _Piece(number, positions[start : start + _MADE_TOGETHER])
+                continue
+            for own in np.split(positions, np.flatnonzero(np.diff(self.grouping.image_of[positions])) + 1):
+                yield _Piece(number, own, BYTES_A_PIXEL * sum(self.maker.pixels(own).values()))
 
-    def _made(self, number: int, positions: np.ndarray, record_media: Callable[[np.ndarray], dict[str, Any]]) -> Made:
+    def _made(self, piece: _Piece, record_media: Callable[[np.ndarray], dict[str, Any]]) -> Made:
         """Each request, with what its reply will be stored beside. This runs in a worker."""
+        positions = piece.positions
         requests = self.maker.requests(positions)
+        if reason := _why_unaskable(requests[0]):
+            failure = reply_columns([Reply.failed(reason)])
+            return [(each, Answered(piece.number, np.array([each.place]), dict(failure))) for each in requests]
         digests = record_media(positions)
         digests |= self.digests.columns([LIMIT, SEED, *([LABEL] if self.model.gives_costs else [])], positions)
         digests[DIGEST + MESSAGES] = text_digests(request.outline() for request in requests)
         columns = {name: values.tolist() for name, values in digests.items()}
         columns["prompt"] = [request.prompt for request in requests]
-        columns["transcript"] = [request.transcript() for request in requests]
+        columns["transcript"] = [write_transcript(request.made_turns) for request in requests]
         made = []
         for row, request in enumerate(requests):
             request.label = self._labels[request.place]
             own = {name: values[row : row + 1] for name, values in columns.items()}
-            made.append((request, Answered(number, positions[row : row + 1], own)))
+            made.append((request, Answered(piece.number, positions[row : row + 1], own)))
         return made
+
+
+def _why_unaskable(request: Request) -> str | None:
+    """This decodes the question's own clip."""
+    try:
+        for media in request.media:
+            if isinstance(media, Video) and not media.is_example:
+                media.clip  # noqa: B018
+    except DamagedClipError as error:
+        return str(error)
+    return None

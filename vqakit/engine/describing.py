@@ -25,7 +25,8 @@ def call_header(asker: Asker, grading: Grading, options: Options) -> Header:
     header = header_for(
         data, grading.questions, _model_record(asker), name=options.name, seed=options.seed, step=options.step
     )
-    header = grading.named_in(header).with_setup(**media_digests(data))
+    header = grading.named_in(header).with_setup(**media_digests(data), sampling=data.sampling)
+    header = header.replace(caveats=header.caveats | data.caveats)
     header = header.replace(chat=asker.chat, keep=options.kept_names, answers=asker.answers, sweep=options.sweep)
     if asker.takes_requests:
         header = _with_asking(header, asker)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ from vqakit.data.asking import RequestMaker
 from vqakit.errors import InputError
 from vqakit.io.files import MISSING, content_digest
 from vqakit.runs.store.digests import DIGEST, STAMP, UNKNOWN, row_digests, text_digests
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 MESSAGES, PROMPT, LIMIT, SEED, TOKENS, COLUMNS, LABEL = (
     "messages",
@@ -22,7 +25,9 @@ MESSAGES, PROMPT, LIMIT, SEED, TOKENS, COLUMNS, LABEL = (
     "label",
 )
 IMAGES, FEATURES, VARIATION, QUESTION = "images", "features", "variation", "question"
+SAMPLING = "sampling"
 IN_WORDS = {
+    SAMPLING: "which frames or pages are shown",
     QUESTION: "the question, its options, its context or the id of its image",
     MESSAGES: "the prompt",
     PROMPT: "the prompt",
@@ -77,8 +82,9 @@ class RequestDigests:
             return self._of_media(part, positions, self._stores[part].digests)
         if part == VARIATION and part in self.media:
             return self._of_media(IMAGES if self._has_own_condition else FEATURES, positions, self._produced)
-        if part in (LIMIT, SEED):
-            return text_digests([str(maker.max_tokens if part == LIMIT else maker.seed)]).repeat(len(positions))
+        same_for_all = {LIMIT: maker.max_tokens, SEED: maker.seed, SAMPLING: maker.data.sampling}
+        if part in same_for_all:
+            return text_digests([str(same_for_all[part])]).repeat(len(positions))
         if part == MESSAGES:
             return text_digests(request.outline() for request in maker.requests(positions))
         if part == PROMPT:
@@ -105,6 +111,7 @@ class RequestDigests:
 
         def record(positions: np.ndarray) -> dict[str, np.ndarray]:
             columns = {name: values[positions] for name, values in stamps.items()}
+            columns |= self.columns([SAMPLING] if self._maker.data.sampling else [], positions)
             if content:
                 return columns | self.columns(self.media, positions)
             if VARIATION in self.media:
@@ -149,7 +156,7 @@ class RequestDigests:
     def _of_media(self, part: str, positions: np.ndarray, describe: Callable[[list[Any]], Sequence[str]]) -> np.ndarray:
         """Each distinct image is described once. Features are those of a question's first image."""
         rows = self._maker.rows
-        if "image_ids" not in rows:
+        if "image_ids" not in rows or (self._maker.data.sampling and describe != self._produced):
             codes, distinct = pd.factorize(rows["image_id"].iloc[positions])
             return text_digests(describe(distinct.tolist()))[codes]
         lists = [ids if part == IMAGES else ids[:1] for ids in self._maker.image_ids(positions)]
@@ -162,10 +169,14 @@ class RequestDigests:
         texts = []
         for image_id in image_ids:
             try:
-                made = [np.asarray(self._stores[IMAGES].read(image_id))] if self._has_own_condition else []
+                made = list(map(np.asarray, self._shown(image_id))) if self._has_own_condition else []
                 made += [self._stores[FEATURES].read([image_id])] if self._has_transform else []
             except InputError:  # asking the question will say what is wrong
                 texts.append(MISSING)
             else:
                 texts.append(" ".join(f"{each.shape}{content_digest(each.tobytes())}" for each in made))
         return texts
+
+    def _shown(self, image_id: Any) -> list["Image"]:
+        data = self._maker.data
+        return [data.image(image_id)] if data.video_store is None else data.video_store.read(image_id).frames

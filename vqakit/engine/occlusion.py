@@ -98,6 +98,8 @@ def occlusion(
     require_positive("grid", grid)
     if grid > _FINEST_GRID:
         raise InputError(f"grid may be at most {_FINEST_GRID}, got {grid}")
+    if data.video_store is not None:
+        raise InputError("Occlusion hides parts of an image. For videos, try vk.conditions.frames or shuffled_frames.")
     one = data.select([question_id])
     if data.imageless or not (images := image_lists(one.rows)[0]) or not (data.image_store or data.feature_store):
         raise InputError(f"Question {question_id} has no image to hide parts of. Pass images= or features= to vk.load.")

@@ -24,6 +24,8 @@ from vqakit.runs.store.run_tables import Tables
 from vqakit.runs.store.upgrade import as_recorded
 
 _START_AGAIN = "overwrite=True (--overwrite) to start again"
+# The caveats that stay for as long as the replies do.
+_OF_REPLIES = ("sampled", "vouched", "renamed")
 
 
 class Assurance(Enum):
@@ -157,7 +159,8 @@ class Resuming:
         header = header.replace(id=earlier.id)
         if not kept.answered.any():
             return header
-        caveats, unchecked = earlier.caveats, earlier.unchecked_batches
+        caveats = {code: earlier.caveats[code] for code in _OF_REPLIES if code in earlier.caveats} | header.caveats
+        unchecked = earlier.unchecked_batches
         if self.assurance is Assurance.SAME_MODEL:
             unchecked = replies.held["batch"][kept.answered].dropna().unique().tolist()
         if other_model:

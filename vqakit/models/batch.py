@@ -221,7 +221,9 @@ class Batch:
         """All the images of each question, which may be none. Questions that share an image share the object."""
         if "image_ids" not in self._maker.rows and not self._maker.text_only:
             return [[image] for image in self.images]
-        return [[picture.image for picture in own] for own in self._maker.pictures(self.positions)]
+        lists = self._maker.image_ids(self.positions)
+        distinct = {image_id: self._maker.data.image(image_id) for image_id in set().union(*lists)}
+        return [[distinct[image_id] for image_id in ids] for ids in lists]
 
     def requests_in(self, wording: Wording, *, with_labels: bool) -> list[Request]:
         """The requests for a chat model that is called with this batch. They are its `requests` from then on."""
@@ -233,6 +235,8 @@ class Batch:
 
     def _read_first_images(self) -> list[Any]:
         data = self._maker.data
+        if data.video_store is not None:
+            raise InputError("These questions are about videos. Use a chat model, or read batch.requests.")
         lacking = set()
         if "image_ids" in data.rows and not data.imageless:
             lists = self._maker.image_ids(self.positions)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _SAMPLE_MODELS = {"sample": "film.safetensors", "sample-blind": "blind.safetensors"}
 _SHARED_OPTIONS = ("prompt", "system")
 _HUB_OPTIONS = (
-    "max_new_tokens", "thinking", "one_tile", "revision", "model_options", "processor_options", "generation_options",
+    "max_new_tokens", "thinking", "one_tile", "choose", "revision", "model_options", "processor_options",
+    "generation_options",
 )  # fmt: skip
 IMPORT_SPEC = re.compile(r"([^\W\d][\w.]*):([^\W\d][\w.]*)")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)")
@@ -54,6 +55,7 @@ def load_model(
         max_new_tokens: a local model's limit on a reply, in place of the task's.
         thinking: let a local model reason first, where its template has a switch for that.
         one_tile: keep images from being split into tiles.
+        choose: "likelihood" has a local model pick the option whose text is likeliest, by token, and write nothing.
         revision: a branch, tag or commit on the hub.
         model_options, processor_options, generation_options: dicts for transformers, such as `{"device_map": "auto"}`,
             `{"max_pixels": 1003520}` and `{"temperature": 0.7}`.

@@ -1,11 +1,13 @@
 """The reply: what a chat model gives for one request."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import msgspec
 
+from vqakit.data.request import Turn
 from vqakit.errors import InputError, require_choice
 from vqakit.runs.store.replies import CUT, FAILED, OK, UNREAD
 
@@ -26,6 +28,7 @@ class Reply:
         latency: in seconds.
         cost: the negative log-likelihood of the request's label.
         served_model, system_fingerprint: what a server said of itself.
+        steps: the messages between the request and this reply, such as calls of tools and their results.
         opening: the first tokens with their log probabilities, by which other weights are noticed.
     """
 
@@ -44,6 +47,7 @@ class Reply:
     served_model: str | None = None
     system_fingerprint: str | None = None
     opening: Sequence[tuple[str, float]] = ()
+    steps: Sequence[Turn] = ()
 
     def __post_init__(self) -> None:
         if self.status != OK:
@@ -66,6 +70,15 @@ class Reply:
     @classmethod
     def failed(cls, reason: str) -> "Reply":
         return cls("", FAILED, reason=reason)
+
+
+def tool_call(name: str, arguments: Any, call_id: str | None = None) -> dict[str, Any]:
+    """In transformers' chat format. Arguments that are no JSON stay text, so that the model can be told."""
+    if isinstance(arguments, str):
+        with suppress(msgspec.DecodeError):
+            arguments = msgspec.json.decode(arguments.strip() or "{}")
+    call = {"type": "function", "function": {"name": name, "arguments": {} if arguments is None else arguments}}
+    return call if call_id is None else call | {"id": call_id}
 
 
 def as_reply(given: object) -> Reply:

@@ -13,7 +13,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from itertools import islice
 from typing import Any, TypeVar
 
 from vqakit.errors import InputError
@@ -38,9 +37,16 @@ def default_workers() -> int:
     return min(max((os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1), _MOST_WORKERS)
 
 
-def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    source = iter(items)
-    while batch := list(islice(source, size)):
+def in_batches(
+    items: Iterable[Item], size: int, is_full: Callable[[list[Item]], bool] = lambda batch: False
+) -> Iterator[list[Item]]:
+    batch = []
+    for item in items:
+        batch.append(item)
+        if len(batch) == size or is_full(batch):
+            yield batch
+            batch = []
+    if batch:
         yield batch
 
 

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from vqakit.data.dialogue import HISTORY, read_history
 from vqakit.errors import InputError, counted, name_some
 from vqakit.published.judged import relative
 from vqakit.published.prompts import full_questions
@@ -119,6 +120,8 @@ class Judged(Protocol):
     def _cases(self, answers: pd.Series, questions: Questions) -> list[Case]:
         """To rate a reference, the judge needs the data's description of the image."""
         asked, references = full_questions(questions.rows), questions.references.to_lists()
+        if HISTORY in questions.rows:
+            asked = list(map(_after_history, questions.rows[HISTORY].tolist(), asked))
         if RATES in self.details and "caption" in questions.rows:
             asked = list(map("The image: {}\n{}".format, questions.rows["caption"].fillna(""), asked))
         names = [
@@ -158,6 +161,11 @@ def verdicts_on(verdicts: Journal, replies: pd.Series, questions: Questions) -> 
 def as_judged(replies: pd.Series) -> pd.Series:
     """A judge is shown the whole reply, without its reasoning."""
     return unwrap_all(replies.fillna(""))
+
+
+def _after_history(history: object, question: str) -> str:
+    """A turn such as "And the other one?" means nothing alone."""
+    return "\n".join([*(f"{each['role']}: {each['content']}" for each in read_history(history)), question])
 
 
 def _case_id(entry: Entry) -> str:

@@ -10,7 +10,17 @@ from vqakit.errors import InputError
 
 _ALWAYS_KNOWN = ("name", "model", "weights", "benchmark", "condition", "seed", "step")
 # A scored file, or a run of an older format, does not record these, and what is not known is no difference.
-_MAY_BE_UNKNOWN = ("served_model", "data", "split", "images", "features", "revision", "prompt", "max_tokens")
+_MAY_BE_UNKNOWN = (
+    "served_model",
+    "data",
+    "split",
+    "images",
+    "features",
+    "revision",
+    "sampling",
+    "prompt",
+    "max_tokens",
+)
 
 
 class _ReadOnlyDict(dict):
@@ -45,6 +55,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
         images, features: digests of their content, before any condition. A large data set is sampled for them.
             Other images make other data. Features belong to a model, so other features do not.
         benchmark, revision: the benchmark's name, and the revision of its files on the hub.
+        sampling: which frames of the videos, or which pages of the documents, the model was shown.
         prompt: the template from which each question's prompt was made.
         max_tokens: the limit on a chat model's reply, reasoning aside.
         condition: a name such as "blur(2)". `strength` is then ("blur", 2.0).
@@ -61,6 +72,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     features: str | None = None
     benchmark: str | None = None
     revision: str | None = None
+    sampling: str | None = None
     prompt: str | None = None
     max_tokens: int | None = None
     condition: str | None = None

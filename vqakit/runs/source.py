@@ -15,6 +15,7 @@ from vqakit.data.dataset import Dataset
 from vqakit.data.load import load_again
 from vqakit.data.media.features import FeatureStore
 from vqakit.data.media.images import ImageStore
+from vqakit.data.media.sources import DrawnImages
 from vqakit.data.rows import all_image_ids
 from vqakit.data.variation import BuiltinCondition
 from vqakit.errors import InputError, name_some, require_choice
@@ -82,7 +83,7 @@ def media_digests(data: Dataset) -> dict[str, str]:
     images, features = plain.image_store, plain.feature_store
     if images is None and features is None:
         return {}
-    ids = all_image_ids(plain.rows)
+    ids = plain.rows["image_id"].drop_duplicates() if plain.sampling else all_image_ids(plain.rows)
     thirds = [ids.iloc[places[:_IMAGES_OF_A_THIRD]].tolist() for places in np.array_split(np.arange(len(ids)), 3)]
     sharing = pd.factorize(plain.rows["image_id"])[0].astype("<i8")
     digests = {}
@@ -98,7 +99,7 @@ def _first_images(store: ImageStore, image_ids: Sequence[Any]) -> Iterator[bytes
     for image_id in image_ids:
         content = b""
         with suppress(InputError):  # asking its question will say what is wrong
-            content = store.read_bytes(image_id)
+            content = store.sketch(image_id) if isinstance(store, DrawnImages) else store.read_bytes(image_id)
         yield content_digest(content).encode()
         size += len(content)
         if size > _IMAGE_BYTES_OF_A_THIRD:
@@ -158,6 +159,8 @@ class DataSource:
                 if step is None:
                     raise InputError(f"{self._condition} is your own condition, so give data.vary(...) with it.")
                 require_choice("The stored condition", step[0], conditions.__all__)
+                if step[0] == "few_shot":  # its examples are not at hand, and it changes no question and no image
+                    continue
                 data = data.vary(getattr(conditions, step[0])(*step[1]))
         elif data.condition not in (None, self._condition):
             raise InputError(f"The data is under {data.condition}, and the run under {self._condition or 'none'}")

@@ -3,9 +3,11 @@
 import msgspec
 import pandas as pd
 
-from vqakit.data.asking import user_turn
 from vqakit.data.dataset import Dataset
-from vqakit.data.request import ASSISTANT, Message, Picture, Request, read_transcript, system_turns
+from vqakit.data.dialogue import user_turn
+from vqakit.data.parts import Picture
+from vqakit.data.request import ASSISTANT, Message, system_turns
+from vqakit.data.transcript import read_transcript, write_transcript
 from vqakit.errors import InputError
 from vqakit.runs.store.header import Header
 from vqakit.runs.store.replies import FAILED
@@ -20,7 +22,7 @@ def transcript_of(question: pd.Series, reply: pd.Series, header: Header, data: D
             "that vqakit asked has a transcript; see run.rows for the question and the answer."
         )
     stored = reply.get("transcript") or _from_prompt(question, reply["prompt"], header, data)
-    messages = read_transcript(stored, data.image if data and data.image_store else None)
+    messages = read_transcript(stored, data)
     if reply["status"] == FAILED:
         return messages
     received: Message = {"role": ASSISTANT, "content": [{"type": "text", "text": reply["reply"]}]}
@@ -36,4 +38,4 @@ def _from_prompt(question: pd.Series, prompt: str, header: Header, data: Dataset
     shown = data is not None and data.image_store is not None and not data.imageless
     image_ids = question.get("image_ids", pd.Series([question["image_id"]]).tolist()) if shown else []
     pictures = [Picture(None, image_id) for image_id in image_ids]
-    return Request([*system_turns(header.setup.model.get("system")), user_turn(prompt, pictures)]).transcript()
+    return write_transcript([*system_turns(header.setup.model.get("system")), user_turn(prompt, pictures)])

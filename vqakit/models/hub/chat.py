@@ -19,6 +19,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from vqakit.data.media.clips import Clip
 from vqakit.data.request import Request, Turn
 from vqakit.errors import InputError
 from vqakit.models.devices import pinned_for
@@ -54,9 +55,9 @@ class _Own:
 
 @dataclass(frozen=True, eq=False)
 class _Joint:
-    """The processor's output for `size` messages together."""
+    """The processor's output for these messages together, each given by its turns."""
 
-    size: int
+    turns: list[Sequence[Turn]]
     tensors: Mapping[str, Any]
 
 
@@ -103,14 +104,23 @@ class Chat(Replier):
         return super().details | {"image_splitting": None if splitting is None else str(splitting)}
 
     def _turns_in(self, request: Request) -> Sequence[Turn]:
-        return self._as_plain_text(request.turns, self._special if request.quotes else self._placeholders)
+        turns = request.turns if self._takes_video else [turn.with_stills() for turn in request.turns]
+        return self._as_plain_text(turns, self._special if request.quotes else self._placeholders)
+
+    @property
+    def _takes_video(self) -> bool:
+        has_processor = getattr(self.processor, "video_processor", None) is not None
+        return has_processor and self._template is not None and self._template.shows_video
 
     def _weigh(self, requests: Sequence[Request]) -> float:
-        pictures = {picture for request in requests for picture in request.pictures}
-        return BYTES_A_PIXEL * sum(picture.pixels() for picture in pictures)
+        return BYTES_A_PIXEL * sum(media.pixels() for media in {each for request in requests for each in request.media})
 
     def _read(self, messages: Sequence[Message]) -> list[Row]:
-        rows = self._read_each(messages) if self._shares_encodings else self._read_in_groups(messages)
+        # Videos go to `generate` as the processor gives them, and one at a time, since each fills a device.
+        filmed = {message: self._read_together([message])[0] for message in messages if message.clips}
+        still = [message for message in messages if message not in filmed]
+        read = iter(self._read_each(still) if self._shares_encodings else self._read_in_groups(still))
+        rows = [filmed.get(message) or next(read) for message in messages]
         image_token = getattr(self.core.config, "image_token_id", None)
         for row in rows:
             # Pix2Struct reads the question from the picture.
@@ -151,13 +161,15 @@ class Chat(Replier):
         }
         tokens = tensors.get("input_ids", torch.zeros(len(messages), 0))
         real = tensors["attention_mask"].bool() if tokens.numel() and len(messages) > 1 else tokens == tokens
-        joint = _Joint(len(messages), tensors)
+        joint = _Joint([message.turns for message in messages], tensors)
         return [Row(message, tokens[row][real[row]].tolist(), joint) for row, message in enumerate(messages)]
 
     def _process(self, messages: Sequence[Message], image_processor: Any) -> dict[str, Any]:
         processor = copy.copy(self.processor)
         processor.image_processor, processor.tokenizer = image_processor, self.tokenizer
-        options = {"padding": len(messages) > 1}
+        options: dict[str, Any] = {"padding": len(messages) > 1}
+        if clips := [clip for message in messages for clip in message.clips]:
+            options |= {"do_sample_frames": False, "video_metadata": list(map(_metadata, clips))}
         for message in messages if self._template is None else ():
             self._require_one_image(message.subject, len(message.images))
         try:
@@ -168,7 +180,11 @@ class Chat(Replier):
                 tensors = self._template.apply(messages, processor, return_tensors="pt", processor_kwargs=options)
         except ValueError as error:
             raise InputError(f"The processor of {self.name} refuses the message: {error}") from error
-        return {name: value for name, value in tensors.items() if name != "labels" and value is not None}
+        return {
+            name: value
+            for name, value in tensors.items()
+            if name not in ("labels", "video_metadata") and value is not None
+        }
 
     def _bare_text(self, message: Message) -> str:
         """Without a template, the image's own token stands for it."""
@@ -180,6 +196,12 @@ class Chat(Replier):
         return "".join(part if isinstance(part, str) else mark for part in message.only_turn(self.name).parts)
 
     def _write(self, rows: Sequence[Row], limit: int) -> list[Written]:
+        filmed = {row: self._generate(self._sent(row.inputs), [row], limit)[0] for row in rows if row.message.clips}
+        still = [row for row in rows if row not in filmed]
+        written = iter(self._write_on_stills(still, limit) if still else [])
+        return [filmed.get(row) or next(written) for row in rows]
+
+    def _write_on_stills(self, rows: Sequence[Row], limit: int) -> list[Written]:
         if self._shares_prefixes:
             return self._continue(self._prefixes(rows), rows, limit)
         groups = defaultdict(list)
@@ -194,8 +216,11 @@ class Chat(Replier):
         if self._shares_encodings:
             return self._with_encodings(rows, [len(row.tokens) for row in rows], left=True)
         joint = rows[0].inputs
-        if joint.size != len(rows):
+        if joint.turns != [row.message.turns for row in rows]:
             joint = self._read_together([row.message for row in rows])[0].inputs
+        return self._sent(joint)
+
+    def _sent(self, joint: _Joint) -> dict[str, Any]:
         return {name: self.send(each) if isinstance(each, Tensor) else each for name, each in joint.tensors.items()}
 
     def _prefixes(self, rows: Sequence[Row]) -> list[Prefix]:
@@ -262,6 +287,21 @@ def with_image_settings(processor: Any, name: str, options: Mapping[str, Any], *
     tiling = {"do_image_splitting": False} if one_tile else {}
     changed.image_processor = type(images).from_dict(images.to_dict(), **{**options, **tiling})
     return changed
+
+
+def _metadata(clip: Clip) -> dict[str, Any]:
+    """Processors work out a frame's time as its index over the rate, so at 1,000 a second any time can be told."""
+    indices = [round(time * 1000) for time in clip.times]
+    total = max(round(clip.seconds * 1000), 1)
+    width, height = clip.frames[0].size
+    return {
+        "total_num_frames": total,
+        "fps": 1000,
+        "frames_indices": indices,
+        "duration": clip.seconds,
+        "width": width,
+        "height": height,
+    }
 
 
 def _stacked(parts: Sequence[Tensor]) -> Tensor:

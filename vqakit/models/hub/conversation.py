@@ -1,13 +1,16 @@
 """The text around a chat model: the message that it reads, and the reply that a label stands for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from PIL.Image import Image
 
+from vqakit.data.media.clips import Clip
+from vqakit.data.parts import Picture, Video
 from vqakit.data.request import ASSISTANT, SYSTEM, USER, Turn, system_turns
 from vqakit.errors import InputError
 
@@ -30,10 +33,15 @@ class Message:
     turns: Sequence[Turn]
     label: list[int] | None = None
     seed: int = 0
+    tools: Sequence[Mapping[str, Any]] = ()
 
     @property
     def images(self) -> list[Image]:
-        return [picture.image for turn in self.turns for picture in turn.pictures]
+        return [media.image for turn in self.turns for media in turn.media if isinstance(media, Picture)]
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [media.clip for turn in self.turns for media in turn.media if isinstance(media, Video)]
 
     def only_turn(self, model_name: str) -> Turn:
         """For a model without a chat template."""
@@ -74,8 +82,24 @@ class Template:
         for message in messages:
             self._require_place_for(message.turns)
         conversations = [list(map(self._as_message, message.turns)) for message in messages]
+        if tools := messages[0].tools:
+            if "tools" not in str(self.source):
+                raise InputError("The model's chat template has no place for tools, so it cannot be told of them")
+            options["tools"] = list(tools)
         options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True} | self._switches | options
         return owner.apply_chat_template(conversations, **options)
+
+    @cached_property
+    def shows_video(self) -> bool:
+        """Whether a video's part leaves a mark in the prompt."""
+        from jinja2 import TemplateError
+
+        asked = [{"role": USER, "content": [{"type": "video"}, {"type": "text", "text": "?"}]}]
+        with suppress(TemplateError, TypeError):
+            return self._owner.apply_chat_template([asked], tokenize=False)[0] != self._render(
+                [Turn(USER, ("?",))], False
+            )
+        return False
 
     def label_tokens(self, label: str) -> list[int]:
         """The label as the model would write it, with the token that ends it."""
@@ -98,7 +122,9 @@ class Template:
     def _as_message(self, turn: Turn) -> dict[str, Any]:
         if self._owner is self._tokenizer:
             return {"role": turn.role, "content": turn.text, **turn.fields}
-        return turn.as_message(lambda picture: {"image": picture.image})
+        return turn.as_message(
+            lambda media: {"video": media.clip.frames} if isinstance(media, Video) else {"image": media.image}
+        )
 
     def _render(self, turns: Sequence[Turn], add_generation_prompt: bool = True) -> str:
         options = {"tokenize": False, "add_generation_prompt": add_generation_prompt} | self._switches

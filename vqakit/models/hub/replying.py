@@ -7,20 +7,23 @@ from collections import abc, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from string import ascii_uppercase
 from typing import Any
 
 import torch
 
 from vqakit.data.asking import Wording
-from vqakit.data.request import Part, Request, Turn
+from vqakit.data.parts import Part, Video
+from vqakit.data.request import Request, Turn
 from vqakit.data.variation import seeds_for
-from vqakit.errors import InputError, require_positive
+from vqakit.errors import InputError, require_choice, require_positive
 from vqakit.models.batch import Batch, Prediction
 from vqakit.models.chat_model import ChatModel, Exchange, SelfPaced, Work
 from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, generator_of, require_numbers
 from vqakit.models.hub.conversation import Message, Template
 from vqakit.models.hub.decoding import Decoding, Generator, Written, pad_left, pad_right
 from vqakit.models.hub.prefixes import NO_PREFIX, Prefix, can_share_prefixes, continue_prefixes, read_prefixes
+from vqakit.models.hub.tool_calls import calls_in
 from vqakit.models.reply import Reply
 from vqakit.models.stages import in_batches, run_stages
 from vqakit.runs.store.replies import CUT, OK
@@ -28,7 +31,7 @@ from vqakit.scoring.reading.wrapping import unwrap
 
 REASONING_TOKENS = 4096
 # Special tokens that the protocol needs in order to tell the answer from the reasoning.
-_STRUCTURE = re.compile("think|thought|answer|solution|of_box|channel|message", re.IGNORECASE)
+_STRUCTURE = re.compile("think|thought|answer|solution|of_box|channel|message|tool", re.IGNORECASE)
 _USUAL_TOKENS, _LIKE_LENGTH = 1536, 0.8
 
 
@@ -41,10 +44,12 @@ class ChatSettings:
     max_new_tokens: int | None = None
     thinking: bool = False
     one_tile: bool = False
+    choose: str | None = None
     generation_options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         Wording(self.prompt, self.system)
+        require_choice("choose", self.choose, (None, "likelihood"))
         if self.max_new_tokens is not None:
             require_positive("max_new_tokens", self.max_new_tokens)
 
@@ -101,6 +106,7 @@ class Replier(HubModel, SelfPaced):
             "thinking": "True" if self._thinks else None,
             "system": self._settings.system,
             "generation": self._decoding.text,
+            "choose": self._settings.choose,
         }
 
     @property
@@ -120,7 +126,7 @@ class Replier(HubModel, SelfPaced):
 
     @property
     def own_wording(self) -> Wording:
-        return Wording(self._settings.prompt, self._settings.system)
+        return Wording(self._settings.prompt, self._settings.system, hides_options=self._settings.choose is not None)
 
     def forward(self, batch: Batch) -> Prediction:
         """As a module it gives tensors."""
@@ -132,7 +138,7 @@ class Replier(HubModel, SelfPaced):
     def work_through(self, requests: Iterable[Request], work: Work) -> abc.Generator[Exchange, None, None]:
         """Workers decode and tokenise ahead, while this thread drives the device."""
         stages = run_stages(
-            in_batches(requests, work.batch_size or self.batch_size),
+            in_batches(requests, work.batch_size or self.batch_size, _has_video),
             self._prepare,
             self._answer,
             work.workers,
@@ -153,10 +159,15 @@ class Replier(HubModel, SelfPaced):
         for request in requests:
             seed = int(seeds_for(0, [request.question_id])[0]) if request.seed is None else request.seed
             subject = request.subject[0].upper() + request.subject[1:]
-            messages.append(Message(subject, self._turns_in(request), self._label_tokens(request.label), seed))
+            messages.append(
+                Message(subject, self._turns_in(request), self._label_tokens(request.label), seed, request.tools)
+            )
         return self._read(messages)
 
     def _answer(self, requests: Sequence[Request], rows: Sequence[Row]) -> list[Reply]:
+        if self._settings.choose:
+            with self._running():
+                return [self._likeliest_option(request, row) for request, row in zip(requests, rows, strict=True)]
         written: dict[Row, Written] = {}
         with self._running():
             for limit in {request.max_tokens for request in requests}:
@@ -172,9 +183,29 @@ class Replier(HubModel, SelfPaced):
                 cost=written[row].cost,
                 prompt_tokens=len(row.tokens),
                 reply_tokens=len(written[row].tokens) + (not written[row].cut),
+                tool_calls=calls_in(self._text(written[row].tokens), self.tokenizer) if row.message.tools else (),
             )
             for row, probability in zip(rows, confidence.tolist(), strict=True)
         ]
+
+    def _likeliest_option(self, request: Request, row: Row) -> Reply:
+        """Each option's text is scored as the reply, by its mean log probability for a token."""
+        if not request.options:
+            raise InputError(f"choose='likelihood' needs options, and {request.subject} has none")
+        # Without the token that ends a reply, which is no part of the option.
+        labels = [tokens[:-1] or tokens for option in request.options if (tokens := self._label_tokens(option))]
+        asked = [replace(row, message=replace(row.message, label=tokens)) for tokens in labels]
+        for each in asked:
+            self._room(each)
+        # Rows that the processor prepared together would be prepared again as a group, which not every model takes.
+        groups = [asked] if self._takes_padding else [[each] for each in asked]
+        costs = torch.tensor([each.cost for group in groups for each in self._write(group, 1)])
+        shares = (-costs / torch.tensor(list(map(len, labels)))).softmax(0)
+        require_numbers(shares[:1], [request.subject])
+        best = int(shares.argmax())
+        letters = list(ascii_uppercase[: len(labels)])
+        cost = -math.log(max(float(shares[letters.index(request.label)]), 1e-38)) if request.label in letters else None
+        return Reply(letters[best], confidence=float(shares[best]), cost=cost, prompt_tokens=len(row.tokens))
 
     def _turns_in(self, request: Request) -> Sequence[Turn]:
         raise NotImplementedError
@@ -291,9 +322,9 @@ class Language(Replier):
         return super().details | {"sees": "text only"}
 
     def _turns_in(self, request: Request) -> Sequence[Turn]:
-        if request.pictures:
+        if request.media:
             warnings.warn(f"{self.name} reads text alone, so it answers without seeing any image", stacklevel=1)
-        turns = [turn.without_pictures() for turn in request.turns]
+        turns = [turn.without_media() for turn in request.turns]
         return self._as_plain_text(turns, self._special) if request.quotes else turns
 
     def _read(self, messages: Sequence[Message]) -> list[Row]:
@@ -321,6 +352,10 @@ class Language(Replier):
             arguments = {"input_ids": self.send(pad_right(starts, self._stops[0])[0])}
             prefixes |= zip(group, read_prefixes(self.core, arguments, list(map(len, starts))), strict=True)
         return [prefixes.get(row, NO_PREFIX) for row in rows]
+
+
+def _has_video(batch: list[Request]) -> bool:
+    return any(isinstance(media, Video) for media in batch[-1].media)
 
 
 def _without_label(row: Row) -> Row:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from PIL import Image
 
-from vqakit.data.request import USER, Picture, Request, Turn
+from vqakit.data.parts import Picture
+from vqakit.data.request import USER, Request, Turn
 from vqakit.models.reply import Reply
 from vqakit.models.served.responses import OPENING_TOKENS
 from vqakit.runs.store.replies import FAILED
@@ -33,7 +34,7 @@ def why_blind(send: Send, request: Request, stopped: Callable[[], bool]) -> str 
     # The second try is for when the question itself, or the low limit, is at fault.
     for asked, limit in ((request, _CHECK_TOKENS), (swatches[0], None)):
         seeing = send(asked, limit)
-        blind = send(asked.with_turns(turn.without_pictures() for turn in asked.turns), limit)
+        blind = send(asked.with_turns(turn.without_media() for turn in asked.turns), limit)
         if stopped():
             return None
         if FAILED not in (seeing.status, blind.status):

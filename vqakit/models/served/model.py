@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from vqakit.data.asking import Wording
-from vqakit.data.request import Part, Request, Turn
+from vqakit.data.request import Request
 from vqakit.errors import InputError, require_positive
 from vqakit.models.chat_model import Exchange, SelfPaced, Work
 from vqakit.models.reply import Reply
 from vqakit.models.served.checks import sign_of_other_weights, why_blind
-from vqakit.models.served.endpoint import Endpoint, Fields, RequestOptions
-from vqakit.models.served.pictures import data_url
+from vqakit.models.served.endpoint import Endpoint, RequestOptions
+from vqakit.models.served.messages import as_messages
 from vqakit.models.served.requests import Requester, Sent, UnreachableError
 from vqakit.models.window import sliding_window, until_stopped
 
@@ -115,20 +115,10 @@ class ServedModel(SelfPaced):
     def _send(self, stopping: threading.Event, request: Request, only_tokens: int | None = None) -> Reply:
         """Once `stopping` is set, a request that fails is not tried again."""
         try:
-            messages = list(map(_message, request.turns))
+            messages = as_messages(request.turns)
         except InputError as error:
-            raise InputError(f"In preparing {request.subject}: {error}") from error
+            raise type(error)(f"In preparing {request.subject}: {error}") from error
         seed = request.seed if self._options.wants_seed else None
-        return self._requester.send(Sent(messages, seed, request.max_tokens, only_tokens), stopping)
-
-
-def _message(turn: Turn) -> Fields:
-    """Text alone goes as a string, which every server takes."""
-    content = list(map(_part, turn.parts)) if turn.pictures else turn.text
-    return {"role": turn.role, "content": content, **turn.fields}
-
-
-def _part(part: Part) -> Fields:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    return {"type": "image_url", "image_url": {"url": data_url(part)}}
+        return self._requester.send(
+            Sent(messages, list(request.tools), seed, request.max_tokens, only_tokens), stopping
+        )

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from PIL import ExifTags, Image
 
-from vqakit.data.request import Picture
+from vqakit.data.parts import Picture
 from vqakit.io.files import MAX_IMAGE_PIXELS
 
 _NEXT_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
@@ -21,9 +21,11 @@ _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
 
 def data_url(picture: Picture) -> str:
     """A JPEG or PNG file that needs no turning or converting keeps its coded pixels. Any other becomes a PNG."""
-    file = picture.file()
-    kind, content = (file and _without_metadata(file)) or ("png", _as_png(picture.image))
-    return f"data:image/{kind};base64,{b64encode(content).decode()}"
+    if picture.encoded is None:
+        file = picture.file()
+        kind, content = (file and _without_metadata(file)) or ("png", _as_png(picture.image))
+        picture.encoded = f"data:image/{kind};base64,{b64encode(content).decode()}"
+    return picture.encoded
 
 
 def _without_metadata(file: bytes) -> tuple[str, bytes] | None:

@@ -48,6 +48,7 @@ class Sent:
     """
 
     messages: list[Fields]
+    tools: list[Any]
     seed: int | None
     needs_tokens: int
     only_tokens: int | None
@@ -147,7 +148,7 @@ class Requester:
         return outcome
 
     def _body(self, sent: Sent, fields: Fields) -> Fields:
-        body = {"messages": sent.messages, **fields}
+        body = {"messages": sent.messages, **fields, **({"tools": sent.tools} if sent.tools else {})}
         for name in fields.keys() & LIMITS:
             own_limit = fields[name] if self._options.sets_limit else max(fields[name], sent.needs_tokens)
             body[name] = sent.only_tokens or own_limit

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from vqakit.models.reply import Reply
+from vqakit.models.reply import Reply, tool_call
 from vqakit.runs.store.replies import CUT, OK, UNREAD
 
 OPENING_TOKENS = 4
@@ -23,7 +23,18 @@ class _Part(msgspec.Struct):
     text: str | None = None
 
 
+class _Function(msgspec.Struct):
+    name: str = ""
+    arguments: Any = None
+
+
+class _Call(msgspec.Struct):
+    function: _Function
+    id: str | None = None
+
+
 class _Message(msgspec.Struct):
+    tool_calls: list[_Call] | None = None
     content: str | list[_Part] | None = None
     refusal: str | None = None
     reasoning: Any = None
@@ -74,7 +85,7 @@ def parse_reply(body: bytes, latency: float) -> Reply:
     declined = None
     if finish.startswith("content_filter"):  # Gemini adds its reason
         declined = "The server's content filter stopped the reply"
-    elif not text and finish not in _CUT:
+    elif not text and not message.tool_calls and finish not in _CUT:
         declined = "The model refused" if message.refusal else "The model returned no text"
     return Reply(
         text=text or message.refusal or "",
@@ -83,6 +94,9 @@ def parse_reply(body: bytes, latency: float) -> Reply:
         ),
         status=CUT if finish in _CUT else UNREAD if declined else OK,
         reason=declined,
+        tool_calls=[
+            tool_call(call.function.name, call.function.arguments, call.id) for call in message.tool_calls or ()
+        ],
         confidence=math.exp(sum(logprob for _, logprob in logprobs)) if logprobs and text else None,
         opening=logprobs[:OPENING_TOKENS],
         prompt_tokens=usage.prompt_tokens,

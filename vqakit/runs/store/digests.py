@@ -55,8 +55,9 @@ def data_digest(questions: Questions) -> str:
     if "options" in rows and rows["options"].count():
         options = pa.array(rows["options"], pa.list_(pa.string()), from_pandas=True)
         parts.append(short_digest(b"options", _joined(pc.binary_join(options, "\1"))))
-    if "context" in rows and rows["context"].count():
-        parts.append(short_digest(b"context", _joined(rows["context"])))
+    for name in ("context", "history"):
+        if name in rows and rows[name].dtype == "str" and rows[name].count():
+            parts.append(short_digest(name.encode(), _joined(rows[name])))
     return short_digest(*(part.encode() for part in parts))
 
 
