@@ -41,5 +41,6 @@ from .training.train import train as train
 from .version import __version__ as __version__
 from .widgets.browser import browse as browse
 from .widgets.monitor import monitor as monitor
+from .widgets.preview import preview as preview
 from .widgets.results import checkpoints as checkpoints
 from .widgets.results import results as results

@@ -40,6 +40,7 @@ class Dataset:
         unseen: why no model may be asked, where the data refers to media that vqakit cannot show.
         taken_from: how many questions there were before `select` or `sample`; None for a whole data set.
         conditions, plain: the conditions that `vary` has applied, and the data set before them.
+        condition_name: what a sweep calls those conditions together.
         prompt, imageless: a template for the prompt, and whether to withhold the images, where a condition says so.
         default_protocols: the rule for a submission as it stands, and the rule for a chat model's raw replies.
         stated_name: what the files' contents say that the data set is.
@@ -63,6 +64,7 @@ class Dataset:
     unseen: str | None = None
     taken_from: int | None = None
     conditions: tuple[Condition, ...] = ()
+    condition_name: str | None = None
     plain: "Dataset | None" = None
     prompt: str | None = None
     imageless: bool = False
@@ -108,7 +110,7 @@ class Dataset:
     @property
     def condition(self) -> str | None:
         """The name of the condition, such as "blur(2)"; None for plain data."""
-        return " + ".join(condition.name for condition in self.conditions) or None
+        return self.condition_name or " + ".join(condition.name for condition in self.conditions) or None
 
     @property
     def ix_to_word(self) -> dict[str, str] | None:
@@ -184,7 +186,8 @@ class Dataset:
                 f"vary takes a condition, such as vk.conditions.blur(2) or a vk.Condition; got {condition!r:.80}"
             )
         changed: Any = condition.apply(replace(self, rows=self.rows.copy(deep=False)))
-        return replace(changed, conditions=(*self.conditions, condition), plain=self.plain or self)
+        name = self.condition_name and f"{self.condition_name} + {condition.name}"
+        return replace(changed, conditions=(*self.conditions, condition), condition_name=name, plain=self.plain or self)
 
     def shuffle_images(self, seed: int = 0) -> Self:
         """The same as `vary(vk.conditions.shuffled_images(seed))`."""

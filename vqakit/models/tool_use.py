@@ -76,6 +76,7 @@ class _WithTools(SelfPaced):
         self.model = model
         self.name = name_of(model)
         self.stays = model.stays
+        self.coordinates = model.coordinates
         self._tools = tools
         self._schemas = [tool.schema for tool in tools.values()]
         self._max_steps = max_steps

@@ -162,6 +162,7 @@ class DataSource:
                 if step[0] == "few_shot":  # its examples are not at hand, and it changes no question and no image
                     continue
                 data = data.vary(getattr(conditions, step[0])(*step[1]))
+            data = replace(data, condition_name=self._condition)
         elif data.condition not in (None, self._condition):
             raise InputError(f"The data is under {data.condition}, and the run under {self._condition or 'none'}")
         places = locate(rows["question_id"], data.rows["question_id"])

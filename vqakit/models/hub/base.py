@@ -40,7 +40,7 @@ class Parts:
     base: str | None = None
 
 
-class HubModel(Traits, nn.Module):
+class HubModel(nn.Module, Traits):
     """A transformers network and its processor.
 
     Neither is ever changed, since they may be the user's own and in the middle of training.
