@@ -1,24 +1,21 @@
-"""The cells of a results table on one data set: each row's figure, which is the best, and each one's change."""
+"""The cells and columns of a results table: which figure is the best, and each one's change."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from vqakit.display import figure
-from vqakit.errors import InputError, counted
-from vqakit.experiments.compare import metric_title
-from vqakit.experiments.paired import Estimate, estimate, paired, reach, shared_sign
-from vqakit.experiments.pooling import Row, unlike_seeds
+from vqakit.errors import InputError
+from vqakit.experiments.at_k import at_k
+from vqakit.experiments.paired import Estimate, Paired, paired
+from vqakit.experiments.pooling import Row
 from vqakit.metrics.intervals import Difference, holm_for_all_pairs
-from vqakit.runs.caveats import EXTENT, Caveats, merged
-from vqakit.runs.groups import group_codes
+from vqakit.runs.caveats import Caveats
 from vqakit.runs.run import Run
 
-ALL = "all"
+ALL, QUOTED = "all", "quoted"
 UNKNOWN = Estimate(np.nan, np.nan, np.nan)
-_MOST_GROUPS = 40
 
 
 @dataclass(frozen=True)
@@ -34,19 +31,25 @@ class Change:
 
 @dataclass(eq=False)
 class Cell:
-    """One row on one data set, or on one group of its questions.
+    """One row on one data set, on one group of its questions, or on average.
 
     Attributes:
-        runs: its seeds; none if they all failed.
-        chosen: for each of them, the rows in the group.
         caveats: those of its runs, and those that only the runs beside them show.
+        runs: its seeds. There are none behind an average, a quoted figure or a failure.
+        measured: the runs that its figure and its tests are made from: the seeds, or for pass@k one run for them all.
+        chosen: for each of those, the rows in the group.
+        spending: the mean tokens and latency of a reply, and the price of a run.
         p_value: of the test against the best under the same condition.
     """
 
-    runs: list[Run]
-    chosen: list[np.ndarray]
     estimate: Estimate
     caveats: Caveats
+    runs: list[Run] = field(default_factory=list)
+    measured: list[Run] = field(default_factory=list)
+    chosen: list[np.ndarray] = field(default_factory=list)
+    seeds: int = 0
+    questions: int = 0
+    spending: dict[str, float] = field(default_factory=dict)
     best: bool = False
     p_value: float = np.nan
     change: Change | None = None
@@ -57,12 +60,16 @@ class Cell:
         return list(self.caveats)
 
     @property
-    def question_ids(self) -> pd.Series:
-        return self.runs[0].questions.rows["question_id"][self.chosen[0]]
+    def has_figure(self) -> bool:
+        return not np.isnan(self.estimate.value)
 
     @property
-    def questions(self) -> int:
-        return int((~np.isnan(self.runs[0].counted))[self.chosen[0]].sum()) if self.runs else 0
+    def can_be_tested(self) -> bool:
+        return self.has_figure and QUOTED not in self.caveats
+
+    @property
+    def question_ids(self) -> pd.Series:
+        return self.measured[0].questions.rows["question_id"][self.chosen[0]]
 
     @property
     def tied(self) -> bool:
@@ -72,11 +79,15 @@ class Cell:
 
 @dataclass(eq=False)
 class Column:
-    """One metric on one data set, or on one group of its questions.
+    """One metric on one data set or on one group of its questions; or an average of such columns.
 
     Attributes:
         name: the benchmark's, as in `data.benchmark`, or else the data's own. `title` is for people.
+        most_points: the best that these questions allow. It is under `highest` where a total lacks parts.
         better: 1, or -1 where lower is better.
+        heading: the name of the data sets that it stands with, such as "OCR".
+        shown: the kinds of spending to show beside it.
+        averages, tested_by: for an average, the titles of its data sets, and the test between two of its rows.
     """
 
     name: str
@@ -85,41 +96,39 @@ class Column:
     metric: str = ""
     metric_title: str = ""
     highest: float = 1.0
+    most_points: float = 1.0
     better: int = 1
     protocol: str = ""
+    heading: str = ""
     cells: dict[Row, Cell] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    shown: list[str] = field(default_factory=list)
+    averages: list[str] = field(default_factory=list)
+    tested_by: Callable[[Row, Row], Difference | None] | None = None
 
+    @property
+    def measured_by(self) -> str:
+        """The metric of the cells' `measured` runs."""
+        return "accuracy" if at_k(self.metric) else self.metric
 
-def filled_columns(
-    blank: Column, seeds: dict[Row, list[Run]], metric: str, by: Sequence[str] = (), *, own_questions: bool = False
-) -> Iterator[Column]:
-    """The column of the totals, and one for each group. With `own_questions` the runs' questions may differ."""
-    runs = [run for own in seeds.values() for run in own]
-    fullest = max(runs, key=lambda run: reach(run, metric))
-    caveats = _caveats_by_row(seeds, own_questions)
-    blank = replace(
-        blank,
-        metric=metric,
-        highest=fullest.metric_parts[metric].highest,
-        better=shared_sign(runs, metric),
-        protocol=fullest.protocol,
-    )
-    for group, chosen in _groups(runs, by):
-        column = replace(blank, group=group, metric_title=metric, cells={}, notes=[])
-        for row, own in seeds.items():
-            masks = [chosen[run] for run in own]
-            cell = Cell(own, masks, estimate(own, metric, masks), caveats[row])
-            if group == ALL or not np.isnan(cell.estimate.value):
-                column.cells[row] = cell
-        if group == ALL:
-            column.metric_title = metric_title(fullest, metric)
-            column.notes = blank.notes + [note for row, own in seeds.items() for note in unlike_seeds(str(row), own)]
-            _withhold_partial_sums(column, reach(fullest, metric))
-        for condition in {row.condition for row in column.cells}:
-            _mark_best([cell for row, cell in column.cells.items() if row.condition == condition], column)
-        if column.cells:
-            yield column
+    def paired(self, before: Row, after: Row) -> Paired | None:
+        """None where there is no test, as for a stored metric whose function is not at hand. A note then says why."""
+        old, new = self.cells[before], self.cells[after]
+        try:
+            return paired(old.measured, new.measured, self.measured_by, np.where(old.chosen[0], 0, -1))
+        except InputError as error:
+            note = f"some differences are not tested. {str(error).removesuffix('.')}"
+            if note not in self.notes:
+                self.notes.append(note)
+            return None
+
+    def difference(self, before: Row, after: Row) -> Difference | None:
+        if not all(row in self.cells and self.cells[row].can_be_tested for row in (before, after)):
+            return None
+        if self.tested_by is not None:
+            return self.tested_by(before, after)
+        pair = self.paired(before, after)
+        return pair.difference if pair else None
 
 
 def add_changes(columns: list[Column], baseline: str | None, *, is_model: bool) -> None:
@@ -128,8 +137,7 @@ def add_changes(columns: list[Column], baseline: str | None, *, is_model: bool) 
     for column in columns:
         for row, cell in column.cells.items():
             against = Row(str(baseline), row.condition) if is_model else Row(row.model, baseline)
-            other = column.cells.get(against) if against != row else None
-            if other and (test := _difference(other, cell, column)):
+            if against != row and (test := column.difference(against, row)):
                 tests.append((cell, against, test))
     for cell, against, test in tests:
         (low,), (high,) = test.interval(len(tests))
@@ -137,81 +145,30 @@ def add_changes(columns: list[Column], baseline: str | None, *, is_model: bool) 
         cell.change = Change(against, float(test.value[0]), float(low), float(high), p_value)
 
 
-def _caveats_by_row(seeds: dict[Row, list[Run]], own_questions: bool) -> dict[Row, Caveats]:
-    runs = [run for own in seeds.values() for run in own]
-    asked = 0
-    if own_questions:
-        asked = pd.concat([run.questions.rows["question_id"].astype("str") for run in runs]).nunique()
-
-    def beside_the_others(run: Run) -> Caveats:
-        caveats = {}
-        # A run may be whole on a sample of the data set.
-        if len(run) < asked and not any(code in run.caveats for code in (*EXTENT, "reviewed")):
-            caveats["subset"] = f"{len(run):,} of {counted(asked, 'question')}"
-        rivals = (other for other in runs if other.condition == run.condition)
-        if any("prompt" in run.setup.differences(other.setup) for other in rivals):
-            caveats["prompts"] = "the runs of this column were not all asked with the same prompt"
-        return caveats
-
-    return {row: merged(run.caveats | beside_the_others(run) for run in own) for row, own in seeds.items()}
-
-
-def _withhold_partial_sums(column: Column, most_points: float) -> None:
+def mark_best(column: Column) -> None:
+    """Under each condition. A quoted figure takes no part, since nothing can be tested against it."""
+    rivals: dict[str | None, dict[Row, Cell]] = {}
     for row, cell in column.cells.items():
-        points = min(reach(run, column.metric) for run in cell.runs)
-        if points < most_points:
-            reached = f"{figure(cell.estimate.value, column.highest, 1)} of {points:,.0f} points"
-            column.notes.append(f"{row} has no total, since it lacks some categories; on the others it has {reached}")
-            cell.estimate = UNKNOWN
+        if cell.can_be_tested:
+            rivals.setdefault(row.condition, {})[row] = cell
+    for cells in rivals.values():
+        top = _top(cells, column)
+        tests = {}
+        for row, cell in cells.items():
+            is_level = abs(cell.estimate.value - cells[top].estimate.value) < 1e-12
+            cell.best = is_level and cell.questions == cells[top].questions
+            if not cell.best and (test := column.difference(row, top)):
+                tests[cell] = test.p_value[0]
+        for cell, p_value in zip(tests, holm_for_all_pairs(list(tests.values()), len(cells)), strict=True):
+            cell.p_value = p_value
 
 
-def _groups(runs: list[Run], by: Sequence[str]) -> Iterator[tuple[str, dict[Run, np.ndarray]]]:
-    """A flag for each row of each run. A data set that lacks the columns has only its total."""
-    yield ALL, {run: np.ones(len(run), dtype=bool) for run in runs}
-    if not by or not all(name in run.table and run.table[name].notna().any() for name in by for run in runs):
-        return
-    coded = {run: group_codes(run.table, by) for run in runs}
-    index = coded[max(runs, key=len)][1]
-    if len(index) > _MOST_GROUPS:
-        raise InputError(f"by= gives {len(index):,} columns, and a table holds {_MOST_GROUPS}. Use run.summary(by).")
-    for key in index:
-        label = ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-        chosen = {run: groups.isin([key])[codes] for run, (codes, groups) in coded.items()}
-        yield f"{label} (group)" if label == ALL else label, chosen
-
-
-def _difference(before: Cell, after: Cell, column: Column) -> Difference | None:
-    """None where there is no test, as for a stored metric whose function is not at hand. A note then says why."""
-    if np.isnan(before.estimate.value + after.estimate.value):
-        return None
-    try:
-        return paired(before.runs, after.runs, column.metric, np.where(before.chosen[0], 0, -1)).difference
-    except InputError as error:
-        note = f"some differences are not tested. {str(error).removesuffix('.')}"
-        if note not in column.notes:
-            column.notes.append(note)
-        return None
-
-
-def _mark_best(cells: list[Cell], column: Column) -> None:
-    cells = [cell for cell in cells if not np.isnan(cell.estimate.value)]
-    if not cells:
-        return
-    top = _top(cells, column)
-    tests = {}
-    for cell in cells:
-        cell.best = abs(cell.estimate.value - top.estimate.value) < 1e-12 and cell.questions == top.questions
-        if not cell.best and (test := _difference(cell, top, column)):
-            tests[cell] = test.p_value[0]
-    for cell, p_value in zip(tests, holm_for_all_pairs(list(tests.values()), len(cells)), strict=True):
-        cell.p_value = p_value
-
-
-def _top(cells: list[Cell], column: Column) -> Cell:
+def _top(cells: dict[Row, Cell], column: Column) -> Row:
     """A better score on a part of the questions may only mean that the part is easier."""
-    top, *rivals = sorted(cells, key=lambda cell: ("subset" in cell.caveats, -column.better * cell.estimate.value))
-    for cell in rivals:
-        may_pass = cell.questions != top.questions and ("subset" in cell.caveats) == ("subset" in top.caveats)
-        if may_pass and (test := _difference(top, cell, column)) and column.better * test.value[0] > 0:
-            top = cell
+    is_part = {row: "subset" in cell.caveats for row, cell in cells.items()}
+    top, *rivals = sorted(cells, key=lambda row: (is_part[row], -column.better * cells[row].estimate.value))
+    for row in rivals:
+        may_pass = cells[row].questions != cells[top].questions and is_part[row] == is_part[top]
+        if may_pass and (test := column.difference(top, row)) and column.better * test.value[0] > 0:
+            top = row
     return top

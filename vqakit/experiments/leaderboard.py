@@ -7,8 +7,8 @@ import pandas as pd
 
 from vqakit.errors import InputError
 from vqakit.experiments.align import align_scores
-from vqakit.experiments.cells import Change, Column, add_changes, filled_columns
-from vqakit.experiments.compare import shared_metric
+from vqakit.experiments.cells import Change, Column, add_changes
+from vqakit.experiments.filling import DataSetRuns
 from vqakit.experiments.pooling import Row
 from vqakit.runs.caveats import as_text
 from vqakit.runs.grades import AnyProtocol
@@ -32,7 +32,7 @@ def leaderboard(
     compared = aligned.selected()
     seeds = {Row(placed.label): [run] for placed, run in zip(aligned.runs, compared, strict=True)}
     first = next(iter(seeds))
-    (column,) = filled_columns(Column("", ""), seeds, shared_metric(compared, metric))
+    (column,) = DataSetRuns(seeds).columns(Column("", ""), metric)
     add_changes([column], first.model, is_model=True)
     records = []
     for row, cell in column.cells.items():

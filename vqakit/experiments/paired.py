@@ -1,6 +1,6 @@
 """Any metric of a model with one seed or several, and the paired difference between two such models."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,15 @@ class Estimate:
     low: float
     high: float
     spread: float = np.nan
+
+
+@dataclass(frozen=True)
+class SeedFigures:
+    """A metric for each seed, and the margins of their mean's interval for the questions alone."""
+
+    values: np.ndarray
+    below: float
+    above: float
 
 
 @dataclass(frozen=True)
@@ -75,25 +84,34 @@ def reach(run: Run, metric: str) -> float:
 def estimate(seeds: list[Run], metric: str, chosen: list[np.ndarray] | None = None) -> Estimate:
     """`chosen` flags the rows of each run to measure, by default all."""
     chosen = [np.ones(len(run), dtype=bool) for run in seeds] if chosen is None else chosen
-    measures: list[Any] = [run.metric_parts[metric] for run in seeds]
-    if len(seeds) == 1 or not isinstance(measures[0], Metric):
-        pairs = zip(seeds, chosen, strict=True)
-        alone = [estimate_on(run.questions.rows, run.metric_parts[metric], flags) for run, flags in pairs]
-        if len(seeds) == 1:
-            return alone[0]
-        values, lows, highs, _ = np.array(list(map(astuple, alone))).T
-        low, high = widened_by_seeds(values, (values - lows).mean(), (highs - values).mean())
-        return Estimate(float(values.mean()), low, high, float(values.std(ddof=1)))
-    each = list(map(linearised, measures, chosen))
+    measure = seeds[0].metric_parts[metric]
+    if len(seeds) == 1:
+        return estimate_on(seeds[0].questions.rows, measure, chosen[0])
+    figures = seed_figures(seeds, metric, chosen)
+    low, high = widened_by_seeds(figures.values, figures.below, figures.above)
+    if isinstance(measure, Metric):
+        low, high = np.clip([low, high], 0, measure.highest).tolist()
+    return Estimate(float(figures.values.mean()), low, high, float(figures.values.std(ddof=1)))
+
+
+def seed_figures(seeds: list[Run], metric: str, chosen: list[np.ndarray]) -> SeedFigures:
+    measures = [run.metric_parts[metric] for run in seeds]
+    sums = [measure for measure in measures if isinstance(measure, Metric)]
+    if len(seeds) == 1 or len(sums) < len(seeds):
+        alone = list(map(estimate_on, [run.questions.rows for run in seeds], measures, chosen))
+        below = np.mean([each.value - each.low for each in alone])
+        above = np.mean([each.high - each.value for each in alone])
+        return SeedFigures(np.array([each.value for each in alone]), float(below), float(above))
+    each = list(map(linearised, sums, chosen))
     if any(np.isnan(own).all() for own in each):
-        return Estimate(np.nan, np.nan, np.nan)
-    values, places = np.array([np.nanmean(own) for own in each]), _common_rows(seeds)
+        return SeedFigures(np.full(len(seeds), np.nan), np.nan, np.nan)
+    places = _common_rows(seeds)
     scores = np.mean([own[rows] for own, rows in zip(each, places, strict=True)], axis=0)
     means = ClusteredMeans.of(scores, image_clusters(seeds[0].questions.rows)[places[0]])
     (low,), (high,) = means.score_interval()
-    low, high = widened_by_seeds(values, means.mean[0] - low, high - means.mean[0])
-    figures = (values.mean(), max(low, 0), min(high, 1), values.std(ddof=1))
-    return Estimate(*(float(measures[0].highest * value) for value in figures))
+    highest = sums[0].highest
+    values = highest * np.array([np.nanmean(own) for own in each])
+    return SeedFigures(values, highest * (means.mean[0] - low), highest * (high - means.mean[0]))
 
 
 def estimate_on(rows: pd.DataFrame, measure: AnyMetric, chosen: np.ndarray) -> Estimate:

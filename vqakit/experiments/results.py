@@ -1,84 +1,79 @@
 """The rows and columns of a results table: which runs go where, under what names and in what order."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from vqakit.display import without_locations
 from vqakit.errors import InputError, name_some, require_choice
 from vqakit.experiments.align import align_scores, require_scores
-from vqakit.experiments.cells import ALL as ALL
-from vqakit.experiments.cells import UNKNOWN, Cell, Column, add_changes, filled_columns
-from vqakit.experiments.compare import shared_metric
+from vqakit.experiments.averages import with_averages
+from vqakit.experiments.cells import ALL, UNKNOWN, Cell, Column, add_changes
+from vqakit.experiments.filling import DataSetRuns
 from vqakit.experiments.grading import graded_alike
 from vqakit.experiments.labels import NamedRun
 from vqakit.experiments.pooling import Row, rows_of
+from vqakit.experiments.quoted import add_quoted
 from vqakit.experiments.same_data import by_data_set
+from vqakit.experiments.table_options import TableOptions, listed
 from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.run import Run
 from vqakit.runs.store.header import SweepPlace
-
-Protocols: TypeAlias = AnyProtocol | Mapping[str, AnyProtocol] | None
 
 _NO_SCORES = "the run stopped before any question was scored"
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A run of a sweep that ended in an error. `data` is the name of its data set."""
+    """A run of a sweep that has no result. `data` is the name of its data set. Without a `message` it is pending."""
 
     model: str
     data: str
     condition: str | None
     seed: int | None
-    message: str
+    message: str | None
     place: SweepPlace | None = None
 
 
 def tabulate(
-    found: list[NamedRun],
-    *,
-    by: str | Sequence[str] | None = None,
-    protocol: Protocols = None,
-    questions: str = "same",
-    metric: str | None = None,
-    baseline: str | None = None,
-    failed: Sequence[Failure] = (),
+    found: list[NamedRun], options: TableOptions | None = None, failed: Sequence[Failure] = ()
 ) -> tuple[list[Row], list[Column]]:
     """The rows and the columns, each in their order."""
-    require_choice("questions", questions, ("same", "common", "own"))
+    options = options or TableOptions()
     if not found and not failed:
         raise InputError("vk.results needs at least one run, and got none")
     data_sets = [[found[place] for place in places] for places in by_data_set([each.run for each in found])]
     rows = rows_of(data_sets)
     blanks = _named_columns([[each.run for each in own] for own in data_sets])
-    groups = _checked_groups(by, [each.run for each in found])
+    _check(options, rows, blanks, failed)
     failures = list(failed)
     columns: list[Column] = []
-    for blank, listed, own_protocol in zip(blanks, data_sets, _protocols_for(blanks, protocol), strict=True):
-        runs = {each: each.run for each in listed if not _stopped_at_once(each.run)}
-        for each in listed:
-            if each not in runs:
-                row = rows[each]
-                failures.append(Failure(row.model, blank.name, row.condition, each.run.seed, _NO_SCORES))
-        if runs:
-            columns += _columns_of(
-                blank, [(rows[each], run) for each, run in runs.items()], own_protocol, questions, metric, groups
-            )
+    for blank, own in zip(blanks, data_sets, strict=True):
+        stopped = [each for each in own if _stopped_at_once(each.run)]
+        failures += [Failure(rows[each].model, blank.name, each.run.condition, each.run.seed, _NO_SCORES) for each in stopped]
+        if scored := {each: rows[each] for each in own if each not in stopped}:
+            columns += _columns_of(blank, scored, options, unfinished=bool(failed))
     lines = [rows[each] for each in found] + [_add_failure(columns, failure) for failure in failures]
     order = _Order(lines)
     # A list has the caller's order. A folder has none, and a sweep's failed cells are not among its runs.
     if failed or all(each.searched for each in found):
-        for blank, listed in zip(blanks, data_sets, strict=True):
-            for each in listed:
+        for blank, own in zip(blanks, data_sets, strict=True):
+            for each in own:
                 order.note(rows[each], blank.name, each.run.header.sweep)
         for failure in failed:
             order.note(Row(failure.model, failure.condition), failure.data, failure.place)
-    _add_all_changes(columns, lines, baseline)
-    return sorted(set(lines), key=order.of_row), sorted(columns, key=order.of_column)
+    lines = sorted(set(lines), key=order.of_row)
+    columns.sort(key=order.of_column)
+    # Papers put the figures that they quote above their own.
+    quoted = [row for row in add_quoted(columns, options.quoted or {}) if row not in lines]
+    if options.average:
+        columns = with_averages(columns, options.headings)
+    _add_all_changes(columns, lines, options.baseline)
+    for column in columns:
+        column.shown = options.shown
+    return quoted + lines, columns
 
 
 class _Order:
@@ -108,20 +103,18 @@ class _Order:
         return self._places.get(("data", column.name), np.inf)
 
 
-def _checked_groups(by: str | Sequence[str] | None, runs: list[Run]) -> list[str]:
-    groups = [by] if isinstance(by, str) else list(by or ())
-    if runs and (lacking := [name for name in groups if not any(name in run.table for run in runs)]):
+def _check(options: TableOptions, rows: dict[NamedRun, Row], blanks: list[Column], failed: Sequence[Failure]) -> None:
+    data_sets = [name for blank in blanks for name in (blank.name, blank.title)] + [each.data for each in failed]
+    models = [name for each, row in rows.items() for name in _names_of(each, row)] + [each.model for each in failed]
+    options.refuse_unknown(dict.fromkeys(data_sets), dict.fromkeys(models))
+    lacking = [name for name in listed(options.by) if not any(name in each.run.table_for(name) for each in rows)]
+    if rows and lacking:
         raise InputError(f"Cannot group by {name_some(lacking)}: no run has such a column")
-    return groups
 
 
-def _protocols_for(blanks: list[Column], protocol: Protocols) -> list[AnyProtocol | None]:
-    if not isinstance(protocol, Mapping):
-        return [protocol] * len(blanks)
-    if unknown := set(protocol) - {text for blank in blanks for text in (blank.name, blank.title)}:
-        known = name_some(blank.name for blank in blanks)
-        raise InputError(f"protocol names {name_some(unknown)}; the data sets are {known}")
-    return [protocol.get(blank.name, protocol.get(blank.title)) for blank in blanks]
+def _names_of(named: NamedRun, row: Row) -> list[str]:
+    """Those by which a price may be given, the most particular first."""
+    return [row.model, named.name, named.run.name, named.run.setup.model_name]
 
 
 def _stopped_at_once(run: Run) -> bool:
@@ -129,22 +122,20 @@ def _stopped_at_once(run: Run) -> bool:
     return bool(np.isnan(run.counted).all()) and "incomplete" in run.caveats
 
 
-def _columns_of(
-    blank: Column,
-    listed: list[tuple[Row, Run]],
-    protocol: AnyProtocol | None,
-    questions: str,
-    metric: str | None,
-    groups: list[str],
-) -> list[Column]:
+def _columns_of(blank: Column, rows: dict[NamedRun, Row], options: TableOptions, *, unfinished: bool) -> list[Column]:
     """The columns of one data set. A refusal names it."""
     try:
-        runs, blank.notes = _comparable([run for _, run in listed], protocol, questions)
+        protocol = options.protocol_for(blank.name, blank.title)
+        runs, notes = _comparable([each.run for each in rows], protocol, options.questions)
         seeds: dict[Row, list[Run]] = {}
-        for (row, _), run in zip(listed, runs, strict=True):
+        for row, run in zip(rows.values(), runs, strict=True):
             seeds.setdefault(row, []).append(run)
-        metric = shared_metric(runs, metric)
-        return list(filled_columns(blank, seeds, metric, groups, own_questions=questions == "own"))
+        prices = {row: options.prices_for(*_names_of(each, row)) for each, row in rows.items()}
+        data_set = DataSetRuns(seeds, by=listed(options.by), own_questions=options.questions == "own", unfinished=unfinished, prices=prices)
+        metrics = options.metrics_for(blank.name, blank.title)
+        columns = [column for metric in metrics for column in data_set.columns(blank, metric)]
+        columns[0].notes[:0] = notes + data_set.notes
+        return columns
     except InputError as error:
         hint = " Or pass questions='own' to show each run on its own questions." if "questions=" in str(error) else ""
         raise InputError(f"{blank.title}: {error}{hint}") from error
@@ -170,13 +161,16 @@ def _add_all_changes(columns: list[Column], lines: list[Row], baseline: str | No
 
 def _add_failure(columns: list[Column], failure: Failure) -> Row:
     row = Row(failure.model, failure.condition)
-    column = next((each for each in columns if each.name == failure.data and each.group == ALL), None)
-    if column is None:
-        column = Column(failure.data, failure.data)
-        columns.append(column)
-    cell = column.cells.setdefault(row, Cell([], [], UNKNOWN, {}))
-    cell.caveats = cell.caveats | {"failed": "a run ended in an error"}
-    cell.error = cell.error or without_locations(failure.message.partition("\n")[0])
+    if not any(column.name == failure.data for column in columns):
+        columns.append(Column(failure.data, failure.data))
+    for column in columns:
+        if column.name == failure.data and column.group == ALL:
+            cell = column.cells.setdefault(row, Cell(UNKNOWN, {}))
+            if failure.message is None:
+                cell.caveats = cell.caveats | {"pending": "the sweep has yet to make a run"}
+            else:
+                cell.caveats = cell.caveats | {"failed": "a run ended in an error"}
+                cell.error = cell.error or without_locations(failure.message.partition("\n")[0])
     return row
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.align import Placed, align
-from vqakit.experiments.equating import answer_groups, per_question
+from vqakit.experiments.ballots import Ballots
 from vqakit.experiments.grading import graded_alike
 from vqakit.experiments.labels import runs_and_folders
 from vqakit.io.cells import locate
@@ -19,7 +19,7 @@ from vqakit.runs.grades import AnyProtocol
 from vqakit.runs.opening import open_run
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.runs.store.header import Header, new_token
-from vqakit.runs.store.replies import FAILED, UNREAD, Outputs, reply_table
+from vqakit.runs.store.replies import Outputs, reply_table
 from vqakit.scoring.questions import options_of
 
 _VOTE, _VOTERS = "vote", "runs"
@@ -36,10 +36,9 @@ def consistency(runs: Any, *, protocol: AnyProtocol | None = None) -> pd.DataFra
     """
     lineup = _lineup(runs, protocol, "consistency")
     first = lineup[0]
-    replied = np.array([placed.column("reply_status") != FAILED for placed in lineup])
-    groups = answer_groups(lineup, [placed.answers for placed in lineup])
+    ballots = Ballots(lineup)
     agreement = np.full(len(first.run), np.nan)
-    agreement[first.places] = _totals(groups, replied).max(axis=0) / np.maximum(replied.sum(axis=0), 1)
+    agreement[first.places] = ballots.agreement()
     scores = np.array([placed.run.counted[placed.places] for placed in lineup])
     ever_right = (scores >= RIGHT_FROM).any(axis=0)
     columns = {
@@ -49,7 +48,7 @@ def consistency(runs: Any, *, protocol: AnyProtocol | None = None) -> pd.DataFra
         "ever_right": ever_right,
         "question": first.column("question"),
     }
-    table = pd.DataFrame(columns)[first.run.units.first[first.places] & replied.any(axis=0)].reset_index(drop=True)
+    table = pd.DataFrame(columns)[first.run.units.first[first.places] & ballots.replied.any(axis=0)].reset_index(drop=True)
     caveats = merged(placed.run.caveats for placed in lineup)
     table.attrs |= {"caveats": caveats, "flags": list(caveats), "runs": len(lineup)}
     return table
@@ -71,19 +70,7 @@ def vote(runs: Any, *, protocol: AnyProtocol | None = None, name: str | None = N
         raise InputError(
             f"vk.vote takes the models' own answers, and {reviewed[0]} is a reviewed() view. Pass the run."
         )
-    statuses = np.array([placed.column("reply_status") for placed in lineup])
-    replied = statuses != FAILED
-    voting = replied & np.array([placed.column("prediction").fillna("").str.strip() != "" for placed in lineup])
-    # Under a judge it is the verdict that can be unread, and not the answer.
-    if not lineup[0].run.grader.judged:
-        voting &= statuses != UNREAD
-    answers = [placed.answers for placed in lineup]
-    groups = answer_groups(lineup, answers)
-    votes = _totals(groups, voting)
-    confidence = _totals(groups, np.nan_to_num([placed.numbers("confidence") for placed in lineup]) * voting)
-    spellings = _totals(per_question(pd.factorize(pd.concat(answers))[0].reshape(groups.shape)), voting)
-    winners = _best_runs([replied, voting, votes, confidence.round(9), -_earliest(groups, voting), spellings])
-    share = votes[winners, np.arange(len(winners))] / np.maximum(replied.sum(axis=0), 1)
+    winners, share = Ballots(lineup).count()
     return _run_of(lineup, winners, share, name)
 
 
@@ -129,28 +116,6 @@ def _same_replies(first: Run, second: Run) -> bool:
     mine = first.replies["reply"][places >= 0].reset_index(drop=True)
     theirs = second.replies["reply"].iloc[places[places >= 0]].reset_index(drop=True)
     return bool(((mine == theirs) | mine.isna() | theirs.isna()).all())
-
-
-def _totals(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each run and question, the total weight of the runs that are in the same group there."""
-    return np.bincount(groups.ravel(), weights.ravel())[groups]
-
-
-def _earliest(groups: np.ndarray, voting: np.ndarray) -> np.ndarray:
-    """For each run and question, the first run that votes for the same group there."""
-    earliest = np.full(groups.max(initial=0) + 1, len(groups))
-    for number in reversed(range(len(groups))):
-        earliest[groups[number][voting[number]]] = number
-    return earliest[groups]
-
-
-def _best_runs(merits: list[np.ndarray]) -> np.ndarray:
-    """For each question, the run with the most of the first merit. A tie goes to the next, and then by the order."""
-    leading = np.ones(merits[0].shape, dtype=bool)
-    for merit in merits:
-        among_leading = np.where(leading, merit, -np.inf)
-        leading &= among_leading == among_leading.max(axis=0)
-    return leading.argmax(axis=0)
 
 
 def _run_of(lineup: list[Placed], winners: np.ndarray, share: np.ndarray, name: str | None) -> Run:

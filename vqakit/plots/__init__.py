@@ -16,10 +16,12 @@ from vqakit.plots.explanations import (
     weak_slices,
 )
 from vqakit.plots.qualitative import examples
+from vqakit.plots.reasoning import pass_at_k, tradeoff
 from vqakit.plots.scores import accuracy, batches, checkpoints, comparison, leaderboard, protocols, strength, training
 
 __all__ = [
     "accuracy", "batches", "checkpoints", "comparison", "complementary_pairs", "confusions", "descriptor_map",
     "error_kinds", "examples", "film", "human_ceiling", "image_reliance", "leaderboard", "option_bias",
-    "precision_recall", "protocols", "reliability", "risk_coverage", "roc", "strength", "training", "weak_slices",
+    "pass_at_k", "precision_recall", "protocols", "reliability", "risk_coverage", "roc", "strength", "tradeoff",
+    "training", "weak_slices",
 ]  # fmt: skip

@@ -154,6 +154,26 @@ def legend_outside(ax: Axes) -> None:
     legend(ax, **({"loc": "lower left", "bbox_to_anchor": (0, 1)} if is_narrow(ax) else BESIDE))
 
 
+def draw_curve(ax: Axes, points: Any, label: str) -> str:
+    """`points` are rows of x, value, low and high. Returns the colour."""
+    x, value, low, high = np.array(points, dtype=float).T
+    colour = COLOURS[len(ax.collections) % len(COLOURS)]
+    ax.plot(x, value, "o-" if len(x) <= 40 else "-", color=colour, markersize=4, label=label)
+    if len(x) > 1:
+        ax.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
+    else:
+        ax.vlines(x, low, high, color=colour)
+    return colour
+
+
+def finish_curves(ax: Axes, label: str, highest: float) -> Axes:
+    ax.set_ylabel(textwrap.fill(label, 30) + ",\nwith 95% interval", **lettering([label]))
+    if highest == 1:
+        as_percent(ax.yaxis)
+    legend_outside(ax)
+    return ax
+
+
 def table_of(
     source: Any, analyse: Callable[[Run], pd.DataFrame] | None, columns: Iterable[str], call: str
 ) -> pd.DataFrame:

@@ -15,12 +15,13 @@ from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from vqakit.display import figure, p_text
 from vqakit.errors import InputError, name_some, require_choice
-from vqakit.experiments.cells import ALL, Column
+from vqakit.experiments.cells import Column
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
 from vqakit.experiments.labels import NamedRun, find_runs
 from vqakit.experiments.pooling import Row
 from vqakit.experiments.results import tabulate
+from vqakit.experiments.table_options import TableOptions
 from vqakit.plots.canvas import (
     BLUE,
     COLOURS,
@@ -29,6 +30,8 @@ from vqakit.plots.canvas import (
     MOST_BARS,
     ORANGE,
     as_percent,
+    draw_curve,
+    finish_curves,
     flagged,
     flags_in,
     label_x,
@@ -134,7 +137,7 @@ def batches(run: Any, *, ax: Axes | None = None) -> Axes:
         panel.plot(table["batch"], table[name], "o", color=colour, label="batch", **dots)
         total = f"{last:.3f}" if name == "cost" else f"{last:.2%}"
         panel.plot(table["batch"], means[name], color=colour, linewidth=2, label=f"running mean, ending at {total}")
-        panel.set_ylabel(name + (f"\nunder {run.protocol}" if name == "error" and isinstance(run, Run) else ""))
+        panel.set_ylabel({"cost": "cost (loss)"}.get(name, name) + (f"\nunder {run.protocol}" if name == "error" and isinstance(run, Run) else ""))
         values = table[name][np.isfinite(table[name])]
         panel.set_ylim(min(values.min(), 0) if len(values) else 0, 1.3 * values.max() if values.max() > 0 else 1)
         legend(panel, loc="upper right", ncols=2, borderaxespad=0, markerscale=crowd)
@@ -199,7 +202,7 @@ def checkpoints(
     shown = table[table["group"].isin(sizes.nlargest(len(COLOURS)).index)]
     for (name, group), curve in shown.groupby(["name", "group"], sort=False):
         words = [label, name if by is None or len(runs.names) > 1 else None, None if by is None else group]
-        _curve(ax, curve[["step", "value", "low", "high"]], ", ".join(shorten(w, 32) for w in words if w is not None))
+        draw_curve(ax, curve[["step", "value", "low", "high"]], ", ".join(shorten(w, 32) for w in words if w is not None))
     if by is None and metric == runs.metric and len(runs) > 1:
         with suppress(InputError):
             ax.axvline(
@@ -211,7 +214,7 @@ def checkpoints(
             )
     ax.set_xlabel("step")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return _finish(ax, flagged(f"{table['metric'].iloc[0]} under {runs.protocol}", runs.flags), table.attrs["scale"])
+    return finish_curves(ax, flagged(f"{table['metric'].iloc[0]} under {runs.protocol}", runs.flags), table.attrs["scale"])
 
 
 def strength(table: Any, kind: str | None = None, benchmark: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -221,9 +224,7 @@ def strength(table: Any, kind: str | None = None, benchmark: str | None = None, 
     """
     if not isinstance(table, ResultsTable):
         raise InputError(f"plots.strength needs the table of vk.sweep or vk.results, got {type(table).__name__}")
-    totals = {name: column for column in table.columns if column.group == ALL for name in (column.name, column.title)}
-    require_choice("benchmark", benchmark := benchmark or next(iter(totals)), totals)
-    column = totals[benchmark]
+    column = table.total(benchmark or table.columns[0].name)
     kinds = strengths_in(column)
     if not kinds:
         raise InputError("plots.strength needs conditions that have a strength, such as vk.conditions.blur(2)")
@@ -235,7 +236,7 @@ def strength(table: Any, kind: str | None = None, benchmark: str | None = None, 
         ):
             flags = [flag for row in kinds[kind] if row.model == model for flag in column.cells[row].flags]
             name = flagged(shorten(model, 32), [flag for flag in flags if flag != "varied"])
-            colour = _curve(ax, points, name)
+            colour = draw_curve(ax, points, name)
             if plain := column.cells.get(Row(model)):
                 ax.axhline(plain.estimate.value, color=colour, linestyle="--", linewidth=1)
     if any(row.condition is None for row in column.cells):
@@ -243,7 +244,7 @@ def strength(table: Any, kind: str | None = None, benchmark: str | None = None, 
     ax.set_xticks(sorted(set(kinds[kind].values())))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set_xlabel(shorten(kind), **lettering([kind]))
-    return _finish(ax, f"{column.metric_title} under {column.protocol}", column.highest)
+    return finish_curves(ax, f"{column.metric_title} under {column.protocol}", column.highest)
 
 
 def strengths_in(column: Column) -> dict[str, dict[Row, float]]:
@@ -255,31 +256,11 @@ def strengths_in(column: Column) -> dict[str, dict[Row, float]]:
     return dict(sorted(kinds.items(), key=lambda kind: -len(set(kind[1].values()))))
 
 
-def _curve(ax: Axes, points: Any, label: str) -> str:
-    """`points` are rows of x, value, low and high. Returns the colour."""
-    x, value, low, high = np.array(points, dtype=float).T
-    colour = COLOURS[len(ax.collections) % len(COLOURS)]
-    ax.plot(x, value, "o-" if len(x) <= 40 else "-", color=colour, markersize=4, label=label)
-    if len(x) > 1:
-        ax.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
-    else:
-        ax.vlines(x, low, high, color=colour)
-    return colour
-
-
-def _finish(ax: Axes, label: str, highest: float) -> Axes:
-    ax.set_ylabel(textwrap.fill(label, 30) + ",\nwith 95% interval", **lettering([label]))
-    if highest == 1:
-        as_percent(ax.yaxis)
-    legend_outside(ax)
-    return ax
-
-
 def _by_name(
     found: list[NamedRun], numbered: bool, metric: str | None, questions: str, label: str | None, ax: Axes | None
 ) -> Axes:
     """Runs that record no step, with a curve for each data set."""
-    lines, columns = tabulate(found, questions=questions, metric=metric)
+    lines, columns = tabulate(found, TableOptions(questions=questions, metric=metric))
     names = list(map(str, lines))
     steps = [float(line.model) for line in lines] if numbered else _steps_in(names)
     places = dict(zip(lines, steps or range(len(names)), strict=True))
@@ -287,14 +268,14 @@ def _by_name(
     for column in columns:
         points = sorted((places[row], *astuple(cell.estimate)[:3]) for row, cell in column.cells.items())
         name = ", ".join(filter(None, [label and shorten(label), f"{shorten(column.title)} under {column.protocol}"]))
-        _curve(ax, points, flagged(name, [flag for cell in column.cells.values() for flag in cell.flags]))
+        draw_curve(ax, points, flagged(name, [flag for cell in column.cells.values() for flag in cell.flags]))
     if not steps:
         shown = [shorten(name, 24) for name in names]
         ax.set_xticks(range(len(names)), shown, rotation=30, ha="right", **lettering(shown))
     elif all(step.is_integer() for step in steps):
         ax.locator_params(axis="x", integer=True)
     ax.set_xlabel("step" if steps else "")
-    return _finish(ax, columns[0].metric_title, columns[0].highest)
+    return finish_curves(ax, columns[0].metric_title, columns[0].highest)
 
 
 def _steps_in(names: list[str]) -> list[float] | None:

@@ -14,7 +14,7 @@ from vqakit import analysis, plots
 from vqakit.display import figure, in_points, p_text, without_locations
 from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.align import align
-from vqakit.experiments.cells import ALL, Column
+from vqakit.experiments.cells import Column
 from vqakit.experiments.checkpoints import COURSES, Checkpoints
 from vqakit.experiments.compare import Comparison, metric_title
 from vqakit.experiments.paired import estimate, shared_sign
@@ -118,7 +118,12 @@ def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | Non
 
 
 def parts_of_results(table: ResultsTable) -> list[Part]:
-    totals = {number: column for number, column in enumerate(table.columns) if column.group == ALL}
+    # A data set's sections are about its first metric.
+    totals = {
+        number: column
+        for number, column in enumerate(table.columns)
+        if column is table.total(column.name) and not column.averages
+    }
     cells = [
         (row, number, line, cell)
         for number, column in totals.items()

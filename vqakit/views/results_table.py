@@ -1,6 +1,7 @@
 """A results table as its user holds it: its figures, the runs behind each cell, and its exports."""
 
 import textwrap
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from typing import Any, Self
@@ -10,16 +11,20 @@ import pandas as pd
 
 from vqakit.display import NO_MATH
 from vqakit.errors import InputError, require_choice
-from vqakit.experiments.cells import ALL, Column
+from vqakit.experiments.cells import ALL, Change, Column
 from vqakit.experiments.compare import compare
 from vqakit.experiments.labels import find_runs
 from vqakit.experiments.pooling import Row
-from vqakit.experiments.results import tabulate
+from vqakit.experiments.results import Failure, tabulate
+from vqakit.experiments.table_options import TableOptions
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
 from vqakit.runs.caveats import as_text
 from vqakit.runs.run import Run
 from vqakit.runs.sheets import csv_text
+from vqakit.views.caption import MarkNames, caption_of, notes_of
+from vqakit.views.grid import Grid
+from vqakit.views.latex import latex_of
 from vqakit.views.typeset import Typeset
 
 
@@ -27,48 +32,72 @@ class ResultsTable:
     """Models by data sets. `columns` holds the figures, and `lines` is the order of the table's rows."""
 
     def __init__(self, lines: list[Row], columns: list[Column]) -> None:
-        self.lines, self.columns = lines, columns
+        self.lines = lines
+        self.columns = columns
         self.models = list(dict.fromkeys(line.model for line in lines))
-        self.typeset = Typeset(lines, columns, self.notes)
+        self._grid = Grid(lines, columns)
+        self.typeset = Typeset(self._grid)
 
     @classmethod
-    def of(cls, runs: Any, *, progress: bool = True, **options: Any) -> Self:
-        """The options are those of `vk.results`, and `failed` for a sweep."""
-        return cls(*tabulate(find_runs(runs, "vk.results", progress), **options))
+    def of(cls, runs: Any, *, progress: bool = True, failed: Sequence[Failure] = (), **options: Any) -> Self:
+        """The options are those of `vk.results`. A sweep adds the runs that `failed`."""
+        wanted = TableOptions(**options)
+        return cls(*tabulate(find_runs(runs, "vk.results", progress), wanted, failed))
 
     @property
     def rows(self) -> pd.DataFrame:
-        """One row for each cell that has a run, or that failed. `spread` is the standard deviation between seeds."""
+        """One row for each cell that has a figure, or that failed. `spread` is the standard deviation between seeds."""
         records = [
-            {"model": line.model, "benchmark": column.name, **({"group": column.group} if self.typeset.grouped else {})}
-            | {"metric": column.metric_title, "seeds": len(cell.runs)}
-            | {name: getattr(cell.estimate, name) for name in ("value", "spread", "low", "high")}
-            | {"best": cell.best, "tied": cell.tied, "p_value": cell.p_value, "protocol": column.protocol}
-            | {"questions": cell.questions, "flags": " ".join(cell.flags), "condition": line.condition}
-            | {"change": cell.change.value if cell.change else np.nan}
-            | {f"change_{name}": getattr(cell.change, name, np.nan) for name in ("low", "high", "p_value")}
-            | {"caveats": as_text(cell.caveats)}
-            | ({"error": cell.error} if cell.error else {})
+            self._record(line, column)
             for line in self.lines
             for column in self.columns
-            if (cell := column.cells.get(line))
+            if (cell := column.cells.get(line)) and (cell.runs or cell.has_figure or cell.error)
         ]
         return pd.DataFrame(records).astype({"condition": "str"})
+
+    def _record(self, line: Row, column: Column) -> dict[str, object]:
+        cell = column.cells[line]
+        change = cell.change or Change(line, np.nan, np.nan, np.nan, np.nan)
+        return {
+            "model": line.model,
+            "benchmark": column.name,
+            **({"group": column.group} if self._grid.grouped else {}),
+            "metric": column.metric_title,
+            "seeds": cell.seeds,
+            "value": cell.estimate.value,
+            "spread": cell.estimate.spread,
+            "low": cell.estimate.low,
+            "high": cell.estimate.high,
+            "best": cell.best,
+            "tied": cell.tied,
+            "p_value": cell.p_value,
+            "protocol": column.protocol,
+            "questions": cell.questions,
+            "flags": " ".join(cell.flags),
+            "condition": line.condition,
+            "change": change.value,
+            "change_low": change.low,
+            "change_high": change.high,
+            "change_p_value": change.p_value,
+            "caveats": as_text(cell.caveats),
+            **{name: cell.spending.get(name, np.nan) for name in column.shown},
+            **({"error": cell.error} if cell.error else {}),
+        }
 
     @property
     def notes(self) -> list[str]:
         """What was done to make the runs comparable."""
-        return [f"On {column.title}, {note}." for column in self.columns for note in column.notes]
+        return notes_of(self._grid)
 
     @property
     def failures(self) -> list[str]:
         """Why cells failed. An error may say anything about the machine, so no caption, export or report has it."""
-        cells: dict[str, list[str]] = {}
+        cells: dict[str, dict[str, None]] = {}
         for column in self.columns:
             for line, cell in column.cells.items():
                 if cell.error:
                     message = textwrap.shorten(cell.error, 200, placeholder="…").removesuffix(".")
-                    cells.setdefault(message, []).append(f"{line} on {column.title}")
+                    cells.setdefault(message, {})[f"{line} on {column.title}"] = None
         return [f"Failed ({'; '.join(names)}): {message}." for message, names in cells.items()]
 
     def runs(self, model: str, benchmark: str | None = None, condition: str | None = None) -> list[Run]:
@@ -80,13 +109,13 @@ class ResultsTable:
     def subject(self, kind: str, row: int, column: int) -> tuple[Any, pd.Series | None]:
         """What `vk.browse` opens for a "cell", a "change" or a whole "column", and the ids of its group, if any.
 
-        A column opens each model's first seed, on the plain data where there are such runs.
+        A column opens each model's first seed, under the condition of `row`, or else all its rows.
         """
         found, line = self.columns[column], self.lines[row]
         cells = {each: found.cells[each] for each in self.lines if each in found.cells and found.cells[each].runs}
         if kind == "column" and cells:
-            plain = {each: cell for each, cell in cells.items() if each.condition is None}
-            shown = plain if len(plain) > 1 else cells
+            rivals = {each: cell for each, cell in cells.items() if each.condition == line.condition}
+            shown = rivals if len(rivals) > 1 or (rivals and line.condition) else cells
             source: Any = {str(each): cell.runs[0] for each, cell in shown.items()}
             return source, None if found.group == ALL else next(iter(shown.values())).question_ids
         if not (cell := cells.get(line)):
@@ -95,7 +124,7 @@ class ResultsTable:
         if kind == "cell":
             source = cell.runs[0] if len(cell.runs) == 1 else _seeds_by_label(line, cell.runs)
         elif cell.change:
-            source = compare(cells[cell.change.against].runs, cell.runs, metric=found.metric, questions="common")
+            source = compare(cells[cell.change.against].runs, cell.runs, metric=found.measured_by, questions="common")
             source.names = str(cell.change.against), str(line)
         else:
             raise InputError(f"{line} is not set against another row. Pass baseline= to vk.results.")
@@ -103,26 +132,51 @@ class ResultsTable:
 
     def position(self, model: str | None, benchmark: str | None, group: str, condition: str | None) -> tuple[int, int]:
         """The row and the column with these names. By default the first model, on its first data set."""
-        require_choice("model", model := model or self.models[0], self.models)
+        with_runs = [line for line in self.lines if any(line in each.cells and each.cells[line].runs for each in self.columns)]
+        if model is None:
+            require_choice("condition", condition, dict.fromkeys(line.condition for line in self.lines))
+            model = next(line.model for line in [*with_runs, *self.lines] if line.condition == condition)
+        require_choice("model", model, self.models)
         require_choice("condition", condition, [line.condition for line in self.lines if line.model == model])
-        columns = [column for column in self.columns if Row(model, condition) in column.cells]
-        benchmark = benchmark or columns[0].name
-        require_choice(
-            "benchmark", benchmark, dict.fromkeys(n for each in self.columns for n in (each.name, each.title))
-        )
-        groups = {
-            column.group: at for at, column in enumerate(self.columns) if benchmark in (column.name, column.title)
-        }
+        line = Row(model, condition)
+        benchmark = benchmark or next(column.name for column in self.columns if line in column.cells)
+        names = dict.fromkeys(name for column in self.columns for name in (column.name, column.title))
+        require_choice("benchmark", benchmark, names)
+        groups: dict[str, int] = {}
+        for number, column in enumerate(self.columns):
+            if benchmark in (column.name, column.title):
+                groups.setdefault(column.group, number)
         require_choice("group", group, groups)
-        return self.lines.index(Row(model, condition)), groups[group]
+        return self.lines.index(line), groups[group]
+
+    def total(self, benchmark: str) -> Column:
+        """The column of a data set's first metric, or of an average."""
+        totals = [column for column in self.columns if column.group == ALL]
+        require_choice("benchmark", benchmark, dict.fromkeys(name for each in totals for name in (each.name, each.title)))
+        return next(column for column in totals if benchmark in (column.name, column.title))
 
     def caption(self) -> str:
         """What the figures are, and how they were tested."""
-        return self.typeset.caption()
+        return caption_of(self._grid, MarkNames())
 
-    def to_latex(self, file: AnyPath | None = None, *, label: str = "tab:results", overwrite: bool = False) -> str:
-        """A table that needs only `\\usepackage{booktabs}`. With `file`, it is written there too."""
-        return _written(self.typeset.latex(label), file, overwrite)
+    def to_latex(
+        self,
+        file: AnyPath | None = None,
+        *,
+        intervals: bool = True,
+        caption: str | None = None,
+        label: str | None = None,
+        overwrite: bool = False,
+    ) -> str:
+        """A table that fits a two-column page, and needs only `\\usepackage{booktabs}`.
+
+        Args:
+            file: write it there too.
+            caption: your own, in LaTeX. The caveats are added to it.
+            label: by default "tab:results".
+        """
+        text = latex_of(self._grid, label=label or "tab:results", caption=caption, intervals=intervals)
+        return _written(text, file, overwrite)
 
     def to_markdown(self, file: AnyPath | None = None, *, overwrite: bool = False) -> str:
         """With `file`, it is written there too."""

@@ -1,10 +1,12 @@
 """`vk.results` and `vk.checkpoints`. Their widgets are imported only when they are shown."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from vqakit.data.dataset import Dataset
 from vqakit.experiments.cells import ALL
 from vqakit.experiments.checkpoints import Checkpoints
+from vqakit.experiments.table_options import Names, Quoted
 from vqakit.views.results_table import ResultsTable
 
 if TYPE_CHECKING:
@@ -41,8 +43,12 @@ def results(
     by: str | list[str] | None = None,
     protocol: Any = None,
     questions: str = "same",
-    metric: str | None = None,
+    metric: Names | Mapping[str, Names] | None = None,
     baseline: str | None = None,
+    average: bool | Mapping[str, Names] = False,
+    quoted: Quoted | None = None,
+    show: Names = (),
+    prices: Mapping[str, tuple[float, float]] | None = None,
     progress: bool = True,
 ) -> Results:
     """A table of models by data sets, with intervals, the best of each column, and all that cannot be told from it.
@@ -54,11 +60,27 @@ def results(
         protocol: grade all runs under this protocol, or give a dict from data sets to protocols.
         questions: "same" refuses a column whose runs have different questions, "common" uses those that all have,
             and "own" shows each run on its own.
-        metric: by default each benchmark's headline.
+        metric: by default each benchmark's headline. It may be a list, or a dict from data sets to either.
+            "pass@4" and "maj@8" take a model's seeds as its samples.
         baseline: the model, or the condition, against which each change is measured; by default the plain data.
+        average: add the average over the data sets. A dict from headings to data sets also gives each heading one.
+        quoted: figures from other papers, as in `{"GPT-4o": {"mmmu": 0.691}}`.
+        show: any of "prompt_tokens", "reply_tokens", "latency" and "price".
+        prices: for each model, the price of a million tokens in and out.
     """
-    options = {"by": by, "protocol": protocol, "questions": questions, "metric": metric, "baseline": baseline}
-    return Results.of(runs, progress=progress, **options)
+    return Results.of(
+        runs,
+        progress=progress,
+        by=by,
+        protocol=protocol,
+        questions=questions,
+        metric=metric,
+        baseline=baseline,
+        average=average,
+        quoted=quoted,
+        show=show,
+        prices=prices,
+    )
 
 
 class FollowedCheckpoints(Checkpoints):
