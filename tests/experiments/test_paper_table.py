@@ -96,7 +96,11 @@ def test_quoted_rows_are_marked_and_take_no_part_in_tests(runs):
     rows = by_cell(table)
     assert rows.loc["GPT", "value"].tolist() == pytest.approx([0.99, 0.9, 0.9, 0.93])
     assert rows.loc["GPT", ["low", "high", "p_value", "change"]].isna().all(axis=None)
-    assert (set(rows.loc["GPT", "flags"]), rows.loc["GPT", "best"].any(), len(rows.loc["Old"])) == ({"quoted"}, False, 1)
+    assert (set(rows.loc["GPT", "flags"]), rows.loc["GPT", "best"].any(), len(rows.loc["Old"])) == (
+        {"quoted"},
+        False,
+        1,
+    )
     assert "(q) Quoted" in table.to_latex(caption="Mine.")
 
 
@@ -169,7 +173,10 @@ def test_the_latex_compiles_and_fits_a_two_column_page(runs, tmp_path):
         vk.results(wide, average=True),
     ]
     texts = [table.to_latex(label=f"a{n}") for n, table in enumerate(tables)]
-    texts += [table.to_latex(intervals=False, caption=r"Up 5% on \emph{all}.", label=f"b{n}") for n, table in enumerate(tables)]
+    texts += [
+        table.to_latex(intervals=False, caption=r"Up 5% on \emph{all}.", label=f"b{n}")
+        for n, table in enumerate(tables)
+    ]
     assert [text.startswith(r"\begin{table}") for text in texts[:3]] == [True, False, False]
     assert r"\scriptsize" not in texts[4]
     page = r"\documentclass[twocolumn]{article}\usepackage{booktabs}\setlength{\textwidth}{455pt}\begin{document}Text."

@@ -49,7 +49,7 @@ class Samples:
         self._ballots: Ballots | None = None
 
     def as_one_run(self, metric: AtK) -> Run:
-        """A run whose score on each question is the metric's, so that its accuracy has intervals and tests as any has."""
+        """A run whose scores are the metric on each question, so that the usual intervals and tests apply."""
         first = self._aligned.runs[0]
         scores = np.full(len(first.run), np.nan)
         scores[first.places] = self._passes(metric.k) if metric.kind == "pass" else self._majorities(metric.k)

@@ -135,7 +135,9 @@ class _Average:
         weighted = [term.weight * own for term, own in zip(self._terms, values, strict=True)]
         seeds = [np.array([-1 if run.seed is None else run.seed for run in own]) for own in runs]
         if len({tuple(np.sort(own)) for own in seeds}) == 1:
-            return np.sum([own[np.argsort(order, kind="stable")] for own, order in zip(weighted, seeds, strict=True)], 0)
+            return np.sum(
+                [own[np.argsort(order, kind="stable")] for own, order in zip(weighted, seeds, strict=True)], 0
+            )
         # Seeds that cannot be matched are taken at their worst: the fewest of them, all erring together.
         mean = sum(own.mean() for own in weighted)
         several = [own for own in weighted if len(own) > 1]

@@ -52,7 +52,9 @@ def tabulate(
     columns: list[Column] = []
     for blank, own in zip(blanks, data_sets, strict=True):
         stopped = [each for each in own if _stopped_at_once(each.run)]
-        failures += [Failure(rows[each].model, blank.name, each.run.condition, each.run.seed, _NO_SCORES) for each in stopped]
+        failures += [
+            Failure(rows[each].model, blank.name, each.run.condition, each.run.seed, _NO_SCORES) for each in stopped
+        ]
         if scored := {each: rows[each] for each in own if each not in stopped}:
             columns += _columns_of(blank, scored, options, unfinished=bool(failed))
     lines = [rows[each] for each in found] + [_add_failure(columns, failure) for failure in failures]
@@ -131,7 +133,9 @@ def _columns_of(blank: Column, rows: dict[NamedRun, Row], options: TableOptions,
         for row, run in zip(rows.values(), runs, strict=True):
             seeds.setdefault(row, []).append(run)
         prices = {row: options.prices_for(*_names_of(each, row)) for each, row in rows.items()}
-        data_set = DataSetRuns(seeds, by=listed(options.by), own_questions=options.questions == "own", unfinished=unfinished, prices=prices)
+        data_set = DataSetRuns(
+            seeds, by=listed(options.by), own_questions=options.questions == "own", unfinished=unfinished, prices=prices
+        )
         metrics = options.metrics_for(blank.name, blank.title)
         columns = [column for metric in metrics for column in data_set.columns(blank, metric)]
         columns[0].notes[:0] = notes + data_set.notes

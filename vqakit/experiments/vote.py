@@ -48,7 +48,9 @@ def consistency(runs: Any, *, protocol: AnyProtocol | None = None) -> pd.DataFra
         "ever_right": ever_right,
         "question": first.column("question"),
     }
-    table = pd.DataFrame(columns)[first.run.units.first[first.places] & ballots.replied.any(axis=0)].reset_index(drop=True)
+    table = pd.DataFrame(columns)[first.run.units.first[first.places] & ballots.replied.any(axis=0)].reset_index(
+        drop=True
+    )
     caveats = merged(placed.run.caveats for placed in lineup)
     table.attrs |= {"caveats": caveats, "flags": list(caveats), "runs": len(lineup)}
     return table

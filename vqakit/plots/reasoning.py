@@ -44,7 +44,9 @@ def tradeoff(table: Any, x: str = PRICE, benchmark: str | None = None, *, ax: Ax
     cells = {row: cell for row, cell in column.cells.items() if cell.has_figure and x in cell.spending}
     if not cells:
         how = "Pass prices= to vk.results, for models" if x == PRICE else "It comes from chat models"
-        raise InputError(f"No run on {column.title} has a {_AXES[x].split()[0]} to plot. {how} that count their tokens.")
+        raise InputError(
+            f"No run on {column.title} has a {_AXES[x].split()[0]} to plot. {how} that count their tokens."
+        )
     spent = np.array([cell.spending[x] for cell in cells.values()])
     value, low, high = np.array([(c.estimate.value, c.estimate.low, c.estimate.high) for c in cells.values()]).T
     unbeaten = _unbeaten(spent, column.better * value)
@@ -69,7 +71,9 @@ def tradeoff(table: Any, x: str = PRICE, benchmark: str | None = None, *, ax: Ax
         ax.annotate(name, place, textcoords="offset points", fontsize=8.5, color=INK, **side, **lettering([name]))
     lacking = sum(cell.has_figure for cell in column.cells.values()) - len(cells)
     ax.set_xlabel(_AXES[x] + (f" (not known for {lacking:,} more)" if lacking else ""))
-    return finish_curves(ax, column.metric_title + (f" under {column.protocol}" if column.protocol else ""), column.highest)
+    return finish_curves(
+        ax, column.metric_title + (f" under {column.protocol}" if column.protocol else ""), column.highest
+    )
 
 
 def pass_at_k(runs: Any, benchmark: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -90,7 +94,9 @@ def pass_at_k(runs: Any, benchmark: str | None = None, *, ax: Axes | None = None
         for kind, style in (("pass", "o-"), ("maj", "s--")):
             columns = (next(samples.columns(Column("", ""), f"{kind}@{size}")) for size in sizes)
             estimates = [each.cells[row].estimate for each in columns]
-            ax.plot(sizes, [each.value for each in estimates], style, color=colour, markersize=4, label=f"{name}, {kind}@k")
+            ax.plot(
+                sizes, [each.value for each in estimates], style, color=colour, markersize=4, label=f"{name}, {kind}@k"
+            )
             bounds = [each.low for each in estimates], [each.high for each in estimates]
             ax.fill_between(sizes, *bounds, color=colour, alpha=0.12, linewidth=0)
     ax.set_xscale("log", base=2)

@@ -1,7 +1,6 @@
 """Scores by group, protocol and run, and over batches, training steps or a condition's strength."""
 
 import re
-import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import astuple
@@ -37,7 +36,6 @@ from vqakit.plots.canvas import (
     label_x,
     labelled_rows,
     legend,
-    legend_outside,
     lettering,
     note_rows,
     prepare,
@@ -137,7 +135,10 @@ def batches(run: Any, *, ax: Axes | None = None) -> Axes:
         panel.plot(table["batch"], table[name], "o", color=colour, label="batch", **dots)
         total = f"{last:.3f}" if name == "cost" else f"{last:.2%}"
         panel.plot(table["batch"], means[name], color=colour, linewidth=2, label=f"running mean, ending at {total}")
-        panel.set_ylabel({"cost": "cost (loss)"}.get(name, name) + (f"\nunder {run.protocol}" if name == "error" and isinstance(run, Run) else ""))
+        panel.set_ylabel(
+            {"cost": "cost (loss)"}.get(name, name)
+            + (f"\nunder {run.protocol}" if name == "error" and isinstance(run, Run) else "")
+        )
         values = table[name][np.isfinite(table[name])]
         panel.set_ylim(min(values.min(), 0) if len(values) else 0, 1.3 * values.max() if values.max() > 0 else 1)
         legend(panel, loc="upper right", ncols=2, borderaxespad=0, markerscale=crowd)
@@ -202,7 +203,9 @@ def checkpoints(
     shown = table[table["group"].isin(sizes.nlargest(len(COLOURS)).index)]
     for (name, group), curve in shown.groupby(["name", "group"], sort=False):
         words = [label, name if by is None or len(runs.names) > 1 else None, None if by is None else group]
-        draw_curve(ax, curve[["step", "value", "low", "high"]], ", ".join(shorten(w, 32) for w in words if w is not None))
+        draw_curve(
+            ax, curve[["step", "value", "low", "high"]], ", ".join(shorten(w, 32) for w in words if w is not None)
+        )
     if by is None and metric == runs.metric and len(runs) > 1:
         with suppress(InputError):
             ax.axvline(
@@ -214,7 +217,9 @@ def checkpoints(
             )
     ax.set_xlabel("step")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return finish_curves(ax, flagged(f"{table['metric'].iloc[0]} under {runs.protocol}", runs.flags), table.attrs["scale"])
+    return finish_curves(
+        ax, flagged(f"{table['metric'].iloc[0]} under {runs.protocol}", runs.flags), table.attrs["scale"]
+    )
 
 
 def strength(table: Any, kind: str | None = None, benchmark: str | None = None, *, ax: Axes | None = None) -> Axes:

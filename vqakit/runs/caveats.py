@@ -67,8 +67,9 @@ def shortened_answers(grades: LazyTable) -> pd.Series:
     return pd.concat(starts, ignore_index=True)
 
 
-def tally_of(graded: Graded, statuses: pd.Series, *, judged: bool) -> Tally:
+def tally_of(graded: Graded, statuses: pd.Series, grader: Grader) -> Tally:
     """From the answers, which are short, so that no reply has to be read."""
+    judged = grader.judged
     failed = (statuses == FAILED).to_numpy()
     cut = (statuses == CUT).to_numpy()
     missing = graded.answers.isna().to_numpy() & ~failed
@@ -76,7 +77,8 @@ def tally_of(graded: Graded, statuses: pd.Series, *, judged: bool) -> Tally:
     # Under a judge it is verdicts that are unread, and those count as not judged.
     unread = (statuses == UNREAD).to_numpy() | (graded.unread & (statuses == OK).to_numpy() & (not judged))
     unjudged = np.isnan(graded.scores) & (graded.questions.references.counts > 0) & ~failed
-    empty = blank & (statuses == OK).to_numpy()
+    # A file of verdicts need not hold the replies that they were about.
+    empty = blank & (statuses == OK).to_numpy() & (not grader.rule.uses_verdicts)
     faults = {"missing": missing, "empty": empty, UNREAD: unread & ~missing & ~empty, CUT: cut}
     counts = {name: int(flags.sum()) for name, flags in faults.items()}
     return Tally(counts, int(failed.sum()), int(unjudged.sum()) if judged else 0)

@@ -75,6 +75,8 @@ class Findings:
     def _metrics(self) -> dict[str, str]:
         lines = {}
         under = f" under {self._run.rule.name}" + (", reviewed" if self._run.is_reviewed else "")
+        if scale := self._run.grader.coordinates:
+            under += f", coordinates {scale}"
         for name, figures in self.metrics.dropna(subset="value").iterrows():
             highest = self.metrics.attrs["highest"][name]
             value, low, high = (figure(each, highest) for each in figures)

@@ -166,10 +166,6 @@ def totals_of(rows: pd.DataFrame, metrics: Mapping[str, AnyMetric], from_code: C
     return totals
 
 
-def totals_to_store(run: Any) -> dict[str, Total]:
-    return run.totals_to_store()
-
-
 def resampled(metric: AnyMetric, places: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     """The value on each bootstrap sample of these rows. Equal clusters give equal samples, in any run."""
     if isinstance(metric, Metric):

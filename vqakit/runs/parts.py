@@ -213,7 +213,7 @@ class RunParts:
 
     @cached_property
     def tally(self) -> Tally:
-        return tally_of(self.graded_in_short, self.lazy_replies.held["status"], judged=self.grader.judged)
+        return tally_of(self.graded_in_short, self.lazy_replies.held["status"], self.grader)
 
     @property
     def unsettled(self) -> int:

@@ -101,7 +101,14 @@ def sweep(
     shared = replace(Options(distributed=True), **options)
     folder = Path(out).expanduser().absolute()
     table = TableOptions(
-        questions="own", baseline=baseline, by=by, metric=metric, average=average, quoted=quoted, show=show, prices=prices
+        questions="own",
+        baseline=baseline,
+        by=by,
+        metric=metric,
+        average=average,
+        quoted=quoted,
+        show=show,
+        prices=prices,
     )
     specs = by_name(models, "model", model_name)
     conditions = conditions if isinstance(conditions, Mapping) else as_list(conditions)

@@ -150,7 +150,9 @@ def _metrics_of(data: Dataset, options: Options) -> dict[str, Metric | None]:
         graders = [Grader.default(data, raw=raw) for raw in (False, True)]
     else:
         graders = [Grader.choose(options.protocol)]
-    metrics: dict[str, Metric | None] = dict.fromkeys(["accuracy", *(data.definition.metrics if data.definition else ())])
+    metrics: dict[str, Metric | None] = dict.fromkeys(
+        ["accuracy", *(data.definition.metrics if data.definition else ())]
+    )
     for grader in graders:
         metrics |= grader.rule.metrics(graded)
     return metrics

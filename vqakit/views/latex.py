@@ -1,4 +1,4 @@
-"""A results table in LaTeX. It needs only booktabs, and so it is fitted to a two-column page by estimating its width."""
+"""A results table in LaTeX. It needs only booktabs, so it is fitted to a page by estimating its width."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -146,7 +146,9 @@ def _width(grid: Grid, slots: Sequence[Slot], setting: _Setting, intervals: bool
 
     names = zip(grid.corner, *map(grid.names, grid.lines), strict=True)
     headings = grid.headings(slots) or [Span("", list(slots))]
-    return sum(max(map(of, own)) for own in names) + sum(max(of(span.title), of_titles(span.slots)) for span in headings)
+    return sum(max(map(of, own)) for own in names) + sum(
+        max(of(span.title), of_titles(span.slots)) for span in headings
+    )
 
 
 def _ems(letter: str) -> float:

@@ -132,7 +132,9 @@ class ResultsTable:
 
     def position(self, model: str | None, benchmark: str | None, group: str, condition: str | None) -> tuple[int, int]:
         """The row and the column with these names. By default the first model, on its first data set."""
-        with_runs = [line for line in self.lines if any(line in each.cells and each.cells[line].runs for each in self.columns)]
+        with_runs = [
+            line for line in self.lines if any(line in each.cells and each.cells[line].runs for each in self.columns)
+        ]
         if model is None:
             require_choice("condition", condition, dict.fromkeys(line.condition for line in self.lines))
             model = next(line.model for line in [*with_runs, *self.lines] if line.condition == condition)
@@ -152,7 +154,9 @@ class ResultsTable:
     def total(self, benchmark: str) -> Column:
         """The column of a data set's first metric, or of an average."""
         totals = [column for column in self.columns if column.group == ALL]
-        require_choice("benchmark", benchmark, dict.fromkeys(name for each in totals for name in (each.name, each.title)))
+        require_choice(
+            "benchmark", benchmark, dict.fromkeys(name for each in totals for name in (each.name, each.title))
+        )
         return next(column for column in totals if benchmark in (column.name, column.title))
 
     def caption(self) -> str:

@@ -49,7 +49,7 @@ class Typeset:
         return f"{table}\n\n{_markdown(caption_of(grid, MarkNames(tied='italics')))}\n"
 
     def html(self, link: Link = lambda kind, row, column, html: html) -> str:
-        """`link` may wrap each cell, each change and the heading of each column, where there are questions behind it."""
+        """`link` may wrap each cell, each change and the heading of each column that has questions behind it."""
         caption = escape(caption_of(self._grid, MarkNames(clear="Colour")))
         body = "".join(self._html_row(row, link) for row in range(len(self._grid.lines)))
         return (
@@ -89,10 +89,8 @@ class Typeset:
 
         rows = []
         if headings := grid.headings(grid.slots):
-            cells = (
-                f'<th colspan="{len(span.slots)}" class="{"vk-heading" if span.title else ""}">{escape(span.title)}</th>'
-                for span in headings
-            )
+            cell = '<th colspan="{}" class="{}">{}</th>'
+            cells = (cell.format(len(span.slots), span.title and "vk-heading", escape(span.title)) for span in headings)
             rows.append(blank + "".join(cells))
         titles = (
             f'<th colspan="{len(span.slots)}">{opening(span.slots[0], f"<b>{escape(span.title)}</b>")}</th>'
