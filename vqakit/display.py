@@ -109,10 +109,12 @@ def facts_text(title: str, facts: Mapping[str, str]) -> str:
 
 
 def facts_html(title: str, facts: Mapping[str, str]) -> str:
+    """A table, since a notebook's export may drop the styles, and lines of a grid would then run together."""
+    cell = "text-align:left;vertical-align:top;padding:1px 16px 0 0;border:0;font-size:inherit"
     lines = "".join(
-        f'<span style="opacity:.65">{escape(name)}</span><span>{escape(value)}</span>' for name, value in facts.items()
+        f'<tr style="background:none"><td style="{cell};opacity:.65;white-space:nowrap">{escape(name)}</td>'
+        f'<td style="{cell}">{escape(value)}</td></tr>'
+        for name, value in facts.items()
     )
-    return (
-        f'<div class="{NO_MATH}"><b>{escape(title)}</b>'
-        f'<div style="display:grid;grid-template-columns:max-content 1fr;gap:1px 16px;margin:4px 0">{lines}</div></div>'
-    )
+    table = f'<table style="margin:4px 0;border:0;table-layout:auto;font-size:inherit;color:inherit">{lines}</table>'
+    return f'<div class="{NO_MATH}"><b>{escape(title)}</b>{table}</div>'

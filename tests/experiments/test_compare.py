@@ -76,3 +76,14 @@ def test_the_known_qwen_comparison_and_differing_prompts(reference):
     other = vk.compare(vk.score(folder / "llava-v1.5-13b.jsonl", data), tuned)
     assert ("prompt" in other.differences, "prompt" in diff.differences) == (True, False)
     assert "prompt (" in other.facts()["differ in"]
+
+
+def test_a_change_counts_what_was_fixed_broken_and_merely_changed():
+    data = make_data([["cat"]] * 6, kind=list("aaabbb"))
+    answers = {"old": ["cat", "dog", "dog", "dog", "dog", "cat"], "new": ["fox", "cat", "fox", "Dog.", "cat", "cat"]}
+    runs = [vk.score(dict(enumerate(own)), data, name=name) for name, own in answers.items()]
+    assert vk.compare(*runs).merely_changed["question_id"].tolist() == [2]
+    table = vk.results(runs, baseline="old", by="kind")
+    counts = ("2 fixed, 1 broken, 1 changed", "1 fixed, 1 broken, 1 changed", "1 fixed, 0 broken, 0 changed")
+    assert all(text in table.to_html() for text in counts)
+    assert table.subject("change", *table.position("new", None, "b", None))[0].difference == pytest.approx(1 / 3)

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError, counted, name_some, require_choice
-from vqakit.experiments.answers import answer_codes as answer_codes
-from vqakit.experiments.answers import lenient as lenient
-from vqakit.experiments.answers import spelled_out as spelled_out
+from vqakit.experiments.answers import spelled_out
 from vqakit.experiments.grading import graded_alike, is_review_of_one
 from vqakit.experiments.labels import labels_of
 from vqakit.experiments.same_data import one_for_each_digest, why_other_questions

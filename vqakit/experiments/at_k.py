@@ -9,12 +9,12 @@ import numpy as np
 
 from vqakit.errors import InputError
 from vqakit.experiments.align import align_scores
-from vqakit.experiments.ballots import Ballots
+from vqakit.experiments.ballots import Ballots, ShapeBallots, ballots_of
 from vqakit.experiments.paired import shared_sign
 from vqakit.runs.run import Run
 
 _NAME = re.compile(r"(pass|maj)@([1-9]\d{0,5})")
-_MOST_SUBSETS = 200
+_MOST_SUBSETS, _MOST_SUBSETS_OF_SHAPES = 200, 20
 
 
 @dataclass(frozen=True)
@@ -71,21 +71,20 @@ class Samples:
     def _majorities(self, k: int) -> np.ndarray:
         """The mean score of the vote of k samples."""
         lineup = self._aligned.runs
-        self._ballots = self._ballots or Ballots(lineup)
-        scores = np.array([placed.run.scores[placed.places] for placed in lineup])
-        subsets = _subsets(len(lineup), k)
+        self._ballots = self._ballots or ballots_of(lineup)
+        most = _MOST_SUBSETS_OF_SHAPES if isinstance(self._ballots, ShapeBallots) else _MOST_SUBSETS
+        subsets = _subsets(len(lineup), k, most)
         of_vote = np.full(len(lineup[0].run), np.nan)
-        total = np.zeros(scores.shape[1])
+        total = np.zeros(len(lineup[0].places))
         for subset in subsets:
-            winners, _ = self._ballots.count(subset)
-            of_vote[lineup[0].places] = scores[winners, np.arange(len(winners))]
+            of_vote[lineup[0].places] = self._ballots.scores(subset)
             total += lineup[0].run.units.reduce(of_vote)[lineup[0].places]
         return total / len(subsets)
 
 
-def _subsets(size: int, k: int) -> list[np.ndarray]:
+def _subsets(size: int, k: int, most: int) -> list[np.ndarray]:
     """All of them, or where they are too many, some at random. They are seeded, so a figure never changes."""
-    if k == 1 or math.comb(size, k) <= _MOST_SUBSETS:
+    if k == 1 or math.comb(size, k) <= most:
         return list(map(np.array, combinations(range(size), k)))
     random = np.random.default_rng(0)
-    return [random.permutation(size)[:k] for _ in range(_MOST_SUBSETS)]
+    return [random.permutation(size)[:k] for _ in range(most)]

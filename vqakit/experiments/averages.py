@@ -35,6 +35,9 @@ def with_averages(columns: list[Column], headings: Mapping[str, Sequence[str]]) 
     rest = [column for column in columns if column not in ordered]
     if len(headings) == 1 and not rest:
         return ordered
+    for column in ordered:
+        if column.averages:  # the average of all says the same
+            column.notes.clear()
     return [*ordered, *rest, _Average(columns).column(AVERAGE)]
 
 

@@ -3,9 +3,21 @@
 import numpy as np
 import pandas as pd
 
+from vqakit.errors import InputError
 from vqakit.experiments.align import Placed
 from vqakit.experiments.equating import answer_groups, per_question
+from vqakit.experiments.same_data import other_references
 from vqakit.runs.store.replies import FAILED, UNREAD
+from vqakit.scoring.protocol import grade_answers
+from vqakit.scoring.shapes.overlap import joined
+from vqakit.scoring.shapes.protocols import ShapeProtocol
+from vqakit.scoring.shapes.references import shape_kind
+
+
+def ballots_of(lineup: list[Placed]) -> "Ballots":
+    first = lineup[0].run
+    has_shapes = isinstance(first.rule, ShapeProtocol) and shape_kind(first.questions.rows)
+    return ShapeBallots(lineup) if has_shapes else Ballots(lineup)
 
 
 class Ballots:
@@ -25,9 +37,18 @@ class Ballots:
         if not lineup[0].run.grader.judged:
             self.voting &= statuses != UNREAD
         answers = [placed.answers for placed in lineup]
-        self.groups = answer_groups(lineup, answers)
-        self._spellings = per_question(pd.factorize(pd.concat(answers))[0].reshape(self.groups.shape))
+        self._spellings = per_question(pd.factorize(pd.concat(answers))[0].reshape(statuses.shape))
+        self.groups = self._groups_of(lineup, answers)
+        self._scores = np.array([placed.run.scores[placed.places] for placed in lineup])
         self._confidences = np.nan_to_num([placed.numbers("confidence") for placed in lineup])
+
+    def _groups_of(self, lineup: list[Placed], answers: list[pd.Series]) -> np.ndarray:
+        return answer_groups(lineup, answers)
+
+    def scores(self, among: np.ndarray) -> np.ndarray:
+        """For each question, that of the vote of these runs."""
+        winners, _ = self.count(among)
+        return self._scores[winners, np.arange(len(winners))]
 
     def agreement(self) -> np.ndarray:
         """For each question, the share of the replies that give its commonest answer."""
@@ -45,6 +66,41 @@ class Ballots:
         winners = _best_runs([replied, voting, votes, confidence, -_earliest(groups, voting), same_spelling])
         share = votes[winners, np.arange(len(winners))] / np.maximum(replied.sum(axis=0), 1)
         return among[winners], share
+
+
+class ShapeBallots(Ballots):
+    """Boxes, points and spans agree where they overlap, and the answer of those that agree is their mean."""
+
+    def __init__(self, lineup: list[Placed]) -> None:
+        first = lineup[0]
+        for placed in lineup[1:]:
+            if other_references(first.run, placed.run, first.places, placed.places).any():
+                raise InputError(
+                    f"{first.label} and {placed.label} saw the targets in different places, so their shapes cannot be "
+                    "joined. Leave out the runs under a condition that moves the image."
+                )
+        super().__init__(lineup)
+        self._rule = first.run.rule
+        self._questions = first.run.questions.take(first.places)
+        texts = np.array([placed.column("prediction").to_numpy(dtype=object) for placed in lineup])
+        self._shapes = np.where(self.voting, texts, np.array(None))
+
+    def _groups_of(self, lineup: list[Placed], answers: list[pd.Series]) -> np.ndarray:
+        return self._spellings
+
+    def mean_shapes(self, among: np.ndarray | None = None) -> tuple[pd.Series, np.ndarray]:
+        """For each question the answer, missing where no run has a shape, and its share of the replies."""
+        among = np.arange(len(self.groups)) if among is None else among
+        kind = str(shape_kind(self._questions.rows))
+        found = [joined(texts, kind) for texts in self._shapes[among].T.tolist()]
+        votes = np.array([count for _, count in found])
+        return pd.Series([text for text, _ in found], dtype="str"), votes / np.maximum(self.replied[among].sum(axis=0), 1)
+
+    def scores(self, among: np.ndarray) -> np.ndarray:
+        return grade_answers(self._rule, self._questions, self.mean_shapes(among)[0])
+
+    def agreement(self) -> np.ndarray:
+        return self.mean_shapes()[1]
 
 
 def _totals(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:

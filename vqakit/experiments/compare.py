@@ -10,6 +10,7 @@ import pandas as pd
 from vqakit.display import facts_html, facts_text, figure, in_points, p_text
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.align import align_scores
+from vqakit.experiments.answers import answer_codes, spelled_out
 from vqakit.experiments.changes import changed_questions
 from vqakit.experiments.labels import differing_traits, labels_of, settings_of
 from vqakit.experiments.paired import paired, reach, shared_sign
@@ -80,6 +81,24 @@ class Comparison:
         return self.rows[self.rows["change"] == "broken"]
 
     @property
+    def merely_changed(self) -> pd.DataFrame:
+        """The questions that do as well as before with another answer, formatting aside. With seeds there are none."""
+        if self.has_seeds:
+            return self.rows[:0]
+        same = self.rows[self.rows["change"] == "same"]
+        # The same letter may be another option, and otherwise only texts that differ need a closer look.
+        if "options" not in same:
+            same = same[same["prediction_before"].fillna("") != same["prediction_after"].fillna("")]
+        if same.empty:
+            return same
+        answers = []
+        for (run,), side in zip(self._compared, ("before", "after"), strict=True):
+            rows = run.questions.rows.iloc[run.places_of(same["question_id"])]
+            answers.append(spelled_out(same[f"prediction_{side}"], rows))
+        old, new = answer_codes(answers)
+        return same[old != new]
+
+    @property
     def title(self) -> str:
         return f"From {self.names[0]} to {self.names[1]}"
 
@@ -136,6 +155,8 @@ class Comparison:
         if self.metric != "accuracy":
             facts["accuracy"] = self._course("accuracy")
         facts["questions"] = f"{len(self.fixed):,} fixed and {len(self.broken):,} broken, of {len(self.rows):,}"
+        if changed := len(self.merely_changed):
+            facts["questions"] += f"; {changed:,} more have another answer with the same score"
         if differences := [self._difference_in(name) for name in self.differences if name != "name"]:
             facts["differ in"] = "; ".join(differences)
         facts |= self.caveat_facts()

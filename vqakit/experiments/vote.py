@@ -10,17 +10,18 @@ import pandas as pd
 
 from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.align import Placed, align
-from vqakit.experiments.ballots import Ballots
+from vqakit.experiments.ballots import ShapeBallots, ballots_of
 from vqakit.experiments.grading import graded_alike
 from vqakit.experiments.labels import runs_and_folders
 from vqakit.io.cells import locate
 from vqakit.runs.caveats import merged
-from vqakit.runs.grades import AnyProtocol
+from vqakit.runs.grades import AnyProtocol, Grader
 from vqakit.runs.opening import open_run
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.runs.store.header import Header, new_token
-from vqakit.runs.store.replies import Outputs, reply_table
+from vqakit.runs.store.replies import FAILED, Outputs, reply_table
 from vqakit.scoring.questions import options_of
+from vqakit.scoring.shapes.references import SCALE
 
 _VOTE, _VOTERS = "vote", "runs"
 _KEPT_OF_A_REPLY = ["reply", "status", "failure", "extraction", "verdict"]
@@ -36,7 +37,7 @@ def consistency(runs: Any, *, protocol: AnyProtocol | None = None) -> pd.DataFra
     """
     lineup = _lineup(runs, protocol, "consistency")
     first = lineup[0]
-    ballots = Ballots(lineup)
+    ballots = ballots_of(lineup)
     agreement = np.full(len(first.run), np.nan)
     agreement[first.places] = ballots.agreement()
     scores = np.array([placed.run.counted[placed.places] for placed in lineup])
@@ -61,7 +62,7 @@ def vote(runs: Any, *, protocol: AnyProtocol | None = None, name: str | None = N
 
     Answers count as one where the protocol would accept each for the other, and options go by their text. The
     references play no part. An empty or unread reply has no vote. A tie goes to the answer with the highest sum of
-    confidences, and then to that of the earliest run in the list.
+    confidences, and then to that of the earliest run in the list. Boxes, points and spans that overlap are joined.
 
     Args:
         runs: Runs on one data set, their folders or a pattern: the seeds of one model, or several models. A copy of
@@ -72,8 +73,9 @@ def vote(runs: Any, *, protocol: AnyProtocol | None = None, name: str | None = N
         raise InputError(
             f"vk.vote takes the models' own answers, and {reviewed[0]} is a reviewed() view. Pass the run."
         )
-    winners, share = Ballots(lineup).count()
-    return _run_of(lineup, winners, share, name)
+    ballots = ballots_of(lineup)
+    run = _run_of(lineup, *ballots.count(), name)
+    return _with_mean_shapes(run, ballots, lineup[0]) if isinstance(ballots, ShapeBallots) else run
 
 
 def _lineup(source: Any, protocol: AnyProtocol | None, call: str) -> list[Placed]:
@@ -147,6 +149,20 @@ def _run_of(lineup: list[Placed], winners: np.ndarray, share: np.ndarray, name: 
         grader=base.run.grader,
         source=base.run.source,
     )
+
+
+def _with_mean_shapes(run: Run, ballots: ShapeBallots, first: Placed) -> Run:
+    """These are on the references' scale, whatever scale each model wrote on."""
+    shapes, share = ballots.mean_shapes()
+    order = locate(run.questions.rows["question_id"], first.column("question_id"))
+    shapes = shapes.iloc[order].reset_index(drop=True)
+    replies = run.replies.filter(["reply", "status", "failure"]).assign(confidence=share[order])
+    # Where no run gave a shape, numbers in the reply that is kept must not pass for one.
+    replies["reply"] = shapes.fillna("").mask(replies["status"] == FAILED)
+    grader = Grader.choose(run.rule)
+    if grader.needs_scale:
+        grader = grader.assuming(run.questions.rows[SCALE].iat[0])
+    return run.changed(replies=reply_table(dict(replies), len(run)), grader=grader, grades=None)
 
 
 def _letter_again(grades: pd.DataFrame, replies: pd.DataFrame, seen: pd.DataFrame, shown: pd.DataFrame) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 from matplotlib.transforms import ScaledTranslation
 
 from vqakit.analysis.subsets import flags_of
@@ -17,8 +18,10 @@ from vqakit.errors import InputError, require_positive
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
 from vqakit.plots.canvas import INK, flagged, lettering, shorten
+from vqakit.plots.outlines import Outline, enlarged_window, has_spans, outlines_of, pixels_of
 from vqakit.runs.caveats import EXTENT
 from vqakit.runs.run import Run, flag_words
+from vqakit.scoring.shapes.references import shape_kind
 from vqakit.views.questions import QuestionViews
 
 # The marks differ in shape too, for print in grey and for readers who cannot tell red from green.
@@ -31,6 +34,7 @@ _MARKS = {
 _PAGE_WIDTH, _POINTS, _GAP = 6.9, 7.5, 0.14
 _LINE = 1.3 * _POINTS / 72
 _LETTER = 0.6 * _POINTS / 72
+_BAR_PITCH = 0.1
 _MOST, _IMAGE_SIDE = 60, 700
 
 Line = tuple[str, dict[str, Any]]
@@ -68,10 +72,12 @@ def examples(
     if ax is not None:
         width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     panel = (width - _GAP * (columns - 1)) / columns
+    has_shapes = shape_kind(views.rows) is not None
     images = [_images(views, position) for position in positions]
-    texts = [_lines(views.card(position), int(panel / _LETTER)) for position in positions]
+    texts = [_lines(views.card(position), int(panel / _LETTER), has_shapes) for position in positions]
     rows = [range(start, min(start + columns, len(positions))) for start in range(0, len(positions), columns)]
-    image_height = 0.66 * panel if any(images) else 0
+    bars_height = _BAR_PITCH * (len(views.runs) + 2) if has_spans(views) else 0
+    image_height = (0.66 * panel if any(images) else 0) + bars_height
     heights = [image_height + (0.5 + max(len(texts[place]) for place in row)) * _LINE + _GAP for row in rows]
     footnote = _footnote(views, int(width / _LETTER))
     height = sum(heights) - _GAP + (len(footnote) + 0.5 if footnote else 0) * _LINE
@@ -84,7 +90,12 @@ def examples(
     for row, top in zip(rows, np.cumsum([0, *heights]), strict=False):
         for column, place in enumerate(row):
             left = column * (panel + _GAP)
-            _draw_images(ax, images[place], (left, top, panel, image_height))
+            insets = _draw_images(ax, images[place], (left, top, panel, image_height - bars_height))
+            if bars_height:
+                box = (left, top + image_height - bars_height, panel, bars_height)
+                _draw_spans(ax.inset_axes(box, transform=ax.transData), views, positions[place])
+            elif has_shapes and insets:
+                _draw_shapes(insets[0], views, positions[place])
             for number, (text, style) in enumerate(texts[place], 1):
                 down = ax.transData + ScaledTranslation(0, -(number + 0.1) * _LINE, ax.figure.dpi_scale_trans)
                 ax.text(left, top + image_height, text, transform=down, fontsize=_POINTS, **style, **lettering([text]))
@@ -115,12 +126,14 @@ def _choose(views: QuestionViews, source: Any, where: Any, n: int, seed: int) ->
 
 
 def _footnote(views: QuestionViews, letters: int) -> list[str]:
-    """The runs' caveats. One about which questions were asked says nothing of those that are shown."""
+    """How shapes are drawn, and the runs' caveats. One about which questions were asked is left out."""
     named = []
     for placed in views.runs:
         if words := [word for word in flag_words(placed.run) if word not in EXTENT]:
             named.append(flagged(shorten(placed.label), words))
-    return _wrapped(f"Caveats: {'; '.join(named)}", letters, 3) if named else []
+    sentences = ["References are solid and green, and answers are dashed or crosses."] if shape_kind(views.rows) else []
+    sentences += [f"Caveats: {'; '.join(named)}"] if named else []
+    return _wrapped(" ".join(sentences), letters, 4)
 
 
 def _images(views: QuestionViews, position: int) -> list[np.ndarray]:
@@ -130,17 +143,66 @@ def _images(views: QuestionViews, position: int) -> list[np.ndarray]:
     )
 
 
-def _draw_images(ax: Axes, images: list[np.ndarray], box: tuple[float, float, float, float]) -> None:
+def _draw_images(ax: Axes, images: list[np.ndarray], box: tuple[float, float, float, float]) -> list[Axes]:
     left, top, width, height = box
+    insets = []
     for image in images:
         room = min(width / len(images), height * image.shape[1] / image.shape[0])
         inset = ax.inset_axes((left, top, room, height), transform=ax.transData, anchor="SW", xticks=[], yticks=[])
         inset.imshow(image)
         inset.spines[:].set(color="#c9ced4", linewidth=0.4)
+        insets.append(inset)
         left += room
+    return insets
 
 
-def _lines(card: dict[str, Any], letters: int) -> list[Line]:
+def _draw_shapes(ax: Axes, views: QuestionViews, position: int) -> None:
+    assert views.images is not None
+    image = views.images.read(views.image_ids(position)[0])
+    outlines = outlines_of(views, position, image.size)
+    _draw_outlines(ax, outlines)
+    if window := enlarged_window(outlines):
+        # In the corner that is farthest from the target.
+        corner = (0.57 if window[0] < 0.5 else 0.01, 0.01 if window[1] < 0.5 else 0.57)
+        inset = ax.inset_axes((*corner, 0.42, 0.42), xticks=[], yticks=[], zorder=6)
+        inset.imshow(image.resize(image.size, box=pixels_of(window, image.size)).reduce(max(image.size) // 400 + 1))
+        inset.spines[:].set(color=INK, linewidth=0.6)
+        _draw_outlines(inset, [outline.within(window) for outline in outlines])
+
+
+def _draw_outlines(ax: Axes, outlines: list[Outline]) -> None:
+    """Over the image that fills these axes."""
+    halo = [withStroke(linewidth=2, foreground="#000000a0")]
+    for outline in outlines:
+        x, y = outline.numbers[0], 1 - outline.numbers[1]
+        style: dict[str, Any] = {"color": outline.colour, "transform": ax.transAxes, "path_effects": halo}
+        if len(outline.numbers) == 4:
+            right, bottom = outline.numbers[2], 1 - outline.numbers[3]
+            line = "-" if outline.run is None else "--"
+            ax.plot([x, right, right, x, x], [y, y, bottom, bottom, y], line, linewidth=1.1, **style)
+        else:
+            ax.plot(x, y, "o" if outline.run is None else "x", markersize=5, markerfacecolor="none", **style)
+        if outline.tag:
+            ax.text(x + 0.02, y - 0.02, outline.tag, fontsize=_POINTS, fontweight="bold", va="top", clip_on=True, **style)
+
+
+def _draw_spans(ax: Axes, views: QuestionViews, position: int) -> None:
+    outlines = outlines_of(views, position, None)
+    end = max((outline.numbers[1] for outline in outlines), default=0) or 1
+    for outline in outlines:
+        line = 0 if outline.run is None else outline.run + 1
+        dashes = "-" if outline.run is None else (0, (1.2, 0.4))
+        ax.plot(outline.numbers[:2], [line, line], linestyle=dashes, color=outline.colour, linewidth=4, solid_capstyle="butt")
+        ax.annotate(outline.tag, (outline.numbers[1], line), (2, 0), textcoords="offset points", fontsize=6, va="center")
+    ax.set(xlim=(0, 1.06 * end), ylim=(len(views.runs) + 1.5, -0.7), yticks=[])
+    ax.spines[["left", "top", "right"]].set_visible(False)
+    ax.spines["bottom"].set(color="#c9ced4", linewidth=0.4)
+    ax.set_xticks([])
+    for time, side in ((0, "left"), (end, "right")):
+        ax.text(time, len(views.runs) + 1.4, f"{time:g} s", fontsize=6, color="#636e7b", ha=side, va="bottom")
+
+
+def _lines(card: dict[str, Any], letters: int, has_shapes: bool) -> list[Line]:
     options = {option["letter"]: option["text"] for option in card["options"]}
 
     def spelled(answer: str | None) -> str:
@@ -151,9 +213,10 @@ def _lines(card: dict[str, Any], letters: int) -> list[Line]:
         lines += [
             (line, {"color": "#636e7b"}) for line in _wrapped(f"Reference: {spelled(card['reference'])}", letters, 2)
         ]
-    for answer in card["answers"]:
+    for number, answer in enumerate(card["answers"], 1):
         mark, colour = _MARKS[answer["outcome"]]
         name = f"{shorten(answer['label'], letters // 2)}: " if len(card["answers"]) > 1 else ""
+        name = f"{number}. {name}" if name and has_shapes else name
         partial = f" ({answer['score']:.0%})" if answer["outcome"] == "partly right" else ""
         text = f"{mark} {name}{shorten(spelled(answer['text']), letters)}{partial}"
         lines += [(line, {"color": colour}) for line in _wrapped(text, letters, 2, indent="   ")]

@@ -33,7 +33,7 @@ from vqakit.report.sections import (
     plan_for_run,
     plan_in_short,
 )
-from vqakit.runs.caveats import VARIED, as_facts, merged
+from vqakit.runs.caveats import VARIED, as_facts
 from vqakit.runs.measures import UNKNOWN_RANGE
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.scoring.protocol import Metric
@@ -41,7 +41,7 @@ from vqakit.views.results_table import ResultsTable
 
 # Past these, further models and changes are in the table only, which keeps the file under 10 MB.
 _MOST_CELLS, _MOST_CHANGES = 30, 30
-_SHORT_TABLE = 5
+_SHORT_TABLE, _MOST_OPENING_BARS = 5, 8
 
 
 @dataclass
@@ -52,6 +52,7 @@ class Part:
         metric, number, meaning: the headline figure, with the words above it and beside it.
         caveats: the sentence of each, by the word to show. `notes` are what else a reader may want to know.
         table, plot: shown in the open, under the number. A long table comes after the findings.
+        examples: the ids from which a few are shown in the open too, under `examples_title`.
     """
 
     title: str
@@ -67,6 +68,8 @@ class Part:
     table: Markup | None = None
     table_is_long: bool = False
     plot: tuple[Any, ...] | None = None
+    examples: list[Any] = field(default_factory=list)
+    examples_title: str = ""
     anchor: str = ""
 
 
@@ -93,6 +96,23 @@ def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "")
     return part
 
 
+def opening_part_of_run(run: Run, plan: Iterator[Planned]) -> Part:
+    part = part_of_run(run, run.name, plan)
+    if not np.isnan(run.counted).all():
+        column = _opening_column(run)
+        part.plot = plots.accuracy, run.summary(column).dropna(subset="accuracy")
+        lowest = run.counted == np.nanmin(run.counted)
+        part.examples = run.questions.rows["question_id"][lowest].tolist()
+        part.examples_title = "Right answers" if np.nanmin(run.counted) == 1 else "Wrong answers"
+    return part
+
+
+def _opening_column(run: Run) -> str | None:
+    """One with so few values that its chart leaves room for what follows."""
+    table = run.table
+    return next((name for name in columns_to_show(run) if table[name].nunique(dropna=False) <= _MOST_OPENING_BARS), None)
+
+
 def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | None) -> list[Part]:
     facts, highest = diff.facts(), diff.highest
     plan: list[Planned] = [("The verdict", partial(_verdict, diff, facts.pop(diff.metric)))]
@@ -108,7 +128,14 @@ def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | Non
     part.metric = f"change in {metric_title(diff.after, diff.metric)}" + (
         "" if diff.better > 0 else ", lower is better"
     )
-    part.meaning = f"{'' if highest == UNKNOWN_RANGE else 'points '}under the {diff.protocol} protocol ({interval})"
+    before, after = (_shown(value, highest, 2) for value in diff.summary().iloc[0][["before", "after"]])
+    unit = "" if highest == UNKNOWN_RANGE else "points, "
+    part.meaning = f"{unit}from {before} to {after} under the {diff.protocol} protocol ({interval})"
+    by = _opening_column(diff.before) if isinstance(diff.after.metric_parts[diff.metric], Metric) else None
+    part.plot = plots.comparison, diff, np.full(len(diff.rows), "all") if by is None else by
+    is_loss = diff.better * diff.difference < 0
+    part.examples = (diff.broken if is_loss else diff.fixed)["question_id"].tolist()
+    part.examples_title = "Broken" if is_loss else "Fixed"
     part.caveats = diff.caveat_facts()
     part.notes = diff.notes
     shown_above = ("difference", "differ in", "about", "note", *part.caveats)
@@ -177,7 +204,7 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
         f"under the {steps.protocol} protocol (95% interval {figure(best.low, highest)} to "
         f"{figure(best.high, highest)}), on the half of the images that took no part in choosing that step"
     )
-    part.caveats = as_facts(merged(each.caveats for name in steps.names for each in steps.runs(name).values()))
+    part.caveats = as_facts(steps.caveats)
     part.notes = steps.notes
     part.plot = plots.checkpoints, steps
     part.facts = {name: text for name, text in steps.facts().items() if name == "questions"}

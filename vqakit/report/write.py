@@ -22,7 +22,8 @@ from vqakit.io.cells import locate
 from vqakit.io.files import AnyPath
 from vqakit.plots.canvas import as_png, spoken
 from vqakit.progress import progress_bar
-from vqakit.report.parts import Part, part_of_run, parts_of_checkpoints, parts_of_comparison, parts_of_results
+from vqakit.report.cards import Cards
+from vqakit.report.parts import Part, opening_part_of_run, parts_of_checkpoints, parts_of_comparison, parts_of_results
 from vqakit.report.sections import FILLER, Section, Table, plan_for_run
 from vqakit.runs.run import Run
 from vqakit.version import __version__
@@ -30,10 +31,9 @@ from vqakit.views.questions import QuestionViews, graded, shortened
 from vqakit.views.results_table import ResultsTable
 
 _FEWEST_FINDINGS, _MOST_FINDINGS = 3, 5
-_CARDS_FOR_A_ROW, _MOST_ANSWERS = 3, 12
-_THUMBNAIL_SIDE = 160
+_CARDS_FOR_A_ROW = _OPENING_CARDS = 3
 # With these the file stays under 10 MB. Past them, cards have no image, sections no plot, and rows no cards.
-_THUMBNAIL_BYTES, _PLOT_BYTES, _CARD_BYTES = 4_000_000, 2_000_000, 600_000
+_THUMBNAIL_BYTES, _PLOT_BYTES, _CARD_BYTES = 5_000_000, 2_000_000, 600_000
 
 
 def write_report(
@@ -58,7 +58,7 @@ def write_report(
     with progress_bar("Writing the report", sum(len(part.plan) for part in parts), "sections", progress) as bar:
         shown = [layout.part(part, part.anchor or f"part{number}", bar) for number, part in enumerate(parts)]
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("page.html").render(parts=shown, thumbnails=layout.thumbnails, version=__version__)
+    page = templates.get_template("page.html").render(parts=shown, thumbnails=layout.thumbnails, has_shapes=layout.has_shapes, version=__version__)
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
     return path
@@ -74,7 +74,7 @@ def _parts(source: Any, prior: Run | None, shuffled: Run | None, progress: bool)
         # A baseline that does not fit is the caller's mistake, and not something that the run lacks.
         image_reliance(source if isinstance(source, Run) else source.after, prior=prior, shuffled=shuffled)
     if isinstance(source, Run):
-        return [part_of_run(source, source.name, plan_for_run(source, prior, shuffled))]
+        return [opening_part_of_run(source, plan_for_run(source, prior, shuffled))]
     if isinstance(source, Comparison):
         return parts_of_comparison(source, prior, shuffled)
     return parts_of_results(source) if isinstance(source, ResultsTable) else parts_of_checkpoints(source)
@@ -87,11 +87,14 @@ class _Layout:
         self.thumbnails: dict[str, int] = {}
         self._thumbnail_bytes = self._plot_bytes = self._card_bytes = 0
         self._random = Random(0)
+        self.has_shapes = False
 
     def part(self, part: Part, anchor: str, bar: Any) -> dict[str, Any]:
         sections: list[dict[str, Any]] = []
-        pictures, lacking = part.plot and self._pictures(part.plot), []
-        views = None if part.subject is None else _Views(part.subject)
+        lacking = []
+        pictures = part.plot and self._pictures(part.plot)
+        views = None if part.subject is None else Cards(part.subject)
+        opening = self._cards(views, part.examples, _OPENING_CARDS)
         for number, (title, make) in enumerate(part.plan):
             try:
                 sections.append(
@@ -106,6 +109,7 @@ class _Layout:
             "title": shortened(part.title),
             "anchor": anchor,
             "pictures": pictures,
+            "cards": opening,
             "facts": {name: shortened(str(value), 1000) for name, value in part.facts.items()},
             "findings": findings,
             "others": [each for each in sections if not any(each is chosen for chosen in findings)],
@@ -113,7 +117,7 @@ class _Layout:
         }
 
     def _section(self, section: Section, views: Any) -> dict[str, Any]:
-        views = views if section.subject is None else _Views(section.subject)
+        views = views if section.subject is None else Cards(section.subject)
         return {
             "text": shortened(section.text, 1000),
             "finding": shortened(section.finding, 500),
@@ -150,51 +154,20 @@ class _Layout:
     def _cards(self, views: Any, ids: list[Any], most: int) -> list[dict[str, Any]]:
         if not ids or not most:
             return []
-        cards = views.cards(ids if len(ids) <= most else self._random.sample(ids, most))
+        cards = views.of(ids if len(ids) <= most else self._random.sample(ids, most))
         for card in cards:
             self._card_bytes += len(str(card))
-            pictures = views.questions.pictures(card["position"], _THUMBNAIL_SIDE)
-            numbers = [(self._thumbnail(picture.get("url")), picture.get("label", "")) for picture in pictures]
-            card["thumbnails"] = [(number, label) for number, label in numbers if number is not None]
+            has_room = self._thumbnail_bytes <= _THUMBNAIL_BYTES
+            pictures = views.pictures(card["position"]) if has_room else []
+            card["thumbnails"] = [picture | {"number": self._thumbnail(picture["url"])} for picture in pictures]
+            self.has_shapes |= bool(card["bars"]) or any("shapes" in picture for picture in pictures)
         return cards
 
-    def _thumbnail(self, url: str | None) -> int | None:
-        if url and url not in self.thumbnails and self._thumbnail_bytes <= _THUMBNAIL_BYTES:
-            self.thumbnails[url], self._thumbnail_bytes = len(self.thumbnails), self._thumbnail_bytes + len(url)
-        return self.thumbnails.get(url or "")
-
-
-class _Views:
-    """The cards of a subject. Those of a training hold each step at which the answer changed."""
-
-    def __init__(self, subject: Any) -> None:
-        self._steps = subject if isinstance(subject, Checkpoints) else None
-        if self._steps:
-            subject = self._steps.run(self._steps.best.step, self._steps.best.name)
-        elif isinstance(subject, Comparison) and subject.has_seeds:
-            subject = dict(zip(subject.names, (subject.before, subject.after), strict=True))
-        self.questions = QuestionViews(subject, "vk.write_report")
-
-    def cards(self, ids: list[Any]) -> list[dict[str, Any]]:
-        views = self.questions
-        positions = locate(ids, views.rows["question_id"])
-        return [self._card(position) for position in positions[positions >= 0]]
-
-    def _card(self, position: int) -> dict[str, Any]:
-        views, card = self.questions, self.questions.card(position)
-        tags, note = views.run.tags.of(card["id"]) if views.run else ([], "")
-        prompts = [placed.run.prompt(card["id"]) for placed in views.runs] if len(views.runs) == 2 else []
-        if len(set(prompts)) > 1 and all(prompts):
-            for answer, prompt in zip(card["answers"], prompts, strict=True):
-                answer["prompt"] = shortened(str(prompt), 400)
-        if self._steps:
-            given = self._steps.answers(card["id"], self._steps.best.name).fillna({"prediction": ""})
-            changed = given[given["prediction"] != given["prediction"].shift()]
-            card["answers"] = [
-                {"label": f"step {step:,}", "text": shortened(text, 80), "status": None, **graded(score)}
-                for step, text, score in changed.tail(_MOST_ANSWERS).itertuples(index=False)
-            ]
-        return card | {"tags": [shortened(tag, 60) for tag in tags[:10]], "note": shortened(note, 1000)}
+    def _thumbnail(self, url: str) -> int:
+        if url not in self.thumbnails:
+            self.thumbnails[url] = len(self.thumbnails)
+            self._thumbnail_bytes += len(url)
+        return self.thumbnails[url]
 
 
 def _packed(png: bytes) -> str:

@@ -29,6 +29,7 @@ class Marks:
     falls: str = "%s†"
     rises: str = "%s†"
     failed: str = "failed"
+    minus: str = "-"
 
 
 @dataclass(frozen=True)
@@ -146,9 +147,10 @@ def _change(cell: Cell, column: Column, marks: Marks) -> tuple[str, str]:
     if change is None:
         return "", ""
     value, low, high = (figure(each, column.highest, 1, "+") for each in (change.value, change.low, change.high))
+    value = value.replace("-", marks.minus)
     if change.high < 0 or change.low > 0:
         value = (marks.falls if column.better * change.value < 0 else marks.rises) % value
-    return value, marks.text(f"[{low}, {high}]")
+    return value, marks.text(f"[{low}, {high}]").replace("-", marks.minus)
 
 
 def _ends_a_question_set(columns: list[Column], number: int) -> bool:

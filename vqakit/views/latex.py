@@ -11,7 +11,7 @@ from vqakit.views.grid import Grid, Marks, Slot, Span
 # In points, and a little under the narrowest of the usual styles: ACL's has 219 and 455.
 _COLUMN_WIDTH, _PAGE_WIDTH = 215, 450
 # Of a letter, in ems. In Computer Modern at these sizes they are somewhat wider than in Times.
-_NARROW_LETTERS, _NARROW, _USUAL, _WIDE = " .,:;()[]ijlt!'|", 0.35, 0.56, 0.86
+_NARROW_LETTERS, _NARROW, _USUAL, _WIDE = " .,:;()[]ijlt!'|", 0.33, 0.54, 0.82
 _INTERVAL_POINTS = 7
 _ESCAPES = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -86,7 +86,7 @@ def _panels(grid: Grid, setting: _Setting, intervals: bool) -> list[list[Slot]]:
 
 def _tabular(grid: Grid, slots: list[Slot], intervals: bool) -> Iterator[str]:
     dagger = r"%s$^\dagger$"
-    marks = Marks(escaped, r"\textbf{%s}", r"\underline{%s}", r"\textsuperscript{%s}", dagger, dagger)
+    marks = Marks(escaped, r"\textbf{%s}", r"\underline{%s}", r"\textsuperscript{%s}", dagger, dagger, minus="$-$")
     blank = [""] * len(grid.corner)
     titles = grid.titles(slots)
     yield rf"\begin{{tabular}}{{{'l' * len(blank)}{'c' * len(slots)}}}"
@@ -103,7 +103,7 @@ def _tabular(grid: Grid, slots: list[Slot], intervals: bool) -> Iterator[str]:
         texts = [grid.texts(line, slot, marks) for slot in slots]
         values = _row([*map(escaped, grid.names(line)), *(value or "--" for value, _ in texts)])
         if intervals and any(interval for _, interval in texts):
-            yield values + "[-2pt]"
+            yield values + "[-1pt]"
             yield _row([*blank, *(rf"{{\scriptsize {text}}}" if text else "" for _, text in texts)]) + "[2pt]"
         else:
             yield values

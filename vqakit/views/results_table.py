@@ -11,8 +11,8 @@ import pandas as pd
 
 from vqakit.display import NO_MATH
 from vqakit.errors import InputError, require_choice
-from vqakit.experiments.cells import ALL, Change, Column
-from vqakit.experiments.compare import compare
+from vqakit.experiments.cells import ALL, Cell, Change, Column
+from vqakit.experiments.compare import Comparison, compare
 from vqakit.experiments.labels import find_runs
 from vqakit.experiments.pooling import Row
 from vqakit.experiments.results import Failure, tabulate
@@ -35,8 +35,9 @@ class ResultsTable:
         self.lines = lines
         self.columns = columns
         self.models = list(dict.fromkeys(line.model for line in lines))
+        self._counts: dict[Cell, str] = {}
         self._grid = Grid(lines, columns)
-        self.typeset = Typeset(self._grid)
+        self.typeset = Typeset(self._grid, self._made_of)
 
     @classmethod
     def of(cls, runs: Any, *, progress: bool = True, failed: Sequence[Failure] = (), **options: Any) -> Self:
@@ -124,11 +125,20 @@ class ResultsTable:
         if kind == "cell":
             source = cell.runs[0] if len(cell.runs) == 1 else _seeds_by_label(line, cell.runs)
         elif cell.change:
-            source = compare(cells[cell.change.against].runs, cell.runs, metric=found.measured_by, questions="common")
-            source.names = str(cell.change.against), str(line)
+            source = _comparison(found, line)
         else:
             raise InputError(f"{line} is not set against another row. Pass baseline= to vk.results.")
         return source, None if found.group == ALL else cell.question_ids
+
+    def _made_of(self, line: Row, column: Column) -> str:
+        """How many questions a change has fixed, broken and merely changed. A mean over seeds has no such counts."""
+        cell = column.cells[line]
+        if cell.change is None or not len(cell.runs) == len(column.cells[cell.change.against].runs) == 1:
+            return ""
+        if cell not in self._counts:
+            diff = _comparison(column, line)
+            self._counts[cell] = f"{len(diff.fixed):,} fixed, {len(diff.broken):,} broken, {len(diff.merely_changed):,} changed"
+        return self._counts[cell]
 
     def position(self, model: str | None, benchmark: str | None, group: str, condition: str | None) -> tuple[int, int]:
         """The row and the column with these names. By default the first model, on its first data set."""
@@ -200,6 +210,19 @@ class ResultsTable:
     def _repr_html_(self) -> str:
         failures = "".join(f'<p class="{NO_MATH}">{escape(failure)}</p>' for failure in self.failures)
         return self.to_html() + failures
+
+
+def _comparison(column: Column, line: Row) -> Comparison:
+    """Of a cell's change. That of a group has only the group's questions, so that its figures are the cell's."""
+    change = column.cells[line].change
+    assert change is not None
+    sides = [column.cells[change.against].runs, column.cells[line].runs]
+    if column.group != ALL:
+        ids = column.cells[line].question_ids
+        sides = [[run.select(ids[ids.isin(run.questions.rows["question_id"])].tolist()) for run in side] for side in sides]
+    diff = compare(*sides, metric=column.measured_by, questions="common")
+    diff.names = str(change.against), str(line)
+    return diff
 
 
 def _seeds_by_label(line: Row, runs: list[Run]) -> dict[str, Run]:

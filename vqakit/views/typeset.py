@@ -8,6 +8,7 @@ from html import escape
 import pandas as pd
 
 from vqakit.display import NO_MATH
+from vqakit.experiments.cells import Column
 from vqakit.experiments.pooling import Row
 from vqakit.views.caption import MarkNames, caption_of
 from vqakit.views.grid import Grid, Marks, Slot
@@ -35,8 +36,11 @@ Link = Callable[[str, int, int, str], str]
 
 
 class Typeset:
-    def __init__(self, grid: Grid) -> None:
+    """`made_of` gives the line that a web page adds under a cell's change."""
+
+    def __init__(self, grid: Grid, made_of: Callable[[Row, Column], str]) -> None:
         self._grid = grid
+        self._made_of = made_of
 
     def markdown(self) -> str:
         grid = self._grid
@@ -114,6 +118,8 @@ class Typeset:
         for slot in grid.slots:
             value, interval = grid.texts(line, slot, marks)
             shown = f"{value}<small>{interval}</small>" if interval else value or _NO_RUN
+            if interval and slot.kind == "change" and (counts := self._made_of(line, grid.columns[slot.column])):
+                shown += f"<small>{counts}</small>"
             if interval and grid.columns[slot.column].cells[line].runs:
                 shown = link(slot.kind, row, slot.column, shown)
             html += f'<td data-name="{escape(grid.full_title(slot))}"><div>{shown}</div></td>'

@@ -1,0 +1,73 @@
+"""The boxes, points and spans to draw for one question, for the figure of examples and for the report.
+
+Shapes differ by more than colour. A reference is solid, and a point that is one is a ring. An answer is dashed, a
+point that is one is a cross, and beside other runs it has its run's number.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from vqakit.scoring.shapes.references import SPAN, drawn, shape_kind
+from vqakit.views.questions import QuestionViews
+
+REFERENCE_COLOUR = "#16c060"
+_ANSWER_COLOURS = ("#ff3d8b", "#ffb000", "#2fa8ff", "#b77bff")
+# A target under this share of the image's sides is also shown enlarged, in a window of at least the second.
+_TINY, _LEAST_WINDOW = 0.06, 0.04
+
+Window = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`numbers` are fractions of the image, or seconds. `run` counts from 0, and is None for a reference."""
+
+    numbers: tuple[float, ...]
+    run: int | None
+    tag: str = ""
+
+    @property
+    def colour(self) -> str:
+        return REFERENCE_COLOUR if self.run is None else _ANSWER_COLOURS[self.run % len(_ANSWER_COLOURS)]
+
+    def within(self, window: Window) -> Self:
+        """As fractions of that part of the image."""
+        corner = np.array(window[:2])
+        points = (np.reshape(self.numbers, (-1, 2)) - corner) / (np.array(window[2:]) - corner)
+        return replace(self, numbers=tuple(points.ravel().tolist()))
+
+
+def has_spans(views: QuestionViews) -> bool:
+    return shape_kind(views.rows) == SPAN
+
+
+def outlines_of(views: QuestionViews, position: int, size: tuple[int, int] | None, shown: int | None = None) -> list[Outline]:
+    """On the image of the run `shown`. A run whose condition has moved the references saw another picture."""
+    if shape_kind(views.rows) is None:
+        return []
+    rows = [placed.table.iloc[placed.places[position]] for placed in views.runs]
+    row = rows[views.chosen if shown is None else shown]
+    references = row["answers"] if isinstance(row["answers"], list) else []
+    outlines = [Outline(numbers, None) for text in references if (numbers := drawn(dict(row), text, size))]
+    for run, own in enumerate(rows):
+        on_this_picture = own["answers"] == row["answers"] and shown in (None, run)
+        if on_this_picture and own["reply_status"] != "unread" and (numbers := drawn(dict(own), own["prediction"], size)):
+            outlines.append(Outline(numbers, run, str(run + 1) if len(rows) > 1 else ""))
+    return outlines
+
+
+def enlarged_window(outlines: list[Outline]) -> Window | None:
+    """The surroundings of a target that would be too small to see."""
+    target = next((np.reshape(each.numbers, (-1, 2)) for each in outlines if each.run is None), None)
+    if target is None or len(target) < 2 or np.ptp(target, axis=0).max() >= _TINY:
+        return None
+    side = max(4 * np.ptp(target, axis=0).max(), _LEAST_WINDOW)
+    left, top = np.clip(target.mean(axis=0) - side / 2, 0, 1 - side).tolist()
+    return left, top, left + side, top + side
+
+
+def pixels_of(window: Window, size: tuple[int, int]) -> tuple[float, float, float, float]:
+    left, top, right, bottom = window
+    return left * size[0], top * size[1], right * size[0], bottom * size[1]
