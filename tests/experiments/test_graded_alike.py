@@ -78,3 +78,15 @@ def test_a_run_that_another_version_graded_is_graded_again():
     old = fresh.changed(header=fresh.header.replace(versions={"vqakit": "0.0"}), grades=fresh.grades.assign(score=1.0))
     diff = vk.compare(old, fresh)
     assert (diff.difference, diff.notes) == (0, ["m was graded by vqakit 0.0, and has been graded again"])
+
+
+def test_an_edited_metric_is_refused(tmp_path):
+    def measured(weight, name, replies=REPLIES):
+        mine = vk.Benchmark("mine", metrics={"mine": lambda rows: weight * rows["score"].mean()}, headline="mine")
+        return vk.score(replies, vk.load(DATA.rows, benchmark=mine), name=name)
+
+    before, after = stored([measured(1, "before"), measured(2, "after")], tmp_path)
+    for pair in ([before, after], [before, measured(2, "live", OTHER_REPLIES)]):
+        with pytest.raises(vk.InputError, match="one Benchmark"):
+            vk.results(pair)
+    assert vk.compare(before, measured(1, "live", OTHER_REPLIES)).difference == 0

@@ -1,10 +1,10 @@
+import pandas as pd
 import pytest
 from tqdm import tqdm
 
 import vqakit as vk
-from tests.made import make_data
 
-DATA = make_data([["yes"]] * 4)
+DATA = vk.load(pd.DataFrame({"question": [f"Is it {number}?" for number in range(4)], "answer": "yes"}))
 
 
 def thinker(request):

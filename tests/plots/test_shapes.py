@@ -51,7 +51,11 @@ def test_shapes_are_drawn_where_they_are(boxes, tmp_path):
     large, tiny = vk.plots.examples(runs, [0, 1], ax=Figure().add_subplot()).child_axes
     corners = [(line.get_linestyle(), *line.get_xydata()[[0, 2]].ravel()) for line in large.lines]
     assert corners == [("-", 0.25, 0.75, 0.75, 0.25), ("--", 0, 1, 0.5, 0.5), ("--", 0.25, 0.75, 0.75, 0.25)]
-    assert ([text.get_text() for text in large.texts], len(large.child_axes), len(tiny.child_axes)) == (["1", "2"], 0, 1)
+    assert ([text.get_text() for text in large.texts], len(large.child_axes), len(tiny.child_axes)) == (
+        ["1", "2"],
+        0,
+        1,
+    )
     page = vk.write_report(vk.compare(*runs), tmp_path / "report.html").read_text("utf-8")
     assert re.search(r'<path d="M25.00 12.50H75.00V37.50H25.00Z" stroke="#\w+"/>', page)
     assert re.search(r'<path d="M0.00 0.00H50.00V25.00H0.00Z" stroke="#\w+" stroke-dasharray', page)

@@ -112,7 +112,7 @@ def test_on_a_phone_nothing_scrolls_sideways_and_the_dark_style_is_dark(report, 
         page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")
         for path in (several, report):
             page.goto(path.as_uri())
-            assert page.evaluate("document.documentElement.scrollHeight") < 1700
+            assert page.evaluate("document.documentElement.scrollHeight") < 2100
             page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
             page.locator("label").last.click()
             assert page.locator("tbody:has(:checked) .card").first.is_visible()

@@ -9,8 +9,8 @@ from vqakit.experiments.equating import answer_groups, per_question
 from vqakit.experiments.same_data import other_references
 from vqakit.runs.store.replies import FAILED, UNREAD
 from vqakit.scoring.protocol import grade_answers
+from vqakit.scoring.protocols.shapes import ShapeProtocol
 from vqakit.scoring.shapes.overlap import joined
-from vqakit.scoring.shapes.protocols import ShapeProtocol
 from vqakit.scoring.shapes.references import shape_kind
 
 
@@ -94,7 +94,9 @@ class ShapeBallots(Ballots):
         kind = str(shape_kind(self._questions.rows))
         found = [joined(texts, kind) for texts in self._shapes[among].T.tolist()]
         votes = np.array([count for _, count in found])
-        return pd.Series([text for text, _ in found], dtype="str"), votes / np.maximum(self.replied[among].sum(axis=0), 1)
+        return pd.Series([text for text, _ in found], dtype="str"), votes / np.maximum(
+            self.replied[among].sum(axis=0), 1
+        )
 
     def scores(self, among: np.ndarray) -> np.ndarray:
         return grade_answers(self._rule, self._questions, self.mean_shapes(among)[0])

@@ -12,6 +12,7 @@ from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.align import align_scores
 from vqakit.experiments.answers import answer_codes, spelled_out
 from vqakit.experiments.changes import changed_questions
+from vqakit.experiments.grading import refuse_other_metric
 from vqakit.experiments.labels import differing_traits, labels_of, settings_of
 from vqakit.experiments.paired import paired, reach, shared_sign
 from vqakit.experiments.pooling import unlike_seeds
@@ -190,7 +191,7 @@ class Comparison:
             one, other = map(", ".join, differing_traits([settings_of(self.before), settings_of(self.after)]))
             same_model = self.before.name == self.after.name
             return f"model ({one or 'defaults'}, then {other or 'defaults'})" if same_model and one != other else name
-        if name in ("split", "prompt", "max_tokens", "condition", "seed", "step") and not self.has_seeds:
+        if name in ("split", "prompt", "max_tokens", "sampling", "condition", "seed", "step") and not self.has_seeds:
             one, other = ("none" if each is None else repr(each) for each in values)
             return f"{name.replace('_', ' ')} ({name_some([one])}, then {name_some([other])})"
         return name.replace("_", " ")
@@ -251,6 +252,7 @@ def shared_metric(runs: Sequence[Run], metric: str | None) -> str:
     require_choice(
         "metric", metric, [name for name in runs[0].metric_parts if all(name in r.metric_parts for r in runs)]
     )
+    refuse_other_metric(runs, metric)
     return metric
 
 

@@ -3,6 +3,8 @@
 A user's code is judged by what it does. Its text says little: a helper may have changed, or only a comment.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -10,11 +12,13 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.same_data import other_references, reference_digests
 from vqakit.io.cells import locate
 from vqakit.runs.grades import AnyProtocol, Grader
+from vqakit.runs.measures import RowsMetric, metric_value
 from vqakit.runs.run import Run
-from vqakit.scoring.protocol import Protocol
+from vqakit.scoring.protocol import Metric, Protocol
 from vqakit.version import __version__
 
 _SAME_SCORE = 1e-9
+_READ_BY_A_METRIC = ["question_id", "prediction", "raw_prediction", "score", "confidence"]
 _PASS_ONE = "Pass one as protocol=, which grades them all again."
 
 
@@ -39,6 +43,29 @@ def graded_alike(runs: list[Run], protocol: AnyProtocol | None) -> tuple[list[Ru
     elif not given_as_code and len(graded) > 1:
         graded = _by_one_function(graded)
     return graded, list(dict.fromkeys(notes))
+
+
+def refuse_other_metric(runs: Sequence[Run], metric: str) -> None:
+    """A user's metric must give one value for the same rows, whichever run's function or stored total is asked."""
+    measures = [run.metric_parts[metric] for run in runs]
+    if len(runs) < 2 or all(isinstance(measure, Metric) for measure in measures):
+        return
+    function = next((measure.function for measure in measures if isinstance(measure, RowsMetric)), None)
+    values_by_rows: dict[bytes, float] = {}
+    for run, measure in zip(runs, measures, strict=True):
+        everything = np.arange(len(run))
+        value = metric_value(measure, everything)
+        table = run.table
+        if function is None:
+            rows = pd.util.hash_pandas_object(table.filter(_READ_BY_A_METRIC))
+            expected = values_by_rows.setdefault(rows.to_numpy().tobytes(), value)
+        else:
+            expected = RowsMetric(metric, function, table).value(everything)
+        if not np.isclose(value, expected, rtol=1e-9, atol=1e-12, equal_nan=True):
+            raise InputError(
+                f"{run.name} has {value:.6g} for {metric!r}, where the {metric!r} of another run gives {expected:.6g} "
+                "for the same replies. Open them all with one Benchmark: vk.open_run(folder, data=data)."
+            )
 
 
 def is_review_of_one(run: Run, runs: list[Run]) -> bool:

@@ -111,7 +111,7 @@ def label(name: str, parts: list[str]) -> str:
 
 def traits_of(run: Run) -> dict[str, Any]:
     """The parts of the Setup that go into a label, where they differ between runs of one name."""
-    recorded = {name: getattr(run.setup, name) for name in ("served_model", "step", "prompt", "max_tokens")}
+    recorded = {name: getattr(run.setup, name) for name in ("served_model", "step", "prompt", "max_tokens", "sampling")}
     recorded["reviewed"] = run.is_reviewed or None
     return settings_of(run) | {name: value for name, value in recorded.items() if value is not None}
 
@@ -181,7 +181,7 @@ def _clues(runs: list[Run], depth: int) -> dict[str, Any]:
 
 
 def _in_words(key: str, text: str) -> str:
-    if key in ("condition", "file", "folder", "protocol", "number of questions"):
+    if key in ("condition", "sampling", "file", "folder", "protocol", "number of questions"):
         return text
     if key in ("weights", "images", "features", "data"):
         return f"{key} {text[:8]}"

@@ -10,7 +10,7 @@ from vqakit.runs.run import Run
 # Each seed of a training has its own weights, and may have been given its own name.
 _SEEDS_DIFFER_IN = ("name", "seed", "weights")
 # These may follow from the data set or the condition, and so they label only runs that share both.
-_ASKING = ("prompt", "max_tokens")
+_ASKING = ("prompt", "max_tokens", "sampling")
 
 Pool = list[NamedRun]
 

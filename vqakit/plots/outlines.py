@@ -43,7 +43,9 @@ def has_spans(views: QuestionViews) -> bool:
     return shape_kind(views.rows) == SPAN
 
 
-def outlines_of(views: QuestionViews, position: int, size: tuple[int, int] | None, shown: int | None = None) -> list[Outline]:
+def outlines_of(
+    views: QuestionViews, position: int, size: tuple[int, int] | None, shown: int | None = None
+) -> list[Outline]:
     """On the image of the run `shown`. A run whose condition has moved the references saw another picture."""
     if shape_kind(views.rows) is None:
         return []
@@ -53,7 +55,11 @@ def outlines_of(views: QuestionViews, position: int, size: tuple[int, int] | Non
     outlines = [Outline(numbers, None) for text in references if (numbers := drawn(dict(row), text, size))]
     for run, own in enumerate(rows):
         on_this_picture = own["answers"] == row["answers"] and shown in (None, run)
-        if on_this_picture and own["reply_status"] != "unread" and (numbers := drawn(dict(own), own["prediction"], size)):
+        if (
+            on_this_picture
+            and own["reply_status"] != "unread"
+            and (numbers := drawn(dict(own), own["prediction"], size))
+        ):
             outlines.append(Outline(numbers, run, str(run + 1) if len(rows) > 1 else ""))
     return outlines
 

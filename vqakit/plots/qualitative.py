@@ -183,7 +183,9 @@ def _draw_outlines(ax: Axes, outlines: list[Outline]) -> None:
         else:
             ax.plot(x, y, "o" if outline.run is None else "x", markersize=5, markerfacecolor="none", **style)
         if outline.tag:
-            ax.text(x + 0.02, y - 0.02, outline.tag, fontsize=_POINTS, fontweight="bold", va="top", clip_on=True, **style)
+            ax.text(
+                x + 0.02, y - 0.02, outline.tag, fontsize=_POINTS, fontweight="bold", va="top", clip_on=True, **style
+            )
 
 
 def _draw_spans(ax: Axes, views: QuestionViews, position: int) -> None:
@@ -192,8 +194,17 @@ def _draw_spans(ax: Axes, views: QuestionViews, position: int) -> None:
     for outline in outlines:
         line = 0 if outline.run is None else outline.run + 1
         dashes = "-" if outline.run is None else (0, (1.2, 0.4))
-        ax.plot(outline.numbers[:2], [line, line], linestyle=dashes, color=outline.colour, linewidth=4, solid_capstyle="butt")
-        ax.annotate(outline.tag, (outline.numbers[1], line), (2, 0), textcoords="offset points", fontsize=6, va="center")
+        ax.plot(
+            outline.numbers[:2],
+            [line, line],
+            linestyle=dashes,
+            color=outline.colour,
+            linewidth=4,
+            solid_capstyle="butt",
+        )
+        ax.annotate(
+            outline.tag, (outline.numbers[1], line), (2, 0), textcoords="offset points", fontsize=6, va="center"
+        )
     ax.set(xlim=(0, 1.06 * end), ylim=(len(views.runs) + 1.5, -0.7), yticks=[])
     ax.spines[["left", "top", "right"]].set_visible(False)
     ax.spines["bottom"].set(color="#c9ced4", linewidth=0.4)

@@ -1,14 +1,8 @@
 """The cards of a report: a question with its answers and its thumbnails."""
 
-import base64
-import io
-from contextlib import suppress
 from typing import Any
 
-from PIL import Image
-
 from vqakit.data.media.images import as_data_url
-from vqakit.errors import InputError
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
 from vqakit.io.cells import locate

@@ -40,6 +40,5 @@ def spans_svg(outlines: list[Outline]) -> Markup:
         y = _BAR_PITCH * (lines.index(outline.run) + 0.5)
         marks.append(f'<path d="M{start:.1f} {y}H{stop:.1f}" stroke="{outline.colour}"{dashes}/>')
     height = _BAR_PITCH * len(lines)
-    return Markup(
-        f'<svg class="spans" height="{height}" viewBox="0 0 100 {height}" preserveAspectRatio="none">{"".join(marks)}</svg>'
-    )
+    frame = f'height="{height}" viewBox="0 0 100 {height}" preserveAspectRatio="none"'
+    return Markup(f'<svg class="spans" {frame}>{"".join(marks)}</svg>')

@@ -90,7 +90,7 @@ def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "")
         facts.pop(run.headline, None)
     setup = run.setup
     facts |= {"data set": run.header.data_title, "split": setup.split or "not stated", "protocol": run.protocol}
-    facts |= {name: getattr(setup, name) for name in ("prompt", "max_tokens", "weights", "served_model")}
+    facts |= {name: getattr(setup, name) for name in ("prompt", "max_tokens", "sampling", "weights", "served_model")}
     facts |= {name: without_locations(str(value)) for name, value in setup.model.items() if name not in facts}
     part.facts = {spoken(name): value for name, value in facts.items() if value is not None}
     return part
@@ -110,7 +110,9 @@ def opening_part_of_run(run: Run, plan: Iterator[Planned]) -> Part:
 def _opening_column(run: Run) -> str | None:
     """One with so few values that its chart leaves room for what follows."""
     table = run.table
-    return next((name for name in columns_to_show(run) if table[name].nunique(dropna=False) <= _MOST_OPENING_BARS), None)
+    return next(
+        (name for name in columns_to_show(run) if table[name].nunique(dropna=False) <= _MOST_OPENING_BARS), None
+    )
 
 
 def parts_of_comparison(diff: Comparison, prior: Run | None, shuffled: Run | None) -> list[Part]:

@@ -18,7 +18,6 @@ from vqakit.experiments.compare import Comparison
 from vqakit.experiments.labels import find_runs
 from vqakit.experiments.results import tabulate
 from vqakit.io.atomic import refuse_existing, replacing
-from vqakit.io.cells import locate
 from vqakit.io.files import AnyPath
 from vqakit.plots.canvas import as_png, spoken
 from vqakit.progress import progress_bar
@@ -27,7 +26,7 @@ from vqakit.report.parts import Part, opening_part_of_run, parts_of_checkpoints,
 from vqakit.report.sections import FILLER, Section, Table, plan_for_run
 from vqakit.runs.run import Run
 from vqakit.version import __version__
-from vqakit.views.questions import QuestionViews, graded, shortened
+from vqakit.views.questions import shortened
 from vqakit.views.results_table import ResultsTable
 
 _FEWEST_FINDINGS, _MOST_FINDINGS = 3, 5
@@ -58,7 +57,9 @@ def write_report(
     with progress_bar("Writing the report", sum(len(part.plan) for part in parts), "sections", progress) as bar:
         shown = [layout.part(part, part.anchor or f"part{number}", bar) for number, part in enumerate(parts)]
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("page.html").render(parts=shown, thumbnails=layout.thumbnails, has_shapes=layout.has_shapes, version=__version__)
+    page = templates.get_template("page.html").render(
+        parts=shown, thumbnails=layout.thumbnails, has_shapes=layout.has_shapes, version=__version__
+    )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
     return path

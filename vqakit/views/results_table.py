@@ -137,7 +137,9 @@ class ResultsTable:
             return ""
         if cell not in self._counts:
             diff = _comparison(column, line)
-            self._counts[cell] = f"{len(diff.fixed):,} fixed, {len(diff.broken):,} broken, {len(diff.merely_changed):,} changed"
+            self._counts[cell] = (
+                f"{len(diff.fixed):,} fixed, {len(diff.broken):,} broken, {len(diff.merely_changed):,} changed"
+            )
         return self._counts[cell]
 
     def position(self, model: str | None, benchmark: str | None, group: str, condition: str | None) -> tuple[int, int]:
@@ -219,7 +221,9 @@ def _comparison(column: Column, line: Row) -> Comparison:
     sides = [column.cells[change.against].runs, column.cells[line].runs]
     if column.group != ALL:
         ids = column.cells[line].question_ids
-        sides = [[run.select(ids[ids.isin(run.questions.rows["question_id"])].tolist()) for run in side] for side in sides]
+        sides = [
+            [run.select(ids[ids.isin(run.questions.rows["question_id"])].tolist()) for run in side] for side in sides
+        ]
     diff = compare(*sides, metric=column.measured_by, questions="common")
     diff.names = str(change.against), str(line)
     return diff
