@@ -71,7 +71,7 @@ def test_a_dataframe_with_paths_or_images(tmp_path, cell, with_ids):
         ({"answers": '["a\\/b", 2.50]'}, ["a/b", "2.50"]),
         ({"answers": "['a\\d']"}, ["a\\d"]),
         ({"answers": ["red, white"]}, ["red, white"]),
-        ({"answer": "[1, 2]"}, ["[1, 2]"]),
+        ({"answer": "[1, 2, 7]"}, ["[1, 2, 7]"]),
         ({"answer": 2.0}, ["2"]),
         ({"answer": " "}, None),
         ({"Answer 1": "a", "Answer 2": "", "Answer 3": None, "Answer 4": "b"}, ["a", "b"]),

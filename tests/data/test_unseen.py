@@ -39,7 +39,7 @@ def tiff(*colours):
 def test_no_model_is_asked_without_the_media_and_files_are_still_scored(tmp_path, column, cell):
     path = files.write_table(tmp_path / "d.csv", [{"question": "What colour?", "answer": "red", column: cell}])
     data = vk.load(path)
-    with pytest.raises(vk.InputError, match=f"'{column}'.*vk.load"):
+    with pytest.raises(vk.InputError, match=f"('{column}'|videos=|documents=).*vk.load"):
         vk.validate(says_red, data)
     assert vk.score({0: "red"}, data).accuracy == 1
     assert vk.validate(says_red, vk.load(path, columns={"image": None})).accuracy == 1
@@ -82,10 +82,11 @@ def test_pages_that_were_not_found_on_loading_are_never_dropped(tmp_path):
 @pytest.mark.parametrize("box", [[10, 20, 50, 80], [0.1, 0.2, 0.5, 0.75], [0, 0, 10, 10]])
 def test_boxes_are_one_reference_and_no_text(tmp_path, suffix, column, box):
     rows = [{"question": "Where?", column: str(box) if suffix == ".csv" else box}]
-    data = vk.load(files.write_table(tmp_path / f"d{suffix}", rows))
+    data = vk.load(files.write_table(tmp_path / f"d{suffix}", rows), box_format="xyxy")
     assert data.rows["answers"].tolist() == [[str(box)]]
-    for protocol in (None, "exact", "anls"):
-        with pytest.raises(vk.InputError, match="IoU"):
+    assert vk.score({0: str(box)}, data).accuracy == 1
+    for protocol in ("exact", "anls"):
+        with pytest.raises(vk.InputError, match="boxes"):
             vk.score({0: str(box)}, data, protocol=protocol)
     run = vk.score({0: str(box)}, data, protocol=lambda rows: [0.5])
     assert run.accuracy == 0.5 and "other" not in repr(run)
@@ -108,7 +109,8 @@ def test_four_peoples_counts_are_votes_and_a_column_of_boxes_is_kept():
 def test_video_inside_a_conversation_or_a_parquet_file(tmp_path):
     turn = {"role": "user", "content": [{"type": "video", "video": "a.mp4"}, {"type": "text", "text": "Why?"}]}
     held = files.write_table(tmp_path / "d.parquet", [{"question": "Why?", "video": {"bytes": b"ftyp", "path": "a"}}])
-    assert all("video in 'video'" in vk.load(source).unseen for source in ([{"messages": [turn]}], held))
+    assert "a.mp4. Pass videos=" in vk.load([{"messages": [turn]}]).unseen
+    assert "video in 'video'" in vk.load(held).unseen
 
 
 def test_a_blind_model_needs_no_pictures_for_textvqas_own_file(tmp_path):

@@ -181,6 +181,14 @@ CASES = [
     "evalscope_reviews",
     "id_of_two_columns",
     "model_named_answer_column",
+    "target_is_a_position",
+    "reply_after_tool_calls",
+    "spans_as_text",
+    "ranked_spans",
+    "points_in_boxes",
+    "target_is_the_instruction",
+    "corner_and_size_boxes",
+    "box_inside_markup",
 ]
 
 

@@ -41,6 +41,7 @@ def add_commands(commands: Any) -> None:
     add("--missing", choices=["error", "wrong", "skip"], default="error", help="for questions without a prediction")
     add("--extra", choices=["error", "ignore"], default="error", help="for predictions of unknown questions")
     add("--column", help="the column that holds the predictions")
+    add("--coordinates", metavar="SCALE", help="of the replies' boxes or points: pixels, 0-1, 0-100 or 0-1000")
     add("--prediction-columns", action="append", metavar="ROLE=COLUMN", help="as --columns, for PREDICTIONS")
     add("--out", metavar="DIR", help="store the run")
     add("--export", metavar="FILE", help=EXPORT)
@@ -96,7 +97,7 @@ def benchmarks(options: Namespace) -> Result:
 
 def score(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
-    how = given(options, "protocol extract name seed step missing extra column out overwrite")
+    how = given(options, "protocol extract name seed step missing extra column coordinates out overwrite")
     if options.predictions:
         columns = assignments(options.prediction_columns, "--prediction-columns")
         data = open_evaluation_split(options)
@@ -104,10 +105,12 @@ def score(options: Namespace) -> Result:
         run = vk.score(options.predictions, data, columns=columns, **how)
     else:
         columns = assignments([*(options.columns or ()), *(options.prediction_columns or ())], "--columns")
-        if unused := given(options, "images features annotations pairs"):
+        if unused := given(
+            options, "images features annotations pairs videos frames fps subtitles documents dpi pages"
+        ):
             raise InputError(f"--{next(iter(unused))} says how to open a data set; give DATA and then PREDICTIONS")
         benchmark = _benchmark(options.benchmark)
-        run = vk.score(options.data, benchmark=benchmark, columns=columns, split=options.split, **how)
+        run = vk.score(options.data, benchmark=benchmark, columns=columns, **given(options, "split box_format"), **how)
     return with_files(run, options)
 
 

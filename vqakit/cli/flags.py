@@ -17,7 +17,16 @@ LOAD_FLAGS = {
     "pairs": "the complementary pairs file",
     "benchmark": "which published benchmark it is, where that is not recognised",
     "columns": "which column has which role, such as question=query; may be repeated",
+    "videos": "a folder of videos, or of folders of frames",
+    "frames": "how many frames a model sees of each video; 32 by default",
+    "fps": "frames a second, up to --frames",
+    "subtitles": "a folder with an SRT file for each video",
+    "documents": "a folder of PDF files",
+    "dpi": "how finely their pages are drawn; 144 by default",
+    "pages": "how many of their first pages a model sees",
+    "box_format": "xyxy or xywh, where the boxes fit both",
 }
+_NUMBER_FLAGS = {"frames": int, "fps": float, "dpi": float, "pages": int}
 PROTOCOL = "such as evalai, exact or choice, or your own as package.module:function; by default the data's"
 DEVICE = "such as cpu, cuda:1 or mps; by default the best that there is"
 EXPORT = "write the benchmark's submission (.json) or a table (.csv, .xlsx, .parquet)"
@@ -71,8 +80,14 @@ def add_load_flags(parser: ArgumentParser, title: str, prefix: str = "") -> Any:
     group = parser.add_argument_group(title)
     for name, purpose in LOAD_FLAGS.items():
         action = "append" if name in ("features", "columns") else "store"
-        metavar = {"split": "NAME", "benchmark": "NAME", "columns": "ROLE=COLUMN"}.get(name, "PATH")
-        group.add_argument(f"--{prefix}{name}", action=action, metavar=metavar, help=None if prefix else purpose)
+        words = {"split": "NAME", "benchmark": "NAME", "columns": "ROLE=COLUMN", "box_format": "FORM"}
+        group.add_argument(
+            f"--{prefix}{name.replace('_', '-')}",
+            action=action,
+            type=_NUMBER_FLAGS.get(name, str),
+            metavar="N" if name in _NUMBER_FLAGS else words.get(name, "PATH"),
+            help=None if prefix else purpose,
+        )
     return group
 
 

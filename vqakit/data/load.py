@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ from vqakit.data.layouts import h5json, official
 from vqakit.data.layouts.choosing import choose_files
 from vqakit.data.layouts.layout import FixedLayout, TableLayout
 from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
+from vqakit.data.long_media import media_options, with_long_media
 from vqakit.data.media.features import Transform, features_by_id
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.rows import QUESTION_COLUMNS, all_image_ids, with_roles
@@ -23,11 +24,12 @@ from vqakit.data.tables.checks import refuse_remarks
 from vqakit.data.tables.choices import refuse_overlooked_options
 from vqakit.data.tables.names import DATA_SHAPE
 from vqakit.data.tables.nesting import flatten
-from vqakit.data.tables.opening import Given, Opening, checked_roles
+from vqakit.data.tables.opening import REFERENCE_ROLES, Given, Opening, checked_roles
 from vqakit.data.tables.propose import propose
 from vqakit.data.tables.reading import memory_table
 from vqakit.data.tables.refusals import offering
 from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.shapes import as_they_stand
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text
@@ -42,9 +44,11 @@ from vqakit.published.catalogue import (
     from_hub,
     known_benchmark,
     mentioned_in_name,
+    protocol_named,
     recognise,
 )
 from vqakit.published.prompts import require_fields, source_column, with_wording
+from vqakit.scoring.protocols.shapes import ShapeProtocol
 from vqakit.shipped import shipped_folder
 
 AnyBenchmark: TypeAlias = str | Benchmark | Literal[False] | None
@@ -83,6 +87,14 @@ def load(
     transform: Transform | None = None,
     benchmark: AnyBenchmark = None,
     columns: Mapping[str, Any] | None = None,
+    videos: AnyPath | None = None,
+    frames: int = 32,
+    fps: float | None = None,
+    subtitles: AnyPath | None = None,
+    documents: AnyPath | None = None,
+    dpi: float = 144,
+    pages: int | Iterable[int] | None = None,
+    box_format: str | None = None,
 ) -> Dataset:
     """Open a VQA data set. The layout is recognised from the contents.
 
@@ -100,6 +112,13 @@ def load(
         columns: for a table, the column of each role whose name does not show it, as in `{"question": "Q"}`. The roles
             include question, question_id, answers, image, options, context and group. Positions count from 0.
             `data.schema.columns` says what was chosen.
+        videos: the folder of the files, or folders of frames, that a column `video` names.
+        frames, fps: how many frames a model sees of each, evenly spaced. With `fps`, `frames` is the most.
+        subtitles: a folder with an SRT file named after each video.
+        documents: the folder of the PDF files that a column `document` names. Each page is an image.
+        dpi, pages: how finely those are drawn; and how many of the first pages to show, or their numbers from 1.
+        box_format: "xyxy" for boxes that are two corners, and "xywh" for a corner, a width and a height. It is needed
+            only where the whole column fits both.
     """
     feature_paths = features if isinstance(features, list | tuple) else [] if features is None else [features]
     opening = Opening(
@@ -107,6 +126,14 @@ def load(
         images=None if images is None else existing_path(images, "images"),
         features=tuple(existing_path(path, "features") for path in feature_paths),
         annotations=None if annotations is None else existing_path(annotations, "annotations"),
+        videos=None if videos is None else existing_path(videos, "videos"),
+        frames=frames,
+        fps=fps,
+        subtitles=None if subtitles is None else existing_path(subtitles, "subtitles"),
+        documents=None if documents is None else existing_path(documents, "documents"),
+        dpi=dpi,
+        pages=list(pages) if isinstance(pages, Iterable) else pages,
+        box_format=box_format,
         columns=checked_roles(columns),
         downloaded=isinstance(source, str) and source.startswith(HUB_PREFIX),
         published=is_published(benchmark),
@@ -198,22 +225,35 @@ def _open_files(source: Any, opening: Opening) -> Opened:
 
 def _as_dataset(opened: Opened, opening: Opening, benchmark: AnyBenchmark, pairs: Path | None) -> Dataset:
     if not isinstance(table := opened.content, FlatTable):
-        data = _with_named_columns(table, opening)
+        data = with_long_media(_with_named_columns(table, opening), opening, None)
         data.image_store = find_image_files(opening.images, opened.folder, data.rows["image_id"], split=data.split)
         data = _completed(data, opened, opening, benchmark, pairs)
         data.schema = _fixed_schema(data, opening.columns)
         return data
     origin = from_hub(opened.path, opened.stated_name)
+    opening = for_own_grading(opening, table, benchmark)
     declared = origin.hub.columns if origin and origin.hub and not opening.columns else {}
     given = opening.columns or {role: name for role, name in declared.items() if name in table.columns}
-    links = opening.images is not None
 
     def attempt(head: FlatTable, columns: Given) -> None:
-        roles = propose(replace(head, folder=None), columns, "questions", links=links)
-        _check_reading(roles, whole_dataset(roles, opening))
+        roles = propose(replace(head, folder=None), replace(opening, columns=columns), "questions")
+        data = whole_dataset(roles, opening)
+        _check_reading(roles, data)
+        with_long_media(data, opening, None)
 
     with offering(table, given, attempt):
-        return table_dataset(opened, propose(table, given, "questions", links=links), opening, benchmark, pairs)
+        roles = propose(table, replace(opening, columns=given), "questions")
+        return table_dataset(opened, roles, opening, benchmark, pairs)
+
+
+def for_own_grading(opening: Opening, table: FlatTable, benchmark: AnyBenchmark) -> Opening:
+    """The user's own benchmark reads a column of shapes as it stands, unless it names a protocol for shapes."""
+    if not isinstance(benchmark, Benchmark) or opening.published or opening.columns.keys() & set(REFERENCE_ROLES):
+        return opening
+    protocol = protocol_named(benchmark.protocol) if isinstance(benchmark.protocol, str) else benchmark.protocol
+    if isinstance(protocol, ShapeProtocol):
+        return opening
+    return replace(opening, columns=opening.columns | as_they_stand(table.columns))
 
 
 def table_dataset(
@@ -222,7 +262,8 @@ def table_dataset(
     """The questions of a table whose columns have their roles."""
     whole = whole_dataset(roles, opening)
     split, kept = rows_of_split(roles, opening.split)
-    data = _completed(of_split(whole, roles, split, kept), opened, opening, benchmark, pairs)
+    data = with_long_media(of_split(whole, roles, split, kept), opening, opened.folder)
+    data = _completed(data, opened, opening, benchmark, pairs)
     if data.definition is None:
         _check_reading(roles, whole)
     elif (column := source_column(data.definition)) and column in roles.source:
@@ -265,6 +306,8 @@ def _completed(data: Dataset, opened: Opened, opening: Opening, benchmark: AnyBe
         features = list(map(str, opening.features))
         data.load_options = {"source": opened.recorded, "split": opening.split, "features": features}
         data.load_options |= {name: str(path) for name, path in paths.items() if path is not None}
+        data.load_options |= media_options(opening)
+        data.load_options |= {"box_format": opening.box_format} if opening.box_format else {}
         data.load_options |= {"columns": opening.columns} if opening.columns else {}
         data.load_options |= {} if benchmark is None else _recorded(found)
     return data

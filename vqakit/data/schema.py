@@ -13,7 +13,7 @@ Named: TypeAlias = str | int | list[str | int] | None
 OTHER_SPLITS = "of other splits"
 TOTALS = "with totals"
 _ON_PURPOSE = (OTHER_SPLITS, TOTALS, "outside", "on other sheets", "for unknown questions", "repeated")
-_MEDIA_ROLES = ("image", "image_id")
+_MEDIA_ROLES = ("image", "image_id", "video", "document")
 
 
 class Schema(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,7 +43,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def names_images(self) -> bool:
-        """Whether the questions are about images, found or not."""
+        """Whether the questions are about images, a video or a document, found or not."""
         return any(self.columns.get(role) is not None for role in _MEDIA_ROLES)
 
     @property

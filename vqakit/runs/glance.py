@@ -39,7 +39,7 @@ _CELL_WIDTH = 300
 _PRINTED_WIDTH = 80
 # These files are read whole for longer, since their references lie in another file.
 _FIXED_LAYOUT_BYTES = 2**26
-_SCORE_OPTIONS = ("split", "benchmark")
+_SCORE_OPTIONS = ("split", "benchmark", "box_format", "coordinates")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -199,7 +199,7 @@ def _has_replies(table: FlatTable, given: Given) -> bool:
 def _predictions_alone(table: FlatTable, given: Given) -> Schema | None:
     """The schema, if the table has predictions with their ids, and no references."""
     with suppress(InputError):
-        roles = propose(replace(table, fault=table.fault if not given else None), given, "predictions")
+        roles = propose(table, Opening(columns=given), "predictions")
         return None if find_column(roles.unused, names.ANSWER) else roles.schema()
     return None
 

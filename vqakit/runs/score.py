@@ -45,6 +45,8 @@ def score(
     column: str | None = None,
     columns: Mapping[str, Any] | None = None,
     split: str | None = None,
+    box_format: str | None = None,
+    coordinates: str | None = None,
 ) -> Run:
     """Score predictions against a data set.
 
@@ -65,6 +67,9 @@ def score(
         columns: the same for any role in the predictions, such as `{"question_id": "uid"}`. With
             `{"verdict": COLUMN}`, the file's own verdicts are the scores. `run.schema.columns` says what was chosen.
         split: which one to score, where predictions with their own references have several.
+        box_format: as for `vk.load`, where such predictions have boxes for references.
+        coordinates: the scale of the boxes or points in the replies: "pixels", "0-1", "0-100" or "0-1000", with " yx"
+            after it where y comes first. It is needed unless they plainly fit the references' scale.
     """
     chosen = None if protocol is None else Grader.choose(protocol, extract)
     matched = match_predictions(
@@ -76,12 +81,16 @@ def score(
         benchmark=benchmark,
         columns=columns,
         split=split,
+        box_format=box_format,
     )
     grader = chosen or Grader.choose(matched.protocol, extract)
     questions = questions_of(matched.data)
     require_fit(grader.rule, questions)
     if chosen is None and extract is None and isinstance(matched.protocol, str) and grader.rule.needs_references:
         refuse_letters_without_options(matched, predictions_roles(columns, column), own_references=data is None)
+    asked = questions.take(matched.positions)
+    replies = _reply_table(matched.table, failures_count=missing != "wrong")
+    grader = grader.on_scale(coordinates).with_settled_scale(asked, replies)
     header = header_for(matched.data, questions, matched.model, name=name, seed=seed, step=step).replace(
         default_protocol=None if chosen or grader.rule.uses_verdicts else ("submission", "raw")[matched.raw],
         schema=matched.schema,
@@ -89,8 +98,8 @@ def score(
     )
     run = Run(
         header,
-        questions.take(matched.positions),
-        _reply_table(matched.table, failures_count=missing != "wrong"),
+        asked,
+        replies,
         Outputs(matched.positions),
         grader=grader,
         source=DataSource(matched.data, header),

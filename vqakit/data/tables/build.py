@@ -13,12 +13,14 @@ from vqakit.data.schema import OTHER_SPLITS
 from vqakit.data.tables import names
 from vqakit.data.tables.chat_records import bare_questions
 from vqakit.data.tables.choices import options_and_references
+from vqakit.data.tables.media_roles import with_media_columns
 from vqakit.data.tables.opening import Opening
 from vqakit.data.tables.pictures import Pictures, read_pictures, unseen_media, with_pages
 from vqakit.data.tables.question_ids import question_ids
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import is_plain
+from vqakit.data.tables.shapes import with_shapes
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import as_text, find_column, first_cells, plain_name
 from vqakit.io.splits import ALL, choose_split, named_split, standard_split
@@ -34,12 +36,13 @@ def whole_dataset(roles: Roles, opening: Opening) -> Dataset:
     pictures = read_pictures(roles)
     if roles.names("question"):
         notes += _blank_questions(questions, ids, pictures, table.where)
-    if pictures is None and opening.images is not None and not unseen_media(roles, None, None):
+    has_media = pictures is not None or roles.filled(["video", "document"])
+    if not has_media and opening.images is not None and not unseen_media(roles, None, None):
         raise UnclearError(
             f"{table.where} has no image or image_id column to look up in {opening.images}.",
             [{"image": name} for name, cells in roles.unused.items() if is_plain(cells)],
         )
-    others = roles.rest | (pictures.kept if pictures else {})
+    others = with_media_columns(roles.rest | (pictures.kept if pictures else {}), roles, opening)
     # An exported run has the first of `image_ids` again under this name.
     if roles.names("image_id") == ["image_ids"]:
         others.pop("image_id", None)
@@ -57,7 +60,8 @@ def whole_dataset(roles: Roles, opening: Opening) -> Dataset:
         others=others,
     )
     store = _image_store(roles, pictures, rows, opening)
-    unseen = unseen_media(roles, pictures, store)
+    unseen = None if roles.filled(["video", "document"]) else unseen_media(roles, pictures, store)
+    rows = with_shapes(rows, roles, store, opening.box_format)
     rows, store = with_pages(rows, store)
     if pictures is None:
         for role in ("image", "image_id"):

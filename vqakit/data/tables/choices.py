@@ -9,7 +9,7 @@ import pandas as pd
 from vqakit.data.schema import Named
 from vqakit.data.tables import names
 from vqakit.data.tables.guesses import option_columns
-from vqakit.data.tables.opening import listed
+from vqakit.data.tables.opening import SHAPE_ROLES, listed
 from vqakit.data.tables.options import Options, options_in_questions, read_options, without_absent
 from vqakit.data.tables.reference_forms import (
     FORMS,
@@ -35,6 +35,8 @@ _NO_OPTIONS = re.compile(
 
 
 def options_and_references(roles: Roles, questions: pd.Series) -> tuple[pd.Series, Options | None, GivenAnswers]:
+    if roles.filled(SHAPE_ROLES):
+        return questions, None, GivenAnswers(None)
     options = read_options(roles.columns("options"), roles.place("options"))
     references = read_references(roles, has_options=options is not None)
     if options is not None and _are_votes(references, options):
@@ -97,7 +99,7 @@ def _with_options_apart(
 
 def refuse_overlooked_options(roles: Roles, rows: pd.DataFrame) -> None:
     """Without its options, a question cannot be asked, and a letter would be graded against an option's text."""
-    if "options" in rows or not roles.is_open("options"):
+    if "options" in rows or roles.filled(SHAPE_ROLES) or not roles.is_open("options"):
         return
     candidates = [named for named in option_columns(roles) if not _NO_OPTIONS.search(plain_name(listed(named)[0]))]
     references = rows["answers"].head(_ROWS_TRIED).tolist()

@@ -45,6 +45,20 @@ ANSWER_INDEX += ("correctanswerindex", "correctansweridx", "correctoptionindex",
 ANSWER_LETTER = ("answerletter", "answerlabel", "answerkey", "correctoption", "correctchoice")
 OPTIONS = ("options", "choices", "index2ans", "answerchoices", "answeroptions", "candidates")
 CONTEXT = ("context", "hint")
+VIDEO = ("videopath", "videofile", "video", "videoname", "videofilename", "videoid", "vid", "videos", "videoidx")
+START = ("start", "starttime", "startsec", "startseconds")
+END = ("end", "endtime", "endsec", "endseconds")
+DOCUMENT = ("document", "pdf", "pdfpath", "pdffile", "docpath", "docname", "docid", "documentid", "docno")
+EVIDENCE_PAGES = ("evidencepages", "evidencepage")
+SHAPES = {
+    "boxes": ("corners", "gtbbox", "gtbox", "targetbbox", "bbox", "box", "boxes", "bboxes", "boundingbox"),
+    "spans": ("relevantwindows", "gtspan", "gttimestamp", "timestamp", "timestamps", "span", "spans"),
+    "points": ("gtpoint", "point", "points"),
+}
+# What says which shape is meant.
+PHRASE = ("prompttoevaluate", "expression", "sentence", "phrase", "caption", "description", *PROMPT)
+# A shape that was read from the whole reply, and put on the scale of the references.
+READ_SHAPE = ("pred", "prediction", "predrelevantwindows", "predbbox", "predbox", "predpoint", "predspan")
 GROUP = ("groupid",)
 ANSWER_TYPE = ("answertype", "typesstructural")
 QUESTION_TYPE = ("questiontype", "typesdetailed")
@@ -55,7 +69,7 @@ LOG_REPLY = ("filteredresps",)
 SURE_REPLY = ("prediction", *LOG_REPLY)
 EXTRACTION = ("extraction", "extractedanswer")
 # Beside a whole reply, these hold the answer that was read from it.
-READ_ANSWER = ("modelanswer", "predictedanswer", "predanswer")
+READ_ANSWER = ("modelanswer", "predictedanswer", "predanswer", "pred")
 # Says which list, or which file, a row came from.
 PART = "part"
 SOURCE_SCORE = "source_score"
@@ -86,7 +100,7 @@ LIKE_VERDICT = re.compile("correct(ness)?$|verdict|judge|rating$|score|^(acc|acc
 # What describes a question, and so is neither a reference nor a reply.
 DESCRIPTION = re.compile(
     "categor|type|task|source|split|subject|domain|level|difficult|lang|dataset|subset|topic|skill|class$|^part\\d*$|"
-    "format|rationale|explanation|comment|note|caption|hint|image|img|video|width|height|count$|token|time|"
+    "format|rationale|explanation|comment|note|caption|hint|history|image|img|video|width|height|count$|token|time|"
     "^model$|(id|idx|index|path|file|name|url)s?$"
 )
 NUMBERED_ANSWER = re.compile(r"(answer|reference)\d+")
@@ -114,6 +128,8 @@ def question_column(columns: list[str], beside: Iterable[str] = ()) -> str | Non
 def is_data_header(cells: list[str]) -> bool:
     if sum(bool(cell.strip()) for cell in cells) < 2:
         return False
+    if find_column(cells, PHRASE) and any(find_column(cells, usual) for usual in SHAPES.values()):
+        return True
     return bool(question_column(cells) or (find_column(cells, QUESTION_ID) and find_column(cells, TRUTH + OPTIONS)))
 
 

@@ -6,18 +6,20 @@ from itertools import chain
 from typing import Any
 
 from vqakit.data.tables import names
-from vqakit.data.tables.chat_records import conversation_lists, text_of, value_at
+from vqakit.data.tables.chat_records import text_of, value_at
+from vqakit.data.tables.dialogues import turn_lists, with_last_reply, with_turn_images
 from vqakit.data.tables.harnesses.catalogue import harness_of
-from vqakit.data.tables.opening import Given, Opening, named_columns
+from vqakit.data.tables.opening import SHAPE_ROLES, Given, Opening, named_columns
 from vqakit.data.tables.roles import column_named
 from vqakit.data.tables.samples import are_records
+from vqakit.data.tables.shapes import with_shapes_whole
 from vqakit.data.tables.table import FlatTable
 from vqakit.data.tables.trees import nested_in_columns
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_list, plain_name, row_count
 from vqakit.published.catalogue import BENCHMARKS
 
-_WHOLE_RECORDS = (*names.ANSWER, *names.OPTIONS, *names.IMAGE)
+_WHOLE_RECORDS = (*names.ANSWER, *names.OPTIONS, *names.IMAGE, *chain.from_iterable(names.SHAPES.values()))
 _WHOLE_LISTS = (*_WHOLE_RECORDS, *names.IMAGE_ID)
 _MOST_FIELDS = 100
 _DEEPEST = 4
@@ -37,11 +39,12 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
     if opening.published:
         table = _arranged(table, given)
     if _has_text(table.columns, asked):
-        table = _counting_inner_questions(table)
+        table = _counting_inner_questions(replace(table, columns=with_last_reply(table.columns)))
     else:
-        columns = conversation_lists(table.columns, table.where)
-        table = replace(table, columns=_row_for_each_item(columns, asked, table.where))
-    return replace(table, columns=_with_all_fields(table.columns, given))
+        columns = turn_lists(table.columns, table.where)
+        columns = _row_for_each_item(columns, asked, table.where, always=columns is not table.columns)
+        table = replace(table, columns=with_turn_images(columns))
+    return replace(table, columns=_with_all_fields(with_shapes_whole(table.columns), given))
 
 
 def _has_text(columns: Columns, usual: tuple[str, ...]) -> bool:
@@ -96,23 +99,23 @@ def _counting_inner_questions(table: FlatTable) -> FlatTable:
     return table
 
 
-def _row_for_each_item(columns: Columns, asked: tuple[str, ...], where: object) -> Columns:
+def _row_for_each_item(columns: Columns, asked: tuple[str, ...], where: object, *, always: bool) -> Columns:
     """Where each row has a list of questions, and lists of as many answers and other things."""
     name = find_column(columns, asked)
     if name is None or not all(map(is_list, columns[name])):
         return columns
     sizes = list(map(len, columns[name]))
-    if set(sizes) == {1}:
+    if set(sizes) == {1} and not always:
         return columns
     key = find_column(columns, names.QUESTION_ID)
     truth = find_column(columns, names.ANSWER)
     flat: Columns = {}
     for column, cells in columns.items():
         pairs = list(zip(as_list(cells), sizes, strict=True))
-        shared = plain_name(column) in (*names.IMAGE, *names.IMAGE_ID)
+        shared = plain_name(column) in (*names.IMAGE, *names.IMAGE_ID, *names.VIDEO)
         if not shared and all(is_list(cell) and len(cell) == size for cell, size in pairs):
             flat[column] = list(chain.from_iterable(cells))
-        elif column == truth and first_cells(cells):
+        elif column == truth and first_cells(cells) and set(sizes) != {1}:
             odd = next(row for row, (cell, size) in enumerate(pairs) if not is_list(cell) or len(cell) != size)
             raise InputError(f"{where}: row {odd + 1} has {sizes[odd]} questions, but not as many {name_some([truth])}")
         elif column == key:
@@ -123,7 +126,7 @@ def _row_for_each_item(columns: Columns, asked: tuple[str, ...], where: object) 
 
 
 def _with_all_fields(columns: Columns, given: Given) -> Columns:
-    roles = ("answers", "answer_list", "options", "image")
+    roles = ("answers", "answer_list", "options", "image", *SHAPE_ROLES)
     whole = {plain_name(name) for role in roles if isinstance(name := given.get(role), str)}
     for _ in range(_DEEPEST):
         before = columns.keys()

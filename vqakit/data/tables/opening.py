@@ -8,16 +8,19 @@ from typing import Any, TypeAlias
 
 from vqakit.data.schema import Named
 from vqakit.data.tables.names import ANSWER
-from vqakit.errors import InputError, name_some, require_choice
+from vqakit.errors import InputError, name_some
 from vqakit.io.cells import find_column, plain_name
 from vqakit.io.records import TableShape
 
 # `columns=`, checked.
 Given: TypeAlias = dict[str, Named]
 
-REFERENCE_ROLES = ("answers", "answer_letter", "answer_text", "answer_index", "answer_number", "answer_list")
+TEXT_REFERENCE_ROLES = ("answers", "answer_letter", "answer_text", "answer_index", "answer_number", "answer_list")
+SHAPE_ROLES = ("boxes", "points", "spans")
+REFERENCE_ROLES = (*TEXT_REFERENCE_ROLES, *SHAPE_ROLES)
 PREDICTION_ROLES = ("prediction_index", "prediction_number", "prediction")
 QUESTION_ROLES: tuple[str, ...] = ("question", "question_id", *REFERENCE_ROLES, "options", "image", "image_id")
+QUESTION_ROLES += ("video", "start", "end", "document", "evidence_pages")
 QUESTION_ROLES += ("context", "group", "answer_type", "question_type", "split")
 REPLY_ROLES: tuple[str, ...] = (*PREDICTION_ROLES, "extraction", "confidence", "status", "failed", "cut", "model")
 REPLY_ROLES += ("reasoning", "prompt_tokens", "reply_tokens")
@@ -27,7 +30,7 @@ RECORDS = "records"
 ROLES = (*QUESTION_ROLES, *REPLY_ROLES, *GRADE_ROLES, "prompt", "row", RECORDS)
 
 # Runs of version 0.3 stored all of a model's columns under `prediction`.
-_SEVERAL_COLUMNS = ("question_id", "answers", "image", "options", "prediction")
+_SEVERAL_COLUMNS = ("question_id", "answers", "image", "options", "prediction", *SHAPE_ROLES)
 _OTHER_SPELLINGS = {"answer": "answers", "images": "image", "group_id": "group", "verdicts": "verdict"}
 
 
@@ -44,6 +47,14 @@ class Opening:
     images: Path | None = None
     features: tuple[Path, ...] = ()
     annotations: Path | None = None
+    videos: Path | None = None
+    frames: int = 32
+    fps: float | None = None
+    subtitles: Path | None = None
+    documents: Path | None = None
+    dpi: float = 144
+    pages: int | list[int] | None = None
+    box_format: str | None = None
     columns: Given = field(default_factory=dict)
     downloaded: bool = False
     published: bool = True
@@ -58,7 +69,8 @@ def checked_roles(columns: Any) -> Given:
     roles: Given = {}
     for spelling, given in columns.items():
         role: str = _OTHER_SPELLINGS.get(spelling) or spelling
-        require_choice("Each key of columns", role, ROLES)
+        if role not in ROLES:
+            raise InputError(f"Each key of columns must be one of {', '.join(map(repr, ROLES))}; got {role!r}")
         several = isinstance(given, list | tuple) and role in _SEVERAL_COLUMNS
         items = list(given) if several else [given]
         if given is None:

@@ -179,8 +179,8 @@ def _cannot_fetch(where: object, column: str) -> str:
 
 def _cannot_show(where: object, column: str, kind: str) -> str:
     return (
-        f"{where} refers to {kind} in {column!r}, which a model cannot be given. Save its frames or pages as PNG "
-        "or JPEG files, list each question's files in a column, and open the data with "
+        f"{where} refers to {kind} in {column!r}, which a model cannot be given. Videos and PDFs are read where every "
+        "question names one file. Save anything else as PNG or JPEG files, list each question's in a column, and call "
         f"vk.load(..., columns={{'image': COLUMN}}). {_TEXT_ALONE}"
     )
 

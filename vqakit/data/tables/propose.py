@@ -5,18 +5,29 @@ No role depends on how one column's cells agree with another's. Where names and 
 
 from typing import Literal
 
+from vqakit.data.dataset import Dataset
 from vqakit.data.tables import names
-from vqakit.data.tables.chat_records import ANSWERING_TURN
+from vqakit.data.tables.dialogues import ANSWERING_TURN
 from vqakit.data.tables.guesses import answer_like_columns, likely_roles
-from vqakit.data.tables.opening import PREDICTION_ROLES, REFERENCE_ROLES, Given
+from vqakit.data.tables.media_roles import propose_media
+from vqakit.data.tables.opening import (
+    PREDICTION_ROLES,
+    REFERENCE_ROLES,
+    SHAPE_ROLES,
+    TEXT_REFERENCE_ROLES,
+    Given,
+    Opening,
+)
 from vqakit.data.tables.pictures import VIDEO_COLUMN, are_picture_links
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.reply_roles import propose_replies
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import are_questions, first_items, hold_images, is_file_name, is_plain, series_of
+from vqakit.data.tables.shapes import propose_shapes
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import find_column, plain_name
+from vqakit.scoring.shapes.references import shape_kind
 
 # What a table is read for: a data set, predictions to be joined to one, or predictions with their own references.
 Wanted = Literal["questions", "predictions", "both"]
@@ -26,22 +37,28 @@ _OPTION_SERIES = ("option", "choice", "opt", "candidate")
 _WITH_DATA = "Give the data set too, as in vk.score(predictions, vk.load(...)), or name the columns with columns=."
 
 
-def propose(table: FlatTable, given: Given, wanted: Wanted, *, links: bool = False, judged: bool = False) -> Roles:
+def propose(table: FlatTable, opening: Opening, wanted: Wanted, data: Dataset | None = None) -> Roles:
     """Give the columns their roles, or raise an UnclearError with the likeliest choices.
 
     Args:
-        links: whether the user has given a folder of images, in which a picture's address stands for a file.
-        judged: whether the data is graded by a judge, whose verdicts then need no replies beside them.
+        data: the data set that predictions are for, which says what kind of reply to look for.
     """
     if not table.size:
         raise InputError(f"{table.where} holds no {'questions' if wanted == 'questions' else 'predictions'}")
-    roles = Roles(table, given)
+    roles = Roles(table, opening.columns)
+    if wanted != "predictions":
+        propose_shapes(roles, with_replies=wanted == "both")
     if wanted != "questions":
-        propose_replies(roles, with_references=wanted == "both", judged=judged)
+        judged = data is not None and data.definition is not None and data.definition.needs_judge
+        shapes = bool(roles.filled(SHAPE_ROLES) if data is None else shape_kind(data.rows))
+        propose_replies(roles, with_references=wanted == "both", judged=judged, shapes=shapes)
     if wanted == "predictions":
         _propose_keys(roles)
+        if data is not None and shape_kind(data.rows) and not roles.filled(KEY_ROLES):
+            roles.propose_usual("question", names.PHRASE)
     else:
-        _propose_questions(roles, links)
+        _propose_questions(roles, links=opening.images is not None)
+        propose_media(roles, opening)
     _require_enough(roles, wanted)
     return roles
 
@@ -61,11 +78,15 @@ def _propose_keys(roles: Roles) -> None:
         roles.propose("row", [rows])
 
 
-def _propose_questions(roles: Roles, links: bool) -> None:
+def _propose_questions(roles: Roles, *, links: bool) -> None:
+    """`links` says that the user has given a folder of images, in which a picture's address stands for a file."""
     roles.propose("question", [names.question_column(list(roles.rest), beside=roles.given)])
-    _propose_options(roles)
-    if roles.is_open(*REFERENCE_ROLES):
-        _propose_references(roles)
+    if roles.filled(SHAPE_ROLES):
+        roles.propose_usual("question", names.PHRASE)
+    else:
+        _propose_options(roles)
+        if roles.is_open(*TEXT_REFERENCE_ROLES):
+            _propose_references(roles)
     beside_instruction = ("input",) if find_column(roles.source, ["instruction"]) else ()
     roles.propose_usual("context", (*names.CONTEXT, *beside_instruction))
     roles.propose_usual("group", names.GROUP)

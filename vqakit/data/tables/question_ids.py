@@ -77,7 +77,7 @@ def _refuse_accidents(ids: pd.Series, column: str, questions: pd.Series, roles: 
     """Ids that name an image or restart in each subset repeat throughout. A few repeats or copied rows are a fault."""
     repeats = ids.duplicated()
     rows = pd.DataFrame({"id": ids, "question": questions})
-    if image := roles.name(roles.filled(["image_id", "image"])):
+    if image := roles.name(roles.filled(["image_id", "image", "video", "document"])):
         rows["image"] = [cell if isinstance(cell, str | int) else None for cell in roles.source[image]]
     are_copies = rows.duplicated().sum() == repeats.sum()
     names_the_image = "image" in rows and rows["image"].nunique() == len(rows[["id", "image"]].drop_duplicates())

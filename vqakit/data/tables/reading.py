@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from vqakit.data.tables.dialogues import visdial_records
 from vqakit.data.tables.opening import RECORDS, Given, shape_for
 from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.samples import is_file_name, is_question
@@ -52,6 +53,8 @@ def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | No
 def _json_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
     documents = json_documents(file)
     content = documents[0] if len(documents) == 1 else documents
+    if (dialogues := visdial_records(content, file)) is not None:
+        return FlatTable(record_columns(dialogues, file), file)
     if not shape.headerless and _are_bare_rows(content):
         problem = f"{file} has lists of cells without names. Give their positions, from 0, in columns=."
         return FlatTable(

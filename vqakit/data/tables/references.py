@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.tables import names
-from vqakit.data.tables.opening import REFERENCE_ROLES
+from vqakit.data.tables.opening import TEXT_REFERENCE_ROLES
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.errors import InputError, name_some
@@ -56,7 +56,7 @@ class GivenAnswers:
 
 
 def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
-    if (role := roles.filled(REFERENCE_ROLES)) is None:
+    if (role := roles.filled(TEXT_REFERENCE_ROLES)) is None:
         return GivenAnswers(None)
     name = str(roles.name(role))
     where = roles.place(role)

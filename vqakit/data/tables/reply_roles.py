@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from vqakit.data.tables import names
+from vqakit.data.tables.dialogues import ANSWERING_TURN
 from vqakit.data.tables.guesses import answer_like_columns
 from vqakit.data.tables.opening import PREDICTION_ROLES, REFERENCE_ROLES, Given
 from vqakit.data.tables.refusals import UnclearError
@@ -17,23 +18,28 @@ _NESTED_TEXT = re.compile(r"[^.]+\.(text|content|answer)")
 _PARSED = re.compile("parsed|extracted|cleaned|normali[sz]ed")
 
 
-def propose_replies(roles: Roles, *, with_references: bool, judged: bool) -> None:
+def propose_replies(roles: Roles, *, with_references: bool, judged: bool, shapes: bool) -> None:
+    """`shapes` says that the references are boxes, points or spans."""
     harness = roles.table.harness
     declared = dict(harness.roles) if harness else {}
     named = roles.name(roles.filled(PREDICTION_ROLES))
     if roles.is_open(*PREDICTION_ROLES):
         if "prediction" in declared:
             roles.assign("prediction", [name for name in [declared["prediction"]] if name in roles.rest])
+        elif shapes and (name := _shape_reply(roles, with_references)):
+            roles.assign("prediction", [name])
         else:
             _propose_reply(roles, with_references)
     reply = roles.name(roles.filled(PREDICTION_ROLES))
     # What was read from the usual reply, or was said of it, says nothing about a column that is named in its place.
-    is_usual = named is None or named == declared.get("prediction") or _is_whole(named) or not _likely_replies(roles)
+    is_usual = (
+        named is None or shapes or named == declared.get("prediction") or _is_whole(named) or not _likely_replies(roles)
+    )
     for role, name in declared.items():
         if role != "prediction" and name in roles.source and (is_usual or role == "row"):
             roles.propose(role, [name])
     _propose_facts(roles)
-    if is_usual and reply is not None and (named is None or plain_name(named) not in names.SURE_REPLY):
+    if is_usual and reply is not None and not shapes and (named is None or plain_name(named) not in names.SURE_REPLY):
         beside_whole = names.READ_ANSWER if named is None and _is_whole(reply) else ()
         roles.propose_usual("extraction", (*names.EXTRACTION, *beside_whole))
     # A file that vqakit exported has its own scores in it, which are no verdicts.
@@ -45,8 +51,24 @@ def _is_whole(name: str) -> bool:
     return bool(names.WHOLE_REPLY.search(plain_name(name))) or plain_name(name) in names.SURE_REPLY
 
 
+def _shape_reply(roles: Roles, with_references: bool) -> str | None:
+    """A shape that was read from the reply comes first, since the reply itself may be on any scale."""
+    if read := find_column(roles.rest, names.READ_SHAPE):
+        return read
+    if with_references or _likely_replies(roles):
+        return None
+    return next((name for usual in names.SHAPES.values() if (name := find_column(roles.rest, usual))), None)
+
+
 def _propose_reply(roles: Roles, with_references: bool) -> None:
     likely = _likely_replies(roles)
+    # A model's last turn is its reply, unless it is the only reference there is.
+    has_references = roles.filled(REFERENCE_ROLES) or find_column(roles.rest, names.ANSWER)
+    if not likely and ANSWERING_TURN in roles.rest and (has_references or not with_references):
+        likely = [ANSWERING_TURN]
+    # A submission may give each question a list of answers, with a confidence.
+    if not likely and not with_references and find_column(roles.rest, ["answersconfidence"]):
+        likely = [name for name in [find_column(roles.rest, ["answers"])] if name]
     if not likely:
         answer = find_column(roles.rest, ["answer"])
         if answer and not _may_be_a_models(roles, answer, with_references):
@@ -80,7 +102,7 @@ def _likely_replies(roles: Roles) -> list[str]:
     # Beside an instruction, `output` is the reference. Beside a whole reply, an answer is what was read from it.
     if find_column(columns, ["instruction"]):
         return [name for name in likely if plain[name] != "output"]
-    if len(likely) == 2 and find_column(likely, ["response"]) and find_column(likely, names.READ_ANSWER):
+    if len(likely) == 2 and len(whole) == 1 and find_column(likely, names.READ_ANSWER):
         return whole
     # A judge's response is written only for some rows.
     everywhere = [name for name in likely if len(first_cells(columns[name][:50])) == len(columns[name][:50])]

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from vqakit.data.schema import Schema
-from vqakit.data.tables.opening import GRADE_ROLES, RECORDS, ROLES, Given, listed
+from vqakit.data.tables.names import ANSWER
+from vqakit.data.tables.opening import GRADE_ROLES, RECORDS, ROLES, SHAPE_ROLES, Given, listed
 from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import name_some
@@ -62,6 +63,8 @@ class Roles:
     def assign(self, role: str, names: list[str]) -> None:
         self._names[role] = names
         is_shared = role in _SHARED or (role == "question_id" and len(names) > 1)
+        # The user's own code may read a column such as `bbox`.
+        is_shared |= role in SHAPE_ROLES and len(names) == 1 and plain_name(names[0]) not in ANSWER
         for name in names:
             if not is_shared or plain_name(name) == "groupid":
                 self.rest.pop(name, None)

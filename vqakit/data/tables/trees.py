@@ -108,7 +108,12 @@ def _marks(content: Any, given: Given) -> Iterator[Mark]:
 
     yield asks
     others = (item for role in (*PREDICTION_ROLES, *REFERENCE_ROLES, "verdict") for item in listed(given.get(role)))
-    answering = {*names.ANSWER, *names.PROMPT, *_spellings(item for item in others if isinstance(item, str))}
+    answering = {
+        *names.ANSWER,
+        *names.PROMPT,
+        *chain.from_iterable(names.SHAPES.values()),
+        *_spellings(item for item in others if isinstance(item, str)),
+    }
 
     def answers(key: str, value: Any) -> bool:
         return plain_name(key) in answering or (names.is_reply_name(key) and not _has_objects(value))

@@ -41,6 +41,7 @@ def match_predictions(
     benchmark: AnyBenchmark = None,
     columns: Mapping[str, Any] | None = None,
     split: str | None = None,
+    box_format: str | None = None,
 ) -> Matched:
     """Without `data`, the predictions have their own references. `columns` is always about the predictions."""
     require_choice("missing", missing, ("error", "wrong", "skip"))
@@ -54,16 +55,19 @@ def match_predictions(
         predictions = list(predictions)
     with gc_paused():
         if data is None:
-            return _self_contained(predictions, given, benchmark, checked_split(split))
+            opening = Opening(columns=given, split=checked_split(split), box_format=box_format)
+            return _self_contained(predictions, opening, benchmark)
         require_dataset(data, "vk.score(predictions, data)")
-        if split is not None:
-            raise InputError("split is for predictions that come without data. Give it to vk.load instead.")
+        for name, value in (("split", split), ("box_format", box_format)):
+            if value is not None:
+                raise InputError(f"{name} is for predictions that come without data. Give it to vk.load instead.")
         data = as_benchmark(_with_options_of(predictions, data, given), benchmark)
         return _joined(predictions, data, Opening(columns=given, published=is_published(benchmark)), missing, extra)
 
 
-def _self_contained(source: Any, given: Given, benchmark: AnyBenchmark, split: str | None) -> Matched:
-    read = read_with_references(source, given, benchmark, split)
+def _self_contained(source: Any, opening: Opening, benchmark: AnyBenchmark) -> Matched:
+    given = opening.columns
+    read = read_with_references(source, opening, benchmark)
     matched = Matched(
         data=read.data,
         positions=np.arange(len(read.data)),
@@ -82,7 +86,7 @@ def _with_options_of(predictions: Any, data: Dataset, given: Given) -> Dataset:
     if "options" in data.rows or not (data.rows["question"] == "").all():
         return data
     try:
-        own = read_with_references(predictions, given, None).data.rows
+        own = read_with_references(predictions, Opening(columns=given), None).data.rows
     except InputError:
         return data
     if "options" not in own:
@@ -101,8 +105,7 @@ def _joined(source: Any, data: Dataset, opening: Opening, missing: str, extra: s
             raise InputError("Most of the predictions are for no question of the data set")
 
     given = opening.columns
-    judged = data.definition is not None and data.definition.needs_judge
-    predictions = read_predictions(source, opening, judged=judged, check=require_known)
+    predictions = read_predictions(source, opening, data, check=require_known)
     join = find_questions(predictions, data.rows)
     lines = _lines_that_count(predictions.replies.table, join.places)
     places = join.places[lines]

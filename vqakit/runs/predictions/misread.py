@@ -8,8 +8,8 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.tables import names
-from vqakit.data.tables.chat_records import ANSWERING_TURN
 from vqakit.data.tables.checks import reference_share, sampled
+from vqakit.data.tables.dialogues import ANSWERING_TURN
 from vqakit.data.tables.guesses import answer_like_columns
 from vqakit.data.tables.opening import PREDICTION_ROLES, REFERENCE_ROLES, Given, listed
 from vqakit.data.tables.refusals import UnclearError, refusal
@@ -22,6 +22,8 @@ from vqakit.runs.predictions.reading import Predictions
 from vqakit.runs.predictions.replies import Replies
 
 _THROUGHOUT = 0.98
+# These hold a model's replies in some files, and the references in others.
+_EITHER = ("answer", ANSWERING_TURN)
 _ADVICE = "Name the right one with column=."
 
 
@@ -29,7 +31,7 @@ def refuse_self_grading(roles: Roles, replies: Replies, rows: pd.DataFrame) -> N
     """For a file with its own references: `answer` is a model's in some and the truth in others."""
     truth = roles.name(roles.filled(REFERENCE_ROLES))
     is_named = any(role in roles.given for role in PREDICTION_ROLES)
-    is_doubtful = truth == ANSWERING_TURN or (plain_name(replies.column) == "answer" and not is_named)
+    is_doubtful = truth == ANSWERING_TURN or (plain_name(replies.column) in _EITHER and not is_named)
     if not is_doubtful or truth is None or any(role in roles.given for role in REFERENCE_ROLES):
         return
     share = reference_share(replies.table["reply"][sampled(len(rows))], rows[sampled(len(rows))])
@@ -75,10 +77,10 @@ def refuse_misread_column(
                 f"{where}: 'answer' does not hold the references, so the predictions could be in it or in {column!r}."
             )
             raise refusal(f"{problem} {_ADVICE}", [{"prediction": column}, {"prediction": answer}], given)
-    elif plain_name(column) == "answer":
+    elif not names.is_reply_name(column) and plain_name(column) != "text":
         is_source = _is_source(predictions.files, data)
         is_truth = is_source and any(column in listed(data.schema.columns.get(role)) for role in REFERENCE_ROLES)
-        if is_truth or reference_share(replies, rows) > _THROUGHOUT:
+        if is_truth or (plain_name(column) in _EITHER and reference_share(replies, rows) > _THROUGHOUT):
             _refuse_references(predictions, given, others, rows, is_source=is_source)
 
 
@@ -86,6 +88,7 @@ def _refuse_references(
     predictions: Predictions, given: Given, others: dict[str, pd.Series], rows: pd.DataFrame, *, is_source: bool
 ) -> None:
     """Either the model is perfect, or `answer` is the truth, or the data set took a model's `answer` for the truth."""
+    column = predictions.replies.column
     asks = "question" in predictions.keys
     truths = [name for name in others if plain_name(name) in names.ANSWER]
     if not is_source and len(rows) <= 2 and not asks:
@@ -97,14 +100,14 @@ def _refuse_references(
         rivals.sort(key=lambda name: bool(names.DESCRIPTION.search(plain_name(name))))
         elsewhere = f", so the predictions may be in another column ({name_some(rivals)})" if rivals else ""
         problem = (
-            f"{predictions.where}: 'answer' holds the references{elsewhere}. {_ADVICE} If 'answer' is the model's, "
+            f"{predictions.where}: {column!r} holds the references{elsewhere}. {_ADVICE} If {column!r} is the model's, "
             "load the data with its true references, as in columns={'answers': '...'}, or confirm it with "
-            "column='answer'."
+            f"column={column!r}."
         )
-        choices: list[Given] = [{"prediction": name} for name in (*rivals[:4], predictions.replies.column)]
+        choices: list[Given] = [{"prediction": name} for name in (*rivals[:4], column)]
         raise refusal(problem, choices, given, predictions.unused)
     if asks:
-        warnings.warn(f"'answer' in {predictions.where} holds the references. Is it the data set?", stacklevel=6)
+        warnings.warn(f"{column!r} in {predictions.where} holds the references. Is it the data set?", stacklevel=6)
 
 
 def _is_source(files: list[DataFile], data: Dataset) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from vqakit.data.dataset import Dataset
 from vqakit.data.layouts.choosing import layout_of
 from vqakit.data.layouts.layout import TableLayout
 from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
@@ -32,6 +33,7 @@ from vqakit.io.found import Found
 from vqakit.io.records import end_to_end
 from vqakit.io.table_files import TABLE_SUFFIXES, files_at
 from vqakit.runs.predictions.replies import Replies, read_replies
+from vqakit.scoring.shapes.references import shape_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +59,13 @@ class Predictions:
 
 
 def read_predictions(
-    source: Any, opening: Opening, *, judged: bool, check: Callable[[Predictions], object]
+    source: Any, opening: Opening, data: Dataset, *, check: Callable[[Predictions], object]
 ) -> Predictions:
     """`check` raises if some predictions do not fit the data. It tests the calls that a refusal offers."""
 
     def read(table: FlatTable, files: list[DataFile]) -> Predictions:
-        with offering(table, opening.columns, lambda head, columns: check(_predictions(head, columns, judged, files))):
-            return _predictions(table, opening.columns, judged, files)
+        with offering(table, opening.columns, lambda head, columns: check(_predictions(head, columns, data, files))):
+            return _predictions(table, opening.columns, data, files)
 
     if (held := in_memory(source)) is not None:
         return read(_held_table(held, opening), [])
@@ -94,10 +96,10 @@ def _file_table(file: DataFile, opening: Opening) -> FlatTable:
     return flatten(file_table(file, opening.columns, PREDICTIONS_SHAPE), opening)
 
 
-def _predictions(table: FlatTable, given: Given, judged: bool, files: list[DataFile]) -> Predictions:
-    roles = propose(table, given, "predictions", judged=judged)
+def _predictions(table: FlatTable, given: Given, data: Dataset, files: list[DataFile]) -> Predictions:
+    roles = propose(table, Opening(columns=given), "predictions", data)
     return Predictions(
-        replies=read_replies(roles),
+        replies=read_replies(roles, shapes=shape_kind(data.rows) is not None),
         keys=_keys(roles),
         where=str(table.where),
         image_column=roles.name(roles.filled(["image", "image_id"])),

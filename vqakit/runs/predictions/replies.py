@@ -1,5 +1,6 @@
 """A model's part of a table, built from the roles of its columns: the replies, and what was logged with them."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from vqakit.data.tables.references import refuse_long_answers
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import is_single, verdict_numbers
+from vqakit.data.tables.shapes import shape_replies
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Reformatted, as_text, find_column, first_cells, is_list, plain_name
 from vqakit.published.catalogue import BENCHMARKS
@@ -46,10 +48,11 @@ class Replies:
     has_option_columns: bool
 
 
-def read_replies(roles: Roles) -> Replies:
+def read_replies(roles: Roles, *, shapes: bool) -> Replies:
+    """`shapes` says that the references are boxes, points or spans, so that a list of numbers is one reply."""
     role = roles.filled(PREDICTION_ROLES)
     column = roles.name(role) or ""
-    reply = _reply_texts(roles, role) if role else pd.Series([""] * len(roles), dtype="str")
+    reply = _reply_texts(roles, role, shapes) if role else pd.Series([""] * len(roles), dtype="str")
     table: dict[str, Any] = {"reply": reply}
     for name in ("confidence", "prompt_tokens", "reply_tokens"):
         if roles.names(name):
@@ -69,10 +72,16 @@ def read_replies(roles: Roles) -> Replies:
     )
 
 
-def _reply_texts(roles: Roles, role: str) -> pd.Series:
+def _reply_texts(roles: Roles, role: str, shapes: bool) -> pd.Series:
     name = str(roles.name(role))
     where = roles.place(role)
     cells = roles.source[name]
+    if shapes:
+        cells = shape_replies(cells)
+    elif plain_name(name) == "answers":
+        cells = [
+            json.dumps(list(cell), ensure_ascii=False) if is_list(cell) and len(cell) > 1 else cell for cell in cells
+        ]
     if any(map(is_list, first_cells(cells))):
         cells = [_single_reply(cell, name, where) for cell in cells]
     reply = as_text(cells, where).fillna("")

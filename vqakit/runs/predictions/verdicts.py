@@ -49,8 +49,10 @@ def with_grading(matched: Matched, replies: Replies, given: Given) -> Matched:
             _refuse_verdicts(matched, grades[role])
         return replace(matched, schema=_without(matched.schema, {SOURCE_SCORE} - given.keys()))
     table = matched.table.assign(**{SOURCE_SCORE: scores})
-    if role == "verdict" or _needs_verdicts(
-        benchmark, table, column, by_log=replies.harness == LMMS_EVAL and bool(protocol)
+    if (
+        role == "verdict"
+        or protocol is STORED_VERDICTS
+        or _needs_verdicts(benchmark, table, column, by_log=replies.harness == LMMS_EVAL and bool(protocol))
     ):
         return replace(matched, table=table.assign(verdict=scores), protocol=STORED_VERDICTS.name)
     return replace(matched, table=table)

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.load import AnyBenchmark, Opened, is_published, open_source, table_dataset
+from vqakit.data.load import AnyBenchmark, Opened, for_own_grading, is_published, open_source, table_dataset
 from vqakit.data.tables.build import row_splits, rows_of_split, whole_dataset
-from vqakit.data.tables.opening import REFERENCE_ROLES, REPLY_ROLES, Given, Opening
+from vqakit.data.tables.opening import REFERENCE_ROLES, REPLY_ROLES, SHAPE_ROLES, Given, Opening
 from vqakit.data.tables.propose import propose
 from vqakit.data.tables.refusals import offering
 from vqakit.data.tables.roles import Roles
@@ -39,23 +39,27 @@ class SelfContained:
     table: FlatTable
 
 
-def read_with_references(source: Any, given: Given, benchmark: AnyBenchmark, split: str | None = None) -> SelfContained:
-    opening = Opening(columns={"prediction": [], **given}, published=is_published(benchmark), split=split)
+def read_with_references(source: Any, opening: Opening, benchmark: AnyBenchmark) -> SelfContained:
+    opening = replace(opening, published=is_published(benchmark))
     held = in_memory(source)
-    opened = open_source(prediction_paths(source) if held is None else held, opening)
+    for_replies = replace(opening, columns={"prediction": [], **opening.columns})
+    opened = open_source(prediction_paths(source) if held is None else held, for_replies)
     if not isinstance(table := opened.content, FlatTable):
         raise InputError(f"The {table.layout} layout holds questions, and no predictions. {_WITH_DATA}.")
+    opening = for_own_grading(opening, table, benchmark)
 
     def attempt(head: FlatTable, columns: Given) -> None:
-        _read(Opened(replace(head, folder=None)), head, replace(opening, columns=columns, split=ALL), benchmark)
+        head = replace(head, folder=None)
+        _read(Opened(head), head, replace(opening, columns=columns, split=ALL), benchmark)
 
-    with offering(table, given, attempt):
-        return _read(opened, table, replace(opening, columns=given), benchmark)
+    with offering(table, opening.columns, attempt):
+        # Scoring needs no videos or documents, so none are looked for.
+        return _read(replace(opened, folder=None), table, opening, benchmark)
 
 
 def _read(opened: Opened, table: FlatTable, opening: Opening, benchmark: AnyBenchmark) -> SelfContained:
-    roles = propose(table, opening.columns, "both")
-    replies = read_replies(roles)
+    roles = propose(table, opening, "both")
+    replies = read_replies(roles, shapes=roles.filled(SHAPE_ROLES) is not None)
     opening = replace(opening, split=opening.split or _only_labelled_split(roles, opening))
     kept = rows_of_split(roles, opening.split)[1]
     # Loading the data again must take the model's columns out of its rows too.
@@ -84,7 +88,7 @@ def _only_labelled_split(roles: Roles, opening: Opening) -> str | None:
         splits = [name for name in error.splits if name != ALL]
     else:
         return None
-    has_references = whole_dataset(propose(roles.table, roles.given, "both"), opening).rows["answers"].notna()
+    has_references = whole_dataset(propose(roles.table, opening, "both"), opening).rows["answers"].notna()
     labelled = [name for name in splits if has_references[row_splits(roles) == name].any()]
     if len(labelled) == 1:
         return labelled[0]

@@ -10,6 +10,7 @@ from vqakit.io.records import fields_of, record_columns
 from vqakit.published.benchmark import LMMS_EVAL
 from vqakit.published.lettered import is_letter
 
+_KEY_MARK = ">>>"
 _SCORES = ("score", "is_correct", "true_false", "gpt_score", "correct", "acc")
 _METRICS: tuple[str, ...] = ("exact_match", "anls", "relaxed_overall", "acc", "accuracy", "acc_score")
 _METRICS += ("gpt_eval_score", "llm_as_judge_eval")
@@ -24,6 +25,7 @@ def _read_log(columns: Columns, where: object) -> Columns:
     if "submission" in records and not find_column(flat, names.QUESTION_ID):
         submission = fields_of(records["submission"], where)
         flat |= {name: cells for name, cells in submission.items() if plain_name(name) in names.QUESTION_ID}
+    keyed = {name: records.pop(name) for name in list(records) if _is_keyed_by_question(records[name])}
     facts = _metric_fields(records, row_count(columns), where)
     if "doc" not in columns:
         flat |= {name: cells for name, cells in facts.items() if name not in flat and _describes(name, cells)}
@@ -33,7 +35,25 @@ def _read_log(columns: Columns, where: object) -> Columns:
     kept = [name for name in columns if name not in ("doc", "resps", *nested, *flat)]
     if "target" in kept and _is_only_a_name(columns["target"]):
         kept.remove("target")
-    return flat | {name: columns[name] for name in kept} | _own_scores(columns, facts)
+    flat |= {name: columns[name] for name in kept}
+    if _is_a_position(flat.get("target"), facts.get("answer")):
+        flat["target"] = facts["answer"]
+    if keyed and "target" in flat:
+        flat["span"] = flat.pop("target")
+        flat["video"] = [next(iter(cell or ()), "").partition(_KEY_MARK)[0] for cell in next(iter(keyed.values()))]
+    return flat | _own_scores(columns, facts)
+
+
+def _is_keyed_by_question(records: Any) -> bool:
+    """Tasks that ask for a span of time log `{"VIDEO>>>SENTENCE>>>SPAN": reply}`."""
+    return all(_KEY_MARK in key for record in first_cells(records) for key in record or [""])
+
+
+def _is_a_position(targets: Any, answers: Any) -> bool:
+    """Whether the target is the place of the option whose letter the task gives its metric."""
+    if targets is None or answers is None:
+        return False
+    return all(str(cell).isdigit() for cell in targets) and all(is_letter(str(cell)) for cell in answers)
 
 
 def _metric_fields(records: Columns, size: int, where: object) -> Columns:
