@@ -192,7 +192,7 @@ def checkpoints(options: Namespace) -> Result:
         refuse_existing(Path(file).expanduser(), options.overwrite)
     steps = Checkpoints(options.runs, **given(options, "metric protocol"))
     values = {"metric": steps.metric, "best": asdict(steps.best), "flags": steps.flags, "notes": steps.notes}
-    result = Result(repr(steps), values | {"summary": steps.facts()})
+    result = Result(repr(steps), values | {"caveats": steps.caveats, "summary": steps.facts()})
     result.add_table("steps", steps.rows.set_index(["name", "step"]))
     if by := options.by and (options.by[0] if len(options.by) == 1 else options.by):
         result.add_table("groups", steps.curves(by).set_index(["name", "group", "step"]).sort_index())

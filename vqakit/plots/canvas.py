@@ -138,7 +138,7 @@ def share_bars(
 
 def label_x(ax: Axes, text: str) -> None:
     """Wrapped, since a run may have several caveats to name."""
-    ax.set_xlabel(textwrap.fill(text, 72), **lettering([text]))
+    ax.set_xlabel(textwrap.fill(text, 80), **lettering([text]))
 
 
 def legend(ax: Axes, **options: Any) -> None:

@@ -183,9 +183,9 @@ def _draw_outlines(ax: Axes, outlines: list[Outline]) -> None:
         else:
             ax.plot(x, y, "o" if outline.run is None else "x", markersize=5, markerfacecolor="none", **style)
         if outline.tag:
-            ax.text(
-                x + 0.02, y - 0.02, outline.tag, fontsize=_POINTS, fontweight="bold", va="top", clip_on=True, **style
-            )
+            # Outside the corner, where it cannot hide a small box.
+            place = max(x - 0.045, 0.01), min(y + 0.02, 0.9)
+            ax.text(*place, outline.tag, fontsize=_POINTS, fontweight="bold", clip_on=True, **style)
 
 
 def _draw_spans(ax: Axes, views: QuestionViews, position: int) -> None:

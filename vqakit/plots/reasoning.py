@@ -115,4 +115,4 @@ def _table(source: Any, call: str) -> ResultsTable:
 
 def _unbeaten(spent: np.ndarray, merit: np.ndarray) -> np.ndarray:
     as_good = (spent[:, None] <= spent) & (merit[:, None] >= merit)
-    return ~(as_good & ~as_good.T).any(axis=0)
+    return np.asarray(~(as_good & ~as_good.T).any(axis=0))

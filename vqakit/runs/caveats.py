@@ -183,10 +183,11 @@ def _one_answer(graded: Graded) -> Caveats:
 
 
 def _commonest(answers: pd.Series) -> tuple[str, float]:
-    plain = _plain(answers)
-    # An answer that nearly all give is also the commonest among a few, which spares counting all the others.
-    answer = plain.iloc[:: len(plain) // 100 + 1].mode().iloc[0]
-    return answer, float((plain == answer).mean())
+    """The answer and its share. Where a few answers show that none comes near a habit, those few stand for all."""
+    few = _plain(answers.iloc[:: len(answers) // 200 + 1])
+    answer = few.mode().iloc[0]
+    share = float((few == answer).mean())
+    return answer, share if share < 0.5 else float((_plain(answers) == answer).mean())
 
 
 def _plain(answers: pd.Series) -> pd.Series:

@@ -338,7 +338,8 @@ def flag_words(run: Run) -> list[str]:
 def under_protocol(table: pd.DataFrame, run: Run) -> pd.DataFrame:
     """Note the protocol and the flags on a table, so that its plot can name them."""
     words = [word for word in flag_words(run) if (word, run.protocol) != ("judged", "judge")]
-    table.attrs |= {"protocol": ", ".join([run.protocol, *words]), "flags": run.flags, "caveats": run.caveats}
+    protocol = f"{run.protocol} ({', '.join(words)})" if words else run.protocol
+    table.attrs |= {"protocol": protocol, "flags": run.flags, "caveats": run.caveats}
     return table
 
 
