@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import vqakit as vk
+from tests.experiments.paper import paper_runs
 from tests.experiments.varied import blurred_runs
 from tests.made import hostile_run, make_run, run_scoring
 
@@ -66,12 +67,14 @@ def cases(sample, sample_model, sample_run):
         "image_reliance": (reliance, bars, reliance["accuracy"]),
         "leaderboard": (analysis.leaderboard([run_scoring([1, 0]), run_scoring([1, 1])]), bars, [0.5, 1]),
         "option_bias": (make_run(["A", "A", "B"], [["A"]] * 3, options=[["cat", "dog"]] * 3), bars, [2 / 3, 1 / 3]),
+        "pass_at_k": ({"m": [run_scoring([1, 0]), run_scoring([0, 0])]}, curve, [[1, 0.25], [2, 0.5]]),
         "precision_recall": (run, lambda ax: curve(ax)[-1], [1, right.mean()]),
         "protocols": (run, bars, [run.rescore(name).accuracy for name in run.protocols().index]),
         "reliability": (run, curve, analysis.reliability(run)[["confidence", "accuracy"]]),
         "risk_coverage": (run, lambda ax: curve(ax)[-1], [1, 1 - run.accuracy]),
         "roc": (run, lambda ax: np.trapezoid(*curve(ax).T[::-1]), roc_auc_score(right, rows["confidence"])),
         "strength": (sweep, curve, np.column_stack([[1, 4], sweep.rows["value"][1:3]])),
+        "tradeoff": (vk.results(paper_runs()[:1], prices={"small": (1e4, 0)}), curve, [[60, paper_runs()[0].accuracy]]),
         "training": (history, lambda ax: [line.get_ydata() for line in ax.lines[:2]], [[2, 1], [2, 3]]),
         "weak_slices": (run, bars, analysis.weak_slices(run)["accuracy"]),
     }

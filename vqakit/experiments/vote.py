@@ -35,7 +35,7 @@ def consistency(runs: Any, *, protocol: AnyProtocol | None = None) -> pd.DataFra
     `agreement` is the share of the runs that give the commonest answer, with answers equated as in `vk.vote`.
     `always_right` and `ever_right` take a score of at least 0.5 as right. Only questions that all runs have are listed.
     """
-    lineup = _lineup(runs, protocol, "consistency")
+    lineup = lineup_of(runs, protocol, "consistency")
     first = lineup[0]
     ballots = ballots_of(lineup)
     agreement = np.full(len(first.run), np.nan)
@@ -68,7 +68,7 @@ def vote(runs: Any, *, protocol: AnyProtocol | None = None, name: str | None = N
         runs: Runs on one data set, their folders or a pattern: the seeds of one model, or several models. A copy of
             a run, and an earlier vote of these runs, are left out.
     """
-    lineup = _lineup(runs, protocol, "vk.vote")
+    lineup = lineup_of(runs, protocol, "vk.vote")
     if reviewed := [placed.label for placed in lineup if placed.run.is_reviewed]:
         raise InputError(
             f"vk.vote takes the models' own answers, and {reviewed[0]} is a reviewed() view. Pass the run."
@@ -78,7 +78,7 @@ def vote(runs: Any, *, protocol: AnyProtocol | None = None, name: str | None = N
     return _with_mean_shapes(run, ballots, lineup[0]) if isinstance(ballots, ShapeBallots) else run
 
 
-def _lineup(source: Any, protocol: AnyProtocol | None, call: str) -> list[Placed]:
+def lineup_of(source: Any, protocol: AnyProtocol | None, call: str) -> list[Placed]:
     items = runs_and_folders(list(source.values()) if isinstance(source, Mapping) else source, call)
     given = [item if isinstance(item, Run) else open_run(item) for item in items]
     runs = _without_copies([run for run in given if not _is_vote_of(run, given)])
