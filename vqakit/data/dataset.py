@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,8 +20,10 @@ from vqakit.data.variation import Condition, shuffled_images
 from vqakit.data.vocabulary import Encoding
 from vqakit.display import facts_html, facts_text
 from vqakit.errors import InputError, counted, require_choice, require_positive
+from vqakit.io.files import AnyPath
 
 if TYPE_CHECKING:
+    import datasets
     from PIL.Image import Image
 
     from vqakit.published.benchmark import Benchmark
@@ -142,6 +145,27 @@ class Dataset:
     def request(self, question_id: Any, *, seed: int | None = None) -> Request:
         """What a chat model is given for this question, in a validation with this `seed`."""
         return RequestMaker(self, seed=seed).requests(np.flatnonzero(mask_of(self.rows, [question_id])))[0]
+
+    def save(self, folder: AnyPath, *, overwrite: bool = False) -> Path:
+        """Write the questions as Parquet with their media, in a folder that `vk.load` and `datasets` both open.
+
+        Args:
+            overwrite: whether to replace a data set that was saved there. No other files are ever replaced.
+        """
+        from vqakit.data.saving import save_dataset
+
+        return save_dataset(self, folder, overwrite)
+
+    def for_training(self, *, allow_held_out: bool = False, coordinates: str | None = None) -> "datasets.Dataset":
+        """The labelled questions as TRL takes them: `prompt`, `completion`, `images` and `question_id`.
+
+        Args:
+            allow_held_out: whether a benchmark's test or validation split may be trained on, which spoils its score.
+            coordinates: the scale on which boxes or points are written: "pixels", "0-1", "0-100" or "0-1000".
+        """
+        from vqakit.data.training_set import for_training
+
+        return for_training(self, allow_held_out=allow_held_out, coordinates=coordinates)
 
     def select(self, ids_or_mask: Any) -> Self:
         """The questions with these ids, or those flagged in a mask over `rows`, in file order."""

@@ -18,13 +18,14 @@ from vqakit.data.long_media import media_options, with_long_media
 from vqakit.data.media.features import Transform, features_by_id
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.rows import QUESTION_COLUMNS, all_image_ids, with_roles
+from vqakit.data.saved_header import SavedHeader
 from vqakit.data.schema import Schema
 from vqakit.data.tables.build import of_split, rows_of_split, whole_dataset
 from vqakit.data.tables.checks import refuse_remarks
 from vqakit.data.tables.choices import refuse_overlooked_options
 from vqakit.data.tables.names import DATA_SHAPE
 from vqakit.data.tables.nesting import flatten
-from vqakit.data.tables.opening import REFERENCE_ROLES, Given, Opening, checked_roles
+from vqakit.data.tables.opening import REFERENCE_ROLES, Given, Opening, checked_roles, with_more
 from vqakit.data.tables.propose import propose
 from vqakit.data.tables.reading import memory_table
 from vqakit.data.tables.refusals import offering
@@ -231,6 +232,8 @@ def _as_dataset(opened: Opened, opening: Opening, benchmark: AnyBenchmark, pairs
         data.schema = _fixed_schema(data, opening.columns)
         return data
     origin = from_hub(opened.path, opened.stated_name)
+    if table.saved is not None:
+        return _saved_dataset(opened, table, table.saved, opening, benchmark, pairs)
     opening = for_own_grading(opening, table, benchmark)
     declared = origin.hub.columns if origin and origin.hub and not opening.columns else {}
     given = opening.columns or {role: name for role, name in declared.items() if name in table.columns}
@@ -244,6 +247,20 @@ def _as_dataset(opened: Opened, opening: Opening, benchmark: AnyBenchmark, pairs
     with offering(table, given, attempt):
         roles = propose(table, replace(opening, columns=given), "questions")
         return table_dataset(opened, roles, opening, benchmark, pairs)
+
+
+def _saved_dataset(
+    opened: Opened, table: FlatTable, saved: SavedHeader, opening: Opening, benchmark: AnyBenchmark, pairs: Path | None
+) -> Dataset:
+    """A file of `data.save` says what it is, so nothing is proposed or recognised."""
+    given = with_more(checked_roles(saved.columns), opening.columns)
+    own: AnyBenchmark = saved.benchmark or False
+    with offering(table, opening.columns, lambda head, columns: None):
+        roles = propose(table, replace(opening, columns=given), "questions")
+        data = table_dataset(opened, roles, opening, own if benchmark is None else benchmark, pairs)
+    if benchmark in (None, own) and not opening.columns and saved.default_protocols:
+        data.default_protocols = saved.default_protocols
+    return data
 
 
 def for_own_grading(opening: Opening, table: FlatTable, benchmark: AnyBenchmark) -> Opening:

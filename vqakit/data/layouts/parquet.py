@@ -1,5 +1,6 @@
 """Data sets as the Hugging Face hub and its library keep them: Parquet shards, Arrow files and objects."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from vqakit.data.layouts.layout import Rank, TableLayout, refuse_other_columns
 from vqakit.data.media.embedded_images import arrow_image_columns, parquet_image_columns
 from vqakit.data.media.parquet_images import ImageSpool
+from vqakit.data.saved_header import SavedHeader
 from vqakit.data.tables import names
 from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.opening import Opening
@@ -16,7 +18,14 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, find_column, locate, row_count
 from vqakit.io.files import DataFile
 from vqakit.io.found import Found
-from vqakit.io.parquet_files import class_names, holds_bytes, open_arrow, python_cells, read_parquet_columns
+from vqakit.io.parquet_files import (
+    class_names,
+    holds_bytes,
+    open_arrow,
+    open_parquet,
+    python_cells,
+    read_parquet_columns,
+)
 from vqakit.io.records import end_to_end
 from vqakit.io.splits import SHARD_NUMBER, choose_split, split_of_file, standard_split
 
@@ -36,6 +45,11 @@ class Parquet(TableLayout):
         folders = {item.file.path.parent for item in files}
         subsets = len({folder.parent for folder in folders}) == 1 < len(folders)
         return super().together(files) or (subsets and all(SHARD_NUMBER.search(item.file.name) for item in files))
+
+    def records(self, files: list[Found], opening: Opening) -> FlatTable:
+        with open_parquet(files[0].file) as parquet:
+            saved = SavedHeader.of(parquet.schema_arrow)
+        return replace(super().records(files, opening), saved=saved)
 
     def columns(self, files: list[Found], opening: Opening) -> Columns:
         parts = _read_shards([item.file for item in files])

@@ -30,6 +30,8 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
     named = given.get("question")
     asked = (plain_name(named),) if isinstance(named, str) else names.QUESTION
     table = replace(table, source_names=tuple(table.columns))
+    if table.saved is not None:
+        return table
     if not _has_text(table.columns, asked):
         table = nested_in_columns(table, given)
     picked = _named_fields(table.columns, given)

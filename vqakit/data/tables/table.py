@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from vqakit.data.saved_header import SavedHeader
 from vqakit.data.tables.harnesses.harness import Harness
 from vqakit.io.cells import Columns, row_count
 from vqakit.io.records import end_to_end
@@ -27,6 +28,7 @@ class FlatTable:
         readings: how the source was made flat, for the schema.
         total: the score that the file states for itself, as it is written there.
         fault: why the header could not be told, where the names are only a guess or are positions.
+        saved: what a file of `data.save` says of itself.
         headerless: whether the names are positions.
     """
 
@@ -44,6 +46,7 @@ class FlatTable:
     total: float | None = None
     fault: str | None = None
     headerless: bool = False
+    saved: SavedHeader | None = None
 
     @property
     def size(self) -> int:

@@ -1,0 +1,29 @@
+"""A few steps of TRL's own trainers, on a tiny LLaVA with random weights."""
+
+import math
+
+import pytest
+import transformers as hf
+import trl
+
+from tests.models.hub.tiny import save_llava
+from tests.training.fine_tuning import data
+
+STEPS = {"max_steps": 2, "per_device_train_batch_size": 2, "save_strategy": "no", "logging_steps": 1}
+STEPS |= {"report_to": [], "disable_tqdm": True, "use_cpu": True, "bf16": False, "gradient_checkpointing": False}
+
+
+@pytest.fixture
+def parts(tmp_path):
+    save_llava(tmp_path)
+    network = hf.AutoModelForImageTextToText.from_pretrained(tmp_path)
+    return {"model": network, "processing_class": hf.AutoProcessor.from_pretrained(tmp_path)}
+
+
+def test_supervised_fine_tuning_learns_only_the_completions(parts, tmp_path):
+    rows = data().for_training()
+    trainer = trl.SFTTrainer(**parts, args=trl.SFTConfig(tmp_path, max_length=None, **STEPS), train_dataset=rows)
+    batch = trainer.data_collator([rows[0]])
+    learnt = parts["processing_class"].tokenizer.decode(batch["labels"][batch["labels"] >= 0], skip_special_tokens=True)
+    assert (learnt.strip(), len(batch["pixel_values"])) == ("r", 1)
+    assert math.isfinite(trainer.train().training_loss)
