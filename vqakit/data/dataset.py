@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
     from vqakit.published.benchmark import Benchmark
 
+_MOST_IDS_WRITTEN = 200
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Dataset:
@@ -42,6 +44,7 @@ class Dataset:
         revision: the revision of its files, if they came from the hub.
         unseen: why no model may be asked, where the data refers to media that vqakit cannot show.
         taken_from: how many questions there were before `select` or `sample`; None for a whole data set.
+        steps: the calls that made it from the loaded data, for `run.command`.
         conditions, plain: the conditions that `vary` has applied, and the data set before them.
         condition_name: what a sweep calls those conditions together.
         prompt, imageless: a template for the prompt, and whether to withhold the images, where a condition says so.
@@ -66,6 +69,7 @@ class Dataset:
     revision: str | None = None
     unseen: str | None = None
     taken_from: int | None = None
+    steps: tuple[str, ...] = ()
     conditions: tuple[Condition, ...] = ()
     condition_name: str | None = None
     plain: "Dataset | None" = None
@@ -171,9 +175,11 @@ class Dataset:
         """The questions with these ids, or those flagged in a mask over `rows`, in file order."""
         positions = np.flatnonzero(mask_of(self.rows, ids_or_mask))
         rows = self.rows.iloc[positions].reset_index(drop=True)
+        ids = rows["question_id"].tolist() if len(rows) <= _MOST_IDS_WRITTEN else "QUESTION_IDS"
         return replace(
             self,
             rows=rows,
+            steps=self.steps if len(rows) == len(self) else (*self.steps, f"select({ids})"),
             encoding=self.encoding and self.encoding.take(positions),
             plain=self.plain.select(rows["question_id"]) if self.plain and len(rows) else self.plain,
             taken_from=self.taken_from or (len(self) if len(rows) < len(self) else None),
@@ -201,7 +207,9 @@ class Dataset:
         shares = middles / np.bincount(kinds)[kind_of]
         part = self.select(np.isin(cluster_of, order[(shares < n / len(self)) | (shares == shares.min())]))
         how = f"seed {seed}" if by is None else f"by {by}, seed {seed}"
-        return replace(part, notes=(*self.notes, f"drawn at random from {counted(len(self), 'question')} ({how})"))
+        note = f"drawn at random from {counted(len(self), 'question')} ({how})"
+        call = f"sample({n}, seed={seed})" if by is None else f"sample({n}, seed={seed}, by={by!r})"
+        return replace(part, notes=(*self.notes, note), steps=(*self.steps, call))
 
     def vary(self, condition: Condition) -> Self:
         """The same questions under a condition from `vk.conditions`. Images change as they are read, never on disk."""
@@ -211,7 +219,13 @@ class Dataset:
             )
         changed: Any = condition.apply(replace(self, rows=self.rows.copy(deep=False)))
         name = self.condition_name and f"{self.condition_name} + {condition.name}"
-        return replace(changed, conditions=(*self.conditions, condition), condition_name=name, plain=self.plain or self)
+        return replace(
+            changed,
+            conditions=(*self.conditions, condition),
+            condition_name=name,
+            plain=self.plain or self,
+            steps=(*self.steps, "vary"),
+        )
 
     def shuffle_images(self, seed: int = 0) -> Self:
         """The same as `vary(vk.conditions.shuffled_images(seed))`."""

@@ -145,4 +145,4 @@ def of_split(data: Dataset, roles: Roles, split: str | None, kept: np.ndarray | 
         unused=tuple(name for name in data.schema.unused if name != column),
     )
     schema = schema.leaving_out(OTHER_SPLITS, int((~kept).sum()))
-    return replace(data.select(kept), split=split, taken_from=None, schema=schema)
+    return replace(data.select(kept), split=split, taken_from=None, steps=(), schema=schema)
