@@ -176,3 +176,17 @@ def test_images_need_a_column(tmp_path):
 def test_an_empty_image_column_beside_the_ids(tmp_path):
     frame = pd.DataFrame(table_records()).assign(image=None, image_id=files.IMAGE_IDS)
     assert_whole(vk.load(frame, images=files.write_images(tmp_path)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "kept"),
+    [
+        ("[1.5, 2], [], null", [[1.5, 2.0], [], None]),
+        ('["2.50", "jam"], ["a", 1], "b"', [["2.50", "jam"], ["a", "1"], ["b"]]),
+        ("[[1, 2], [3]], [[4.5]], [null, []]", [[[1, 2], [3]], [[4.5]], [None, []]]),
+        ("[[1], 2], [3, 4], [5]", None),
+    ],
+)
+def test_columns_of_lists_are_kept(tmp_path, cells, kept):
+    data = vk.load(write(tmp_path / "t.json", f'{{"question": ["Why?", "How?", "Who?"], "more": [{cells}]}}'))
+    assert (data.rows["more"].tolist() if kept else data.schema.dropped) == (kept or ("more",))

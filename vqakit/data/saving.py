@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from vqakit.data.media.documents import Pages
-from vqakit.data.media.shareable import IMAGE_TYPE, image_cell
 from vqakit.data.media_paths import without_paths
 from vqakit.data.parts import Picture
 from vqakit.data.rows import image_lists
 from vqakit.data.saved_header import SavedHeader
 from vqakit.data.schema import Named
+from vqakit.data.shareable import IMAGE_TYPE, image_cell
 from vqakit.errors import InputError, counted
 from vqakit.io.atomic import draft_beside, make_folder, naming_write_failures
 from vqakit.io.files import AnyPath

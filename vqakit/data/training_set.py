@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from vqakit.data.asking import RequestMaker
-from vqakit.data.media.shareable import image_cell
 from vqakit.data.parts import Picture
 from vqakit.data.request import ASSISTANT, Request
+from vqakit.data.shareable import image_cell
 from vqakit.errors import InputError, require_choice
 from vqakit.io.splits import standard_split
 from vqakit.progress import progress_bar

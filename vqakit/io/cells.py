@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,6 +20,7 @@ Columns = dict[str, Any]
 
 _CELLS_TRIED = 200
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+_DECIMAL = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+]?[0-9]{1,2})?|e-[0-9]{1,2})$"
 _PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
 
 
@@ -161,44 +162,53 @@ def list_column(values: Any) -> pd.Series | None:
     """A column whose cells are lists of numbers or of texts, at any one depth; None for any other."""
     if not any(map(is_list, first_cells(values))):
         return None
-    if _are_plain_lists(cells := as_list(values)):
-        return pd.Series(np.fromiter(cells, dtype=object, count=len(cells)))
-    if any(isinstance(item, dict) for cell in first_cells(cells) if is_list(cell) for item in cell):
-        return None
-    lists = [None if is_blank(cell) else _as_lists(cell if is_list(cell) else [cell]) for cell in cells]
-    # JSON's decimals arrive as text, so that 2.50 stays as it was typed.
-    for spell in (_as_number, str):
-        with suppress(ValueError, TypeError, OverflowError, RecursionError):
-            spelt = [cell and _with_items(cell, spell) for cell in lists]
-            return pd.Series(np.fromiter(pa.array(spelt).to_pylist(), dtype=object, count=len(spelt)))
-    return None
-
-
-def _are_plain_lists(cells: list[Any]) -> bool:
-    """The usual case, lists of words or of one kind of number, needs no look at each item."""
+    cells = as_list(values)
     if not set(map(type, cells)) <= {list, type(None)}:
-        return False
-    lists = list(filter(None, cells))
-    kinds = set(map(type, chain.from_iterable(lists)))
-    if kinds == {str}:
-        first_items = islice(chain.from_iterable(lists), _CELLS_TRIED)
-        return not all("." in item and re.fullmatch(_PLAIN_NUMBER, item) for item in first_items)
-    return kinds == {float}
+        cells = [None if is_blank(cell) else _as_lists(cell if is_list(cell) else [cell]) for cell in cells]
+    try:
+        lists = _with_one_type(cells)
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        return None
+    return pd.Series(np.fromiter(lists, dtype=object, count=len(lists)))
+
+
+def _with_one_type(items: list[Any]) -> list[Any]:
+    """All the items at one depth are taken together. Those that are of one type already are returned as they are."""
+    kinds = set(map(type, items)) - {type(None)}
+    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        return _numbers_or_texts(items, kinds)
+    if kinds != {list}:
+        items = [None if item is None else _as_lists(item) for item in items]
+    inner = list(chain.from_iterable(filter(None, items)))
+    if (changed := _with_one_type(inner)) is inner:
+        return items
+    waiting = iter(changed)
+    return [item and list(islice(waiting, len(item))) for item in items]
 
 
 def _as_lists(cell: Any) -> list[Any]:
+    if not is_list(cell):
+        raise TypeError(cell)
     return cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
 
 
-def _with_items(cell: Any, spell: Callable[[Any], Any]) -> Any:
-    if is_list(cell):
-        return [_with_items(item, spell) for item in _as_lists(cell)]
-    if not isinstance(cell, str | int | float | np.generic):
-        raise TypeError(cell)
-    return spell(cell)
+def _numbers_or_texts(items: list[Any], kinds: set[type]) -> list[Any]:
+    if not all(issubclass(kind, str | int | float | np.generic) for kind in kinds):
+        raise TypeError(kinds)
+    if kinds <= {float} or kinds == {bool}:
+        return items
+    if not any(issubclass(kind, str) for kind in kinds):
+        numbers = pa.array(items)
+        return items if kinds == {int} else numbers.to_pylist()
+    # JSON's decimals arrive as text, so that 2.50 stays as it was typed.
+    texts = items if kinds == {str} else [item for item in items if isinstance(item, str)]
+    if None not in items and _are_decimals(texts[:_CELLS_TRIED]) and _are_decimals(texts):
+        return list(map(float, items))
+    if kinds == {str}:
+        pa.array(items, pa.large_string())  # refuses half a character
+        return items
+    return [None if item is None else str(item) for item in items]
 
 
-def _as_number(item: Any) -> int | float:
-    if isinstance(item, str) and not ("." in item and re.fullmatch(_PLAIN_NUMBER, item)):
-        raise ValueError(item)
-    return int(item) if isinstance(item, int | np.integer) else float(item)
+def _are_decimals(texts: list[str]) -> bool:
+    return bool(pc.all(pc.match_substring_regex(pa.array(texts, pa.large_string()), _DECIMAL)).as_py())

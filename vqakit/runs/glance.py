@@ -162,7 +162,9 @@ def _glance(source: str, shown: str, opening: Opening, options: dict[str, Any]) 
         except InputError as error:
             refusal = error
         else:
-            data = run.data if "images" not in options else load(**(run.data.load_options | options))
+            data = run.data
+            if data is not None and options.keys() - scoring.keys():
+                data = load(**(data.load_options | {name: options[name] for name in options.keys() - scoring.keys()}))
             return seen(score_call, run.schema, data=data, run=run)
         if _has_replies(table, given):
             if not refusal.suggestions and (alone := _predictions_alone(table, given)):

@@ -100,7 +100,7 @@ def with_turn_images(columns: Columns) -> Columns:
 def _question(dialogue: _Dialogue, place: int, bare: str | None) -> str | None:
     """Images without a tag go to the first turn, so a later turn that brings the first ones keeps its tags."""
     tags = [str(each.asked).count(_TAG) for each in dialogue.exchanges[: place + 1]]
-    if bare is None or not place or sum(tags[:-1]):
+    if bare is None or not place or any(tags[:-1]):
         return bare
     return f"{_TAG}\n" * (tags[-1] - bare.count(_TAG)) + bare
 
@@ -134,7 +134,7 @@ def _speaker(turn: Any) -> str:
     return str(value_at(turn, "from") or value_at(turn, "role")).strip().lower()
 
 
-def _content(turn: dict[str, Any]) -> Any:
+def _content(turn: Any) -> Any:
     return turn["value"] if turn.get("value") is not None else turn.get("content")
 
 

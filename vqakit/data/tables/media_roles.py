@@ -26,9 +26,9 @@ def propose_media(roles: Roles, opening: Opening) -> None:
     asked_for = next((role for role, folder in folders.items() if folder is not None), None)
     text_alone = "image" in roles.given and not roles.names("image")
     if not roles.filled(_MEDIA) and (asked_for or not text_alone):
-        for role in [asked_for] if asked_for else _MEDIA:
-            if roles.is_open(role) and not roles.filled(_MEDIA):
-                roles.propose(role, [_media_column(roles, role, sure=asked_for is not None)])
+        for kind in [asked_for] if asked_for else _MEDIA:
+            if roles.is_open(kind) and not roles.filled(_MEDIA):
+                roles.propose(kind, [_media_column(roles, kind, sure=asked_for is not None)])
     if asked_for and not roles.names(asked_for):
         others = [name for name, cells in roles.unused.items() if is_plain(cells)]
         problem = (
