@@ -142,7 +142,15 @@ def test_columns_of_other_types_do_no_harm(tmp_path):
     rows = vk.load(tmp_path).rows
     assert (rows["answers"].tolist(), rows.iloc[5, 6:].to_dict()) == (
         TEN_ANSWERS,
-        {"kind": "c", "large": "f", "view": "a", "a.b": 5, "fixed": ["a", "b"], "by_name": ["a", "1"]},
+        {
+            "kind": "c",
+            "large": "f",
+            "view": "a",
+            "a.b": 5,
+            "tokens": [["a"], None],
+            "fixed": ["a", "b"],
+            "by_name": ["a", "1"],
+        },
     )
 
 
