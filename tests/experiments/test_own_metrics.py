@@ -16,6 +16,7 @@ def errors(rows):
 
 def runs_off_by(offsets, **benchmark):
     table = pd.DataFrame({"question": [f"How many {number}?" for number in range(60)], "answer": TRUTH.astype(str)})
+    table["kind"] = list("ab") * 30
     data = vk.load(table, benchmark=vk.Benchmark("counts", headline="mine", **benchmark))
     return [
         vk.score(dict(enumerate((TRUTH + offset).astype(str).tolist())), data, name=name)
@@ -55,5 +56,5 @@ def test_lower_is_better_wherever_something_is_called_best_fixed_or_broken(score
         assert '<span class="vk-rises">-' in table.to_html()
         assert (diff.difference < 0, len(diff.fixed) >= 30, len(diff.broken)) == (True, True, 0)
     assert [main(["compare", *pair, "--fail-below", "-0.01"]) for pair in (folders, folders[::-1])] == [0, 3]
-    if scores_are_errors:
-        assert "near is better than far" in vk.write_report(diff, tmp_path / "report.html").read_text("utf-8")
+    page = vk.write_report(vk.compare(*live), tmp_path / "report.html").read_text("utf-8")
+    assert ("near is better than far" in page, "it gains most on" in page, "loses most" in page) == (True, True, False)

@@ -23,7 +23,9 @@ def shapes_svg(outlines: list[Outline], size: tuple[int, int]) -> Markup:
             path = f"M{x - 3:.2f} {y - 3:.2f}l6 6m0-6l-6 6"
         marks.append(f'<path class="halo" d="{path}"{dashes}/><path d="{path}" stroke="{outline.colour}"{dashes}/>')
         if outline.tag:
-            marks.append(f'<text x="{max(x - 5, 1):.1f}" y="{max(y - 1, 7):.1f}" fill="{outline.colour}">{outline.tag}</text>')
+            marks.append(
+                f'<text x="{max(x - 5, 1):.1f}" y="{max(y - 1, 7):.1f}" fill="{outline.colour}">{outline.tag}</text>'
+            )
     # The inner element clips what lies outside the image.
     inner = f'<svg width="{width:.2f}" height="{height:.2f}">{"".join(marks)}</svg>'
     return Markup(f'<svg viewBox="0 0 {width:.2f} {height:.2f}">{inner}</svg>')

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from vqakit.experiments.align import align
 from vqakit.experiments.cells import Column
 from vqakit.experiments.checkpoints import COURSES, Checkpoints
 from vqakit.experiments.compare import Comparison, metric_title
-from vqakit.experiments.paired import estimate, shared_sign
+from vqakit.experiments.paired import estimate
 from vqakit.experiments.pooling import Row
 from vqakit.plots.canvas import spoken
 from vqakit.plots.scores import strengths_in
@@ -34,7 +35,7 @@ from vqakit.report.sections import (
     plan_in_short,
 )
 from vqakit.runs.caveats import VARIED, as_facts
-from vqakit.runs.measures import UNKNOWN_RANGE
+from vqakit.runs.measures import UNKNOWN_RANGE, StoredMetric
 from vqakit.runs.run import RIGHT_FROM, Run
 from vqakit.scoring.protocol import Metric
 from vqakit.views.results_table import ResultsTable
@@ -238,11 +239,15 @@ def _verdict(diff: Comparison, course: str) -> Section:
 
 
 def _change_by(diff: Comparison, column: str, leads: bool) -> Section:
-    metric = _metric_for_groups(diff.after, diff.metric)
+    has_code = not any(isinstance(run.metric_parts[diff.metric], StoredMetric) for run in chain(*diff.seeds))
+    affordable = has_code and diff.rows[column].nunique() <= _MOST_OPENING_BARS
+    metric = diff.metric if affordable else _metric_for_groups(diff.after, diff.metric)
     table = largest_groups(diff.summary(column, metric=metric), diff.rows, column, diff.rows["change"] != "same")
-    text = "Differences are in points. The p-values are corrected for the number of groups."
+    text = "The p-values are corrected for the number of groups."
     section = Section(text, tables=[Table(f"The {metric} for each {spoken(column)}", table, "difference")])
-    better = shared_sign([diff.before, diff.after], metric)
+    if metric != diff.metric:  # it may move the other way, so it is no finding about the comparison
+        return section
+    better = diff.better
     clear = (better * table["difference"][table["p_value"] <= 0.05]).sort_values()
     highest = diff.after.metric_parts[metric].highest
     clauses = [
@@ -347,7 +352,8 @@ def _curves_by(steps: Checkpoints, run: Run, column: str, told: list[str]) -> Se
     metric = _metric_for_groups(run, steps.metric)
     highest, table = run.metric_parts[metric].highest, steps.declines(column, steps.best.name, metric)
     section = Section(plots=[(partial(plots.checkpoints, metric=metric), steps, column)])
-    if len(table := table[table["p_value"] <= 0.05]):
+    # Where accuracy only stands in for the user's metric, its fall says nothing sure about that.
+    if metric == steps.metric and len(table := table[table["p_value"] <= 0.05]):
         top = table.iloc[0]
         section.finding = (
             f"On the {spoken(column)} “{top.name}” it gets worse: from {_shown(top['before'], highest)} "
