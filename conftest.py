@@ -84,8 +84,9 @@ def _wanted(item):
         import torch
 
         return torch.cuda.is_available()
-    if item.get_closest_marker("torchvision"):
-        return find_spec("torchvision") is not None
+    for package in ("torchvision", "ray"):
+        if item.get_closest_marker(package):
+            return find_spec(package) is not None
     return not item.get_closest_marker("llama") or bool(os.environ.get("VQAKIT_TEST_LLAMA"))
 
 

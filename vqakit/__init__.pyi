@@ -14,8 +14,11 @@ from .data.load import load_sample as load_sample
 from .data.request import Request as Request
 from .data.variation import Condition as Condition
 from .engine.ask import ask as ask
+from .engine.batch_files import write_requests as write_requests
 from .engine.evaluate import evaluate as evaluate
 from .engine.judge import judge as judge
+from .engine.labelling.label import label as label
+from .engine.merge import merge as merge
 from .engine.occlusion import occlusion as occlusion
 from .engine.validate import validate as validate
 from .errors import InputError as InputError

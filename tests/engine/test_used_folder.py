@@ -273,3 +273,36 @@ def test_any_change_to_a_small_part_of_large_weights_makes_another_model(tmp_pat
     model.adapter = change(model.adapter)
     with pytest.raises(vk.InputError, match="weights"):
         vk.validate(model, data, out=tmp_path / "run")
+
+
+@pytest.mark.parametrize("details", [lambda path: {"checkpoint": path}, lambda path: {"files": [Path(path)]}])
+def test_paths_that_differ_only_in_their_folders_are_other_models_and_are_not_stored(tmp_path, details):
+    def validate(path):
+        return vk.validate(vk.chat_model(lambda request: "a", details(path)), data, out=tmp_path / "run")
+
+    data = vk.load(pd.DataFrame({"question": ["What?"], "answer": "a"}))
+    validate("/first/checkpoint-500")
+    assert validate("/first/checkpoint-500").reused == 1
+    assert "first" not in (tmp_path / "run/run.json").read_text()
+    with pytest.raises(vk.InputError, match="checkpoint-500"):
+        validate("/second/checkpoint-500")
+
+
+def test_prepare_must_be_known_too(tmp_path):
+    def validate(answer, details=None):
+        def prepare(batch):
+            return [answer] * len(batch)
+
+        prepare.details = details
+        return vk.validate(model, make_data([["a"]]), prepare=prepare, out=tmp_path / str(bool(details)))
+
+    def model(answers):
+        return answers
+
+    model.details = {"version": 1}
+    validate("a")
+    with pytest.raises(vk.InputError, match="prepare"):
+        validate("b")
+    assert [validate("a", {"says": "a"}).reused for _ in range(2)] == [0, 1]
+    with pytest.raises(vk.InputError, match="prepare"):
+        validate("b", {"says": "b"})

@@ -49,7 +49,7 @@ def few_shot(train: Dataset, k: int = 4, seed: int = 0) -> Condition:
     require_positive("k", k)
     name = seeded_name("few_shot", seed, str(k))
     change = partial(_with_examples, Examples(train, int(k), int(seed)))
-    return _of_requests(name, "few_shot", change, strength=float(k))
+    return _of_requests(name, "few_shot", change, int(k), int(seed), strength=float(k))
 
 
 def _of_requests(
@@ -104,5 +104,5 @@ def _without_history(data: Dataset) -> Dataset:
     return replace(data, rows=data.rows.assign(**{HISTORY: data.rows[HISTORY].map(system_alone, na_action="ignore")}))
 
 
-def _with_examples(examples: Examples, data: Dataset) -> Dataset:
+def _with_examples(examples: Examples, data: Dataset, *_: int) -> Dataset:
     return replace(data, examples=examples)

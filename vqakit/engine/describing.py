@@ -8,30 +8,40 @@ from vqakit.engine.grading import Grading
 from vqakit.engine.options import Options, input_names
 from vqakit.engine.resume import Assurance, with_served_names
 from vqakit.errors import InputError
-from vqakit.models.identity import describe_model, name_of
+from vqakit.models.identity import describe_model, details_of, name_of
 from vqakit.models.reach import modules_of
 from vqakit.runs.source import header_for, media_digests
-from vqakit.runs.store.header import Header
+from vqakit.runs.store.header import Header, Shard
 from vqakit.runs.store.replies import Answered
+from vqakit.scoring.questions import Questions
 
 _LIBRARIES = ("torch", "transformers", "peft")
 # With these a function can open the images' files itself.
 _IDS = frozenset({"question_ids", "image_ids", "rows"})
 
 
-def call_header(asker: Asker, grading: Grading, options: Options) -> Header:
-    """With the model as it is now, which may not be as it was when the cell was run."""
-    data = asker.maker.data
-    header = header_for(
-        data, grading.questions, _model_record(asker), name=options.name, seed=options.seed, step=options.step
+def asking_header(asker: Asker, questions: Questions, name: str | None = None) -> Header:
+    """Who is asked what. The model is as it is now, which may not be as it was when the cell was run."""
+    data, how = asker.maker.data, asker.how
+    header = header_for(data, questions, _model_record(asker), name=name, seed=how.seed, step=how.step)
+    header = header.with_setup(**media_digests(data), sampling=data.sampling).replace(
+        model_call=getattr(asker.model, "load_call", None),
+        caveats=header.caveats | data.caveats,
+        chat=asker.chat,
+        keep=how.kept_names,
+        answers=asker.answers,
     )
-    header = grading.named_in(header).with_setup(**media_digests(data), sampling=data.sampling)
-    header = header.replace(caveats=header.caveats | data.caveats)
-    header = header.replace(chat=asker.chat, keep=options.kept_names, answers=asker.answers, sweep=options.sweep)
-    if asker.takes_requests:
-        header = _with_asking(header, asker)
     header.versions |= {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
-    return header
+    return _with_asking(header, asker) if asker.takes_requests else header
+
+
+def call_header(asker: Asker, grading: Grading, options: Options, batch_size: int = 1) -> Header:
+    header = grading.named_in(asking_header(asker, grading.questions, options.name)).replace(sweep=options.sweep)
+    if options.shard is None:
+        return header
+    index, count = map(int, options.shard)
+    caveat = {"shard": f"shard {index} of the {count} numbered from 0; vk.merge joins them"}
+    return header.replace(shard=Shard(index, count, batch_size), caveats=header.caveats | caveat)
 
 
 def header_after(header: Header, asker: Asker, answered: Answered, assurance: Assurance, *, first: bool) -> Header:
@@ -66,7 +76,8 @@ def require_conditions_reach(data: Dataset, asker: Asker) -> None:
 
 def _model_record(asker: Asker) -> dict[str, object]:
     inputs = input_names(asker.how.inputs)
-    return describe_model(asker.model) | ({"inputs": " ".join(inputs)} if inputs else {})
+    calling = {"inputs": " ".join(inputs), "prepare": details_of(asker.how.prepare)}
+    return describe_model(asker.model) | {name: value for name, value in calling.items() if value}
 
 
 def _with_asking(header: Header, asker: Asker) -> Header:

@@ -12,6 +12,7 @@ from vqakit.data.dataset import Dataset
 from vqakit.engine.options import Options
 from vqakit.errors import InputError
 from vqakit.runs.grades import Grader
+from vqakit.runs.labels import with_labels
 from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
 from vqakit.runs.source import DataSource
@@ -81,7 +82,7 @@ class Grading:
         )
         return Run(
             header,
-            tables.questions,
+            with_labels(tables.questions, tables.replies, journals.labels),
             tables.replies,
             tables.kept,
             tables.grades,

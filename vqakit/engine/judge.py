@@ -4,20 +4,16 @@ import json
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from typing import Any, NoReturn
 
-from vqakit.data.request import Request
-from vqakit.engine.loop import evaluating, without_gradients
-from vqakit.errors import InputError, InterruptedWarning, counted, name_some
-from vqakit.models.chat_model import ChatModel, Work
-from vqakit.models.functions import OfPrompts
+from vqakit.data.request import USER, Request, Turn, system_turns
+from vqakit.engine.consulting import as_chat_model, as_data, ask_all, consulting
+from vqakit.engine.labelling.subjects import subjects_of
+from vqakit.errors import InputError, name_some
+from vqakit.models.chat_model import ChatModel
 from vqakit.models.identity import declares_itself, describe_model, name_of
-from vqakit.models.reach import modules_of
 from vqakit.models.reply import Reply
-from vqakit.progress import progress_bar
 from vqakit.published.prompts import require_known_fields
 from vqakit.runs.judged import COLUMNS, JUDGE, RATES, ROUND, Case, Judged, as_judged, columns_shown, judges_in
 from vqakit.runs.run import Run, require_run
@@ -53,8 +49,9 @@ Reference: N/10
 Score: N/10"""
 _REFERENCE_RATING = re.compile(r"(?im)^\W{0,4}reference\W{0,4}: ?(.+)$")
 _FIELD = re.compile(r"\{(\{[\w. -]+\}|[^{}]+)\}")
+_IMAGES = "images"
 _OWN_FIELDS = ("question", "references", "reply")
-_OWN_TAG = re.compile(r"(?i)<(?=\s*/?\s*(question|references|reply)\b)")
+_BLIND = {" You cannot see the image, so trust the references.": " Trust the references.", ", which you cannot see": ""}
 _LONGEST_REASON = 2000
 
 
@@ -63,6 +60,7 @@ def judge(
     model: Any,
     *,
     prompt: str | None = None,
+    images: bool = False,
     overwrite: bool = False,
     resume: bool = False,
     progress: bool = True,
@@ -77,6 +75,7 @@ def judge(
             A function is known by its `details` dict. Without one it is asked afresh, as it may have changed.
         prompt: your own, with `{question}`, `{references}`, `{reply}` and any of the data's columns. Ask for a last
             line like "Score: 0.5".
+        images: show the judge each question's images or video too.
         overwrite: ask afresh, although this judge's verdicts are stored.
         resume: keep the last verdicts of the judge of this name and prompt, although it may have changed.
     """
@@ -85,16 +84,20 @@ def judge(
         raise InputError("overwrite=True asks afresh and resume=True keeps the stored verdicts; pass only one")
     if prompt is None:
         prompt = RATING_PROMPT if run.definition is not None and run.definition.rates_references else PROMPT
-    chat_model = _as_chat_model(model)
-    details = _stored_round(_details(chat_model, prompt, run), run, chat_model, overwrite, resume)
+    chat_model = as_chat_model(model, "judge")
+    details = _stored_round(_details(chat_model, prompt, run, images), run, chat_model, overwrite, resume)
     rule = Judged(details, run.journals.verdicts)
     require_fit(rule, run.questions)
     answers = as_judged(run.replies["reply"])
     cases = rule.open_cases(answers, run.questions)
     served_names = set(rule.served_models)
+    subject = subjects_of(run, None, only_wrong=False)[0] if images else None
+    row_of = {case: row for row, case in enumerate(rule.cases(answers, run.questions))} if images else {}
 
     def request_for(case: Case, place: int = 0) -> Request:
-        return Request.of_text(_filled(details, case), system=chat_model.own_wording.system, place=place)
+        media = subject.media_of(row_of[case]) if subject else []
+        turns = [*system_turns(chat_model.own_wording.system), Turn(USER, (*media, _filled(details, case)))]
+        return Request(turns, place=place, quotes=True)
 
     def keep(request: Request, reply: Reply) -> None:
         if reply.status == FAILED:
@@ -109,34 +112,14 @@ def judge(
         run.journals.verdicts.add(_entries(rule, cases[request.place], reply))
 
     requests = (request_for(case, place) for place, case in enumerate(cases))
-    try:
-        with (
-            progress_bar("Judging", len(cases), "answers", progress) as bar,
-            evaluating(modules_of(chat_model), None),
-            chat_model.in_job(),
-        ):
-            if not resume:
-                _require_same_weights(chat_model, rule.verdicts_on(answers, run.questions), request_for)
-            with closing(chat_model.work_through(requests, Work(keep=keep))) as exchanges:
-                for _ in without_gradients(exchanges):
-                    bar.update()
-    except KeyboardInterrupt:
-        how = "Make the same call again" if declares_itself(chat_model) else "Call again with resume=True"
-        warnings.warn(
-            f"Interrupted, with {counted(bar.n, 'verdict')} kept. {how} to resume.", InterruptedWarning, stacklevel=2
-        )
+    with consulting(chat_model):
+        if not resume:
+            _require_same_weights(chat_model, rule.verdicts_on(answers, run.questions), request_for)
+        ask_all(chat_model, requests, keep, title="Judging", total=len(cases), noun="verdict", progress=progress)
     return run.rescore(rule, extract=False)
 
 
-def _as_chat_model(model: Any) -> ChatModel:
-    if isinstance(model, ChatModel):
-        return model
-    if isinstance(model, str | type) or not callable(model):
-        raise InputError("The judge must be a text model from vk.load_model, or a function from prompts to replies")
-    return OfPrompts(model)
-
-
-def _details(model: ChatModel, prompt: str, run: Run) -> dict[str, str]:
+def _details(model: ChatModel, prompt: str, run: Run, images: bool) -> dict[str, str]:
     """All that decides the verdicts."""
     fields = _FIELD.findall(prompt) if isinstance(prompt, str) else []
     if not {"references", "reply"} <= set(fields):
@@ -148,9 +131,10 @@ def _details(model: ChatModel, prompt: str, run: Run) -> dict[str, str]:
     details = {JUDGE: name_of(model), "prompt": prompt, "identity": json.dumps(describe_model(model))}
     if prompt == RATING_PROMPT:
         details[RATES] = "references"
-    if columns := _columns_in(fields, list(map(str, rows.columns))):
+    # With images, only questions about the same ones share a verdict.
+    if columns := _columns_in([*fields, *(("image_id", "image_ids") if images else ())], list(map(str, rows.columns))):
         details[COLUMNS] = "\n".join(columns)
-    return details
+    return details | ({_IMAGES: "shown"} if images else {})
 
 
 def _columns_in(fields: Sequence[str], columns: Sequence[str]) -> list[str]:
@@ -160,7 +144,7 @@ def _columns_in(fields: Sequence[str], columns: Sequence[str]) -> list[str]:
 
 def _stored_round(details: dict[str, str], run: Run, model: ChatModel, overwrite: bool, resume: bool) -> dict[str, str]:
     """The details of the stored round, where its verdicts may be reused, and else those of a new one."""
-    asking = (JUDGE, "prompt", COLUMNS)
+    asking = (JUDGE, "prompt", COLUMNS, _IMAGES)
     alike = [
         each for each in judges_in(run.journals.verdicts) if all(each.get(key) == details.get(key) for key in asking)
     ]
@@ -214,12 +198,10 @@ def _filled(details: dict[str, str], case: Case) -> str:
 
     def text(field: re.Match[str]) -> str:
         if field[1] in values:
-            return _as_data(values[field[1]])
+            return as_data(values[field[1]])
         return field[1] if field[1].startswith("{") else field[0]
 
-    return _FIELD.sub(text, details["prompt"])
-
-
-def _as_data(value: str | tuple[str, ...]) -> str:
-    """Quoted, and unable to close the tag around it."""
-    return _OWN_TAG.sub(r"\\u003c", json.dumps(value, ensure_ascii=False))
+    prompt = details["prompt"]
+    for blind, seeing in _BLIND.items() if _IMAGES in details else ():
+        prompt = prompt.replace(blind, seeing)
+    return _FIELD.sub(text, prompt)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from vqakit.engine.interpret import KEEPABLE
@@ -76,11 +76,22 @@ class Options(Asking):
     at_least: int = 0
     same_job: bool = False
     sweep: SweepPlace | None = None
+    shard: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.shard is not None:
+            _require_shard(self.shard)
+            if self.precision is not None:
+                raise InputError("precision= stops on the score of all the questions, which no one shard knows")
         if self.overwrite and self.resume:
             raise InputError("overwrite=True starts again and resume=True keeps the stored answers; pass only one")
+
+
+def _require_shard(shard: Any) -> None:
+    is_pair = isinstance(shard, tuple | list) and len(shard) == 2 and all(isinstance(each, Integral) for each in shard)
+    if not is_pair or not 0 <= shard[0] < shard[1]:
+        raise InputError(f"shard must be (i, n), with i from 0 to n - 1; got {shard!r:.40}")
 
 
 def input_names(inputs: str | Sequence[str] | None) -> list[str]:

@@ -108,10 +108,11 @@ def plan_batches(order: np.ndarray, tally: Tally, batch_size: int, batches: int 
 
 
 class Rounds:
-    """Which questions a job asks: all of them, in one round."""
+    """Which questions a job asks, in one round: all of them, or those of every nth cluster."""
 
-    def __init__(self, grouping: Grouping) -> None:
-        self.order = grouping.order
+    def __init__(self, grouping: Grouping, shard: tuple[int, int] | None = None) -> None:
+        index, count = shard or (0, 1)
+        self.order = grouping.order[grouping.clusters[grouping.order] % count == index]
         self._clusters = grouping.clusters
 
     def sample(self, asked: np.ndarray) -> np.ndarray:
@@ -127,9 +128,9 @@ class Rounds:
         return self.order, len(self.order)
 
 
-def rounds_for(grouping: Grouping, precision: float | None, at_least: int) -> Rounds:
+def rounds_for(grouping: Grouping, precision: float | None, at_least: int, shard: tuple[int, int] | None) -> Rounds:
     require_precision(precision)
-    return Rounds(grouping) if precision is None else RandomRounds(grouping, precision, at_least=at_least)
+    return Rounds(grouping, shard) if precision is None else RandomRounds(grouping, precision, at_least=at_least)
 
 
 def require_precision(precision: object) -> None:

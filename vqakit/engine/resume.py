@@ -111,8 +111,9 @@ class Resuming:
         """For a model whose record is the same. One that its record does not prove is asked again, or refused."""
         asker, setup, replies = self.asker, stored.header.setup, stored.replies.held
         usable = usable & ~replies["batch"].isin(stored.header.unchecked_batches).to_numpy()
-        # The user's `prepare` is no part of a torch model's details.
-        in_doubt = setup.weights is not None and (asker.how.prepare is not None or not proves_weights(setup.weights))
+        # The user's `prepare` decides the replies too, and is no part of the model's details.
+        unknown_prepare = asker.how.prepare is not None and not declares_itself(asker.how.prepare)
+        in_doubt = unknown_prepare or not proves_weights(setup.weights)
         if declares_itself(asker.model) and not in_doubt:
             sign = asker.sign_of_change(stored.take(np.flatnonzero(usable)), self.stop)
             return [sign] if sign else []
@@ -122,6 +123,12 @@ class Resuming:
             return other_behaviour(asker, checkable, self.batch_size)
         if self.assurance is Assurance.SAME_JOB:
             return []
+        if unknown_prepare and declares_itself(asker.model):
+            raise ResumeRefusedError(
+                f"{self.where} holds answers, and nothing shows whether prepare= still does what it did.",
+                f"Pass resume=True (--resume) if it does, or {_START_AGAIN}. To resume without asking, give it "
+                "details too, as in prepare.details = {'size': 224}.",
+            )
         raise ResumeRefusedError(
             f"{self.where} holds answers, and nothing shows whether {name_of(asker.model)} is still the model that "
             "gave them.",
@@ -191,13 +198,15 @@ def model_differences(earlier: Setup, later: Setup) -> list[str]:
     return found
 
 
-def incompatibilities(earlier: Header, later: Header) -> list[str]:
+def incompatibilities(earlier: Header, later: Header, *, shards: bool = True) -> list[str]:
     """What keeps the batches of two validations from fitting into one run, whatever the user says."""
-    pairs = {
+    pairs: dict[str, tuple[object, ...]] = {
         "the number of questions": (earlier.data.questions, later.data.questions),
         "keep": (sorted(earlier.keep), sorted(later.keep)),
         "the condition": (earlier.setup.condition, later.setup.condition),
     }
+    if shards:
+        pairs["the shard"] = tuple(each.shard and (each.shard.index, each.shard.count) for each in (earlier, later))
     found = [_contrast(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]]
     if not found and earlier.data.conditions and earlier.data.conditions != later.data.conditions:
         found.append("the condition's arguments")

@@ -60,6 +60,7 @@ def validate(
     out: AnyPath | None = None,
     overwrite: bool = False,
     resume: bool = False,
+    shard: tuple[int, int] | None = None,
     distributed: bool = True,
     progress: bool = True,
 ) -> Run:
@@ -86,6 +87,7 @@ def validate(
             another model or other requests is refused. Other references and grading need no option.
         overwrite: start again, whatever replies the folder holds. Its review is kept.
         resume: vouch that the model is the one that gave the folder's replies. Changed requests are asked again.
+        shard: `(i, n)` asks the ith of n shares of whole clusters, counted from 0. `vk.merge` joins them.
         distributed: under torchrun, share the batches between the ranks. Every rank must then make this call.
 
     If the model raises or memory runs out, the error's `run` attribute holds the finished batches.
@@ -108,6 +110,7 @@ def validate(
         out=out,
         overwrite=overwrite,
         resume=resume,
+        shard=shard,
         distributed=distributed,
     )
     with without_data_parallel(model, together=distributed) as inner:

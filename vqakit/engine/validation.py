@@ -84,7 +84,7 @@ class Validation:
         questions = questions_of(data)
         folder = None if options.out is None else Path(options.out).expanduser().absolute()
         self._asker = asker_for(model, data, questions.references, options)
-        self._rounds = rounds_for(self._asker.grouping, options.precision, options.at_least)
+        self._rounds = rounds_for(self._asker.grouping, options.precision, options.at_least, options.shard)
         self._grading = Grading(data, questions, options, chat=self._asker.chat, habit=_habit_of(model))
         self._recorder = Recorder(questions, folder, overwrite=options.overwrite and folder is not None)
         self.ranks = Ranks.join() if options.distributed else Ranks()
@@ -138,7 +138,7 @@ class Validation:
     ) -> Generator[int, None, None]:
         """Yield the number of questions done: once at the start, and as replies come. `stop` ends a server's wait."""
         stop = stop or threading.Event()
-        header = call_header(self._asker, self._grading, self.options)
+        header = call_header(self._asker, self._grading, self.options, batch_size)
         self._refuse_unlike_ranks(header, batch_size, batches)
         with ExitStack() as held:
             held.enter_context(self._asker.in_job())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -25,11 +26,18 @@ def declares_itself(model: Any) -> bool:
     return isinstance(details, Mapping) and len(details) > 0
 
 
+def details_of(function: Any) -> Any:
+    return _as_stored(function.details) if declares_itself(function) else None
+
+
 def describe_model(model: Any) -> dict[str, Any]:
     """The name, whatever the model lists in its `details`, and a digest of the weights unless that has one."""
     details = dict(model.details) if declares_itself(model) else {}
     weights = None if "weights" in details else weights_digest(modules_of(model))
     record = {"name": name_of(model), "weights": weights} | details
+    if weights is None and details and _is_path(str(given := getattr(model, "name", ""))):
+        record["folder"] = given
+    record["name"] = _without_folders(str(record["name"]))
     return {str(key): _as_stored(value) for key, value in record.items() if value is not None}
 
 
@@ -44,7 +52,9 @@ def _as_stored(value: Any) -> Any:
     with suppress(ValueError):  # NaN and infinity become text
         if value is None or isinstance(value, int | float):
             return json.loads(json.dumps(value, allow_nan=False))
-    return _without_folders(str(value))
+    # Two trainings both have a checkpoint-500, so a digest stands for the folders that a run may not hold.
+    text = str(value)
+    return f"{_without_folders(text)}#{hashlib.sha256(os.fsencode(text)).hexdigest()[:8]}" if _is_path(text) else text
 
 
 def name_of(model: Any) -> str:
@@ -56,9 +66,13 @@ def name_of(model: Any) -> str:
     return f"{named.__module__}.{named.__qualname__}".removeprefix("__main__.")
 
 
-def _without_folders(text: str) -> str:
+def _is_path(text: str) -> bool:
     path = PureWindowsPath(text)
-    return path.name if path.root and path.name and "\n" not in text and "{" not in text else text
+    return bool(path.root and path.name) and "\n" not in text and "{" not in text
+
+
+def _without_folders(text: str) -> str:
+    return PureWindowsPath(text).name if _is_path(text) else text
 
 
 def weights_digest(modules: Iterable["nn.Module"], like: str | None = None) -> str | None:

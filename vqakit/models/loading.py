@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath
+from vqakit.models.calls import note_local_call
 from vqakit.models.served.model import PREFIX, ServedModel
+from vqakit.runs.command import Placeholder
 from vqakit.shipped import shipped_folder
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from vqakit.models.devices import AnyDevice
 
 _SAMPLE_MODELS = {"sample": "film.safetensors", "sample-blind": "blind.safetensors"}
+_OTHER_ENGINES = ("vllm", "sglang", "ollama", "lmdeploy", "anthropic", "gemini", "google", "bedrock", "litellm")
 _SHARED_OPTIONS = ("prompt", "system")
 _HUB_OPTIONS = (
     "max_new_tokens", "thinking", "one_tile", "choose", "revision", "model_options", "processor_options",
@@ -59,12 +62,18 @@ def load_model(
         revision: a branch, tag or commit on the hub.
         model_options, processor_options, generation_options: dicts for transformers, such as `{"device_map": "auto"}`,
             `{"max_pixels": 1003520}` and `{"temperature": 0.7}`.
-        base_url, api_key, concurrency, timeout, max_retries, check_images: for a served model. It sends any other
-            keyword, such as `max_tokens`, as a field of its requests.
+        base_url, api_key, concurrency, timeout, max_retries, check_images: for a served model. `base_url` may list
+            replicas, each of which gets `concurrency` requests at a time. It sends any other keyword, such as `max_tokens`, as a field of its requests.
     """
     is_named = isinstance(spec, str | PathLike)
     if is_named and processor is not None:
         raise InputError("processor= is for a model in memory. One that is loaded by name takes processor_options=.")
+    if is_named and (engine := str(spec).partition(":")[0].lower()) in _OTHER_ENGINES and ":" in str(spec):
+        raise InputError(
+            f"vqakit has no back end called {engine!r}. If it runs as a server, write '{PREFIX}NAME' with base_url=. "
+            "For its own SDK or an engine in this process, use vk.chat_model or subclass vk.ChatModel, in about ten "
+            "lines: see docs/large-jobs.md."
+        )
     own = (*_SHARED_OPTIONS, *_HUB_OPTIONS)
     options = {name: value for name, value in options.items() if value is not None or name not in own}
     if is_named and str(spec).startswith(PREFIX):
@@ -86,8 +95,13 @@ def load_model(
         if name.endswith("_options") and not isinstance(value, Mapping):
             raise InputError(f"{name} must be a dict, got {type(value).__name__}")
     if isinstance(spec, str | PathLike):
-        return _load_local(spec, device, dtype, options)
-    return _wrap(spec, processor, options | {"device": device, "dtype": dtype})
+        loaded = _load_local(spec, device, dtype, options)
+        is_public = str(spec) in _SAMPLE_MODELS or not Path(spec).expanduser().exists()
+        note_local_call(loaded, str(spec) if is_public else Placeholder("model_path"), options | {"dtype": dtype})
+    else:
+        loaded = _wrap(spec, processor, options | {"device": device, "dtype": dtype})
+        note_local_call(loaded, Placeholder("network"), {"processor": processor} | options)
+    return loaded
 
 
 def _is_served_field(name: str, value: Any) -> bool:

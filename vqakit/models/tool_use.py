@@ -80,6 +80,12 @@ class _WithTools(SelfPaced):
         self._tools = tools
         self._schemas = [tool.schema for tool in tools.values()]
         self._max_steps = max_steps
+        named = (
+            "vk.tools.zoom" if tool.function.__module__ == "vqakit.tools" else name.upper()
+            for name, tool in tools.items()
+        )
+        inner = getattr(model, "load_call", "MODEL")
+        self.load_call = f"vk.with_tools({inner}, [{', '.join(named)}], max_steps={max_steps})"
 
     def __repr__(self) -> str:
         return f"<Chat model {self.name} with {', '.join(self._tools)}>"

@@ -96,7 +96,7 @@ class Judged(Protocol):
 
     def open_cases(self, answers: pd.Series, questions: Questions) -> list[Case]:
         """The distinct cases that have no verdict yet, or none that could be read."""
-        pairs = zip(self._cases(answers, questions), self._of(answers, questions), strict=True)
+        pairs = zip(self.cases(answers, questions), self._of(answers, questions), strict=True)
         unsettled = (case for case, verdict in pairs if verdict is None or verdict["score"] is None)
         return [case for case in dict.fromkeys(unsettled) if case.references]
 
@@ -109,7 +109,7 @@ class Judged(Protocol):
         return [{"id": self._key, "details": self.details}, *(served if served_model else []), verdict]
 
     def verdicts_on(self, answers: pd.Series, questions: Questions) -> dict[Case, Entry]:
-        pairs = zip(self._cases(answers, questions), self._of(answers, questions), strict=True)
+        pairs = zip(self.cases(answers, questions), self._of(answers, questions), strict=True)
         return {case: verdict for case, verdict in pairs if verdict is not None}
 
     @property
@@ -117,7 +117,7 @@ class Judged(Protocol):
         """What the judge's server has said that it is."""
         return [entry["served_model"] for entry in self._verdicts.entries() if entry.get("judge") == self._key]
 
-    def _cases(self, answers: pd.Series, questions: Questions) -> list[Case]:
+    def cases(self, answers: pd.Series, questions: Questions) -> list[Case]:
         """To rate a reference, the judge needs the data's description of the image."""
         asked, references = full_questions(questions.rows), questions.references.to_lists()
         if HISTORY in questions.rows:
@@ -136,7 +136,7 @@ class Judged(Protocol):
 
     def _of(self, answers: pd.Series, questions: Questions) -> list[Entry | None]:
         entries = sorted(self._verdicts.entries(), key=lambda entry: entry.get("score") is not None)
-        stored, cases = {_case_id(entry): entry for entry in entries}, self._cases(answers, questions)
+        stored, cases = {_case_id(entry): entry for entry in entries}, self.cases(answers, questions)
         # A reference needs its rating, however plain the reply is.
         plain = {} if RATES in self.details else {case: _without_asking(case) for case in set(cases)}
         verdicts = {case: plain.get(case) or stored.get(self._id(case)) for case in set(cases)}
@@ -154,7 +154,7 @@ def judges_in(verdicts: Journal) -> list[dict[str, str]]:
 def verdicts_on(verdicts: Journal, replies: pd.Series, questions: Questions) -> list[Entry]:
     """The entries that are about these replies, for a copy of the run that must hold nothing of other questions."""
     judges = [Judged(details, verdicts) for details in judges_in(verdicts)]
-    own = {judge._id(case) for judge in judges for case in set(judge._cases(as_judged(replies), questions))}
+    own = {judge._id(case) for judge in judges for case in set(judge.cases(as_judged(replies), questions))}
     return [entry for entry in verdicts.entries() if "score" not in entry or _case_id(entry) in own]
 
 

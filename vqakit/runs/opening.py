@@ -6,6 +6,7 @@ from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.errors import InputError
 from vqakit.io.files import AnyPath, existing_path
 from vqakit.runs.grades import Grader
+from vqakit.runs.labels import with_labels
 from vqakit.runs.run import Run
 from vqakit.runs.source import DataSource
 from vqakit.runs.store.folder import Folder
@@ -23,6 +24,7 @@ def open_run(folder: AnyPath, *, data: Dataset | None = None) -> Run:
     if data is not None:
         source.take(data, tables.questions.rows)
     journals = read_journals(found, tables.questions)
+    tables.questions = with_labels(tables.questions, tables.replies, journals.labels)
     if header.review_apart:
         tables.header = header.replace(totals={}, review_apart=False)
     run = Run(

@@ -1,7 +1,7 @@
 """A chat model behind an OpenAI-compatible endpoint."""
 
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -9,11 +9,13 @@ from typing import Any
 from vqakit.data.asking import Wording
 from vqakit.data.request import Request
 from vqakit.errors import InputError, require_positive
+from vqakit.models.calls import served_call
 from vqakit.models.chat_model import Exchange, SelfPaced, Work
 from vqakit.models.reply import Reply
 from vqakit.models.served.checks import sign_of_other_weights, why_blind
 from vqakit.models.served.endpoint import Endpoint, RequestOptions
 from vqakit.models.served.messages import as_messages
+from vqakit.models.served.replicas import Replica, Replicas
 from vqakit.models.served.requests import Requester, Sent, UnreachableError
 from vqakit.models.window import sliding_window, until_stopped
 
@@ -27,7 +29,7 @@ class ServedModel(SelfPaced):
         self,
         name: str,
         *,
-        base_url: str | None = None,
+        base_url: str | Sequence[str] | None = None,
         api_key: str | None = None,
         concurrency: int = 16,
         prompt: str | None = None,
@@ -45,9 +47,13 @@ class ServedModel(SelfPaced):
         self.concurrency = concurrency
         self._wording = Wording(prompt, system)
         self._checks_images = check_images
-        self._endpoint = Endpoint.choose(base_url, api_key)
+        addresses = list(base_url) if isinstance(base_url, list | tuple) and base_url else [base_url]
+        endpoints = [Endpoint.choose(address, api_key) for address in addresses]  # type: ignore[arg-type]
+        self._endpoint = endpoints[0]
         self._options = RequestOptions(request_options)
-        self._requester = Requester(self.name, self._endpoint, self._options, timeout, max_retries)
+        self._replicas = Replicas([Replica(each, timeout, self._options.headers) for each in endpoints], concurrency)
+        self._requester = Requester(self.name, self._replicas, self._options, timeout, max_retries)
+        self.load_call = served_call(self.name, self._wording, self._options.given, has_address=base_url is not None)
 
     def __repr__(self) -> str:
         return f"<Served model {self.name} at {self._endpoint.url}>"
@@ -84,7 +90,8 @@ class ServedModel(SelfPaced):
         def exchange(request: Request) -> Exchange:
             return request, self._send(stopping, request)
 
-        return sliding_window(exchange, requests, self.concurrency, lambda pair: work.keep(*pair), stopping, work.stop)
+        width = self.concurrency * len(self._replicas.all)
+        return sliding_window(exchange, requests, width, lambda pair: work.keep(*pair), stopping, work.stop)
 
     def require_sight(self, request: Request, stop: threading.Event) -> None:
         """Some servers drop images without a word when their model reads text alone."""

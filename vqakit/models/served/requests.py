@@ -5,7 +5,6 @@ import random
 import re
 import threading
 import time
-import weakref
 from contextlib import nullcontext
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -15,7 +14,8 @@ import msgspec
 
 from vqakit.errors import InputError
 from vqakit.models.reply import Reply
-from vqakit.models.served.endpoint import LIMITS, Endpoint, Fields, RequestOptions
+from vqakit.models.served.endpoint import LIMITS, Fields, RequestOptions
+from vqakit.models.served.replicas import Replica, Replicas
 from vqakit.models.served.responses import Unfinished, parse_reply, server_message
 
 _LONGEST_WAIT, _FIRST_WAIT, _RATE_LIMIT_PATIENCE = 120.0, 0.25, 3
@@ -56,11 +56,13 @@ class Sent:
 
 @dataclass
 class _Setback:
-    """`tries` is how often such a fault is worth meeting."""
+    """`tries` is how often such a fault is worth meeting. An outage is the fault of one replica."""
 
     message: str
     tries: int
     wait: float | None = None
+    is_outage: bool = False
+    is_unreachable: bool = False
 
 
 @dataclass
@@ -81,22 +83,24 @@ class Requester:
     """
 
     def __init__(
-        self, model: str, endpoint: Endpoint, options: RequestOptions, timeout: float, max_retries: int
+        self, model: str, replicas: Replicas, options: RequestOptions, timeout: float, max_retries: int
     ) -> None:
-        self._model, self._endpoint, self._timeout, self._tries = model, endpoint, timeout, max_retries + 1
-        self._client, self._headers = endpoint.client(timeout), endpoint.headers(options.headers)
-        weakref.finalize(self, self._client.close)  # a sweep over many models would pile up open connections
-        self._query, self._secrets, self._variants = options.query, options.secrets, options.variants()
+        self._model = model
+        self._replicas = replicas
+        self._address = " and ".join(replica.endpoint.url for replica in replicas.all)
+        self._timeout = timeout
+        self._tries = max_retries + 1
+        self._variants = options.variants()
         self._options = options
         self._lock = threading.Lock()
         self._searching = threading.Lock()
-        self._reached = False
         self.begin()
 
     def begin(self) -> None:
         """Forget what an earlier job met, since another server may now stand at the address."""
         counts = dict.fromkeys(("requests", "retries", "failures", "prompt_tokens", "reply_tokens"), 0)
         self.traffic: dict[str, Any] = counts | {"last_error": None}
+        self._replicas.forget_outages()
         self._failures_in_a_row = 0
         self._accepted: Fields | None = None
         # Refusals that were met whichever fields were sent, and so are about something else.
@@ -142,21 +146,10 @@ class Requester:
         return self._lasting_or_not(next(telling, refusals[-1]))
 
     def _try(self, sent: Sent, fields: Fields, stopping: threading.Event) -> Reply | _Setback | _Refusal:
-        outcome = self._persist(self._body(sent, fields), stopping)
+        outcome = self._persist(body_of(sent, fields, self._options), stopping)
         if isinstance(outcome, Reply):
             self._accept(fields, outcome)
         return outcome
-
-    def _body(self, sent: Sent, fields: Fields) -> Fields:
-        body = {"messages": sent.messages, **fields, **({"tools": sent.tools} if sent.tools else {})}
-        for name in fields.keys() & LIMITS:
-            own_limit = fields[name] if self._options.sets_limit else max(fields[name], sent.needs_tokens)
-            body[name] = sent.only_tokens or own_limit
-        if body.get("seed", 0) is None:
-            del body["seed"]
-            # Some servers read the seed into 32 bits.
-            body |= {} if sent.seed is None else {"seed": sent.seed % 2**31}
-        return body
 
     def _candidates(self) -> list[Fields]:
         """Once a server has taken some fields, only the limit can be in the way, by a prompt that leaves no room."""
@@ -174,39 +167,56 @@ class Requester:
 
     def _persist(self, body: Fields, stopping: threading.Event) -> Reply | _Setback | _Refusal:
         tries = 0
-        while isinstance(outcome := self._attempt(body), _Setback):
-            tries += 1
+        moves = len(self._replicas.all) - 1
+        while isinstance(outcome := self._attempt_somewhere(body), _Setback):
             self.traffic["last_error"] = self._safe(outcome.message)
-            if tries >= outcome.tries or stopping.wait(_delay(outcome, tries)):
+            # Going to another replica costs no try and no pause.
+            if outcome.is_outage and moves and self._replicas.any_up:
+                moves -= 1
+            elif (tries := tries + 1) >= outcome.tries or stopping.wait(_delay(outcome, tries)):
                 break
             self._count(retries=1)
         return outcome
 
-    def _attempt(self, body: Fields) -> Reply | _Setback | _Refusal:
+    def _attempt_somewhere(self, body: Fields) -> Reply | _Setback | _Refusal:
+        with self._replicas.one() as replica:
+            outcome = self._attempt(body, replica)
+            self._replicas.note(replica, is_up=not (isinstance(outcome, _Setback) and outcome.is_outage))
+        if isinstance(outcome, _Setback) and outcome.is_unreachable and self._none_was_reached():
+            raise UnreachableError(
+                self._safe(f"Cannot reach {self._address}: {outcome.message}. Is the server running?")
+            )
+        return outcome
+
+    def _none_was_reached(self) -> bool:
+        return not self._replicas.any_up and not any(replica.reached for replica in self._replicas.all)
+
+    def _attempt(self, body: Fields, replica: Replica) -> Reply | _Setback | _Refusal:
         import openai
 
         self._count(requests=1)
         began = time.monotonic()
         try:
-            with self._client.chat.completions.with_streaming_response.create(
+            with replica.client.chat.completions.with_streaming_response.create(
                 model=self._model,
                 messages=[],
                 # Under `extra_body` the client does not walk through the images, and takes any server's options.
                 extra_body=body,
-                extra_headers=self._headers,
-                extra_query=self._query,
+                extra_headers=replica.headers,
+                extra_query=self._options.query,
             ) as response:
-                self._reached, content = True, bytearray()
+                replica.reached = True
+                content = bytearray()
                 for chunk in response.iter_bytes():
                     content += chunk
                     # The client's time-out is for each read, so a server that trickles would never meet it.
                     if time.monotonic() - began > self._timeout or len(content) > _LONGEST_BODY:
                         raise TimeoutError
         except openai.APIStatusError as error:
-            self._reached = True
+            replica.reached = True
             return self._read_status(error)
         except Exception as error:  # a broken stream raises whatever the HTTP library has
-            return self._read_broken(error)
+            return self._read_broken(error, replica)
         try:
             reply = parse_reply(bytes(content), time.monotonic() - began)
         except Unfinished as error:
@@ -216,26 +226,24 @@ class Requester:
             return _Setback(message, min(self._tries, 2))
         return _shortened(body["messages"], reply) or reply
 
-    def _read_broken(self, error: Exception) -> _Setback:
+    def _read_broken(self, error: Exception, replica: Replica) -> _Setback:
         import openai
 
         if "timeout" in type(error).__name__.lower():
-            self._reached = True
-            return _Setback(f"no reply within {self._timeout:g} s", min(self._tries, 2))
+            replica.reached = True
+            return _Setback(f"no reply within {self._timeout:g} s", min(self._tries, 2), is_outage=True)
         if not isinstance(error, openai.APIConnectionError) and not type(error).__module__.startswith("http"):
             raise error
-        if not self._reached and type(error.__cause__).__name__ == "ConnectError":
-            raise UnreachableError(
-                self._safe(f"Cannot reach {self._endpoint.url}: {error.__cause__}. Is the server running?")
-            ) from None
-        return _Setback(f"the connection failed: {error.__cause__ or error}", self._tries)
+        is_unreachable = type(error.__cause__).__name__ == "ConnectError"
+        message = f"the connection failed: {error.__cause__ or error}"
+        return _Setback(message, self._tries, is_outage=True, is_unreachable=is_unreachable)
 
     def _read_status(self, error: Any) -> _Setback | _Refusal:
         status, text = error.status_code, error.response.text
         message = f"{status} {server_message(error.response.content)}"
         if (status in (408, 409, 429) or status >= 500) and not _NO_QUOTA.search(text):
             tries = self._tries * (_RATE_LIMIT_PATIENCE if status == 429 and self._tries > 1 else 1)
-            return _Setback(message, tries, _retry_after(error.response.headers))
+            return _Setback(message, tries, _retry_after(error.response.headers), is_outage=status >= 500)
         if 300 <= status < 400:
             message = f"{status}, a redirect, which is never followed. Give the new address as base_url"
         refusal = _Refusal(status, text, message)
@@ -245,8 +253,12 @@ class Requester:
         # Once any request has passed, the user's fields cannot be what is refused.
         bad_field = self._accepted is None and (refusal.status == 422 or _UNSUPPORTED.search(refusal.text))
         if _is_about_the_job(refusal) or bad_field:
-            advice = " No key was sent; pass api_key=." if refusal.status == 401 and not self._endpoint.key else ""
-            message = f"{self._endpoint.url} refused {self._model}: {refusal.message}{advice}"
+            advice = (
+                " No key was sent; pass api_key=."
+                if refusal.status == 401 and not self._replicas.all[0].endpoint.key
+                else ""
+            )
+            message = f"{self._address} refused {self._model}: {refusal.message}{advice}"
             # Without its cause, which holds the request and its key.
             raise InputError(self._safe(message)) from None
         return _Setback(refusal.message, 1)
@@ -261,7 +273,7 @@ class Requester:
             if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
                 self._failures_in_a_row = 0
                 raise InputError(
-                    f"{self._endpoint.url} has failed {_FAILURES_IN_A_ROW} requests in a row. The last: {message}"
+                    f"{self._address} has failed {_FAILURES_IN_A_ROW} requests in a row. The last: {message}"
                 )
         return Reply.failed(message)
 
@@ -271,7 +283,21 @@ class Requester:
                 self.traffic[name] += number
 
     def _safe(self, text: str) -> str:
-        return self._endpoint.without_secrets(text, *self._secrets)[:1000]
+        for replica in self._replicas.all:
+            text = replica.endpoint.without_secrets(text, *self._options.secrets)
+        return text[:1000]
+
+
+def body_of(sent: Sent, fields: Fields, options: RequestOptions) -> Fields:
+    body = {"messages": sent.messages, **fields, **({"tools": sent.tools} if sent.tools else {})}
+    for name in fields.keys() & LIMITS:
+        own_limit = fields[name] if options.sets_limit else max(fields[name], sent.needs_tokens)
+        body[name] = sent.only_tokens or own_limit
+    if body.get("seed", 0) is None:
+        del body["seed"]
+        # Some servers read the seed into 32 bits.
+        body |= {} if sent.seed is None else {"seed": sent.seed % 2**31}
+    return body
 
 
 def _gist(refusal: _Refusal) -> str:

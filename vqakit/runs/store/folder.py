@@ -10,7 +10,7 @@ from vqakit.runs.store.header import HEADER_NAME
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-REVIEW_NAME, VERDICTS_NAME = "review.jsonl", "judge.jsonl"
+_JOURNALS = REVIEW_NAME, VERDICTS_NAME, LABELS_NAME = "review.jsonl", "judge.jsonl", "labels.jsonl"
 _TABLE = re.compile(r"(?:questions|grades|replies)-([0-9a-f]{12})[\w-]*\.parquet")
 _DRAFT = re.compile(r"\.(questions-|grades-|replies-|part-|run\.json).*\.tmp")
 
@@ -43,7 +43,7 @@ def require_room(folder: Path, *, may_hold_run: bool) -> None:
             return
         raise InputError(f"{folder} already holds a run. Choose another folder, or pass overwrite=True (--overwrite).")
     names = [path.name for path in folder.glob("[!.]*")]
-    if others := [name for name in names if not _TABLE.fullmatch(name) and name not in (REVIEW_NAME, VERDICTS_NAME)]:
+    if others := [name for name in names if not _TABLE.fullmatch(name) and name not in _JOURNALS]:
         raise InputError(f"{folder} is not empty and holds no run ({name_some(others, 3)}). Choose a new folder.")
 
 

@@ -19,7 +19,7 @@ from vqakit.version import __version__
 
 FORMAT_VERSION = 4
 HEADER_NAME = "run.json"
-_PATH_OPTIONS = ("source", "images", "features", "annotations", "pairs", "videos", "documents", "subtitles")
+PATH_OPTIONS = ("source", "images", "features", "annotations", "pairs", "videos", "documents", "subtitles")
 
 
 class DataRecord(msgspec.Struct, kw_only=True):
@@ -31,6 +31,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
         own_benchmark: whether the Setup's `benchmark` names the user's own, which a stored run does not have.
         unit: the column whose rows count as one question.
         conditions: the function and arguments of each built-in condition; None for one of the user's own.
+        steps: the calls that made it from the loaded data, with "vary" for each condition.
         load_options: with paths in memory, and locations on disk.
     """
 
@@ -42,6 +43,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
     own_benchmark: bool = False
     unit: str | None = None
     conditions: list[tuple[str, list[Any]] | None] = []
+    steps: list[str] = []
     columns: list[str] = []
     schema: Schema = msgspec.field(default_factory=Schema)
     notes: list[str] = []
@@ -92,10 +94,19 @@ class SweepPlace(msgspec.Struct, frozen=True, kw_only=True):
     condition: int
 
 
+class Shard(msgspec.Struct, frozen=True):
+    """Which share of the clusters a run has, and the size of the batches that one process would have cut."""
+
+    index: int
+    count: int
+    batch_size: int
+
+
 class Header(msgspec.Struct, kw_only=True):
     """The Setup, and all else that is known of a run as a whole.
 
     Attributes:
+        model_call: Python that loads the model again, if `vk.load_model` made it.
         unchecked_batches: stored batches that `resume=True` kept, which the model need not answer alike any more.
         chat: whether the replies are as a chat model wrote them for vqakit.
         totals: every metric, the headline first, if the user's code made any.
@@ -110,7 +121,9 @@ class Header(msgspec.Struct, kw_only=True):
     status: str = "running"
     rows: int = 0
     setup: Setup
+    model_call: str | None = None
     sweep: SweepPlace | None = None
+    shard: Shard | None = None
     unchecked_batches: list[int] = []
     chat: bool = False
     probabilities: bool | None = None
@@ -192,4 +205,4 @@ def _with_paths(options: dict[str, Any], change: Callable[[Any], Any]) -> dict[s
             return {name: visit(item) for name, item in value.items()}
         return change(value)
 
-    return {name: visit(value) if name in _PATH_OPTIONS else value for name, value in options.items()}
+    return {name: visit(value) if name in PATH_OPTIONS else value for name, value in options.items()}

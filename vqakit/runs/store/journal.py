@@ -1,4 +1,4 @@
-"""Work that must never be lost, kept as entries that are only ever added: people's review, and a judge's verdicts."""
+"""Work that must never be lost, kept as entries that are only ever added: people's review, and models' verdicts and labels."""
 
 import getpass
 import os
@@ -16,7 +16,7 @@ import msgspec
 
 from vqakit.errors import InputError
 from vqakit.io.atomic import naming_write_failures
-from vqakit.runs.store.folder import REVIEW_NAME, VERDICTS_NAME, Folder
+from vqakit.runs.store.folder import LABELS_NAME, REVIEW_NAME, VERDICTS_NAME, Folder
 from vqakit.runs.store.header import FORMAT_VERSION, HEADER_NAME, refuse_newer
 
 Entry = dict[str, Any]
@@ -46,8 +46,13 @@ def login_name() -> str | None:
 class Journal:
     """Entries with a distinct `id` each: in memory, and one to a line in a file once there is a folder."""
 
-    def __init__(self, name: str, folder: Folder | None = None, entries: Iterable[Entry] = ()) -> None:
-        self._name, self._folder, self._token = name, folder, secrets.token_hex(8)
+    def __init__(
+        self, name: str, folder: Folder | None = None, entries: Iterable[Entry] = (), *, beside_run: bool = True
+    ) -> None:
+        self._name = name
+        self._folder = folder
+        self._beside_run = beside_run
+        self._token = secrets.token_hex(8)
         self._entries: list[Entry] = []
         self._known: set[str] = set()
         self._on_disk: set[str] = set()
@@ -73,7 +78,7 @@ class Journal:
     def add(self, entries: list[Entry]) -> None:
         with _THREADS:
             if self._folder is not None:
-                if not (self._folder.path / HEADER_NAME).exists():
+                if self._beside_run and not (self._folder.path / HEADER_NAME).exists():
                     raise InputError(
                         f"Nothing was recorded: the run is no longer in {self._folder.path}. Open it where it is now, "
                         "or store this one again with run.save(folder)."
@@ -180,21 +185,31 @@ class Journals:
 
     review: Journal = field(default_factory=lambda: Journal(REVIEW_NAME))
     verdicts: Journal = field(default_factory=lambda: Journal(VERDICTS_NAME))
+    labels: Journal = field(default_factory=lambda: Journal(LABELS_NAME))
     notes_seen: dict[Any, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, folder: Folder, earlier_review: Iterable[Entry] = ()) -> Self:
-        return cls(Journal(REVIEW_NAME, folder, earlier_review), Journal(VERDICTS_NAME, folder))
+        return cls(
+            Journal(REVIEW_NAME, folder, earlier_review), Journal(VERDICTS_NAME, folder), Journal(LABELS_NAME, folder)
+        )
+
+    def take_in(self, other: "Journals") -> None:
+        self.review.add(other.review.entries())
+        self.verdicts.add(other.verdicts.entries())
+        self.labels.add(other.labels.entries())
 
     def stored_in(
         self,
         folder: Folder,
         review: list[Entry] | None = None,
         verdicts: list[Entry] | None = None,
+        labels: list[Entry] | None = None,
         *,
         follow: bool = True,
     ) -> Self:
-        """`review` and `verdicts` are what to write in place of the whole journals; see `Journal.stored_in`."""
+        """`review`, `verdicts` and `labels` are what to write in place of the whole journals; see `Journal.stored_in`."""
         reviewed = self.review.stored_in(folder, review, follow=follow)
         judged = self.verdicts.stored_in(folder, verdicts, follow=follow)
-        return self if reviewed is self.review else type(self)(reviewed, judged, dict(self.notes_seen))
+        labelled = self.labels.stored_in(folder, labels, follow=follow)
+        return self if reviewed is self.review else type(self)(reviewed, judged, labelled, dict(self.notes_seen))

@@ -50,7 +50,7 @@ _DIGESTED_COLUMNS = {
     "features_digest": DIGEST + "features",
     "features_stamp": STAMP + "features",
 }
-_DETAILS_SINCE_FORMAT_4 = ("base",)
+_DETAILS_SINCE_FORMAT_4 = ("base", "folder", "prepare")
 
 
 class _Versioned(msgspec.Struct):
@@ -99,7 +99,10 @@ def as_recorded(setup: Setup, stored: Header) -> Setup:
     """A call's Setup without what the stored run's format did not record, so that the two can be compared."""
     if stored.format_version == FORMAT_VERSION:
         return setup
-    model = {name: value for name, value in setup.model.items() if name not in _DETAILS_SINCE_FORMAT_4}
+    added = [name for name in _DETAILS_SINCE_FORMAT_4 if name not in stored.setup.model]
+    model = {name: value for name, value in setup.model.items() if name not in added}
+    # A path was recorded by its last name alone.
+    model = json.loads(re.sub(r'#[0-9a-f]{8}"', '"', json.dumps(model)))
     if stored.format_version < 3:
         # Those recorded fewer details, and kept all but integers as text.
         model = {
