@@ -24,6 +24,7 @@ from .engine.validate import validate as validate
 from .errors import InputError as InputError
 from .experiments.compare import Comparison as Comparison
 from .experiments.compare import compare as compare
+from .experiments.preferences import preference_pairs as preference_pairs
 from .experiments.vote import vote as vote
 from .models.batch import Batch as Batch
 from .models.batch import Prediction as Prediction

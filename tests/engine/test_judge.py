@@ -44,7 +44,7 @@ def test_the_judge_is_asked_once_about_each_case_that_needs_it(run):
     assert [shown(prompt) for prompt in asked] == [["What is it?", ["cat"], reply] for reply in VERDICTS]
     np.testing.assert_equal(judged.rows["score"].to_numpy(), [1, 1, 1, 0.5, 0, np.nan, 0])
     assert (judged.protocol, judged.accuracy, run.accuracy) == ("judge", 3.5 / 6, 1 / 7)
-    assert (judged.complete, judged.flags) == (False, ["incomplete", "judged"])
+    assert (judged.complete, judged.flags) == (False, ["incomplete", "judged", "empty"])
     assert judged.rows["reply_status"].tolist().count("unread") == 1
     assert "1 verdict could not be read" in repr(judged)
     assert "A kitten is a cat." in vk.analysis.explain(judged, 1)

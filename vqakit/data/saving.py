@@ -162,7 +162,7 @@ def _with_document_files(data: "Dataset", rows: pd.DataFrame, folder: Path) -> p
         return rows
     names = _safe_names(rows["document"])
     for name, page_id in dict(zip(rows["document"], rows["image_id"], strict=True)).items():
-        _copy(pages._path(page_id), folder / (re.sub(r"(?i)\.pdf$", "", names[name]) + ".pdf"))
+        _copy(pages.path_of(page_id), folder / (re.sub(r"(?i)\.pdf$", "", names[name]) + ".pdf"))
     return rows.assign(document=rows["document"].map(names).astype("str"))
 
 

@@ -35,7 +35,11 @@ def merge(folders: Any, out: AnyPath | None = None, *, data: Dataset | None = No
     ]
     target = None if out is None else Path(out).expanduser().absolute()
     # The result may lie beside its shards, and a copy of a shard is no second one.
-    shards = list({run.header.id: run.current() for run in found if run.header.shard or run.folder != target}.values())
+    shards = list(
+        {
+            run.header.id: run.current() for run in found if run.header.shard or not target or run.folder != target
+        }.values()
+    )
     _require_one_job(shards)
     shards.sort(key=lambda run: run.header.shard.index if run.header.shard else 0)
 

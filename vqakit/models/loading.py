@@ -63,7 +63,8 @@ def load_model(
         model_options, processor_options, generation_options: dicts for transformers, such as `{"device_map": "auto"}`,
             `{"max_pixels": 1003520}` and `{"temperature": 0.7}`.
         base_url, api_key, concurrency, timeout, max_retries, check_images: for a served model. `base_url` may list
-            replicas, each of which gets `concurrency` requests at a time. It sends any other keyword, such as `max_tokens`, as a field of its requests.
+            replicas, each of which gets `concurrency` requests at a time. It sends any other keyword,
+            such as `max_tokens`, as a field of its requests.
     """
     is_named = isinstance(spec, str | PathLike)
     if is_named and processor is not None:

@@ -81,8 +81,10 @@ def _loading(header: Header) -> str:
         return f"data = {call_text('vk.load_sample', options['sample'])}"
     benchmark = None if header.data.own_benchmark else benchmark_named(setup.benchmark)
     if benchmark is not None and setup.revision is not None:
-        asked = {name: options[name] for name in ("frames", "fps", "dpi", "pages") if options.get(name) is not None}
-        return f"data = {call_text('vk.load_benchmark', benchmark.name, split=setup.split, revision=setup.revision, **asked)}"
+        loading = call_text(
+            "vk.load_benchmark", benchmark.name, split=setup.split, revision=setup.revision, **_sampling(options)
+        )
+        return f"data = {loading}"
     if not options:
         return "data = DATA  # made from a table in memory"
     paths = {name: value for name, value in options.items() if name in PATH_OPTIONS and value}
@@ -94,6 +96,11 @@ def _loading(header: Header) -> str:
     given = {name: value for name, value in options.items() if value is not None and name != "source"}
     names = ", ".join(f"{name.upper()} is {_last_names(value)}" for name, value in paths.items())
     return f"data = {call_text('vk.load', Placeholder('source'), **given)}  # {_one_line(names)}"
+
+
+def _sampling(options: dict[str, Any]) -> dict[str, Any]:
+    asked = {name: options[name] for name in ("frames", "fps", "dpi", "pages") if options.get(name) is not None}
+    return asked | ({"subtitles": True} if options.get("subtitles") else {})
 
 
 def _last_names(value: Any) -> str:

@@ -47,7 +47,7 @@ class Pages(DrawnImages):
         return "pages of PDF files, drawn on demand"
 
     def read(self, image_id: Any, longest_side: int | None = None) -> "Image":
-        with _opened(self._path(image_id)) as document:
+        with _opened(self.path_of(image_id)) as document:
             page = document[self._number(image_id) - 1]
             width, height = page.get_size()
             scale = min(self._scale, longest_side / max(width, height, 1)) if longest_side else self._scale
@@ -65,21 +65,21 @@ class Pages(DrawnImages):
         return file.getvalue()
 
     def sketch(self, image_id: Any) -> bytes:
-        return sketch_of(self._path(image_id))
+        return sketch_of(self.path_of(image_id))
 
     def _size(self, image_id: Any) -> tuple[int, int]:
-        with _opened(self._path(image_id)) as document:
+        with _opened(self.path_of(image_id)) as document:
             width, height = document.get_page_size(self._number(image_id) - 1)
         return math.ceil(width * self._scale), math.ceil(height * self._scale)
 
     def _stamp(self, image_id: Any) -> str:
-        return file_stamp(self._path(image_id))
+        return file_stamp(self.path_of(image_id))
 
     def _digest(self, image_id: Any) -> str:
         """That of the whole file. Which pages are drawn, and how finely, is the data set's `sampling`."""
-        return file_digest(self._path(image_id))
+        return file_digest(self.path_of(image_id))
 
-    def _path(self, image_id: Any) -> Path:
+    def path_of(self, image_id: Any) -> Path:
         if (path := self._paths.get(str(image_id).rpartition(PAGE_MARK)[0])) is None:
             raise InputError(f"There is no page {image_id}")
         return path

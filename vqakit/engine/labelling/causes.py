@@ -67,7 +67,7 @@ class Causes:
         return not self.rows["label"].hasnans
 
     def summary(self) -> pd.DataFrame:
-        """For each label: its `questions`, its `share` of the labelled rows with a 95% interval, and the accuracy `lost`.
+        """Each label's `questions`, its `share` of the labelled rows with a 95% interval, and the accuracy `lost`.
 
         Once people have checked a random `sample`, the shares and losses are corrected by what they found.
         """

@@ -165,7 +165,7 @@ class _Labeller:
         )
         if not proposed:
             raise InputError(
-                f"{name_of(self.model)} proposed no causes that could be read. Make the same call again, or give labels=."
+                f"{name_of(self.model)} proposed no causes that could be read. Call again, or give labels=."
             )
         return prompts.read_causes(proposed[proposal.digest])
 

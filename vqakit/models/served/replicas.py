@@ -3,7 +3,7 @@
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from vqakit.models.served.endpoint import Endpoint
@@ -43,9 +43,10 @@ class Replicas:
             self.note(replica, is_up=True)
 
     @contextmanager
-    def one(self) -> Iterator[Replica]:
+    def one(self, tried: Collection[Replica]) -> Iterator[Replica]:
+        """`tried` are those on which this request has just failed."""
         with self._changed:
-            while (replica := self._free()) is None:
+            while (replica := self._free(tried)) is None:
                 self._changed.wait(_FIRST_REST)
             replica.open_requests += 1
         try:
@@ -65,15 +66,14 @@ class Replicas:
                 replica.rests_until = time.monotonic() + min(_FIRST_REST * replica.outages, _LONGEST_REST)
                 self._changed.notify_all()
 
-    def _free(self) -> Replica | None:
+    def _free(self, tried: Collection[Replica]) -> Replica | None:
         """One that has failed gets a single request after its rest. If all have failed, all are tried."""
         if len(self.all) == 1:
             return self.all[0]
         now = time.monotonic()
-        usable = [
-            each
-            for each in self.all
-            if not each.outages or not self.any_up or (now >= each.rests_until and not each.open_requests)
-        ]
+        untried = [each for each in self.all if each not in tried] or self.all
+        up = [each for each in untried if not each.outages]
+        rested = [each for each in untried if each.outages and now >= each.rests_until and not each.open_requests]
+        usable = rested + up if up else untried
         free = [each for each in usable if each.open_requests < self._concurrency]
         return min(free, key=lambda each: each.open_requests, default=None)

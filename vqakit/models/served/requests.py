@@ -167,19 +167,21 @@ class Requester:
 
     def _persist(self, body: Fields, stopping: threading.Event) -> Reply | _Setback | _Refusal:
         tries = 0
-        moves = len(self._replicas.all) - 1
-        while isinstance(outcome := self._attempt_somewhere(body), _Setback):
+        tried: set[Replica] = set()
+        while isinstance(outcome := self._attempt_somewhere(body, tried), _Setback):
             self.traffic["last_error"] = self._safe(outcome.message)
             # Going to another replica costs no try and no pause.
-            if outcome.is_outage and moves and self._replicas.any_up:
-                moves -= 1
-            elif (tries := tries + 1) >= outcome.tries or stopping.wait(_delay(outcome, tries)):
-                break
+            if not outcome.is_outage or len(tried) == len(self._replicas.all):
+                tried.clear()
+                tries += 1
+                if tries >= outcome.tries or stopping.wait(_delay(outcome, tries)):
+                    break
             self._count(retries=1)
         return outcome
 
-    def _attempt_somewhere(self, body: Fields) -> Reply | _Setback | _Refusal:
-        with self._replicas.one() as replica:
+    def _attempt_somewhere(self, body: Fields, tried: set[Replica]) -> Reply | _Setback | _Refusal:
+        with self._replicas.one(tried) as replica:
+            tried.add(replica)
             outcome = self._attempt(body, replica)
             self._replicas.note(replica, is_up=not (isinstance(outcome, _Setback) and outcome.is_outage))
         if isinstance(outcome, _Setback) and outcome.is_unreachable and self._none_was_reached():

@@ -1,4 +1,4 @@
-"""Work that must never be lost, kept as entries that are only ever added: people's review, and models' verdicts and labels."""
+"""Work that must never be lost, as entries that are only ever added: reviews, verdicts and labels."""
 
 import getpass
 import os
@@ -208,7 +208,7 @@ class Journals:
         *,
         follow: bool = True,
     ) -> Self:
-        """`review`, `verdicts` and `labels` are what to write in place of the whole journals; see `Journal.stored_in`."""
+        """The lists are what to write in place of the whole journals; see `Journal.stored_in`."""
         reviewed = self.review.stored_in(folder, review, follow=follow)
         judged = self.verdicts.stored_in(folder, verdicts, follow=follow)
         labelled = self.labels.stored_in(folder, labels, follow=follow)
