@@ -449,5 +449,126 @@ SHAPE_LAYOUTS = {
 }
 
 
+def scene(n):
+    options = [f"{label}. {text}" for label, text in zip("ABCD", OPTIONS, strict=True)]
+    kind = ("object_counting", "room_size_estimation", "route_planning", "object_rel_direction_easy")[n]
+    own = {"id": n, "dataset": "scannet", "scene_name": f"V{n // 2}", "question_type": kind, "question": asked(n)}
+    return own | {"ground_truth": ("17", "100.5", "C", "D")[n], "options": options if n > 1 else None}
+
+
+def leaflet(n):
+    form, answer = [("Int", "100"), ("Float", "40%"), ("List", "['North Pole', 'x ray']"), ("None", "Not answerable")][
+        n
+    ]
+    own = {"doc_id": f"V{n // 2}.pdf", "doc_type": "Brochure", "question": asked(n), "answer": answer}
+    return own | {"evidence_pages": "[1]" if n < 3 else "[]", "evidence_sources": "['Table']", "answer_format": form}
+
+
+def dude(n):
+    kind = ("extractive", "abstractive", "list/extractive", "not-answerable")[n]
+    answers = (["North Pole"], ["100", "hundred"], ["kite", "drum"], [])[n]
+    own = {"questionId": f"d{n}_q", "question": asked(n), "answers": answers, "answers_variants": ["x"]}
+    return own | {"answer_type": kind, "docId": f"d{n}", "images": [picture(n), picture(n + 1)]}
+
+
+# Those on videos and long documents. The videos are V0 and V1, and each has two questions.
+SEQUENCE_LAYOUTS = {
+    "video-mme": (
+        "videomme/test",
+        lambda n: {
+            "video_id": f"00{n // 2}",
+            "duration": ("short", "long")[n // 2],
+            "domain": "Knowledge",
+            "sub_category": "Shelves",
+            "url": f"https://example.invalid/watch?v=V{n // 2}",
+            "videoID": f"V{n // 2}",
+            "question_id": f"00{n // 2}-{n % 2 + 1}",
+            "task_type": "Counting Problem",
+            "question": asked(n),
+            "options": LINES.split("\n"),
+            "answer": letter(n),
+        },
+    ),
+    "mvbench": (
+        "json/action_count.json",
+        lambda n: {"video": f"V{n // 2}.mp4", "question": asked(n), "candidates": OPTIONS, "answer": OPTIONS[n]},
+    ),
+    "longvideobench": (
+        "validation",
+        lambda n: {
+            "video_id": f"V{n // 2}",
+            "id": f"V{n // 2}_{n % 2}",
+            "video_path": f"V{n // 2}.mp4",
+            "question": asked(n),
+            "correct_choice": n,
+            **{f"option{k}": text for k, text in enumerate([*OPTIONS, "N/A" if n else "bell"])},
+            "question_category": "S2E",
+            "duration_group": 15,
+        },
+    ),
+    "mlvu": (
+        "mlvu/test",
+        lambda n: {
+            "video_name": f"V{n // 2}.mp4",
+            "duration": 2.0,
+            "question": f"{asked(n)}\n{BRACKETED}\n",
+            "candidates": OPTIONS,
+            "answer": letter(n),
+            "task_type": ("count", "ego")[n // 3],
+            "question_id": f"Q{n}",
+        },
+    ),
+    "egoschema": (
+        "Subset/test",
+        lambda n: {
+            "question_idx": f"{n:05}",
+            "question": asked(n),
+            "video_idx": f"V{n // 2}",
+            "option": [*LINES.split("\n"), "E. bell"],
+            "answer": str(n),
+        },
+    ),
+    "nextqa": (
+        "MC/test",
+        lambda n: {
+            "video": f"V{n // 2}",
+            "frame_count": 20,
+            "width": 32,
+            "height": 32,
+            "question": asked(n),
+            "answer": n,
+            "qid": n % 2,
+            "type": ("CW", "TN")[n % 2],
+            **{f"a{k}": text for k, text in enumerate([*OPTIONS, "bell"])},
+        },
+    ),
+    "tempcompass": (
+        "multi-choice/test",
+        lambda n: {
+            "video_id": f"V{n // 2}",
+            "question": f"{asked(n)}\n{LINES}",
+            "answer": LINES.split("\n")[n],
+            "dim": "action",
+        },
+    ),
+    "vsi-bench": ("full/test", scene),
+    "mmlongbench-doc": ("data/train", leaflet),
+    "mp-docvqa": (
+        "data/val",
+        lambda n: {
+            "questionId": str(n),
+            "question": asked(n),
+            "doc_id": f"d{n}",
+            "page_ids": "['p0', 'p1']",
+            "answers": "['North Pole', '100']",
+            "answer_page_idx": "0",
+            **{f"image_{k}": picture(n + k - 1) if k < 3 else None for k in range(1, 21)},
+        },
+    ),
+    "dude": ("data/train", dude),
+}
+ALL_LAYOUTS = LAYOUTS | SHAPE_LAYOUTS | SEQUENCE_LAYOUTS
+
+
 def rows_of(name):
-    return [(LAYOUTS | SHAPE_LAYOUTS)[name][1](number) for number in range(ROWS)]
+    return [ALL_LAYOUTS[name][1](number) for number in range(ROWS)]

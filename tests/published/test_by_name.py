@@ -7,7 +7,7 @@ import pytest
 import vqakit as vk
 from tests.data import layouts as files
 from tests.data.stand_in_hub import COMMIT, StandInHub
-from tests.published.hub_rows import LAYOUTS, ROWS, SHAPE_LAYOUTS, picture, png, rows_of
+from tests.published.hub_rows import ALL_LAYOUTS, LAYOUTS, ROWS, picture, png, rows_of
 from vqakit.cli import main
 from vqakit.published.catalogue import BENCHMARKS, known_benchmark
 
@@ -82,7 +82,7 @@ def fetched(tmp_path_factory):
 
 
 def test_every_benchmark_with_a_copy_on_the_hub_is_tried():
-    assert {*LAYOUTS, *SHAPE_LAYOUTS} == {benchmark.name for benchmark in BENCHMARKS if benchmark.hub}
+    assert set(ALL_LAYOUTS) == {benchmark.name for benchmark in BENCHMARKS if benchmark.hub}
 
 
 @pytest.mark.parametrize("name", LAYOUTS)

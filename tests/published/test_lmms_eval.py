@@ -9,6 +9,7 @@ import __future__
 import ast
 import importlib.util
 import random
+import re
 import sys
 from contextlib import suppress
 from functools import cache
@@ -16,6 +17,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -56,6 +58,24 @@ TASKS = {
     "mme-realworld": "mme_realworld/mme_realworld",
     "slake": "slake/slake_en",
     "hr-bench": "hrbench/hrbench4k",
+    "refcoco": "refcoco/refcoco_bbox_rec_val",
+    "refcoco+": "refcoco+/refcoco+_bbox_rec_val",
+    "refcocog": "refcocog/refcocog_bbox_rec_val",
+    "screenspot": "screenspot/screenspot_rec_test",
+    "screenspot-v2": "screenspot_v2/screenspot_v2",
+    "screenspot-pro": "screenspot_pro/screenspot_pro",
+    "charades-sta": "charades_sta/charades",
+    "video-mme": "videomme/videomme",
+    "mvbench": "mvbench/mvbench_action_count",
+    "longvideobench": "longvideobench/longvideobench_val_v",
+    "mlvu": "mlvu/mlvu_dev",
+    "egoschema": "egoschema/egoschema_subset",
+    "nextqa": "nextqa/nextqa_mc_test",
+    "tempcompass": "tempcompass/tempcompass_mc",
+    "vsi-bench": "vsibench/vsibench",
+    "mmlongbench-doc": "mmlongbench_doc/mmlongbench_doc",
+    "mp-docvqa": "multidocvqa/multidocvqa_val",
+    "dude": "dude/dude",
 }
 SAME_NAME = ("chartqa", "mmstar", "pope", "mme", "ai2d", "ocrbench", "realworldqa", "mmvp", "chartqapro", "muirbench")
 TASKS |= {name: f"{name}/{name}" for name in (*SAME_NAME, "naturalbench", "countbench", "erqa")}
@@ -96,6 +116,7 @@ def functions_in(name):
     tree = ast.fix_missing_locations(WithoutOwnImports().visit(ast.parse((tasks_folder() / name).read_text("utf-8"))))
     known = {
         "pd": pd,
+        "np": np,
         "eval_logger": Mock(),
         "ExtendedRegexFilter": object,
         "config": {"metadata": {"interleaved_format": False}},
@@ -107,9 +128,12 @@ def functions_in(name):
             plain = isinstance(node, ast.Assign) and not any(isinstance(part, ast.Call) for part in ast.walk(node))
             wanted = plain or isinstance(node, ast.FunctionDef | ast.ClassDef)
         if wanted:
-            with suppress(NameError):
+            with suppress(NameError, KeyError):
                 exec(compile(ast.Module([node], []), name, "exec", __future__.annotations.compiler_flag), known)
     if "mcq_extract" not in name:
+        # Where a scorer would guess, the reply is unread here.
+        known["random"] = SimpleNamespace(choice=lambda choices: "?")
+        known["levenshtein_distance"] = Levenshtein.distance
         known["extract_mcq_answer"] = functions_in("_task_utils/mcq_extract.py")["extract_mcq_answer"]
     if name == "mmbench/en_utils.py":
         evaluator = functions_in("mmbench/mmbench_evals.py")["MMBench_Evaluator"]
@@ -145,6 +169,8 @@ def test_prompts(name):
     to_text, rows = function_of(name, "doc_to_text"), rows_of(name)
     settings = task_of(name).get("lmms_eval_specific_kwargs", {}).get("default")
     data = data_of(name, rows)
+    if name.startswith("refcoco"):
+        rows = [row | {"answer": phrase} for row in rows for phrase in row["answer"]]
     assert prompts_for(data.rows, data.definition) == [
         to_text(row, settings) if settings else to_text(row) for row in rows
     ]
@@ -248,7 +274,21 @@ def same_letter(result, said, wanted):
     return result[said].lower().strip() == result[wanted].lower()
 
 
+def vsi_score(row, reply):
+    functions = function_of("vsi-bench", "process_results").__globals__
+    # Constants that are made by a call are not loaded.
+    functions.setdefault("_NUM_RE", re.compile(r"-?\d+(?:\.\d+)?"))
+    scored = only(process("vsi-bench", dict(row), reply))
+    return scored.get("accuracy", scored.get("MRA:.5:.95:.05"))
+
+
 SCORERS = {
+    "vsi-bench": vsi_score,
+    "mlvu": lambda row, reply: same_letter(only(process("mlvu", row, reply)), "pred_answer", "answer"),
+    "longvideobench": lambda row, reply: same_letter(
+        only(process("longvideobench", row, reply)), "parsed_pred", "answer"
+    ),
+    "egoschema": lambda row, reply: process("egoschema", row, reply)["score"]["pred"] == int(row["answer"]),
     "docvqa": anls_of,
     "infographicvqa": anls_of,
     "ai2d": ai2d_score,
@@ -274,6 +314,7 @@ def their_score(name, row, reply):
 
 
 WITH_PLAIN_RESULTS = ("chartqa", "mmstar", "scienceqa", "pope", "ocrbench", "realworldqa", "blink", "mmvp", "cv-bench")
+WITH_PLAIN_RESULTS += ("video-mme", "mvbench", "nextqa", "mmlongbench-doc")
 
 
 @pytest.mark.parametrize("name", [*SCORERS, *WITH_PLAIN_RESULTS, "vstar", "countbench", "slake", "erqa"])
@@ -283,6 +324,8 @@ def test_scores_of_generated_replies(name):
     replies[:ROWS] = ["yes"] * ROWS
     # A reply that is only an announcement makes MME-RealWorld's scorer guess A, and is unread here.
     replies = [f"{reply} it" if reply.endswith("The answer is") else reply for reply in replies]
+    # VSI-Bench's scorer adds up number words that follow each other.
+    replies = [reply.replace("seventeen seventeen", "seventeen") for reply in replies]
     questions = data_of(name, rows)
     questions.rows = questions.rows.iloc[[place % ROWS for place in range(count)]].reset_index(drop=True)
     questions.rows["question_id"] = range(count)

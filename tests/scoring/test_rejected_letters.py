@@ -55,6 +55,8 @@ READ = [
     "答えはBです。間違った答えはCです。",
     "正解はBです。答えCは鳥です。",
     "B -> dog",
+    "Option 2",
+    "Caption B: it barks.",
 ]
 READ_OR_UNREAD = [
     "A -> B",
@@ -78,6 +80,7 @@ READ_OR_UNREAD = [
     "A - wrong, B - right",
     "A: no\nB: yes",
     "Not A, B",
+    "Option 1 is wrong.",
     "Not answer C.",
     "It is B, not option C.",
     "A is wrong, B",

@@ -24,13 +24,14 @@ class FetchError(InputError):
     """The files could not be had, so nothing is known of what they hold."""
 
 
-class _Listing(msgspec.Struct):
+class Listing(msgspec.Struct):
     """One revision of a repository. `subsets` is its card's `configs`, which say which files make each split."""
 
     repository: str
     revision: str
     files: list[str]
     subsets: list[dict[str, Any]] = []
+    sizes: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,29 @@ class Download:
     address: str
 
 
-def download(address: str, split: str | None) -> Download:
-    """Take `hf://datasets/OWNER/NAME`, which `@revision` and then a subset, a folder or a file may follow."""
+def hub_client() -> Any:
     try:
         import huggingface_hub as hub
         import huggingface_hub.constants
         import huggingface_hub.errors
+        import huggingface_hub.utils
     except ImportError:
-        raise FetchError(f'{address} needs the hub extra. In the vqakit folder, run: pip install ".[hub]"') from None
+        raise FetchError(
+            'Data on the hub needs the hub extra. In the vqakit folder, run: pip install ".[hub]"'
+        ) from None
+    return hub
+
+
+def listing_at(address: str) -> Listing:
+    """For an address that `download` has pinned, and whose listing it has kept."""
+    repository, _, revision = "/".join(address.removeprefix(HUB_PREFIX).split("/")[:2]).partition("@")
+    hub = hub_client()
+    return _cached_listing(hub, repository, revision) or _listing(hub, repository, revision, address)[0]
+
+
+def download(address: str, split: str | None) -> Download:
+    """Take `hf://datasets/OWNER/NAME`, which `@revision` and then a subset, a folder or a file may follow."""
+    hub = hub_client()
     parts = address.removeprefix(HUB_PREFIX).strip("/").split("/")
     repository, _, revision = "/".join(parts[:2]).partition("@")
     listing, online = _listing(hub, repository, revision or None, address)
@@ -64,24 +80,25 @@ def download(address: str, split: str | None) -> Download:
     try:
         paths = [Path(hub.hf_hub_download(listing.repository, str(path), **how)) for path in (*beside, *wanted)]
     except Exception as error:  # the client's transport errors share no base class with its own
-        raise _cannot_fetch(hub, address, error) from error
+        raise cannot_fetch(address, error) from error
     pinned = "/".join([f"{HUB_PREFIX}{listing.repository}@{listing.revision}", *parts[2:]])
     return Download(paths[len(beside) :], split, pinned)
 
 
-def _listing(hub: Any, repository: str, revision: str | None, address: str) -> tuple[_Listing, bool]:
+def _listing(hub: Any, repository: str, revision: str | None, address: str) -> tuple[Listing, bool]:
     """From the hub, or without it from the cache; and whether the hub answered. A cached name comes first."""
     names = sorted(repository_names(repository), key=lambda name: not _cache_of(hub, name).is_dir())
     errors = []
     for name in names:
         try:
-            info = hub.dataset_info(name, revision=revision, timeout=30)
+            info = hub.dataset_info(name, revision=revision, timeout=30, files_metadata=True)
         except Exception as error:
             errors.append(error)
             continue
         files = sorted(sibling.rfilename for sibling in info.siblings or [])
         subsets = (info.card_data.get("configs") if info.card_data else None) or []
-        listing = _Listing(name, info.sha, files, [subset for subset in subsets if isinstance(subset, dict)])
+        listing = Listing(name, info.sha, files, [subset for subset in subsets if isinstance(subset, dict)])
+        listing.sizes = {sibling.rfilename: sibling.size for sibling in info.siblings or [] if sibling.size}
         for key in (revision or "main", info.sha):
             with suppress(OSError, InputError), replacing(_kept_listing(hub, name, key)) as temporary:
                 temporary.write_bytes(msgspec.json.encode(listing))
@@ -89,7 +106,7 @@ def _listing(hub: Any, repository: str, revision: str | None, address: str) -> t
     for name in names:
         if cached := _cached_listing(hub, name, revision or "main"):
             return cached, False
-    raise _cannot_fetch(hub, address, errors[0]) from errors[0]
+    raise cannot_fetch(address, errors[0]) from errors[0]
 
 
 def _cache_of(hub: Any, repository: str) -> Path:
@@ -102,19 +119,20 @@ def _kept_listing(hub: Any, repository: str, revision: str) -> Path:
     return folder / (re.sub(r"[^\w.-]", "-", revision) + ".json")
 
 
-def _cached_listing(hub: Any, repository: str, revision: str) -> _Listing | None:
+def _cached_listing(hub: Any, repository: str, revision: str) -> Listing | None:
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(_kept_listing(hub, repository, revision).read_bytes(), type=_Listing)
+        return msgspec.json.decode(_kept_listing(hub, repository, revision).read_bytes(), type=Listing)
     # Another program has downloaded it.
     with suppress(OSError):
         revision = (_cache_of(hub, repository) / "refs" / revision).read_text().strip()
     if not revision.isalnum() or not (snapshot := _cache_of(hub, repository) / "snapshots" / revision).is_dir():
         return None
     files = sorted(path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file())
-    return _Listing(repository, revision, files)
+    return Listing(repository, revision, files)
 
 
-def _cannot_fetch(hub: Any, address: str, error: Exception) -> FetchError:
+def cannot_fetch(address: str, error: Exception) -> FetchError:
+    hub = hub_client()
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, hub.errors.GatedRepoError) or status == 403:
         why = "it is gated. Accept its terms on its page on the hub, and log in with `hf auth login`"
@@ -128,7 +146,7 @@ def _cannot_fetch(hub: Any, address: str, error: Exception) -> FetchError:
 
 
 def _files_of(
-    listing: _Listing, parts: list[str], split: str | None, address: str, *, published: bool
+    listing: Listing, parts: list[str], split: str | None, address: str, *, published: bool
 ) -> tuple[str | None, list[PurePosixPath]]:
     paths = list(map(PurePosixPath, listing.files))
     tables = [path for path in paths if path.suffix == ".parquet"]
@@ -164,7 +182,9 @@ def _declared_splits(
     """The files of a subset that the card declares, each with its split."""
     name = wanted or ("default" if len(subsets) > 1 else "*")
     chosen = [subset for subset in subsets if fnmatchcase(str(subset.get("config_name")), name)]
-    entries = [entry for subset in chosen for entry in _listed(subset.get("data_files")) if isinstance(entry, dict)]
+    # Files that are given without a split are `train`.
+    given = [entry for subset in chosen for entry in _listed(subset.get("data_files")) if entry]
+    entries = [entry if isinstance(entry, dict) else {"split": "train", "path": entry} for entry in given]
     return [
         (path, standard_split(str(entry.get("split"))))
         for entry in entries

@@ -140,6 +140,23 @@ class Signs:
 
 
 @dataclass(frozen=True)
+class Media:
+    """Where the videos or the PDF files of a benchmark are in its repository.
+
+    Attributes:
+        column: the rows' column that names them.
+        archives: a pattern for zip files, or for the parts of one tar file. Without it they are files of their own.
+        subtitles: a zip of SRT files.
+        placed: gives the rows with the names that the files have there.
+    """
+
+    column: Literal["video", "document"]
+    archives: str | None = None
+    subtitles: str | None = None
+    placed: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+
+
+@dataclass(frozen=True)
 class Hub:
     """Where a benchmark is on the Hugging Face hub.
 
@@ -149,6 +166,7 @@ class Hub:
         columns: as `columns=` of `vk.load`, where the columns' names do not show their roles.
         images: a zip in the repository, where the rows do not hold the images.
         labelled: whether the default split has references.
+        revision: the branch to use, where that is not the main one.
     """
 
     repository: str
@@ -157,6 +175,8 @@ class Hub:
     columns: Mapping[str, Any] = field(default_factory=dict)
     images: str | None = None
     labelled: bool = True
+    revision: str | None = None
+    media: Media | None = None
 
 
 @dataclass(frozen=True)

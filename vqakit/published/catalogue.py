@@ -13,6 +13,9 @@ from vqakit.published import choices, documents, exams, judged, maths, medical, 
 from vqakit.published.benchmark import LMMS_LAB, Benchmark, Evidence, is_open, is_voted
 from vqakit.published.grounding import GROUNDING
 from vqakit.published.lettered import VLMEVALKIT_CHOICE
+from vqakit.published.long_documents import LONG_DOCUMENTS
+from vqakit.published.spatial import VSI_BENCH
+from vqakit.published.videos import VIDEOS
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import CHOICE, COMMON_PROTOCOLS, EXACT, GENERAL_PROTOCOLS, NORMALISED
 from vqakit.scoring.protocols.consensus import EVALAI, OFFICIAL, Consensus
@@ -22,6 +25,9 @@ from vqakit.scoring.shapes.references import shape_kind
 # The first that recognises a data set has it, so one that resembles a later one comes before it.
 BENCHMARKS: tuple[Benchmark, ...] = (
     *GROUNDING,
+    *VIDEOS,
+    VSI_BENCH,
+    *LONG_DOCUMENTS,
     *(documents.ST_VQA, vqa.TEXTVQA, vqa.VIZWIZ, vqa.VQA_CP, vqa.OK_VQA, vqa.VQA_V1, vqa.VQA_V2, vqa.GQA),
     *(medical.VQA_RAD, medical.PATH_VQA, medical.SLAKE),
     *(documents.INFOGRAPHIC_VQA, documents.DOC_VQA, documents.OCR_BENCH),

@@ -151,8 +151,12 @@ MUIR_BENCH = MultipleChoice(
 )
 
 
+def without_announcements(reply: str) -> str:
+    return _ANNOUNCEMENT.sub("", reply.strip())
+
+
 def _first_capital(reply: str, options: Sequence[str]) -> str | None:
-    text = _ANNOUNCEMENT.sub("", reply.strip())
+    text = without_announcements(reply)
     found = re.search("([A-E])", text) or re.fullmatch(r"\(?([a-e])\)?", text)
     return found[1].upper() if found else None
 

@@ -94,7 +94,7 @@ def _mmmu_letter(reply: str, options: Sequence[str], forms: tuple[str, ...] = ("
     return max(places, key=places.__getitem__) if max(places.values(), default=-1) >= 0 else None
 
 
-def _loose_letter(reply: str, options: Sequence[str]) -> str | None:
+def loose_letter(reply: str, options: Sequence[str]) -> str | None:
     return _mmmu_letter(reply, options, ("{} ", "{}."))
 
 
@@ -103,7 +103,7 @@ def _pro_letter(reply: str, options: Sequence[str]) -> str | None:
         stated = reply[place + len("Answer:") :]
         if len(named := [letter for letter in letters_of(options, unknown=10) if letter in stated]) == 1:
             return named[0]
-    return _loose_letter(reply, options)
+    return loose_letter(reply, options)
 
 
 def _open_match(reply: str, reference: str) -> bool:
@@ -194,7 +194,7 @@ MMMU = Benchmark(
     choice_prompt=f"{{question}}\n\n{LETTER_ANSWER}",
     max_tokens=128,
     protocol=MmmuRule("mmmu", _mmmu_letter),
-    harness_protocols={VLMEVALKIT: _AS_VLMEVALKIT, LMMS_EVAL: MmmuRule("mmmu-lmms-eval", _loose_letter)},
+    harness_protocols={VLMEVALKIT: _AS_VLMEVALKIT, LMMS_EVAL: MmmuRule("mmmu-lmms-eval", loose_letter)},
     arrange={("id", "question", "options", "image_1", "image_2"): _mentioned_images},
     prepare=_with_subjects,
     signs=Signs(content=_has_mmmu_ids, vlmevalkit="MMMU_(?:DEV_VAL|TEST)", lmms_eval="mmmu_(?:val|test)"),

@@ -15,6 +15,7 @@ from vqakit.published.benchmark import (
     Benchmark,
     Evidence,
     Hub,
+    Media,
     Signs,
     renamed,
 )
@@ -158,8 +159,11 @@ CHARADES_STA = Benchmark(
     max_tokens=50,
     protocol=TEMPORAL_IOU,
     alternatives=(),
+    arrange={
+        ("video", "caption", "timestamp"): lambda columns: renamed(columns, question="caption", spans="timestamp")
+    },
     signs=Signs(_has(SPAN), columns=("charades_sta_miou",), lmms_eval="temporal_grounding_charades"),
-    hub=Hub("lmms-eval/charades_sta", ("test",)),
+    hub=Hub("lmms-eval/charades_sta", ("test",), media=Media("video", "*.zip")),
     checked=GENERATED_REPLIES,
 )
 

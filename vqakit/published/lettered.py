@@ -102,7 +102,7 @@ class LetterRule(Protocol):
 class MixedRule(LetterRule):
     """For a benchmark with open questions too. Those have no letter as their reference, and `same` compares them."""
 
-    def __init__(self, name: str, letter: FindLetter, same: Callable[[str, str], bool], reason: str) -> None:
+    def __init__(self, name: str, letter: FindLetter, same: Callable[[str, str], float], reason: str) -> None:
         super().__init__(name, letter)
         self._same, self._reason = same, reason
 

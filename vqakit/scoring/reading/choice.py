@@ -40,6 +40,7 @@ _LEADS_TO_CHOICE = re.compile(
 _CLAUSE = re.compile(r"(?:(?! after all| instead| though)[^\n.,;!?]){1,100}")
 _FINAL = re.compile(r"(?:\nAnswer: |\\boxed\{)([A-Z])[}$.]{0,3}\s*\Z")
 _LETTER_AND_TEXT = re.compile(r"\(?([A-Z])[.):] (.+?)\.?")
+_NUMBERED = re.compile(r"[\s*]{0,4}(?:[Oo]ption|[Cc]aption|[Ss]entence) ([1-9A-Z])\b")
 _LAST_WORDS = 60
 _SHORT = 300
 _LONGEST_LINE = 700
@@ -74,6 +75,7 @@ def _first_reading(reply: Prose) -> Found | None:
         or _closing(reply)
         or _supposed(reply, suppositions)
         or mentioned_choice(reply.text, reply.options)
+        or _numbered(reply)
         or reply.dismissed()
         or reply.praised()
         or _own_line(reply)
@@ -124,6 +126,17 @@ def _whole(reply: Prose) -> Found | None:
     else:
         letter = reply.texts.equal_to(bare)
     return Found(letter, text.find(bare), text.find(bare) + len(bare)) if letter else None
+
+
+def _numbered(reply: Prose) -> Found | None:
+    """`Option 2`, where the question listed its options so. `Caption B` is read in the same way."""
+    named = _NUMBERED.match(reply.text)
+    if not named or _NUMBERED.search(reply.text, named.end()) or is_rejected(reply.text, named.end()):
+        return None
+    if any(map(_NUMBERED.search, reply.options)):  # they speak of numbered things in the image
+        return None
+    letter = named[1] if named[1].isalpha() else ascii_uppercase[int(named[1]) - 1]
+    return Found(letter, *named.span(1)) if letter in ascii_uppercase[: len(reply.options)] else None
 
 
 def _closing(reply: Prose) -> Found | None:

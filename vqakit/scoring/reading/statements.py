@@ -69,6 +69,17 @@ _WORDINGS = (
 # The first letters spare most words the list.
 _REFUSAL = re.compile(rf"\b(?=[acdhinptuw])(?:{'|'.join(_WORDINGS)})")
 _OPENING = re.compile(rf"\W{{0,9}}(?:sorry\W+)?(?:but )?(?:(?:unable|{_CANNOT}) (?:to )?{_KNOW}|not sure\b|no idea\b)")
+_UNANSWERABLE = re.compile(
+    r"\b(?:unanswerable|not answerable)\b|^\W*(?:it is |this is )?not (?:mentioned|stated|specified|provided|given)\b"
+    r"|\b(?:image|picture|photo|document) (?:does not|doesn['\u2019]t) (?:say|mention|state|specify)\b"
+    r"|\b(?:image|picture|photo) is too (?:blurry|blurred|dark|unclear)\b"
+)
+# Nor does one that got no image, or that doubts and then answers.
+_UNWILLING = re.compile(
+    r"\b(?:help|assist|as an ai|polic(?:y|ies)|guidelines|not allowed|identify (?:real )?people|have the ability"
+    r"|no (?:image|picture)|(?:see|view|process) images)\b"
+    r"|(?<!sorry,)(?<!sorry) (?:but|however|probably|perhaps|maybe)\b"
+)
 # A model that declines says so as it starts or as it finishes.
 _EDGE = 300
 
@@ -135,3 +146,13 @@ def is_refusal(reply: str) -> bool:
     [True, False]
     """
     return declines(reply[:_EDGE].lower()) or (len(reply) > _EDGE and declines(reply[-_EDGE:].lower()))
+
+
+def says_unanswerable(answer: str) -> bool:
+    """Whether a reply says that what it was shown does not hold the answer. A model that will not help does not.
+
+    >>> [says_unanswerable(text) for text in ["I can't tell from the image.", "Unanswerable", "I can't help."]]
+    [True, True, False]
+    """
+    low = answer[:_EDGE].lower()
+    return bool(_UNANSWERABLE.search(low) or declines(low)) and not _UNWILLING.search(low)
