@@ -10,6 +10,7 @@ import numpy as np
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.dialogue import HISTORY, read_history
 from vqakit.data.examples import Examples
+from vqakit.data.geometry import with_mirrored_spans
 from vqakit.data.media.clips import Clip, Sampling
 from vqakit.data.media.videos import Strips, VideoStore
 from vqakit.data.request import SYSTEM
@@ -31,7 +32,7 @@ def shuffled_frames(seed: int = 0) -> Condition:
 
 
 def reversed_frames() -> Condition:
-    """Each clip backwards, under ascending times."""
+    """Each clip backwards, under ascending times. References that are spans of time are mirrored with it."""
     return _of_requests("reversed_frames", "reversed_frames", _with_reversed_frames)
 
 
@@ -79,7 +80,8 @@ def _with_shuffled_frames(data: Dataset, seed: int) -> Dataset:
 
 
 def _with_reversed_frames(data: Dataset) -> Dataset:
-    return _showing(data, _videos_of(data, "reversed_frames").then(_reversed))
+    videos = _videos_of(data, "reversed_frames")
+    return _showing(replace(data, rows=with_mirrored_spans(data)), videos.then(_reversed))
 
 
 def _shuffled(seed: int, clip: Clip, clip_id: str) -> Clip:

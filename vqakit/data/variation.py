@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from vqakit.data.geometry import Geometry, unmoved, with_moved_references
 from vqakit.data.media.clips import Clip
 from vqakit.data.media.images import ImageStore, upright_rgb
 from vqakit.data.media.videos import Strips
@@ -38,11 +39,14 @@ class Condition:
         name: its label in tables. Runs record it, so give each of your conditions its own.
         image: a function from a PIL image to another. It may be called from several threads at once.
         question: a function from a question's text to another.
+        geometry: where `image` moves a point, for references that are boxes or points: a function from x and y, as
+            fractions of the image, to the same in the changed image.
     """
 
     name: str
     image: Callable[["Image"], "Image"] | None = field(default=None, kw_only=True)
     question: Callable[[str], str] | None = field(default=None, kw_only=True)
+    geometry: Geometry | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -50,6 +54,8 @@ class Condition:
         given = [change for change in (self.image, self.question) if change is not None]
         if type(self) is Condition and not (given and all(map(callable, given))):
             raise InputError(f"The condition {self.name!r} needs a function as image=, as question=, or as both")
+        if type(self) is Condition and self.geometry is not None and not (callable(self.geometry) and self.image):
+            raise InputError(f"geometry= of {self.name!r} must be a function, and goes with image=")
 
     @property
     def fields_changed(self) -> frozenset[str]:
@@ -81,6 +87,7 @@ class BuiltinCondition(Condition):
     arguments: tuple[Any, ...] = ()
     change: Callable[..., "Dataset"] | None = None
     change_image: Callable[..., "Image"] | None = None
+    geometry: Geometry | None = unmoved
     strength: float | None = None
     shown_in: frozenset[str] = SHOW_IMAGES
 
@@ -136,6 +143,8 @@ def _with_changed_images(data: "Dataset", condition: Condition) -> "Dataset":
             f"{condition.name} changes the images, and this data set has none. Pass images= to vk.load (--images). "
             "Stored features alone allow only shuffled_images and no_image."
         )
+    change = partial(_changed, condition, image_id="blank")
+    data = replace(data, rows=with_moved_references(data, condition.name, condition.geometry, change))
     if data.video_store is not None:
         videos = data.video_store.then(partial(_with_changed_frames, condition))
         return replace(data, video_store=videos, image_store=Strips(videos))

@@ -85,11 +85,11 @@ VIDEO_MME = MultipleChoice(
     "video-mme",
     title="Video-MME",
     choice_prompt=(
-        "{subtitle_lines}Select the best answer to the following multiple-choice question based on the video and the "
+        "{subtitles}Select the best answer to the following multiple-choice question based on the video and the "
         "subtitles. Respond with only the letter (A, B, C, or D) of the correct option.\n{question}\n{ending}"
     ),
     fields={
-        "subtitle_lines": _subtitle_lines,
+        "subtitles": _subtitle_lines,
         "ending": lambda row: "The best answer is:" if "subtitles" in row else f"\n{LETTER_ANSWER}",
     },
     max_tokens=16,

@@ -29,6 +29,7 @@ from vqakit.models.hub.decoding import Written, pad_left, pad_right
 from vqakit.models.hub.prefixes import ARCHITECTURES, NO_PREFIX, Prefix, prefix_length, read_prefixes
 from vqakit.models.hub.replying import ChatSettings, Replier, Row
 from vqakit.models.stages import BYTES_A_PIXEL
+from vqakit.scoring.shapes.scales import RESIZED, RESIZED_SIZE
 
 SHARING_ENCODINGS = ARCHITECTURES | {
     "aya_vision", "exaone4_5", "gemma3", "gemma4", "idefics2", "paligemma", "qwen3_5", "qwen3_5_moe",
@@ -111,6 +112,18 @@ class Chat(Replier):
     def _takes_video(self) -> bool:
         has_processor = getattr(self.processor, "video_processor", None) is not None
         return has_processor and self._template is not None and self._template.shows_video
+
+    def _columns_of(self, row: Row) -> dict[str, int]:
+        """Qwen2.5-VL points in the pixels of the image as its processor resized it."""
+        grids = row.inputs.tensors.get("image_grid_thw")
+        if self.coordinates != RESIZED or grids is None or not row.message.images:
+            return {}
+        last = len(grids) - 1
+        if isinstance(row.inputs, _Joint):
+            place = next(at for at, turns in enumerate(row.inputs.turns) if turns is row.message.turns)
+            last -= sum(len(Message("", turns).images) for turns in row.inputs.turns[place + 1 :])
+        _, height, width = (grids[last] * self.processor.image_processor.patch_size).tolist()
+        return dict(zip(RESIZED_SIZE, (width, height), strict=True))
 
     def _weigh(self, requests: Sequence[Request]) -> float:
         return BYTES_A_PIXEL * sum(media.pixels() for media in {each for request in requests for each in request.media})

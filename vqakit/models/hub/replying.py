@@ -21,6 +21,7 @@ from vqakit.models.batch import Batch, Prediction
 from vqakit.models.chat_model import ChatModel, Exchange, SelfPaced, Work
 from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, generator_of, require_numbers
 from vqakit.models.hub.conversation import Message, Template
+from vqakit.models.hub.coordinates import HABITS, SHAPE_TOKENS
 from vqakit.models.hub.decoding import Decoding, Generator, Written, pad_left, pad_right
 from vqakit.models.hub.prefixes import NO_PREFIX, Prefix, can_share_prefixes, continue_prefixes, read_prefixes
 from vqakit.models.hub.tool_calls import calls_in
@@ -30,8 +31,8 @@ from vqakit.runs.store.replies import CUT, OK
 from vqakit.scoring.reading.wrapping import unwrap
 
 REASONING_TOKENS = 4096
-# Special tokens that the protocol needs in order to tell the answer from the reasoning.
-_STRUCTURE = re.compile("think|thought|answer|solution|of_box|channel|message|tool", re.IGNORECASE)
+# Special tokens that the protocol needs in order to tell the answer from the reasoning, or to read a box.
+_STRUCTURE = re.compile("think|thought|answer|solution|of_box|channel|message|tool|" + SHAPE_TOKENS, re.IGNORECASE)
 _USUAL_TOKENS, _LIKE_LENGTH = 1536, 0.8
 
 
@@ -91,6 +92,7 @@ class Replier(HubModel, SelfPaced):
         self._takes_padding = not adapts_inputs(self.network)
         self._shares_prefixes = can_share_prefixes(self.core) and not (self._needs_generate or self._decoding.passed)
         self._made_template: Template | None = None
+        self.coordinates = HABITS.get(config.model_type)
         if self._template is None and settings.system is not None:
             raise InputError(f"{self.name} has no chat template, and so no system message; put its text in prompt=")
         added = self.tokenizer.added_tokens_decoder
@@ -184,6 +186,7 @@ class Replier(HubModel, SelfPaced):
                 prompt_tokens=len(row.tokens),
                 reply_tokens=len(written[row].tokens) + (not written[row].cut),
                 tool_calls=calls_in(self._text(written[row].tokens), self.tokenizer) if row.message.tools else (),
+                columns=self._columns_of(row),
             )
             for row, probability in zip(rows, confidence.tolist(), strict=True)
         ]
@@ -206,6 +209,10 @@ class Replier(HubModel, SelfPaced):
         letters = list(ascii_uppercase[: len(labels)])
         cost = -math.log(max(float(shares[letters.index(request.label)]), 1e-38)) if request.label in letters else None
         return Reply(letters[best], confidence=float(shares[best]), cost=cost, prompt_tokens=len(row.tokens))
+
+    def _columns_of(self, row: Row) -> dict[str, int]:
+        """What the run keeps of how this row was prepared."""
+        return {}
 
     def _turns_in(self, request: Request) -> Sequence[Turn]:
         raise NotImplementedError
