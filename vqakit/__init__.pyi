@@ -36,6 +36,7 @@ from .models.tool_use import with_tools as with_tools
 from .published.benchmark import Benchmark as Benchmark
 from .report.write import write_report as write_report
 from .runs.opening import open_run as open_run
+from .runs.reward import reward as reward
 from .runs.run import Run as Run
 from .runs.score import score as score
 from .sweeping import sweep as sweep

@@ -36,7 +36,9 @@ def replying(texts):
 
 def looking(request):
     """Finds the white box in whatever it is shown."""
-    return json.dumps({"bbox_2d": request.messages[-1]["content"][0]["image"].convert("L").point(lambda v: v > 127).getbbox()})
+    return json.dumps(
+        {"bbox_2d": request.messages[-1]["content"][0]["image"].convert("L").point(lambda v: v > 127).getbbox()}
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,9 @@ def test_every_scale(data, coordinates, reply):
 
 def test_another_scale_is_refused_with_the_score_under_each(data, tmp_path):
     replies = {n: str(on_scale(box, 1000)) for n, box in enumerate(BOXES)}
-    with pytest.raises(vk.InputError, match=r"coordinates='0-1000': 100.00%(?s:.*)coordinates='pixels': 0.00%") as refusal:
+    with pytest.raises(
+        vk.InputError, match=r"coordinates='0-1000': 100.00%(?s:.*)coordinates='pixels': 0.00%"
+    ) as refusal:
         vk.score(replies, data)
     assert refusal.value.suggestions[0] == {"coordinates": "0-1000"}
 
@@ -139,7 +143,9 @@ def test_points_ask_for_their_protocol(data):
     assert vk.score(clicks, data, **refusal.value.suggestions[0]).accuracy == 1, "edges are included"
 
 
-@pytest.mark.parametrize("options", [{"coordinates": "0-10"}, {"coordinates": "pixels", "protocol": lambda rows: rows.index * 0}])
+@pytest.mark.parametrize(
+    "options", [{"coordinates": "0-10"}, {"coordinates": "pixels", "protocol": lambda rows: rows.index * 0}]
+)
 def test_faulty_coordinates(data, options):
     with pytest.raises(vk.InputError, match="coordinates"):
         vk.score(dict(enumerate(map(str, BOXES))), data, **options)
@@ -192,7 +198,10 @@ def test_boxes_and_spans_score_as_in_lmms_eval():
 
     theirs = functions_in("refcoco/utils_rec.py")
     replies = [f"It is at {box}." if at % 9 else "None." for at, box in enumerate(given.tolist())]
-    ious = [theirs["compute_iou"](box, theirs["parse_float_sequence_within"](r)) for box, r in zip(wanted, replies, strict=True)]
+    ious = [
+        theirs["compute_iou"](box, theirs["parse_float_sequence_within"](r))
+        for box, r in zip(wanted, replies, strict=True)
+    ]
     rows = [{"question": "q", "bbox": box, "response": r} for box, r in zip(wanted.tolist(), replies, strict=True)]
     assert_figures(vk.score(rows, box_format="xyxy"), ious)
 

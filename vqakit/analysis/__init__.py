@@ -17,7 +17,8 @@ from vqakit.analysis.confidence import (
     risk_coverage_area,
 )
 from vqakit.analysis.descriptors import descriptor_map, neighbours
-from vqakit.analysis.kinds import confusions, error_kind_of, error_kinds, explain
+from vqakit.analysis.kind_tables import error_kinds
+from vqakit.analysis.kinds import confusions, error_kind_of, explain
 from vqakit.analysis.overlap import overlap
 from vqakit.analysis.review import doubtful_labels, review_estimate, reviewer_agreement
 from vqakit.analysis.slices import weak_slices

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from rapidfuzz.distance import OSA
 
+from vqakit.analysis.reasoning import against_reasoning
 from vqakit.analysis.shape_kinds import SHAPE_KINDS, shape_causes
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.data.rows import mask_of
@@ -31,11 +32,13 @@ KINDS = {
     "empty": "no answer was given",
     "unread": "no answer could be read from the reply",
     "depends on order": "the question is right in one order of its options, and wrong in another",
+    "against its reasoning": "the reasoning comes to one option, and the answer is another",
     "wrong option": "another option was chosen",
     "formatting": "right once case, punctuation, articles and number words are normalised",
     "references disagree": "some references say so too, but too few for full marks",
     "outside vocabulary": "the model cannot give the commonest reference",
-    "yes/no swapped": "yes for no, or no for yes",
+    "false yes": "yes, where the references say no",
+    "false no": "no, where the references say yes",
     "off by one": "a count that is one too high or too low",
     "wordy": "a longer answer that contains a reference",
     "near spelling": "a letter or two away from a reference",
@@ -69,45 +72,6 @@ def error_kind_of(run: Run) -> pd.Series:
     """The cause of each row's lost points, aligned with `run.rows`; missing where none were lost."""
     require_run(run, "error_kind_of")
     return run.as_shown(pd.Series(kinds_at(run, np.arange(len(run))), dtype="str", name="error_kind"))
-
-
-def error_kinds(run: Run) -> pd.DataFrame:
-    """`questions`, the accuracy `lost` and the `share` of all loss for each cause. `lost` adds up to 1 - accuracy.
-
-    Answers are normalised as `evalai` does, and a question gets the first of these that fits. A strong reference is
-    the commonest, or one with three votes.
-
-    - cut: the reply stopped at the token limit, or inside its reasoning.
-    - empty: there is no prediction, or a blank one.
-    - refused: it declines, or says "unanswerable" where no reference does.
-    - unread: no answer could be read. A single word goes on to the tests below, unless there are options.
-    - depends on order, wrong option: another option was chosen, in some orders of the options or in all.
-    - formatting: once normalised, it scores as well as any answer could.
-    - references disagree: some match, but too few. A single match is tried after "part of the reference".
-    - outside vocabulary: the h5 label is outside the vocabulary, or the logits lack the commonest reference.
-    - yes/no swapped, and off by one for a question that asks for a count.
-    - wordy: it contains a strong reference as whole words.
-    - near spelling: one edit in five letters from a strong reference, and at most two, apart from spaces and a plural.
-    - part of the reference: some of a strong reference's words, or its start.
-    - unanswerable: the commonest reference says so.
-    - no agreed answer: no reference matches, and too few agree for any answer to get full marks.
-    - another number, another colour: it is one, and the commonest reference is another.
-    - shares words: it has a word of a strong reference, other than one like "of".
-    - similar spelling: fewer than half of its letters differ from a strong reference.
-    - words of the question: it stands in the question.
-    - answers another question: it is the commonest reference of another question on the same image.
-    - wrong kind: it is one of yes/no, number and other, and the commonest reference is another.
-
-    A box, a point or a span that is not cut is one of: no shape, x and y swapped, another scale, outside the image, too
-    large, too small, near miss, elsewhere.
-    """
-    scored, counted = len(scored_rows(run, "error_kinds")), run.counted
-    codes = np.where(counted < FULL_MARKS, pd.Index(KINDS).get_indexer(kinds_at(run, np.arange(len(run)))), -1)
-    lost = np.bincount(codes[codes >= 0], 1 - counted[codes >= 0], len(KINDS)) / scored
-    ids = ids_by_group(run.table, codes, len(KINDS))
-    columns = {"questions": list(map(len, ids)), "lost": lost, "share": lost / (lost.sum() or 1), "question_ids": ids}
-    table = pd.DataFrame(columns, index=pd.Index(KINDS, name="error_kind"))
-    return under_protocol(table[table["questions"] > 0].sort_values("lost", ascending=False, kind="stable"), run)
 
 
 def confusions(run: Run, top: int = 20) -> pd.DataFrame:
@@ -220,6 +184,10 @@ def _causes(run: Run, table: pd.DataFrame, losses: Losses) -> Iterator[tuple[str
     yield "empty", answers.str.strip() == ""
     yield "refused", (_flags(answers, is_refusal) | given.isin(_NO_ANSWER)) & (matches == 0)
     yield "unread", unread & (lettered | ~_flags(answers, _is_one_word))
+    yield (
+        "against its reasoning",
+        against_reasoning(rows, run.lazy_replies.rows(losses.places)) if lettered.any() else lettered,
+    )
     yield "wrong option", lettered
 
     most, consensus = losses.references.commonest[1], isinstance(run.rule, Consensus)
@@ -232,7 +200,8 @@ def _causes(run: Run, table: pd.DataFrame, losses: Losses) -> Iterator[tuple[str
 
     closed = wanted.isin(["yes", "no"])
     said = _each(answers.where(closed), _yes_or_no)
-    yield "yes/no swapped", said.notna() & (said != wanted)
+    yield "false yes", (said == "yes") & (wanted == "no")
+    yield "false no", (said == "no") & (wanted == "yes")
     counting = rows["question"].str.contains(_COUNTING) & given.str.fullmatch("[0-9]{1,9}")
     numbers = [pd.to_numeric(texts.where(counting), errors="coerce") for texts in (given, wanted)]
     yield "off by one", (numbers[0] - numbers[1]).abs() == 1

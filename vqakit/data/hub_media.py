@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.hub_archives import HubFiles, Member
@@ -14,7 +13,6 @@ from vqakit.data.media.documents import with_documents
 from vqakit.data.media.videos import Strips, VideoStore, with_videos
 from vqakit.data.tables.opening import Opening
 from vqakit.errors import InputError, counted, name_some
-from vqakit.io.files import content_digest
 from vqakit.progress import progress_bar
 from vqakit.published.benchmark import Media
 
@@ -36,13 +34,13 @@ def with_hub_media(data: Dataset, address: str, media: Media, opening: Opening) 
         # Which lines are shown depends on the times of each video's frames.
         _fetch_all(files, names, "video")
         return with_videos(data, files.folder, frames=opening.frames, fps=opening.fps, subtitles=opening.subtitles)
-    store = VideoStore(_Clips(files), Sampling(opening.frames, opening.fps))
+    store = _HubVideos(_Clips(files), Sampling(opening.frames, opening.fps))
     note = f"its videos take {_in_words(files.size)} on the hub, and only those that a model is asked about are fetched"
     return replace(
         data,
         rows=data.rows.assign(image_id=data.rows["video"]),
         video_store=store,
-        image_store=_HubStrips(store, files),
+        image_store=Strips(store),
         sampling=str(store.sampling),
         unseen=None,
         notes=(*data.notes, note) if files.size else data.notes,
@@ -58,36 +56,31 @@ def fetch_subtitles(address: str, media: Media) -> Path:
 
 class _Clips(Mapping[str, ClipSource | None]):
     def __init__(self, files: HubFiles) -> None:
-        self._files = files
+        self.files = files
 
     def __getitem__(self, name: str) -> ClipSource | None:
-        member = self._files.find(name)
-        return member and ClipSource((self._files.fetch(member),))
+        member = self.files.find(name)
+        return member and ClipSource((self.files.fetch(member),))
 
     def __iter__(self) -> Iterator[str]:
-        return (member.name for member in self._files.members())
+        return (member.name for member in self.files.members())
 
     def __len__(self) -> int:
-        return len(self._files.members())
+        return len(self.files.members())
 
 
-class _HubStrips(Strips):
+@dataclass(frozen=True, eq=False)
+class _HubVideos(VideoStore):
     """A revision and a name say what a video is, so scoring and resuming fetch none."""
 
-    def __init__(self, videos: VideoStore, files: HubFiles) -> None:
-        super().__init__(videos)
-        self._files = files
+    sources: _Clips
 
-    def expect(self, image_ids: Iterable[Any]) -> None:
-        _fetch(self._files, filter(None, map(self._files.find, image_ids)), "video")
+    def expect(self, clip_ids: Iterable[str]) -> None:
+        files = self.sources.files
+        _fetch(files, filter(None, map(files.find, clip_ids)), "video")
 
-    def sketch(self, image_id: Any) -> bytes:
-        return f"{self._files.listing.revision} {image_id}".encode()
-
-    def _digest(self, image_id: Any) -> str:
-        return content_digest(self.sketch(image_id))
-
-    _stamp = _digest
+    def published_as(self, clip_id: str) -> str:
+        return f"{self.sources.files.listing.revision} {clip_id}"
 
 
 def _fetch_all(files: HubFiles, names: list[str], noun: str) -> dict[str, str]:

@@ -116,6 +116,7 @@ OCR_BENCH = Benchmark(
         _contains,
         "occurs in the reply, ignoring case, or in a formula ignoring spaces",
         columns=("question_type", "category", "dataset"),
+        searches=True,
     ),
     note="papers give the number right out of 1,000, which is ten times this percentage",
     signs=Signs(

@@ -70,6 +70,9 @@ class MmmuRule(MixedRule):
             name, letter, _open_match, "is in the reply's conclusion, with numbers rounded to two decimals"
         )
 
+    def searches(self, questions: Questions) -> np.ndarray:
+        return self.is_open(questions)
+
     def is_open(self, questions: Questions) -> np.ndarray:
         """An answer key lists no options, but gives the type of each question."""
         rows = questions.rows

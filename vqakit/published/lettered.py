@@ -9,9 +9,10 @@ import pandas as pd
 
 from vqakit.scoring.answers import bare_answers, options_or_letters, read_choices
 from vqakit.scoring.normalise import unchanged
+from vqakit.scoring.one_by_one import ScoreOne
 from vqakit.scoring.protocol import Graded, Protocol, could_move_a_point
 from vqakit.scoring.protocols.normalised import explain_choice
-from vqakit.scoring.questions import Questions, options_of, with_options
+from vqakit.scoring.questions import Questions, options_of, question_texts, with_options
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.found import Found, read_each
 from vqakit.scoring.reading.wrapping import bounds
@@ -63,6 +64,19 @@ class LetterRule(Protocol):
 
     def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
         return read_choices(replies, questions.rows)
+
+    def one_by_one(self, questions: Questions) -> ScoreOne | None:
+        options, texts = options_of(questions.rows), question_texts(questions.rows)
+        references = questions.references.to_lists()
+
+        def score(place: int, reply: str) -> float | None:
+            # Equal options are both right under some scorers.
+            if not len(options[place]) or len(set(options[place])) < len(options[place]):
+                return None
+            found = find_choice(reply, options[place], texts[place])
+            return found is not None and found.answer in references[place]
+
+        return score
 
     def span(self, reply: str, answer: str, question: Questions) -> tuple[int, int] | None:
         """A letter that the scorer would not have found is one that `read_chat` did."""

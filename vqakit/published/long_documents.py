@@ -59,6 +59,12 @@ def _items(text: str) -> list[str]:
 class _ListsRule(RowRule):
     """Its scorer wants a list as Python writes it, and fixed words for no answer. Chat models use their own."""
 
+    def searches(self, questions: Questions) -> np.ndarray:
+        """Of a number's reply only the first number counts."""
+        return (
+            questions.rows.get("answer_format", pd.Series("", questions.rows.index)).isin(["Int", "Float"]).to_numpy()
+        )
+
     def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
         answers = super().read_chat(replies, questions).fillna(replies)
         answers = answers.mask(read_distinct(answers, _if_declined).notna(), NOT_ANSWERABLE)

@@ -23,6 +23,7 @@ from vqakit.published.benchmark import (
 from vqakit.published.lettered import LetterRule, is_letter, stated_options
 from vqakit.scoring.answers import options_or_letters, unspoilt
 from vqakit.scoring.formulas import is_number, same_formula
+from vqakit.scoring.one_by_one import ScoreOne
 from vqakit.scoring.protocol import Graded, Protocol, could_move_a_point
 from vqakit.scoring.protocols.normalised import Normalised
 from vqakit.scoring.questions import Questions, options_of, question_texts
@@ -204,6 +205,15 @@ class MathsRule(Protocol):
     def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
         answers = self.read(replies, questions)
         return read_each(answers.fillna(""), _letter_of_value, options_of(questions.rows)).fillna(answers)
+
+    def one_by_one(self, questions: Questions) -> ScoreOne:
+        options, wanted = options_of(questions.rows), questions.references.commonest[0]
+
+        def score(place: int, reply: str) -> float:
+            answer = _final_answer(reply, options[place], wanted[place]) or reply
+            return _is_right(_letter_of_value(answer, options[place]) or answer, options[place], wanted[place])
+
+        return score
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         wanted = questions.references.commonest[0]

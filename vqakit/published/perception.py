@@ -145,7 +145,9 @@ COUNT_BENCH = Benchmark(
         "matches, with number words as digits",
     ),
     harness_protocols={
-        VLMEVALKIT: RowRule("countbench-vlmevalkit", lambda reply, reference, _: reference in reply, "is in the reply")
+        VLMEVALKIT: RowRule(
+            "countbench-vlmevalkit", lambda reply, reference, _: reference in reply, "is in the reply", searches=True
+        )
     },
     arrange={
         ("image", "text", "question", "number"): lambda columns: renamed(columns, answer="number", caption="text")

@@ -51,6 +51,9 @@ def relative_accuracy(answer: str, reference: str) -> float:
 
 
 class _VsiRule(MixedRule):
+    def searches(self, questions: Questions) -> np.ndarray:
+        return self.is_open(questions)
+
     def read_chat(self, replies: pd.Series, questions: Questions) -> pd.Series:
         numbers = read_distinct(replies, answer_of(find_number))
         return super().read_chat(replies, questions).mask(self.is_open(questions) & numbers.notna(), numbers)

@@ -15,6 +15,7 @@ from vqakit.scoring.questions import (
     asked_with,
     options_of,
     question_texts,
+    refer_to,
     with_options,
     yes_or_no,
 )
@@ -23,6 +24,7 @@ from vqakit.scoring.reading.found import Found, answer_of, read_distinct, read_e
 from vqakit.scoring.reading.languages import HOW_MANY, PLAIN_YES_OR_NO
 from vqakit.scoring.reading.numbers import find_count
 from vqakit.scoring.reading.short import find_answer
+from vqakit.scoring.reading.statements import says_unanswerable
 from vqakit.scoring.reading.yes_no import find_yes_no
 from vqakit.scoring.references import equal_references
 
@@ -32,8 +34,17 @@ _LETTERS = tuple(ascii_uppercase[:8])
 _SEVERAL_LETTERS = re.compile(r"(?<![\w'])\(?[A-H]\)?(?:(?:, ?| ?& ?|,? and )\(?[A-H]\)?){1,7}(?![\w'])|^[A-H]{2,8}$")
 _ASKS_FOR_COUNT = rf"(?i)how many|number of|\bcount\b|{HOW_MANY}"
 _FLAGS = ({"1": "yes", "0": "no"}, {"true": "yes", "false": "no"})
+_LETTERED, _MEANT = "lettered", "meant"
+UNANSWERABLE = ("unanswerable", "not answerable")
 _ONE_WORD = re.compile(r"\s*([A-Za-z0-9]+)\.?\s*")
 _ENDS_IN_STOP = r"\.\s*$"
+
+
+def with_forms_settled(questions: Questions) -> Questions:
+    """Some forms of question show only in all the references together. Any part of these is then read as the whole is."""
+    whole = Questions(questions.rows, questions.references)
+    whole.settled = {_LETTERED: _refer_to_letters(questions), _MEANT: yes_or_no_in_other_words(questions)}
+    return whole
 
 
 def read_replies(replies: pd.Series, questions: Questions, closed: np.ndarray) -> pd.Series:
@@ -47,7 +58,7 @@ def read_replies(replies: pd.Series, questions: Questions, closed: np.ndarray) -
         answers[closed] = _read_yes_no(replies[closed], rows[closed])
     if lettered.any():
         answers[lettered] = read_choices(replies[lettered], rows[lettered])
-    for flags, find in _other_readers(questions):
+    for flags, find in other_readers(questions):
         if (chosen := flags & ~lettered & ~closed).any():
             found = read_each(replies[chosen], answer_of(find), question_texts(rows[chosen]))
             answers[chosen] = found.fillna(answers[chosen])
@@ -61,7 +72,7 @@ def find_in_reply(reply: str, question: Questions, *, closed: bool) -> Found | N
         return find_choice(reply, options, asked)
     if closed:
         return find_yes_no(reply, asked)
-    readers = (find for flags, find in reversed(_other_readers(question)) if flags[0])
+    readers = (find for flags, find in reversed(other_readers(question)) if flags[0])
     return next(filter(None, (find(reply, asked) for find in readers)), None) or find_answer(reply)
 
 
@@ -78,7 +89,7 @@ def options_or_letters(options: Sequence[str]) -> Sequence[str]:
 def bare_answers(replies: pd.Series, questions: Questions, grade: Grade) -> pd.Series:
     """A chat model's replies as a published scorer expects them: the answer alone, in the model's own spelling."""
     # Most models do answer with one word, and reading could only respell it.
-    answers = read_distinct(replies, _sole_word)
+    answers = read_distinct(replies, sole_word)
     to_read = answers.isna().to_numpy()
     if "options" in questions.rows:
         to_read = to_read | with_options(questions.rows)
@@ -90,7 +101,7 @@ def bare_answers(replies: pd.Series, questions: Questions, grade: Grade) -> pd.S
     return answers
 
 
-def _sole_word(reply: str) -> str | None:
+def sole_word(reply: str) -> str | None:
     word = _ONE_WORD.fullmatch(reply)
     return word[1] if word else None
 
@@ -108,6 +119,7 @@ def _read_for_scorer(replies: pd.Series, questions: Questions, grade: Grade) -> 
 
 def unspoilt(answers: pd.Series, replies: pd.Series, questions: Questions, grade: Grade) -> pd.Series:
     """Reading must not spoil what is a reference as it was written, such as `Dominican Rep.` or `I don't know`."""
+    answers = _or_unanswerable(answers, replies, questions, grade)
     whole = replies.str.strip()
     differs = (answers.fillna("") != whole).to_numpy(bool) & ~with_options(questions.rows)
     if not differs.any():
@@ -118,6 +130,15 @@ def unspoilt(answers: pd.Series, replies: pd.Series, questions: Questions, grade
         stopped[differs] = [f"{answer}." if answer and f"{answer}." in reply else None for answer, reply in pairs]
         answers = _or_references(answers, stopped, questions, grade)
     return _or_references(answers, whole.where(differs), questions, grade)
+
+
+def _or_unanswerable(answers: pd.Series, replies: pd.Series, questions: Questions, grade: Grade) -> pd.Series:
+    """`I can't tell from the image` is what the reference `unanswerable` means."""
+    for word in UNANSWERABLE:
+        if (wanted := refer_to(questions, word)).any():
+            declined = read_distinct(replies.where(wanted), lambda reply: reply if says_unanswerable(reply) else None)
+            answers = _or_references(answers, declined.mask(declined.notna(), word), questions, grade)
+    return answers
 
 
 def _or_references(answers: pd.Series, others: pd.Series, questions: Questions, grade: Grade) -> pd.Series:
@@ -134,7 +155,7 @@ def _or_references(answers: pd.Series, others: pd.Series, questions: Questions, 
     return answers.mask(np.isin(np.arange(len(answers)), better), others)
 
 
-def _other_readers(questions: Questions) -> list[tuple[np.ndarray, Callable[[str, str], Found | None]]]:
+def other_readers(questions: Questions) -> list[tuple[np.ndarray, Callable[[str, str], Found | None]]]:
     """For some open questions, a reader that comes before that of short answers."""
     count = cache(find_count)
     return [
@@ -146,6 +167,8 @@ def _other_readers(questions: Questions) -> list[tuple[np.ndarray, Callable[[str
 
 def _refer_to_letters(questions: Questions) -> np.ndarray:
     """Which references are one letter or several, if nearly all are. Among words, a letter is just a short answer."""
+    if _LETTERED in questions.settled:
+        return questions.settled[_LETTERED]
     references = questions.references
     letters = references.matching("^[A-H](, ?[A-H])*$")
     if not letters.any() or letters.mean() < 0.9:
@@ -178,6 +201,8 @@ def yes_or_no_in_other_words(questions: Questions) -> np.ndarray:
 
     That is in another language, or with 1 and 0, or true and false, in data that has no other references.
     """
+    if _MEANT in questions.settled:
+        return questions.settled[_MEANT]
     references = questions.references.cleaned(NORMALISE)
     words = next((flags for flags in _FLAGS if flags.keys() >= set(references.texts[:3])), PLAIN_YES_OR_NO)
     meant = np.full(len(questions), "", dtype="<U3")

@@ -10,6 +10,7 @@ import pandas as pd
 from vqakit.errors import InputError
 from vqakit.io.files import MAX_ANSWER_CHARACTERS
 from vqakit.scoring.answers import bare_answers, find_in_reply
+from vqakit.scoring.one_by_one import ScoreOne
 from vqakit.scoring.questions import Questions, has_shapes, yes_or_no
 from vqakit.scoring.reading.found import Found, find_text
 from vqakit.scoring.reading.wrapping import bounds, unwrap_all
@@ -126,6 +127,14 @@ class Protocol(ABC):
     @abstractmethod
     def explain(self, answer: str, score: float, question: Questions) -> str:
         """How the score of one question came about, as a clause without a full stop."""
+
+    def one_by_one(self, questions: Questions) -> ScoreOne | None:
+        """A quicker way to what `read_chat` and `grade` give, for a few replies at a time; None if there is none."""
+        return None
+
+    def searches(self, questions: Questions) -> np.ndarray:
+        """For which questions it looks for the reference inside the answer, so that a list of guesses would pass."""
+        return np.zeros(len(questions), dtype=bool)
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         """The metrics besides `accuracy`, which every run has."""

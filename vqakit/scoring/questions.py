@@ -25,10 +25,12 @@ class Questions:
 
     Attributes:
         rows: the columns of `data.rows`. `references` is its `answers` column as integer codes.
+        settled: flags for each question that were decided on a whole data set, and that its parts keep.
     """
 
     def __init__(self, rows: pd.DataFrame, references: References | None = None) -> None:
         self.rows = rows
+        self.settled: dict[str, np.ndarray] = {}
         if references is not None:
             self.references = references
 
@@ -43,7 +45,9 @@ class Questions:
         if np.array_equal(positions, np.arange(len(self))):
             return self
         known = vars(self).get("references")
-        return type(self)(self.rows.iloc[positions].reset_index(drop=True), known and known.take(positions))
+        part = type(self)(self.rows.iloc[positions].reset_index(drop=True), known and known.take(positions))
+        part.settled = {name: flags[positions] for name, flags in self.settled.items()}
+        return part
 
 
 def options_of(rows: pd.DataFrame) -> list[Sequence[str]]:

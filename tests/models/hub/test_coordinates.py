@@ -13,7 +13,9 @@ SIZES = [(90, 50), (40, 70), (33, 33)]
 @pytest.mark.parametrize("options", [{}, {"generation_options": {"num_beams": 2}}], ids=["shared", "generate"])
 def test_qwen_2_5_records_the_size_in_whose_pixels_it_points(saved, options):
     model = vk.load_model(saved("qwen2_5"), max_new_tokens=2, **options)
-    rows = [{"question": "where?", "image": tiny.picture(n, size), "bbox": [1, 2, 20, 30]} for n, size in enumerate(SIZES)]
+    rows = [
+        {"question": "where?", "image": tiny.picture(n, size), "bbox": [1, 2, 20, 30]} for n, size in enumerate(SIZES)
+    ]
     run = vk.validate(model, vk.load(rows, box_format="xyxy"))
     expected = [list(smart_resize(height, width, 8, 64, 1500))[::-1] for width, height in SIZES]
     assert run.rows[["resized_width", "resized_height"]].to_numpy().tolist() == expected

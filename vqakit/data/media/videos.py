@@ -55,6 +55,13 @@ class VideoStore:
             clip = change(clip, clip_id)
         return clip
 
+    def expect(self, clip_ids: Iterable[str]) -> None:
+        """These clips will soon be read."""
+
+    def published_as(self, clip_id: str) -> str | None:
+        """What says which video this is without reading it, as a revision on the hub does."""
+        return None
+
     def then(self, change: Callable[[Clip, str], Clip]) -> Self:
         return replace(self, changes=(*self.changes, change))
 
@@ -105,7 +112,12 @@ class Strips(DrawnImages):
         """As one row of all the pixels that the frames take, which is what batches are sorted and weighed by."""
         return [(self._videos.most_pixels(image_id), 1) for image_id in image_ids]
 
+    def expect(self, image_ids: Iterable[Any]) -> None:
+        self._videos.expect(image_ids)
+
     def sketch(self, image_id: Any) -> bytes:
+        if published := self._videos.published_as(image_id):
+            return published.encode()
         source = self._videos.sources.get(image_id)
         return b"" if source is None else sketch_of(source.paths[0]) + repr((source.start, source.end)).encode()
 
@@ -116,6 +128,8 @@ class Strips(DrawnImages):
         return self._described(image_id, file_digest)
 
     def _described(self, image_id: Any, describe: Callable[[Path], str]) -> str:
+        if published := self._videos.published_as(image_id):
+            return content_digest(published.encode())
         if (source := self._videos.sources.get(image_id)) is None:
             raise InputError(f"The video {image_id} was not found")
         parts = [list(map(describe, source.paths)), source.frame_rate, source.start, source.end]

@@ -1,14 +1,17 @@
 """VQA accuracy: the published protocols that score an answer by how many people gave it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
 
 from vqakit.errors import counted
 from vqakit.scoring.normalise import Clean, Normaliser, unchanged
+from vqakit.scoring.one_by_one import ScoreOne, one_by_one
 from vqakit.scoring.protocol import Graded, Protocol, could_move_a_point
-from vqakit.scoring.questions import VOTERS, Questions, has_votes
+from vqakit.scoring.questions import VOTERS, Questions, has_votes, yes_or_no
 from vqakit.scoring.references import References, equal_references
 
 
@@ -45,6 +48,18 @@ class Consensus(Protocol):
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         return consensus_score(self._matches(answers, questions.references), questions.references.counts)
+
+    def one_by_one(self, questions: Questions) -> ScoreOne:
+        cached = cache(lambda clean: lru_cache(maxsize=2**16)(clean))
+
+        def grade(place: int, answer: str, references: Sequence[str]) -> float:
+            cleaning = self.cleaning
+            if self.when_unanimous and len(set(map(cached(self.when_unanimous[1]), references))) == 1:
+                cleaning = self.when_unanimous
+            matches = list(map(cached(cleaning[1]), references)).count(cleaning[0](answer))
+            return float(consensus_score(np.array(matches), np.array(len(references))))
+
+        return one_by_one(questions, yes_or_no(questions), grade, bare=True)
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         references, how = question.references, "after normalising"

@@ -1,6 +1,7 @@
 """The protocols that use vqakit's own readers: `normalised`, `choice` and `yes-no`."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from string import ascii_uppercase
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from vqakit.errors import counted
 from vqakit.scoring.answers import find_in_reply, read_choices, read_replies, unspoilt, yes_or_no_in_other_words
+from vqakit.scoring.one_by_one import ScoreOne, one_by_one
 from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.protocols.text import token_metrics
 from vqakit.scoring.questions import (
@@ -59,6 +61,17 @@ class _Reading(Protocol):
         if ((meant := yes_or_no_in_other_words(questions)) != "").any():
             scores[(meant != "") & (answers.to_numpy(dtype=object) == meant) & ~lettered] = 1
         return scores
+
+    def one_by_one(self, questions: Questions) -> ScoreOne | None:
+        references, meant = questions.references, yes_or_no_in_other_words(questions)
+        # Sets of things are left to the table.
+        has_sets = references.count(references.matching(_SEVERAL_ITEMS)) > 0
+
+        def grade(place: int, answer: str, wanted: Sequence[str]) -> float:
+            return NORMALISE(answer) in map(NORMALISE, wanted) or answer == meant[place] != ""
+
+        score = one_by_one(questions, self.closed(questions), grade, bare=False)
+        return lambda place, reply: None if has_sets[place] else score(place, reply)
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         if len(options_of(question.rows)[0]):

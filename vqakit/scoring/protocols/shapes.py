@@ -76,6 +76,12 @@ class ShapeProtocol(Protocol):
                 own_scales[place] = written.scale or ""
         return AsWritten(shapes, own_scales)
 
+    def offers_several(self, reply: str) -> bool:
+        """Whether another shape follows the one that counts."""
+        first = chosen(reply, self.find_all)
+        later = (each for each in self.find_all(reply) if first and each.start >= first.start)
+        return len({each.numbers for each in later}) > 1
+
     def on_scale(self, written: AsWritten, rows: pd.DataFrame, scale: str) -> np.ndarray:
         return written.shapes if scale == UNKNOWN else on_reference_scale(*written, rows, scale)
 

@@ -1,7 +1,8 @@
 """The protocols that compare an answer with each reference: exactly, by edit distance, as numbers or by words."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,16 +11,37 @@ import pandas as pd
 
 from vqakit.errors import counted
 from vqakit.scoring.normalise import fold_case
+from vqakit.scoring.one_by_one import ScoreOne, one_by_one
 from vqakit.scoring.protocol import Graded, Metric, Protocol
-from vqakit.scoring.questions import NORMALISE, Questions, are_short_answers
+from vqakit.scoring.questions import NORMALISE, Questions, are_short_answers, yes_or_no
 from vqakit.scoring.reading.found import read_distinct
 from vqakit.scoring.references import equal_references, measure_references
 
 
-class Exact(Protocol):
-    name = "exact"
+class _ByText(Protocol):
+    """Takes the best of an answer's comparisons with each reference."""
+
     expects_bare_answer = True
     compares_text = True
+
+    @abstractmethod
+    def measure(self, answer: str, reference: str) -> float: ...
+
+    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
+        return questions.references.best(measure_references(answers, questions.references, self.measure))
+
+    def one_by_one(self, questions: Questions) -> ScoreOne:
+        def grade(place: int, answer: str, references: Sequence[str]) -> float:
+            return max((self.measure(answer, reference) for reference in references), default=0.0)
+
+        return one_by_one(questions, yes_or_no(questions), grade, bare=True)
+
+
+class Exact(_ByText):
+    name = "exact"
+
+    def measure(self, answer: str, reference: str) -> float:
+        return fold_case(answer) == fold_case(reference)
 
     def suits(self, questions: Questions) -> bool:
         return are_short_answers(questions)
@@ -31,13 +53,11 @@ class Exact(Protocol):
         return f"{'A' if score else 'No'} reference matches, ignoring case and outer space"
 
 
-class Anls(Protocol):
+class Anls(_ByText):
     name = "anls"
-    expects_bare_answer = True
-    compares_text = True
 
-    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
-        return questions.references.best(measure_references(answers, questions.references, anls))
+    def measure(self, answer: str, reference: str) -> float:
+        return anls(answer, reference)
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         return f"The nearest reference is {f'{score:.0%}' if score else 'under 50%'} alike by edit distance"
@@ -52,13 +72,11 @@ def anls(prediction: str, reference: str) -> float:
     return similarity if similarity >= 0.5 else 0.0
 
 
-class Relaxed(Protocol):
+class Relaxed(_ByText):
     name = "relaxed"
-    expects_bare_answer = True
-    compares_text = True
 
-    def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
-        return questions.references.best(measure_references(answers, questions.references, _relaxed))
+    def measure(self, answer: str, reference: str) -> float:
+        return _relaxed(answer, reference)
 
     def explain(self, answer: str, score: float, question: Questions) -> str:
         return f"{'A' if score else 'No'} reference matches, allowing numbers to be 5% off"
@@ -97,6 +115,9 @@ class Tokens(Protocol):
         nearest = max(map(NORMALISE, question.references.texts), key=lambda text: self.measure(given, text), default="")
         shared, said, wanted = _overlap(given, nearest)
         return f"The answer holds {shared} of the reference's {wanted} words, among {said} of its own"
+
+    def searches(self, questions: Questions) -> np.ndarray:
+        return np.ones(len(questions), dtype=bool)
 
     def metrics(self, graded: Graded) -> dict[str, Metric]:
         return token_metrics(graded, np.ones(len(graded.scores), dtype=bool))
@@ -137,10 +158,11 @@ TOKEN_F1 = Tokens("token-f1", "token_f1", _f1)
 TOKEN_RECALL = Tokens("token-recall", "token_recall", _recall)
 
 
-class Gqa(Protocol):
+class Gqa(_ByText):
     name = "gqa"
-    expects_bare_answer = True
-    compares_text = True
+
+    def measure(self, answer: str, reference: str) -> float:
+        return clean_for_gqa(answer) == clean_for_gqa(reference)
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         scores = questions.references.best(
@@ -181,11 +203,16 @@ class RowRule(Protocol):
         reason: str,
         *,
         columns: tuple[str, ...] = (),
+        searches: bool = False,
     ) -> None:
         self.name = name
         self._measure = measure
         self._reason = reason
         self._columns = columns
+        self._searches = searches
+
+    def searches(self, questions: Questions) -> np.ndarray:
+        return np.full(len(questions), self._searches)
 
     def grade(self, answers: pd.Series, questions: Questions) -> np.ndarray:
         known = {name: questions.rows[name].tolist() for name in self._columns if name in questions.rows}

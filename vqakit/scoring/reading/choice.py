@@ -19,7 +19,7 @@ from vqakit.scoring.reading.letters import (
     starts_list,
 )
 from vqakit.scoring.reading.prose import Prose
-from vqakit.scoring.reading.statements import declines, first_turn, sentence_end, statements
+from vqakit.scoring.reading.statements import CONCLUDING, declines, first_and_last, first_turn, sentence_end, statements
 
 _PHRASE = re.compile(r"[\s*_\"'`]{0,12}((?:[^\n.]|\.(?=\S)){1,300})")
 _NONE = re.compile(r"\W{0,6}(?:none|neither|not (?:listed|among|one|in|provided|given)|both|all of|either)\b")
@@ -63,6 +63,18 @@ def find_choice(text: str, options: Sequence[str], question: str = "") -> Found 
         lambda part: _first_reading(Prose(part, options, question)),
         lambda part: _outright(Prose(part, options, question)),
     )
+
+
+def find_concluded_choice(text: str, options: Sequence[str]) -> Found | None:
+    """The option that the last sentence of some reasoning calls the answer, or concludes with."""
+    if not text.strip():
+        return None
+    start, end = first_and_last(text)[1]
+    last = Prose(text[start:end], options, "")
+    found = _announced(last, []) or last.praised()
+    if not found and CONCLUDING.match(last.low):
+        found = sole(last.lettered(0, end - start))
+    return found.moved(start) if found and found.answer else None
 
 
 def _first_reading(reply: Prose) -> Found | None:

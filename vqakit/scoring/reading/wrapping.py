@@ -89,6 +89,10 @@ def unwrap(reply: str) -> str:
     return reply[start:stop]
 
 
+def without_marks(text: str) -> str:
+    return _MARK.sub("", text)
+
+
 def unwrap_all(replies: pd.Series) -> pd.Series:
     wrapped = replies.str.contains(_HINT).to_numpy(dtype=bool, na_value=False)
     return replies.mask(wrapped, replies[wrapped].map(unwrap)) if wrapped.any() else replies
