@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -44,9 +46,12 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         root, parts = self.server.root, unquote(urlsplit(self.path).path).strip("/").split("/")
         if parts[:2] == ["api", "datasets"] and (home := root.joinpath(*parts[2:4])).is_dir():
-            if parts[5:] not in ([], ["v1"], [COMMIT]):
+            if parts[5:] not in ([], ["v1"], ["video"], [COMMIT]):
                 return 404, "RevisionNotFound", b""
-            names = [{"rfilename": path.relative_to(home).as_posix()} for path in home.rglob("*.*")]
+            names = [
+                {"rfilename": path.relative_to(home).as_posix(), "size": path.stat().st_size}
+                for path in home.rglob("*.*")
+            ]
             card = json.loads((home / "card").read_text()) if (home / "card").exists() else None
             info = {"id": "/".join(parts[2:4]), "sha": COMMIT, "siblings": names, "cardData": card}
             return 200, "", json.dumps(info).encode()
@@ -54,6 +59,10 @@ class _Handler(BaseHTTPRequestHandler):
             return 404, "RepoNotFound", b""
         if parts[2] == "gated":
             return 403, "GatedRepo", b""
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            part = root.joinpath(*parts[1:3], *parts[5:]).read_bytes()[int(wanted[1]) : int(wanted[2]) + 1]
+            self.server.sent_in_parts[parts[2]] += len(part)
+            return 206, "", part
         if self.command == "GET":
             self.server.downloads.append("/".join(parts[2:3] + parts[5:]))
         return 200, "", root.joinpath(*parts[1:3], *parts[5:]).read_bytes()
@@ -81,6 +90,7 @@ class StandInHub(ThreadingHTTPServer):
         pytest.importorskip("huggingface_hub")
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.downloads = root, []
+        self.sent_in_parts = Counter()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *error):

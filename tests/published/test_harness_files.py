@@ -26,7 +26,7 @@ def test_a_judges_verdicts_are_used_flagged_stored_and_can_be_set_aside(tmp_path
     for each in (run, vk.open_run(tmp_path / "run"), run.rescore(extract=str.upper)):
         assert (each.accuracy, each.flags) == (0.5, ["judged"])
     aside = run.rescore("exact")
-    assert (aside.accuracy, aside.flags, aside.rescore("stored-verdicts").accuracy) == (1, [], 0.5)
+    assert (aside.accuracy, aside.flags, aside.rescore("stored-verdicts").accuracy) == (1, ["file-score"], 0.5)
     with pytest.raises(vk.InputError, match="have none"):
         vk.score({1: "fig", 2: "fig", 3: "fig"}, run.data, protocol="stored-verdicts")
 
@@ -91,7 +91,7 @@ def test_a_log_without_doc_has_its_categories_in_its_metrics(tmp_path):
 def test_an_unknown_benchmarks_own_score_is_shown_where_it_differs(tmp_path):
     line = {"target": "fig", "input": "What?", "filtered_resps": "figs"}
     run = vk.score(log(tmp_path, "fruit", line | {"fruit_acc": {"score": 0.75}}))
-    assert (run.accuracy, run.flags) == (0, []) and "own scores average 75.00%" in repr(run)
+    assert (run.accuracy, run.flags) == (0, ["file-score"]) and "own scores average 75.00%" in repr(run)
     assert "own scores" not in repr(vk.score(log(tmp_path, "fruit", line | {"exact_match": 0})))
     confident = pd.DataFrame({"id": [0], "question": "What?", "answer": "fig", "prediction": "figs", "score": 0.9})
     assert "own scores" not in repr(vk.score(confident))

@@ -1,5 +1,6 @@
 """Replies whose reasoning comes to one option, while their answer is another."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,5 +35,6 @@ def _concluded(reply: str, thought: str, options: Sequence[str]) -> str | None:
     working = before[: max(before.rfind("\n"), before.rfind(". ") + 1, 0)]
     for text in (working, thought or without_marks(reply[:start])):
         if found := find_concluded_choice(text, options):
-            return found.answer
+            # Where the options name labels in the picture, the reasoning's letter may be one of those.
+            return None if re.search(rf"\b{found.answer}\b", " ".join(options)) else found.answer
     return None

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.hub_download import HUB_PREFIX, FetchError
+from vqakit.data.hub_download import HUB_PREFIX, FetchError, download
+from vqakit.data.hub_media import fetch_subtitles
 from vqakit.data.load import load, load_sample
 from vqakit.errors import InputError
 from vqakit.io.splits import SplitError, choose_split, standard_split
@@ -15,6 +16,8 @@ from vqakit.published.benchmark import Benchmark, Evidence, Hub
 from vqakit.published.catalogue import BENCHMARKS, benchmark_named, known_benchmark
 from vqakit.scoring.protocol import Protocol
 from vqakit.shipped import shipped_folder
+
+_MEDIA_OPTIONS = {"video": {"videos", "frames", "fps", "subtitles"}, "document": {"documents", "dpi", "pages"}}
 
 
 def benchmarks() -> pd.DataFrame:
@@ -26,13 +29,15 @@ def benchmarks() -> pd.DataFrame:
     return pd.DataFrame.from_dict(records, orient="index").rename_axis("name").sort_index()
 
 
-def load_benchmark(name: str, split: str | None = None, revision: str | None = None) -> Dataset:
+def load_benchmark(name: str, split: str | None = None, revision: str | None = None, **options: Any) -> Dataset:
     """Download one split of a published benchmark from the Hugging Face hub, or open it from the hub's cache.
 
     Args:
         name: one of `vk.benchmarks()`, in any letter case.
         split: by default the one that papers report.
         revision: a commit, branch or tag of its repository. Runs record the commit that was used.
+        options: for videos and documents, those of `vk.load`, such as `frames`. `videos` names your own copy of them,
+            and `subtitles=True` takes the benchmark's own.
     """
     benchmark = benchmark_named(name)
     if benchmark is None or not isinstance(split, str | None) or not isinstance(revision, str | None):
@@ -43,9 +48,14 @@ def load_benchmark(name: str, split: str | None = None, revision: str | None = N
     default = next(iter(places))
     chosen = default if split is None else choose_split(benchmark.title, standard_split(split), places)
     subset, _, own_split = places[chosen].rpartition("/")
+    if unknown := options.keys() - (_MEDIA_OPTIONS[hub.media.column] if hub.media else set()):
+        raise InputError(f"{benchmark.title} has no option {min(unknown)}=. To open files in another way, use vk.load.")
+    revision = revision or hub.revision
     address = "/".join(filter(None, [HUB_PREFIX + hub.repository + (f"@{revision}" if revision else ""), subset]))
     try:
-        data = load(address, split=own_split, benchmark=benchmark.name)
+        data = load(
+            address, split=own_split, benchmark=benchmark.name, **_with_subtitles(options, hub, address, own_split)
+        )
         _require_usual(data, benchmark, labelled=chosen == default and hub.labelled)
     except FetchError:
         raise
@@ -56,6 +66,16 @@ def load_benchmark(name: str, split: str | None = None, revision: str | None = N
         ) from error
     data.split = chosen
     return data
+
+
+def _with_subtitles(options: dict[str, Any], hub: Hub, address: str, split: str) -> dict[str, Any]:
+    if not isinstance(options.get("subtitles"), bool):
+        return options
+    if not options["subtitles"]:
+        return options | {"subtitles": None}
+    if hub.media is None or hub.media.subtitles is None:
+        raise FetchError(f"{hub.repository} has no subtitles as SRT files. Pass their folder as subtitles=.")
+    return options | {"subtitles": fetch_subtitles(download(address, standard_split(split)).address, hub.media)}
 
 
 def open_for_evaluation(source: str, options: dict[str, Any]) -> Dataset:
@@ -80,9 +100,9 @@ def open_named(source: str, options: dict[str, Any]) -> Dataset:
     # A file or folder of that name comes first, unless it is where an earlier command stored its run.
     named = re.fullmatch(r"[\w-]+", name) and known_benchmark(name)
     if named and (not Path(source).exists() or Path(source, "run.json").exists()):
-        if unused := options.keys() - {"split"}:
+        if unused := options.keys() - {"split"}.union(*_MEDIA_OPTIONS.values()):
             raise InputError(f"The option {min(unused)!r} says how to open files, and {name} is a benchmark's name")
-        return load_benchmark(name, options.get("split"), revision or None)
+        return load_benchmark(name, revision=revision or None, **options)
     if source != "sample":
         return load(source, **options)
     split = standard_split(options.get("split", "val"))

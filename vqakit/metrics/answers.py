@@ -11,6 +11,7 @@ import pyarrow as pa
 from vqakit.errors import InputError, require_choice
 from vqakit.scoring.protocol import grade_answers, require_fit
 from vqakit.scoring.protocols import GENERAL_PROTOCOLS
+from vqakit.scoring.protocols.shapes import FOR_SHAPE
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.choice import find_choice
 from vqakit.scoring.reading.found import answer_of, read_distinct, read_each
@@ -20,7 +21,7 @@ from vqakit.scoring.reading.yes_no import find_yes_no
 from vqakit.scoring.references import References
 from vqakit.scoring.shapes.reading import Written, find_boxes, find_points, find_spans
 
-PROTOCOLS = tuple(protocol.name for protocol in GENERAL_PROTOCOLS)
+PROTOCOLS = tuple(protocol.name for protocol in GENERAL_PROTOCOLS if protocol not in FOR_SHAPE.values())
 
 
 def vqa_accuracy(predictions: Any, references: Any, *, protocol: str = "official") -> np.ndarray:

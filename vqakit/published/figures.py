@@ -50,6 +50,8 @@ def mean_over(*columns: str, weights: dict[str, float] | None = None) -> Callabl
         if (column := next((name for name in columns if name in rows), None)) is None:
             return None
         codes, names = pd.factorize(rows[column])
+        if not len(names):
+            return None
         values = np.where(codes[:, None] == np.arange(len(names)), scores_of(rows)[:, None], np.nan)
         return mean_of_means(values, np.array([(weights or {}).get(name, 1.0) for name in names], dtype=float))
 

@@ -106,8 +106,18 @@ def _alike(answer: str, reference: str) -> float:
     return similarity if similarity > 0.5 else 0.0
 
 
+def _format_of(reference: str) -> str:
+    """For a log that does not hold the formats."""
+    if reference == NOT_ANSWERABLE:
+        return "none"
+    if _NUMBER.fullmatch(reference.rstrip("%")):
+        return "int" if reference.isdecimal() else "float"
+    return "str" if _items(reference) == [reference] else "list"
+
+
 def _by_format(answer: str, reference: str, row: dict[str, Any]) -> float:
-    form = str(row.get("answer_format")).strip().lower()
+    stated = row.get("answer_format")
+    form = stated.strip().lower() if isinstance(stated, str) else _format_of(reference)
     if form in ("int", "float"):
         given, wanted = _first_number(answer), _first_number(reference)
         if given is None or wanted is None:

@@ -32,7 +32,6 @@ from vqakit.published.lettered import (
     LetterRule,
     first_match,
     lmms_eval_letter,
-    stated_options,
 )
 from vqakit.scoring.protocol import Graded, Metric
 from vqakit.scoring.protocols import NORMALISED
@@ -225,13 +224,11 @@ MLVU = MultipleChoice(
 
 
 def _egoschema_letter(reply: str, options: Sequence[str]) -> str | None:
-    """Of the ways in which letters are named, the one whose last use comes first; else an option's text."""
+    """Of the ways in which letters are named, the one whose last use comes first."""
     for mark in ",.!?;:'":
         reply = reply.strip(mark)
     text = f" {reply} "
     places = {(text.rfind(form.format(letter)), letter) for form in ("({})", "{} ", "{}.") for letter in "ABCDE"}
-    if max(places)[0] < 0 and len(text.split()) > 5:
-        places = {(text.lower().rfind(option.lower()), letter) for letter, option in stated_options(options).items()}
     return min((place for place in places if place[0] >= 0), default=(0, None))[1]
 
 

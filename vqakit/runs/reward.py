@@ -18,6 +18,7 @@ from vqakit.scoring.protocol import require_fit
 from vqakit.scoring.protocols.shapes import ShapeProtocol
 from vqakit.scoring.questions import question_texts
 from vqakit.scoring.reading.wrapping import unwrap
+from vqakit.scoring.shapes.scales import REPLY_SCALE
 
 
 def reward(data: Dataset, *, protocol: AnyProtocol | None = None, coordinates: str | None = None) -> "Reward":
@@ -41,6 +42,8 @@ class Reward:
         grader = Grader.default(data, raw=True) if protocol is None else Grader.choose(protocol)
         self._grader = grader.on_scale(coordinates)
         self._questions = with_forms_settled(questions_of(data))
+        if coordinates is not None:
+            self._questions.rows = self._questions.rows.assign(**{REPLY_SCALE: coordinates})
         rule = self._grader.rule
         require_fit(rule, self._questions)
         if isinstance(rule, Unscored) or self._grader.judged:

@@ -41,7 +41,7 @@ _ENDS_IN_STOP = r"\.\s*$"
 
 
 def with_forms_settled(questions: Questions) -> Questions:
-    """Some forms of question show only in all the references together. Any part of these is then read as the whole is."""
+    """Some forms of question show only in all the references together. A part of these is read as the whole is."""
     whole = Questions(questions.rows, questions.references)
     whole.settled = {_LETTERED: _refer_to_letters(questions), _MEANT: yes_or_no_in_other_words(questions)}
     return whole

@@ -1,4 +1,4 @@
-"""Replies that offer several answers. A scorer may find the right one among them, and a model in training learns that."""
+"""Replies that offer several answers. A scorer may find the right one there, and a model in training learns that."""
 
 import re
 from collections.abc import Sequence

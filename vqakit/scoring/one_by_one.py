@@ -1,4 +1,4 @@
-"""Reading one reply at a time, as `answers.py` reads a column of them. For a few replies, tables cost more than they save."""
+"""Reading one reply at a time, as `answers.py` reads a column. For a few replies, tables cost more than they save."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -42,6 +42,8 @@ def one_by_one(questions: Questions, closed: np.ndarray, grade: GradeOne, *, bar
         if bare and short and (answer is None or short.lower() == answer or re.fullmatch(r"\S*\d\S*", short)):
             answer = short
         best = grade(place, reply if answer is None else answer, wanted)
+        if best == 1:
+            return best
         others = [short] if bare and short else []
         others += [f"{answer}."] if answer and f"{answer}." in reply else []
         others += [reply.strip(), *(UNANSWERABLE if says_unanswerable(reply) else ())]

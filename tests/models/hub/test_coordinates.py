@@ -26,7 +26,7 @@ def test_tokens_that_carry_a_box_survive_decoding(saved):
     loaded = vk.load_model(saved("qwen"))
     tokenizer = loaded.processor.tokenizer
     tokenizer.add_tokens([AddedToken(text, special=True) for text in ("<|box_start|>", "<|box_end|>", "<loc_7>")], True)
-    model = vk.wrap_model(loaded.network, loaded.processor)
+    model = vk.load_model(loaded.network, processor=loaded.processor)
     reply = "<|box_start|>(1,2),(3,4)<|box_end|><loc_7>"
     assert model._text(tokenizer.encode(reply + "<|vision_end|>", add_special_tokens=False)) == reply
     assert model.coordinates == "0-1000"

@@ -51,13 +51,14 @@ class Consensus(Protocol):
 
     def one_by_one(self, questions: Questions) -> ScoreOne:
         cached = cache(lambda clean: lru_cache(maxsize=2**16)(clean))
+        score_of = cache(lambda matches, count: float(consensus_score(matches, count)))
 
         def grade(place: int, answer: str, references: Sequence[str]) -> float:
             cleaning = self.cleaning
             if self.when_unanimous and len(set(map(cached(self.when_unanimous[1]), references))) == 1:
                 cleaning = self.when_unanimous
             matches = list(map(cached(cleaning[1]), references)).count(cleaning[0](answer))
-            return float(consensus_score(np.array(matches), np.array(len(references))))
+            return score_of(matches, len(references))
 
         return one_by_one(questions, yes_or_no(questions), grade, bare=True)
 

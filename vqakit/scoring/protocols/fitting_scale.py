@@ -99,5 +99,5 @@ def _refuse_scale(protocol: ShapeProtocol, scores: dict[str, float], scale: str,
     raise InputError(
         f"The replies do not plainly fit the scale {scale!r}. The scale belongs to the model, so pass its own as "
         f"coordinates= (--coordinates). Under {protocol.name!r}, each would give:{lines}{more}",
-        suggestions=[{"coordinates": name} for name in ranked],
+        suggestions=[{"coordinates": name} for name in ranked if scores[name] >= scores[ranked[0]] / 2],
     )

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,24 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vqakit.errors import InputError
+from vqakit.scoring.one_by_one import ScoreOne
 from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.wrapping import bounds
 from vqakit.scoring.shapes.overlap import RIGHT_FROM, iou, lies_in
 from vqakit.scoring.shapes.reading import Written, chosen, find_boxes, find_clicks, find_spans
 from vqakit.scoring.shapes.references import BOX, POINT, SPAN, reference_shapes, shape_kind
-from vqakit.scoring.shapes.scales import REPLY_SCALE, UNKNOWN, on_reference_scale, reply_scale
+from vqakit.scoring.shapes.scales import (
+    REPLY_SCALE,
+    UNKNOWN,
+    are_fractions,
+    factors,
+    for_fractions,
+    on_reference_scale,
+    reply_scale,
+    scaled,
+)
 from vqakit.scoring.shapes.texts import listed_numbers, shape_array, shape_numbers, shape_texts
 
 _ROLES = {BOX: "boxes", POINT: "points", SPAN: "spans"}
@@ -76,10 +88,30 @@ class ShapeProtocol(Protocol):
                 own_scales[place] = written.scale or ""
         return AsWritten(shapes, own_scales)
 
+    def one_by_one(self, questions: Questions) -> ScoreOne:
+        kind, scale = shape_kind(questions.rows) or self.kinds[0], reply_scale(questions.rows)
+        references, wanted = questions.references, reference_shapes(questions, kind)
+        factors_of = cache(partial(factors, questions.rows))
+        if kind != SPAN and np.isnan(factors_of(scale)).any():
+            raise InputError(f"The scale {scale!r} needs sizes that this data set lacks. Load it with its images.")
+
+        def score(place: int, reply: str) -> float:
+            if (written := chosen(reply, self.find_all)) is None:
+                return 0.0
+            shape = np.array([written.numbers])
+            if kind != SPAN:
+                own = written.scale or (for_fractions(scale) if are_fractions(shape)[0] else scale)
+                shape = scaled(shape, factors_of(own)[place], own)
+            start = references.starts[place]
+            return self.fit(shape, wanted[start : start + references.counts[place]]).max() >= RIGHT_FROM - _ROUNDING
+
+        return score
+
     def offers_several(self, reply: str) -> bool:
         """Whether another shape follows the one that counts."""
-        first = chosen(reply, self.find_all)
-        later = (each for each in self.find_all(reply) if first and each.start >= first.start)
+        shapes = self.find_all(reply)
+        first = chosen(reply, lambda _: shapes)
+        later = (each for each in shapes if first and each.start >= first.start)
         return len({each.numbers for each in later}) > 1
 
     def on_scale(self, written: AsWritten, rows: pd.DataFrame, scale: str) -> np.ndarray:

@@ -88,8 +88,8 @@ def described(shapes: np.ndarray, counts: np.ndarray, kind: str, scale: str, siz
 
 def extent(shapes: np.ndarray) -> np.ndarray:
     """The area of boxes, or the length of spans."""
-    low, high = np.split(shapes, 2, axis=-1)
-    return (high - low).clip(0).prod(axis=-1)
+    half = shapes.shape[-1] // 2
+    return np.maximum(shapes[..., half:] - shapes[..., :half], 0).prod(axis=-1)
 
 
 def reference_shapes(questions: Questions, kind: str) -> np.ndarray:

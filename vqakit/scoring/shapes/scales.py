@@ -44,15 +44,22 @@ def on_reference_scale(shapes: np.ndarray, own_scales: np.ndarray, rows: pd.Data
         own_scales: the scale that each one's spelling states, or "".
     """
     scales = np.where(own_scales == "", scale, own_scales)
-    # No model means a spot inside the first pixel. One that is asked for fractions may give them, whatever its habit.
-    is_fraction = (np.abs(shapes).max(axis=1) <= 1) & (shapes % 1 != 0).any(axis=1) & (own_scales == "")
-    if not scale.startswith("0-100 ") and scale != "0-100":
-        scales = np.where(is_fraction, FRACTIONS + _Y_FIRST * scale.endswith(_Y_FIRST), scales)
+    scales = np.where(are_fractions(shapes) & (own_scales == ""), for_fractions(scale), scales)
     converted = np.empty_like(shapes)
     for each in pd.unique(scales):
         chosen = scales == each
-        converted[chosen] = _converted(shapes[chosen], rows if chosen.all() else rows[chosen], each)
+        converted[chosen] = scaled(shapes[chosen], factors(rows, each)[chosen], each)
     return converted
+
+
+def are_fractions(shapes: np.ndarray) -> np.ndarray:
+    """No model means a spot inside the first pixel. Asked for fractions, it may give them, whatever its habit."""
+    return (np.abs(shapes).max(axis=1) <= 1) & (shapes % 1 != 0).any(axis=1)
+
+
+def for_fractions(scale: str) -> str:
+    """The scale of numbers under 1 from a model with this scale. Out of 100, they are a spot near the corner."""
+    return scale if scale.removesuffix(_Y_FIRST) == "0-100" else FRACTIONS + _Y_FIRST * scale.endswith(_Y_FIRST)
 
 
 def swapped(shapes: np.ndarray) -> np.ndarray:
@@ -60,13 +67,15 @@ def swapped(shapes: np.ndarray) -> np.ndarray:
     return shapes[:, np.arange(shapes.shape[1]) ^ 1]
 
 
-def _converted(shapes: np.ndarray, rows: pd.DataFrame, scale: str) -> np.ndarray:
+def scaled(shapes: np.ndarray, by: np.ndarray, scale: str) -> np.ndarray:
+    return (swapped(shapes) if scale.endswith(_Y_FIRST) else shapes) * np.tile(by, shapes.shape[1] // 2)
+
+
+def factors(rows: pd.DataFrame, scale: str) -> np.ndarray:
+    """For each row, what takes x and y from this scale to that of the references."""
     name = scale.removesuffix(_Y_FIRST)
-    shapes = shapes if name == scale else swapped(shapes)
     if name in _RANGES:
-        factors = frames_of(rows) / _RANGES[name]
-    elif name == RESIZED:
-        factors = frames_of(rows) / image_sizes(rows, RESIZED_SIZE)
-    else:
-        factors = np.where((rows[SCALE] == PIXELS).to_numpy(bool)[:, None], 1.0, 1 / image_sizes(rows))
-    return shapes * np.tile(factors, shapes.shape[1] // 2)
+        return frames_of(rows) / _RANGES[name]
+    if name == RESIZED:
+        return frames_of(rows) / image_sizes(rows, RESIZED_SIZE)
+    return np.where((rows[SCALE] == PIXELS).to_numpy(bool)[:, None], 1.0, 1 / image_sizes(rows))
