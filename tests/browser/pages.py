@@ -5,6 +5,13 @@ def button(out, name):
     return out.get_by_role("button", name=name, exact=True)
 
 
+def menu(out):
+    """The menu of filters, opened."""
+    if not out.locator(".vk-menu").is_visible():
+        button(out, "Filters").click()
+    return out.locator(".vk-menu")
+
+
 def cards(out):
     return out.locator(".vk-gallery .vk-card")
 

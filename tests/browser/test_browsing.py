@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import vqakit as vk
-from tests.browser.pages import button, cards, inside, press, question
+from tests.browser.pages import button, cards, inside, menu, press, question
 from tests.made import HOSTILE_ANSWER, HOSTILE_QUESTION
 from tests.served.server import Server
 
@@ -16,7 +16,7 @@ def test_paging_and_keys_trigger_no_shortcuts_and_the_height_stays(notebook):
     button(out, "Next page").click()
     expect(out.locator(".vk-range")).to_have_text("13–24 of 2,181")
     out.locator(".vk-card").first.click()
-    for key in ["ArrowRight"] * 20 + ["ArrowDown", "ArrowLeft", "b", "a", "x"]:
+    for key in ["ArrowRight"] * 20 + ["ArrowRight", "ArrowRight", "b", "a", "x"]:
         notebook.page.keyboard.press(key)
     expect(out.locator(".vk-range")).to_have_text("25–36 of 2,181")
     expect(out.locator(".vk-card").nth(10)).to_have_attribute("aria-selected", "true")
@@ -33,10 +33,10 @@ def test_paging_and_keys_trigger_no_shortcuts_and_the_height_stays(notebook):
 def test_the_controls_and_python_see_the_same_filters(notebook):
     out = notebook.run("browser = vk.browse(run); browser")
     button(out, "wrong").click()
-    out.get_by_label("answer type", exact=True).select_option("number")
+    menu(out).get_by_label("answer type", exact=True).select_option("number")
     out.get_by_label("Search").fill("circle")
-    out.get_by_label("Sort").select_option("confidence down")
-    out.get_by_label("Confidence from").fill("0.5")
+    menu(out).get_by_label("Sort").select_option("confidence down")
+    menu(out).get_by_label("Confidence from").fill("0.5")
     press(out, "Enter")
     expect(out.locator(".vk-chips .vk-chip")).to_have_count(4)
     size = notebook.python("""
@@ -50,13 +50,13 @@ print(len(rows))""")
     expect(out.get_by_label("Search")).to_have_value("")
     notebook.python("browser.filter(error_kind='off by one')")
     expect(out.get_by_label("error kind", exact=True)).to_have_value("off by one")
-    out.get_by_label("Batch", exact=True).fill("3")
+    menu(out).get_by_label("Batch", exact=True).fill("3")
     press(out, "Enter")
     expect(out.locator(".vk-chips .vk-chip").last).to_have_text("batch: 3×")
-    out.get_by_label("Go to id").fill("nothing")
+    menu(out).get_by_label("Go to id").fill("nothing")
     press(out, "Enter")
     expect(out.get_by_role("alert")).to_have_text("There is no question with the id nothing.")
-    out.get_by_label("Go to id").fill("30001")
+    menu(out).get_by_label("Go to id").fill("30001")
     notebook.page.keyboard.press("Enter")
     expect(out.locator('.vk-gallery [aria-selected="true"]')).to_have_attribute("data-id", "30001")
     expect(out.locator(".vk-reason").first).to_contain_text("of 10 references")
@@ -218,7 +218,7 @@ def test_several_runs_share_a_card_and_the_plots_name_theirs(notebook):
     expect(cards(out).nth(3).locator(".vk-line")).to_have_text(["ano✗", "byes✓", "cno✗", "ref.yes"])
     button(out, "all wrong").click()
     expect(cards(out)).to_have_count(2)
-    out.get_by_label("only one right").select_option("only c right")
+    menu(out).get_by_label("only one right").select_option("only c right")
     expect(cards(out)).to_have_count(1)
     out.locator(".vk-runs button").nth(2).click()
     expect(out.locator(".vk-accuracy")).to_contain_text("Overall accuracy")

@@ -96,6 +96,26 @@ def test_the_monitor_comes_back_after_a_reload_while_a_cell_waits_for_it(noteboo
         button(out, "Stop").click()
         expect(out.locator(".vk-state")).to_have_text("stopped")
     assert notebook.python("print(partial.complete)") == "False"
+    expect(out.locator(".vk-still")).to_contain_text(": stopped")
+    notebook.command("docmanager:save")
+    assert ": running" not in notebook.path.read_text()
+
+
+def test_a_mended_function_goes_on_from_the_kept_batches(notebook):
+    source = "def mine(batch):\n    return [{} for key in batch.question_ids]\n"
+    broken = source.format("'no' if key < 4 else 1 / 0")
+    cell = "job = vk.monitor(mine, make_data([['yes']] * 6), batch_size=2{}); job"
+    for again in (False, True):
+        out = notebook.run(broken + cell.format(""))
+        expect(out.locator(".vk-state")).to_have_text("failed")
+        if again:
+            out = notebook.run(source.format("'yes'") + cell.format(", start=False"))
+            button(out, "Go on from those").click()
+        else:
+            notebook.python(source.format("'yes'"))
+            button(out, "Resume with the new function").click()
+        expect(out.locator(".vk-state")).to_have_text("finished")
+        assert notebook.python("print(*job.result().rows['prediction'])") == "no no no no yes yes"
 
 
 def test_an_outage_shows_and_stop_does_not_wait_for_a_server_that_hangs(notebook):

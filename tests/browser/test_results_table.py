@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.browser.pages import button, cards, press
+from tests.browser.pages import button, cards, menu, press
 from tests.widgets.runs import write_step
 
 
@@ -8,7 +8,7 @@ def test_a_cell_opens_its_questions_and_a_heading_all_its_models(notebook):
     out = notebook.run("""
 other = run.rescore()
 other.name = "<img src=x onerror=alert(1)>"
-vk.results([run, other], by="answer_type")""")
+(table := vk.results([run, other], by="answer_type"))""")
     cells = out.locator('.vk-results [data-kind="cell"]')
     expect(cells).to_have_count(8)
     expect(out.locator("table:visible")).to_have_count(1)
@@ -16,10 +16,30 @@ vk.results([run, other], by="answer_type")""")
     for place, count in ((1, "688 of 2,181 questions"), (7, "872 of 2,181 questions")):
         cells.nth(place).click()
         expect(out.locator(".vk-count")).to_have_text(count)
+    expect(out.locator(".vk-browser")).to_be_in_viewport(ratio=0.99)
+    assert notebook.python("print(len(table.browser.rows))") == "872"
+    cards(out).nth(1).click()
+    chosen = cards(out).nth(1).get_attribute("data-id")
+    button(out, "Beside the others").click()
+    expect(out.locator(".vk-runs button")).to_have_count(2)
+    expect(out.locator('.vk-card[aria-selected="true"]')).to_have_attribute("data-id", chosen)
     out.locator('[data-kind="column"]').first.click()
-    out.get_by_label("only one right").select_option("only sample right")
+    expect(out.locator(".vk-count")).to_have_text("2,181 questions")
+    menu(out).get_by_label("only one right").select_option("only sample right")
     expect(out.locator(".vk-count")).to_have_text("0 of 2,181 questions")
     expect(out.locator(".vk-still")).to_contain_text("only sample right")
+
+
+def test_a_tables_columns_sort_and_its_caption_is_folded(notebook):
+    out = notebook.run("""
+scores = {"middle": [1, 0, 1, 0], "best": [1, 1, 1, 0], "worst": [0, 0, 1, 0]}
+vk.results({name: run_scoring(own) for name, own in scores.items()})""")
+    names = out.locator(".vk-results tbody th")
+    for order in (["best", "middle", "worst"], ["worst", "middle", "best"], ["middle", "best", "worst"]):
+        out.locator(".vk-sorter").click()
+        expect(names).to_have_text(order)
+    expect(out.locator(".vk-caption p")).to_be_hidden()
+    expect(out.locator(".vk-caption p")).to_contain_text("95% intervals")
 
 
 def test_the_curves_follow_the_folder_and_a_click_or_a_drag_opens_questions(notebook):
@@ -52,6 +72,7 @@ some = data.sample(200)
 vk.results([vk.validate(model, each, progress=False) for each in (some, some.vary(vk.conditions.blur(6)))])""")
     out.locator('[data-kind="change"]').click()
     expect(button(out, "broken")).to_have_attribute("aria-pressed", "true")
+    assert out.locator(".vk-tally").nth(2).text_content() == out.locator(".vk-count").text_content().split()[0]
     expect(out.locator(".vk-side h4")).to_have_text(["plain", "blur(6)"])
     plain, blurred = out.locator(".vk-side img").evaluate_all("all => all.map((image) => image.src)")
     assert plain != blurred

@@ -26,7 +26,7 @@ def test_verdicts_corrections_and_undo_by_keyboard_alone(notebook):
     judge(out, "Control+z", 4)
     press(out, "5")
     notebook.page.keyboard.type("no | nope\n")
-    expect(out.locator("section", has_text="Better references").locator(".vk-reference")).to_have_text(["no", "nope"])
+    expect(out.locator(".vk-correction .vk-reference")).to_have_text(["no", "nope"])
     judge(out, "ArrowRight", 5)
     rows = json.loads(
         notebook.python("print(mine.review.rows[['verdict', 'answers', 'excluded']].to_json(orient='values'))")

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import vqakit as vk
 from tests.made import HOSTILE_QUESTION, make_data, run_scoring
+from vqakit.scoring.shapes.references import shape_columns
 
 
 def thirds_run(size=40, **columns):
@@ -94,3 +95,49 @@ def unclear_file(folder):
     })  # fmt: skip
     table.to_csv(folder / "antworten.csv", index=False)
     return folder / "antworten.csv"
+
+
+REASONED = """### The angles
+
+1. The triangle has **two equal sides**, so $\\alpha = \\beta$.
+2. Its angles add up: \\[ \\alpha = \\frac{180^\\circ - 40^\\circ}{2} = 70^\\circ \\]
+
+<img src=x onerror=alert(1)> ![a picture](x.png)
+
+**Answer: G**"""
+
+
+def reasoning_run(folder, size=60):
+    """Ten options, a long reply with Markdown and formulas, and reasoning. Every third reply is cut."""
+    (folder := Path(folder)).mkdir(exist_ok=True)
+    image = Image.new("RGB", (800, 600), "white")
+    ImageDraw.Draw(image).polygon([(400, 60), (220, 540), (580, 540)], outline="navy", width=6)
+    image.save(folder / "triangle.png")
+    table = pd.DataFrame({
+        "question": [f"Triangle {number} has an apex of 40 degrees. How large is a base angle?" for number in range(size)],
+        "options": [[f"{angle} degrees" for angle in range(10, 101, 10)]] * size,
+        "answer": ["G", "E"] * (size // 2),
+        "image": "triangle.png",
+        "subject": ["geometry"] * (size // 2) + ["art"] * (size // 2),
+    })  # fmt: skip
+
+    def model(request):
+        if request.question_id % 3 == 2:
+            return vk.Reply("The triangle has", "cut")
+        return vk.Reply(REASONED, reasoning="It looks isosceles.")
+
+    return vk.validate(vk.chat_model(model), vk.load(table, images=folder), name="reasoner", progress=False)
+
+
+def boxes_run(folder):
+    """A large and a tiny target on a 4K picture. The reply is near the first, and far from the second."""
+    (folder := Path(folder)).mkdir(exist_ok=True)
+    boxes = [[400, 400, 1600, 1400], [3000, 1500, 3060, 1530]]
+    image = Image.new("RGB", (3840, 2160), "#dde3ea")
+    for box in boxes:
+        ImageDraw.Draw(image).rectangle(box, "navy")
+    image.save(folder / "screen.png")
+    data = vk.load(pd.DataFrame({"question": ["the window", "the button"], "image": "screen.png"}), images=folder)
+    for name, cells in shape_columns(boxes, "box", box_format="xyxy", sizes=np.array([image.size] * 2)).items():
+        data.rows[name] = cells
+    return vk.score({0: "[500, 450, 1700, 1450]", 1: "[2960, 1460, 3020, 1500]"}, data, protocol="iou")

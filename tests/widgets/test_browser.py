@@ -12,8 +12,9 @@ from PIL import Image
 
 import vqakit as vk
 from tests.made import make_data, make_run, run_scoring
-from tests.widgets.page import act, lead, select
+from tests.widgets.page import act, lead, named, select
 from tests.widgets.runs import choice_run, islands_run, rotated_run, thirds_run, three_runs, write_step
+from vqakit.views.charts import describe_curves
 from vqakit.views.detail import describe_attention
 from vqakit.widgets.page import describe_batches
 
@@ -332,7 +333,7 @@ def test_a_lasso_keeps_what_lies_inside_its_outline():
 
 
 def test_data_without_references_and_an_empty_run_can_be_browsed():
-    assert vk.browse(make_data([None, None])).widget().page["review"] is None
+    assert vk.browse(make_data([None, None])).widget().page["count"] == "2 questions"
     assert vk.browse(thirds_run().select([])).widget().page["count"] == "0 questions"
 
 
@@ -368,6 +369,56 @@ def test_checkpoints_and_tables_can_be_browsed(tmp_path):
     browser.select(1)
     assert (widget.detail["course"]["name"], len(widget.detail["course"]["spans"])) == ("unstable", 3)
     assert vk.browse(vk.results(three_runs()), outcome="only c right").rows["question_id"].tolist() == [4]
+
+
+def test_a_step_that_was_opened_during_training_gets_the_later_courses(tmp_path):
+    write_step(tmp_path, 1, [0, 1, 2])
+    browser = vk.browse(vk.checkpoints(tmp_path), course="always")
+    widget = browser.widget()
+    write_step(tmp_path, 2, [0])
+    act(widget, "follow")
+    assert (browser.rows["question_id"].tolist(), widget.page["size"]) == ([0], 1)
+
+
+def test_a_clear_decline_is_marked_on_its_curve():
+    data = make_data([["yes"]] * 80, kind=["kept", "lost"] * 40)
+    replies = [dict.fromkeys(range(80), "yes"), dict(enumerate(["yes", "no"] * 40))]
+    steps = vk.checkpoints([vk.score(own, data, name="tuned", step=step) for step, own in enumerate(replies, 1)])
+    lines = describe_curves(steps, None, "kind")["lines"]
+    assert {line["group"]: line["peak"] for line in lines} == {"kept": None, "lost": 1}
+    assert describe_curves(steps, None, None)["lines"][0]["peak"] == 1
+
+
+def test_a_change_is_counted_by_kind_and_shown_with_the_figures_of_its_group():
+    data = make_data([["yes"]] * 6, kind=["a"] * 4 + ["b"] * 2)
+    before, after = (dict(enumerate(texts.split())) for texts in ("yes no no no yes yes", "no yes maybe no yes yes"))
+    widget = vk.browse(vk.compare(vk.score(before, data), vk.score(after, data)), outcome="broken", kind="a").widget()
+    assert widget.page["changes"] == {"fixed": 1, "broken": 1, "changed": 1, "same": 2}
+    assert [figure["value"] for figure in widget.page["figures"]] == ["25.00%", "25.00%"]
+
+
+def test_a_dataset_is_reviewed_stored_and_corrected_without_a_model(tmp_path):
+    data = make_data([["yes"]] * 4)
+    widget = vk.browse(data, out=tmp_path / "review").widget()
+    act(widget, "judge", verdict="bad question", **named(widget, "0"))
+    act(widget, "correct", answers=["no"], **named(widget, "1"))
+    act(widget, "tag", tag="dark", **named(widget, "2"))
+    later = vk.browse(data, out=tmp_path / "review", tag="dark")
+    assert later.rows["question_id"].tolist() == [2]
+    assert later.reviewed().rows["answers"].tolist() == [["no"], ["yes"], ["yes"]]
+    run = vk.score(dict.fromkeys(range(4), "no"), data, out=tmp_path / "run")
+    run.review.adopt(later)
+    assert run.reviewed().rows["score"].tolist() == [1, 0, 0]
+    with pytest.raises(vk.InputError, match="folder of its own"):
+        vk.browse(data, out=tmp_path / "run")
+
+
+def test_under_no_image_a_card_shows_what_the_model_got(tmp_path):
+    data = choice_run(tmp_path).data.select([1]).vary(vk.conditions.no_image())
+    chat = vk.validate(vk.chat_model(lambda request: "A"), data)
+    grey = vk.validate(lambda batch: [str(image.getpixel((0, 0))) for image in batch.images], data)
+    (withheld,), (shown,) = (vk.browse(run).widget().pictures["1"] for run in (chat, grey))
+    assert (withheld["code"], "url" in shown) == ("withheld", True)
 
 
 def test_runs_under_conditions_show_what_each_was_given(tmp_path):

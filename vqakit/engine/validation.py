@@ -158,6 +158,13 @@ class Validation:
                 self._meet_other_ranks(mine)
                 plan = next(plans, None)
 
+    def take_over(self, earlier: "Validation") -> None:
+        """Go on from the replies of another job on the same questions. `steps` checks them as it does a folder's."""
+        if self.folder is None:
+            self._recorder.take_over(earlier._recorder)
+        self._tally = earlier._tally
+        self._finished = None
+
     def decide(self, *, resume: bool = False, overwrite: bool = False) -> None:
         """The user's choice for the next `steps`, after a refusal."""
         if resume or overwrite:

@@ -62,6 +62,7 @@ def describe_curves(steps: Checkpoints, metric: str | None, by: str | None) -> d
     sizes = table.groupby("group", sort=False)["questions"].max()
     shown = sizes.nlargest(max(len(_DISTINCT) // len(steps.names), 1)).index
     lines = table[table["group"].isin(shown)].groupby(["name", "group"], sort=False)
+    peaks = {name: _clear_declines(steps, name, metric, by) for name in steps.names}
     for number, ((name, group), rows) in enumerate(lines):
         parts = [name if len(steps.names) > 1 or by is None else None, None if by is None else str(group)]
         found["lines"].append({
@@ -70,6 +71,7 @@ def describe_curves(steps: Checkpoints, metric: str | None, by: str | None) -> d
             "label": shortened(": ".join(filter(None, parts)), 60),
             "colour": _DISTINCT[number % len(_DISTINCT)],
             "steps": rows["step"].tolist(),
+            "peak": peaks[name].get(group),
             **{column: numbers(rows[column]) for column in ("value", "low", "high")},
         })  # fmt: skip
     try:
@@ -85,6 +87,17 @@ def describe_curves(steps: Checkpoints, metric: str | None, by: str | None) -> d
         "percent": metric != "cost" and bool(run.metric_parts[metric or steps.metric].highest == 1),
         "best": best,
     }
+
+
+def _clear_declines(steps: Checkpoints, name: str, metric: str | None, by: str | None) -> dict[Any, int]:
+    """The peak step of each group that ends clearly worse."""
+    if metric == "cost" or len(steps.runs(name)) < 2:
+        return {}
+    try:
+        declines = steps.declines(by, name, metric)
+    except InputError:  # a stored metric of the user's own cannot be compared by question
+        return {}
+    return {group: int(peak) for group, peak in declines["peak"][declines["p_value"] < 0.05].items()}
 
 
 def courses_of(steps: Checkpoints, name: str) -> pd.DataFrame:

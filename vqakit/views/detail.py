@@ -16,16 +16,21 @@ from vqakit.experiments.align import Placed
 from vqakit.runs.groups import describing_columns
 from vqakit.runs.store.replies import TOP_LABELS
 from vqakit.views.questions import QuestionViews, shortened
+from vqakit.views.rich_text import rich_text
+from vqakit.views.transcripts import has_steps
 
 LARGE_SIDE = 400
 SMALL_SIDE = 160
 _TINY_SIDE = 72
 _MOST_EXPLAINED = 4
-_SUPPLY_IMAGES = (
-    "To see the images, load the data set with vk.load(file, images=folder), and pass it as data= to vk.score or "
+_NO_IMAGE = "This question has no image."
+_SUPPLY_IMAGES = "To see them, use vk.load(file, images=folder), and pass that as data= to vk.score or vk.open_run."
+_SUPPLY_DATA = (
+    "The run's data set has moved or changed, or was made in memory. To see its images, pass it as data= to "
     "vk.open_run."
 )
 _LONG_TEXT = 20_000
+_LONGEST_ANSWER = 100
 _LONGEST_REPLY = 200_000
 _MOST_LISTED = 30
 _ATTENTION_SIDE = 64
@@ -54,7 +59,8 @@ def describe_question(views: QuestionViews, position: int) -> dict[str, Any]:
         "context": context and shortened(context, _LONG_TEXT),
         "pictures": _pictures(views, position, own_pictures),
         "no_image": _why_no_image(views, position),
-        "images_hint": _why_no_image(views, position) == _SUPPLY_IMAGES,
+        "images_hint": _why_no_image(views, position) != _NO_IMAGE,
+        "has_steps": views.current is not None and has_steps(views.current, position),
         "votes": [[shortened(text, _LONG_TEXT), count] for text, count in views.votes(position)[:_MOST_LISTED]],
         "parts": [views.card(part) | {"picture": views.picture(part, _TINY_SIDE)} for part in views.parts(position)],
         "sides": sides,
@@ -114,8 +120,14 @@ def _pictures(views: QuestionViews, position: int, of_each_run: bool) -> list[di
 
 def _why_no_image(views: QuestionViews, position: int) -> str:
     if views.images is not None or views.cell(position, "image_ids") == []:
-        return "This question has no image."
-    return _SUPPLY_IMAGES
+        return _NO_IMAGE
+    if views.data is None:
+        return _SUPPLY_DATA
+    if views.data.unseen:
+        return views.data.unseen
+    if views.data.feature_store is not None:
+        return f"The data set has features, and no images. {_SUPPLY_IMAGES}"
+    return f"The data set was loaded without images. {_SUPPLY_IMAGES}"
 
 
 def _sides(
@@ -145,12 +157,24 @@ def describe_reply(placed: Placed, position: int) -> dict[str, Any]:
         position, "prediction", "raw_prediction", "reasoning", "reply_status"
     )
     parts = None
-    if isinstance(reply, str) and reply.strip() and reply.strip().rstrip(".") != str(answer).rstrip("."):
+    if not isinstance(reply, str) and isinstance(answer, str):
+        reply = answer
+    # A protocol that reads nothing from a reply leaves all of it as the answer.
+    is_long = isinstance(reply, str) and len(reply) > _LONGEST_ANSWER
+    if is_long and reply.strip() == str(answer).strip():
+        parts = [shortened(reply, _LONGEST_REPLY), "", ""]
+    elif isinstance(reply, str) and reply.strip() and reply.strip().rstrip(".") != str(answer).rstrip("."):
         question = placed.run.questions.take(placed.places[[position]])
         was_read = isinstance(answer, str) and status != "unread"
         start, end = (was_read and placed.run.rule.span(reply, answer, question)) or (0, 0)
         parts = [shortened(part, _LONGEST_REPLY) for part in (reply[:start], reply[start:end], reply[end:])]
-    return {"reply": parts, "reasoning": shortened(reasoning, _LONGEST_REPLY) if isinstance(reasoning, str) else None}
+    reasoning = shortened(reasoning, _LONGEST_REPLY) if isinstance(reasoning, str) else None
+    return {
+        "reply": parts,
+        "rich_reply": parts and rich_text(*parts),
+        "reasoning": reasoning,
+        "rich_reasoning": reasoning and rich_text(reasoning),
+    }
 
 
 def describe_attention(attention: np.ndarray) -> dict[str, Any]:

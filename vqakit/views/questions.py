@@ -46,18 +46,27 @@ def shortened(text: str, limit: int = _CARD_CHARACTERS) -> str:
 class QuestionViews:
     """A Dataset, a Run, a Comparison, or a list or dict of Runs, read one question at a time.
 
-    `more` has further columns for the rows, by `question_id`.
+    `more` has further columns for the rows, by `question_id`. For a Dataset, `blank` is a run without replies that
+    holds its review.
 
     Attributes:
         rows: the questions in the data set's order. A position is a place in it.
         runs: none for a Dataset.
         chosen: which of them is `current`, whose scores, details and review are shown; by default the first, or the
             later run of a Comparison.
+        reviewed: the runs, or the blank one. `under_review` is the chosen one of these.
         units: a number for each row, which rows that count as one question share. `grouped` says whether any do.
         scores: the score of each row's question in the current run; NaN throughout for a Dataset.
     """
 
-    def __init__(self, source: Any, call: str, chosen: int | None = None, more: pd.DataFrame | None = None) -> None:
+    def __init__(
+        self,
+        source: Any,
+        call: str,
+        chosen: int | None = None,
+        more: pd.DataFrame | None = None,
+        blank: Run | None = None,
+    ) -> None:
         self.source, self.runs = source, list[Placed]()
         self.diff = source if isinstance(source, Comparison) else None
         if isinstance(source, Dataset):
@@ -74,12 +83,14 @@ class QuestionViews:
             )
         self.chosen = (len(self.diff.seeds[0]) if self.diff else 0) if chosen is None else chosen
         self.current = self.runs[self.chosen] if self.runs else None
+        self.reviewed = self.runs if blank is None else [Placed(self.title, blank, np.arange(len(self.rows)))]
+        self.under_review = self.reviewed[self.chosen] if self.reviewed else None
         self.grouped = self.current is not None and not self.current.run.units.first.all()
         self.units = self.current.run.units.codes[self.current.places] if self.current else np.arange(len(self.rows))
         if more is not None:
             self.rows = _with_columns(self.rows, more, self.units)
         self.scores = self.scores_of(self.chosen) if self.runs else self.numbers("score")
-        self._picture: Callable[[int, Any, int], dict[str, str]] = lru_cache(maxsize=128)(self._read_picture)
+        self._picture: Callable[[int, Any, int], dict[str, str]] = lru_cache(maxsize=256)(self._read_picture)
 
     @property
     def run(self) -> Run | None:
@@ -160,6 +171,10 @@ class QuestionViews:
             return self.rows[name]
         if self.current and name in self.current.table.columns and name not in _LISTS:
             return self.current.column(name)
+        if name == "reference":
+            return pd.Series(self.references.commonest[0], dtype="str")
+        if of_run := re.fullmatch(r"(prediction|score) of run (\d+)", name):
+            return self.runs[int(of_run[2])].column(of_run[1])
         if self.current and name == "error_kind":
             return self.kinds
         if self.current and name == "outcome":
@@ -241,8 +256,10 @@ class QuestionViews:
         return self.runs[run].cells(position, "image_id") if self.runs else [self.rows["image_id"].iat[position]]
 
     def picture(self, position: int, longest_side: int, index: int = 0, run: int | None = None) -> dict[str, str]:
-        """`url` of a shrunk copy; or a `problem`, with the `code` "missing" or "unreadable"; or nothing at all."""
+        """`url` of a shrunk copy; or a `problem`, with the `code` "missing", "unreadable" or "withheld"; or nothing."""
         ids = self.image_ids(position, run := self.chosen if run is None else run)
+        if self._shown_no_image[run]:
+            return {"code": "withheld", "problem": "Under no_image, the model was asked without any image."}
         return self._picture(run, ids[index], longest_side) if index < len(ids) else {}
 
     def pictures(self, position: int, longest_side: int) -> list[dict[str, str]]:
@@ -270,6 +287,14 @@ class QuestionViews:
         found = [(placed.run.condition, data) for placed in self.runs if (data := placed.run.data) is not None]
         found.sort(key=lambda pair: pair[1].image_store is None)
         return [next((data for name, data in found if name == placed.run.condition), None) for placed in self.runs]
+
+    @cached_property
+    def _shown_no_image(self) -> list[bool]:
+        """Under `no_image`, a model that must have an image gets a grey one, and any other none."""
+        if not self.runs:
+            return [self.source.imageless]
+        imageless = [data is not None and data.imageless for data in self._data_by_run]
+        return [flag and not _was_sent_images(each.run) for flag, each in zip(imageless, self.runs, strict=True)]
 
     @cached_property
     def _ids(self) -> pd.Index:
@@ -302,6 +327,13 @@ class QuestionViews:
             # Its letter would point at another of the options on the card.
             answer["spelled"] = shortened(option, limit)
         return answer
+
+
+def _was_sent_images(run: Run) -> bool:
+    """A model of a Batch has no transcript, and reads the grey images."""
+    if not len(run) or run.prompt(first := run.questions.rows["question_id"].iat[0]) is None:
+        return True
+    return any(part["type"] != "text" for message in run.transcript(first) for part in message["content"])
 
 
 def _compared(diff: Comparison, call: str) -> tuple[list[Placed], pd.DataFrame]:

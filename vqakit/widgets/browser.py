@@ -1,17 +1,23 @@
 """`vk.browse`, and the widgets in which a click opens a browser: a results table and the curves of a training."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from vqakit.data.dataset import Dataset
 from vqakit.data.rows import mask_of
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.io.cells import locate
-from vqakit.runs.caveats import as_text
+from vqakit.io.files import AnyPath
+from vqakit.runs.caveats import VARIED, as_text, merged
+from vqakit.runs.review.judgements import Review
+from vqakit.runs.review.tags import Tags
+from vqakit.runs.run import Run
 from vqakit.views.charts import courses_of, describe_course, describe_curves
 from vqakit.views.results_table import ResultsTable
 from vqakit.widgets.filters import Filter
@@ -46,6 +52,34 @@ class Browser(Shown):
         """The selected cards. Ctrl-click and Shift-click select several."""
         return self._rows_at(self._session.gallery.at.selected)
 
+    @property
+    def review(self) -> Review:
+        """That of the chosen run, or of the Dataset."""
+        return self._under_review.review
+
+    @property
+    def tags(self) -> Tags:
+        return self._under_review.tags
+
+    def reviewed(self) -> Run | Dataset:
+        """The run with its review applied; or the Dataset with its corrections, and without its bad questions."""
+        run = self._under_review.reviewed()
+        if self._session.views.runs:
+            return run
+        assert run.data is not None
+        return run.data
+
+    @property
+    def _under_review(self) -> Run:
+        placed = self._session.views.under_review
+        assert placed is not None
+        return placed.run
+
+    def layout(self, name: str) -> None:
+        """Show "large", "medium" or "small" cards, or a "table"."""
+        self._session.do_layout(name)
+        self._show_with_still()
+
     def filter(
         self,
         text: str | None = None,
@@ -62,8 +96,8 @@ class Browser(Shown):
         Args:
             text: found literally, in any case, in the question, the options, the references or a reply.
             outcome: "right", "partly right" or "wrong". For several runs also "all right", "all wrong", "disagree"
-                or "only NAME right", and for a comparison "fixed", "broken" or "same". Between two steps of a
-                training the first two are also called "learned" and "forgotten".
+                or "only NAME right", and for a comparison "fixed", "broken", "same" (in score) or "changed" (only
+                in its answer). Between two steps of a training the first two are also "learned" and "forgotten".
             confidence: (low, high), both included.
             review: "judged", "not judged", "overruled", "disputed", "bad question", "corrected" or "with a note".
             where: question ids, a mask, a function of the rows, or a row of any `vk.analysis` table.
@@ -106,15 +140,14 @@ class Browser(Shown):
     def _rows_at(self, positions: Any) -> pd.DataFrame:
         views = self._session.views
         rows = views.rows.iloc[positions]
-        if views.run is None:
-            return rows
-        tagged = views.run.tags.rows
+        tagged = self.tags.rows
         found = tagged.reindex(locate(rows["question_id"], tagged["question_id"])).set_axis(rows.index)
         added = {
             "tags": found["tags"].map(lambda tags: tags if isinstance(tags, list) else []).astype(object),
             "note": found["note"].fillna(""),
-            "error_kind": views.kinds.iloc[positions].set_axis(rows.index),
         }
+        if views.runs:
+            added["error_kind"] = views.kinds.iloc[positions].set_axis(rows.index)
         return rows.assign(**{f"review_{name}" if name in rows else name: values for name, values in added.items()})
 
     def _turn_to(self, session: Session) -> None:
@@ -188,6 +221,11 @@ class AboveBrowser(Shown):
         super().__init__()
         self._browser: Browser | None = None
 
+    @property
+    def browser(self) -> Browser | None:
+        """What was last clicked; None before the first click."""
+        return self._browser
+
     def _above(self) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -207,6 +245,7 @@ class AboveBrowser(Shown):
     def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         """The action "x" is the method `_do_x`, unless it is the browser's."""
         if own := getattr(self, f"_do_{action}", None):
+            arguments.pop("browser", None)
             return own(**arguments)
         reply = self._browser._receive(action, arguments) if self._browser else None
         if action == "rest":
@@ -228,6 +267,7 @@ class LiveCurves(AboveBrowser):
         self._metric: str | None = None
         self._by: str | None = None
         self._picked: list[int] = []
+        self._opened = ""
         self._curves = describe_curves(steps, None, None)
         self._drawn_from = steps.rows
 
@@ -246,18 +286,24 @@ class LiveCurves(AboveBrowser):
         # A cell, or another widget, may have read the folder first.
         if self._steps.refresh() or self._steps.rows is not self._drawn_from:
             self._do_plot(self._metric, self._by)
+            if self._browser is not None and self._opened in self._steps.names:
+                self._browser._session.follow_course(self._course(self._opened))
+                self._browser._show()
             self._redraw_still()
+
+    def _course(self, name: str) -> Course:
+        return Course(courses_of(self._steps, name), partial(describe_course, self._steps, name))
 
     def _do_open(self, first: int, last: int, name: str, group: str | None = None) -> None:
         steps = self._steps
-        course = Course(courses_of(steps, name), partial(describe_course, steps, name))
         source = steps.run(last, name) if first == last else steps.between(first, last, name)
-        session = Session(source, course=course, **self._asking)
+        session = Session(source, course=self._course(name), **self._asking)
         if group is not None:
             session.do_set(f"column {self._by}", group)
         if first != last:
             session.do_set("outcome", ["learned", "forgotten"])
         self._picked = [first, last]
+        self._opened = name
         self._open(session)
         self._send(above=self._above())
 
@@ -278,6 +324,7 @@ def browse(
     model: Any = None,
     inputs: str | Sequence[str] | None = None,
     reviewer: str | None = None,
+    out: AnyPath | None = None,
     **filters: Any,
 ) -> Browser:
     """Look through a Dataset, a Run, several Runs, a comparison, a results table or checkpoints.
@@ -288,10 +335,13 @@ def browse(
         model: lets you ask again with another question or image, and see where it looks. `inputs` is as for
             `vk.validate`.
         reviewer: whose verdicts, tags and notes these are; by default the login name.
+        out: for a Dataset, a folder in which its review is stored as you go.
         filters: start with these, such as `outcome="wrong"` or `where=table.iloc[0]`; see `Browser.filter`.
     """
     if model is not None and not callable(model):
         raise InputError(f"model must be a torch module or a function, got {type(model).__name__}")
+    if out is not None and not isinstance(source, Dataset):
+        raise InputError("out= is for the review of a Dataset. A run's review is stored with it: run.save(folder).")
     if isinstance(source, ResultsTable):
         if len(names := dict.fromkeys(column.name for column in source.columns)) > 1:
             raise InputError(
@@ -306,7 +356,7 @@ def browse(
         assert curves._browser is not None
         (browser := curves._browser)._under = curves
     else:
-        browser = Browser(Session(source, model, inputs, reviewer))
+        browser = Browser(Session(source, model, inputs, reviewer, out=out))
     browser.filter(**filters)
     return browser
 
@@ -340,10 +390,26 @@ class LiveTable(AboveBrowser):
     def _above(self) -> dict[str, Any]:
         """All of the users' text in this HTML is escaped."""
         button = '<button data-kind="{}" data-row="{}" data-column="{}">{}</button>'
-        return {"html": self._table.typeset.html(button.format), "failures": self._table.failures}
+        table = self._table
+        # The caption is folded, and a caveat must stay in view.
+        cells = (cell for column in table.columns for cell in column.cells.values())
+        caveats = merged(cell.caveats for cell in cells)
+        return {
+            "html": table.typeset.html(button.format),
+            "failures": table.failures,
+            "caveats": [f"{code}: {sentence}" for code, sentence in caveats.items() if code != VARIED],
+        }
 
-    def _do_open(self, kind: str, row: int, column: int) -> None:
-        self._open(session_of(self._table, kind, row, column))
+    def _do_open(self, kind: str, row: int, column: int, question: str | None = None) -> None:
+        """`question` was on show in the last browser, and stays so if this one has it."""
+        session = session_of(self._table, kind, row, column)
+        with_runs = [line for line, cell in self._table.columns[column].cells.items() if cell.runs]
+        if kind != "column" and len(with_runs) > 1:
+            session.wider = "Beside the others", {"action": "open", "kind": "column", "row": row, "column": column}
+        if question is not None:
+            with suppress(InputError):
+                session.do_jump(question)
+        self._open(session)
 
     def _still(self) -> Still:
         return self._with_browser(Still(self._plain))

@@ -1,6 +1,7 @@
 """Which rows are in view, and in what order."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqakit.analysis.kinds import KINDS
+from vqakit.analysis.review import reviewer_agreement
 from vqakit.analysis.subsets import flags_of, is_table_row
 from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.experiments.align import Placed
@@ -20,10 +22,11 @@ from vqakit.runs.groups import NO_VALUE
 from vqakit.runs.run import Run
 from vqakit.views.questions import OUTCOMES, QuestionViews, outcomes_of
 
-CHANGES = ("fixed", "broken", "same")
+CHANGES = ("fixed", "broken", "changed", "same")
 WHILE_TRAINING = {"learned": "fixed", "forgotten": "broken"}
 AGREEMENTS = ("all right", "all wrong", "disagree")
-REVIEWS = ("judged", "not judged", "overruled", "disputed", "bad question", "corrected", "with a note")
+DATA_REVIEWS = ("bad question", "corrected", "with a note")
+REVIEWS = ("judged", "not judged", "overruled", "disputed", *DATA_REVIEWS)
 _SORTS = {"id": "question_id"}
 
 
@@ -80,6 +83,8 @@ class Filters:
                 flags |= outcomes_of(views.scores) == OUTCOMES.index(name)
             elif name in among_runs:
                 flags |= self._among_runs(name)
+            elif name == "changed":
+                flags |= (self._rows["change"] == "same").to_numpy() & self._disagreements
             else:
                 flags |= (self._rows["change"] == WHILE_TRAINING.get(name, name)).to_numpy()
         return Filter(names[0] if len(names) == 1 else None, " or ".join(names), flags)
@@ -97,12 +102,12 @@ class Filters:
         return Filter(list(bounds), f"confidence {label}", (values >= low) & (values <= high))
 
     def tag(self, tag: str) -> Filter:
-        placed = self._require_run("tag")
+        placed = self._under_review
         return Filter(tag, f"tag: {tag}", placed.run.tags.flags(tag)[placed.places])
 
     def review(self, state: str) -> Filter:
         """By this reviewer's verdicts as they stand now, so that a card stays where it is while it is being judged."""
-        placed = self._require_run("review")
+        placed = self._under_review
         require_choice("review", state, REVIEWS)
         review = placed.run.review
         verdicts = review.verdicts_of(self._reviewer)[placed.places]
@@ -123,7 +128,13 @@ class Filters:
             "corrected": np.isin(placed.places, list(review.standing("correction"))),
             "with a note": np.isin(placed.places, list(placed.run.tags.read_notes())),
         }
-        return Filter(state, f"review: {state}", flags[state])
+        label = f"review: {state}"
+        if state == "disputed":
+            with suppress(InputError):  # no question has two verdicts yet
+                agreement = reviewer_agreement(placed.run)
+                label += f"; agreement (alpha) {agreement.alpha:.2f}" if np.isfinite(agreement.alpha) else ""
+                label += f" on {counted(agreement.questions, 'question')}"
+        return Filter(state, label, flags[state])
 
     def where(self, where: Any) -> Filter:
         """Ids, a mask, a function of the rows, or any row or rows of an analysis table."""
@@ -187,6 +198,11 @@ class Filters:
         options = [self._rows["options"].str.join("\n").astype("str")] if "options" in self._rows else []
         columns = [self._rows["question"], *predictions, *options, self._views.references.texts]
         return [pc.utf8_lower(pa.array(column, pa.large_string(), from_pandas=True)) for column in columns]
+
+    @property
+    def _under_review(self) -> Placed:
+        assert self._views.under_review is not None
+        return self._views.under_review
 
     def _require_run(self, name: str) -> Placed:
         if self._views.current is None:

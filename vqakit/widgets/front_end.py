@@ -36,8 +36,11 @@ style.textContent = `.jp-OutputArea-child:has(+ .jp-OutputArea-child .vk-still) 
 }
 _STATIC = Path(__file__).parent / "static"
 # anywidget loads a single module, so the files are joined, and share one scope.
-_SCRIPTS = ("dom", "link", "charts", "cards", "pictures", "asking", "detail", "drafts", "review", "map", "controls")
-_SCRIPTS_ON_TOP = ("selection", "keys", "browser", "monitor", "results", "preview", "main")
+_SCRIPTS = (
+    "dom", "link", "stills", "text", "charts", "shapes", "cards", "table", "pictures", "asking", "replies", "detail",
+    "drafts", "review", "map", "controls", "selection", "keys", "gallery", "browser", "monitor", "results", "preview",
+    "main",
+)  # fmt: skip
 
 
 @dataclass
@@ -99,7 +102,7 @@ def _lines(card: dict[str, Any], room: float) -> list[tuple[str, str]]:
     first = _fitting(question, room, whole_words=True)
     lines = [(first, _INK), (question[len(first) :], _INK)]
     options = {option["letter"]: f"{option['letter']}. {option['text']}" for option in card["options"]}
-    for answer in card["answers"]:
+    for answer in (answer for answer in card["answers"] if "blank" not in answer):
         outcome = (answer.get("whole") or answer)["outcome"]
         sign = {"right": "✓ ", "wrong": "✗ ", "partly right": "½ ", None: ""}[outcome]
         text = answer.get("spelled") or options.get(answer["text"], answer["text"] or "")
@@ -113,8 +116,9 @@ def _lines(card: dict[str, Any], room: float) -> list[tuple[str, str]]:
 def draw_cards(
     cards: list[dict[str, Any]], pictures: dict[str, list[dict[str, str]]], cursor: str | None
 ) -> bytes | None:
-    """Half a page: the half with the question on show."""
-    start = 2 * _COLUMNS if any(card["id"] == cursor for card in cards[2 * _COLUMNS :]) else 0
+    """Two rows of cards, with the question on show."""
+    place = next((place for place, card in enumerate(cards) if card["id"] == cursor), 0)
+    start = place - place % (2 * _COLUMNS)
     if not (cards := cards[start : start + 2 * _COLUMNS]):
         return None
     height = max(_PICTURE, _LINE * (4 + len(cards[0]["answers"]))) + 2 * _GAP
@@ -152,7 +156,7 @@ class FrontEnd(anywidget.AnyWidget):
     The page sends `{action, request, ...}`, and gets a reply with the same `request` once the traits are up to date.
     """
 
-    _esm = "\n".join((_STATIC / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS + _SCRIPTS_ON_TOP)
+    _esm = "\n".join((_STATIC / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
     _css = "\n".join(path.read_text(encoding="utf-8") for path in sorted(_STATIC.glob("*.css")))
 
     names = traitlets.Dict().tag(sync=True)
@@ -178,6 +182,7 @@ class Shown:
         self._stills: dict[str, Any] = {}
         self._still_name = uuid.uuid4().hex
         self._last_still: Still | None = None
+        self._bundles: list[dict[str, Any]] = []
         # A monitor's worker reports too, and an older state must not arrive last.
         self._showing = threading.RLock()
 
@@ -213,9 +218,15 @@ class Shown:
         arguments = {name: value for name, value in message.items() if name not in ("action", "request")}
         reply: dict[str, Any] = {}
         try:
-            reply = (
-                self._receive(message["action"], arguments | ({"upload": bytes(buffers[0])} if buffers else {})) or {}
-            )
+            if buffers:
+                arguments["upload"] = bytes(buffers[0])
+            if message["action"] == "still":
+                reply = {"bundles": self._bundles}
+            else:
+                reply = self._receive(message["action"], arguments) or {}
+            if message["action"] == "rest" and self._bundles:
+                # After a reload Jupyter drops updates of the still, so the page checks what the notebook has.
+                reply["still"] = self._bundles[0]["text/html"]
         except (InputError, OSError) as error:
             reply = {"problem": str(error)}
         except Exception as error:
@@ -235,9 +246,10 @@ class Shown:
     def _redraw_still(self) -> None:
         with self._showing:
             if self._stills and (still := self._still()) != self._last_still:
-                self._last_still, bundles = still, still.bundles(self._still_name, repr(self))
+                self._last_still = still
+                self._bundles = still.bundles(self._still_name, repr(self))
                 for handles in self._stills.values():
-                    for handle, bundle in zip(handles, bundles, strict=True):
+                    for handle, bundle in zip(handles, self._bundles, strict=True):
                         handle.update(bundle, raw=True)
 
     def _free(self, widget: FrontEnd) -> None:
@@ -263,8 +275,8 @@ class Shown:
         display(view | {"text/plain": ""}, metadata=metadata, raw=True)
         with self._showing:
             self._last_still = self._still()
-            bundles = self._last_still.bundles(self._still_name, repr(self))
-            self._stills[widget.model_id] = [display(bundle, raw=True, display_id=True) for bundle in bundles]
+            self._bundles = self._last_still.bundles(self._still_name, repr(self))
+            self._stills[widget.model_id] = [display(bundle, raw=True, display_id=True) for bundle in self._bundles]
         display(HIDE_ERROR, raw=True)
 
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from vqakit.errors import InputError
+from vqakit.errors import InputError, require_choice
 from vqakit.io.cells import locate
 from vqakit.views.questions import QuestionViews
 from vqakit.widgets.filters import Filter, Filters
 
-PAGE_SIZE = 12
+# How many questions a page holds in each layout.
+LAYOUTS = {"large": 6, "medium": 12, "small": 48, "table": 100}
 _LONGEST_TRAIL = 50
 
 
@@ -41,11 +42,25 @@ class Gallery:
     def __init__(self, views: QuestionViews, reviewer: str | None) -> None:
         self.views, self.filters, self._reviewer = views, Filters(views, reviewer), reviewer
         self.at, self.trail, self.version = Place(), list[Place](), 0
+        self.layout = "medium"
         self._order_anew()
 
     @property
+    def page_size(self) -> int:
+        return LAYOUTS[self.layout]
+
+    def lay_out(self, layout: str) -> None:
+        """The question under the cursor stays on the page, or else the page's first."""
+        require_choice("The layout", layout, LAYOUTS)
+        place = self.place_of(self.at.cursor)
+        if place is not None and self.at.start <= place < self.at.start + self.page_size:
+            self.at.start = place
+        self.layout = layout
+        self.turn(0)
+
+    @property
     def page(self) -> np.ndarray:
-        return self.order[self.at.start : self.at.start + PAGE_SIZE]
+        return self.order[self.at.start : self.at.start + self.page_size]
 
     def passing(self, without: str | None = None) -> np.ndarray:
         """A row passes by itself; `views.once` turns that into questions."""
@@ -144,15 +159,15 @@ class Gallery:
             self.reveal([position])
 
     def turn(self, by: int) -> None:
-        last = max(len(self.order) - 1, 0) // PAGE_SIZE
-        self.at.start = PAGE_SIZE * min(max(self.at.start // PAGE_SIZE + by, 0), last)
+        last = max(len(self.order) - 1, 0) // self.page_size
+        self.at.start = self.page_size * min(max(self.at.start // self.page_size + by, 0), last)
 
     def step(self, by: int, *, extend: bool = False, keep: bool = False) -> None:
         """Move the cursor, and unless `keep` the selection with it. From another page, start at the first card."""
         if not len(self.order):
             return
         place, start = self.place_of(self.at.cursor), self.at.start
-        place = place + by if place is not None and start <= place < start + PAGE_SIZE else start
+        place = place + by if place is not None and start <= place < start + self.page_size else start
         position = int(self.order[min(max(place, 0), len(self.order) - 1)])
         if keep:
             self._move_cursor(position)
@@ -174,7 +189,7 @@ class Gallery:
         self._move_cursor(position)
 
     def _move_cursor(self, position: int) -> None:
-        self.at.cursor, self.at.start = position, (self.place_of(position) or 0) // PAGE_SIZE * PAGE_SIZE
+        self.at.cursor, self.at.start = position, (self.place_of(position) or 0) // self.page_size * self.page_size
 
     def _order_anew(self) -> None:
         if self.at.walk is None:

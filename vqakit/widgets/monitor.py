@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ from vqakit.runs.run import Run
 from vqakit.runs.spending import Prices, spending_text
 from vqakit.scoring.protocol import Extract
 from vqakit.views.questions import shortened
-from vqakit.widgets import busy_kernel
+from vqakit.widgets import busy_kernel, mending
 from vqakit.widgets.browser import AboveBrowser, Browser
 from vqakit.widgets.front_end import FrontEnd, Still, plain_facts, when_cell_runs_again
 from vqakit.widgets.page import describe_batches
@@ -59,7 +60,8 @@ class Monitor(AboveBrowser):
         self._snapshot: tuple[int, int, bool] | None = None
         self._snapshot_due = 0.0
         self._at_rest: tuple[int, Run | None] = 0, None
-        when_cell_runs_again(self.close)
+        self._failed_before = mending.failed_job_like(runner)
+        when_cell_runs_again(self._cell_runs_again)
 
     def __repr__(self) -> str:
         return f"<Monitor of {self._runner.name} on {counted(len(self._runner.data), 'question')}>"
@@ -81,14 +83,35 @@ class Monitor(AboveBrowser):
             self._update_browser()
         return self._browser
 
-    def start(self, *, resume: bool = False, overwrite: bool = False) -> None:
+    def start(self, *, model: Any = None, resume: bool = False, overwrite: bool = False) -> None:
         """Start, or resume after a stop.
 
         Args:
+            model: go on with this model, such as a function that you have mended, and keep the answers so far.
             resume: keep the answers so far, although the model seems to have changed.
             overwrite: discard them, and start again.
         """
-        self._job.start(self._job.batch_size, self._job.batches, resume=resume, overwrite=overwrite)
+        if model is not None:
+            self._go_on(model, self._runner)
+        keeps = resume or (model is not None and not overwrite)
+        self._job.start(self._job.batch_size, self._job.batches, resume=keeps, overwrite=overwrite)
+
+    def _go_on(self, model: Any, earlier: Validation) -> None:
+        """Make this a job of `model` that has the answers of `earlier`."""
+        options = replace(self._runner.options, overwrite=False)
+        runner = Validation(model, self._runner.data, options)
+        self._job.cancel()
+        self._job.wait()
+        runner.take_over(earlier)
+        self._runner = self._job.runner = runner
+        self._failed_before = None
+
+    def _cell_runs_again(self) -> None:
+        self.close()
+        if self._earlier_answers(len(self._runner.rows)) and self._failed_before is not None:
+            mending.keep_failed_job(self._failed_before)
+        elif self.state == "failed":
+            mending.keep_failed_job(self._runner)
 
     def cancel(self) -> None:
         """Stop after the batch in hand, without waiting for a server. Finished batches are kept."""
@@ -136,7 +159,7 @@ class Monitor(AboveBrowser):
         return self._with_browser(still)
 
     def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
-        if action not in ("start", "stop", "open", "progress"):
+        if action not in ("start", "stop", "open", "progress", "mended", "earlier"):
             # What can wait for a pause must not slow the job.
             return None if action == "rest" and self._job.busy else super()._receive(action, arguments)
         try:
@@ -144,6 +167,12 @@ class Monitor(AboveBrowser):
                 self._refusal = ""
             if action == "start":
                 self._job.start(**arguments)
+            elif action == "mended" and (model := mending.redefined(self._runner.model)):
+                self._go_on(model, self._runner)
+                self._job.start(**arguments, resume=True)
+            elif action == "earlier" and self._failed_before is not None:
+                self._go_on(self._runner.model, self._failed_before)
+                self._job.start(**arguments, resume=True)
             elif action == "stop":
                 self._job.cancel(**arguments)
             elif action == "open":
@@ -217,10 +246,17 @@ class Monitor(AboveBrowser):
             "setback": self._setback(),
             "problem": self._refusal or self._failure(done),
             "refused": refused,
+            "mended": state == "failed" and mending.redefined(runner.model) is not None,
+            "earlier": self._earlier_answers(done),
             "stored": runner.folder is not None,
             "may_insist": refused and getattr(job.error, "on_users_word", False),
             "browser_behind": self._browser_is_behind(done),
         }
+
+    def _earlier_answers(self, done: int) -> int:
+        """How many the job that failed in this cell had, while taking them would still save work."""
+        count = 0 if self._failed_before is None else len(self._failed_before.rows)
+        return count if count > done else 0
 
     def _figures(self, rows: pd.DataFrame, planned: int) -> dict[str, str | None]:
         runner = self._runner

@@ -14,14 +14,17 @@ from vqakit.experiments.compare import metric_title
 from vqakit.experiments.paired import estimate
 from vqakit.runs.caveats import labelled
 from vqakit.runs.groups import NO_VALUE, category_columns, running_means
+from vqakit.scoring.shapes.references import SHAPE
 from vqakit.views.detail import LARGE_SIDE, describe_question, describe_surroundings, numbers
 from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
-from vqakit.widgets.filters import AGREEMENTS, CHANGES, REVIEWS, WHILE_TRAINING, Filters
-from vqakit.widgets.gallery import PAGE_SIZE
+from vqakit.views.shapes import QuestionShapes
+from vqakit.widgets.filters import AGREEMENTS, CHANGES, DATA_REVIEWS, REVIEWS, WHILE_TRAINING, Filters
 from vqakit.widgets.probing import occlusion_requests
 from vqakit.widgets.session import Session
 
-_THUMBNAIL_SIDE = 200
+_THUMBNAIL_SIDES = {"large": 400, "medium": 200, "small": 200}
+_CARDS_AHEAD = 12
+_MOST_TABLE_CATEGORIES = 2
 _NO_SURROUNDINGS: dict[str, Any] = {"reasons": [], "others": [], "other_count": 0, "pair": None, "facts": []}
 _MOST_POINTS = 2000
 _LONGEST_CATEGORY = 120
@@ -36,6 +39,7 @@ class Page:
         self._figures: tuple[Any, dict[str, Any]] = None, {}
         self._setup: tuple[Any, dict[str, Any]] = None, {}
         self._surroundings = lru_cache(maxsize=2)(describe_surroundings)
+        self._inset = lru_cache(maxsize=2)(_describe_inset)
 
     @property
     def setup(self) -> dict[str, Any]:
@@ -55,22 +59,25 @@ class Page:
         views.pictures(following, LARGE_SIDE)
         if gallery.at.walk is None:
             self._surroundings(views, following)
-        for position in gallery.order[place + 1 : place + 1 + PAGE_SIZE]:
-            views.pictures(position, _THUMBNAIL_SIDE)
+        self._thumbnails(gallery.order[place + 1 : place + 1 + _CARDS_AHEAD])
+
+    def _thumbnails(self, positions: np.ndarray) -> dict[str, list[dict[str, str]]]:
+        views = self._session.views
+        if (side := _THUMBNAIL_SIDES.get(self._session.gallery.layout)) is None:
+            return {}
+        return {key: views.pictures(at, side) for key, at in zip(views.ids(positions), positions, strict=True)}
 
     def traits(self) -> dict[str, Any]:
         session, gallery = self._session, self._session.gallery
         views = session.views
         session.keep_unstored()
-        stored = [placed.run.journals.review.stored for placed in views.runs]
+        stored = [placed.run.journals.review.stored for placed in views.reviewed]
         positions, self.stamp = gallery.page, session.review.stamp if session.review else 0
         asking = {"can_ask": session.model is not None, "requests": occlusion_requests(session.model)}
         return {
             "setup": self.setup | asking | {"stored": stored, "run_keys": session.run_keys()},
             "page": self._page(),
-            "pictures": dict(
-                zip(views.ids(positions), (views.pictures(at, _THUMBNAIL_SIDE) for at in positions), strict=True)
-            ),
+            "pictures": self._thumbnails(positions),
             "selected": {
                 "ids": views.ids(gallery.at.selected),
                 "anchor": None if gallery.at.anchor is None else views.ids([gallery.at.anchor])[0],
@@ -82,6 +89,8 @@ class Page:
         session, gallery = self._session, self._session.gallery
         views, at, cursor = session.views, gallery.at, gallery.place_of(gallery.at.cursor)
         cards = self._reviewed(list(map(views.card, gallery.page)))
+        if gallery.layout == "table" and at.walk is None:
+            self._add_cells(cards)
         total = counted(views.size, "question")
         if at.walk is not None:
             total = f"a random sample of {total}; the automatic scores are hidden"
@@ -93,6 +102,7 @@ class Page:
             overall["lead"] = next(iter(review["figures"]), None)
         return overall | {
             "cards": cards,
+            "layout": gallery.layout,
             "start": at.start,
             "size": len(gallery.order),
             "place": gallery.place_of(at.selected[-1]) if at.selected else None,
@@ -102,17 +112,25 @@ class Page:
             "sort": list(at.sort),
             "selected": views.ids(gallery.page[np.isin(views.units[gallery.page], views.units[at.selected])]),
             "cursor": None if cursor is None else views.ids([gallery.order[cursor]])[0],
-            "tags": [] if views.run is None or at.walk is not None else views.run.tags.names,
-            "review": review and review | {"last": session.last, "can_undo": bool(session.history)},
+            "tags": views.under_review.run.tags.names if views.under_review and at.walk is None else [],
+            "review": review
+            and review | {"last": session.last, "last_size": session.last_size, "can_undo": bool(session.history)},
             "message": session.message,
             "echo": session.echo,
             "can_go_back": bool(gallery.trail) and at.walk is None,
         }
 
+    def _add_cells(self, cards: list[dict[str, Any]]) -> None:
+        """The further columns of the table."""
+        positions = [card["position"] for card in cards]
+        columns = [self._session.views.values(name).iloc[positions].tolist() for name in self.setup["table"]]
+        for row, card in enumerate(cards):
+            card["cells"] = [_cell_text(column[row]) for column in columns]
+
     def _overall(self) -> dict[str, Any]:
         session, gallery = self._session, self._session.gallery
         if gallery.at.walk is not None:
-            return {"lead": None, "figures": [], "bars": None, "kinds": []}
+            return {"lead": None, "figures": [], "bars": None, "kinds": [], "changes": {}}
         has_kinds = not session.large or gallery.filters.has_categories("error_kind")
         if self._figures[0] != (key := (gallery.views, [*gallery.at.active.values()], session.bars, has_kinds)):
             column = session.bars
@@ -122,10 +140,24 @@ class Page:
             by_score = not {"outcome", "column error_kind"}.isdisjoint(gallery.at.active)
             if bars and by_score:
                 bars["accuracy"] = None
-            figures = describe_figures(session.views, gallery.passing() if gallery.at.active else None, by_score)
+            if session.views.diff and set(gallery.at.active) - {"outcome", "column error_kind"}:
+                # A change is read beside the figures of its own group.
+                by_kind = "column error_kind" in gallery.at.active
+                figures = describe_figures(session.views, gallery.passing("outcome"), by_kind, "in this group")
+            else:
+                figures = describe_figures(session.views, gallery.passing() if gallery.at.active else None, by_score)
             kinds = [] if not self.setup["scored"] else self._kinds() if has_kinds else None
-            self._figures = key, figures | {"bars": bars, "kinds": kinds}
+            self._figures = key, figures | {"bars": bars, "kinds": kinds, "changes": self._changes()}
         return self._figures[1]
+
+    def _changes(self) -> dict[str, int]:
+        """In a comparison, how many of the questions that pass the other filters have each outcome."""
+        gallery = self._session.gallery
+        if not gallery.views.diff:
+            return {}
+        passing = gallery.passing("outcome")
+        outcomes = {name: gallery.filters.outcome(name).flags for name in self.setup["outcomes"]}
+        return {name: int(gallery.views.once(flags & passing).sum()) for name, flags in outcomes.items()}
 
     def _kinds(self) -> list[tuple[str, int]]:
         gallery, key = self._session.gallery, "column error_kind"
@@ -142,6 +174,8 @@ class Page:
         views, position, blind = session.views, at.selected[-1], at.walk is not None
         (detail,) = self._reviewed([describe_question(views, position)])
         self._reviewed(detail["parts"])
+        if shapes := detail.get("shapes"):
+            detail["inset"] = self._inset(views, position, tuple(shapes["references"]))
         if session.course and not blind:
             detail["course"] = session.course.describe(views.rows["question_id"].iat[position])
         similar = session.map and not blind and ("at once" if session.map.descriptors.small else "on request")
@@ -162,10 +196,24 @@ class Page:
         blind = self._session.gallery.at.walk is not None
         if self._session.review:
             self._session.review.annotate(cards, blind=blind)
+        views = self._session.views
+        for card in cards if SHAPE in views.rows else ():
+            corrected = card["answers"][views.chosen].get("corrected")
+            card["shapes"] = QuestionShapes(views, card["position"]).describe(corrected)
         if blind:
             for answer in (answer for card in cards for answer in card["answers"]):
                 answer |= {"score": None, "outcome": None, "status": None, "whole": None}
         return cards
+
+
+def _describe_inset(views: QuestionViews, position: int, references: tuple[Any, ...]) -> dict[str, Any] | None:
+    return QuestionShapes(views, position).inset(references)
+
+
+def _cell_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.3f}" if isinstance(value, float) else shortened(str(value))
 
 
 def _describe_setup(session: Session) -> dict[str, Any]:
@@ -181,11 +229,13 @@ def _describe_setup(session: Session) -> dict[str, Any]:
     if placed is not None and (table["reply_status"] != "ok").any():
         names.append("reply_status")
     has_batches = placed is not None and bool(table["batch"].notna().any())
-    changes = (*WHILE_TRAINING, "same") if session.course else CHANGES
+    changes = (*WHILE_TRAINING, "changed", "same") if session.course else CHANGES
     outcomes = (changes if views.diff else AGREEMENTS) if len(views.runs) > 1 else OUTCOMES if scored else ()
     return {
         "browser": session.name,
-        "can_sample": alone,
+        "can_sample": alone and placed is not None,
+        "has_answers": placed is not None,
+        "wider": session.wider,
         "map_colours": session.map.colours() if session.map and alone else [],
         "title": shortened(views.title),
         "labels": views.labels,
@@ -195,7 +245,8 @@ def _describe_setup(session: Session) -> dict[str, Any]:
         "varied": len(views.conditions) > 1 or len({each.run.setup.prompt for each in views.runs} - {None}) > 1,
         "outcomes": list(outcomes),
         "alone": [] if views.diff else filters.lone_outcomes,
-        "reviews": list(REVIEWS) if placed else [],
+        "reviews": list(REVIEWS if placed else DATA_REVIEWS),
+        "table": [*names[:_MOST_TABLE_CATEGORIES], *(name for name in present if name != "score")],
         "columns": [[name, filters.categories(name)[1].tolist()] for name in names],
         "groupings": [*names, "error_kind"] if scored else names,
         "sorts": [*(name for name in ("difference", "times_forgotten") if name in views.rows), *present, "id"],
@@ -212,7 +263,9 @@ def _is_category(name: str, filters: Filters) -> bool:
     return name != "wording" and not mostly_lone and labels.str.len().max() <= _LONGEST_CATEGORY
 
 
-def describe_figures(views: QuestionViews, flags: np.ndarray | None, overall: bool) -> dict[str, Any]:
+def describe_figures(
+    views: QuestionViews, flags: np.ndarray | None, overall: bool, extent: str = "of these"
+) -> dict[str, Any]:
     """One figure for each run on the flagged questions, or `overall`, and the `lead`, which says what they are."""
     if (run := views.run) is None:
         return {"lead": None, "figures": []}
@@ -236,7 +289,7 @@ def describe_figures(views: QuestionViews, flags: np.ndarray | None, overall: bo
     if not any(each["value"] for each in figures):
         return {"lead": None, "figures": figures}
     name = metric_title(run, run.headline).replace("_", " ") if by_headline else "accuracy"
-    name = name if flags is None else f"overall {name}" if overall else f"{name} of these"
+    name = name if flags is None else f"overall {name}" if overall else f"{name} {extent}"
     lead = {
         "name": name[0].upper() + name[1:],
         "about": f"({run.protocol} protocol)" if len(protocols) == 1 else "",

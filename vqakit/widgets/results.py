@@ -10,11 +10,13 @@ from vqakit.experiments.table_options import Names, Quoted
 from vqakit.views.results_table import ResultsTable
 
 if TYPE_CHECKING:
-    from vqakit.widgets.browser import Browser
+    from vqakit.widgets.browser import AboveBrowser, Browser
 
 
 class Results(ResultsTable):
     """Made by `vk.results`. In a notebook, a click on a figure, a change or a heading opens its questions."""
+
+    _live: "AboveBrowser | None" = None
 
     def browse(
         self,
@@ -31,10 +33,16 @@ class Results(ResultsTable):
         kind = "column" if model is None else "change" if change else "cell"
         return Browser(session_of(self, kind, *self.position(model, benchmark, group, condition)))
 
+    @property
+    def browser(self) -> "Browser | None":
+        """What was last opened by a click in the notebook; None before the first."""
+        return None if self._live is None else self._live.browser
+
     def _ipython_display_(self) -> None:
         from vqakit.widgets.browser import LiveTable
 
-        LiveTable(self, self.typeset.plain_html())._ipython_display_()
+        self._live = LiveTable(self, self.typeset.plain_html())
+        self._live._ipython_display_()
 
 
 def results(
@@ -86,10 +94,18 @@ def results(
 class FollowedCheckpoints(Checkpoints):
     """Made by `vk.checkpoints`. In a notebook its curves follow the folder, and a click or a drag opens questions."""
 
+    _live: "AboveBrowser | None" = None
+
+    @property
+    def browser(self) -> "Browser | None":
+        """What was last opened by a click or a drag in the notebook; None before the first."""
+        return None if self._live is None else self._live.browser
+
     def _ipython_display_(self) -> None:
         from vqakit.widgets.browser import LiveCurves
 
-        LiveCurves(self)._ipython_display_()
+        self._live = LiveCurves(self)
+        self._live._ipython_display_()
 
 
 def checkpoints(

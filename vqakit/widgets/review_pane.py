@@ -39,11 +39,13 @@ class ReviewPane:
     @property
     def stamp(self) -> int:
         """Grows with every change to the review of any of the runs, by anybody."""
-        return sum(len(placed.run.journals.review.entries()) for placed in self._views.runs)
+        return sum(len(placed.run.journals.review.entries()) for placed in self._views.reviewed)
 
     def annotate(self, cards: list[dict[str, Any]], *, blind: bool) -> None:
-        """Add each run's review to its answer on the cards."""
-        for number, placed in enumerate(self._views.runs):
+        """Add each run's review to its answer on the cards. That of a Dataset goes on an answer that is `blank`."""
+        for card in cards if not self._views.runs else ():
+            card["answers"] = [{"blank": True}]
+        for number, placed in enumerate(self._views.reviewed):
             marks = placed.run.review.state.marks
             for card in cards:
                 place = int(placed.places[card["position"]])

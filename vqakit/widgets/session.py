@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vqakit.data.dataset import Dataset
 from vqakit.errors import InputError, counted, require_positive
+from vqakit.io.files import AnyPath
 from vqakit.runs.review.state import reviewer_name
 from vqakit.views.detail import whole_image
 from vqakit.views.questions import QuestionViews
+from vqakit.views.shapes import QuestionShapes
+from vqakit.views.transcripts import describe_transcript
+from vqakit.widgets.blank import blank_run
 from vqakit.widgets.gallery import Gallery
 from vqakit.widgets.probing import MapPane, describe_answer, describe_occlusion
 from vqakit.widgets.review_pane import ReviewPane
@@ -48,7 +53,12 @@ class Session:
         *,
         course: Course | None = None,
         under_monitor: bool = False,
+        out: AnyPath | None = None,
     ) -> None:
+        self._blank = blank_run(source, out) if isinstance(source, Dataset) else None
+        # What a page offers as a wider view than this, as `(label, message)`.
+        self.wider: tuple[str, dict[str, Any]] | None = None
+        self.last_size = 0
         self.model, self.inputs, self.reviewer = model, inputs, reviewer_name(reviewer)
         self.name, self.course, self.under_monitor = secrets.token_hex(4), course, under_monitor
         self.gallery = Gallery(self._views_of(source), self.reviewer)
@@ -79,9 +89,15 @@ class Session:
             self.run_keys()
             self._take_over_unstored()
 
+    def follow_course(self, course: Course) -> None:
+        """A training has gone on, so a question that was always right may since have been forgotten."""
+        self.course = course
+        if self.gallery.at.walk is None:
+            self.adopt(self.views.source, self.views.chosen)
+
     def run_keys(self) -> list[str]:
         """What the page calls each run. Saving a run changes its key, and the earlier one still finds it."""
-        keys = [run_key(placed.run) for placed in self.views.runs]
+        keys = [run_key(placed.run) for placed in self.views.reviewed]
         # Two views of one run, such as two gradings, have one key.
         keys = [key if keys.index(key) == number else f"{key}-{number}" for number, key in enumerate(keys)]
         self._keys |= {key: number for number, key in enumerate(keys)}
@@ -92,18 +108,18 @@ class Session:
             review.keep()
 
     def _take_over_unstored(self) -> None:
-        runs = [placed.run for placed in self.views.runs]
+        runs = [placed.run for placed in self.views.reviewed]
         self._unstored = [UnstoredReview(run) for run in runs if run.complete or not self.under_monitor]
         taken = [review.take_over() for review in self._unstored]
         if any(taken):
             self.last = "Kept the review from before this run was made again"
 
     def _views_of(self, source: Any, chosen: int | None = None) -> QuestionViews:
-        return QuestionViews(source, "vk.browse", chosen, self.course and self.course.questions)
+        return QuestionViews(source, "vk.browse", chosen, self.course and self.course.questions, self._blank)
 
     def _set_up(self) -> None:
         views, placed = self.views, self.views.current
-        self.review = ReviewPane(views, placed, self.reviewer) if placed else None
+        self.review = ReviewPane(views, views.under_review, self.reviewer) if views.under_review else None
         mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
         self.map = MapPane(views, placed) if placed and mappable else None
         self._finding_kinds: threading.Timer | None = None
@@ -134,6 +150,9 @@ class Session:
 
     def do_sort(self, by: str | None, descending: bool) -> None:
         self.gallery.arrange(self.gallery.at.active, (by, descending))
+
+    def do_layout(self, layout: str) -> None:
+        self.gallery.lay_out(layout)
 
     def do_bars(self, column: str) -> None:
         self.bars = column
@@ -212,6 +231,11 @@ class Session:
         target = self._target(**named)
         self._record(target.undoably(lambda: target.correct(answers)))
 
+    def do_draw(self, fractions: list[float], **named: Any) -> None:
+        """Correct a reference to the box or the point that was drawn on the image."""
+        shapes = QuestionShapes(self.views, self._position(named["ids"][0]))
+        self.do_correct([shapes.as_reference(fractions)], **named)
+
     def do_tag(self, tag: str, remove: bool = False, **named: Any) -> None:
         target = self._target(**named)
         self._record(target.undoably(lambda: target.tag(tag, remove)))
@@ -226,21 +250,23 @@ class Session:
         done = self.history[-1]
         done.undo()
         self.history.pop()
-        runs = [placed.run for placed in self.views.runs]
+        runs = [placed.run for placed in self.views.reviewed]
         if done.on.run in runs:
             self.choose(runs.index(done.on.run))
         self.gallery.refresh("tag")
+        self.last_size = len(done.on.ids)
         self.last = f"Undid: {done.words[0].lower()}{done.words[1:]}"
         positions = self.views.positions(done.on.ids).tolist()
         if self.gallery.shows(positions).all():
             self.gallery.reveal(positions)
 
     def _target(self, run: str, ids: list[str], reviewer: str | None, blind: bool = False) -> Target:
-        return Target(self.views.runs[self._number_of(run)].run, ids, reviewer, blind)
+        return Target(self.views.reviewed[self._number_of(run)].run, ids, reviewer, blind)
 
     def _record(self, done: Done) -> None:
         self.history.append(done)
         self.last = done.words
+        self.last_size = len(done.on.ids)
 
     def do_sample(self, size: int) -> dict[str, Any]:
         assert self.review is not None
@@ -279,7 +305,7 @@ class Session:
             # This takes most of a second.
             self._finding_kinds = threading.Timer(0.5, self.gallery.filters.categories, ["error_kind"])
             self._finding_kinds.start()
-        if self.review and not self.large and self.gallery.at.walk is None:
+        if self.review and self.views.runs and not self.large and self.gallery.at.walk is None:
             # Where the corrections cannot be graded, run.reviewed() gives the reason.
             with suppress(InputError):
                 self.review.apply()
@@ -287,6 +313,9 @@ class Session:
     def get_image(self, id: str, index: int, run: int) -> dict[str, Any]:
         content, media_type = whole_image(self.views, self._position(id), index, run)
         return {"type": media_type, "buffers": [content]}
+
+    def get_transcript(self, id: str, run: int) -> dict[str, Any]:
+        return {"steps": describe_transcript(self.views.runs[run], self._position(id))}
 
     def get_similar(self, id: str) -> dict[str, Any]:
         cards = self.map.similar(self._position(id)) if self.map else []

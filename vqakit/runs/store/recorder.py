@@ -63,6 +63,12 @@ class Recorder:
         self.flush()
         return read_run(Folder(self.folder)) if (self.folder / HEADER_NAME).exists() else None
 
+    def take_over(self, other: "Recorder") -> None:
+        """Go on from another job's replies and review, in place of this one's. Neither has a folder."""
+        self._batches = list(other._batches)
+        self._journals = other._journals
+        self.header = other.header
+
     def in_memory(self, header: Header, batches: list[Answered]) -> Tables:
         replies, kept = collected(list(batches))
         return Tables(header, self._questions.take(kept.positions), LazyTable(replies), kept)

@@ -5,58 +5,27 @@ const READING_BEGINS = 80;
 /** A figure is `{name, value, about, caveats}`, where `caveats` has a sentence for each word. */
 const caveatMarks = (caveats = {}, except) => Object.entries(caveats).map(([word, sentence]) => word !== except && h("span.caveat", { title: sentence }, word));
 
-function browserHeader(selection, onHelp) {
+function browserHeader(link, selection, onHelp) {
   const [title, counter, accuracy, runs] = [h("span.title"), h("span.count"), h("span.accuracy"), h("div.runs")];
   const drawRuns = whenChanged(([labels, chosen, figures]) => show(runs, labels.length > 1 && labels.map((label, run) =>
     h("button", { "aria-pressed": `${run === chosen}`, title: `Plots, details and review of ${label}`, onclick: () => selection.chooseRun(run) },
       h("span.text", {}, label), h("b", {}, figures[run]?.value), caveatMarks(figures[run]?.caveats, label)))));
-  const drawLead = whenChanged((lead) => show(accuracy, lead && [lead.name, " ", h("b", {}, lead.value), " ", h("span.faint", { title: lead.explanation }, lead.about), caveatMarks(lead.caveats)]));
+  const drawLead = whenChanged((lead) => show(accuracy, lead && [lead.name, " ", h("b", {}, lead.value), " ", h("span.faint", { title: lead.explanation }, lead.about)]));
+  const caveats = h("div.caveats", { title: "Click to fold or unfold", onclick: () => caveats.classList.toggle("vk-unfolded") });
+  const drawCaveats = whenChanged((found) => show(caveats, Object.entries(found).map(([word, sentence]) => [h("span.caveat", {}, word), ` ${sentence} `])));
+  const wider = h("button.link", { title: "The same questions, with the other rows of this column" });
   function update(page, setup) {
     title.textContent = title.title = setup.title;
     counter.textContent = page.count;
     drawLead(page.lead);
+    drawCaveats(page.figures[selection.run()]?.caveats ?? {});
+    const [label, message] = setup.wider ?? [];
+    wider.hidden = !label;
+    wider.textContent = label;
+    wider.onclick = () => link.send({ ...message, question: selection.question().id });
     drawRuns([setup.labels, selection.run(), page.figures]);
   }
-  return { nodes: [h("header", {}, title, counter, accuracy, h("button.keys", { "aria-label": "Keys", title: "Keys (?)", onclick: onHelp }, "?")), runs], update };
-}
-
-function galleryView(selection, signal, onPick, onEnlarge) {
-  const prefix = `vk-${Math.random().toString(36).slice(2)}-`;
-  const node = h("div.gallery", { tabindex: 0, role: "listbox", "aria-label": "Questions", "aria-multiselectable": "true" });
-  let [start, cursor] = [null, null];
-  let drawn = []; // what each of the node's children shows, since a verdict changes only one
-
-  function drawCards(cards, pictures, empty) {
-    const wanted = cards.map((card) => JSON.stringify([card, selection.run()]) + pictures[card.id]?.map(({ url, code }) => url ?? code));
-    const view = (card, i) => cardView(card, selection.run(), pictures[card.id], { id: prefix + i, role: "option", ondblclick: onEnlarge, onclick: (event) => {
-      onPick();
-      selection.click(card.id, { toggle: event.ctrlKey || event.metaKey, extend: event.shiftKey });
-    } });
-    if (!cards.length || cards.length !== drawn.length) show(node, cards.map(view), !cards.length && h("p.empty", {}, empty));
-    else cards.forEach((card, i) => wanted[i] === drawn[i] || node.children[i].replaceWith(view(card, i)));
-    drawn = wanted;
-  }
-
-  function update(page, pictures) {
-    const scrolled = page.start === start ? node.scrollTop : 0;
-    drawCards(page.cards, pictures, Object.keys(page.filters).length ? "No question passes these filters." : "There are no questions.");
-    page.cards.forEach((card, i) => {
-      node.children[i].ariaSelected = page.selected.includes(card.id);
-      node.children[i].dataset.cursor = card.id === page.cursor;
-    });
-    const current = node.querySelector('[data-cursor="true"]');
-    node.setAttribute("aria-activedescendant", current?.id ?? "");
-    node.scrollTop = scrolled;
-    if (current && (page.cursor !== cursor || page.start !== start)) {
-      // The notebook moves too, but only for somebody who is working in the gallery.
-      if (hasFocus(node)) current.scrollIntoView({ block: "nearest" });
-      reveal(node, current);
-    }
-    [start, cursor] = [page.start, page.cursor];
-  }
-  // A wider side pane, or the return from the focus view, lays the cards out anew.
-  onResize(node, signal, () => node.querySelectorAll('[data-cursor="true"]').forEach((current) => reveal(node, current)));
-  return { node, update };
+  return { nodes: [h("header", {}, title, counter, wider, accuracy, h("button.keys", { "aria-label": "Keys", title: "Keys (?)", onclick: onHelp }, "?")), runs, caveats], update };
 }
 
 function mountBrowser(model, link, signal) {
@@ -70,16 +39,16 @@ function mountBrowser(model, link, signal) {
   const typing = () => node.querySelector(`:is(${FIELDS}):focus`);
   const help = keyHelp();
   const toggleHelp = () => (help.hidden = !help.hidden);
-  const header = browserHeader(selection, toggleHelp);
+  const header = browserHeader(link, selection, toggleHelp);
   const controls = filterControls(link, home);
   const plots = plotsPane(link, signal);
   const map = mapPane(link, signal);
-  const viewer = imageViewer(link, choice, signal);
+  const viewer = imageViewer(link, choice, signal, (fractions) => dock.drawn(fractions));
   const detail = detailPane(link, selection, choice, signal, (index) => focus(true, index));
   const inSight = () => help.hidden && (tab === "Question" || selection.place() >= 0);
   const dock = reviewDock(model, link, selection, signal, { home, open, inSight, redraw, mode });
   const strip = reviewStrip(link, dock.unsaved, { home, mode, toggleReview, beginWalk, endWalk });
-  const gallery = galleryView(selection, signal, () => open("Question"), () => focus(true));
+  const gallery = galleryView(link, selection, signal, () => open("Question"), () => focus(true));
 
   function toggleReview() {
     if (!canReview()) return;
@@ -135,7 +104,8 @@ function mountBrowser(model, link, signal) {
   }
 
   function leave() {
-    if (!help.hidden) toggleHelp();
+    if (controls.closeMenu(null)) home();
+    else if (!help.hidden) toggleHelp();
     else if (document.fullscreenElement) document.exitFullscreen();
     else if (focused()) focus(false);
     else (root().closest(".jp-Cell") ?? root().parentElement.closest("[tabindex]"))?.focus({ preventScroll: true }), gallery.node.blur();
@@ -145,6 +115,10 @@ function mountBrowser(model, link, signal) {
     link, selection, mode, dock, viewer, home, focus, focused, fullScreen, leave, canReview, toggleReview,
     gallery: gallery.node,
     help: toggleHelp,
+    leaveField() {
+      controls.closeMenu(null);
+      home();
+    },
     columns: () => getComputedStyle(gallery.node).gridTemplateColumns.split(" ").length,
     nextLayer: () => (focused() ? viewer : detail).nextLayer(),
     scroll: (by) => (detail.node.scrollTop += by * 0.8 * detail.node.clientHeight),
@@ -171,13 +145,17 @@ function mountBrowser(model, link, signal) {
   const waiting = h("div.link-state", { "aria-hidden": "true" });
   link.watch((state) => (waiting.textContent = LINK_WORDS[state]));
   const resume = () => mode.end("paused");
+  function onpointerdown({ target }) {
+    resume();
+    controls.closeMenu(target);
+  }
   /** Review mode ends when the user goes to another part of the notebook. A control that is redrawn also loses the focus, for a moment. */
   const onfocusout = () => setTimeout(() => node.contains(node.getRootNode().activeElement) || mode.end("review"));
   // A click on plain text must not hand the keys to the notebook, so the browser itself can hold the focus.
-  const node = h("div.browser", { tabindex: -1, onkeydown, onfocusout, onpointerdown: resume, onfocusin: () => typing() && resume() }, waiting, header.nodes, strip.node, controls.node,
+  const node = h("div.browser", { tabindex: -1, onkeydown, onfocusout, onpointerdown, onfocusin: () => typing() && resume() }, waiting, header.nodes, controls.node,
     h("div.body", {},
-      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, range, back, forward, screenButton, focusButton)), controls.message, gallery.node, viewer.node, mode.notice),
-      h("aside", {}, h("div.tabs", { role: "tablist" }, Object.values(tabs)), Object.values(panes), dock.node), help));
+      h("div.main", {}, h("div.strip", {}, controls.chips, h("div.pager", {}, gallery.layouts, range, back, forward, screenButton, focusButton)), controls.message, gallery.frame, viewer.node, mode.notice),
+      h("aside", {}, h("div.tabs", { role: "tablist" }, Object.values(tabs)), Object.values(panes), dock.node), help), strip.node);
 
   let [shownId, ahead, refusal] = [null, null, ""];
   link.onSend = (message) => {
@@ -199,13 +177,13 @@ function mountBrowser(model, link, signal) {
     const { marked, cursor } = selection.current();
     const [hadFocus, field] = [node.matches(":focus-within"), typing()];
     const walking = Boolean(page.review?.walk);
-    Object.assign(node.dataset, { walking, reviewing: mode.is("review"), several: setup.labels.length > 1, imageless: !setup.has_images, varied: setup.varied });
+    Object.assign(node.dataset, { walking, reviewing: mode.is("review"), several: setup.labels.length > 1, imageless: !setup.has_images, answered: setup.has_answers, framed: window.top !== window, varied: setup.varied });
     header.update(page, setup);
     strip.node.hidden = !page.review;
     if (page.review) strip.update(page.review, setup);
     dock.update();
     controls.update({ ...page, message: refusal || page.message }, setup);
-    gallery.update({ ...page, cards: page.cards.map(dock.withVerdicts), selected: marked, cursor }, model.get("pictures"));
+    gallery.update({ ...page, cards: page.cards.map(dock.withVerdicts), selected: marked, cursor }, setup, model.get("pictures"));
     plots.update(page, setup);
     if (focused()) viewer.update(question);
 
@@ -226,7 +204,7 @@ function mountBrowser(model, link, signal) {
       if ("id" in question) ahead = setTimeout(() => signal.aborted || link.fetch({ action: "look_ahead" }), READING_BEGINS);
     }
     shownId = question.id;
-    detail.update(question, setup);
+    detail.update(question, setup, page.filters.text?.value);
     if (!tabs.Map.hidden) map.update(page, question, setup);
     // The button that was clicked may have been redrawn or disabled, and a field may have been hidden in mid-word.
     const gone = field && !(field.isConnected && field.offsetParent);

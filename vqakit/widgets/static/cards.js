@@ -1,12 +1,21 @@
 // Cards, and the pieces of them that the detail pane uses too.
 
-const PICTURE_PROBLEMS = { missing: "Image not found", unreadable: "Image cannot be read", none: "No image" };
+const PICTURE_PROBLEMS = { missing: "Image not found", unreadable: "Image cannot be read", withheld: "Asked without an image", none: "No image" };
 const STATUS_HINTS = {
   unread: "No answer could be read from the reply, or no verdict from the judge's",
   cut: "The reply was cut at the token limit",
   failed: "The request failed, so there is no answer yet",
 };
 const OPTIONS_ON_A_CARD = 6;
+
+/** Without the blank answer that holds a Dataset's review. */
+const givenAnswers = ({ answers }) => answers.filter(({ blank }) => !blank);
+
+/** A letter with its option's text. */
+function spelledOut({ options }, text) {
+  const option = options.find(({ letter }) => letter === text);
+  return option ? `${text}. ${option.text}` : text;
+}
 
 const scoreSign = ({ outcome, score }) => ({ right: "✓", wrong: "✗" })[outcome] ?? percent(clamp(score, 0.01, 0.99));
 
@@ -35,34 +44,48 @@ function predictionLine(answer, alone) {
 }
 
 /** The right option has a tick, and a chosen one a filled letter. Where some must go, these two stay. */
-function optionList(options, most = Infinity) {
+function optionList(options, most = Infinity, unfolds = false) {
   const marked = (option) => option.right || option.chosen.length > 0;
   let spare = (options.length > most ? most - 1 : most) - options.filter(marked).length;
   const shown = options.filter((option) => marked(option) || spare-- > 0);
+  const more = `and ${options.length - shown.length} more`;
+  const unfold = (event) => event.target.parentNode.replaceWith(optionList(options));
   return options.length > 0 && h("div.options", {},
     shown.map(({ letter, text, right, chosen }) => h("div.option", { "data-right": `${right}`, "data-chosen": `${chosen.length > 0}`, title: text },
       h("span.letter", { title: chosen.length > 0 && `Chosen by ${chosen.join(", ")}` }, letter), h("span.text", {}, text),
       right && h("span.key", { title: "The right option" }, "✓ ref."))),
-    shown.length < options.length && h("div.faint", {}, `and ${options.length - shown.length} more`));
+    shown.length < options.length && (unfolds ? h("button.link", { onclick: unfold }, more) : h("div.faint", {}, more)));
 }
 
-function thumbnail({ url, code, problem, label } = {}, images = 1) {
+function thumbnail({ url, code, problem, label } = {}, images = 1, shapes = null) {
   if (!url && !code) return null;
   return h("div.picture", { title: label },
     url ? h("img.thumbnail", { src: url, alt: "", draggable: "false" }) : h("div.thumbnail.placeholder", { title: problem }, PICTURE_PROBLEMS[code]),
+    url && shapesLayer(shapes),
     images > 1 && h("span.more", {}, `${images} images`));
 }
 
-/** There are several `pictures` where the runs saw different images. The tags are those of `run`. */
+/** The tags of a card in one run, and whether it has a note. */
+function remarks(card, run) {
+  const { tags = [], note, blank, excluded, unsaved } = card.answers[run] ?? {};
+  const marks = present([blank && verdictMark({ excluded, unsaved }), tags.map((tag) => h("span.flag", { title: tag }, tag)), note && h("span.flag.noted", { title: note }, "note")]);
+  return marks.length > 0 && h("div.remarks", {}, marks);
+}
+
+/** There are several `pictures` where the runs saw different images. The tags and the correction are those of `run`. */
 function cardView(card, run, pictures = [], properties) {
-  const { tags = [], note, corrected } = card.answers[run] ?? {};
-  const marks = present([tags, note && "note", corrected && "corrected"]);
+  const answers = givenAnswers(card);
+  const corrected = card.answers[run]?.corrected;
+  const reference = answerLine("ref.", card.reference, card.no_reference);
+  reference.dataset.replaced = Boolean(corrected);
+  reference.dataset.listed = !corrected && card.options.some((option) => option.right);
   return h("div.card", { "data-id": card.id, ...properties },
-    pictures.map((picture) => thumbnail(picture, card.images)),
+    pictures.map((picture) => thumbnail(picture, card.images, pictures.length === 1 && card.shapes)),
     h("div.words", {},
       h("div.question", { title: card.question }, card.question),
       optionList(card.options, OPTIONS_ON_A_CARD),
-      h("div.lines", {}, card.answers.map((answer) => predictionLine(answer, card.answers.length === 1)), !card.options.some((option) => option.right) && answerLine("ref.", card.reference, card.no_reference))),
-    marks.length > 0 && h("span.flag", { title: marks.join(", ") }, marks.join(", ")),
-  );
+      h("div.lines", {}, answers.map((answer) => predictionLine(answer, answers.length === 1)), reference,
+        corrected && answerLine(h("span.role.corrected", { title: "The corrected reference" }, "now"), corrected.join(" | "))),
+      spanBars(card),
+      remarks(card, run)));
 }

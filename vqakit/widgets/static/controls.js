@@ -1,7 +1,7 @@
 // What filters the gallery: the controls above it, the chips that show what is active, and the side pane's plots.
 
 const TYPING_PAUSE = 50;
-const COLUMNS_AT_FIRST = 3;
+const OUTCOME_HINTS = { changed: "Another answer with the same score", same: "The same score" };
 
 function filterControls(link, home) {
   const set = (key, value) => link.send({ action: "set", key, value });
@@ -23,32 +23,35 @@ function filterControls(link, home) {
     link.send({ action: "sort", by: by || null, descending: direction === "down" });
   } });
   const jump = h("input.jump", { type: "text", placeholder: "Go to id", "aria-label": "Go to id",
-    onkeydown: onEnter((input) => input.value.trim() && link.send({ action: "jump", id: input.value }).then(({ problem }) => problem || (hasFocus(input) && home()))) });
+    onkeydown: onEnter((input) => input.value.trim() && link.send({ action: "jump", id: input.value }).then(({ problem }) => problem || (hasFocus(input) && openMenu(false)))) });
   const tag = picker("tag", "tag", []);
   const bounds = ["from", "to"].map((name) => box({ step: 0.1, placeholder: name, "aria-label": `Confidence ${name}` },
     () => set("confidence", bounds.some((input) => input.value) ? bounds.map(number) : null)));
   const batch = box({ min: 0, placeholder: "any", "aria-label": "Batch" }, () => set("column batch", number(batch)));
   const kinds = picker("column error_kind", "error kind", []);
-  const [chips, more, message] = [h("div.chips"), h("div.row"), h("p.problem.refusal", { role: "alert" })];
-  const node = h("div.controls", {}, h("div.row", {}, search, outcomes, sort, jump), more);
+  const chips = h("div.chips");
+  const message = h("p.problem.refusal", { role: "alert" });
+  const more = h("div.pickers");
+  const menu = h("div.menu", { hidden: true, role: "group", "aria-label": "Filters" }, more, h("div.pickers", {}, sort, jump));
+  const menuButton = h("button", { "aria-label": "Filters", "aria-expanded": "false", onclick: () => openMenu(menu.hidden) }, "Filters ▾");
+  const node = h("div.controls", {}, search, outcomes, menuButton, menu);
+
+  function openMenu(open) {
+    if (!open && menu.matches(":focus-within")) home();
+    menu.hidden = !open;
+    menuButton.ariaExpanded = open;
+  }
 
   const build = whenChanged((setup) => {
     outcomes.hidden = !setup.outcomes.length;
-    show(outcomes, ["", ...setup.outcomes].map((outcome) => h("button", { "data-outcome": outcome, onclick: () => set("outcome", outcome) }, outcome || "all")));
+    show(outcomes, ["", ...setup.outcomes].map((outcome) => h("button", { "data-outcome": outcome, "aria-label": outcome || "all", title: OUTCOME_HINTS[outcome], onclick: () => set("outcome", outcome) }, outcome || "all", h("span.tally"))));
     show(sort, option("", "file order"), setup.sorts.map((by) => [option(`${by} up`, `lowest ${spaced(by)}`), option(`${by} down`, `highest ${spaced(by)}`)]));
     const pickers = setup.columns.map(([name, values]) => picker(`column ${name}`, spaced(name), values));
-    // Data with many columns would leave no room for the cards.
-    const extra = pickers.length > COLUMNS_AT_FIRST + 1 ? pickers.slice(COLUMNS_AT_FIRST) : [];
-    for (const select of extra) select.dataset.extra = "";
-    const unfold = h("button.link", { onclick: () => ((node.dataset.all = node.dataset.all !== "true"), name()) });
-    const name = () => (unfold.textContent = node.dataset.all === "true" ? "Fewer filters" : `${extra.length} more filters`);
-    name();
     show(more, setup.alone.length > 0 && picker("outcome", "only one right", setup.alone),
       pickers, setup.sorts.includes("score") && kinds,
       setup.reviews.length > 0 && [picker("review", "review", setup.reviews), tag],
       setup.sorts.includes("confidence") && h("span.field", {}, "confidence", bounds),
-      setup.has_batches && h("span.field", {}, "batch", batch),
-      extra.length > 0 && unfold);
+      setup.has_batches && h("span.field", {}, "batch", batch));
   });
   const drawTags = whenChanged((tags) => show(tag, option("", "tag"), tags.map((name) => option(name))));
   const drawKinds = whenChanged((found) => show(kinds, option("", "error kind"), found.map(([kind, number]) => option(kind, `${kind} (${count(number)})`))));
@@ -57,12 +60,14 @@ function filterControls(link, home) {
     labels.length > 0 && h("button.link.clear", { onclick: () => link.send({ action: "clear" }) }, "Clear filters"),
     labels.map(([key, label]) => h("button.chip", { title: `Remove ${label}`, onclick: () => set(key, null) }, h("span", {}, label), "×"))));
 
-  function update({ filters, tags, kinds: found, sort: [by, descending], message: words, can_go_back }, { outcomes: names, alone, columns, sorts, reviews, has_batches }) {
+  function update({ filters, changes, tags, kinds: found, sort: [by, descending], message: words, can_go_back }, { outcomes: names, alone, columns, sorts, reviews, has_batches }) {
     build({ outcomes: names, alone, columns, sorts, reviews, has_batches });
     const value = (key) => filters[key]?.value;
     sync(search, value("text"));
     for (const button of outcomes.children) button.setAttribute("aria-pressed", button.dataset.outcome === (filters.outcome ? value("outcome") : ""));
+    for (const button of outcomes.children) button.lastChild.textContent = button.dataset.outcome in changes ? count(changes[button.dataset.outcome]) : "";
     sync(sort, by ? `${by} ${descending ? "down" : "up"}` : "");
+    menuButton.classList.toggle("vk-active", Boolean(by) || Object.keys(filters).some((key) => !["text", "outcome"].includes(key)));
     drawTags(tags);
     drawKinds(found ?? []);
     [tag.disabled, kinds.disabled, message.textContent, message.hidden] = [!tags.length, !found?.length, words, !words];
@@ -76,7 +81,14 @@ function filterControls(link, home) {
     drawChips([Object.entries(filters).map(([key, { label }]) => [key, label]), can_go_back]);
   }
 
-  return { node, chips, message, search, update };
+  /** Close the menu, unless `target` is in the controls, and say whether it was open. */
+  function closeMenu(target) {
+    const wasOpen = !menu.hidden;
+    if (!node.contains(target)) openMenu(false);
+    return wasOpen;
+  }
+
+  return { node, chips, message, search, update, closeMenu };
 }
 
 function plotsPane(link, signal) {

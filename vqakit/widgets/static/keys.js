@@ -49,7 +49,7 @@ function keyAction(event, ui) {
   const control = (event.ctrlKey || event.metaKey) && !altGraph;
   const isText = (key.length === 1 && !control) || ["Dead", "Process"].includes(key);
   if (event.altKey && !altGraph) return null;
-  if (event.target.matches(FIELDS)) return key === "Escape" && !event.isComposing && ui.home;
+  if (event.target.matches(FIELDS)) return key === "Escape" && !event.isComposing && ui.leaveField;
   if (key === "F2") return ui.toggleReview;
   if (ui.mode.is("paused")) {
     if (isText || ["Enter", "Backspace", "Delete"].includes(key)) return () => {};
@@ -83,7 +83,6 @@ function browseAction(key, control, { target, shiftKey }, ui) {
   const atHome = target === ui.gallery || target === viewer.stage;
   if (key in ARROWS) {
     const [x, y] = ARROWS[key];
-    if (y && target.matches(".vk-reply")) return false;
     if (!focused) return () => selection.step(x + y * ui.columns(), { extend: shiftKey, keep: control });
     return shiftKey ? () => viewer.pan(-x * PAN_STEP, -y * PAN_STEP) : () => selection.step(x + y);
   }

@@ -2,10 +2,12 @@
 
 const PATIENCE = 400;
 const REST = 700;
+const SILENCE = 15_000;
 const NEWS_PAUSE = 2000;
 
 /**
- * `state` is "ready", "waiting" (the kernel is slow to reply), "away" (the connection may come back) or "lost".
+ * `state` is "ready", "waiting" (the kernel is slow to reply), "mute" (the kernel is idle, and does not reply),
+ * "away" (the connection may come back) or "lost".
  * A reply has `problem` if the kernel refused, and `lost` if it never answered.
  */
 function connect(model, signal) {
@@ -14,6 +16,7 @@ function connect(model, signal) {
   const watchers = [];
   const kernel = () => model.widget_manager?.kernel;
   let [serial, resting, own, ownKernel, gone] = [0, null, null, kernel()?.id, false];
+  let lastSign = performance.now();
 
   function check() {
     // A kernel that restarts keeps its id, and then the manager marks the widget's own model.
@@ -22,7 +25,9 @@ function connect(model, signal) {
     if (gone) settle(Infinity);
     const slow = [...pending.values()].some(({ since, quiet }) => !quiet && performance.now() - since >= PATIENCE);
     const away = (kernel()?.connectionStatus ?? "connected") !== "connected";
-    const state = gone ? "lost" : away ? "away" : slow ? "waiting" : "ready";
+    if (!pending.size || kernel()?.status !== "idle") lastSign = performance.now();
+    const mute = performance.now() - lastSign > SILENCE;
+    const state = gone ? "lost" : away ? "away" : mute ? "mute" : slow ? "waiting" : "ready";
     if (state === link.state) return;
     link.state = state;
     for (const watcher of watchers) watcher(state);
@@ -63,7 +68,7 @@ function connect(model, signal) {
     /** After a pause, let the kernel do what is too slow for every action, such as drawing the still picture. */
     rest() {
       clearTimeout(resting);
-      resting = setTimeout(() => signal.aborted || link.fetch({ action: "rest" }), REST);
+      resting = setTimeout(async () => signal.aborted || renewStill(model, (await link.fetch({ action: "rest" })).still, link.fetch), REST);
     },
     /** Whether all that the user did has been answered, without a wait that they would notice. */
     async caughtUp() {
@@ -92,6 +97,7 @@ function connect(model, signal) {
 
   listen(model, "msg:custom", signal, ({ request: [asker, number], ...reply }, buffers) => {
     if (asker !== view) return;
+    lastSign = performance.now();
     settle(number, { ...reply, buffers });
     check();
   });

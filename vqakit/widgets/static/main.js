@@ -4,6 +4,7 @@ const OUTPUTS = ":is(.jp-OutputArea-child, .display_data)"; // in Jupyter, and i
 const LINK_WORDS = {
   ready: "",
   waiting: "Waiting for the kernel…",
+  mute: "This widget did not start: the kernel is idle, and does not answer it. Reload the page, or run the cell again.",
   away: "Disconnected from the server. Trying again…",
   lost: "Disconnected: the kernel that made this has stopped. Run the cell again.",
 };
@@ -36,6 +37,8 @@ function render({ model, el }) {
     [root.dataset.link, notice.textContent] = [state, LINK_WORDS[state]];
     fields.disabled = state === "lost" || state === "away";
   });
+  let clicked = false;
+  for (const type of ["pointerdown", "keydown"]) root.addEventListener(type, () => (clicked = true), { capture: true });
   let [shown, mounted] = [undefined, null];
   // The traits of one update arrive one by one, and a new browser needs them all.
   follow(model, "setup", view.signal, () => queueMicrotask(() => {
@@ -44,6 +47,8 @@ function render({ model, el }) {
     mounted?.abort();
     [shown, mounted] = [browser, new AbortController()];
     show(slot, browser && mountBrowser(model, link.of(browser), mounted.signal));
+    // Only after a click here: a cell that is run, or a page that is loaded, must not move the notebook.
+    if (browser && clicked) slot.scrollIntoView({ block: "nearest" });
   }));
   return () => (view.abort(), mounted?.abort());
 }

@@ -13,8 +13,10 @@ function mountMonitor(model, link, signal) {
   let [picked, heard, asking] = [null, 0, false];
   const busy = () => ["running", "stopping"].includes(progress.state);
   const limit = () => (batches.value === "" ? null : Number(batches.value));
-  const launch = (word) => link.send({ action: "start", batch_size: Number(batchSize.value), batches: limit(), ...word }).then(take);
-  const begin = () => start.disabled || launch({});
+  const launch = (choice) => link.send({ action: "start", batch_size: Number(batchSize.value), batches: limit(), ...choice }).then(take);
+  const begin = () => start.disabled || launch(progress.mended ? { action: "mended" } : {});
+  const earlier = h("span");
+  const offer = h("div.row.choices", {}, earlier, h("button", { onclick: () => launch({ action: "earlier" }) }, "Go on from those"));
   const insist = h("button.primary", { onclick: () => launch({ resume: true }) }, "Resume anyway");
   let confirming = false;
   function confirm(on) {
@@ -51,7 +53,9 @@ function mountMonitor(model, link, signal) {
     const cut = ["lost", "away"].includes(link.state);
     if (busy()) fill();
     batchSize.disabled = batches.disabled = busy();
-    start.textContent = progress.done ? "Resume" : "Start";
+    start.textContent = progress.mended ? "Resume with the new function" : progress.done ? "Resume" : "Start";
+    offer.hidden = !progress.earlier;
+    earlier.textContent = `The job that failed in this notebook had ${counted(progress.earlier, "answer")}, from the model as it was then.`;
     start.disabled = busy() || progress.state === "finished" || (progress.at_limit && limit() === progress.batch_limit);
     stop.disabled = progress.state !== "running";
     title.textContent = title.title = progress.title;
@@ -83,7 +87,8 @@ function mountMonitor(model, link, signal) {
 
   function take({ progress: next }) {
     if (!next || next.version < progress.version) return;
-    if (busy() && !["running", "stopping"].includes(next.state)) link.rest();
+    // A job may also have ended while the page was being loaded.
+    if ((busy() || heard === 0) && !["running", "stopping"].includes(next.state)) link.rest();
     [progress, heard] = [next, performance.now()];
     draw();
   }
@@ -103,7 +108,10 @@ function mountMonitor(model, link, signal) {
   const timer = setInterval(ask, 300);
   signal.addEventListener("abort", () => clearInterval(timer));
 
-  return h("div.monitor", {},
+  const node = h("div.monitor", {},
     h("header", {}, title, state, flags, h("div.row", {}, h("label.field", {}, "batch size", batchSize), h("label.field", {}, "batches", batches), start, stop)),
-    bar, figures, setback, closing.node, chart.node, message, choices, confirmation);
+    bar, figures, setback, closing.node, chart.node, message, offer, choices, confirmation);
+  // The model may be mended in another cell.
+  whileVisible(node, link, signal, () => progress.state === "failed" && link.fetch({ action: "progress" }).then(take));
+  return node;
 }

@@ -37,19 +37,22 @@ function attentionSwitch(layers, choice) {
   return { overlay, node: layers.length > 0 && h("div.segments.small", {}, buttons), next: () => layers.length && choose(shown() + 1 < layers.length ? shown() + 1 : -1) };
 }
 
-function figure({ url, problem }, layers, onclick) {
+function figure({ url, problem }, layers, onclick, shapes) {
   if (!url && !layers.node) return problem && h("div.figure.placeholder", {}, problem);
   const picture = url ? h("img", { src: url, alt: "The image" }) : h("div.blank", { title: problem });
-  return [h("div.figure", onclick ? { onclick, "data-opens": "true", title: "Enlarge (Enter)" } : {}, h("div.frame", {}, picture, layers.overlay)), layers.node];
+  return [h("div.figure", onclick ? { onclick, "data-opens": "true", title: "Enlarge (Enter)" } : {}, h("div.frame", {}, picture, layers.overlay, url && shapesLayer(shapes))), layers.node];
 }
 
 /** Where the runs saw different images, the first of the chosen run's. */
 const ownPicture = ({ pictures, run }) => Math.max(pictures.findIndex((picture) => picture.run === run), 0);
 
 /** The focus view's image. The shrunk copy shows at once, and the kernel is then asked for the whole one. */
-function imageViewer(link, choice, signal) {
+function imageViewer(link, choice, signal, onDrawn) {
   const [image, level, empty, switches] = [h("img", { alt: "The image", draggable: "false" }), h("span.level"), h("p.empty"), h("div.row")];
   const sheet = h("div.sheet");
+  const shapes = h("div");
+  const drawButton = h("button", { title: "Drag a box, or click a point, to correct the reference", onclick: () => drawShapes(drawButton.ariaPressed !== "true") }, "Draw the reference");
+  const shapeTools = h("div.row");
   const stage = h("div.stage", { tabindex: 0, "aria-label": "The image, with zoom and pan" }, sheet, empty);
   let [detail, index, layers, size, whole] = [null, 0, null, null, null];
   let view = { zoom: 1, x: 0, y: 0 }; // zoom 1 fits the stage; x and y are the offset of the centre, in pixels
@@ -79,6 +82,17 @@ function imageViewer(link, choice, signal) {
     place();
   }
 
+  function drawShapes(drawing = false) {
+    const onImage = index === ownPicture(detail) && detail.shapes?.size;
+    function finish(fractions) {
+      onDrawn(fractions);
+      drawShapes();
+    }
+    drawButton.ariaPressed = drawing;
+    show(shapes, onImage && [shapesLayer(detail.shapes), drawing && drawingLayer(detail.shapes.kind, finish)]);
+    show(shapeTools, onImage && [h("div.segments.small", {}, drawButton), shapesLegend(detail)], spanBars(detail));
+  }
+
   let wanted = null;
   async function open(number) {
     index = number;
@@ -89,6 +103,7 @@ function imageViewer(link, choice, signal) {
     layers = attentionSwitch(url && !nth && (run ?? detail.run) === detail.run ? layersOf(detail) : [], choice);
     show(switches, layers.node, detail.pictures.length > 1 && h("div.segments.small", {}, detail.pictures.map(({ label }, i) =>
       h("button", { "aria-pressed": `${i === index}`, title: "Turn with [ and ]", onclick: () => open(i) }, label ?? `image ${i + 1}`))));
+    drawShapes();
     // The last question's image must not stay beside this one's words.
     show(sheet);
     empty.textContent = url ? "" : (problem ?? ("id" in detail ? detail.no_image : "No question is selected."));
@@ -99,7 +114,7 @@ function imageViewer(link, choice, signal) {
       await loaded.decode().catch(() => {});
       if (wanted !== mine || !loaded.naturalWidth || (whole && source !== whole)) return;
       [image.src, size] = [source, [loaded.naturalWidth, loaded.naturalHeight]];
-      show(sheet, image, layers.overlay);
+      show(sheet, image, layers.overlay, shapes);
       place();
     };
     display(url);
@@ -126,7 +141,7 @@ function imageViewer(link, choice, signal) {
   signal.addEventListener("abort", () => release(whole));
 
   const button = (label, name, key, factor) => h("button", { "aria-label": name, title: `${name} (${key})`, onclick: () => zoom(factor) }, label);
-  const tools = h("div.tools", {}, h("div.segments.small", {}, button("−", "Zoom out", "-", 1 / 1.5), button("fit", "Fit", "0", 0), button("+", "Zoom in", "+", 1.5)), switches, level);
+  const tools = h("div.tools", {}, h("div.segments.small", {}, button("−", "Zoom out", "-", 1 / 1.5), button("fit", "Fit", "0", 0), button("+", "Zoom in", "+", 1.5)), switches, shapeTools, level);
   return {
     node: h("div.viewer", {}, stage, tools), stage, zoom, pan,
     nextLayer: () => layers?.next(),
@@ -135,8 +150,10 @@ function imageViewer(link, choice, signal) {
     update(next, number) {
       const moved = next.id !== detail?.id || next.run !== detail?.run || next.early !== detail?.early;
       const mapped = !moved && next.occlusion && !detail.occlusion;
+      const redrawn = JSON.stringify(next.shapes) !== JSON.stringify(detail?.shapes);
       detail = { pictures: [], ...next };
       if (moved || mapped || number !== undefined) open(number ?? ownPicture(detail));
+      else if (redrawn) drawShapes();
     },
   };
 }

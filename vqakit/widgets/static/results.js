@@ -2,7 +2,37 @@
 
 const OPENS = { cell: "See these questions", change: "See the questions that broke", column: "See all models side by side" };
 
-function mountResults(model, link) {
+/** Give each column's last heading a button that sorts the rows by their figures: the highest first, the lowest, and as they were. */
+function makeSortable(table) {
+  const rows = [...table.tBodies[0].rows];
+  const headings = [...table.tHead.rows[table.tHead.rows.length - 1].cells];
+  const directions = { none: ["descending", "↓", -1], descending: ["ascending", "↑", 1], ascending: ["none", "↕", 0] };
+  function sort(column) {
+    const [direction, arrow, sign] = directions[headings[column].ariaSort];
+    const value = (row) => parseFloat(row.cells[column].textContent.replace("−", "-").replaceAll(",", ""));
+    const order = (a, b) => Number.isNaN(value(a)) - Number.isNaN(value(b)) || sign * (value(a) - value(b)) || 0;
+    table.tBodies[0].append(...(sign ? rows.toSorted(order) : rows));
+    headings.forEach((heading, i) => {
+      if (!heading.ariaSort) return;
+      heading.ariaSort = i === column ? direction : "none";
+      heading.lastChild.textContent = i === column ? arrow : "↕";
+    });
+  }
+  headings.forEach((heading, column) => {
+    if (rows.length < 2 || rows[0].cells[column]?.tagName !== "TD") return;
+    heading.ariaSort = "none";
+    heading.append(h("button.sorter", { "aria-label": `Sort by ${heading.textContent}`, onclick: () => sort(column) }, "↕"));
+  });
+}
+
+/** Each column of names stays in view to the right of the one before. */
+function pinNames(table) {
+  const lefts = [0];
+  for (const cell of table.tBodies[0].rows[0]?.querySelectorAll("th") ?? []) lefts.push(lefts.at(-1) + cell.offsetWidth);
+  for (const row of table.rows) row.querySelectorAll("th.vk-row").forEach((cell, i) => (cell.style.left = `${lefts[i]}px`));
+}
+
+function mountResults(model, link, signal) {
   const [table, state] = [h("div"), h("p.hint", { role: "status" })];
   table.innerHTML = model.get("above").html;
   const buttons = [...table.querySelectorAll("button")];
@@ -18,7 +48,20 @@ function mountResults(model, link) {
       [state.textContent, state.className] = [problem ?? hint, problem ? "vk-hint vk-problem" : "vk-hint"];
     } }, []);
   }
-  return h("div.table", {}, table, model.get("above").failures.map((text) => h("p.problem", {}, text)), state);
+  const grid = table.querySelector("table");
+  const caption = h("details.caption", {}, h("summary", {}, "How to read the table"), h("p", {}, grid.caption.textContent));
+  const caveats = model.get("above").caveats.map((text) => h("p.table-caveat", {}, text));
+  grid.deleteCaption();
+  makeSortable(grid);
+  onResize(grid, signal, () => pinNames(grid));
+  return h("div.table", {}, table, caveats, caption, model.get("above").failures.map((text) => h("p.problem", {}, text)), state);
+}
+
+/** A group's clear decline: a wide stroke from its peak to the last step. */
+function declineMark({ steps, value, peak, colour }, x, y) {
+  const points = steps.flatMap((step, i) => (step >= peak && value[i] !== null ? [`${x(step)} ${y(value[i])}`] : []));
+  return svg("g", { class: "vk-decline", style: `color:${colour}` }, svg("polyline", { points: points.join(" ") }),
+    svg("text", { x: x(steps.at(-1)) - 6, y: y(value.at(-1)) - 12, "text-anchor": "end", class: "vk-series" }, `worse since step ${count(peak)}`));
 }
 
 /** `onPick(first, last, line)` gets the step under a click twice, or the two ends of a drag. */
@@ -89,6 +132,7 @@ function curvesChart(signal, onPick) {
       curves.picked.length > 0 && span(...curves.picked),
       curves.best !== null && [svg("line", { class: "vk-hover", x1: x(curves.best), x2: x(curves.best), y1: top, y2: height - bottom }),
         svg("text", { x: x(curves.best) - 6, y: height - bottom - 5, "text-anchor": "end" }, "best")],
+      lines.filter(({ peak }) => peak !== null).map((line) => declineMark(line, x, y)),
       lines.map((line) => svg("g", { style: `color:${line.colour}` },
         svg("polygon", { class: "vk-band", style: `opacity:${lines.length > 4 ? 0.07 : 0.16}`, points: [...path(line, "low"), ...path(line, "high").reverse()].join(" ") }),
         svg("polyline", { points: path(line, "value").join(" ") }),

@@ -35,7 +35,9 @@ function reviewDock(model, link, selection, signal, ui) {
 
   function judge(verdict) {
     warning = "";
-    if (selection.moving()) {
+    if (!setup().has_answers && verdict && verdict !== "bad question") {
+      warning = "A data set has no answers to judge. Press 4 for a bad question.";
+    } else if (selection.moving()) {
       warning = "Not marked, since the next question has not arrived. Click a card to judge it.";
     } else if (!ui.inSight()) {
       warning = "Not marked, since this question was out of sight.";
@@ -49,6 +51,7 @@ function reviewDock(model, link, selection, signal, ui) {
   }
 
   const undo = () => link.send({ action: "undo" });
+  const drawn = (fractions) => link.send({ action: "draw", ...addressOf(one()), fractions });
   const untag = (tag) => link.send({ action: "tag", ...addressOf(all()), tag, remove: true });
   /** A button that kept the focus would be pressed again by the first space or Enter that is typed. */
   const thenHome = (action) => () => {
@@ -66,18 +69,19 @@ function reviewDock(model, link, selection, signal, ui) {
   const newTag = draftField("tag", h("input.new-tag", { type: "text", "aria-label": "Add a tag" }), book, () => ({ ...all(), text: "" }), ui.home);
   const note = draftField("note", h("textarea.note", { rows: 1, "aria-label": "Note" }), book, () => ({ ...one(), text: answer().note ?? "" }), ui.home);
   const fields = [better, newTag, note];
-  const tags = h("span.tags");
+  const tags = h("div.row.tagging");
   const credits = h("div.credits");
   const saved = h("span.saved", { role: "status" });
   const unsaved = h("span.unsaved", { role: "status" });
-  const node = h("div.dock", {}, h("div.verdicts", {}, buttons), h("div.last", {}, said, undoButton), better.field, h("div.row.tagging", {}, tags, newTag.field), h("div.noting", {}, note.field, saved), credits);
+  // The buttons come last, so that they stay in place when a field above them grows.
+  const node = h("div.dock", {}, credits, tags, better.field, newTag.field, h("div.noting", {}, note.field, saved), h("div.last", {}, said, undoButton), h("div.verdicts", {}, buttons));
 
   const drawTags = whenChanged(([names, pending]) => show(tags,
     names.map((tag) => h("button.chip", { title: "Remove this tag", onclick: thenHome(() => untag(tag)) }, h("span", {}, tag), "×")),
     pending.map((tag) => h("span.chip", { "data-unsaved": "true" }, h("span", {}, tag), h("i", {}, "not saved")))));
 
   function drawFields({ selected }) {
-    const placeholders = ["Better references", selected > 1 ? `Tag ${count(selected)} selected` : "Add a tag", "Note"];
+    const placeholders = ["Correction", selected > 1 ? `Tag ${count(selected)} selected` : "Tag", "Note"];
     // Text must not be begun on a question that the user has asked to leave.
     const leaving = selection.moving() && link.state === "waiting";
     fields.forEach(({ field, update }, i) => {
@@ -93,7 +97,7 @@ function reviewDock(model, link, selection, signal, ui) {
     const extent = selected > 1 ? `, for ${count(selected)} questions` : parts?.length ? `, for all ${parts.length} parts` : "";
     const elsewhere = fields.map((field) => field.elsewhere()).find(Boolean);
     const alarm = elsewhere ? `You are still writing about question ${elsewhere}.` : warning;
-    const last = selected <= 1 && link.state === "ready" && review().last;
+    const last = (selected <= 1 || selected === review().last_size) && link.state === "ready" && review().last;
     said.textContent = said.title = alarm || last || `Your verdict${whose}${extent}`;
     said.dataset.warning = Boolean(alarm);
     undoButton.disabled = !review().can_undo && !book.overdue().length;
@@ -135,14 +139,14 @@ function reviewDock(model, link, selection, signal, ui) {
     draw();
   }
 
-  return { node, unsaved, update, judge, undo, withVerdicts, fields: { 5: better.field, 6: newTag.field, 7: note.field } };
+  return { node, unsaved, update, judge, undo, drawn, withVerdicts, fields: { 5: better.field, 6: newTag.field, 7: note.field } };
 }
 
 /** The line under the title: review mode, how much has been reviewed, and the walk through a random sample. */
 function reviewStrip(link, unsaved, ui) {
   const words = h("span.reviewed");
   const walk = h("span.walk");
-  const inMemory = h("span.in-memory", { title: IN_MEMORY }, "Only in memory");
+  const inMemory = h("span.in-memory", {}, "Only in memory");
   const modeButton = h("button.mode", { "aria-label": "Review mode", title: "Judge with the digit keys (F2)", onclick: ui.toggleReview });
 
   async function begin() {
@@ -164,7 +168,9 @@ function reviewStrip(link, unsaved, ui) {
     const on = ui.mode.is("review");
     modeButton.ariaPressed = on;
     modeButton.textContent = on ? `Reviewing${setup.reviewer ? ` as ${setup.reviewer}` : ""}` : "Review mode";
-    const hint = on ? "Press 1 for right or 3 for wrong, and Escape to stop." : "No verdicts yet";
+    const keys = setup.has_answers ? "1 for right or 3 for wrong" : "4 for a bad question or 5 to correct it";
+    const hint = on ? `Press ${keys}, and Escape to stop.` : "Nothing is marked yet";
+    inMemory.title = setup.has_answers ? IN_MEMORY : "To keep this review after the kernel ends, use vk.browse(data, out=folder).";
     words.textContent = words.title = review.summary || hint;
     inMemory.hidden = !review.only_in_memory;
     idle.hidden = Boolean(review.walk) || !setup.can_sample;

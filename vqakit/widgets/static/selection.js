@@ -1,7 +1,7 @@
 // The selection belongs to the page, so a click or an arrow key takes effect at once, however busy the kernel is.
 
 /** Only the kernel knows which question is on show after these. */
-const KERNEL_MOVES = ["step", "advance", "extend", "pick", "select_all", "turn", "jump", "point", "back", "undo", "sample", "leave", "set", "batches", "clear", "sort"];
+const KERNEL_MOVES = ["step", "advance", "extend", "pick", "select_all", "turn", "jump", "point", "back", "undo", "sample", "leave", "set", "batches", "clear", "sort", "layout"];
 const PAGE_MOVES = ["select", "visit", "run"];
 
 /** What a card alone can say about its question, until the kernel sends the rest. */
