@@ -3,11 +3,15 @@ BIN := .venv/bin
 LOWEST := build/lower-bounds
 LLAMA := build/llama
 COLAB := build/colab
+VIDEO := build/video
+RAY := build/ray
 PRINT_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
+# Lets the environment that a rule is making use the packages of .venv, after its own.
+SHARE_PACKAGES = $(BIN)/python -c '$(PRINT_PACKAGES)' > "$$($(@D)/bin/python -c '$(PRINT_PACKAGES)')/development.pth"
 QUICK := tests/engine/test_used_folder.py tests/experiments/test_caveats.py tests/data/test_schema.py \
 	tests/widgets/test_review.py tests/runs/test_store.py tests/metrics/test_protocols.py
 
-.PHONY: demo lab quick test test-colab test-llama lint check-install check-lower-bounds benchmarks
+.PHONY: demo lab quick test test-colab test-video test-ray test-llama lint docs check-install check-lower-bounds benchmarks
 
 demo: .venv/installed
 	$(BIN)/vqakit demo
@@ -31,8 +35,27 @@ test-colab: $(COLAB)/installed
 $(COLAB)/installed: constraints-colab.txt .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(COLAB)
 	$(BIN)/uv pip install --quiet --python $(COLAB) -r constraints-colab.txt $$(grep ^jupyterlab== constraints.txt)
-	$(BIN)/python -c '$(PRINT_PACKAGES)' > "$$($(COLAB)/bin/python -c '$(PRINT_PACKAGES)')/development.pth"
+	$(SHARE_PACKAGES)
 	$(COLAB)/bin/python -m pip install --quiet -c constraints-colab.txt -e .
+	@touch $@
+
+# The video processors of transformers need torchvision, and so the torch that goes with it.
+test-video: $(VIDEO)/installed
+	OMP_NUM_THREADS=1 $(VIDEO)/bin/python -m pytest tests/models/hub/test_video.py -m "not hub"
+
+$(VIDEO)/installed: .venv/installed-dev
+	$(BIN)/python -m venv --clear $(VIDEO)
+	$(VIDEO)/bin/python -m pip install --quiet --no-compile torch==2.14.1 torchvision==0.29.1
+	$(SHARE_PACKAGES)
+	@touch $@
+
+test-ray: $(RAY)/installed
+	OMP_NUM_THREADS=1 $(RAY)/bin/python -m pytest -m ray tests/jobs
+
+$(RAY)/installed: .venv/installed-dev
+	$(BIN)/python -m venv --clear $(RAY)
+	$(SHARE_PACKAGES)
+	$(RAY)/bin/python -m pip install --quiet --no-compile ray
 	@touch $@
 
 # Needs micromamba. llama.cpp comes last on the PATH, so that its folder hides nothing.
@@ -47,6 +70,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m mkdocs build --quiet --strict
 
 check-install: .venv/installed-dev
 	$(BIN)/python -m scripts.check_install wheel

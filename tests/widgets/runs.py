@@ -114,7 +114,7 @@ def reasoning_run(folder, size=60):
     ImageDraw.Draw(image).polygon([(400, 60), (220, 540), (580, 540)], outline="navy", width=6)
     image.save(folder / "triangle.png")
     table = pd.DataFrame({
-        "question": [f"Triangle {number} has an apex of 40 degrees. How large is a base angle?" for number in range(size)],
+        "question": [f"Triangle {number} has an apex of 40 degrees. How large is the next?" for number in range(size)],
         "options": [[f"{angle} degrees" for angle in range(10, 101, 10)]] * size,
         "answer": ["G", "E"] * (size // 2),
         "image": "triangle.png",
@@ -141,3 +141,36 @@ def boxes_run(folder):
     for name, cells in shape_columns(boxes, "box", box_format="xyxy", sizes=np.array([image.size] * 2)).items():
         data.rows[name] = cells
     return vk.score({0: "[500, 450, 1700, 1450]", 1: "[2960, 1460, 3020, 1500]"}, data, protocol="iou")
+
+
+def clips_run(folder):
+    """One animation of eight frames, half a second each, in which frame n has a red value of 30 n."""
+    (folder := Path(folder)).mkdir(exist_ok=True)
+    frames = [Image.new("RGB", (320, 180), (30 * number, 90, 140)) for number in range(8)]
+    frames[0].save(folder / "clip.gif", save_all=True, append_images=frames[1:], duration=500)
+    table = pd.DataFrame({"question": ["Does it get redder?"], "answer": "yes", "video": "clip.gif"})
+    data = vk.load(table, videos=folder, frames=4).vary(vk.conditions.reversed_frames())
+    return vk.validate(vk.chat_model(lambda request: "no" if request.messages else ""), data, progress=False)
+
+
+def pages_run(folder):
+    """A document of nine pages, where page n is 100 n points wide. The model zooms in once, and then answers."""
+    (folder := Path(folder)).mkdir(exist_ok=True)
+    pages = [Image.new("RGB", (100 * number, 600), "lavender") for number in range(1, 10)]
+    pages[0].save(folder / "report.pdf", save_all=True, append_images=pages[1:])
+    table = pd.DataFrame(
+        {"question": ["How many?"], "answer": "3", "document": "report.pdf", "evidence_pages": "[4, 7]"}
+    )
+
+    def count(what: str) -> str:
+        """Count things."""
+        return f"three {what}"
+
+    def model(request):
+        if request.messages[-1]["role"] == "tool":
+            return "3"
+        call = {"type": "function", "id": "1", "function": {"name": "count", "arguments": {"what": "<b>charts</b>"}}}
+        return vk.Reply("Let me count.", tool_calls=[call])
+
+    data = vk.load(table, documents=folder, dpi=72)
+    return vk.validate(vk.with_tools(vk.chat_model(model), [count]), data, progress=False)

@@ -415,7 +415,7 @@ def test_a_dataset_is_reviewed_stored_and_corrected_without_a_model(tmp_path):
 
 def test_under_no_image_a_card_shows_what_the_model_got(tmp_path):
     data = choice_run(tmp_path).data.select([1]).vary(vk.conditions.no_image())
-    chat = vk.validate(vk.chat_model(lambda request: "A"), data)
+    chat = vk.validate(vk.chat_model(lambda request: request.messages[-1]["role"]), data)
     grey = vk.validate(lambda batch: [str(image.getpixel((0, 0))) for image in batch.images], data)
     (withheld,), (shown,) = (vk.browse(run).widget().pictures["1"] for run in (chat, grey))
     assert (withheld["code"], "url" in shown) == ("withheld", True)

@@ -17,11 +17,13 @@ from vqakit.runs.groups import describing_columns
 from vqakit.runs.store.replies import TOP_LABELS
 from vqakit.views.questions import QuestionViews, shortened
 from vqakit.views.rich_text import rich_text
+from vqakit.views.sequences import has_clip, page_facts
 from vqakit.views.transcripts import has_steps
 
 LARGE_SIDE = 400
 SMALL_SIDE = 160
 _TINY_SIDE = 72
+_MOST_PICTURES_AT_ONCE = 6
 _MOST_EXPLAINED = 4
 _NO_IMAGE = "This question has no image."
 _SUPPLY_IMAGES = "To see them, use vk.load(file, images=folder), and pass that as data= to vk.score or vk.open_run."
@@ -60,6 +62,7 @@ def describe_question(views: QuestionViews, position: int) -> dict[str, Any]:
         "pictures": _pictures(views, position, own_pictures),
         "no_image": _why_no_image(views, position),
         "images_hint": _why_no_image(views, position) != _NO_IMAGE,
+        "has_clip": has_clip(views),
         "has_steps": views.current is not None and has_steps(views.current, position),
         "votes": [[shortened(text, _LONG_TEXT), count] for text, count in views.votes(position)[:_MOST_LISTED]],
         "parts": [views.card(part) | {"picture": views.picture(part, _TINY_SIDE)} for part in views.parts(position)],
@@ -109,11 +112,17 @@ def _prompt(placed: Placed, position: int) -> str | None:
 def _pictures(views: QuestionViews, position: int, of_each_run: bool) -> list[dict[str, Any]]:
     found = []
     for run in range(len(views.runs)) if of_each_run else [views.chosen]:
-        size = len(views.image_ids(position, run))
-        for place in range(size):
-            picture: dict[str, Any] = views.picture(position, LARGE_SIDE, place, run) | {"run": run, "place": place}
+        facts = page_facts(views, position, run)
+        for place, own in enumerate(facts):
+            picture: dict[str, Any] = own | {"run": run, "place": place}
+            # Of many, each is read when the user turns to it.
+            if len(facts) > _MOST_PICTURES_AT_ONCE and place:
+                picture["later"] = True
+            else:
+                picture |= views.picture(position, LARGE_SIDE, place, run)
             if of_each_run:
-                picture["label"] = views.labels[run] if size == 1 else f"{views.labels[run]}: image {place + 1}"
+                name = own.get("label", f"image {place + 1}")
+                picture["label"] = views.labels[run] if len(facts) == 1 else f"{views.labels[run]}: {name}"
             found.append(picture)
     return found
 

@@ -127,14 +127,17 @@ class QuestionViews:
 
     @property
     def data(self) -> Dataset | None:
-        return self.source if isinstance(self.source, Dataset) else self._data_by_run[self.chosen]
+        return self.data_of(self.chosen)
+
+    def data_of(self, run: int) -> Dataset | None:
+        return self._data_by_run[run] if self.runs else self.source
 
     @property
     def images(self) -> ImageStore | None:
         return self.images_of(self.chosen)
 
     def images_of(self, run: int) -> ImageStore | None:
-        data = self._data_by_run[run] if self.runs else self.source
+        data = self.data_of(run)
         return None if data is None else data.image_store
 
     @cached_property

@@ -24,7 +24,7 @@ def blank_run(data: Dataset, out: AnyPath | None) -> Run:
     questions = questions_of(data)
     header = header_for(data, questions, {"name": _NAME})
     # Only where votes are counted does the protocol matter, for how often a corrected answer is repeated.
-    grader = Grader.default(data)
+    grader = Grader.default(data, raw=False)
     if not isinstance(grader.rule, Consensus):
         grader = Grader.choose("exact")
     replies = reply_table({}, len(data))

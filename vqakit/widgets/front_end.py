@@ -39,7 +39,7 @@ _STATIC = Path(__file__).parent / "static"
 _SCRIPTS = (
     "dom", "link", "stills", "text", "charts", "shapes", "cards", "table", "pictures", "asking", "replies", "detail",
     "drafts", "review", "map", "controls", "selection", "keys", "gallery", "browser", "monitor", "results", "preview",
-    "main",
+    "sequences", "main",
 )  # fmt: skip
 
 

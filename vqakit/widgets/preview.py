@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vqakit.data.media.images import as_data_url
 from vqakit.data.schema import Schema
 from vqakit.data.tables.opening import RECORDS, ROLES, Given, checked_roles, listed, with_more
 from vqakit.data.tables.roles import column_named
@@ -12,6 +11,7 @@ from vqakit.errors import InputError, counted, name_some
 from vqakit.io.files import AnyPath
 from vqakit.runs.glance import glance
 from vqakit.views.questions import shortened
+from vqakit.views.transcripts import small_picture
 from vqakit.widgets.front_end import Shown, Still, plain_facts
 
 _MOST_COLUMNS = 80
@@ -175,12 +175,7 @@ class Preview(Shown):
         return facts
 
     def _pictures(self, row: int) -> list[dict[str, str]]:
-        pictures = []
-        for image in self._seen.images(row)[:_MOST_IMAGES]:
-            small = image.copy()
-            small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-            pictures.append({"url": as_data_url(small)})
-        return pictures
+        return [small_picture(image, _THUMBNAIL_SIDE) for image in self._seen.images(row)[:_MOST_IMAGES]]
 
     def _still(self) -> Still:
         seen = self._seen

@@ -14,8 +14,9 @@ from vqakit.data.dataset import Dataset
 from vqakit.errors import InputError, counted, require_positive
 from vqakit.io.files import AnyPath
 from vqakit.runs.review.state import reviewer_name
-from vqakit.views.detail import whole_image
+from vqakit.views.detail import LARGE_SIDE, whole_image
 from vqakit.views.questions import QuestionViews
+from vqakit.views.sequences import describe_clip
 from vqakit.views.shapes import QuestionShapes
 from vqakit.views.transcripts import describe_transcript
 from vqakit.widgets.blank import blank_run
@@ -313,6 +314,12 @@ class Session:
     def get_image(self, id: str, index: int, run: int) -> dict[str, Any]:
         content, media_type = whole_image(self.views, self._position(id), index, run)
         return {"type": media_type, "buffers": [content]}
+
+    def get_picture(self, id: str, index: int, run: int) -> dict[str, Any]:
+        return {"picture": self.views.picture(self._position(id), LARGE_SIDE, index, run)}
+
+    def get_clip(self, id: str, run: int) -> dict[str, Any]:
+        return describe_clip(self.views, self._position(id), run)
 
     def get_transcript(self, id: str, run: int) -> dict[str, Any]:
         return {"steps": describe_transcript(self.views.runs[run], self._position(id))}

@@ -45,6 +45,7 @@ function mountBrowser(model, link, signal) {
   const map = mapPane(link, signal);
   const viewer = imageViewer(link, choice, signal, (fractions) => dock.drawn(fractions));
   const detail = detailPane(link, selection, choice, signal, (index) => focus(true, index));
+  const clip = clipPlayer(link, signal);
   const inSight = () => help.hidden && (tab === "Question" || selection.place() >= 0);
   const dock = reviewDock(model, link, selection, signal, { home, open, inSight, redraw, mode });
   const strip = reviewStrip(link, dock.unsaved, { home, mode, toggleReview, beginWalk, endWalk });
@@ -112,7 +113,7 @@ function mountBrowser(model, link, signal) {
   }
 
   const ui = {
-    link, selection, mode, dock, viewer, home, focus, focused, fullScreen, leave, canReview, toggleReview,
+    link, selection, mode, dock, viewer, clip, home, focus, focused, fullScreen, leave, canReview, toggleReview,
     gallery: gallery.node,
     help: toggleHelp,
     leaveField() {
@@ -186,6 +187,11 @@ function mountBrowser(model, link, signal) {
     gallery.update({ ...page, cards: page.cards.map(dock.withVerdicts), selected: marked, cursor }, setup, model.get("pictures"));
     plots.update(page, setup);
     if (focused()) viewer.update(question);
+    const clipHome = focused() ? viewer.stage : detail.clipSlot;
+    clip.update(question);
+    if (!clip.shown()) clip.node.remove();
+    else if (clip.node.parentNode !== clipHome) clipHome.append(clip.node);
+    node.dataset.clip = clip.shown();
 
     const place = selection.place() < 0 ? page.place : page.start + selection.place();
     const [first, last] = focused() ? [place, place] : [page.start, page.start + page.cards.length - 1];

@@ -32,13 +32,14 @@ function insetView({ inset, shapes }) {
 }
 
 function detailPane(link, selection, choice, signal, enlarge) {
-  const [head, pictures, body, similar, foot, trail] = [h("div"), h("div.pictures"), h("div"), h("div"), h("div"), h("div.trail")];
+  const [head, pictures, body, similar, foot, trail] = [h("div.head"), h("div.pictures"), h("div"), h("div"), h("div"), h("div.trail")];
   const node = h("div.detail");
   const asking = askingSection(link, choice, node);
   const occlusion = occlusionControl(link);
+  const clipSlot = h("div");
   const transcript = transcriptSection(link);
   const rest = h("p.rest", {}, "This is what the card shows. The large image, all references and the whole reply follow when the kernel is free.");
-  const content = h("div", {}, trail, head, h("div.looking", {}, pictures, occlusion.node), body, transcript.node, rest, asking.node, similar, foot);
+  const content = h("div", {}, trail, head, clipSlot, h("div.looking", {}, pictures, occlusion.node), body, transcript.node, rest, asking.node, similar, foot);
   const hint = h("p.empty", {}, "Click a card, or use the arrow keys.");
   node.append(hint, content);
   let [detail, layers, timer] = [{}, null, null];
@@ -59,9 +60,26 @@ function detailPane(link, selection, choice, signal, enlarge) {
     if (asked.id === detail.id && asked.similar === detail.similar) show(similar, section("Similar questions", cards ? cards.map(related) : h("p.problem", {}, problem)));
   }
 
+  let turning = null;
+  async function turnTo(index) {
+    const mine = (turning = { id: detail.id });
+    const draw = (picture) => {
+      const label = pictures.querySelector(":focus")?.ariaLabel;
+      show(pictures, picture.later ? h("div.figure.placeholder.reading-page", {}, "Reading the page…") : figure(picture, {}, () => enlarge(index)), pageTurner(detail.pictures, index, turnTo));
+      if (label) pictures.querySelector(`[aria-label="${label}"]`)?.focus({ preventScroll: true });
+    };
+    const { later, run, place } = detail.pictures[index];
+    draw(detail.pictures[index]);
+    if (!later) return;
+    const reply = await link.fetch({ action: "picture", id: detail.id, index: place, run });
+    if (turning === mine && mine.id === detail.id) draw(reply.picture ?? reply);
+  }
+
   function drawPictures() {
+    turning = null;
     layers = attentionSwitch(layersOf(detail), choice);
-    if (detail.sides?.[0].own_picture) return show(pictures);
+    if (detail.sides?.[0].own_picture || detail.has_clip) return show(pictures);
+    if (needsTurner(detail.pictures)) return turnTo(ownPicture(detail));
     show(pictures, detail.images_hint && h("p.supply", {}, detail.no_image),
       h("div.beside", {}, figure(detail.pictures[0] ?? {}, layers, () => enlarge(0), detail.shapes), insetView(detail)), shapesLegend(detail), spanBars(detail),
       detail.pictures.length > 1 && h("div.row.images", {}, detail.pictures.map((picture, i) =>
@@ -125,5 +143,5 @@ function detailPane(link, selection, choice, signal, enlarge) {
     if (moved) node.scrollTop = 0;
   }
 
-  return { node, update, redrawPictures: () => "id" in detail && drawPictures(), nextLayer: () => layers?.next() };
+  return { node, clipSlot, update, redrawPictures: () => "id" in detail && drawPictures(), nextLayer: () => layers?.next() };
 }

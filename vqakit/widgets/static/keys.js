@@ -3,7 +3,7 @@
 const KEY_HELP = [
   ["Move", [["← → ↑ ↓", "the next question"], ["Shift + arrows", "select several"], ["Ctrl + arrows, Space", "pass over cards, and pick some"], ["Ctrl + A", "select all that pass the filters"],
     ["Page Up, Page Down, Home, End", "turn pages"], ["/", "search"], ["Backspace", "back from a related question"], ["Escape", "leave a field, review mode, the focus view, the browser"]]],
-  ["Look", [["Enter", "the focus view, and back"], ["F", "full screen"], ["+ − 0", "zoom in, out, and fit"], ["Shift + arrows", "pan, in the focus view"], ["[ ]", "the question's other images"], ["A", "the overlay on and off"]]],
+  ["Look", [["Enter", "the focus view, and back"], ["F", "full screen"], ["+ − 0", "zoom in, out, and fit"], ["Shift + arrows", "pan, in the focus view"], ["[ ]", "the other images, pages or frames"], ["Space", "play a clip, in the focus view"], ["A", "the overlay on and off"]]],
   ["In review mode", [["F2", "review mode on and off"], ["1 2 3 4", "right, partly right, wrong, bad question"], ["5 6 7", "better references, tag, note"], ["Delete", "withdraw the verdict"], ["Ctrl + Z", "undo"],
     ["Any letter", "ends review mode, so that words never count as verdicts"]]],
 ];
@@ -59,7 +59,7 @@ function keyAction(event, ui) {
   if (ui.mode.is("review")) {
     const action = reviewAction(key, control, ui);
     if (action) return () => event.repeat || action();
-    const looks = ui.focused() && (key in ZOOM_KEYS || key in IMAGE_KEYS);
+    const looks = key in IMAGE_KEYS || (ui.focused() && key in ZOOM_KEYS);
     if (isText && !looks && key !== "?") return () => ui.mode.pause("You typed text outside a field.");
   }
   const action = browseAction(key, control, event, ui);
@@ -93,11 +93,12 @@ function browseAction(key, control, { target, shiftKey }, ui) {
     return Math.abs(by) > 1 ? () => selection.step(by) : () => ui.scroll(by);
   }
   if (key in ZOOM_KEYS) return focused && (() => viewer.zoom(ZOOM_KEYS[key]));
+  if (key in IMAGE_KEYS && ui.clip.shown()) return () => ui.clip.step(IMAGE_KEYS[key]);
   if (key in IMAGE_KEYS) return focused && (() => viewer.turn(IMAGE_KEYS[key]));
   return {
     Escape: ui.leave,
     Enter: atHome && (() => ui.focus(!focused)),
-    " ": atHome && (() => focused || selection.pick()),
+    " ": atHome && (focused ? () => ui.clip.shown() && ui.clip.play() : selection.pick),
     Backspace: () => link.send({ action: "back" }),
     f: ui.fullScreen,
     a: ui.nextLayer,

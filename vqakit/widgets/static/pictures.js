@@ -43,8 +43,11 @@ function figure({ url, problem }, layers, onclick, shapes) {
   return [h("div.figure", onclick ? { onclick, "data-opens": "true", title: "Enlarge (Enter)" } : {}, h("div.frame", {}, picture, layers.overlay, url && shapesLayer(shapes))), layers.node];
 }
 
-/** Where the runs saw different images, the first of the chosen run's. */
-const ownPicture = ({ pictures, run }) => Math.max(pictures.findIndex((picture) => picture.run === run), 0);
+/** The first of the chosen run's images, or of a document's pages the first with evidence. */
+function ownPicture({ pictures, run }) {
+  const evidence = pictures.findIndex((picture) => picture.run === run && picture.evidence);
+  return evidence >= 0 ? evidence : Math.max(pictures.findIndex((picture) => picture.run === run), 0);
+}
 
 /** The focus view's image. The shrunk copy shows at once, and the kernel is then asked for the whole one. */
 function imageViewer(link, choice, signal, onDrawn) {
@@ -90,25 +93,28 @@ function imageViewer(link, choice, signal, onDrawn) {
     }
     drawButton.ariaPressed = drawing;
     show(shapes, onImage && [shapesLayer(detail.shapes), drawing && drawingLayer(detail.shapes.kind, finish)]);
-    show(shapeTools, onImage && [h("div.segments.small", {}, drawButton), shapesLegend(detail)], spanBars(detail));
+    show(shapeTools, onImage && [h("div.segments.small", {}, drawButton), shapesLegend(detail)]);
   }
 
   let wanted = null;
   async function open(number) {
+    const hadFocus = switches.matches(":focus-within");
     index = number;
-    const { url, problem, run, place: nth } = detail.pictures[index] ?? {};
+    const { url, problem, run, later, place: nth } = detail.pictures[index] ?? {};
     const mine = (wanted = {});
     release(whole);
     [view, size, whole, level.textContent] = [{ zoom: 1, x: 0, y: 0 }, null, null, ""];
     layers = attentionSwitch(url && !nth && (run ?? detail.run) === detail.run ? layersOf(detail) : [], choice);
-    show(switches, layers.node, detail.pictures.length > 1 && h("div.segments.small", {}, detail.pictures.map(({ label }, i) =>
+    show(switches, layers.node, needsTurner(detail.pictures) ? pageTurner(detail.pictures, index, open) : detail.pictures.length > 1 && h("div.segments.small", {}, detail.pictures.map(({ label }, i) =>
       h("button", { "aria-pressed": `${i === index}`, title: "Turn with [ and ]", onclick: () => open(i) }, label ?? `image ${i + 1}`))));
     drawShapes();
+    // The button that turned the page has been drawn anew.
+    if (hadFocus) stage.focus({ preventScroll: true });
     // The last question's image must not stay beside this one's words.
     show(sheet);
-    empty.textContent = url ? "" : (problem ?? ("id" in detail ? detail.no_image : "No question is selected."));
-    stage.dataset.empty = !url;
-    if (!url) return;
+    empty.textContent = url || later ? "" : (problem ?? ("id" in detail ? detail.no_image : "No question is selected."));
+    stage.dataset.empty = !url && !later;
+    if ((!url && !later) || detail.has_clip) return;
     const display = async (source) => {
       const loaded = h("img", { src: source });
       await loaded.decode().catch(() => {});
@@ -117,11 +123,12 @@ function imageViewer(link, choice, signal, onDrawn) {
       show(sheet, image, layers.overlay, shapes);
       place();
     };
-    display(url);
+    if (url) display(url);
     if (detail.early) return;
     // Somebody who holds an arrow key down wants none of the images on the way.
     await new Promise((resolve) => setTimeout(resolve, 60));
     const reply = wanted === mine && (await link.fetch({ action: "image", id: detail.id, index: nth, run }));
+    if (wanted === mine && reply.problem) empty.textContent = reply.problem;
     if (wanted === mine && reply.buffers?.length) display((whole = URL.createObjectURL(new Blob(reply.buffers, { type: reply.type }))));
   }
 
