@@ -16,7 +16,7 @@ vk.browse(run, model=model, confidence=(0.5, 0.6))
 """
 
 with tempfile.TemporaryDirectory() as folder, running_lab(Path(folder)) as lab:
-    notebook = lab.open(width=1320, height=1100, scale=1.5)
+    notebook = lab.open(width=1366, height=860, scale=1.5)
     output, page = notebook.run(CELL), notebook.page
 
     def take(name):

@@ -44,7 +44,7 @@ from .training.extract import extract as extract
 from .training.inspection import film_coefficients as film_coefficients
 from .training.train import train as train
 from .version import __version__ as __version__
-from .widgets.browser import browse as browse
+from .widgets.browsing import browse as browse
 from .widgets.monitor import monitor as monitor
 from .widgets.preview import preview as preview
 from .widgets.results import checkpoints as checkpoints

@@ -136,7 +136,7 @@ def _why_no_image(views: QuestionViews, position: int) -> str:
         return views.data.unseen
     if views.data.feature_store is not None:
         return f"The data set has features, and no images. {_SUPPLY_IMAGES}"
-    return f"The data set was loaded without images. {_SUPPLY_IMAGES}"
+    return f"The data set has no images, or they were not found. {_SUPPLY_IMAGES}"
 
 
 def _sides(

@@ -29,7 +29,8 @@ from vqakit.runs.spending import Prices, spending_text
 from vqakit.scoring.protocol import Extract
 from vqakit.views.questions import shortened
 from vqakit.widgets import busy_kernel, mending
-from vqakit.widgets.browser import AboveBrowser, Browser
+from vqakit.widgets.above import AboveBrowser
+from vqakit.widgets.browser import Browser
 from vqakit.widgets.front_end import FrontEnd, Still, plain_facts, when_cell_runs_again
 from vqakit.widgets.page import describe_batches
 from vqakit.widgets.session import Session

@@ -10,7 +10,8 @@ from vqakit.experiments.table_options import Names, Quoted
 from vqakit.views.results_table import ResultsTable
 
 if TYPE_CHECKING:
-    from vqakit.widgets.browser import AboveBrowser, Browser
+    from vqakit.widgets.above import AboveBrowser
+    from vqakit.widgets.browser import Browser
 
 
 class Results(ResultsTable):
@@ -28,7 +29,8 @@ class Results(ResultsTable):
         change: bool = False,
     ) -> "Browser":
         """The questions of one cell, or with `change` those that it broke. Without `model`, all models of a column."""
-        from vqakit.widgets.browser import Browser, session_of
+        from vqakit.widgets.above import session_of
+        from vqakit.widgets.browser import Browser
 
         kind = "column" if model is None else "change" if change else "cell"
         return Browser(session_of(self, kind, *self.position(model, benchmark, group, condition)))
@@ -39,7 +41,7 @@ class Results(ResultsTable):
         return None if self._live is None else self._live.browser
 
     def _ipython_display_(self) -> None:
-        from vqakit.widgets.browser import LiveTable
+        from vqakit.widgets.above import LiveTable
 
         self._live = LiveTable(self, self.typeset.plain_html())
         self._live._ipython_display_()
@@ -102,7 +104,7 @@ class FollowedCheckpoints(Checkpoints):
         return None if self._live is None else self._live.browser
 
     def _ipython_display_(self) -> None:
-        from vqakit.widgets.browser import LiveCurves
+        from vqakit.widgets.above import LiveCurves
 
         self._live = LiveCurves(self)
         self._live._ipython_display_()

@@ -6,7 +6,7 @@ const STATUS_HINTS = {
   cut: "The reply was cut at the token limit",
   failed: "The request failed, so there is no answer yet",
 };
-const OPTIONS_ON_A_CARD = 6;
+const OPTIONS_ON_A_CARD = 4;
 
 /** Without the blank answer that holds a Dataset's review. */
 const givenAnswers = ({ answers }) => answers.filter(({ blank }) => !blank);

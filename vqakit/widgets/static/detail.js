@@ -27,6 +27,12 @@ function courseSection({ name, spans }) {
   return section(`Its answer at each step${name ? ` (${name})` : ""}`, h("div.lines.course", {}, spans.map((span) => answerLine(span.steps, span.text, "no answer", scoreMark(span)))));
 }
 
+/** Why there is no picture, with the remedy folded. */
+function supplyHint(words) {
+  const [why, ...remedy] = words.split(/(?<=\.) /);
+  return h("details.supply", {}, h("summary", {}, why), remedy.join(" "));
+}
+
 function insetView({ inset, shapes }) {
   return inset && h("div.frame.inset", { title: "The target, enlarged" }, h("img", { src: inset.url, alt: "The target, enlarged" }), shapesLayer(shapes, inset.window));
 }
@@ -80,7 +86,7 @@ function detailPane(link, selection, choice, signal, enlarge) {
     layers = attentionSwitch(layersOf(detail), choice);
     if (detail.sides?.[0].own_picture || detail.has_clip) return show(pictures);
     if (needsTurner(detail.pictures)) return turnTo(ownPicture(detail));
-    show(pictures, detail.images_hint && h("p.supply", {}, detail.no_image),
+    show(pictures, detail.images_hint && supplyHint(detail.no_image),
       h("div.beside", {}, figure(detail.pictures[0] ?? {}, layers, () => enlarge(0), detail.shapes), insetView(detail)), shapesLegend(detail), spanBars(detail),
       detail.pictures.length > 1 && h("div.row.images", {}, detail.pictures.map((picture, i) =>
         h("button", { "aria-label": `Enlarge image ${i + 1}`, onclick: () => enlarge(i) }, thumbnail(picture)))));
@@ -107,9 +113,10 @@ function detailPane(link, selection, choice, signal, enlarge) {
       h("div.lines.outcome", {}, !sides && answers.map((answer) => predictionLine(spelled(answer), answers.length === 1)), references,
         corrected && h("div.line", {}, h("span.role.corrected", {}, "corrected"), h("span.references.correction", {}, corrected.map((text) => h("span.reference", {}, spelledOut(detail, text)))))),
       detail.context && h("p.context", {}, detail.context), h(detail.question.length > 140 ? "h3.long" : "h3", {}, detail.question));
-    show(body, !sides?.[0].options.length && optionList(detail.options, OPTIONS_IN_DETAIL, true),
+    show(body, !sides && answers.map((answer, i) => reasonLines(answer, reasons[i], answers.length > 1)),
+      !sides?.[0].options.length && optionList(detail.options, OPTIONS_IN_DETAIL, true),
       course && courseSection(course),
-      sides ? sideBySide(detail, layers, enlarge) : answers.map((answer, i) => reasonLines(answer, reasons[i], answers.length > 1)),
+      sides && sideBySide(detail, layers, enlarge),
       answers.map((answer) => replySection(answer, answers.length > 1, choice, search)),
       parts.length > 0 && section(`These ${parts.length} count as one question`, parts.map(related)),
       top && section(answers.length > 1 ? `Top answers of ${answers[detail.run].label}` : "Top answers", shareBars(top)),

@@ -18,7 +18,7 @@ const styledShapes = ({ references, replaced, answers }) => [
 
 /** A dark casing keeps the line in sight on any picture. */
 const casedLine = (d, { colour, dashes }, more = {}) =>
-  svg("g", more, svg("path", { d, class: "vk-casing" }), svg("path", { d, stroke: colour, "stroke-dasharray": dashes }));
+  svg("g", more, svg("path", { d, class: "vk-casing", "stroke-dasharray": dashes }), svg("path", { d, stroke: colour, "stroke-dasharray": dashes }));
 
 /** It fills its parent as the picture does. `window` is the corner and side of a square to show, in pixels. */
 function shapesLayer(shapes, window) {

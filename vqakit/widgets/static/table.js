@@ -4,15 +4,15 @@
 function tableColumns(setup) {
   const runs = setup.has_answers ? setup.labels : [];
   return [
-    { title: "id", sort: "id", width: "minmax(48px, 0.7fr)" },
+    { title: "id", sort: "id", width: "minmax(44px, 0.6fr)" },
     { title: "question", sort: "question", width: "minmax(130px, 3.5fr)" },
     { title: "reference", sort: "reference", width: "minmax(70px, 1.4fr)" },
     ...runs.flatMap((label, run) => [
       { title: runs.length > 1 ? label : "answer", sort: `prediction of run ${run}`, width: "minmax(70px, 1.4fr)" },
-      { title: "score", sort: `score of run ${run}`, width: "62px" },
+      { title: "score", sort: `score of run ${run}`, width: "56px" },
     ]),
     ...setup.table.map((name) => ({ title: spaced(name), sort: name, width: "minmax(64px, 1fr)" })),
-    { title: "tags", width: "minmax(50px, 1fr)" },
+    { title: "tags", width: "minmax(90px, 1.6fr)" },
   ];
 }
 
