@@ -72,6 +72,9 @@ def test_a_dataframe_with_paths_or_images(tmp_path, cell, with_ids):
         ({"answers": "['a\\d']"}, ["a\\d"]),
         ({"answers": ["red, white"]}, ["red, white"]),
         ({"answer": "[1, 2, 7]"}, ["[1, 2, 7]"]),
+        ({"answer": {"text": ["a", "b"], "answer_start": [3, 9]}}, ["a", "b"]),
+        ({"label": {"a": 1.0, "b": 0.0}}, ["a"]),
+        ({"answer": "a", "references": ["https://example.invalid/a"]}, ["a"]),
         ({"answer": 2.0}, ["2"]),
         ({"answer": " "}, None),
         ({"Answer 1": "a", "Answer 2": "", "Answer 3": None, "Answer 4": "b"}, ["a", "b"]),
@@ -87,7 +90,7 @@ def test_ways_to_give_references(cells, answers):
     [
         ({"answers": "red; dark red"}, "one answer or several"),
         ({"answers": "[red, dark red]"}, "as a list"),
-        ({"answers": [{"text": "a"}]}, "without the key 'answer'"),
+        ({"answers": [{"says": "a"}]}, "without the key 'answer'"),
         ({"answer": "a", "answer1": "a", "answer2": "b"}, "could be in 'answer' or in answer1, answer2"),
     ],
 )

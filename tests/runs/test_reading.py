@@ -31,11 +31,23 @@ def test_the_column_that_has_the_datas_ids_is_offered():
     assert offered(vk.score, rows, vk.load(DATA))[0].accuracy == 0.75
 
 
-@pytest.mark.parametrize("name", ["expected_output", "gt_response", "reference_output", "target_output"])
+@pytest.mark.parametrize("name", ["expected_output", "gt_response", "response_gt", "reference_output", "target_output"])
 def test_a_column_that_looks_like_a_reference_is_no_reply(name):
     rows = records(id=range(4), question=ASKED, tern=SAID, **{name: TRUTH})
     for data in (None, vk.load(DATA)):
         assert offered(vk.score, rows, data)[0].rows["prediction"].tolist() == SAID
+
+
+@pytest.mark.parametrize("name", ["text", "output", "completion"])
+def test_nor_is_a_copy_of_the_references_beside_another_column(name):
+    rows = records(question=ASKED, answer=TRUTH, tern=SAID, **{name: TRUTH})
+    assert [run.accuracy for run in offered(vk.score, rows)] == [0.75, 1]
+
+
+def test_only_suggestions_under_which_a_letter_can_be_right_are_offered():
+    assert [
+        run.accuracy for run in offered(vk.score, records(question=ASKED, answer=TRUTH, opts=OPTIONS, pred="BACA"))
+    ] == [0.75]
 
 
 def test_named_verdicts_are_the_scores_and_others_are_a_caveat():
@@ -61,6 +73,8 @@ def test_verdicts_without_replies_are_averaged_over_a_judges_runs():
     [
         ({"accuracy": 0.5}, True),
         ({"metrics": {"overall": {"acc": "50.0%"}}}, True),
+        ({"summary": {"total": 4, "correct": 2}}, True),
+        ({"Overall": 50}, True),
         ({"accuracy": 75.4}, False),
         ({"total": 4, "summary": {"accuracy": 0.75}}, False),
     ],
@@ -298,3 +312,47 @@ def test_a_last_line_of_totals_and_lines_that_are_no_records(tmp_path):
 def test_answer_is_no_reply_where_another_column_could_be():
     rows = records(question=ASKED, answer=TRUTH, gt_answer=["yes", "lime", "3", "hut"], tern=SAID)
     assert offered(vk.score, rows)[0].rows["prediction"].tolist() == SAID
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"answers": OPTIONS, "correct_answer": TRUTH},
+        {"answers": OPTIONS, "answer": TRUTH},
+        {"answers": OPTIONS, "label": [1, 0, 2, 1]},
+        {"possible_answers": OPTIONS, "answer": "BACB"},
+        {f"answer{n + 1}": [texts[n] for texts in OPTIONS] for n in range(3)} | {"correct": [2, 1, 3, 2]},
+    ],
+)
+def test_options_are_not_taken_for_accepted_answers(columns):
+    assert offered(vk.score, records(question=ASKED, prediction=SAID, **columns))[0].accuracy == 0.75
+
+
+ROWS = records(question=ASKED, answer=TRUTH, prediction=SAID)
+FLAGGED = [
+    [{"text": text, "correct": text == right} for text in texts] for texts, right in zip(OPTIONS, TRUTH, strict=True)
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        records(question=ASKED, answers=FLAGGED, prediction=SAID),
+        [ROWS[n] | {f"{key}_2": cell for key, cell in ROWS[n + 1].items()} for n in (0, 2)],
+        [{"id": 7} | {f"{key}{n + 1}": cell for n, row in enumerate(ROWS) for key, cell in row.items()}],
+        {"data": ROWS[:3], "extra": ROWS[3]},
+        [{"image": "1.jpg", "qa": ROWS[:3], "hard": ROWS[3]}],
+        ROWS[:2] + records(question=ASKED[2:], ground_truth=TRUTH[2:], response=SAID[2:]),
+        records(question=ASKED, answer=TRUTH, prediction=[repr([text]) for text in SAID]),
+    ],
+)
+def test_other_ways_to_lay_out_the_same_four_questions(tmp_path, content):
+    run = vk.score(path := write_json(tmp_path / "r.json", content))
+    assert (run.rows["score"].tolist(), run.schema.records) == ([1, 1, 1, 0], 4)
+    assert vk.score(path, columns=run.schema.columns).rows["score"].tolist() == [1, 1, 1, 0]
+
+
+def test_a_long_table_of_two_models_is_not_pooled():
+    rows = [row | {"model": "tern"} for row in ROWS] + [row | {"model": "gull", "prediction": "x"} for row in ROWS]
+    for data in (None, vk.load(DATA)):
+        assert [(len(run), run.accuracy) for run in offered(vk.score, rows, data)] == [(4, 0.75), (4, 0)]

@@ -23,11 +23,13 @@ from vqakit.data.tables.reference_forms import (
 from vqakit.data.tables.references import GivenAnswers, read_references
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.samples import is_plain
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import plain_name
+from vqakit.io.cells import as_text, find_column, plain_name
 from vqakit.scoring.questions import VOTERS
 
 _ROWS_TRIED = 200
+_NAME_ONE = (*names.TRUTH, *names.ANSWER_INDEX, *names.ANSWER_LETTER, "answer", "label", "target", "correct")
 # Lists that often have the answer in them, and are no options.
 _NO_OPTIONS = re.compile(
     "ocr|token|word|object|tag|caption|alias|variant|synonym|accept|answers|^answer\\d|pred|respon"
@@ -101,15 +103,43 @@ def refuse_overlooked_options(roles: Roles, rows: pd.DataFrame) -> None:
     """Without its options, a question cannot be asked, and a letter would be graded against an option's text."""
     if "options" in rows or roles.filled(SHAPE_ROLES) or not roles.is_open("options"):
         return
-    candidates = [named for named in option_columns(roles) if not _NO_OPTIONS.search(plain_name(listed(named)[0]))]
+    # Whoever calls the references letters or positions has said that they are graded as letters.
+    if roles.given.keys() & {"answer_letter", "answer_index", "answer_number"}:
+        return
+    _refuse_options_as_answers(roles, rows)
     references = rows["answers"].head(_ROWS_TRIED).tolist()
-    fitting = [named for named in candidates if _could_be_options(roles, named, references)]
+    fitting = [named for named in option_columns(roles) if _could_be_options(roles, named, references)]
     if fitting:
         raise UnclearError(
             f"{roles.where}: {name_some(map(repr, listed(fitting[0])))} could be the options of multiple-choice "
             "questions, or the questions could be open.",
             [*({"options": named} for named in fitting), {"options": None}],
         )
+
+
+def _refuse_options_as_answers(roles: Roles, rows: pd.DataFrame) -> None:
+    """Beside a column that names one of them, several `answers` may be the options, of which any would score."""
+    lists = rows["answers"].head(_ROWS_TRIED).tolist()
+    if "answers" in roles.given or not all(texts and len(set(texts)) == len(texts) > 1 for texts in lists):
+        return
+    listing: Named = [*roles.names("answers")] if len(roles.names("answers")) > 1 else roles.name("answers")
+    others = roles.unused | roles.columns("source_score")
+    for name in filter(None, (find_column(others, [plain]) for plain in _NAME_ONE)):
+        if not is_plain(others[name]):
+            continue
+        cells = as_text(others[name][:_ROWS_TRIED], f"{roles.where}: column {name!r}").fillna("").tolist()
+        are_verdicts = plain_name(name) == "correct" and set(cells) <= {"0", "1"}
+        is_the_usual_one = len(lists) > 2 and all(cell == texts[0] for cell, texts in zip(cells, lists, strict=True))
+        if (
+            not are_verdicts
+            and not is_the_usual_one
+            and fitting_forms([([cell], texts) for cell, texts in zip(cells, lists, strict=True)])
+        ):
+            raise UnclearError(
+                f"{roles.where}: {name_some(map(repr, listed(listing)))} could be accepted answers, or options of "
+                f"which {name!r} names the right one.",
+                [{"options": listing, "answers": name}, {"answers": listing}],
+            )
 
 
 def _could_be_options(roles: Roles, named: Named, references: list[list[str] | None]) -> bool:
@@ -124,6 +154,8 @@ def _could_be_options(roles: Roles, named: Named, references: list[list[str] | N
     if not pairs or any(len(answers) > 1 for answers, _ in pairs):
         return False
     forms = fitting_forms(pairs)
+    if _NO_OPTIONS.search(plain_name(next(iter(columns)))):
+        return forms == ["answer_letter"]
     if "answer_text" in forms:
         # A list of accepted answers starts with the usual one.
         return len(pairs) < 3 or any(answers[0] != texts[0] for answers, texts in pairs)

@@ -94,9 +94,11 @@ ABOUT_A_REPLY = re.compile(
     "(id|idx|index|indexs|path|file|dir|type|format|args|by|source|cost)$"
 )
 LIKE_TRUTH = re.compile(
-    "^(gt|ref)(?!us|in|or|lect)|expected|reference|gold|truth|target|^true|ideal|human|annotat|^alt|accept"
+    "^(gt|ref)(?!us|in|or|lect)|expected|reference|gold|truth|target|^true|ideal|human|annotat|^alt|accept|gt$|[^p]ref$|true$"
 )
-LIKE_VERDICT = re.compile("correct(ness)?$|verdict|judge|rating$|score|^(acc|accuracy|grade|right|isright|exactmatch)$")
+LIKE_VERDICT = re.compile(
+    "correct(ness)?$|verdict|judge|rating$|score|^(acc|accuracy|grade|right|isright|exactmatch|em|match|passed|success|result|richtig)$"
+)
 # What describes a question, and so is neither a reference nor a reply.
 DESCRIPTION = re.compile(
     "categor|type|task|source|split|subject|domain|level|difficult|lang|dataset|subset|topic|skill|class$|^part\\d*$|"

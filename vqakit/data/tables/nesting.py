@@ -14,6 +14,7 @@ from vqakit.data.tables.roles import column_named
 from vqakit.data.tables.samples import are_records
 from vqakit.data.tables.shapes import with_shapes_whole
 from vqakit.data.tables.table import FlatTable
+from vqakit.data.tables.tidying import tidied
 from vqakit.data.tables.trees import nested_in_columns
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_list, plain_name, row_count
@@ -40,6 +41,7 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
     table = replace(table, columns=table.columns | picked)
     if opening.published:
         table = _arranged(table, given)
+    table = _tidied(table, given)
     if _has_text(table.columns, asked):
         table = _counting_inner_questions(replace(table, columns=with_last_reply(table.columns)))
     else:
@@ -90,6 +92,18 @@ def _arranged(table: FlatTable, given: Given) -> FlatTable:
                 missing = max(table.size - row_count(columns), 0)
                 table = replace(table, columns=columns).leaving_out(f"that {benchmark.title} does not ask", missing)
     return table
+
+
+def _tidied(table: FlatTable, given: Given) -> FlatTable:
+    """Unless `columns=` names a column that would be gone, or a position."""
+    columns = tidied(table.columns)
+    gone = table.columns.keys() - columns.keys()
+    if not gone or any(
+        isinstance(item, int) or column_named(table.columns, item) in gone for item in named_columns(given)
+    ):
+        return table
+    reading = f"the cells of {name_some(map(repr, sorted(gone)))} are in the columns that they belong to"
+    return replace(table, columns=columns, readings=(*table.readings, reading))
 
 
 def _counting_inner_questions(table: FlatTable) -> FlatTable:

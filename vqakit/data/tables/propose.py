@@ -18,6 +18,7 @@ from vqakit.data.tables.opening import (
     Given,
     Opening,
 )
+from vqakit.data.tables.parts import refuse_several_models, rows_asked_for
 from vqakit.data.tables.pictures import VIDEO_COLUMN, are_picture_links
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.reply_roles import propose_replies
@@ -45,6 +46,9 @@ def propose(table: FlatTable, opening: Opening, wanted: Wanted, data: Dataset | 
     """
     if not table.size:
         raise InputError(f"{table.where} holds no {'questions' if wanted == 'questions' else 'predictions'}")
+    table = rows_asked_for(table, opening.columns)
+    if wanted != "questions":
+        refuse_several_models(table, opening.columns)
     roles = Roles(table, opening.columns)
     if wanted != "predictions":
         propose_shapes(roles, with_replies=wanted == "both")
@@ -110,6 +114,13 @@ def _propose_options(roles: Roles) -> None:
 
 def _propose_references(roles: Roles) -> None:
     name = find_column(roles.rest, names.ANSWER)
+    # `references` may be the sources of an answer.
+    if (
+        name
+        and (items := first_items(roles.source[name]))
+        and all(str(item).startswith(("http://", "https://")) for item in items)
+    ):
+        name = find_column((other for other in roles.rest if other != name), names.ANSWER) or name
     if name is None and find_column(roles.source, ["instruction"]):
         name = find_column(roles.rest, ["output"])
     several = plain_name(name) in names.SEVERAL_ANSWERS

@@ -72,7 +72,7 @@ def _are_bare_rows(content: Any) -> bool:
 
 def _sheet_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
     sheets = sheet_tables(file, shape)
-    chosen = given.get(RECORDS)
+    chosen = None if "=" in str(given.get(RECORDS)) else given.get(RECORDS)
     if chosen is None and len(sheets) > 1:
         problem = f"{file} has several sheets that fit ({name_some(sheets)})."
         raise refusal(problem, [{RECORDS: name} for name in sheets], given)

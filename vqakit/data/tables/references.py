@@ -186,9 +186,13 @@ def _answers_in(cell: Any, where: str, lists_expected: bool) -> list[Any]:
 
 
 def _answer_field(record: dict[str, Any], where: str) -> Any:
-    if "answer" not in record:
+    """From a record such as VQA's or SQuAD's, or one that marks each text as right or wrong."""
+    if (key := next((key for key in ("answer", "text") if key in record), None)) is not None:
+        return record[key]
+    marks = {text: str(mark).lower().removesuffix(".0") for text, mark in record.items()}
+    if not set(marks.values()) <= {"0", "1", "false", "true"}:
         raise InputError(f"{where} holds a record without the key 'answer'; it has {name_some(record)}")
-    return record["answer"]
+    return [text for text, mark in marks.items() if mark in ("1", "true")]
 
 
 def parse_list(cell: Any, where: str, *, lists_expected: bool) -> Any:

@@ -19,8 +19,11 @@ def stated_total(content: Any, depth: int = 0) -> float | None:
     members = {plain_name(key): value for key, value in islice(content.items(), _MEMBERS_LOOKED_AT)}
     numbers = {name: str(value) for name, value in members.items() if isinstance(value, str | int | float)}
     for name, text in numbers.items():
-        is_total = _TOTAL.fullmatch(name) or (depth and name == "overall")
+        is_total = _TOTAL.fullmatch(name) or name in ("overall", "score")
         if is_total and NUMBER.fullmatch(text):
             return float(text.strip().rstrip("% ").replace(",", "."))
+    right, count = (numbers.get(name, "") for name in ("correct", "total"))
+    if right.isdecimal() and count.isdecimal() and int(count):
+        return int(right) / int(count)
     inner = (stated_total(members[name], depth + 1) for name in _AROUND_A_TOTAL if name in members)
     return next((total for total in inner if total is not None), None)

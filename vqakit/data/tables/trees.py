@@ -67,7 +67,7 @@ def nested_table(content: Any, where: object, given: Given) -> FlatTable | None:
     table = replace(table, total=totals[0] if len(totals) == 1 else None)
     for name, others in walk.other_lists:
         table = _with_other_list(table, name, others, blocks[0].records[0])
-    if given.get(RECORDS) is not None:
+    if given.get(RECORDS) is not None and "=" not in str(given[RECORDS]):
         return _named_by_path(_only(str(given[RECORDS]), blocks, table), given)
     whole = _with_rows(table, blocks)
     if within:
@@ -310,6 +310,13 @@ class _Walk:
             elif not is_list(value) or len(value):
                 outer[name] = value
         if found:
+            # One question may stand by itself beside the lists.
+            lone = [
+                name
+                for name, value in outer.items()
+                if _mark_in(value, self._mark) and _is_like(value, found[0].records[0])
+            ]
+            found += [_Block([outer.pop(name)], (*path, name)) for name in lone]
             self.other_lists += [(name, value) for name, value in outer.items() if _has_objects(value)]
         # What lies beside the records at the top, such as totals and settings, is not about any one of them.
         if not depth:

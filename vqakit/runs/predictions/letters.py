@@ -75,20 +75,33 @@ def _form_of_positions(matched: Matched, given: Given) -> str | None:
     raise refusal(problem, choices, given)
 
 
+def letters_cannot_be_right(table: pd.DataFrame, rows: pd.DataFrame) -> bool:
+    """Whether the replies to these questions are letters, and the references are not, with no options between."""
+    replies = _first_replies(table)
+    letters = [found[1] or found[2] for reply in replies if (found := re.fullmatch(_LETTER, reply, re.DOTALL))]
+    if len(letters) < _MOST * len(replies) or len(set(letters)) < 2 or has_options(rows):
+        return False
+    references = _first_references(rows)
+    can_match = references.str.fullmatch(r"\W*[A-Za-z](?:\W*[A-Z])*\W*") | references.isin(replies)
+    return bool(can_match.mean() <= 1 - _MOST)
+
+
+def _first_replies(table: pd.DataFrame) -> pd.Series:
+    return table.get("extraction", table["reply"]).iloc[sampled(len(table))].dropna()
+
+
+def _first_references(rows: pd.DataFrame) -> pd.Series:
+    lists = rows["answers"].iloc[sampled(len(rows))]
+    return pd.Series([answers[0] for answers in lists if is_list(answers) and answers], dtype="str")
+
+
 def refuse_letters_without_options(matched: Matched, given: Given, *, own_references: bool) -> None:
     """The model was asked for a letter, and no letter can be right, so that even a perfect one would score 0."""
-    sample = sampled(len(matched.positions))
-    replies = matched.table.get("extraction", matched.table["reply"]).iloc[sample].dropna()
-    letters = [found[1] or found[2] for reply in replies if (found := re.fullmatch(_LETTER, reply, re.DOTALL))]
-    if len(letters) < _MOST * len(replies) or len(set(letters)) < 2:
+    rows = matched.data.rows
+    if not letters_cannot_be_right(matched.table, rows):
         return
-    rows = matched.data.rows.iloc[matched.positions[sample]]
-    references = pd.Series([answers[0] for answers in rows["answers"] if is_list(answers) and answers], dtype="str")
-    if has_options(rows) or references.empty:
-        return
-    can_match = references.str.fullmatch(r"\W*[A-Za-z](?:\W*[A-Z])*\W*") | references.isin(replies)
-    if can_match.mean() > 1 - _MOST:
-        return
+    replies = _first_replies(matched.table)
+    references = _first_references(rows)
     column = next((named for role, named in matched.data.schema.columns.items() if role in REFERENCE_ROLES), None)
     forms = _forms_of(references)
     advice = "Name the options, as in columns={'options': COLUMN}"

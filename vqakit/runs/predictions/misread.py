@@ -24,6 +24,9 @@ from vqakit.runs.predictions.replies import Replies
 _THROUGHOUT = 0.98
 # These hold a model's replies in some files, and the references in others.
 _EITHER = ("answer", ANSWERING_TURN)
+# So do these, which are doubted only beside another column that could be the replies.
+_VAGUE = ("text", "output", "completion")
+_FEW = 3
 _ADVICE = "Name the right one with column=."
 
 
@@ -31,16 +34,19 @@ def refuse_self_grading(roles: Roles, replies: Replies, rows: pd.DataFrame) -> N
     """For a file with its own references: `answer` is a model's in some and the truth in others."""
     truth = roles.name(roles.filled(REFERENCE_ROLES))
     is_named = any(role in roles.given for role in PREDICTION_ROLES)
-    is_doubtful = truth == ANSWERING_TURN or (plain_name(replies.column) in _EITHER and not is_named)
+    others = answer_like_columns(roles)
+    has_a_rival = bool(others) and not is_named and len(rows) > _FEW and plain_name(replies.column) in _VAGUE
+    is_doubtful = has_a_rival or truth == ANSWERING_TURN or (plain_name(replies.column) in _EITHER and not is_named)
     if not is_doubtful or truth is None or any(role in roles.given for role in REFERENCE_ROLES):
         return
     share = reference_share(replies.table["reply"][sampled(len(rows))], rows[sampled(len(rows))])
-    may_be_a_remark = plain_name(truth) in ("label", "annotation")
+    may_be_a_remark = not has_a_rival and plain_name(truth) in ("label", "annotation")
     if not (share > _THROUGHOUT or (share == 0 and may_be_a_remark)):
         return
-    others = answer_like_columns(roles)
     choices: list[Given] = [{"answers": name} for name in others if truth == ANSWERING_TURN]
-    if truth != ANSWERING_TURN:
+    if has_a_rival:
+        choices = [{"prediction": name} for name in others]
+    elif truth != ANSWERING_TURN:
         choices += [{"prediction": name, "answers": replies.column} for name in others]
     choices.append({"prediction": replies.column, "answers": truth})
     finding = f"agrees with {truth!r} throughout" if share else f"never is the reference in {truth!r}"

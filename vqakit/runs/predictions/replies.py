@@ -11,7 +11,7 @@ import pandas as pd
 from vqakit.data.tables import names
 from vqakit.data.tables.harnesses.vlmevalkit import FAILED_CALL
 from vqakit.data.tables.opening import GRADE_ROLES, PREDICTION_ROLES, Given
-from vqakit.data.tables.references import refuse_long_answers
+from vqakit.data.tables.references import parse_list, refuse_long_answers
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import is_single, verdict_numbers
@@ -24,6 +24,7 @@ from vqakit.published.catalogue import BENCHMARKS
 WAITING = "file:"
 _EXTRACTIONS = tuple(dict.fromkeys(name for benchmark in BENCHMARKS for name in benchmark.extractions))
 _STATUS_WORDS = {"failed": ("failed", "error"), "cut": ("cut", "length", "max_tokens")}
+_LISTED = re.compile(r"""\[(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\]""")
 _NO_NUMBER = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 
 
@@ -82,6 +83,11 @@ def _reply_texts(roles: Roles, role: str, shapes: bool) -> pd.Series:
         cells = [
             json.dumps(list(cell), ensure_ascii=False) if is_list(cell) and len(cell) > 1 else cell for cell in cells
         ]
+    # A table library writes a list of one reply as text.
+    sample = first_cells(cells)
+    if not shapes and sample and all(isinstance(cell, str) and _LISTED.fullmatch(cell) for cell in sample):
+        cells = [parse_list(cell, where, lists_expected=False) for cell in cells]
+        cells = [json.dumps(cell, ensure_ascii=False) if is_list(cell) and len(cell) > 1 else cell for cell in cells]
     if any(map(is_list, first_cells(cells))):
         cells = [_single_reply(cell, name, where) for cell in cells]
     reply = as_text(cells, where).fillna("")

@@ -16,6 +16,7 @@ from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text
 from vqakit.io.splits import ALL, SplitError
+from vqakit.runs.predictions.letters import letters_cannot_be_right
 from vqakit.runs.predictions.misread import refuse_self_grading
 from vqakit.runs.predictions.reading import in_memory, model_of, prediction_paths
 from vqakit.runs.predictions.replies import Replies, read_replies
@@ -50,7 +51,9 @@ def read_with_references(source: Any, opening: Opening, benchmark: AnyBenchmark)
 
     def attempt(head: FlatTable, columns: Given) -> None:
         head = replace(head, folder=None)
-        _read(Opened(head), head, replace(opening, columns=columns, split=ALL), benchmark)
+        read = _read(Opened(head), head, replace(opening, columns=columns, split=ALL), benchmark)
+        if letters_cannot_be_right(read.replies.table, read.data.rows):
+            raise InputError("No reply could be right")
 
     with offering(table, opening.columns, attempt):
         # Scoring needs no videos or documents, so none are looked for.
