@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.hub_download import HUB_PREFIX, download
+from vqakit.data.hub_media import with_hub_media
 from vqakit.data.layouts import h5json, official
 from vqakit.data.layouts.choosing import choose_files
 from vqakit.data.layouts.layout import FixedLayout, TableLayout
@@ -312,6 +313,8 @@ def _completed(data: Dataset, opened: Opened, opening: Opening, benchmark: AnyBe
     else:
         found = benchmark_named(benchmark or None)
     _set_benchmark(data, evidence, found)
+    if opening.downloaded and origin and origin.hub and origin.hub.media:
+        data = with_hub_media(data, opened.recorded, origin.hub.media, opening)
     # Its authors' files name each picture, beside the address that it came from. Only a model that looks needs it.
     if found and any(files.layout == data.layout for files in found.files):
         data.unseen = None
