@@ -174,9 +174,10 @@ def test_the_reference_moves_with_its_option(letters, seed):
             for text in (
                 *("Both A and B", "both (a) and (b)", "A+B", "A und B", "A和B", "a and b", "a) or b)", "A/B", "AB"),
                 *("A, B", "AとB", "A와 B", "A et B", "A but not B", "Same as A", "Only (b)", "Options 1 and 2"),
-                *("The first two", "A as well as B", "A y B"),
+                *("The first two", "A as well as B", "A y B", "\u0410 \u0438 \u0411", "\uff21和\uff22"),
             )
         ],
+        (["cat", "dog", "fox", "All the previous"], [3]),
         (["cat", "dog", "fox", "以上都不是"], [3]),
         (["cat", "dog", "fox", "Todas las anteriores"], [3]),
         (["A cat", "a dog or a fox", "A dog, not a cat", "Point D"], []),

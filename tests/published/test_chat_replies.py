@@ -84,6 +84,7 @@ def test_a_reply_that_is_the_reference_is_right(protocol, reference):
 @pytest.mark.parametrize("protocol", ["exact", "anls", "relaxed", "gqa", "lmms-eval-choice"])
 def test_a_full_stop_goes_unless_the_reference_has_it(protocol):
     assert one(protocol, "Red.", ["red"]) == 1
+    assert one("anls", "John Smit Jr.", ["John Smith Jr."]) == 13 / 14
     assert one(protocol, "The answer is Dominican Rep.", ["Dominican Rep."]) == 1
     assert one(protocol, "Dominican Rep.\nIt has the tallest bar of all.", ["Dominican Rep."]) == 1
 
@@ -113,6 +114,14 @@ def test_votes(reply, references, question, score):
         ("1,000-2,000", "10002000", False),
         ("1/2, 3/4", "1-2, 3-4", False),
         ("-5", "5", False),
+        ("-$5", "$5", False),
+        ("a/b", "a-b", False),
+        ("vitamin a", "vitamin", False),
+        ("1.000", "1", False),
+        ("1.2.0", "1.2", False),
+        ("Vitamin A.", "vitamin-a", True),
+        (".5", "0.50", True),
+        ("3.0", "3", True),
         ("1,500", "1500", True),
         ("1,00,000", "100000", True),
         ("1,000-2,000", "1000 – 2000", True),
@@ -155,6 +164,8 @@ def test_a_maths_option_may_be_named_by_its_value_and_unit():
         "So we have x < 3.",
         r"The area is $3\sqrt{2}$.",
         "It is less than 3.",
+        "It is 3 million.",
+        "答案是3万",
     ],
 )
 def test_a_number_is_not_picked_out_of_a_formula(reply):

@@ -83,6 +83,12 @@ x_1=2, x_2=1 ~ \{1, 2\}
 8\sqrt{3} ~ 8\sqrt{3}{squareinches}
 5 \mathrm{~cm} ~ 5 centimetres
 \$5 ~ 5
+5 thousand ~ 5000
+0.\overline{3} ~ 1/3
+1.1\overline{6} ~ 7/6
+4 pm ~ 4:00 P.M.
+\sqrt{x^2} ~ |x|
+\ln(xy) ~ \ln x + \ln y
 \text{Monday} ~ monday
 """)
 UNEQUAL = pairs(r"""
@@ -129,6 +135,11 @@ x = 1 ~ x = \pm 1
 5 cm^2 ~ 5 cm
 0.5% ~ 50%
 cat ~ act
+4:00 AM ~ 4:00 PM
+\sqrt{x^2} ~ x
+|x-100| ~ 100-x
+5 million ~ 5
+5万 ~ 5
 ABC ~ CBA
 1/0 ~ 2/0
 \infty ~ -\infty

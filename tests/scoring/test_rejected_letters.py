@@ -56,6 +56,10 @@ READ = [
     "正解はBです。答えCは鳥です。",
     "B -> dog",
     "Option 2",
+    "The answer is B. Some might say the answer is C.",
+    "Answer: B (the runner-up answer is C)",
+    "The answer is B. The student's answer is C.",
+    "The question's answer is B.",
     "Caption B: it barks.",
 ]
 READ_OR_UNREAD = [
@@ -80,6 +84,10 @@ READ_OR_UNREAD = [
     "A - wrong, B - right",
     "A: no\nB: yes",
     "Not A, B",
+    "The answer cannot be A.",
+    "I don't think the answer is A.",
+    "I doubt that the answer is A.",
+    "Answer: A/B",
     "Option 1 is wrong.",
     "Not answer C.",
     "It is B, not option C.",
@@ -121,6 +129,10 @@ def test_nor_is_a_rejected_no(reply):
 )
 def test_an_option_under_its_letter_without_a_stop(reply, letter):
     assert read_choice([reply], ["table", "chair"]) == [letter]
+
+
+def test_an_arrow_from_no_to_yes_is_not_no():
+    assert read_yes_no(["No -> Yes", "No → yes"]) == [None, None]
 
 
 def test_an_option_that_reads_like_a_retraction():

@@ -12,6 +12,7 @@ from vqakit.data.rows import RUN_COLUMNS
 from vqakit.errors import InputError, name_some, require_positive
 from vqakit.experiments.paired import first_half
 from vqakit.runs.groups import describing_columns, image_clusters, summarise
+from vqakit.runs.labels import label_columns
 from vqakit.runs.run import Run, scored_rows, under_protocol
 from vqakit.scoring.normalise import fold_case
 
@@ -183,7 +184,8 @@ def conditions_of(run: Run, columns: Sequence[str] | None, fewest: int) -> Itera
     """Yield a name and a flag for each row. Of two conditions that say the same, the earlier is the plainer."""
     rows = run.table
     for name in _usable_columns(run, columns):
-        yield from _of_column(rows[name], str(name), fewest)
+        source = " (model-labelled)" if name in label_columns(run) else ""
+        yield from ((condition + source, flags) for condition, flags in _of_column(rows[name], str(name), fewest))
     places, words = split_questions(rows["question"])
     for length in (1, 2, 3):
         codes, texts = pd.factorize(opening(words, length))
@@ -242,9 +244,11 @@ def _usable_columns(run: Run, columns: Sequence[str] | None) -> list[str]:
         if unusable := [name for name in columns if name not in names]:
             raise InputError(f"Cannot slice on {name_some(unusable)}. The usable columns are: {name_some(names, 30)}")
         return columns
-    if derived := [name for name in names if name not in run.header.data.columns and _is_derived(run.table, name)]:
+    derived = [name for name in names if name not in run.header.data.columns and _is_derived(run.table, name)]
+    # A cause is given only to wrong answers, which is no surprise.
+    if unexpected := [name for name in derived if name not in label_columns(run)]:
         warnings.warn(
-            f"Not slicing on {name_some(derived)}, which seems derived from the predictions or scores. "
+            f"Not slicing on {name_some(unexpected)}, which seems derived from the predictions or scores. "
             "If it is not, name it in columns=.",
             stacklevel=4,
         )

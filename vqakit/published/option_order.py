@@ -5,6 +5,7 @@ Where that is in doubt the order stays, which only makes the change a little sma
 # ruff: noqa: RUF001
 
 import re
+import unicodedata
 from string import ascii_uppercase
 
 import numpy as np
@@ -20,6 +21,7 @@ _LABEL = re.compile(
 _SMALL_PAIR = re.compile(
     rf"{_NO_WORD_BEFORE}([a-z])\)? ?(?:[,&+/、和与與或及]|\b(?:{_AND_OR})\b) ?\(?([a-z]){_NO_WORD_AFTER}"
 )
+_CYRILLIC_LABELS = re.compile(r"(?i)\b[абвгдс]\)? ?(?:[,+/]|и|или) ?\(?[абвгдсb-e]\b")
 _RUN_OF_LABELS = re.compile(r"(?=..)A?B?C?D?E?F?G?H?")
 # With these, even one letter is an option's.
 _SPEAKS_OF_OPTIONS = re.compile(
@@ -32,7 +34,7 @@ _BY_NUMBER = re.compile(
     r"|\b(?:first|last) (?:two|three)\W*$|\b(?:previous|preceding|next) (?:option|choice|answer)\b|前两|前三|后两"
 )
 _OF_THOSE_BEFORE = re.compile(
-    r"(?i)\b(?:of|as) the (?:above|former|latter|preceding|previous|following)\b"
+    r"(?i)\b(?:of|as|all) (?:the )?(?:above|former|latter|preceding|previous|following|foregoing|rest|others)\b"
     r"|^\W*(?:all|none|both|neither|any|either)\b(?:\W*$|.*\b(?:these|them|options?|choices|answers|others?|above|below)\b)"
     r"|以上(?:都|皆|均|全|所有|选项|答案|说法|のすべて|のいずれ)|上述|上記"
     r"|^都(?:是|不|对|正确)|위의? (?:모두|보기|모든)|모두 (?:맞|정답|아니)"
@@ -60,7 +62,8 @@ def new_order(texts: list[str], seed: int) -> np.ndarray:
 
 def _names_others(text: str, place: int, count: int) -> bool:
     """As `both (a) and (b)`, `A+B`, `A和B` and `the first two` do."""
-    if _BY_NUMBER.search(text):
+    text = unicodedata.normalize("NFKC", text)
+    if _BY_NUMBER.search(text) or _CYRILLIC_LABELS.search(text):
         return True
     found = [*_LABEL.findall(text), *_SMALL_PAIR.findall(text)]
     named = {letter.upper() for letters in found for letter in letters if letter}

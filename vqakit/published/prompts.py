@@ -128,11 +128,19 @@ def _filled(template: str, row: Row, fields: Mapping[str, Callable[[Row], str]])
         if name == "options":
             return "\n".join(_lettered(row))
         if name in row or name == "context":
-            cell = row.get(name)
-            return ", ".join(map(str, cell)) if isinstance(cell, list) else "" if cell is None else str(cell)
+            return _as_text(row.get(name))
         return name if name.startswith("{") else field[0]
 
     return _FIELD.sub(text, template)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, list):
+        return ", ".join(map(_as_text, cell))
+    # One empty cell makes floats of a column of whole numbers.
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell)
 
 
 def _full_question(row: Row) -> str:

@@ -124,11 +124,12 @@ def unspoilt(answers: pd.Series, replies: pd.Series, questions: Questions, grade
     differs = (answers.fillna("") != whole).to_numpy(bool) & ~with_options(questions.rows)
     if not differs.any():
         return answers
-    if questions.references.matching(_ENDS_IN_STOP).any():
-        pairs = zip(answers[differs].fillna("").tolist(), whole[differs].tolist(), strict=True)
+    has_stop = differs & (questions.references.count(questions.references.matching(_ENDS_IN_STOP)) > 0)
+    if has_stop.any():
+        pairs = zip(answers[has_stop].fillna("").tolist(), whole[has_stop].tolist(), strict=True)
         stopped = pd.Series(index=answers.index, dtype="str")
-        stopped[differs] = [f"{answer}." if answer and f"{answer}." in reply else None for answer, reply in pairs]
-        answers = _or_references(answers, stopped, questions, grade)
+        stopped[has_stop] = [f"{answer}." if answer and f"{answer}." in reply else None for answer, reply in pairs]
+        answers = _or_better(answers, stopped, stopped.notna().to_numpy(), questions, grade)
     return _or_references(answers, whole.where(differs), questions, grade)
 
 
@@ -146,8 +147,13 @@ def _or_references(answers: pd.Series, others: pd.Series, questions: Questions, 
     references = questions.references
     others = others.where(others != answers)
     is_reference = references.count(equal_references(others.fillna(""), references, NORMALISE, NORMALISE)) > 0
-    places = np.flatnonzero(is_reference & others.notna().to_numpy())
-    if not len(places):
+    return _or_better(answers, others, is_reference & others.notna().to_numpy(), questions, grade)
+
+
+def _or_better(
+    answers: pd.Series, others: pd.Series, among: np.ndarray, questions: Questions, grade: Grade
+) -> pd.Series:
+    if not len(places := np.flatnonzero(among)):
         return answers
     asked = questions.take(places)
     old, new = (texts.iloc[places].fillna("").reset_index(drop=True) for texts in (answers, others))

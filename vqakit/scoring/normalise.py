@@ -41,7 +41,7 @@ _ARTICLES = frozenset({"a", "an", "the"})
 _PLAIN_MARKS = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212\u2044。«»¿¡", '\'\'""----/.""??', "\u200b\ufeff"
 ) | {ord("、"): ", "}
-_MINUS = re.compile(r"(?<![\w)])-(?=\.?\d)|(?<=\b[abo])-$")
+_MINUS = re.compile(r"(?<![\w)])-(?=[$€£¥₹]?\.?\d)|(?<=\b[abo])-$")
 # While punctuation is dropped, the signs hide as their full-width forms, which NFKC has just removed from the text.
 _SIGNS, _BETWEEN_DIGITS = "+<>", ",;/\\-=_"
 _HIDE = {ord(mark): ord(mark) + 0xFEE0 for mark in _SIGNS + _BETWEEN_DIGITS}
@@ -50,11 +50,15 @@ _SHOW = {hidden: mark for mark, hidden in _HIDE.items()} | {ord("\u2212"): ord("
 # NFKC would run these into the digit before them: 1½ into 11/2, and 2² into 22.
 _RAISED_AFTER_DIGIT = re.compile(r"(?<=\d)(?=[⁰¹²³⁴-⁹⁻])")
 _FRACTION_AFTER_DIGIT = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
+_DECIMAL = re.compile(r"(?<![\w.])([0-9]*)\.([0-9]+)(?![\d.]*\.\d)(?!\d)")
+# `a/b` is a ratio, and `n/a` is written in many ways.
+_LETTER_OVER_LETTER = re.compile(r"\b(?!n/a\b)[a-z]/[a-z]\b")
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})(?!\d|,\d)")
 _POINT = re.compile(r"[(\[][\d.,\u2212 -]+[)\]]")
 _JOINT = re.compile(r"[,;\\_]| ?[/=-] ?")
 _MARK_BETWEEN_DIGITS = re.compile(rf"\d(?:{_JOINT.pattern})\d")
 _JOINED_NUMBERS = re.compile(rf"(?<![\d.])[\d.]*\d(?:(?:{_JOINT.pattern})\d[\d.]*)+")
+_ENDS_IN_LETTER_A = re.compile(r"[ -]a[.)]{0,2}\s*$")
 _FEW = 300
 _PLAIN_WORDS = r"^[a-z0-9]+( [a-z0-9]+)*$"
 _CHANGED_WORD = rf"\b({'|'.join(word for word in [*_REPLACEMENTS, *sorted(_ARTICLES)] if word.isalnum())})\b"
@@ -103,12 +107,24 @@ class UnicodeNormaliser(Normaliser):
         folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).translate(_PLAIN_MARKS)
         if not folded.isascii():
             folded = "".join(map(_as_plain_mark, folded))
+        if "." in folded:
+            folded = _DECIMAL.sub(_plain_decimal, folded)
         marked = folded if _MARKS.isdisjoint(folded) else _with_meaningful_marks_hidden(folded)
         cleaned = super().__call__(marked)
+        if cleaned and _ENDS_IN_LETTER_A.search(folded):  # as in `vitamin A`, where it is no article
+            cleaned += " a"
         return (cleaned if marked == folded else cleaned.translate(_SHOW)) or folded.strip(" \t\n.") or folded.strip()
 
 
+def _plain_decimal(number: re.Match[str]) -> str:
+    """`.5` and `0.50` are 0.5, and `3.0` is 3. `1.000` may be a thousand, and stays."""
+    if number[1].strip("0") and re.fullmatch(r"\d\d0", number[2]):
+        return number[0]
+    return f"{number[1] or 0}.{number[2].rstrip('0')}".rstrip(".")
+
+
 def _with_meaningful_marks_hidden(text: str) -> str:
+    text = _LETTER_OVER_LETTER.sub(lambda slash: slash[0].translate(_HIDE), text)
     if _MARK_BETWEEN_DIGITS.search(text):
         text = _POINT.sub(_with_spaced_commas, text)
         text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)

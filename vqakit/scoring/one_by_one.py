@@ -42,10 +42,11 @@ def one_by_one(questions: Questions, closed: np.ndarray, grade: GradeOne, *, bar
         if bare and short and (answer is None or short.lower() == answer or re.fullmatch(r"\S*\d\S*", short)):
             answer = short
         best = grade(place, reply if answer is None else answer, wanted)
+        if answer and f"{answer}." in reply and any(text.rstrip().endswith(".") for text in wanted):
+            best = max(best, grade(place, f"{answer}.", wanted))
         if best == 1:
             return best
         others = [short] if bare and short else []
-        others += [f"{answer}."] if answer and f"{answer}." in reply else []
         others += [reply.strip(), *(UNANSWERABLE if says_unanswerable(reply) else ())]
         cleaned = set(map(NORMALISE, set(wanted)))
         return max(

@@ -13,6 +13,7 @@ from itertools import product
 from vqakit.scoring.formulas.spelling import Quantity, is_number, plain_formula, quantities
 
 _WHOLE_NUMBER = re.compile(r"-?[1-9]\d*|0")
+_TIME_OF_DAY = re.compile(r"(?i)\d ?[ap]\.? ?m\b")
 _WORDS = re.compile(r"[^\W\d_]+(?:[ ,]+[^\W\d_]+)*")
 
 __all__ = ["is_number", "same_formula"]
@@ -29,6 +30,8 @@ def same_formula(answer: str, reference: str) -> bool:
         return False
     if _without_spaces(answer) == _without_spaces(reference):
         return True
+    if _TIME_OF_DAY.search(answer) or _TIME_OF_DAY.search(reference):
+        return _plain_time(answer) == _plain_time(reference)
     if _WORDS.fullmatch(answer) and _WORDS.fullmatch(reference):
         # As products, `cat` would equal `act`.
         return _without_spaces(answer).casefold() == _without_spaces(reference).casefold()
@@ -46,6 +49,10 @@ def _same_quantity(answer: Quantity, reference: Quantity) -> bool:
     if answer.unit and reference.unit:
         return answer.unit == reference.unit and same_text(answer.bare, reference.bare)
     return same_text(answer.bare, reference.bare) or same_text(answer.scaled, reference.scaled)
+
+
+def _plain_time(text: str) -> str:
+    return re.sub(r":00|[. ]", "", text.lower())
 
 
 def _without_spaces(text: str) -> str:

@@ -16,6 +16,9 @@ _DECORATION = re.compile(
 _DEGREES = re.compile(r"\^\s*(?:\{\s*\\circ\s*\}|\\circ)|\\circ|\\degree|º")
 _THOUSANDS = re.compile(r"(?<![\d.,(\[])[1-9]\d{0,2}(?:(?:,|\{,\}| )\d{3})+(?![\d/]|,\d)")
 _MATRIX = re.compile(r"\\begin\{([pb]matrix)\}(.*?)\\end\{\1\}", re.DOTALL)
+_REPEATING = re.compile(r"([0-9]*)\.([0-9]*)\\(?:overline|bar|dot) ?\{?([0-9]{1,30})\}?")
+_MAGNITUDES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "千": 3, "万": 4, "亿": 8}
+_MAGNITUDE = re.compile(rf"(?i)(?<=\d) ?({'|'.join(_MAGNITUDES)})(?![a-z])")
 _SUPERSCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+")
 _VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
 _SPELLINGS = {
@@ -103,6 +106,7 @@ def plain_formula(text: str) -> str:
     text = _DECORATION.sub("", _SPACING.sub(" ", _TEXT.sub(r" \1 ", text.replace("~", " "))))
     text = _SPELLING.sub(lambda spelling: _PLAIN[spelling[0]], text)
     text = _THOUSANDS.sub(lambda number: re.sub(r"\D", "", number[0]), " ".join(text.split()))
+    text = _REPEATING.sub(_as_fraction, _MAGNITUDE.sub(lambda word: f"*10^{{{_MAGNITUDES[word[1].lower()]}}}", text))
     text = text.rstrip(". ")
     while _is_one_group(text):
         text = text[1:-1].strip()
@@ -141,6 +145,11 @@ def _quantity(text: str) -> Quantity:
     power = found["power"] or _POWERS.get(found["kind"], "")
     scaled = f"({bare.rpartition('=')[2]}){_SCALES[unit]}" if unit in _SCALES else bare
     return Quantity(text, bare, scaled, unit + power)
+
+
+def _as_fraction(repeating: re.Match[str]) -> str:
+    whole, once, period = repeating.groups()
+    return f"({whole or 0}.{once or 0}+{int(period)}/{'9' * len(period)}{'0' * len(once)})"
 
 
 def _as_tuple(matrix: re.Match[str]) -> str:

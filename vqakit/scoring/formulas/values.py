@@ -18,9 +18,9 @@ _MOST_BITS = 10_000
 _LARGEST = sympy.Float(2) ** _MOST_BITS
 _LARGEST_ARGUMENT = 10_000
 _LARGEST_FACTORIAL = 1000
-# Variables are lengths more often than not, so they are negative only where a formula takes an absolute value.
 _SCALES = (1, 3, 10, 100)
-_NEGATIVE_SCALES = (-1, -100)
+# An absolute value or an even root shows itself only on the other side of a sign change, which may be far out.
+_FAR_SCALES = (-1, -100, 10**9, -(10**9))
 _NAMED_VALUES = {"e": sympy.E.evalf(_DIGITS), "i": sympy.I}
 
 
@@ -30,9 +30,9 @@ class _NoValue(Exception):
 
 def sampled(*expressions: sympy.Expr) -> list[list[sympy.Expr]]:
     """For each point, the value of each expression. Points at which one has no value are left out."""
-    signed = any(expression.has(sympy.Abs) for expression in expressions)
+    signed = any(map(_hides_a_sign, expressions))
     has_variables = any(expression.free_symbols for expression in expressions)
-    scales = _SCALES + (_NEGATIVE_SCALES if signed else ()) if has_variables else (1,)
+    scales = _SCALES + (_FAR_SCALES if signed else ()) if has_variables else (1,)
     samples = []
     for scale in scales:
         try:
@@ -40,6 +40,12 @@ def sampled(*expressions: sympy.Expr) -> list[list[sympy.Expr]]:
         except _NoValue:
             continue
     return samples
+
+
+def _hides_a_sign(expression: sympy.Expr) -> bool:
+    """As `|x|` and the root of `x^2` do. Otherwise variables are positive, so that `ln(xy)` is `ln x + ln y`."""
+    roots = (part for part in sympy.preorder_traversal(expression) if part.is_Pow and not part.exp.is_Integer)
+    return expression.has(sympy.Abs) or any(root.base.is_Pow and root.base.free_symbols for root in roots)
 
 
 def close(first: sympy.Expr, second: sympy.Expr) -> bool:

@@ -178,7 +178,9 @@ def _supposed(reply: Prose, suppositions: list[int]) -> Found | None:
 def _chosen_at(reply: Prose, start: int) -> Found | None:
     text, options = reply.text, reply.options
     label = label_at(text, start, options, announced=True)
-    if (label and len(text) - label.end < 3) or not (phrase := _PHRASE.match(text, start)):
+    if (label and len(text) - label.end < 3 and not has_company(text, label, options)) or not (
+        phrase := _PHRASE.match(text, start)
+    ):
         return label
     several = label and (has_company(text, label, options) or starts_list(text, label))
     if label and not several and text[label.end] != " ":

@@ -48,7 +48,7 @@ _EXPLORING = re.compile(
     r"\W{0,3}(?:let|to |first|next|now|if |we (?:need|are given|will)|i need|consider|looking at op)"
 )
 _DENYING = re.compile(
-    r"(?:\b(?:not|no|never|neither|nor|than|unlike|resembles|instead of|except|other(?= option| choice)"
+    r"(?:\b(?:not|cannot|no|never|doubt|neither|nor|than|unlike|resembles|instead of|except|other(?= option| choice)"
     rf"|rule out|eliminate|exclude|{GIVEN_UP})\b|n['\u2019]t\b)"
     r"(?:(?!\bbut\b)[^,;:.\n]){0,40}$"
 )

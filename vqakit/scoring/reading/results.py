@@ -10,7 +10,10 @@ from vqakit.scoring.reading.statements import first_and_last
 _WORD = re.compile(r"(?<![\\A-Za-z])(?!sqrt|sin|cos|tan|log|exp|and\b)[A-Za-z]{3}|\b(?:is|so)\b|[^\x00-\u2e7f]")
 _DELIMITED = re.compile(r"\$\$?([^$]{1,300})\$|\\[(\[](.{1,300}?)\\[)\]]", re.DOTALL)
 # A fraction, a root, a power or a comparison in plain text, of which `find_number` would take a part or nothing.
-_UNDELIMITED = re.compile(r"(?<![\w.])(?:[a-z] ?[<>≤≥=]=? ?)?-?[\d√π(][\d.√π/^()]*(?<![.(])")
+_UNDELIMITED = re.compile(
+    r"(?<![A-Za-z\d.])(?:[a-z] ?[<>≤≥=]=? ?)?-?[\d√π(](?:[\d.√π/^()]|,(?=\d{3}))*(?<![.(])"
+    r"(?: ?(?:hundred|thousand|[mb]illion|trillion|[千万亿]))?"
+)
 _BOUND = re.compile(r"\b(?:(?:less|more|greater|fewer|smaller|larger) than|at (?:least|most)|not) \W{0,2}$")
 
 

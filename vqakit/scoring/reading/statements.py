@@ -20,7 +20,9 @@ _CUE = re.compile(
 _PRAISED = re.compile(r"\b(?:correct|right|best|final|closest|nearest|most \w+|my|chosen|selected|matching)[ *_]+$")
 _DISOWNED = re.compile(
     r"(?:\b(?:incorrect|wrong|false|worst|other|another|possible|tempting|initial|previous|first|not the \w+|not|never"
-    r"|rejected|eliminated|excluded|discarded|alternative|(?:second|next)[ -]best|least \w+|rather than|instead of"
+    r"|rejected|eliminated|excluded|discarded|alternative|runner[ -]up"
+    r"|(?<!it)(?<!that)(?<!here)(?<!question)(?<!problem)(?<!puzzle)['\u2019]s"
+    r"|their|his|her|(?:second|next)[ -]best|least \w+|rather than|instead of"
     r"|unlike)|n['\u2019]t|错误|錯誤|错误的|不是)[ *_]*$"
 )
 _OPENS_CLAUSE = re.compile(
@@ -28,6 +30,11 @@ _OPENS_CLAUSE = re.compile(
 )
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|unless|suppose|assume|think that|thought (?:was )?that|might think|check|verify)\b[^.\n]*$"
+)
+# Words before an announcement which deny it, or make it somebody else's.
+_NOT_HELD = re.compile(
+    r"(?:(?:not|n['\u2019]t) (?:think|believe|say|mean)|\bdoubt|\b(?:some|many|others|people|one|you|they)(?: \w+)?"
+    r" (?:might|may|could|would|will|often) (?:\w+ )?(?:say|think|argue|claim|believe|guess))(?: that)? the (?:\w+ )?$"
 )
 _FIRST_TURN = re.compile(
     r"\s{0,9}(?!Let|Sure|Ok|Context|Image)\S[^\n]{0,80}(?<![:?])(?=\n{1,3}(?:Question|Q|USER|Human): )"
@@ -110,11 +117,15 @@ def statements(low: str) -> Iterator[Statement]:
             before = low[max(place - _LOOK_BACK, 0) : place]
             if noun == "boxed" or (before[-1:] in ("", "\n") and noun == "answer"):
                 yield Statement(cue.end(), not cue["hedged"], noun == "boxed")
-            elif not _DISOWNED.search(before[-20:]) and (noun in ("answer", "答案") or _PRAISED.search(before[-30:])):
+            elif not _is_disowned(before) and (noun in ("answer", "答案") or _PRAISED.search(before[-30:])):
                 # Without a verb, `answer C` may be anything's object.
                 mentioned = cue["bare"] is not None and not _OPENS_CLAUSE.search(before)
                 yield Statement(cue.end(), not (cue["hedged"] or mentioned or _SUPPOSED.search(before)), False)
         places[which] = low.rfind(noun, 0, place)
+
+
+def _is_disowned(before: str) -> bool:
+    return bool(_DISOWNED.search(before[-20:]) or (before.endswith(" ") and _NOT_HELD.search(before[-60:])))
 
 
 def sentence_end(text: str, start: int) -> int:

@@ -12,7 +12,7 @@ _ALONE = _WORDS | {"y": "yes", "true": "yes", "n": "no", "false": "no"} | YES_OR
 _DRESS = r"(?:[\s*_`\"'“\u2018(\[{$#>:-]|\\text(?:bf)?\{){0,12}"
 _WORD = r"(yes|yeah|yep|yup|nope|no)(?![^\W_]|-\w|\. ?\d)"
 _STATED = re.compile(rf"{_DRESS}(?:(?:[a-z][.)]|\(?[a-z]\)|a|assistant:|well,) {_DRESS})?{_WORD}")
-_BOTH = re.compile(r"\W{0,4}(?:or|and|nor|/|,|\n)\W{0,4}(?:yes|no)\b(?! \w)|\W{0,2}\?")
+_BOTH = re.compile(r"\W{0,4}(?:or|and|nor|/|,|\n|[-=]>|[→⇒])\W{0,4}(?:yes|no)\b(?! \w)|\W{0,2}\?")
 # In `no one` and `no doubt` the word is not an answer.
 _DETERMINER = re.compile(r" (?!(?:it|there|the|this|that|they|he|she|i|because|since|as|but|not)\b)[a-z]")
 _IDIOM = re.compile(
