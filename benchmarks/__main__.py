@@ -10,7 +10,7 @@ from pathlib import Path
 NAMES = [
     "loading", "parquet_images", "scoring", "choices", "analysis", "results", "checkpoints", "overlap", "sweep",
     "stages", "served", "browser", "attention", "caffe_resnet", "blip", "smolvlm", "hub_lengths", "callback",
-    "large_runs", "long_replies", "many_rows", "ranks", "gpu",
+    "large_runs", "long_replies", "many_rows", "video", "command", "ranks", "gpu",
 ]  # fmt: skip
 
 parser = argparse.ArgumentParser(description=__doc__)

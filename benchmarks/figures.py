@@ -7,6 +7,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+# The start of a script that measures its own memory. `peak()` is in bytes.
+WITH_PEAK = """
+import re, sys
+import numpy as np, pandas as pd
+import vqakit as vk
+
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+"""
+
 
 @dataclass
 class Figure:

@@ -7,16 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.figures import Figure, python
+from benchmarks.figures import WITH_PEAK, Figure, python
 
-_PEAK = """
-import json, re, sys
-import numpy as np, pandas as pd
-import vqakit as vk
-
-def print_peak():
-    print(json.dumps(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e9))
-"""
 _VALIDATE = """
 size, random = 500_000, np.random.default_rng(0)
 words = ["".join(random.choice(list("abcdefghijklmnop"), 6)) for _ in range(5000)]
@@ -27,11 +19,11 @@ def model(batch):
     return [f"{number} {text[7 * number : 7 * number + 2000]}" for number in batch.question_ids]
 
 assert vk.validate(model, data, out=sys.argv[1], progress=False).complete
-print_peak()
+print(peak() / 1e9)
 """
 _OPEN = """
 assert vk.open_run(sys.argv[1]).accuracy == 0
-print_peak()
+print(peak() / 1e9)
 """
 _READ_AHEAD = """
 import time
@@ -43,13 +35,13 @@ def model(batch):
     return ["a"] * len(batch)
 
 assert vk.validate(model, data, batch_size=128, workers=8, progress=False).complete
-print_peak()
+print(peak() / 1e9)
 """
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
     def peak(script: str, folder: Path) -> float:
-        return json.loads(python("-c", _PEAK + script, folder).stdout)
+        return json.loads(python("-c", WITH_PEAK + script, folder).stdout)
 
     yield Figure("Validating 500,000 replies of 2 kB with out=", peak(_VALIDATE, scratch / "run"), "GB", at_most=1)
     yield Figure("Opening them for the accuracy", peak(_OPEN, scratch / "run"), "GB", at_most=0.5)

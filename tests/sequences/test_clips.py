@@ -5,7 +5,8 @@ from PIL import Image
 
 import vqakit as vk
 from tests.sequences.clips import decoded_from_the_start, frame_pixels, write_clip
-from vqakit.data.media.clips import ClipSource, DamagedClipError, Sampling
+from vqakit.data.media.clips import ClipSource, Sampling
+from vqakit.data.media.packets import DamagedClipError
 
 OPEN_GROUPS = {"x264-params": "open-gop=1:keyint=12:min-keyint=12:scenecut=0:bframes=3:b-adapt=0"}
 KINDS = {

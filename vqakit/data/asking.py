@@ -164,7 +164,7 @@ class RequestMaker:
             return [self._own_turns(self._write_messages, *row) for row in rows], [None] * len(positions)
         prompts = self._question_prompts(positions)
         histories = self.rows[HISTORY].iloc[positions].tolist() if HISTORY in self.rows else [None] * len(positions)
-        turns = [conversation(read_history(cell), *rest) for cell, *rest in zip(histories, prompts, media, strict=True)]
+        turns = list(map(conversation, map(read_history, histories), prompts, media))
         if self.data.video_store is None and self.data.sampling and not self.text_only:
             turns = [tuple(map(_with_page_numbers, own)) for own in turns]
         return turns, prompts

@@ -65,6 +65,12 @@ class Asker(ABC):
         """Pass the replies to `keep` as they come, and yield them. `resumable` spends more on their digests."""
 
     @property
+    def wording(self) -> dict[str, Any]:
+        """The fields of the Setup for a model that reads prompts."""
+        maker = self.maker
+        return {"prompt": maker.template, "prompt_digest": self.digests.of_prompts(), "max_tokens": maker.max_tokens}
+
+    @property
     def may_give_costs(self) -> bool:
         return True
 

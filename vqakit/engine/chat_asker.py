@@ -12,7 +12,7 @@ import numpy as np
 
 from vqakit.data.asking import RequestMaker
 from vqakit.data.dataset import Dataset
-from vqakit.data.media.clips import DamagedClipError
+from vqakit.data.media.packets import DamagedClipError
 from vqakit.data.parts import Video
 from vqakit.data.request import Request
 from vqakit.data.transcript import write_transcript
@@ -22,7 +22,7 @@ from vqakit.engine.digests import IMAGES, LABEL, LIMIT, MESSAGES, SEED, RequestD
 from vqakit.engine.loop import without_gradients
 from vqakit.engine.options import Asking
 from vqakit.errors import InputError
-from vqakit.models.chat_model import ChatModel, Work
+from vqakit.models.chat_model import ChatModel, Work, while_it_answers
 from vqakit.models.reply import Reply, reply_columns
 from vqakit.models.stages import BYTES_A_PIXEL, default_workers, prepared_ahead
 from vqakit.runs.store.digests import DIGEST, text_digests
@@ -127,7 +127,7 @@ class ChatAsker(Asker):
                 read_ahead=self.how.read_ahead,
             )
             with closing(self.model.work_through(requests(), work)) as exchanges:
-                for request, _ in without_gradients(exchanges):
+                for request, _ in while_it_answers(self.model, without_gradients(exchanges), len(asked)):
                     yield open_requests.pop(request.place)
         yield from unaskable
 

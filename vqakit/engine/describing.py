@@ -24,7 +24,11 @@ def asking_header(asker: Asker, questions: Questions, name: str | None = None) -
     """Who is asked what. The model is as it is now, which may not be as it was when the cell was run."""
     data, how = asker.maker.data, asker.how
     header = header_for(data, questions, _model_record(asker), name=name, seed=how.seed, step=how.step)
-    header = header.with_setup(**media_digests(data), sampling=data.sampling).replace(
+    header = header.with_setup(
+        **media_digests(data),
+        sampling=data.sampling,
+        condition_digest=asker.digests.of_own_conditions(),
+    ).replace(
         model_call=getattr(asker.model, "load_call", None),
         caveats=header.caveats | data.caveats,
         chat=asker.chat,
@@ -81,4 +85,4 @@ def _model_record(asker: Asker) -> dict[str, object]:
 
 
 def _with_asking(header: Header, asker: Asker) -> Header:
-    return header.with_setup(prompt=asker.maker.template, max_tokens=asker.maker.max_tokens)
+    return header.with_setup(**asker.wording)

@@ -1,6 +1,7 @@
 """A request's digest, in parts. A stored reply is reused only while every part that it was stored with is the same."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,8 @@ IN_WORDS = {
 }
 _QUESTION_COLUMNS = ["question", "options", "context", "image_id", "image_ids"]
 _ROWS_AT_ONCE = 4096
+_SAMPLED_QUESTIONS = 64
+_SAMPLED_IMAGES = 8
 
 
 def question_digests(rows: pd.DataFrame) -> np.ndarray:
@@ -98,6 +101,28 @@ class RequestDigests:
         if part == TOKENS and self._encoded is not None:
             return text_digests(map(str, self._encoded[0][positions].tolist()))
         return np.full(len(positions), UNKNOWN, dtype=np.uint32)
+
+    def of_prompts(self) -> str:
+        """One digest for a run's Setup, since the name of a function or of a column does not say what it holds."""
+        requests = self._maker.requests(self._sample(_SAMPLED_QUESTIONS))
+        return content_digest(repr([[turn.text for turn in each.made_turns] for each in requests]).encode())
+
+    def of_own_conditions(self) -> str | None:
+        if not any(each.image or each.question for each in self._maker.data.conditions):
+            return None
+        made = self._maker.rows["question"].iloc[self._sample(_SAMPLED_QUESTIONS)].tolist()
+        if self._has_own_condition:
+            made += self.of(VARIATION, self._sample(_SAMPLED_IMAGES)).tolist()
+        return content_digest(repr(made).encode())
+
+    def _sample(self, size: int) -> np.ndarray:
+        """The same questions, in whatever order the data set has them."""
+        return self._by_hash[:size]
+
+    @cached_property
+    def _by_hash(self) -> np.ndarray:
+        hashes = pd.util.hash_pandas_object(self._maker.rows["question_id"], index=False).reset_index(drop=True)
+        return hashes.nsmallest(_SAMPLED_QUESTIONS).index.to_numpy()
 
     def media_recorder(self, asked: np.ndarray, *, content: bool) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         """A function that gives the media's columns for some of the `asked` positions.

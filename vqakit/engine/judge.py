@@ -109,7 +109,8 @@ def judge(
                 f"The server now says that the judge is {said!r}, and the stored verdicts are from {known}"
             )
         served_names.update(filter(None, [said]))
-        run.journals.verdicts.add(_entries(rule, cases[request.place], reply))
+        entries = _entries(rule, cases[request.place], reply)
+        run.journals.verdicts.add([*entries, *rule.record_caveats(chat_model.job_caveats)])
 
     requests = (request_for(case, place) for place, case in enumerate(cases))
     with consulting(chat_model):

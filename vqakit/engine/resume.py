@@ -173,7 +173,7 @@ class Resuming:
         if other_model:
             caveats = caveats | {"vouched": f"resumed although this had changed: {'; '.join(other_model)}"}
         if "prompt" in replies.names:
-            header = header.with_setup(prompt=self.asker.maker.template, max_tokens=self.asker.maker.max_tokens)
+            header = header.with_setup(**self.asker.wording)
         header = header.with_setup(served_model=earlier.setup.served_model)
         return header.replace(unchecked_batches=unchecked, probabilities=earlier.probabilities, caveats=caveats)
 

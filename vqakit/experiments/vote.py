@@ -192,6 +192,7 @@ def _header_of(runs: list[Run], base: Header, name: str | None) -> Header:
         served_model=None,
         seed=None,
         prompt=if_shared("prompt"),
+        prompt_digest=if_shared("prompt_digest"),
         max_tokens=if_shared("max_tokens"),
         step=if_shared("step"),
     )

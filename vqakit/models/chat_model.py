@@ -19,6 +19,8 @@ from vqakit.runs.store.replies import FAILED
 
 Exchange: TypeAlias = tuple[Request, Reply]
 
+_MOST_FAILURES_IN_A_ROW = 50
+
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
@@ -123,3 +125,14 @@ class SelfPaced(ChatModel):
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Exchange]:
         return self.work_through(requests, Work())
+
+
+def while_it_answers(model: ChatModel, exchanges: Iterable[Exchange], total: int) -> Iterator[Exchange]:
+    """Spare the rest of `total` requests once nothing but failures come any more."""
+    failures = 0
+    for done, (request, reply) in enumerate(exchanges, 1):
+        yield request, reply
+        failures = failures + 1 if reply.status == FAILED else 0
+        if failures >= _MOST_FAILURES_IN_A_ROW and done < total:
+            last = reply.reason or reply.text or "no reply"
+            raise InputError(f"{name_of(model)} has failed {failures} requests in a row. The last: {last}")

@@ -10,6 +10,7 @@ from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError, name_some
+from vqakit.io.places import without_places
 from vqakit.models.reach import modules_of
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ def _as_stored(value: Any) -> Any:
             return json.loads(json.dumps(value, allow_nan=False))
     # Two trainings both have a checkpoint-500, so a digest stands for the folders that a run may not hold.
     text = str(value)
-    return f"{_without_folders(text)}#{hashlib.sha256(os.fsencode(text)).hexdigest()[:8]}" if _is_path(text) else text
+    public = _without_folders(text) if _is_path(text) else without_places(text, addresses=False)
+    return text if public == text else f"{public}#{hashlib.sha256(os.fsencode(text)).hexdigest()[:8]}"
 
 
 def name_of(model: Any) -> str:

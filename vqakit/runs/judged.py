@@ -85,6 +85,10 @@ class Judged(Protocol):
     def explain(self, answer: str, score: float, question: Questions) -> str:
         return f"{self.details[JUDGE]} gave this verdict"
 
+    def caveats(self, graded: Graded) -> dict[str, str]:
+        own = (entry for entry in self._verdicts.entries() if entry.get("caveat_of") == self._key)
+        return {entry["code"]: f"for the judge, {entry['caveat']}" for entry in own}
+
     def notes(self, graded: Graded) -> list[str]:
         waiting = np.isnan(graded.scores) & ~graded.unread & graded.questions.references.labelled
         notes = [f"judged by {self.details[JUDGE]}"]
@@ -107,6 +111,12 @@ class Judged(Protocol):
         verdict = {"id": new_token(), "case": self._id(case), "score": score, "reason": reason, **more}
         served = [{"id": f"{self._key} {served_model}", "judge": self._key, "served_model": served_model}]
         return [{"id": self._key, "details": self.details}, *(served if served_model else []), verdict]
+
+    def record_caveats(self, caveats: dict[str, str]) -> list[Entry]:
+        return [
+            {"id": f"{self._key} {code}", "caveat_of": self._key, "code": code, "caveat": text}
+            for code, text in caveats.items()
+        ]
 
     def verdicts_on(self, answers: pd.Series, questions: Questions) -> dict[Case, Entry]:
         pairs = zip(self.cases(answers, questions), self._of(answers, questions), strict=True)

@@ -21,6 +21,8 @@ _MAY_BE_UNKNOWN = (
     "prompt",
     "max_tokens",
 )
+# Each digest tells apart what the field beside it only names.
+_SHOWN_BY_DIGEST = {"prompt": "prompt_digest", "condition": "condition_digest"}
 
 
 class _ReadOnlyDict(dict):
@@ -59,6 +61,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
         prompt: the template from which each question's prompt was made.
         max_tokens: the limit on a chat model's reply, reasoning aside.
         condition: a name such as "blur(2)". `strength` is then ("blur", 2.0).
+        prompt_digest, condition_digest: of what the prompt, and a condition of your own, make of a few questions.
     """
 
     name: str = "model"
@@ -79,6 +82,8 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     strength: tuple[str, float] | None = None
     seed: int | None = None
     step: int | None = None
+    prompt_digest: str | None = None
+    condition_digest: str | None = None
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "model", _ReadOnlyDict(self.model))
@@ -112,6 +117,11 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
             mine, theirs = getattr(self, name), getattr(other, name)
             if mine != theirs and None not in (mine, theirs):
                 differing.add(name)
+        if self.data == other.data and differing.isdisjoint(("condition", "benchmark", "images", "sampling")):
+            for name, digest in _SHOWN_BY_DIGEST.items():
+                mine, theirs = getattr(self, digest), getattr(other, digest)
+                if mine != theirs and None not in (mine, theirs):
+                    differing.add(name)
         if self.model_name != other.model_name:
             differing.add("name")
         return [name for name in self.__struct_fields__ if name in differing]
@@ -121,7 +131,8 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
         values["model_name"] = None if self.model_name == self.name else self.model_name
         values["model"] = ", ".join(f"{name}={value!r}" for name, value in self.model.items()) or None
         values["prompt"] = self.prompt and repr(self.prompt)
-        del values["strength"]
+        for hidden in ("strength", *_SHOWN_BY_DIGEST.values()):
+            del values[hidden]
         return {name.replace("_", " "): str(value) for name, value in values.items() if value is not None}
 
     def __repr__(self) -> str:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from vqakit.data.media.clips import ANIMATION_SUFFIXES, VIDEO_SUFFIXES, Clip, ClipSource, DamagedClipError, Sampling
+from vqakit.data.media.clips import ANIMATION_SUFFIXES, VIDEO_SUFFIXES, Clip, ClipSource, Sampling
 from vqakit.data.media.image_files import IMAGE_SUFFIXES
+from vqakit.data.media.packets import DamagedClipError
 from vqakit.data.media.sources import DrawnImages, Finder, file_digest, public_names, sketch_of
 from vqakit.data.media.subtitles import lines_shown_at
 from vqakit.errors import InputError, counted, name_some

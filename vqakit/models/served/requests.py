@@ -20,7 +20,6 @@ from vqakit.models.served.responses import Unfinished, parse_reply, server_messa
 
 _LONGEST_WAIT, _FIRST_WAIT, _RATE_LIMIT_PATIENCE = 120.0, 0.25, 3
 _LONGEST_BODY = 64 * 2**20
-_FAILURES_IN_A_ROW = 50
 # Half of the smallest context that servers come with, which is what Ollama cuts a long prompt down to.
 _SHORTENED_TO_AT_LEAST = 1000
 _NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|billing_hard_limit")
@@ -101,7 +100,6 @@ class Requester:
         counts = dict.fromkeys(("requests", "retries", "failures", "prompt_tokens", "reply_tokens"), 0)
         self.traffic: dict[str, Any] = counts | {"last_error": None}
         self._replicas.forget_outages()
-        self._failures_in_a_row = 0
         self._accepted: Fields | None = None
         # Refusals that were met whichever fields were sent, and so are about something else.
         self._about_no_field: set[str] = set()
@@ -160,7 +158,6 @@ class Requester:
 
     def _accept(self, fields: Fields, reply: Reply) -> None:
         with self._lock:
-            self._failures_in_a_row = 0
             if self._accepted is None or len(fields) < len(self._accepted):
                 self._accepted = fields
         self._count(prompt_tokens=reply.prompt_tokens or 0, reply_tokens=reply.reply_tokens or 0)
@@ -270,13 +267,6 @@ class Requester:
         message += _SMALLER_IMAGES if _TOO_LARGE.search(message) else ""
         self.traffic["last_error"] = message
         self._count(failures=1)
-        with self._lock:
-            self._failures_in_a_row += 1
-            if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
-                self._failures_in_a_row = 0
-                raise InputError(
-                    f"{self._address} has failed {_FAILURES_IN_A_ROW} requests in a row. The last: {message}"
-                )
         return Reply.failed(message)
 
     def _count(self, **more: int) -> None:
