@@ -272,7 +272,7 @@ def test_absolute_paths_stay_out_of_a_stored_run(tmp_path, ids):
     folder = files.write_images(tmp_path / "secret-project" / "photos")
     paths = [str(folder / name) for name in ("9.png", "9.png", "42.png", "42.png")]
     rows = records(image=paths, mask_file=[f"{path}.npy" for path in paths], frames=[[path] * 2 for path in paths])
-    data = vk.load(pd.DataFrame(rows).assign(question=ASKED, answer=TRUTH, **ids))
+    data = vk.load(pd.DataFrame(rows).assign(question=ASKED, answer=TRUTH, more=json.dumps(paths), **ids))
     assert data.image(data.rows["image_id"][2]).getpixel((0, 0)) == files.COLOURS[42]
     assert data.rows["image"].tolist() == paths
     vk.score(records(image=paths, question=ASKED, prediction=SAID), data, out=tmp_path / "run")

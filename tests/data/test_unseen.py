@@ -51,6 +51,15 @@ def test_downloaded_pictures_are_found_by_their_addresses(tmp_path, columns):
     assert data.unseen is None and files.colours_shown(data) == [files.COLOURS[9]]
 
 
+@pytest.mark.parametrize(
+    "row", [{"question": "Same?", "left": "0.jpg", "right": "1.jpg"}, {"question": "<image>\nWhy?"}]
+)
+def test_nor_where_images_are_plainly_meant_and_have_no_role(row):
+    with pytest.raises(vk.InputError, match="columns={'image': "):
+        vk.validate(says_red, vk.load([row | {"answer": "red"}]))
+    assert vk.validate(says_red, vk.load([row | {"answer": "red"}], columns={"image": None})).accuracy == 1
+
+
 def test_a_source_beside_the_picture_is_harmless(tmp_path):
     row = {"question": "Why?", "image": "9.png", "image_url": LINK, "video": "1.mp4", "page": "https://example.invalid"}
     assert vk.load([row], images=files.write_images(tmp_path)).unseen is None

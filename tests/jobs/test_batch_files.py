@@ -35,7 +35,6 @@ def test_the_file_holds_the_requests_of_a_live_run_in_parts_under_the_limits(dat
     assert lines(paths)[0]["body"].keys() == {"model", "messages", "max_completion_tokens"}
 
 
-@pytest.mark.xfail(reason="vk.score does not yet look beside the results")
 def test_its_results_get_the_setup_and_the_grades_of_a_live_run(data, tmp_path):
     asked = lines(vk.write_requests(data, tmp_path / "batch.jsonl", model="tiny", system="Be brief."))
     body = completion("Yes, it is.")

@@ -356,3 +356,47 @@ def test_a_long_table_of_two_models_is_not_pooled():
     rows = [row | {"model": "tern"} for row in ROWS] + [row | {"model": "gull", "prediction": "x"} for row in ROWS]
     for data in (None, vk.load(DATA)):
         assert [(len(run), run.accuracy) for run in offered(vk.score, rows, data)] == [(4, 0.75), (4, 0)]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"ground_truth": [f"<think>Hm.</think><answer> {text} </answer>" for text in TRUTH]},
+        {"answer": [f"{text}<|im_end|>" for text in TRUTH]},
+        {"options": OPTIONS, "label": [[0, 1, 0], [1, 0, 0], [0, 0, 1], [0, 1, 0]]},
+        {"options": [dict(zip("123", texts, strict=True)) for texts in OPTIONS], "answer": [2, 1, 3, 2]},
+    ],
+)
+def test_more_forms_of_references(columns):
+    assert vk.score(records(question=ASKED, prediction=SAID, **columns)).rows["score"].tolist() == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("right", [["A", "C"], [0, 2]])
+def test_a_list_of_options_could_want_all_of_them_or_any(right):
+    rows = records(question=ASKED, options=OPTIONS, answer=[right] * 4, prediction=["A, C", "C and A", "A, C", "A"])
+    assert [run.accuracy for run in offered(vk.score, rows)] == [0.75, 0.25]
+
+
+def test_the_numbers_of_classes_are_not_graded_against_their_names():
+    rows = records(question=ASKED, label=[0, 1, 2, 3], answer=["cat", "dog", "fox", "owl"], prediction=[0, 1, 2, 9])
+    assert offered(vk.score, rows)[0].accuracy == 0.75
+
+
+def test_one_reply_to_a_conversation_answers_its_last_turn():
+    said = [("human", "What?"), ("gpt", "fox"), ("human", "And?"), ("gpt", "bee")]
+    run = vk.score(
+        [{"id": 7, "conversations": [{"from": who, "value": text} for who, text in said], "prediction": "bee"}]
+    )
+    assert (run.rows["question_id"].tolist(), run.accuracy, run.schema.records) == ([7], 1, 2)
+
+
+def test_an_error_in_place_of_a_reply_is_a_failure():
+    run = vk.score({"results": ROWS[:3], "errors": [{"question": ASKED[3], "answer": "shed", "error": "timeout"}]})
+    assert (run.accuracy, run.complete) == (1, False)
+
+
+def test_a_list_of_records_under_a_repeated_key_is_not_lost(tmp_path):
+    path = tmp_path / "r.json"
+    path.write_text(f'{{"qa": {json.dumps(ROWS[:2])}, "qa": {json.dumps(ROWS[2:])}}}')
+    with pytest.raises(vk.InputError, match="duplicate values under the key qa"):
+        vk.score(path)

@@ -6,6 +6,7 @@ import pytest
 import transformers as hf
 import trl
 
+import vqakit as vk
 from tests.models.hub.tiny import save_llava
 from tests.training.fine_tuning import data
 
@@ -27,3 +28,12 @@ def test_supervised_fine_tuning_learns_only_the_completions(parts, tmp_path):
     learnt = parts["processing_class"].tokenizer.decode(batch["labels"][batch["labels"] >= 0], skip_special_tokens=True)
     assert (learnt.strip(), len(batch["pixel_values"])) == ("r", 1)
     assert math.isfinite(trainer.train().training_loss)
+
+
+def test_preference_tuning(parts, tmp_path):
+    asked = data()
+    right = dict(zip(asked.rows["question_id"], asked.rows["answers"].str[0], strict=True))
+    pairs = vk.preference_pairs([vk.score(right, asked), vk.score(dict.fromkeys(right, "x"), asked)])
+    trainer = trl.DPOTrainer(**parts, args=trl.DPOConfig(tmp_path, max_length=None, **STEPS), train_dataset=pairs)
+    # The model starts as its own reference, and so prefers neither reply.
+    assert trainer.train().training_loss == pytest.approx(math.log(2), abs=0.05)

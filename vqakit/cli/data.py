@@ -42,6 +42,7 @@ def add_commands(commands: Any) -> None:
     add("--extra", choices=["error", "ignore"], default="error", help="for predictions of unknown questions")
     add("--column", help="the column that holds the predictions")
     add("--coordinates", metavar="SCALE", help="of the replies' boxes or points: pixels, 0-1, 0-100 or 0-1000")
+    add("--requests", metavar="FILE", help="the batch that PREDICTIONS answers, if it is not beside them")
     add("--prediction-columns", action="append", metavar="ROLE=COLUMN", help="as --columns, for PREDICTIONS")
     add("--out", metavar="DIR", help="store the run")
     add("--export", metavar="FILE", help=EXPORT)
@@ -97,7 +98,7 @@ def benchmarks(options: Namespace) -> Result:
 
 def score(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
-    how = given(options, "protocol extract name seed step missing extra column coordinates out overwrite")
+    how = given(options, "protocol extract name seed step missing extra column coordinates requests out overwrite")
     if options.predictions:
         columns = assignments(options.prediction_columns, "--prediction-columns")
         data = open_evaluation_split(options)

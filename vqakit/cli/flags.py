@@ -47,7 +47,10 @@ class _Once(Action):
 def command(commands: Any, action: Callable[[Namespace], Any], purpose: str, *, data: bool = False) -> Any:
     """Add the command that is named like its function. Give its `add_argument`, and its parser."""
     sub = commands.add_parser(
-        action.__name__, help=purpose, description=purpose[0].upper() + purpose[1:] + ".", allow_abbrev=False
+        action.__name__.replace("_", "-"),
+        help=purpose,
+        description=purpose[0].upper() + purpose[1:] + ".",
+        allow_abbrev=False,
     )
     sub.register("action", None, _Once)
     sub.register("action", "store", _Once)

@@ -292,6 +292,8 @@ def table_dataset(
 
 def _check_reading(roles: Roles, whole: Dataset) -> None:
     """A benchmark knows the form of its questions. Other data may have one that the names do not show."""
+    if roles.doubts:
+        raise roles.doubts[0]
     refuse_overlooked_options(roles, whole.rows)
     refuse_remarks(roles, whole.rows)
 

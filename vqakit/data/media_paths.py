@@ -15,6 +15,8 @@ _ABSOLUTE = r"(?:file:)?(?:/|[A-Za-z]:[\\/]|\\\\)[^\n]*"
 # With a folder and no space beside a slash, so that text such as `/ 2` or `/r/pics is ...` is left alone.
 _PATH = re.compile(r"(?:file://)?(?:[A-Za-z]:|\\)?(?:[\\/](?!\s)[^\\/\n]{1,255}(?<!\s)){2,}[\\/]?")
 _FOLDERS = r"^(?:file://)?(?:[A-Za-z]:|\\)?[\\/](?:[^\\/\n]+[\\/])+([^\\/\n]+)[\\/]?$"
+# In a list or a record that is written as text.
+_QUOTED_FOLDERS = r"""(["'])(?:file://)?(?:[A-Za-z]:)?[\\/]+(?:[^\\/\n"']{1,255}[\\/]+)+"""
 # The last folder tells `val/1.jpg` from `train/1.jpg`, but one this near the top may be the user's name.
 _PRIVATE_DEPTH = 3
 
@@ -42,7 +44,9 @@ def without_paths(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.copy(deep=False)
     for name in columns:
         if rows[name].dtype == "str":
-            rows[name] = rows[name].str.replace(_FOLDERS, r"\1", regex=True)
+            rows[name] = (
+                rows[name].str.replace(_FOLDERS, r"\1", regex=True).str.replace(_QUOTED_FOLDERS, r"\1", regex=True)
+            )
         else:
             rows[name] = np.fromiter(map(_file_names, rows[name]), dtype=object, count=len(rows))
     return rows
@@ -51,7 +55,11 @@ def without_paths(rows: pd.DataFrame) -> pd.DataFrame:
 def _has_paths(cells: pd.Series) -> bool:
     sample = first_cells(cells.iloc[:: max(len(cells) // 200, 1)]) or first_cells(cells.dropna().head(200))
     items = [item for cell in sample for item in (cell if is_list(cell) else [cell])]
-    return any(isinstance(item, str | os.PathLike) and _PATH.fullmatch(str(item)) for item in items)
+    return any(isinstance(item, str | os.PathLike) and _is_path(str(item)) for item in items)
+
+
+def _is_path(text: str) -> bool:
+    return bool(_PATH.fullmatch(text) or re.search(_QUOTED_FOLDERS, text))
 
 
 def _file_names(cell: Any) -> Any:

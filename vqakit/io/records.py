@@ -1,11 +1,12 @@
 """Records as columns, and the ways in which JSON holds a table."""
 
 import json
+import re
 import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +19,7 @@ from vqakit.io.splits import named_split
 
 HeaderTest = Callable[[list[str]], bool]
 _MOST_COLUMNS = 1000
+_LISTS_CHECKED = 8
 # Decimals are kept as typed, so that 2.50 is not 2.5.
 _DECODER = msgspec.json.Decoder(float_hook=str)
 
@@ -193,13 +195,22 @@ def json_documents(file: DataFile) -> list[Any]:
     return documents
 
 
+def _may_repeat_a_list(wrapper: dict[str, Any], content: bytes) -> bool:
+    """Whether a key of the object's first lists of records is written more than once."""
+    keys = (key for key, value in wrapper.items() if isinstance(value, list) and value and isinstance(value[0], dict))
+    patterns = (re.escape(msgspec.json.encode(key)) + rb"\s*:\s*\[" for key in islice(keys, _LISTS_CHECKED))
+    return any(len(re.findall(pattern, content)) > 1 for pattern in patterns)
+
+
 def _parsed(file: DataFile) -> list[Any]:
     content = file.read_bytes()
     # The standard parser is slower, but takes NaN, sees a repeated key and says where a fault is.
     with suppress(ValueError, RecursionError):
         documents = _DECODER.decode_lines(content)
         # Only an object whose keys name the rows can lose one to a repeated key.
-        if len(documents) != 1 or not isinstance(documents[0], dict) or list in map(type, documents[0].values()):
+        if len(documents) != 1 or not isinstance(only := documents[0], dict):
+            return documents
+        if list in map(type, only.values()) and not _may_repeat_a_list(only, content):
             return documents
     text = file.decode(content)
     del content

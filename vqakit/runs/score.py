@@ -9,6 +9,7 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.load import AnyBenchmark
+from vqakit.data.tables.harnesses import batches
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath
 from vqakit.runs.grades import AnyProtocol, Grader
@@ -21,6 +22,7 @@ from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
 from vqakit.runs.source import DataSource, header_for
 from vqakit.runs.store.replies import CUT, FAILED, OK, Outputs, reply_table
+from vqakit.runs.written import as_written
 from vqakit.scoring.protocol import Extract, require_fit
 
 # What makes a stored run another model's, whatever its replies are.
@@ -47,6 +49,7 @@ def score(
     split: str | None = None,
     box_format: str | None = None,
     coordinates: str | None = None,
+    requests: AnyPath | None = None,
 ) -> Run:
     """Score predictions against a data set.
 
@@ -70,6 +73,7 @@ def score(
         box_format: as for `vk.load`, where such predictions have boxes for references.
         coordinates: the scale of the boxes or points in the replies: "pixels", "0-1", "0-100" or "0-1000", with " yx"
             after it where y comes first. It is needed unless they plainly fit the references' scale.
+        requests: the file that `vk.write_requests` wrote, if these are its results and it is not beside them.
     """
     chosen = None if protocol is None else Grader.choose(protocol, extract)
     matched = match_predictions(
@@ -96,6 +100,11 @@ def score(
         schema=matched.schema,
         notes=matched.notes,
     )
+    if matched.schema.layout == batches.OUTPUT.name and data is not None:
+        # These are a server's own replies, so they are graded as those of a validation are.
+        header = as_written(header.replace(chat=True), predictions, requests, matched.served_model, name=name)
+    elif requests is not None:
+        raise InputError("requests= is for the results of a batch, which are scored against their data set")
     run = Run(
         header,
         asked,

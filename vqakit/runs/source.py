@@ -61,6 +61,7 @@ def header_for(
     record = DataRecord(
         questions=len(data),
         taken_from=data.taken_from,
+        steps=list(data.steps),
         ids=ids_digest(questions.rows),
         layout=data.layout,
         name=source_name(data.load_options),

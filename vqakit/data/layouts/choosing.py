@@ -50,7 +50,10 @@ def choose_files(paths: list[Path], where: object, opening: Opening) -> tuple[La
     alike = all(other is layout for other, _ in claimed)
     shards = len(paths) > 1 and isinstance(layout, TableLayout)
     if len(files) > 1 and not (alike and (shards or layout.together(files))):
-        raise InputError(f"Several data files fit in {where}; give one: {name_some((f.file for f in files), 10)}")
+        raise InputError(
+            f"Several data files fit in {where}; give one: {name_some((f.file for f in files), 10)}. If they are parts "
+            "of one table, give them as a list or as a pattern with *."
+        )
     _raise_first(found for found in damaged if layout.together([*files, found]))
     if len(paths) == 1 and paths[0].is_dir():
         _refuse_missing_shards(files)

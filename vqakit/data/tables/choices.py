@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from itertools import compress
+from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
@@ -41,7 +43,9 @@ def options_and_references(roles: Roles, questions: pd.Series) -> tuple[pd.Serie
         return questions, None, GivenAnswers(None)
     options = read_options(roles.columns("options"), roles.place("options"))
     references = read_references(roles, has_options=options is not None)
-    if options is not None and _are_votes(references, options):
+    if options is not None:
+        references = _from_marks(references, options)
+    if options is not None and references.role != "answer_list" and _are_votes(references, options):
         roles.release("options")
         roles.readings.append("the references are votes, so the questions are open")
         return questions, None, references
@@ -57,11 +61,48 @@ def options_and_references(roles: Roles, questions: pd.Series) -> tuple[pd.Serie
     if references.lists is None:
         return questions, without_absent(options, None), references
     letters, read_as = as_letters(references, options, roles.where, stated=form is not None)
-    if read_as in FORMS:
+    if several := _with_several_right(references, letters, options):
+        if references.role == "answer_list":
+            for place in several:
+                letters[place] = [", ".join(sorted(letters[place]))]
+            questions, options, references = as_open_questions(
+                questions, options, replace(references, lists=letters), several
+            )
+            return questions, without_absent(options, references.lists) if any(options) else None, references
+        if references.role not in roles.given:
+            roles.doubts.append(_all_or_any(roles, references.column, letters[several[0]]))
+    if read_as in FORMS and references.role != "answer_list":
         roles.readings.append(f"the references are {FORMS[read_as].meaning}")
         if len(roles.names(references.role)) == 1:
             roles.rename(references.role, read_as)
     return questions, without_absent(options, letters), replace(references, lists=letters)
+
+
+def _from_marks(references: GivenAnswers, options: Options) -> GivenAnswers:
+    """A reference such as `[0, 1, 0, 0]` has a mark for each option. Several marks are all wanted."""
+    if references.lists is None:
+        return references
+    pairs = ((marks, texts) for marks, texts in zip(references.lists, options, strict=True) if marks)
+    if not all(texts and len(marks) == len(texts) and {"1"} < set(marks) <= {"0", "1"} for marks, texts in pairs):
+        return references
+    marked = (marks and [", ".join(compress(ascii_uppercase, map(int, marks)))] for marks in references.lists)
+    return replace(references, lists=object_array(list(marked)))
+
+
+def _with_several_right(references: GivenAnswers, letters: np.ndarray, options: Options) -> list[int]:
+    """The rows whose list of references names options that differ."""
+    assert references.lists is not None
+    listing = (place for place, answers in enumerate(references.lists) if answers and len(answers) > 1)
+    return [
+        place
+        for place in listing
+        if (texts := options[place]) and len({texts[ascii_uppercase.index(letter)] for letter in letters[place]}) > 1
+    ]
+
+
+def _all_or_any(roles: Roles, column: str, letters: list[str]) -> UnclearError:
+    problem = f"{roles.where}: {column!r} names several options, such as {name_some(letters)}. All could be wanted, or any one."
+    return UnclearError(problem, [{"answer_list": column}, {"answers": column}])
 
 
 def _are_votes(references: GivenAnswers, options: Options) -> bool:

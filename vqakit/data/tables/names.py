@@ -102,7 +102,7 @@ LIKE_VERDICT = re.compile(
 # What describes a question, and so is neither a reference nor a reply.
 DESCRIPTION = re.compile(
     "categor|type|task|source|split|subject|domain|level|difficult|lang|dataset|subset|topic|skill|class$|^part\\d*$|"
-    "format|rationale|explanation|comment|note|caption|hint|history|image|img|video|width|height|count$|token|time|"
+    "format|rationale|explanation|comment|note|caption|hint|history|^error$|image|img|video|width|height|count$|token|time|"
     "^model$|(id|idx|index|path|file|name|url)s?$"
 )
 NUMBERED_ANSWER = re.compile(r"(answer|reference)\d+")

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 from vqakit.data.tables import names
@@ -11,7 +11,7 @@ from vqakit.data.tables.dialogues import turn_lists, with_last_reply, with_turn_
 from vqakit.data.tables.harnesses.catalogue import harness_of
 from vqakit.data.tables.opening import SHAPE_ROLES, Given, Opening, named_columns
 from vqakit.data.tables.roles import column_named
-from vqakit.data.tables.samples import are_records
+from vqakit.data.tables.samples import are_records, is_single
 from vqakit.data.tables.shapes import with_shapes_whole
 from vqakit.data.tables.table import FlatTable
 from vqakit.data.tables.tidying import tidied
@@ -46,9 +46,25 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
         table = _counting_inner_questions(replace(table, columns=with_last_reply(table.columns)))
     else:
         columns = turn_lists(table.columns, table.where)
-        columns = _row_for_each_item(columns, asked, table.where, always=columns is not table.columns)
-        table = replace(table, columns=with_turn_images(columns))
+        table = _with_a_row_for_each_turn(table, columns, asked)
     return replace(table, columns=_with_all_fields(with_shapes_whole(table.columns), given))
+
+
+def _with_a_row_for_each_turn(table: FlatTable, lists: Columns, asked: tuple[str, ...]) -> FlatTable:
+    """Where a row has several questions and one reply, that answers the last, and the others are its history."""
+    columns = with_turn_images(_row_for_each_item(lists, asked, table.where, always=lists is not table.columns))
+    table = replace(table, columns=columns)
+    has_one_reply = any(
+        names.is_reply_name(name) and first_cells(cells) and is_single(cells) for name, cells in lists.items()
+    )
+    if table.size == row_count(lists) or not has_one_reply:
+        return table
+    last = [end - 1 for end in accumulate(len(cell) for cell in lists[str(find_column(lists, asked))] if len(cell))]
+    columns = {name: [cells[row] for row in last] for name, cells in columns.items()}
+    # It stands for its whole record, under that record's id.
+    if (key := find_column(lists, names.QUESTION_ID)) and is_single(lists[key]) and len(last) == row_count(lists):
+        columns[key] = lists[key]
+    return replace(table, columns=columns).leaving_out("earlier turns without a reply", table.size - len(last))
 
 
 def _has_text(columns: Columns, usual: tuple[str, ...]) -> bool:

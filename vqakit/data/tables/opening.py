@@ -22,7 +22,16 @@ PREDICTION_ROLES = ("prediction_index", "prediction_number", "prediction")
 QUESTION_ROLES: tuple[str, ...] = ("question", "question_id", *REFERENCE_ROLES, "options", "image", "image_id")
 QUESTION_ROLES += ("video", "start", "end", "document", "evidence_pages")
 QUESTION_ROLES += ("context", "group", "answer_type", "question_type", "split")
-REPLY_ROLES: tuple[str, ...] = (*PREDICTION_ROLES, "extraction", "confidence", "status", "failed", "cut", "model")
+REPLY_ROLES: tuple[str, ...] = (
+    *PREDICTION_ROLES,
+    "extraction",
+    "confidence",
+    "status",
+    "failed",
+    "failure",
+    "cut",
+    "model",
+)
 REPLY_ROLES += ("reasoning", "prompt_tokens", "reply_tokens")
 GRADE_ROLES = ("verdict", "source_score", "reference_rating")
 # The part of a nested file, or the sheet, to read. It names no column.

@@ -81,6 +81,9 @@ def _as_items(cell: Any, where: str) -> list[Any]:
         by_letter = {str(key).strip("(). ").upper(): text for key, text in cell.items()}
         if set(by_letter) == set(letters := ascii_uppercase[: len(cell)]):
             return [by_letter[letter] for letter in letters]
+        for first in (0, 1):
+            if set(by_letter) == set(numbers := list(map(str, range(first, first + len(cell))))):
+                return [by_letter[number] for number in numbers]
         if is_list(cell.get("text")):
             return list(cell["text"])
     elif isinstance(cell, str):

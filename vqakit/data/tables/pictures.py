@@ -20,7 +20,7 @@ from vqakit.data.rows import all_image_ids, image_lists, object_array
 from vqakit.data.tables.references import parse_list
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
-from vqakit.data.tables.samples import first_items
+from vqakit.data.tables.samples import first_items, is_file_name
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, as_list, as_text, find_column, is_blank, is_list, plain_name
 from vqakit.io.files import MISSING
@@ -36,6 +36,7 @@ _PICTURE_COLUMN = re.compile(
     r"image|img|photo|picture|pic(?!k)|scan|figure|frame|thumb|flickr|coco|^(?:url|link|src)s?$"
 )
 VIDEO_COLUMN = re.compile(r"(video|vid|clip|movie|audio)s?(id|path|name|file|filename|url|link)?s?")
+_IMAGE_TAG = re.compile(r"<(?:image|video)[ _]?\d*>")
 _TEXT_ALONE = "To ask with the text alone, pass columns={'image': None}."
 
 
@@ -144,6 +145,8 @@ def unseen_media(roles: Roles, pictures: Pictures | None, store: ImageStore | No
         return _cannot_fetch(roles.where, pictures.column)
     if "image" in roles.given and not roles.names("image"):
         return None
+    if pictures is None and (unnamed := _images_without_a_role(roles)):
+        return unnamed
     without = np.ones(len(roles), dtype=bool) if pictures is None or store is None else pictures.counts == 0
     for name, cells in roles.rest.items() if without.any() else ():
         sample = first_items(compress(cells, without))
@@ -155,6 +158,24 @@ def unseen_media(roles: Roles, pictures: Pictures | None, store: ImageStore | No
             texts = pd.Series([cell for cell in sample if isinstance(cell, str) and len(cell.split()) < 4], dtype="str")
             if kind := _other_format(texts) or (named and ("sound" if named[1] == "audio" else "video")):
                 return _cannot_show(roles.where, name, kind)
+    return None
+
+
+def _images_without_a_role(roles: Roles) -> str | None:
+    samples = {name: first_items(cells) for name, cells in roles.rest.items()}
+    if files := [name for name, items in samples.items() if items and all(map(is_file_name, items))]:
+        return (
+            f"{roles.where} names image files in {name_some(map(repr, files))}. Say which a model is shown, as in "
+            f"vk.load(..., columns={{'image': {files}}}). {_TEXT_ALONE}"
+        )
+    if any(
+        isinstance(cell, str) and _IMAGE_TAG.search(cell)
+        for cell in first_items(roles.cells("question") if roles.names("question") else ())
+    ):
+        return (
+            f"The questions of {roles.where} have a place for an image, and no column gives one. Name it, as in "
+            f"vk.load(..., columns={{'image': COLUMN}}). {_TEXT_ALONE}"
+        )
     return None
 
 

@@ -30,8 +30,10 @@ from vqakit.io.cells import (
     plain_name,
 )
 from vqakit.io.files import MAX_ANSWER_CHARACTERS
+from vqakit.scoring.reading.wrapping import unwrap
 from vqakit.scoring.references import References
 
+_WRAPPED = re.compile(r"(?i)</(?:answer|think)>|<\|\w+\|>\s*$|.</s>\s*$")
 _WITHHELD = ("?", "hidden")
 _BRACKETED_LETTER = re.compile(r" *\([A-Za-z]\) *")
 _JOINED = re.compile("[|;,\n]")
@@ -64,9 +66,10 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
         rows = zip(*map(as_list, roles.columns(role).values()), strict=True)
         return GivenAnswers(read_answers([[cell for cell in row if not is_blank(cell)] for row in rows], where), name)
     cells = _without_withheld(as_list(roles.cells(role)), roles, has_options)
-    if role == "answer_list":
+    if role == "answer_list" and not has_options:
         return GivenAnswers(_whole_lists(cells, where), name, role)
-    plural = plain_name(name) in names.SEVERAL_ANSWERS
+    cells = _without_wrapping(cells, roles)
+    plural = role == "answer_list" or plain_name(name) in names.SEVERAL_ANSWERS
     texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
     joined = [text for text in texts if not text.lstrip().startswith("[") and _JOINED.search(text)] if plural else []
     if len(joined) > len(texts) / 2 and role not in roles.given:
@@ -83,6 +86,14 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
         roles.readings.append("# separates accepted alternatives")
     notes = (f"# separates accepted alternatives, as in {name_some(split, 1)}",) if split else ()
     return GivenAnswers(read_answers(cells, where, lists_expected=plural), name, role, notes)
+
+
+def _without_wrapping(cells: list[Any], roles: Roles) -> list[Any]:
+    """Training sets write a reference as a model should, with its reasoning and tags. Replies are read without them."""
+    if not any(isinstance(cell, str) and _WRAPPED.search(cell) for cell in first_cells(cells)):
+        return cells
+    roles.readings.append("the references are read without their reasoning and tags")
+    return [unwrap(cell) or cell if isinstance(cell, str) and _WRAPPED.search(cell) else cell for cell in cells]
 
 
 def _whole_lists(cells: list[Any], where: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 from vqakit.data.schema import Schema
 from vqakit.data.tables.names import ANSWER
 from vqakit.data.tables.opening import GRADE_ROLES, RECORDS, ROLES, SHAPE_ROLES, Given, listed
-from vqakit.data.tables.refusals import refusal
+from vqakit.data.tables.refusals import UnclearError, refusal
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import name_some
 from vqakit.io.cells import Columns, find_column, plain_name
@@ -23,6 +23,7 @@ class Roles:
         source: all the columns.
         rest: those that no role has used up.
         readings: what has been decided from the values.
+        doubts: choices that are refused, unless the data turns out to be a benchmark, which settles them.
     """
 
     def __init__(self, table: FlatTable, given: Given) -> None:
@@ -32,6 +33,7 @@ class Roles:
         self.source = table.columns
         self.rest = dict(table.columns)
         self.readings = list(table.readings)
+        self.doubts: list[UnclearError] = []
         self._names: dict[str, list[str]] = {}
         for role, named in given.items():
             if role != RECORDS:

@@ -47,7 +47,10 @@ def as_they_stand(columns: Columns) -> Given:
 
 def propose_shapes(roles: Roles, *, with_replies: bool) -> None:
     """Beside text references, a box is what the question is about, and is no reference."""
-    if not roles.is_open(*SHAPE_ROLES, *TEXT_REFERENCE_ROLES):
+    has_options = roles.names("options") or first_cells(
+        roles.rest.get(find_column(roles.rest, names.OPTIONS) or "", ())
+    )
+    if has_options or not roles.is_open(*SHAPE_ROLES, *TEXT_REFERENCE_ROLES):
         return
     text = find_column(roles.rest, names.ANSWER)
     if text is not None and (role := _shapes_under_a_usual_name(roles, text)):

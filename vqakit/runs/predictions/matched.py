@@ -23,6 +23,7 @@ class Matched:
             server's `reasoning`, `prompt_tokens` and `reply_tokens`. `source_score` is the file's own score for a row,
             and `verdict` is the same where the protocol is to use it.
         model: its `name`, its `file`, and its `prompt` where the file shows it.
+        served_model: the model's name as the file gives it.
         schema: how the predictions were read.
         where: names them in errors.
         total: the score that the file states for itself, as a fraction or in per cent.
@@ -37,6 +38,7 @@ class Matched:
     model: dict[str, Any]
     schema: Schema
     where: str
+    served_model: str | None = None
     total: float | None = None
     notes: list[str] = field(default_factory=list)
     protocol: str | Protocol | Callable[[pd.DataFrame], Any] = ""

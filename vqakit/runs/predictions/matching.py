@@ -128,6 +128,7 @@ def _joined(source: Any, data: Dataset, opening: Opening, missing: str, extra: s
         model=_model(model_of(predictions.replies, predictions.files), prompts, data.rows.iloc[places[first]]),
         schema=schema,
         where=predictions.where,
+        served_model=predictions.replies.model,
         total=None if len(unknown) else predictions.total,
         notes=[f"{counted(len(unknown), 'prediction')} for unknown questions ignored"] if len(unknown) else [],
         raw=predictions.replies.raw,

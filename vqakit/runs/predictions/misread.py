@@ -16,10 +16,11 @@ from vqakit.data.tables.refusals import UnclearError, refusal
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import is_plain
 from vqakit.errors import name_some
-from vqakit.io.cells import as_list, as_text, find_column, plain_name
+from vqakit.io.cells import as_list, as_text, find_column, first_cells, plain_name
 from vqakit.io.files import DataFile
 from vqakit.runs.predictions.reading import Predictions
 from vqakit.runs.predictions.replies import Replies
+from vqakit.scoring.questions import has_options
 
 _THROUGHOUT = 0.98
 # These hold a model's replies in some files, and the references in others.
@@ -55,6 +56,21 @@ def refuse_self_grading(roles: Roles, replies: Replies, rows: pd.DataFrame) -> N
         "Name both with columns=.",
         choices,
     )
+
+
+def refuse_classes_against_words(roles: Roles, replies: Replies, rows: pd.DataFrame) -> None:
+    """A classifier writes a class's number, which a column such as `label` may have beside the `answer`."""
+    if has_options(rows) or any(role in roles.given for role in REFERENCE_ROLES):
+        return
+    other = find_column(roles.unused, names.ANSWER)
+    if other is None or not all(str(cell).isdecimal() for cell in first_cells(roles.source[other]) or [""]):
+        return
+    said = replies.table["reply"][sampled(len(rows))]
+    has_numbers = any(text.isdecimal() for texts in rows["answers"][sampled(len(rows))] for text in texts or ())
+    if said.str.isdecimal().all() and not has_numbers:
+        truth = roles.name(roles.filled(REFERENCE_ROLES))
+        problem = f"{roles.where}: the replies are numbers, like {other!r} and unlike the references in {truth!r}."
+        raise UnclearError(problem, [{"answers": other}, {"answers": truth}])
 
 
 def refuse_misread_column(

@@ -17,7 +17,7 @@ from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import is_single, verdict_numbers
 from vqakit.data.tables.shapes import shape_replies
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import Reformatted, as_text, find_column, first_cells, is_list, plain_name
+from vqakit.io.cells import Reformatted, as_text, find_column, first_cells, is_blank, is_list, plain_name
 from vqakit.published.catalogue import BENCHMARKS
 
 # Which of these columns is an extraction depends on the benchmark, so they wait in the table until that is known.
@@ -60,7 +60,7 @@ def read_replies(roles: Roles, *, shapes: bool) -> Replies:
             table[name] = _numbers(roles.cells(name), roles.place(name))
     for name in ("extraction", "reasoning"):
         if roles.names(name):
-            table[name] = as_text(roles.cells(name), roles.place(name))
+            table[name] = as_text(_lists_as_text(roles.cells(name)), roles.place(name))
     table |= _flags(roles, reply) | _grades(roles) | _waiting_extractions(roles, column)
     harness = roles.table.harness
     return Replies(
@@ -95,6 +95,12 @@ def _reply_texts(roles: Roles, role: str, shapes: bool) -> pd.Series:
     return reply
 
 
+def _lists_as_text(cells: Any) -> Any:
+    if not any(map(is_list, cells)):
+        return cells
+    return [json.dumps(list(cell), ensure_ascii=False, default=str) if is_list(cell) else cell for cell in cells]
+
+
 def _single_reply(cell: Any, name: str, where: str) -> Any:
     """Harnesses, and `batch_decode`, wrap a reply in a list."""
     while is_list(cell) and len(cell) == 1:
@@ -112,6 +118,10 @@ def _flags(roles: Roles, reply: pd.Series) -> dict[str, pd.Series]:
     if roles.names("status"):
         status = as_text(roles.cells("status"), roles.place("status")).str.lower()
         flags = {name: flags[name] | status.isin(words) for name, words in _STATUS_WORDS.items()}
+    if roles.names("failure"):
+        flags["failed"] |= (reply == "") & np.array(
+            [not is_blank(cell) and bool(cell) for cell in roles.cells("failure")]
+        )
     for name in flags:
         if roles.names(name) and (marked := verdict_numbers(roles.cells(name))) is not None:
             flags[name] |= marked == 1

@@ -17,7 +17,7 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text
 from vqakit.io.splits import ALL, SplitError
 from vqakit.runs.predictions.letters import letters_cannot_be_right
-from vqakit.runs.predictions.misread import refuse_self_grading
+from vqakit.runs.predictions.misread import refuse_classes_against_words, refuse_self_grading
 from vqakit.runs.predictions.reading import in_memory, model_of, prediction_paths
 from vqakit.runs.predictions.replies import Replies, read_replies
 
@@ -80,6 +80,7 @@ def _read(opened: Opened, table: FlatTable, opening: Opening, benchmark: AnyBenc
         replies = replace(replies, table=replies.table[kept].reset_index(drop=True))
         prompts = None if prompts is None else prompts[kept].reset_index(drop=True)
     refuse_self_grading(roles, replies, data.rows)
+    refuse_classes_against_words(roles, replies, data.rows)
     return SelfContained(data, replies, prompts, model_of(replies, opened.files), table)
 
 
