@@ -39,11 +39,18 @@ def test_videos_beside_the_table(tmp_path, column, cells):
 
 def test_a_cut_a_folder_by_name_and_a_column_that_is_offered(tmp_path):
     write_pages(tmp_path / "elsewhere" / "a.gif", 6)
-    rows = [{"question": "Why?", "Film": "a", "start_time": "0:02", "end_time": 4.5}]
+    rows = [{"question": "Why?", "Film": "a", "start_time": "0:02", "end_time": "4.5s"}]
     [data] = offered(vk.load, rows, videos=tmp_path / "elsewhere")
     assert len(data.request(0).messages[0]["content"][0]["video"]) == 3
     with pytest.raises(vk.InputError, match="frames= is for data with a column `video`"):
         vk.load([{"question": "Why?"}], frames=8)
+
+
+@pytest.mark.parametrize("more", [{"start": "soon"}, {"image": "frame.png"}])
+def test_neither_a_cut_nor_an_image_is_passed_over_in_silence(tmp_path, more):
+    write_pages(tmp_path / "a.gif", 3)
+    [data] = offered(vk.load, [{"question": "Why?", "video": "a.gif"} | more], videos=tmp_path)
+    assert parts(data, 0) == [["video", "text"]]
 
 
 def test_an_animation_among_stills_is_not_shown_as_its_first_frame(tmp_path):

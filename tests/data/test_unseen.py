@@ -55,7 +55,7 @@ def test_downloaded_pictures_are_found_by_their_addresses(tmp_path, columns):
     "row", [{"question": "Same?", "left": "0.jpg", "right": "1.jpg"}, {"question": "<image>\nWhy?"}]
 )
 def test_nor_where_images_are_plainly_meant_and_have_no_role(row):
-    with pytest.raises(vk.InputError, match="columns={'image': "):
+    with pytest.raises(vk.InputError, match=r"columns=\{'image': "):
         vk.validate(says_red, vk.load([row | {"answer": "red"}]))
     assert vk.validate(says_red, vk.load([row | {"answer": "red"}], columns={"image": None})).accuracy == 1
 

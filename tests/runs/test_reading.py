@@ -384,10 +384,9 @@ def test_the_numbers_of_classes_are_not_graded_against_their_names():
 
 def test_one_reply_to_a_conversation_answers_its_last_turn():
     said = [("human", "What?"), ("gpt", "fox"), ("human", "And?"), ("gpt", "bee")]
-    run = vk.score(
-        [{"id": 7, "conversations": [{"from": who, "value": text} for who, text in said], "prediction": "bee"}]
-    )
-    assert (run.rows["question_id"].tolist(), run.accuracy, run.schema.records) == ([7], 1, 2)
+    turns = [{"from": who, "value": text} for who, text in said]
+    run = vk.score(records(id=[7, 8], conversations=[turns] * 2, prediction=["bee", "fox"]))
+    assert (run.rows["question_id"].tolist(), run.rows["score"].tolist(), run.schema.records) == ([7, 8], [1, 0], 4)
 
 
 def test_an_error_in_place_of_a_reply_is_a_failure():

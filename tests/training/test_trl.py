@@ -37,3 +37,12 @@ def test_preference_tuning(parts, tmp_path):
     trainer = trl.DPOTrainer(**parts, args=trl.DPOConfig(tmp_path, max_length=None, **STEPS), train_dataset=pairs)
     # The model starts as its own reference, and so prefers neither reply.
     assert trainer.train().training_loss == pytest.approx(math.log(2), abs=0.05)
+
+
+def test_learning_from_the_protocol_as_a_reward(parts, tmp_path):
+    asked = data()
+    options = trl.GRPOConfig(tmp_path, num_generations=2, max_completion_length=3, **STEPS)
+    trainer = trl.GRPOTrainer(**parts, args=options, train_dataset=asked.for_training(), reward_funcs=vk.reward(asked))
+    trainer.train()
+    rewards = [entry["reward"] for entry in trainer.state.log_history if "reward" in entry]
+    assert len(rewards) == 2 and all(0 <= reward <= 1 for reward in rewards)

@@ -8,6 +8,7 @@ from string import ascii_uppercase
 import numpy as np
 import pandas as pd
 
+from vqakit.data.rows import object_array
 from vqakit.data.schema import Named
 from vqakit.data.tables import names
 from vqakit.data.tables.guesses import option_columns
@@ -101,7 +102,10 @@ def _with_several_right(references: GivenAnswers, letters: np.ndarray, options: 
 
 
 def _all_or_any(roles: Roles, column: str, letters: list[str]) -> UnclearError:
-    problem = f"{roles.where}: {column!r} names several options, such as {name_some(letters)}. All could be wanted, or any one."
+    problem = (
+        f"{roles.where}: {column!r} names several options, such as {name_some(letters)}. All of them could be wanted, "
+        "or any one."
+    )
     return UnclearError(problem, [{"answer_list": column}, {"answers": column}])
 
 

@@ -4,17 +4,17 @@ import re
 from typing import Any
 
 from vqakit.data.tables import names
-from vqakit.data.tables.opening import Opening
+from vqakit.data.tables.opening import Given, Opening
 from vqakit.data.tables.references import parse_list
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import first_items, is_plain, is_single
-from vqakit.errors import InputError
+from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, as_text, find_column, first_cells, is_blank, is_list, plain_name
 
 _VIDEO_FILE = re.compile(r"(?i).*\.(mp4|avi|mov|mkv|webm|m4v|mpe?g|flv|wmv)")
 _PDF_FILE = re.compile(r"(?i).*\.pdf")
-_TIME = re.compile(r"\s*(\d+:){0,2}\d+([.,]\d+)?\s*")
+_TIME = r"(?i)^\s*((?:\d+:){0,2}\d+(?:[.,]\d+)?)\s*(?:s|secs?|seconds?)?\s*$"
 _ELSEWHERE = re.compile(r"[/\\]|[A-Za-z]:|.*\.\.[/\\]")
 _MEDIA = ("video", "document")
 _BESIDE = {"video": ("start", "end"), "document": ("evidence_pages",)}
@@ -37,12 +37,18 @@ def propose_media(roles: Roles, opening: Opening) -> None:
         raise UnclearError(problem, [{asked_for: name} for name in others])
     if (role := roles.filled(_MEDIA)) is None:
         return
+    if stills := [
+        name for name in roles.names("image") if name != roles.name(role) and first_cells(roles.source[name])
+    ]:
+        problem = (
+            f"{roles.where} has both a {role} and images in {stills[0]!r}, and a question can be shown only one kind."
+        )
+        raise UnclearError(problem, [{"image": None, role: roles.name(role)}])
     for replaced in ("image", "image_id"):
         roles.release(replaced)
     if role == "video":
         for name, usual in (("start", names.START), ("end", names.END)):
-            found = find_column(roles.rest, usual)
-            roles.propose(name, [found] if found and _are_times(roles.source[found]) else [])
+            roles.propose_usual(name, usual)
     else:
         roles.propose_usual("evidence_pages", names.EVIDENCE_PAGES)
 
@@ -78,15 +84,25 @@ def _names_one_each(cells: Any, sure: bool) -> bool:
     return are_names and (sure or not any("://" in str(item) for item in items))
 
 
-def _are_times(cells: Any) -> bool:
-    return is_single(cells) and all(_TIME.fullmatch(str(cell)) for cell in first_cells(cells))
+def _times(roles: Roles, role: str) -> Any:
+    """Seconds or `mm:ss`, less any unit. To pass over a cut would show a model the whole video."""
+    choices: list[Given] = [{"start": None, "end": None}]
+    if not is_single(roles.cells(role)):
+        raise UnclearError(f"{roles.place(role)} must hold one time for each question.", choices)
+    texts = as_text(roles.cells(role), roles.place(role)).fillna("").str.strip()
+    if len(odd := texts[(texts != "") & ~texts.str.fullmatch(_TIME)]):
+        raise UnclearError(f"{roles.place(role)} must hold seconds or mm:ss, but has {name_some(odd, 3)}.", choices)
+    return texts.str.replace(_TIME, r"\1", regex=True).tolist()
 
 
 def with_media_columns(others: Columns, roles: Roles, opening: Opening) -> Columns:
     """The columns of the video or the document, under their roles' names. Namesakes get a prefix."""
     if (role := roles.filled(_MEDIA)) is None:
         return others
-    own = {role: _file_names(roles, role)} | {name: roles.cells(name) for name in _BESIDE[role] if roles.names(name)}
+    beside = filter(roles.names, _BESIDE[role])
+    own = {role: _file_names(roles, role)} | {
+        name: _times(roles, name) if role == "video" else roles.cells(name) for name in beside
+    }
     if opening.downloaded and any(_ELSEWHERE.match(str(item)) for cell in own[role] for item in _items(cell)):
         raise InputError(f"{roles.place(role)} points outside the folder of its {role}s")
     standard = (role, *_BESIDE[role])
