@@ -1,5 +1,7 @@
 import doctest
 import importlib
+import inspect
+import operator
 import os
 import re
 import shutil
@@ -11,7 +13,10 @@ import matplotlib.pyplot as plt
 import pytest
 
 import vqakit as vk
+from vqakit.widgets.browser import Browser
+from vqakit.widgets.results import FollowedCheckpoints
 
+FILE_SUFFIXES = {"json", "jsonl", "csv", "parquet", "h5", "xlsx"}
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -55,12 +60,53 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def manual():
+    """Without the changelog, which also names what has gone."""
+    return "\n".join(page.read_text(encoding="utf-8") for page in PAGES if page.name != "CHANGELOG.md")
+
+
 def test_every_name_that_the_manual_shows_is_public():
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    shown = set(re.findall(r"\bvk\.(?:(analysis|metrics|nn|plots)\.)?(\w+)", manual))
+    shown = set(re.findall(r"\bvk((?:\.\w+)+)", manual()))
     assert len(shown) > 40
-    for space, name in shown:
-        assert name in dir(getattr(vk, space) if space else vk), name
+    missing = []
+    for path in shown:
+        value = vk
+        for name in path.split(".")[1:]:
+            if name not in dir(value):
+                missing.append(f"vk{path}")
+                break
+            if value is vk.callbacks:  # its classes import their trainers
+                break
+            value = getattr(value, name)
+    assert missing == []
+
+
+def test_every_member_and_keyword_that_the_manual_shows_exists(sample):
+    run = vk.score(dict.fromkeys(sample.rows["question_id"], "yes"), sample)
+    text = manual()
+    owners = {"run": run, "data": sample, "run.review": run.review, "run.tags": run.tags, "run.setup": run.setup}
+    owners |= {"browser": Browser, "steps": FollowedCheckpoints}
+    missing = [
+        f"{name}.{member}"
+        for name, owner in owners.items()
+        for member in set(re.findall(rf"`{re.escape(name)}\.(\w+)", text)) - FILE_SUFFIXES
+        if member not in dir(owner)
+    ]
+    for path, arguments in re.findall(r"`vk\.([\w.]+)\(([^`()]*)\)`", text):
+        if not path.startswith("callbacks."):
+            parameters = inspect.signature(operator.attrgetter(path)(vk)).parameters
+            takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+            keywords = set() if takes_any else set(re.findall(r"(?:^|, )(\w+)=", arguments)) - parameters.keys()
+            missing += [f"vk.{path}({keyword}=)" for keyword in keywords]
+    assert missing == []
+
+
+def test_every_plot_in_the_table_of_plots_exists():
+    section = (ROOT / "docs/api.md").read_text(encoding="utf-8").partition("## Plots")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\|[^|]*\|([^|]*)\|$", section, flags=re.M)
+    names = {name for cell in cells for name in re.findall(r"`(\w+)[`(]", cell)}
+    assert len(names) > 10
+    assert names - set(vk.plots.__all__) == set()
 
 
 def test_every_public_name_is_documented_and_can_be_found():

@@ -241,8 +241,8 @@ class Checkpoints:
             f"(95% interval {low} to {high}) on the half of the images that took no part in choosing it"
         )
         facts["to report"] = (
-            f"that figure for step {best.step:,}, or its score on a test set. The curve's own peak is too good, since "
-            "it was picked for being so"
+            f"that figure for step {best.step:,}, or its score on a test set. The curve's peak is too good, since it "
+            "is the best of many noisy scores"
         )
         facts["as good"] = name_some((f"step {step:,}" for step in best.tied), 8)
         courses = self._courses(self._training(best.name))["course"].value_counts()

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from vqakit.data.dataset import Dataset
+from vqakit.engine.labelling.causes import Causes
 from vqakit.errors import InputError, name_some
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.io.files import AnyPath
 from vqakit.views.results_table import ResultsTable
 from vqakit.widgets.above import LiveCurves
 from vqakit.widgets.browser import Browser
+from vqakit.widgets.label_pane import Labels
 from vqakit.widgets.session import Session
 
 
@@ -22,7 +24,7 @@ def browse(
     out: AnyPath | None = None,
     **filters: Any,
 ) -> Browser:
-    """Look through a Dataset, a Run, several Runs, a comparison, a results table or checkpoints.
+    """Look through a Dataset, a Run, several Runs, a comparison, a results table, checkpoints, or labels to check.
 
     End a cell with the result to show it.
 
@@ -50,6 +52,12 @@ def browse(
         )
         assert curves._browser is not None
         (browser := curves._browser)._under = curves
+    elif isinstance(source, Causes):
+        labels = Labels(source)
+        browser = Browser(session := Session(labels.source, model, inputs, reviewer, labels=labels))
+        session.bars = source.name
+        labelled = session.views.rows["question_id"].isin(source.rows["question_id"]).to_numpy()
+        filters = {"where": labelled} | filters
     else:
         browser = Browser(Session(source, model, inputs, reviewer, out=out))
     browser.filter(**filters)

@@ -14,6 +14,7 @@ from vqakit.experiments.compare import metric_title
 from vqakit.experiments.paired import estimate
 from vqakit.runs.caveats import labelled
 from vqakit.runs.groups import NO_VALUE, category_columns, running_means
+from vqakit.runs.labels import label_columns
 from vqakit.scoring.shapes.references import SHAPE
 from vqakit.views.detail import LARGE_SIDE, describe_question, describe_surroundings, numbers
 from vqakit.views.questions import OUTCOMES, QuestionViews, shortened
@@ -226,6 +227,10 @@ def _describe_setup(session: Session) -> dict[str, Any]:
     names += [name for name in category_columns(table) if isinstance(name, str) and _is_category(name, filters)]
     names = [name for name in names if run is None or name not in run.lazy_replies.names]
     names.sort(key=lambda name: name not in _USUAL_CATEGORIES)
+    labelled = [name for name in label_columns(run) if name in table] if run is not None else []
+    if session.labels:
+        labelled = list(dict.fromkeys([session.labels.causes.name, *labelled]))
+    names = list(dict.fromkeys([*labelled, *names]))
     if placed is not None and (table["reply_status"] != "ok").any():
         names.append("reply_status")
     has_batches = placed is not None and bool(table["batch"].notna().any())
@@ -233,7 +238,8 @@ def _describe_setup(session: Session) -> dict[str, Any]:
     outcomes = (changes if views.diff else AGREEMENTS) if len(views.runs) > 1 else OUTCOMES if scored else ()
     return {
         "browser": session.name,
-        "can_sample": alone and placed is not None,
+        "can_sample": alone and (placed is not None or session.labels is not None),
+        "choices": session.labels and list(session.labels.choices.items()),
         "has_answers": placed is not None,
         "wider": session.wider,
         "map_colours": session.map.colours() if session.map and alone else [],
@@ -248,6 +254,7 @@ def _describe_setup(session: Session) -> dict[str, Any]:
         "reviews": list(REVIEWS if placed else DATA_REVIEWS),
         "table": [*names[:_MOST_TABLE_CATEGORIES], *(name for name in present if name != "score")],
         "columns": [[name, filters.categories(name)[1].tolist()] for name in names],
+        "model_labelled": labelled,
         "groupings": [*names, "error_kind"] if scored else names,
         "sorts": [*(name for name in ("difference", "times_forgotten") if name in views.rows), *present, "id"],
         "has_batches": has_batches,

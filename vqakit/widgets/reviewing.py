@@ -53,14 +53,14 @@ class Target:
         review = self.run.review
         if verdict is None:
             self._withdraw(*PERSONAL)
-            return f"Withdrew the verdict on {self._named}"
+            return f"Withdrew the verdict on {self.named}"
         if verdict == BAD_QUESTION:
             review.exclude(self._ids, self.reviewer)
             self._withdraw("verdict")
         else:
             review.mark(self._ids, VERDICTS[verdict], self.reviewer)
             self._withdraw("exclusion")
-        return f"Marked {self._named}: {verdict}"
+        return f"Marked {self.named}: {verdict}"
 
     def correct(self, answers: list[str]) -> str:
         review = self.run.review
@@ -69,22 +69,22 @@ class Target:
         if answers:
             review.correct(self._ids, answers, self.reviewer)
             in_place = "" if maker == self.reviewer else f", in place of the correction by {maker}"
-            return f"Corrected {self._named}{in_place}"
+            return f"Corrected {self.named}{in_place}"
         if maker == self.reviewer or not self.blind:
             review.withdraw(self._ids, "correction", self.reviewer)
-        return f"Withdrew the correction of {self._named}"
+        return f"Withdrew the correction of {self.named}"
 
     def tag(self, name: str, remove: bool) -> str:
         if remove:
             self.run.tags.remove(self._ids, name, self.reviewer)
-            return f"Untagged {self._named}: {name}"
+            return f"Untagged {self.named}: {name}"
         state = self.run.review.state
         places = self._places
         if not self.blind:
             # A tag that is there keeps its credit.
             places = places[~self.run.tags.flags(name.strip())[places]]
         self.run.tags.add(state.ids_at(places), name, self.reviewer)
-        return f"Tagged {self._named}: {name}"
+        return f"Tagged {self.named}: {name}"
 
     def write_note(self, note: str, replaces: list[str]) -> str:
         """Give the note as the reviewer then sees it.
@@ -122,5 +122,5 @@ class Target:
         return self.ids[0] if len(self.ids) == 1 else pd.Series(self.ids, dtype="str")
 
     @property
-    def _named(self) -> str:
+    def named(self) -> str:
         return self.ids[0] if len(self.ids) == 1 else counted(len(self.ids), "question")

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,9 @@ from vqakit.widgets.probing import MapPane, describe_answer, describe_occlusion
 from vqakit.widgets.review_pane import ReviewPane
 from vqakit.widgets.reviewing import Done, Target, run_key
 from vqakit.widgets.unstored import UnstoredReview
+
+if TYPE_CHECKING:
+    from vqakit.widgets.label_pane import Labels
 
 _LARGE = 30_000
 
@@ -55,7 +58,10 @@ class Session:
         course: Course | None = None,
         under_monitor: bool = False,
         out: AnyPath | None = None,
+        labels: "Labels | None" = None,
     ) -> None:
+        self.labels = labels
+        self._labels_shown = labels and labels.stamp
         self._blank = blank_run(source, out) if isinstance(source, Dataset) else None
         # What a page offers as a wider view than this, as `(label, message)`.
         self.wider: tuple[str, dict[str, Any]] | None = None
@@ -121,6 +127,8 @@ class Session:
     def _set_up(self) -> None:
         views, placed = self.views, self.views.current
         self.review = ReviewPane(views, views.under_review, self.reviewer) if views.under_review else None
+        if self.labels and views.under_review:
+            self.review = self.labels.pane(views, views.under_review, self.reviewer)
         mappable = placed is not None and len(placed.run) > 0 and "descriptor" in placed.run.kept.names
         self.map = MapPane(views, placed) if placed and mappable else None
         self._finding_kinds: threading.Timer | None = None
@@ -226,7 +234,10 @@ class Session:
 
     def do_judge(self, verdict: str | None, **named: Any) -> None:
         target = self._target(**named)
-        self._record(target.undoably(lambda: target.judge(verdict)))
+        if self.labels:
+            self._record(self.labels.check(self._number_of(named["run"]), target, verdict))
+        else:
+            self._record(target.undoably(lambda: target.judge(verdict)))
 
     def do_correct(self, answers: list[str], **named: Any) -> None:
         target = self._target(**named)
@@ -302,6 +313,10 @@ class Session:
 
     def rest(self) -> None:
         """Do what is too slow for every action, while the user reads."""
+        if self.labels and self.labels.stamp != self._labels_shown and self.gallery.at.walk is None:
+            # The labels are a column too, which the plots and the filters have read.
+            self._labels_shown = self.labels.stamp
+            self.adopt(self.views.source, self.views.chosen)
         if self.large and self.review and not np.isnan(self.views.scores).all() and self._finding_kinds is None:
             # This takes most of a second.
             self._finding_kinds = threading.Timer(0.5, self.gallery.filters.categories, ["error_kind"])

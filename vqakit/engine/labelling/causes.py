@@ -62,6 +62,11 @@ class Causes:
         return pd.concat(tables, ignore_index=True)
 
     @property
+    def subjects(self) -> list[Subject]:
+        """For the browser."""
+        return self._subjects
+
+    @property
     def complete(self) -> bool:
         """Whether every chosen row has a label."""
         return not self.rows["label"].hasnans

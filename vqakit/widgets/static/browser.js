@@ -48,7 +48,7 @@ function mountBrowser(model, link, signal) {
   const clip = clipPlayer(link, signal);
   const inSight = () => help.hidden && (tab === "Question" || selection.place() >= 0);
   const dock = reviewDock(model, link, selection, signal, { home, open, inSight, redraw, mode });
-  const strip = reviewStrip(link, dock.unsaved, { home, mode, toggleReview, beginWalk, endWalk });
+  const strip = reviewStrip(link, dock.unsaved, { checksLabels: Boolean(model.get("setup").choices), home, mode, toggleReview, beginWalk, endWalk });
   const gallery = galleryView(link, selection, signal, () => open("Question"), () => focus(true));
 
   function toggleReview() {

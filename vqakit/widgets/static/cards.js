@@ -67,8 +67,8 @@ function thumbnail({ url, code, problem, label } = {}, images = 1, shapes = null
 
 /** The tags of a card in one run, and whether it has a note. */
 function remarks(card, run) {
-  const { tags = [], note, blank, excluded, unsaved } = card.answers[run] ?? {};
-  const marks = present([blank && verdictMark({ excluded, unsaved }), tags.map((tag) => h("span.flag", { title: tag }, tag)), note && h("span.flag.noted", { title: note }, "note")]);
+  const { tags = [], note, cause, blank, excluded, unsaved } = card.answers[run] ?? {};
+  const marks = present([cause && h("span.cause", { "data-checked": `${cause.checked}`, title: cause.checked ? "Checked by a person" : "Model-labelled" }, cause.text), blank && verdictMark({ excluded, unsaved }), tags.map((tag) => h("span.flag", { title: tag }, tag)), note && h("span.flag.noted", { title: note }, "note")]);
   return marks.length > 0 && h("div.remarks", {}, marks);
 }
 

@@ -3,6 +3,8 @@
 const TYPING_PAUSE = 50;
 const OUTCOME_HINTS = { changed: "Another answer with the same score", same: "The same score" };
 
+const columnTitle = (name, { model_labelled }) => spaced(name) + (model_labelled.includes(name) ? " (model-labelled)" : "");
+
 function filterControls(link, home) {
   const set = (key, value) => link.send({ action: "set", key, value });
   const number = (input) => (input.value === "" ? null : Number(input.value));
@@ -46,7 +48,7 @@ function filterControls(link, home) {
     outcomes.hidden = !setup.outcomes.length;
     show(outcomes, ["", ...setup.outcomes].map((outcome) => h("button", { "data-outcome": outcome, "aria-label": outcome || "all", title: OUTCOME_HINTS[outcome], onclick: () => set("outcome", outcome) }, outcome || "all", h("span.tally"))));
     show(sort, option("", "file order"), setup.sorts.map((by) => [option(`${by} up`, `lowest ${spaced(by)}`), option(`${by} down`, `highest ${spaced(by)}`)]));
-    const pickers = setup.columns.map(([name, values]) => picker(`column ${name}`, spaced(name), values));
+    const pickers = setup.columns.map(([name, values]) => picker(`column ${name}`, columnTitle(name, setup), values));
     show(more, setup.alone.length > 0 && picker("outcome", "only one right", setup.alone),
       pickers, setup.sorts.includes("score") && kinds,
       setup.reviews.length > 0 && [picker("review", "review", setup.reviews), tag],
@@ -60,8 +62,8 @@ function filterControls(link, home) {
     labels.length > 0 && h("button.link.clear", { onclick: () => link.send({ action: "clear" }) }, "Clear filters"),
     labels.map(([key, label]) => h("button.chip", { title: `Remove ${label}`, onclick: () => set(key, null) }, h("span", {}, label), "×"))));
 
-  function update({ filters, changes, tags, kinds: found, sort: [by, descending], message: words, can_go_back }, { outcomes: names, alone, columns, sorts, reviews, has_batches }) {
-    build({ outcomes: names, alone, columns, sorts, reviews, has_batches });
+  function update({ filters, changes, tags, kinds: found, sort: [by, descending], message: words, can_go_back }, { outcomes: names, alone, columns, sorts, reviews, has_batches, model_labelled }) {
+    build({ outcomes: names, alone, columns, sorts, reviews, has_batches, model_labelled });
     const value = (key) => filters[key]?.value;
     sync(search, value("text"));
     for (const button of outcomes.children) button.setAttribute("aria-pressed", button.dataset.outcome === (filters.outcome ? value("outcome") : ""));
@@ -97,10 +99,10 @@ function plotsPane(link, signal) {
   const chart = batchChart(signal, (first, last) => link.send({ action: "batches", first, last }));
   const [charted, grouped] = [h("section", {}, chartTitle, chart.node), h("section", {}, h("h4.row", {}, groupsTitle, column), groups)];
   const [reviewed, nothing] = [h("div"), h("p.empty", {}, "There are no batches or categories to plot.")];
-  const drawReviewed = whenChanged((figures) => show(reviewed, figures.length > 0 && section("After review", figures.map(({ name, value, about, explanation }) =>
+  const drawReviewed = whenChanged(([title, figures]) => show(reviewed, figures.length > 0 && section(title, figures.map(({ name, value, about, explanation }) =>
     h("p.estimate", { title: explanation }, name, " ", h("b", {}, value), " ", h("span.faint", {}, about))))));
 
-  const drawColumns = whenChanged((names) => show(column, h("option", { value: "", hidden: true }, "choose"), names.map((name) => option(name, spaced(name)))));
+  const drawColumns = whenChanged((names) => show(column, h("option", { value: "", hidden: true }, "choose"), names.map(([name, title]) => option(name, title))));
   const drawChart = whenChanged(([table, picked]) => chart.update(table, picked));
   const drawBars = whenChanged(([table, chosen]) => show(groups, table && bars(table.labels.map((label, i) => {
     const [accuracy, size, active] = [table.accuracy?.[i] ?? null, table.sizes[i], chosen === label];
@@ -111,11 +113,11 @@ function plotsPane(link, signal) {
   function update({ bars: table, filters, review }, setup) {
     const whose = setup.labels.length > 1 ? ` of ${setup.labels[setup.run]}` : "";
     [charted.hidden, grouped.hidden] = [!setup.batches, !setup.groupings.length];
-    drawReviewed(review?.figures ?? []);
+    drawReviewed([setup.choices ? "Shares of the labels" : "After review", review?.figures ?? []]);
     nothing.hidden = !(charted.hidden && grouped.hidden);
     chartTitle.textContent = `Click a batch${whose} to see its questions`;
     groupsTitle.textContent = table?.column === "error_kind" ? `Errors${whose} by` : setup.scored && table?.accuracy !== null ? `Accuracy${whose} by` : "Questions by";
-    drawColumns(setup.groupings);
+    drawColumns(setup.groupings.map((name) => [name, columnTitle(name, setup)]));
     sync(column, table?.column);
     drawChart([setup.batches, filters["column batch"]?.value && Number(filters["column batch"].value)]);
     drawBars([table, table && filters[`column ${table.column}`]?.value]);

@@ -113,7 +113,9 @@ function detailPane(link, selection, choice, signal, enlarge) {
       h("div.lines.outcome", {}, !sides && answers.map((answer) => predictionLine(spelled(answer), answers.length === 1)), references,
         corrected && h("div.line", {}, h("span.role.corrected", {}, "corrected"), h("span.references.correction", {}, corrected.map((text) => h("span.reference", {}, spelledOut(detail, text)))))),
       detail.context && h("p.context", {}, detail.context), h(detail.question.length > 140 ? "h3.long" : "h3", {}, detail.question));
-    show(body, !sides && answers.map((answer, i) => reasonLines(answer, reasons[i], answers.length > 1)),
+    const { cause } = detail.answers[detail.run] ?? {};
+    show(body, cause && h("p.reason.labelled", {}, h("b", {}, `${cause.checked ? "Checked" : "Model-labelled"}: ${cause.text}. `), cause.reason && `The labeller's reason: ${cause.reason}`),
+      !sides && answers.map((answer, i) => reasonLines(answer, reasons[i], answers.length > 1)),
       !sides?.[0].options.length && optionList(detail.options, OPTIONS_IN_DETAIL, true),
       course && courseSection(course),
       sides && sideBySide(detail, layers, enlarge),

@@ -64,7 +64,7 @@ function keyAction(event, ui) {
   }
   const action = browseAction(key, control, event, ui);
   if (action !== undefined || !isText) return action;
-  return () => ui.mode.pause(/^[1-7]$/.test(key) && ui.canReview() ? "Keys judge only in review mode, which F2 turns on." : `${event.key} is no shortcut.`);
+  return () => ui.mode.pause(/^[1-9]$/.test(key) && ui.canReview() ? "Keys judge only in review mode, which F2 turns on." : `${event.key} is no shortcut.`);
 }
 
 function reviewAction(key, control, { dock, mode, write }) {
@@ -72,7 +72,7 @@ function reviewAction(key, control, { dock, mode, write }) {
   if (key === "Escape") return () => mode.end("review");
   if (key === "Delete") return () => dock.judge(null);
   if (key in dock.fields) return () => write(dock.fields[key]);
-  const [verdict] = VERDICTS[Number(key) - 1] ?? [];
+  const verdict = dock.choices[Number(key) - 1];
   return verdict && (() => dock.judge(verdict));
 }
 

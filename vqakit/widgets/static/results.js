@@ -61,7 +61,7 @@ function mountResults(model, link, signal) {
 function declineMark({ steps, value, peak, colour }, x, y) {
   const points = steps.flatMap((step, i) => (step >= peak && value[i] !== null ? [`${x(step)} ${y(value[i])}`] : []));
   return svg("g", { class: "vk-decline", style: `color:${colour}` }, svg("polyline", { points: points.join(" ") }),
-    svg("text", { x: x(steps.at(-1)) - 6, y: y(value.at(-1)) - 12, "text-anchor": "end", class: "vk-series" }, `worse since step ${count(peak)}`));
+    svg("text", { x: x(steps.at(-1)) - 6, y: y(value.at(-1)) + 18, "text-anchor": "end", class: "vk-series" }, `worse since step ${count(peak)}`));
 }
 
 /** `onPick(first, last, line)` gets the step under a click twice, or the two ends of a drag. */

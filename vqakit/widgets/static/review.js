@@ -11,6 +11,9 @@ function reviewDock(model, link, selection, signal, ui) {
   const book = draftBook(link, signal, () => draw());
   let warning = "";
   let shownId;
+  // When a model's labels are checked, they take the place of the verdicts.
+  const labels = setup().choices;
+  const choices = labels?.map(([label]) => label) ?? VERDICTS.map(([verdict]) => verdict);
 
   const named = (ids) => ({ key: setup().run_keys[selection.run()], ids, reviewer: setup().reviewer, blind: Boolean(review().walk) });
   const one = () => named([selection.question().id]);
@@ -22,20 +25,25 @@ function reviewDock(model, link, selection, signal, ui) {
     const answers = card.answers?.map((given, run) => {
       const draft = book.verdictOn(setup().run_keys[run], card.id);
       if (!draft) return given;
+      if (labels) return { ...given, cause: draft.text && { text: draft.text, checked: true } };
       const [outcome, , score = null] = VERDICTS.find(([name]) => name === draft.text) ?? [];
       return { ...given, verdict: score === null ? null : { outcome, score }, excluded: outcome === "bad question", unsaved: true };
     });
     return answers ? { ...card, answers } : card;
   }
 
+  function chosenFor({ verdict, excluded, cause }) {
+    if (labels) return cause?.checked && cause.text;
+    return excluded ? "bad question" : verdict?.outcome;
+  }
+
   function isUnjudged(card) {
-    const { verdict, excluded } = withVerdicts(card).answers[selection.run()];
-    return !verdict && !excluded;
+    return !chosenFor(withVerdicts(card).answers[selection.run()]);
   }
 
   function judge(verdict) {
     warning = "";
-    if (!setup().has_answers && verdict && verdict !== "bad question") {
+    if (!labels && !setup().has_answers && verdict && verdict !== "bad question") {
       warning = "A data set has no answers to judge. Press 4 for a bad question.";
     } else if (selection.moving()) {
       warning = "Not marked, since the next question has not arrived. Click a card to judge it.";
@@ -59,9 +67,13 @@ function reviewDock(model, link, selection, signal, ui) {
     action();
   };
 
-  const buttons = VERDICTS.map(([verdict, short], i) =>
-    h(`button.${short}`, { "aria-label": `Mark ${verdict}`, title: `${verdict} (${i + 1} in review mode)`, onclick: thenHome(() => judge(buttons[i].ariaPressed === "true" ? null : verdict)) },
-      h("kbd", {}, `${i + 1}`), short));
+  const buttons = choices.map((choice, i) => {
+    const short = labels ? choice : VERDICTS[i][1];
+    const key = i < 9 && `${i + 1}`;
+    const title = (labels?.[i][1] || choice) + (key ? ` (${key} in review mode)` : "");
+    const onclick = thenHome(() => judge(buttons[i].ariaPressed === "true" ? null : choice));
+    return h(`button.${labels ? "choice" : short}`, { "aria-label": `Mark ${choice}`, title, onclick }, key && h("kbd", {}, key), short);
+  });
   const said = h("span.done", { role: "status" });
   const undoButton = h("button.link", { title: "Undo (Ctrl + Z in review mode)", onclick: thenHome(undo) }, "Undo");
   const better = draftField("correct", h("input.better", { type: "text", "aria-label": "Better references", title: "Put | between several. Enter stores them, and Escape does not." }),
@@ -86,19 +98,19 @@ function reviewDock(model, link, selection, signal, ui) {
     const leaving = selection.moving() && link.state === "waiting";
     fields.forEach(({ field, update }, i) => {
       update();
-      field.placeholder = placeholders[i] + (ui.mode.is("review") ? ` (${VERDICTS.length + 1 + i})` : "");
+      field.placeholder = placeholders[i] + (ui.mode.is("review") && !labels ? ` (${VERDICTS.length + 1 + i})` : "");
       field.disabled = leaving && !hasFocus(field);
     });
   }
 
   function drawLast({ selected, parts }) {
-    const { labels } = setup();
-    const whose = labels.length > 1 ? ` on ${labels[selection.run()]}` : "";
+    const runs = setup().labels;
+    const whose = runs.length > 1 ? ` on ${runs[selection.run()]}` : "";
     const extent = selected > 1 ? `, for ${count(selected)} questions` : parts?.length ? `, for all ${parts.length} parts` : "";
     const elsewhere = fields.map((field) => field.elsewhere()).find(Boolean);
     const alarm = elsewhere ? `You are still writing about question ${elsewhere}.` : warning;
     const last = (selected <= 1 || selected === review().last_size) && link.state === "ready" && review().last;
-    said.textContent = said.title = alarm || last || `Your verdict${whose}${extent}`;
+    said.textContent = said.title = alarm || last || `Your ${labels ? "label" : "verdict"}${whose}${extent}`;
     said.dataset.warning = Boolean(alarm);
     undoButton.disabled = !review().can_undo && !book.overdue().length;
   }
@@ -122,10 +134,10 @@ function reviewDock(model, link, selection, signal, ui) {
   function draw() {
     if (!model.get("page").review || signal.aborted) return;
     const question = selection.question();
-    const { verdict, excluded, tags: names = [], credits: writers = [] } = answer();
+    const { tags: names = [], credits: writers = [] } = answer();
     if (question.id !== shownId) warning = "";
     shownId = question.id;
-    VERDICTS.forEach(([name], i) => (buttons[i].ariaPressed = name === (excluded ? "bad question" : verdict?.outcome)));
+    choices.forEach((name, i) => (buttons[i].ariaPressed = name === chosenFor(answer())));
     const late = book.find("tag", one().key, question.id).filter((draft) => draft.ready && book.overdue().includes(draft));
     drawTags([names, late.map(({ text }) => text.trim())]);
     credits.textContent = writers.join("; ");
@@ -139,7 +151,7 @@ function reviewDock(model, link, selection, signal, ui) {
     draw();
   }
 
-  return { node, unsaved, update, judge, undo, drawn, withVerdicts, fields: { 5: better.field, 6: newTag.field, 7: note.field } };
+  return { node, unsaved, update, judge, undo, drawn, withVerdicts, choices, fields: labels ? {} : { 5: better.field, 6: newTag.field, 7: note.field } };
 }
 
 /** The line under the title: review mode, how much has been reviewed, and the walk through a random sample. */
@@ -161,7 +173,7 @@ function reviewStrip(link, unsaved, ui) {
   }
 
   const size = h("input.number", { type: "number", min: 1, "aria-label": "Sample size", onkeydown: onEnter(begin) });
-  const idle = h("span.field", {}, h("button", { onclick: begin, title: "Judge questions drawn at random, with the automatic score and others' work hidden" }, "Review a sample"), "of", size);
+  const idle = h("span.field", {}, h("button", { onclick: begin, title: "Judge questions drawn at random, with the automatic score and others' work hidden" }, ui.checksLabels ? "Check a sample" : "Review a sample"), "of", size);
   const walking = h("span.field", {}, walk, h("button", { onclick: leave }, "Leave the sample"));
 
   function update(review, setup) {

@@ -11,7 +11,7 @@ function tableColumns(setup) {
       { title: runs.length > 1 ? label : "answer", sort: `prediction of run ${run}`, width: "minmax(70px, 1.4fr)" },
       { title: "score", sort: `score of run ${run}`, width: "56px" },
     ]),
-    ...setup.table.map((name) => ({ title: spaced(name), sort: name, width: "minmax(64px, 1fr)" })),
+    ...setup.table.map((name) => ({ title: columnTitle(name, setup), sort: name, width: "minmax(64px, 1fr)" })),
     { title: "tags", width: "minmax(90px, 1.6fr)" },
   ];
 }
