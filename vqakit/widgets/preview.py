@@ -138,7 +138,7 @@ class Preview(Shown):
             "score": seen.score,
             "caveats": {} if seen.run is None else seen.run.caveats,
             "facts": self._facts(),
-            "refusal": seen.refusal and _problem(seen.refusal),
+            "refusal": None if seen.refusal is None else _problem(seen.refusal),
             "suggestions": [[_as_keywords(each), each] for each in seen.refusal.suggestions] if seen.refusal else [],
             "call": seen.call,
             "changed": self._keywords != self._first_keywords,
@@ -183,7 +183,7 @@ class Preview(Shown):
             "score": seen.score,
             **({} if seen.run is None else seen.run.caveats),
             **self._facts(),
-            "refused": seen.refusal and _problem(seen.refusal),
+            "refused": None if seen.refusal is None else _problem(seen.refusal),
             "call": seen.call,
         }
         return Still(plain_facts(": ".join(filter(None, [self._title(), self._extent()])), facts))

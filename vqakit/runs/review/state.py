@@ -189,7 +189,7 @@ class ReviewState:
         entries = []
         for places in groups.values():
             old = held[places[0]]
-            more = {name: old[name] for name in ("who", "when", "adopted", "by", "writers") if name in old}
+            more: Entry = {name: old[name] for name in ("who", "when", "adopted", "by", "writers") if name in old}
             more["restates"] = _first_id(old)
             if slot[0] in PERSONAL:
                 more["by"] = slot[1]
