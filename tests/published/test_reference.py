@@ -269,3 +269,18 @@ def test_mmmus_options_as_lmms_eval_reads_them(folder):
     run = vk.score(f"{folder}/mmmu/qwen_vl/*/output.json", protocol="mmmu-lmms-eval")
     table = expected(folder / "mmmu", model="qwen_vl", question_type="multiple-choice")
     assert_same(run.select(table["id"].tolist()), table, "id", "lmms_correct")
+
+
+@pytest.mark.parametrize(
+    ("predictions", "data", "name", "headline"),
+    [
+        ("video-mme/*", None, "video-mme", 0.5944),
+        ("vsi-bench/*", None, "vsi-bench", 0.25),
+        ("next-qa/HGA*", "next-qa/val*", "nextqa", 0.4974),
+        ("dude/*perfect*", "dude/*gt*", "dude", 1),
+    ],
+)
+def test_videos_and_long_documents(reference, predictions, data, name, headline):
+    folder = reference / "video_boxes_documents"
+    run = vk.score(f"{folder}/{predictions}", data and vk.load(f"{folder}/{data}"))
+    assert (run.benchmark, values(run)[run.headline]) == (name, pytest.approx(headline, abs=5e-5))

@@ -33,6 +33,7 @@ BOXES = {
 }
 POINTS = {
     "molmo": '<point x="82.0" y="32.0" alt="button 3">button 3</point>',
+    "molmo 2": '<points coords="1 1 082 032">button 3</points>',
     "qwen": '[{"point_2d": [82, 32], "label": "button 3"}]',
     "tool call": '<tool_call>\n{"name": "left_click", "arguments": {"coordinate": [82, 32]}}\n</tool_call>',
     "pyautogui": "Step 1: pyautogui.click(x=82, y=32)",

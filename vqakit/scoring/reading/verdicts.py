@@ -1,6 +1,7 @@
 """Reading a judge's verdict."""
 
 import re
+import unicodedata
 
 from vqakit.scoring.reading.wrapping import unwrap
 
@@ -10,12 +11,17 @@ _WORDS = {
     **dict.fromkeys(("partial", "partially correct", "partly correct", "partly right"), 0.5),
 }
 _VALUE = (
-    r"(?:(?P<number>\d{0,3}[.,]?\d{1,6})(?: ?(?P<percent>%)| ?(?:/|out of) ?(?P<whole>\d{1,3}(?:\.\d)?))?"
+    r"(?:(?P<number>\d{0,3}[.,]?\d{1,6})(?: ?(?P<percent>%)| ?(?:/|out of|of|over|on a scale (?:of|from) [01] ?(?:to|-)) ?(?P<whole>\d{1,3}(?:\.\d)?))?"
     rf"|(?P<word>{'|'.join(sorted(_WORDS, key=len, reverse=True))}))(?![\w/]|[.,]\d| ?(?:or|to|-|–) ?(?:\d|no\b|yes\b))"
 )
-_LABELLED = re.compile(rf"\b(?:score|verdict|grade|rating|correctness)(?: is| ?[:=]|\n)\s{{0,9}}{_VALUE}")
+_LABEL = (
+    r"\b(?:score|verdict|grade|rating|correctness"
+    r"|(?:is_)?(?:correct|right)(?=[:=?] ?(?:yes|no|true|false|[01])\W*(?:\n|$)))"
+)
+_LABELLED = re.compile(rf"{_LABEL}(?: is| ?[:=?]|\n)\s{{0,9}}{_VALUE}")
 _ALONE = re.compile(rf"{_VALUE}\.?")
-_OPENING = re.compile(rf"{_VALUE}(?=[.,:;!\n]| -)")
+# In `Incorrect: no`, the first word is a label and not the verdict.
+_OPENING = re.compile(rf"{_VALUE}(?=[.,:;!\n]| -)(?!:\s*(?:yes|no|true|false|\d+)\W*$)")
 _DECORATION = re.compile(r"[*_`#\"'\[\](){}]|\\boxed")
 
 
@@ -25,7 +31,7 @@ def read_verdict(reply: str) -> float | None:
     >>> [read_verdict(reply) for reply in ["Same animal.\\nScore: 1", "0.4", "No, it is blue.", "7/10", "Score: 7"]]
     [1.0, 0.4, 0.0, 0.7, None]
     """
-    text = _DECORATION.sub("", unwrap(reply)).strip().lower()
+    text = _DECORATION.sub("", unicodedata.normalize("NFKC", unwrap(reply))).strip().lower()
     labelled = list(_LABELLED.finditer(text))
     found = labelled[-1] if labelled else _ALONE.fullmatch(text.rpartition("\n")[2].strip())
     if found is None:

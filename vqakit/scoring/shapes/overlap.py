@@ -26,7 +26,8 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def lies_in(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Edges included. A reference that is a point is a box without extent."""
-    return ((boxes[..., :2] <= points) & (points <= boxes[..., -2:])).all(axis=-1)
+    inside = (boxes[..., :2] <= points) & (points <= boxes[..., -2:])
+    return inside[..., 0] & inside[..., 1]
 
 
 def joined(texts: list[str | None], kind: str) -> tuple[str | None, int]:

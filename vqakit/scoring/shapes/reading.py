@@ -108,11 +108,20 @@ def _shapes(reply: str) -> Iterator[Written]:
         text, spelling = found[0], found.lastgroup
         if spelling == "molmo":
             yield from (Written((float(x), float(y)), *found.span(), "0-100") for x, y in _MOLMO_POINT.findall(text))
+            yield from (Written(point, *found.span(), "0-1000") for point in _molmo_2_points(text))
             continue
         numbers = _by_keys(text) if spelling == "keyed" else tuple(map(float, _NUMBER.findall(text)))
         scale = {"paligemma": "0-1024 yx", "florence": "0-1000"}.get(spelling or "", "0-100" if "%" in text else None)
         if numbers:
             yield Written(numbers, *found.span(), scale)
+
+
+def _molmo_2_points(tag: str) -> Iterator[tuple[float, ...]]:
+    """For each image there is its number, and then each point's number, x and y."""
+    listed = re.search(r'coords="([0-9 ;]*)"', tag)
+    for image in listed[1].split(";") if listed else ():
+        numbers = list(map(float, image.split()))
+        yield from zip(numbers[2::3], numbers[3::3], strict=False)
 
 
 def _by_keys(text: str) -> tuple[float, ...]:
