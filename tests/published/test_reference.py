@@ -225,12 +225,13 @@ def test_hallusionbench(folder):
     assert (run.headline, run.flags) == ("mean", ["judged"])
     assert values(run)[three].tolist() == pytest.approx([0.411394, 0.604627, 0.297688, 0.331868], abs=1e-6)
     own = run.rescore(extract=False)
-    assert own.flags == [] and values(own)["mean"] == pytest.approx(0.40257, abs=2e-3)
+    assert own.flags == ["unread", "extractor", "file-score"]
+    assert values(own)["mean"] == pytest.approx(0.40257, abs=2e-3)
 
 
 def test_logicvista(folder):
     run = vk.score(f"{folder}/logicvista/*")
-    assert (run.accuracy, run.flags) == (209 / 447, ["judged"])
+    assert (run.accuracy, run.flags) == (209 / 447, ["judged", "unread"])
     assert run.rows["score"].tolist() == run.rows["hit"].tolist()
     assert (run.rescore(extract=False).rows["score"] == run.rows["hit"]).mean() > 0.95
 

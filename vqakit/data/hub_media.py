@@ -60,7 +60,7 @@ class _Clips(Mapping[str, ClipSource | None]):
 
     def __getitem__(self, name: str) -> ClipSource | None:
         member = self.files.find(name)
-        return member and ClipSource((self.files.fetch(member),))
+        return None if member is None else ClipSource((self.files.fetch(member),))
 
     def __iter__(self) -> Iterator[str]:
         return (member.name for member in self.files.members())

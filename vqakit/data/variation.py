@@ -144,11 +144,11 @@ def _with_changed_images(data: "Dataset", condition: Condition) -> "Dataset":
             "Stored features alone allow only shuffled_images and no_image."
         )
     change = partial(_changed, condition, image_id="blank")
-    data = replace(data, rows=with_moved_references(data, condition.name, condition.geometry, change))
+    rows = with_moved_references(data, condition.name, condition.geometry, change)
     if data.video_store is not None:
         videos = data.video_store.then(partial(_with_changed_frames, condition))
-        return replace(data, video_store=videos, image_store=Strips(videos))
-    return replace(data, image_store=VariedImages(data.image_store, condition), feature_store=None)
+        return replace(data, rows=rows, video_store=videos, image_store=Strips(videos))
+    return replace(data, rows=rows, image_store=VariedImages(data.image_store, condition), feature_store=None)
 
 
 def _with_changed_frames(condition: Condition, clip: Clip, clip_id: str) -> Clip:

@@ -10,13 +10,15 @@ _WORDS = {
     **dict.fromkeys(("no", "incorrect", "wrong", "false", "not correct"), 0.0),
     **dict.fromkeys(("partial", "partially correct", "partly correct", "partly right"), 0.5),
 }
+_OUT_OF = r"(?:/|out of|of|over|on a scale (?:of|from) [01] ?(?:to|-))"
 _VALUE = (
-    r"(?:(?P<number>\d{0,3}[.,]?\d{1,6})(?: ?(?P<percent>%)| ?(?:/|out of|of|over|on a scale (?:of|from) [01] ?(?:to|-)) ?(?P<whole>\d{1,3}(?:\.\d)?))?"
+    r"(?:(?P<number>\d{0,3}[.,]?\d{1,6})"
+    rf"(?: ?(?P<percent>%)| ?{_OUT_OF} ?(?P<whole>\d{{1,3}}(?:\.\d)?))?"
     rf"|(?P<word>{'|'.join(sorted(_WORDS, key=len, reverse=True))}))(?![\w/]|[.,]\d| ?(?:or|to|-|–) ?(?:\d|no\b|yes\b))"
 )
 _LABEL = (
     r"\b(?:score|verdict|grade|rating|correctness"
-    r"|(?:is_)?(?:correct|right)(?=[:=?] ?(?:yes|no|true|false|[01])\W*(?:\n|$)))"
+    r"|(?:is)?(?:correct|right)(?=[:=?] ?(?:yes|no|true|false|[01])\W*(?:\n|$)))"
 )
 _LABELLED = re.compile(rf"{_LABEL}(?: is| ?[:=?]|\n)\s{{0,9}}{_VALUE}")
 _ALONE = re.compile(rf"{_VALUE}\.?")
