@@ -60,6 +60,7 @@ MAKERS = {
     "missing": lambda: scored(dict(list(REPLIES.items())[:30]), missing="wrong"),
     "empty": lambda: scored(REPLIES | {0: ""}),
     "unread": lambda: scored(REPLIES | {0: "It is hard to tell from here."}, protocol="yes-no"),
+    "unlabelled": lambda: scored(data=make_data([[answer] for answer in TRUTH[:30]] + [None] * 10)),
     "cut": lambda: with_replies(status="cut"),
     "constant": lambda: scored(dict.fromkeys(range(SIZE), "No.")),
     "file-score": lambda: with_replies(source_score=1.0),

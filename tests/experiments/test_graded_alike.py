@@ -90,3 +90,12 @@ def test_an_edited_metric_is_refused(tmp_path):
         with pytest.raises(vk.InputError, match="one Benchmark"):
             vk.results(pair)
     assert vk.compare(before, measured(1, "live", OTHER_REPLIES)).difference == 0
+
+
+def test_a_file_beside_a_chat_model_is_read_as_that_is():
+    rows = [{"question": "Which?", "options": ["ant", "bee", "cow", "owl"], "answer": "D"}] * 4
+    data, reply = vk.load(rows, benchmark="mmstar"), "Because it has feathers, the answer is D."
+    file = vk.score(dict.fromkeys(range(4), reply), data, name="file")
+    asked = file.changed(header=file.header.replace(id="asked", chat=True).with_setup(name="asked"), grades=None)
+    assert (file.accuracy, asked.accuracy, vk.compare(file, asked).difference) == (0, 1, 0)
+    assert "100.00% in place of 0.00%" in vk.results([file, asked]).caption()

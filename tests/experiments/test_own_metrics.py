@@ -58,3 +58,11 @@ def test_lower_is_better_wherever_something_is_called_best_fixed_or_broken(score
     assert [main(["compare", *pair, "--fail-below", "-0.01"]) for pair in (folders, folders[::-1])] == [0, 3]
     page = vk.write_report(vk.compare(*live), tmp_path / "report.html").read_text("utf-8")
     assert ("near is better than far" in page, "it gains most on" in page, "loses most" in page) == (True, True, False)
+
+
+def test_refusals_are_a_metric_that_is_listed_where_there_are_some():
+    data = vk.load(pd.DataFrame({"question": ["What is it?"] * 4, "answer": "cat"}))
+    bold = vk.score(dict(enumerate(["cat", "dog", "dog", "cat"])), data, name="bold")
+    shy = vk.score(dict(enumerate(["cat", "I'm sorry, I can't help with that.", "dog", "cat"])), data, name="shy")
+    assert ("refusals" in bold.scalars(), shy.metrics().at["refusals", "value"]) == (False, 0.25)
+    assert vk.results([bold, shy], metric="refusals").rows[["value", "best"]].to_numpy().tolist() == [[0, 1], [0.25, 0]]

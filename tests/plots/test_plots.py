@@ -43,6 +43,7 @@ def cases(sample, sample_model, sample_run):
     return {
         "accuracy": (run, bars, by_type),
         "batches": (run, lambda ax: ax.lines[0].get_ydata(), 1 - rows.groupby("batch")["score"].mean()),
+        "causes": (pd.DataFrame({"questions": 1, "share": 1, "low": 0.2, "high": 1, "lost": [0.5]}), bars, [50]),
         "checkpoints": ({20: run_scoring([1, 1]), 10: run_scoring([1, 0])}, curve, [[10, 0.5], [20, 1]]),
         "comparison": (
             vk.compare(run_scoring([0, 0, 0, 1]), run_scoring([1, 1, 0, 1])),

@@ -6,21 +6,24 @@ import pkgutil
 import re
 import sys
 import tomllib
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import vqakit as vk
 from vqakit.cli.data import add_val_flags, load_flags, open_evaluation_split, open_train_and_val
 from vqakit.cli.flags import DEVICE, PROTOCOL, add_load_flags, command, given, overwrite
-from vqakit.cli.models import add_model_flags, load_flagged_model
+from vqakit.cli.models import add_model_flags, load_flagged_model, servers
 from vqakit.cli.output import Result, is_first_rank, noting_interrupts, protect_stored_answers
+from vqakit.cli.tables import add_table_flags, table_options
 from vqakit.errors import InputError, counted, require_choice
 from vqakit.io.atomic import refuse_existing, replacing
 
 CONDITION = "such as 'blur(2)', no_image, 'greyscale + jpeg(10)', or your own as package.module:name"
-_OPTIONS = "out baseline by metric precision batch_size batches workers protocol device"
-_IN_FILE = ("models", "data", "conditions", "seeds", "sample", "keep", "inputs", *_OPTIONS.split())
+_OPTIONS = "out baseline by precision batch_size batches workers read_ahead protocol coordinates device shard"
+_OF_THE_TABLE = ("metric", "average", "quoted", "show", "prices")
+_IN_FILE = ("models", "data", "conditions", "seeds", "sample", "keep", "inputs", *_OF_THE_TABLE, *_OPTIONS.split())
 _SOME_FAILED = 1
 
 
@@ -29,19 +32,20 @@ def add_commands(commands: Any) -> None:
     add("file", nargs="?", metavar="FILE", help="a TOML file with models, data, conditions and the options below")
     add("--model", action="append", metavar="[NAME=]SPEC", help="may be repeated")
     add("--data", action="append", metavar="[NAME=]DATA", help="a benchmark's name, a path or sample; may be repeated")
-    add("--condition", action="append", help=f"{CONDITION}; may be repeated")
+    add("--condition", action="append", metavar="[NAME=]CONDITION", help=f"{CONDITION}; may be repeated")
     add("--seed", action="append", type=int, metavar="N", help="may be repeated")
     add("--out", metavar="DIR", help="default: runs. Run the same command again to resume")
     add("--baseline", metavar="NAME", help="measure changes against this model, and not against the plain data")
     add("--by", action="append", metavar="COLUMN", help="also give a column for each value; may be repeated")
-    add("--metric", help="by default each benchmark's headline")
+    add_table_flags(add)
     add("--protocol", help=PROTOCOL)
     add("--precision", type=float, help="take random images until the 95%% intervals are this narrow, such as 0.02")
     add("--sample", type=int, metavar="N", help="use about this many questions of each data set")
     for name in ("--batch-size", "--batches", "--workers"):
         add(name, type=int, metavar="N")
+    add_job_flags(add)
     add("--device", help=DEVICE)
-    add("--base-url", metavar="URL", help="for the served models among --model; a file can give each its own options")
+    add("--base-url", action="append", metavar="URL", help="for the served models among --model; may be repeated")
     add("--report", metavar="FILE", help="also write the HTML report")
     add("--resume", action="store_true", help="keep the stored answers although a model or the data seems changed")
     add("--overwrite", action="store_true", help="discard the stored answers of every cell, and replace the report")
@@ -63,9 +67,9 @@ def sweep(options: Namespace) -> Result | None:
     from vqakit.sweeping import opened
 
     how = _read(Path(options.file).expanduser()) if options.file else {}
-    how |= given(options, _OPTIONS) | ({"seeds": options.seed} if options.seed else {})
+    how |= given(options, _OPTIONS) | table_options(options) | ({"seeds": options.seed} if options.seed else {})
     if options.model:
-        served = given(options, "base_url")
+        served = servers(options)
         how["models"] = _named(
             options.model, lambda spec: {"model": spec} | (served if spec.startswith("openai:") else {})
         )
@@ -79,8 +83,7 @@ def sweep(options: Namespace) -> Result | None:
     how.pop("sample", None)
     if size:
         data = {name: each.sample(size) for name, each in data.items()}
-    texts = options.condition or how.get("conditions", [])
-    how["conditions"] = list(map(conditions_in, [texts] if isinstance(texts, str) else texts))
+    how["conditions"] = _conditions(options.condition or how.get("conditions", []))
     with noting_interrupts() as interrupts:
         table = vk.sweep(how.pop("models"), data, resume=options.resume, overwrite=options.overwrite, **how)
     if not is_first_rank():
@@ -117,6 +120,26 @@ def overlap(options: Namespace) -> Result:
     return Result(text, {"questions": len(table)} | found)
 
 
+def add_job_flags(add: Any) -> None:
+    """Those of `validate` and `sweep` alike."""
+    add("--coordinates", metavar="SCALE", help="of the model's boxes or points: pixels, 0-1, 0-100 or 0-1000")
+    add("--read-ahead", type=float, metavar="BYTES", help="of decoded images to hold at a time; default: 2e9")
+    add("--shard", type=_shard, metavar="I/N", help="ask the Ith of N shares, counted from 0; see vqakit merge")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise ArgumentTypeError(f"write it as 0/8, and not as {text!r}")
+    return int(found[1]), int(found[2])
+
+
+def _conditions(texts: str | list[str] | dict[str, str]) -> list[Any] | dict[str, Any]:
+    """A dict if any has a name of its own."""
+    if isinstance(texts, dict):
+        return {name: conditions_in(text) for name, text in texts.items()}
+    return _named([texts] if isinstance(texts, str) else list(map(str, texts)), conditions_in, default_name=str)
+
+
 def conditions_in(text: Any) -> list[Any]:
     from vqakit.conditions import written_as
 
@@ -129,12 +152,12 @@ def conditions_in(text: Any) -> list[Any]:
         raise InputError(f"Cannot import the condition {text}: {error}") from error
 
 
-def _named(texts: list[str], described: Any) -> Any:
+def _named(texts: list[str], described: Any, default_name: Callable[[str], str] = lambda text: Path(text).name) -> Any:
     """A dict if any has a name of its own, and else a list, whose items are named after what they are."""
     names = [re.match(r"([\w .+-]+)=", text) for text in texts]
     if not any(names):
         return list(map(described, texts))
-    keys = [name[1] if name else Path(text).name for name, text in zip(names, texts, strict=True)]
+    keys = [name[1] if name else default_name(text) for name, text in zip(names, texts, strict=True)]
     if len(set(keys)) < len(keys):
         raise InputError(f"Two of {', '.join(texts)} have one name")
     return {

@@ -48,7 +48,8 @@ def add_commands(commands: Any) -> None:
     overwrite(add)
 
 
-def add_model_flags(parser: ArgumentParser, prompt: str) -> None:
+def add_model_flags(parser: ArgumentParser, prompt: str | None) -> None:
+    """`prompt` is the help of that flag. Without it there is no such flag."""
     add = parser.add_argument_group("the model").add_argument
     add(
         "--model",
@@ -56,7 +57,8 @@ def add_model_flags(parser: ArgumentParser, prompt: str) -> None:
         metavar="SPEC",
         help="sample, a checkpoint, package.module:name, a hub name or folder, an adapter, or openai:NAME",
     )
-    add("--prompt", help=prompt)
+    if prompt:
+        add("--prompt", help=prompt)
     add("--system", metavar="TEXT", help="a chat model's system message")
     add("--device", help=DEVICE)
     add("--dtype", help="such as bfloat16")
@@ -64,11 +66,12 @@ def add_model_flags(parser: ArgumentParser, prompt: str) -> None:
     add("--max-new-tokens", type=int, metavar="N", help="by default fitted to the task")
     add("--thinking", action="store_true", default=None, help="let it reason before it answers")
     add("--one-tile", action="store_true", default=None, help="do not split images: faster, and worse on small print")
+    add("--choose", choices=["likelihood"], help="pick the option whose text is likeliest, and write nothing")
     add("--revision", help="a branch, tag or commit on the hub")
     for name, example in _TRANSFORMERS_OPTIONS.items():
         add(f"--{name}-option", action="append", metavar="NAME=VALUE", help=f"such as {example}; may be repeated")
     add = parser.add_argument_group("a served model, openai:NAME").add_argument
-    add("--base-url", metavar="URL", help="such as http://localhost:8000/v1")
+    add("--base-url", action="append", metavar="URL", help="such as http://localhost:8000/v1; repeat it for replicas")
     add("--api-key", metavar="KEY", help="by default OPENAI_API_KEY, for the host that it is meant for")
     add("--concurrency", type=int, metavar="N", help="requests at a time; default: 16")
     add("--timeout", type=float, metavar="SECONDS")
@@ -77,9 +80,14 @@ def add_model_flags(parser: ArgumentParser, prompt: str) -> None:
     add("--request-option", action="append", metavar="NAME=VALUE", help="such as max_tokens=512; may be repeated")
 
 
+def servers(options: Namespace) -> dict[str, str | list[str]]:
+    urls = options.base_url
+    return {"base_url": urls[0] if len(urls) == 1 else urls} if urls else {}
+
+
 def load_flagged_model(options: Namespace, **more: Any) -> Any:
-    how = given(options, "system device dtype max_new_tokens thinking one_tile revision")
-    how |= given(options, "base_url api_key concurrency timeout max_retries check_images")
+    how = given(options, "system device dtype max_new_tokens thinking one_tile choose revision")
+    how |= given(options, "api_key concurrency timeout max_retries check_images") | servers(options)
     for name in _TRANSFORMERS_OPTIONS:
         how[f"{name}_options"] = assignments(getattr(options, f"{name}_option"), f"--{name}-option") or None
     return vk.load_model(options.model, **how, **more, **assignments(options.request_option, "--request-option"))

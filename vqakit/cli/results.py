@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from vqakit.cli.flags import (
     scored,
 )
 from vqakit.cli.output import Result, check_export, save_plot, with_files
+from vqakit.cli.tables import add_table_flags, table_options
 from vqakit.display import facts_text, percent
 from vqakit.errors import InputError, counted, require_choice
 from vqakit.io.atomic import refuse_existing
@@ -52,11 +52,7 @@ def add_commands(commands: Any) -> None:
     add("--questions", choices=["same", "common", "own"], default="same", help="where the runs' questions differ")
     add("--protocol", help=PROTOCOL)
     add("--by", action="append", metavar="COLUMN", help="also give a column for each value; may be repeated")
-    add("--metric", action="append", metavar="[DATA=]METRIC", help=f"such as pass@4; {_METRIC}; may be repeated")
-    add("--average", action="store_true", help="add the average over the data sets")
-    add("--quote", action="append", metavar="MODEL:DATA=X", help="a figure from another paper; may be repeated")
-    add("--show", action="append", metavar="WHAT", help="prompt_tokens, reply_tokens or latency; may be repeated")
-    add("--price", action="append", metavar="MODEL=IN,OUT", help="for a million tokens; may be repeated")
+    add_table_flags(add)
     add("--no-intervals", action="store_true", help="leave the intervals out of the LaTeX")
     add("--caption", help="of the LaTeX table")
     add("--label", help="of the LaTeX table")
@@ -148,8 +144,8 @@ def results(options: Namespace) -> Result:
     for path in paths:
         require_choice("The suffix of --out", path.suffix.lower(), (".tex", ".md", ".csv", ".html"))
         refuse_existing(path, options.overwrite)
-    how = given(options, "by protocol questions baseline show average")
-    table = vk.results(options.runs, **how, **_table_options(options))
+    how = given(options, "by protocol questions baseline")
+    table = vk.results(options.runs, **how, **table_options(options))
     result = Result(repr(table), {"results": table.rows.to_dict("records"), "caption": table.caption()})
     latex = partial(table.to_latex, intervals=not options.no_intervals, caption=options.caption, label=options.label)
     writers: Any = {".tex": latex, ".md": table.to_markdown, ".csv": table.to_csv}
@@ -157,32 +153,6 @@ def results(options: Namespace) -> Result:
         writers.get(path.suffix.lower(), partial(vk.write_report, table))(path, overwrite=options.overwrite)
         result.add_file(path.suffix.lower()[1:], path)
     return result
-
-
-def _table_options(options: Namespace) -> dict[str, Any]:
-    """Those that are dicts in Python."""
-    metrics: dict[str, list[str]] = {}
-    for text in options.metric or ():
-        data, _, metric = text.rpartition("=")
-        metrics.setdefault(data, []).append(metric)
-    if "" in metrics and len(metrics) > 1:
-        raise InputError("Either every --metric names its data set, as in mme=cognition, or none does")
-    quoted: dict[str, dict[str, float]] = {}
-    for text in options.quote or ():
-        names, (value,) = _numbers_after_name(text, 1, "--quote GPT-4o:mmmu=0.691")
-        model, _, data = names.rpartition(":")
-        quoted.setdefault(model or "quoted", {})[data] = value
-    prices = dict(_numbers_after_name(text, 2, "--price gpt=1.25,10") for text in options.price or ())
-    return {"metric": metrics.get("") or metrics or None, "quoted": quoted, "prices": prices}
-
-
-def _numbers_after_name(text: str, count: int, example: str) -> tuple[str, list[float]]:
-    name, _, numbers = text.rpartition("=")
-    with suppress(ValueError):
-        values = list(map(float, numbers.split(",")))
-        if name and len(values) == count:
-            return name, values
-    raise InputError(f"Cannot read {text!r}. Write it as in {example}.")
 
 
 def checkpoints(options: Namespace) -> Result:

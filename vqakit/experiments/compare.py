@@ -40,6 +40,7 @@ class Comparison:
         seeds: the runs of each side. `before` and `after` are the first of each, and `names` are their labels.
         caveats, flags: each side's, for the questions compared. See `Run.caveats`.
         notes: what was done to make the runs comparable.
+        compared: the `seeds` with only the questions that were compared.
     """
 
     seeds: tuple[list[Run], list[Run]]
@@ -48,22 +49,26 @@ class Comparison:
     differences: list[str]
     rows: pd.DataFrame
     notes: list[str]
-    _compared: tuple[list[Run], list[Run]]
+    compared: tuple[list[Run], list[Run]]
 
     def __post_init__(self) -> None:
         self.before, self.after = self.seeds[0][0], self.seeds[1][0]
         self.highest = self.after.metric_parts[self.metric].highest
         self.better = shared_sign([*self.seeds[0], *self.seeds[1]], self.metric)
-        self.caveats = tuple(merged(run.caveats for run in side) for side in self._compared)
+        self.caveats = tuple(merged(run.caveats for run in side) for side in self.compared)
         self.flags = tuple(map(list, self.caveats))
         try:
-            self._overall = paired(*self._compared, self.metric)
+            self._overall = paired(*self.compared, self.metric)
         except InputError as error:
             raise InputError(f"{error} Or pass metric='accuracy' (--metric accuracy).") from None
         test = self._overall.difference
         self.difference, self.low, self.high, self.p_value = (
             float(values[0]) for values in (test.value, *test.interval(), test.p_value)
         )
+
+    @property
+    def _compared(self) -> tuple[list[Run], list[Run]]:
+        return self.compared
 
     @property
     def has_seeds(self) -> bool:
@@ -93,7 +98,7 @@ class Comparison:
         if same.empty:
             return same
         answers = []
-        for (run,), side in zip(self._compared, ("before", "after"), strict=True):
+        for (run,), side in zip(self.compared, ("before", "after"), strict=True):
             rows = run.questions.rows.iloc[run.places_of(same["question_id"])]
             answers.append(spelled_out(same[f"prediction_{side}"], rows))
         old, new = answer_codes(answers)
@@ -108,13 +113,13 @@ class Comparison:
 
         `p_value` is `corrected` for the number of groups, by Holm's method. Each interval stands for its group alone.
         """
-        metric, first = metric or self.metric, self._compared[0][0]
+        metric, first = metric or self.metric, self.compared[0][0]
         require_choice("metric", metric, first.metric_parts)
         codes, index = group_codes(self.rows, by)
         # The user may have sorted the rows.
         groups = np.full(len(first), -1)
         groups[locate(self.rows["question_id"], first.questions.rows["question_id"])] = codes
-        pair = paired(*self._compared, metric, first.units.spread(groups), len(index))
+        pair = paired(*self.compared, metric, first.units.spread(groups), len(index))
         low, high = pair.difference.interval()
         columns = {
             "questions": np.bincount(codes, minlength=len(index)),
@@ -139,7 +144,7 @@ class Comparison:
         The spread between seeds is left out, since a bad seed would widen the interval by more than it lowers the
         mean. For the same reason the margin for the questions is that of the later side's best seed.
         """
-        before, after = self._compared
+        before, after = self.compared
         best = after[int(np.argmax(self.better * self._overall.after[:, 0]))]
         margin = paired(before, [best], self.metric).of_these_runs.margin()[0]
         return float(self.better * self.difference + margin)
@@ -177,12 +182,12 @@ class Comparison:
         return facts
 
     def _course(self, metric: str) -> str:
-        pair = self._overall if metric == self.metric else paired(*self._compared, metric)
+        pair = self._overall if metric == self.metric else paired(*self.compared, metric)
         highest, texts = self.after.metric_parts[metric].highest, []
         for side in (pair.before, pair.after):
             spread = f" ± {figure(side.std(ddof=1), highest)}" if len(side) > 1 else ""
             texts.append(figure(side.mean(), highest) + ("%" if highest == 1 else "") + spread)
-        most = reach(self._compared[1][0], metric)
+        most = reach(self.compared[1][0], metric)
         return " to ".join(texts) + (f", of only {most:,.0f} of the {highest:,.0f} points," if most < highest else "")
 
     def _difference_in(self, name: str) -> str:
@@ -191,7 +196,8 @@ class Comparison:
             one, other = map(", ".join, differing_traits([settings_of(self.before), settings_of(self.after)]))
             same_model = self.before.name == self.after.name
             return f"model ({one or 'defaults'}, then {other or 'defaults'})" if same_model and one != other else name
-        if name in ("split", "prompt", "max_tokens", "sampling", "condition", "seed", "step") and not self.has_seeds:
+        is_stated = values[0] != values[1] and not self.has_seeds
+        if name in ("split", "prompt", "max_tokens", "sampling", "condition", "seed", "step") and is_stated:
             one, other = ("none" if each is None else repr(each) for each in values)
             return f"{name.replace('_', ' ')} ({name_some([one])}, then {name_some([other])})"
         return name.replace("_", " ")

@@ -120,8 +120,11 @@ def _caveats_by_row(seeds: dict[Row, list[Run]], own_questions: bool) -> dict[Ro
         if len(run) < asked and not any(code in run.caveats for code in (*EXTENT, "reviewed")):
             caveats["subset"] = f"{len(run):,} of {counted(asked, 'question')}"
         rivals = (other for other in runs if other.condition == run.condition)
-        if any("prompt" in run.setup.differences(other.setup) for other in rivals):
+        differences = {name for other in rivals for name in run.setup.differences(other.setup)}
+        if "prompt" in differences:
             caveats["prompts"] = "the runs of this column were not all asked with the same prompt"
+        if "condition" in differences:
+            caveats["conditions"] = "conditions of one name did not make the same change in all the runs"
         return caveats
 
     return {row: merged(run.caveats | beside_the_others(run) for run in own) for row, own in seeds.items()}

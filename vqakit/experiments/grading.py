@@ -8,12 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from vqakit.display import percent
 from vqakit.errors import InputError, counted, name_some
 from vqakit.experiments.same_data import other_references, reference_digests
 from vqakit.io.cells import locate
 from vqakit.runs.grades import AnyProtocol, Grader
 from vqakit.runs.measures import RowsMetric, metric_value
 from vqakit.runs.run import Run
+from vqakit.runs.views import before_review
 from vqakit.scoring.protocol import Metric, Protocol
 from vqakit.version import __version__
 
@@ -39,7 +41,7 @@ def graded_alike(runs: list[Run], protocol: AnyProtocol | None) -> tuple[list[Ru
     _refuse_other_corrections(graded)
     if not all(run.grader.is_users for run in graded):
         _refuse_other_protocols(graded)
-        graded = _by_one_version(graded, runs, notes)
+        graded = _read_alike(_by_one_version(graded, runs, notes), notes)
     elif not given_as_code and len(graded) > 1:
         graded = _by_one_function(graded)
     return graded, list(dict.fromkeys(notes))
@@ -104,6 +106,31 @@ def _by_one_version(graded: list[Run], given: list[Run], notes: list[str]) -> li
         if not _same_scores(old.scores, new.scores):
             notes.append(f"{old.name} was graded by vqakit {version}, and has been graded again")
     return [old if _same_scores(old.scores, new.scores) else new for old, new in zip(graded, again, strict=True)]
+
+
+def _read_alike(runs: list[Run], notes: list[str]) -> list[Run]:
+    """vqakit reads the answer from a reply that it asked for, while a file's replies go to the scorer as they are."""
+    if len({run.header.chat for run in runs}) == 1 or runs[0].grader.judged:
+        return runs
+    alike = []
+    for run in runs:
+        again = run if run.header.chat else _read_as_asked(run)
+        if _same_scores(run.scores, again.scores):
+            alike.append(run)
+        else:
+            alike.append(again)
+            notes.append(
+                f"the replies of {run.name} were read as vqakit reads those of a chat model, which gives an accuracy "
+                f"of {percent(again.accuracy)} in place of {percent(run.accuracy)}"
+            )
+    return alike
+
+
+def _read_as_asked(run: Run) -> Run:
+    base = before_review(run.current())
+    grades = base.grader.grade(base.questions, base.replies, chat=True, earlier=base.grades)
+    again = base.changed(header=base.header.replace(totals={}), grades=grades)
+    return again.reviewed() if run.is_reviewed else again
 
 
 def _by_one_function(runs: list[Run]) -> list[Run]:

@@ -11,6 +11,7 @@ from vqakit.io.cells import locate
 from vqakit.metrics.intervals import ClusteredMeans, Difference, widened_by_seeds
 from vqakit.runs.groups import image_clusters
 from vqakit.runs.measures import (
+    REFUSALS,
     UNKNOWN_RANGE,
     AnyMetric,
     code_not_stored,
@@ -64,7 +65,7 @@ class Paired:
 
 def better_sign(run: Run, metric: str) -> int:
     """1, or -1 where lower is better. A value or a difference times this is larger where it is better."""
-    return -1 if metric == "cost" or metric in run.header.lower_is_better else 1
+    return -1 if metric in ("cost", REFUSALS) or metric in run.header.lower_is_better else 1
 
 
 def shared_sign(runs: list[Run], metric: str) -> int:

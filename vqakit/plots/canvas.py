@@ -88,12 +88,12 @@ def shorten(text: object, width: int = 48) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object]) -> Axes:
-    """Axes with a row for each label, from the top down."""
+def labelled_rows(ax: Axes | None, title: str, labels: Iterable[object], bars: int = 1) -> Axes:
+    """Axes with a row for each label, from the top down, with room in each for that many bars."""
     width, lines = (17, 4) if is_narrow(ax) else (44, 2)
     names = [textwrap.fill(shorten(label, 84), width, max_lines=lines, placeholder="…") for label in labels]
     pitch = (0.36 if is_narrow(ax) else 0.28) + 0.12 * max((name.count("\n") for name in names), default=0)
-    ax = prepare(ax, title, (_WIDTH, 1.15 + pitch * max(len(names), 2)))
+    ax = prepare(ax, title, (_WIDTH, 1.15 + max(pitch, 0.18 * bars) * max(len(names), 2)))
     ax.set_yticks(range(len(names)), names, **lettering(names))
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

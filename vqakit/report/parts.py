@@ -71,6 +71,7 @@ class Part:
     plot: tuple[Any, ...] | None = None
     examples: list[Any] = field(default_factory=list)
     examples_title: str = ""
+    command: str = ""
     anchor: str = ""
 
 
@@ -80,6 +81,7 @@ def part_of_run(run: Run, title: str, plan: Iterator[Planned], anchor: str = "")
     part = Part(title, _about(run, int(run.units.first.sum())), run, list(plan), anchor=anchor)
     part.caveats = as_facts(run.caveats)
     part.notes = findings.notes
+    part.command = run.command
     facts: dict[str, Any] = findings.figures()
     if not np.isnan(run.counted).all():
         found = estimate([run], run.headline)

@@ -12,9 +12,11 @@ from vqakit import analysis, plots
 from vqakit.analysis.kinds import KINDS
 from vqakit.analysis.subsets import ids_by_group
 from vqakit.display import percent
+from vqakit.engine.labelling.causes import Causes
 from vqakit.errors import InputError, counted
 from vqakit.plots.canvas import MOST_BARS, shorten, spoken
 from vqakit.runs.groups import NO_VALUE, category_columns, group_codes, image_clusters
+from vqakit.runs.labels import label_columns
 from vqakit.runs.run import Run
 
 _MOST_BREAKDOWNS, _CONFUSIONS, _MOST_NOTES = 3, 10, 60
@@ -115,6 +117,8 @@ def _basics(run: Run, explored: _Explored, breakdowns: int) -> Iterator[Planned]
     for number, column in enumerate(columns_to_show(run)[:breakdowns]):
         yield f"Accuracy by {spoken(column)}", partial(_breakdown, run, column, not number)
     yield "Where the points went", partial(explored.section, _kinds)
+    for column in label_columns(run):
+        yield f"{spoken(column).capitalize()}, model-labelled", partial(_labels, run, column)
     if any(map(run.findings().counts.get, READING)):
         yield "Replies without an answer", partial(_reading, run)
     yield from _people(run)
@@ -122,7 +126,9 @@ def _basics(run: Run, explored: _Explored, breakdowns: int) -> Iterator[Planned]
 
 
 def columns_to_show(run: Run) -> list[str]:
-    return category_columns(run.table)[:_MOST_BREAKDOWNS]
+    """A model-labelled column has a section of its own, since it may cover only the wrong answers."""
+    labelled = label_columns(run)
+    return [name for name in category_columns(run.table) if name not in labelled][:_MOST_BREAKDOWNS]
 
 
 def largest_groups(table: pd.DataFrame, rows: pd.DataFrame, column: str, shown: Any) -> pd.DataFrame:
@@ -176,6 +182,26 @@ def _kinds(run: Run) -> Section:
         section.finding = (
             f"Of the {points(table['lost'].sum())} points of accuracy that it loses, "
             f"{points(section.weight)} go to “{kind}”: {KINDS[kind]}."
+        )
+    return section
+
+
+def _labels(run: Run, column: str) -> Section:
+    rows = run.table.dropna(subset=column)
+    if rows.empty:
+        raise InputError("No question has a label. Call vk.label again.")
+    summary = Causes.of(run, column).summary()
+    ids = rows.groupby(column)["question_id"].agg(list)
+    table = summary.assign(question_ids=[ids.get(label, []) for label in summary.index])
+    table = table.sort_values(["lost", "questions"], ascending=False).head(MOST_BARS)
+    text = f"{counted(len(rows), 'question')}, {summary.attrs['labels']}. Low and high bound the share."
+    section = Section(text, tables=[Table(f"The questions with each {spoken(column)}", table, "lost")])
+    top = table.iloc[0]
+    if top["lost"] > 0:
+        section.weight = USEFUL + top["lost"]
+        section.finding = (
+            f"By the model-labelled {spoken(column)}, it loses most on “{shorten(top.name)}”: {points(top['lost'])} "
+            "points of accuracy."
         )
     return section
 

@@ -44,7 +44,7 @@ class Tally:
     """How many of a run's questions fared badly.
 
     Attributes:
-        faults: how many replies are "missing", "empty", "unread" or "cut".
+        faults: how many replies are "missing", "empty", "unread" or "cut", or "unlabelled" beside scored ones.
         failed: the requests that have no reply yet.
         unjudged: the replies that wait for a judge's verdict.
     """
@@ -78,10 +78,12 @@ def tally_of(graded: Graded, statuses: pd.Series, grader: Grader) -> Tally:
     unread = (statuses == UNREAD).to_numpy() | (graded.unread & (statuses == OK).to_numpy() & (not judged))
     unjudged = np.isnan(graded.scores) & (graded.questions.references.counts > 0) & ~failed
     # A file of verdicts need not hold the replies that they were about.
-    empty = blank & (statuses == OK).to_numpy() & (not grader.rule.uses_verdicts)
+    empty = blank & (statuses == OK).to_numpy() & (not grader.rule.uses_verdicts) & ~(graded.scores >= 1)
     faults = {"missing": missing, "empty": empty, UNREAD: unread & ~missing & ~empty, CUT: cut}
     counts = {name: int(flags.sum()) for name, flags in faults.items()}
-    return Tally(counts, int(failed.sum()), int(unjudged.sum()) if judged else 0)
+    unscored = np.isnan(graded.scores)
+    unlabelled = 0 if unscored.all() else int((unscored & ~graded.questions.references.labelled).sum())
+    return Tally(counts | {"unlabelled": unlabelled}, int(failed.sum()), int(unjudged.sum()) if judged else 0)
 
 
 def caveats_of(

@@ -31,11 +31,9 @@ class Findings:
     def __init__(self, run: RunParts, other_rules: dict[str, float]) -> None:
         self._run = run
         self.table = run.table_for().assign(score=run.counted)
-        self.metrics = metric_table(self.table, run.metric_parts, None)
+        self.metrics = metric_table(self.table, run.shown_metrics, None)
         self.other_rules = other_rules
-        unscored = np.isnan(run.scores)
-        unlabelled = 0 if unscored.all() else int((unscored & ~run.questions.references.labelled).sum())
-        self.counts = run.tally.faults | {FAILED: run.tally.failed, "unlabelled": unlabelled}
+        self.counts = run.tally.faults | {FAILED: run.tally.failed}
         notes = [*run.header.data.notes, *run.header.notes, *self._remarks(), *self._counts_in_words()]
         self.notes = list(dict.fromkeys(notes))
 

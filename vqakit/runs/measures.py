@@ -17,9 +17,11 @@ from vqakit.published.benchmark import Benchmark
 from vqakit.runs.groups import group_codes, image_clusters
 from vqakit.runs.store.header import Total, short_digest
 from vqakit.scoring.protocol import Graded, Metric, Protocol
+from vqakit.scoring.reading.statements import is_refusal
 
 _STEP = 1e-4
 _RESAMPLES = 400
+REFUSALS = "refusals"
 # The highest value of a user's metric. Such a metric is shown as it is, and never as a percentage.
 UNKNOWN_RANGE = math.inf
 
@@ -134,6 +136,14 @@ def metrics_of(
         elif given is not None:
             metrics[name] = RowsMetric(name, function, rows)
     return metrics
+
+
+def refusals_of(graded: Graded) -> Metric:
+    """The share of the questions that lose points with an answer that declines."""
+    lost = graded.answers.where(graded.scores < 1)
+    codes, texts = pd.factorize(lost)
+    declines = np.array([*map(is_refusal, texts.tolist()), False])
+    return Metric(np.where(np.isnan(graded.scores), np.nan, declines[codes]))
 
 
 def in_order(

@@ -11,7 +11,7 @@ from vqakit.io.cells import as_ids, locate
 from vqakit.published.benchmark import Benchmark
 from vqakit.runs.caveats import Caveats, Tally, caveats_of, shortened_answers, tally_of
 from vqakit.runs.grades import Grader, as_graded, grade_lazily
-from vqakit.runs.measures import AnyMetric, in_order, metrics_of, totals_of
+from vqakit.runs.measures import REFUSALS, AnyMetric, in_order, metrics_of, refusals_of, totals_of
 from vqakit.runs.review.judgements import Review
 from vqakit.runs.review.state import ReviewState
 from vqakit.runs.rows import UserRows, edit_refused, join, own_columns, split
@@ -22,7 +22,7 @@ from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.lazy_table import LazyTable
 from vqakit.runs.store.replies import Outputs
 from vqakit.runs.units import Units
-from vqakit.scoring.protocol import Graded, Protocol
+from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
@@ -196,15 +196,30 @@ class RunParts:
         """What each metric is made of, in the order of `table`, with the headline first."""
         graded = as_graded(self.questions, self.grades)
         metrics = metrics_of(graded, self.counted, self.rule, self.definition, lambda: self.table)
-        return in_order(metrics, self.header.totals, len(self), self.rule, self.definition)
+        metrics = in_order(metrics, self.header.totals, len(self), self.rule, self.definition)
+        return metrics if REFUSALS in metrics else metrics | {REFUSALS: refusals_of(graded)}
+
+    @property
+    def shown_metrics(self) -> dict[str, AnyMetric]:
+        """Any run can be compared by its refusals, and only one that has some lists them."""
+        metrics = dict(self.metric_parts)
+        refusals = metrics[REFUSALS]
+        if isinstance(refusals, Metric) and not np.nansum(refusals.parts):
+            del metrics[REFUSALS]
+        return metrics
 
     def totals_to_store(self) -> dict[str, Total]:
         """Every metric's figures, if any needs code of the user's that a stored run will not have."""
-        if not (self.grader.is_users or self.header.data.own_benchmark) or len(self.metric_parts) < 2:
+        if not (self.grader.is_users or self.header.data.own_benchmark):
             return {}
-        from_code = set(self.metric_parts) - {"accuracy"} if self.grader.is_users else set()
-        from_code.update(self.definition.metrics if self.definition else ())
-        return totals_of(self.table, self.metric_parts, from_code)
+        declared = set(self.definition.metrics if self.definition else ())
+        metrics = dict(self.metric_parts)
+        if REFUSALS not in declared | set(self.header.totals):
+            del metrics[REFUSALS]
+        if len(metrics) < 2:
+            return {}
+        from_protocol = set(metrics) - {"accuracy"} if self.grader.is_users else set()
+        return totals_of(self.table, metrics, declared | from_protocol)
 
     @cached_property
     def graded_in_short(self) -> Graded:

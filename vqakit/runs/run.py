@@ -16,6 +16,7 @@ from vqakit.io.files import AnyPath
 from vqakit.metrics.area import auc
 from vqakit.runs import views
 from vqakit.runs.caveats import Caveats, as_text, labelled
+from vqakit.runs.command import command_of
 from vqakit.runs.corrected_data import corrected_data
 from vqakit.runs.facts import Findings, run_title
 from vqakit.runs.grades import AnyProtocol, Grader
@@ -104,6 +105,11 @@ class Run(RunParts):
     def schema(self) -> Schema:
         """How the file of predictions was read; for a run without one, how the data was."""
         return self.header.schema or self.header.data.schema
+
+    @property
+    def command(self) -> str:
+        """Python to paste, which makes this run again. What is private or your own code is a name in capitals."""
+        return command_of(self.header, was_asked=self.was_asked)
 
     @property
     def folder(self) -> Path | None:
@@ -196,7 +202,7 @@ class Run(RunParts):
 
     def metrics(self, by: Any = None) -> pd.DataFrame:
         """The `value` of each metric, the headline first, with its clustered 95% interval from `low` to `high`."""
-        return under_protocol(metric_table(self.table_for(by), self.metric_parts, self.aligned(by)), self)
+        return under_protocol(metric_table(self.table_for(by), self.shown_metrics, self.aligned(by)), self)
 
     def scalars(self, by: Any = None, *, prices: tuple[float, float] | None = None) -> dict[str, float]:
         """The metrics and the cost as a flat dict of finite floats, which any training logger takes as it is.
@@ -211,7 +217,7 @@ class Run(RunParts):
         columns = by if isinstance(by, list | tuple) else [self.aligned(by)]
         spending = spending_of(self.lazy_replies.held, None if prices is None else Prices.checked(prices))
         flags = {f"flags/{flag}": 1.0 for flag in self.flags}
-        return scalars_of(table, self.metric_parts, columns) | spending | flags
+        return scalars_of(table, self.shown_metrics, columns) | spending | flags
 
     def rescore(
         self,

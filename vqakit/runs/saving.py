@@ -9,6 +9,7 @@ import pandas as pd
 from vqakit.errors import InputError
 from vqakit.io.atomic import make_folder
 from vqakit.runs.judged import verdicts_on
+from vqakit.runs.labels import entries_about
 from vqakit.runs.parts import RunParts
 from vqakit.runs.store.folder import Folder, lock_for_writing, require_room
 from vqakit.runs.store.header import Header
@@ -44,6 +45,7 @@ def _write(shown: RunParts, folder: Path, overwrite: bool) -> Journals:
         run.journals.stored_in,
         review=run.review_state.current_entries(),
         verdicts=verdicts,
+        labels=entries_about(run.journals.labels, run.questions, run.lazy_replies),
         follow=not run.header.selected,
     )
     tables = Tables(_header_to_store(run, shown), run.questions, run.lazy_replies, run.kept, run.lazy_grades)

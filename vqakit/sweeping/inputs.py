@@ -23,6 +23,7 @@ from vqakit.experiments.at_k import at_k, too_few_seeds
 from vqakit.experiments.table_options import TableOptions, listed
 from vqakit.models.identity import name_of
 from vqakit.runs.grades import Grader
+from vqakit.runs.measures import REFUSALS
 from vqakit.runs.rows import questions_of
 from vqakit.runs.store.header import source_name
 from vqakit.scoring.protocol import Graded, Metric
@@ -151,7 +152,7 @@ def _metrics_of(data: Dataset, options: Options) -> dict[str, Metric | None]:
     else:
         graders = [Grader.choose(options.protocol)]
     metrics: dict[str, Metric | None] = dict.fromkeys(
-        ["accuracy", *(data.definition.metrics if data.definition else ())]
+        ["accuracy", REFUSALS, *(data.definition.metrics if data.definition else ())]
     )
     for grader in graders:
         metrics |= grader.rule.metrics(graded)

@@ -80,7 +80,7 @@ def describe_curves(steps: Checkpoints, metric: str | None, by: str | None) -> d
         best = None
     return found | {
         "metric": metric or steps.metric,
-        "metrics": [*run.metric_parts, *(["cost"] if run.table["cost"].count() else [])],
+        "metrics": [*run.shown_metrics, *(["cost"] if run.table["cost"].count() else [])],
         "by": by,
         "columns": [name for name in category_columns(run.table) if isinstance(name, str) and name != "wording"],
         "left_out": len(sizes) - len(shown),

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from vqakit.engine.labelling.prompts import OTHER
 from vqakit.engine.labelling.subjects import Subject
 from vqakit.errors import InputError, counted, require_choice, require_positive
 from vqakit.metrics.intervals import ClusteredMeans, assisted_mean
-from vqakit.runs.labels import CHECK, SAMPLE, LabelColumn
+from vqakit.runs.labels import CHECK, COLUMN, SAMPLE, LabelColumn
+from vqakit.runs.run import Run
 from vqakit.runs.store.header import new_token
 from vqakit.runs.store.journal import login_name
 
@@ -45,6 +46,15 @@ class Causes:
         self._subjects = subjects
         self._reasons = reasons
         self._task = task
+
+    @classmethod
+    def of(cls, run: Run, name: str) -> Self:
+        """From a run's labelled column, without the labeller's reasons."""
+        *_, column = (each for each in run.journals.labels.entries() if each["kind"] == COLUMN and each["name"] == name)
+        table = run.table
+        subject = Subject(run.name, table, np.flatnonzero(table[name].notna()), run.journals.labels, None, run)
+        labels = dict.fromkeys(column["choices"], "") or None
+        return cls([subject], [{}], name=name, labeller=column["labeller"], labels=labels, task=column["task"])
 
     @property
     def rows(self) -> pd.DataFrame:
