@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from itertools import combinations
 from math import comb
+from statistics import multimode
 from types import SimpleNamespace
 
 import numpy as np
@@ -133,12 +134,25 @@ def test_a_users_metric_is_neither_averaged_nor_left_without_its_groups(tmp_path
         vk.results(stored, by="kind")
 
 
+def shared_vote(answers):
+    commonest = multimode(answers)
+    return ("cat" in commonest) / len(commonest)
+
+
+def test_a_list_of_metrics_has_an_average_for_each():
+    runs = [run_with(np.arange(60) % 2 == seed, data_set(name), "m", seed, tokens=1) for name in "ab" for seed in (0, 1)]
+    table = vk.results(runs, metric=["accuracy", "pass@2"], average=True, prices=(1e4, 0))
+    averages = table.rows.query("benchmark == 'average'")[["metric", "value", "price"]]
+    assert averages.to_numpy().tolist() == [["accuracy", 0.5, pytest.approx(120)], ["pass@2", 1, pytest.approx(240)]]
+    assert "Total price" in table.to_markdown()
+
+
 def test_pass_and_maj_at_k_follow_their_definitions():
     data, answers = make_data([["cat"]] * 30), np.random.default_rng(0).choice(["cat", "dog", "fox"], (5, 30))
     seeds = [vk.score(dict(enumerate(own.tolist())), data, name="m", seed=seed) for seed, own in enumerate(answers)]
     table = vk.results([*seeds, vk.score(dict.fromkeys(range(30), "cat"), data)], metric=["pass@1", "pass@3", "maj@3"])
     passes = np.mean([1 - comb(5 - right, 3) / comb(5, 3) for right in (answers == "cat").sum(axis=0)])
-    votes = np.mean([vk.vote(list(some)).accuracy for some in combinations(seeds, 3)])
+    votes = np.mean([shared_vote(some) for own in answers.T.tolist() for some in combinations(own, 3)])
     rows = table.rows
     assert rows["value"][:3].tolist() == pytest.approx([(answers == "cat").mean(), passes, votes])
     assert ((rows["low"] < rows["value"]) & (rows["value"] < rows["high"]))[:3].all()
@@ -147,7 +161,7 @@ def test_pass_and_maj_at_k_follow_their_definitions():
     passing, voting = vk.plots.pass_at_k(seeds, ax=Figure().add_subplot()).lines
     assert passing.get_xdata().tolist() == [1, 2, 4, 5]
     assert (passing.get_ydata()[-1], voting.get_ydata()[-1]) == pytest.approx(
-        ((answers == "cat").any(axis=0).mean(), vk.vote(seeds).accuracy)
+        ((answers == "cat").any(axis=0).mean(), np.mean(list(map(shared_vote, answers.T.tolist()))))
     )
 
 

@@ -14,7 +14,7 @@ from vqakit.experiments.paired import shared_sign
 from vqakit.runs.run import Run
 
 _NAME = re.compile(r"(pass|maj)@([1-9]\d{0,5})")
-_MOST_SUBSETS, _MOST_SUBSETS_OF_SHAPES = 200, 20
+_MOST_SUBSETS, _MOST_SUBSETS_OF_SHAPES = 200, 8
 
 
 @dataclass(frozen=True)

@@ -21,14 +21,17 @@ from vqakit.runs.spending import PRICE
 AVERAGE = "average"
 
 
-def with_averages(columns: list[Column], headings: Mapping[str, Sequence[str]]) -> list[Column]:
-    """The columns of each heading and their average, then the other columns, and last the average of all."""
+def with_averages(columns: list[Column], headings: Mapping[str, Sequence[str]], metrics: Sequence[str]) -> list[Column]:
+    """The columns of each heading and their average, then the other columns, and last the average of all.
+
+    Each of several `metrics` that were asked of all the data sets has averages of its own.
+    """
     if any(column.name == AVERAGE for column in columns):
         raise InputError(f"A data set is named {AVERAGE!r}, as the average is. Give it another name.")
     ordered: list[Column] = []
     for heading, names in headings.items():
         own = [column for name in names for column in columns if name in (column.name, column.title)]
-        own.append(_Average(own).column(f"{heading} {AVERAGE}"))
+        own += _averages_of(own, f"{heading} {AVERAGE}", metrics)
         for column in own:
             column.heading = heading
         ordered += own
@@ -38,7 +41,14 @@ def with_averages(columns: list[Column], headings: Mapping[str, Sequence[str]]) 
     for column in ordered:
         if column.averages:  # the average of all says the same
             column.notes.clear()
-    return [*ordered, *rest, _Average(columns).column(AVERAGE)]
+    return [*ordered, *rest, *_averages_of(columns, AVERAGE, metrics)]
+
+
+def _averages_of(columns: list[Column], name: str, metrics: Sequence[str]) -> list[Column]:
+    if len(metrics) < 2:
+        return [_Average(columns).column(name, AVERAGE)]
+    # A data set whose runs have all failed has one column, without a metric.
+    return [_Average([each for each in columns if each.metric in (metric, "")]).column(name, metric) for metric in metrics]
 
 
 @dataclass(frozen=True)
@@ -68,8 +78,8 @@ class _Average:
             for column, family in zip(self._columns, families, strict=True)
         ]
 
-    def column(self, name: str) -> Column:
-        average = Column(name, name[0].upper() + name[1:], metric=AVERAGE, metric_title=AVERAGE)
+    def column(self, name: str, metric: str) -> Column:
+        average = Column(name, name[0].upper() + name[1:], metric=metric, metric_title=metric)
         average.averages = list(dict.fromkeys(column.title for column in self._columns))
         average.tested_by = self._difference
         lacking = []

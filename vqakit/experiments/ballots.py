@@ -46,26 +46,27 @@ class Ballots:
         return answer_groups(lineup, answers)
 
     def scores(self, among: np.ndarray) -> np.ndarray:
-        """For each question, that of the vote of these runs."""
-        winners, _ = self.count(among)
-        return self._scores[winners, np.arange(len(winners))]
+        """For each question, that of the vote of these runs. They are samples in no order, so a tie is shared."""
+        leading = _leading(self._merits(among))
+        return np.where(leading, self._scores[among], 0).sum(axis=0) / leading.sum(axis=0)
+
+    def _merits(self, among: np.ndarray) -> list[np.ndarray]:
+        groups = self.groups[among]
+        voting = self.voting[among]
+        confidence = _totals(groups, self._confidences[among] * voting).round(9)
+        return [self.replied[among], voting, _totals(groups, voting), confidence]
 
     def agreement(self) -> np.ndarray:
         """For each question, the share of the replies that give its commonest answer."""
         return _totals(self.groups, self.replied).max(axis=0) / np.maximum(self.replied.sum(axis=0), 1)
 
-    def count(self, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """For each question, the run whose answer wins among these runs, and its share of their replies."""
-        among = np.arange(len(self.groups)) if among is None else among
-        groups = self.groups[among]
-        voting = self.voting[among]
-        replied = self.replied[among]
-        votes = _totals(groups, voting)
-        confidence = _totals(groups, self._confidences[among] * voting).round(9)
-        same_spelling = _totals(self._spellings[among], voting)
-        winners = _best_runs([replied, voting, votes, confidence, -_earliest(groups, voting), same_spelling])
-        share = votes[winners, np.arange(len(winners))] / np.maximum(replied.sum(axis=0), 1)
-        return among[winners], share
+    def count(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each question, the run whose answer wins, and its share of the replies. A tie goes to the earliest."""
+        merits = self._merits(np.arange(len(self.groups)))
+        merits += [-_earliest(self.groups, self.voting), _totals(self._spellings, self.voting)]
+        winners = _leading(merits).argmax(axis=0)
+        votes = _totals(self.groups, self.voting)[winners, np.arange(len(winners))]
+        return winners, votes / np.maximum(self.replied.sum(axis=0), 1)
 
 
 class ShapeBallots(Ballots):
@@ -99,7 +100,9 @@ class ShapeBallots(Ballots):
         )
 
     def scores(self, among: np.ndarray) -> np.ndarray:
-        return grade_answers(self._rule, self._questions, self.mean_shapes(among)[0])
+        """A tie goes to the first run, so each is first in turn."""
+        votes = (self.mean_shapes(np.roll(among, turn))[0] for turn in range(len(among)))
+        return np.mean([grade_answers(self._rule, self._questions, shapes) for shapes in votes], axis=0)
 
     def agreement(self) -> np.ndarray:
         return self.mean_shapes()[1]
@@ -118,10 +121,10 @@ def _earliest(groups: np.ndarray, voting: np.ndarray) -> np.ndarray:
     return earliest[groups]
 
 
-def _best_runs(merits: list[np.ndarray]) -> np.ndarray:
-    """For each question, the run with the most of the first merit. A tie goes to the next, and then by the order."""
+def _leading(merits: list[np.ndarray]) -> np.ndarray:
+    """For each question, flag the runs with the most of the first merit, and among those of the next, and so on."""
     leading = np.ones(merits[0].shape, dtype=bool)
     for merit in merits:
         among_leading = np.where(leading, merit, -np.inf)
         leading &= among_leading == among_leading.max(axis=0)
-    return leading.argmax(axis=0)
+    return leading

@@ -255,6 +255,8 @@ def compare(
 
 def shared_metric(runs: Sequence[Run], metric: str | None) -> str:
     metric = metric or runs[0].headline
+    if metric.startswith(("pass@", "maj@")) and metric not in runs[0].metric_parts:
+        raise InputError(f"{metric} is made from several runs. Use vk.results(runs, metric={metric!r}, baseline=...).")
     require_choice(
         "metric", metric, [name for name in runs[0].metric_parts if all(name in r.metric_parts for r in runs)]
     )

@@ -44,6 +44,7 @@ def tabulate(
     options = options or TableOptions()
     if not found and not failed:
         raise InputError("vk.results needs at least one run, and got none")
+    _refuse_shards([each.run for each in found])
     data_sets = [[found[place] for place in places] for places in by_data_set([each.run for each in found])]
     rows = rows_of(data_sets)
     blanks = _named_columns([[each.run for each in own] for own in data_sets])
@@ -71,7 +72,7 @@ def tabulate(
     # Papers put the figures that they quote above their own.
     quoted = [row for row in add_quoted(columns, options.quoted or {}) if row not in lines]
     if options.average:
-        columns = with_averages(columns, options.headings)
+        columns = with_averages(columns, options.headings, options.metrics_for_all)
     _add_all_changes(columns, lines, options.baseline)
     for column in columns:
         column.shown = options.shown
@@ -103,6 +104,11 @@ class _Order:
 
     def of_column(self, column: Column) -> float:
         return self._places.get(("data", column.name), np.inf)
+
+
+def _refuse_shards(runs: list[Run]) -> None:
+    if len({run.header.shard.index for run in runs if run.header.shard}) > 1:
+        raise InputError("These are different shards of a job. Join them first, with vk.merge (vqakit merge).")
 
 
 def _check(options: TableOptions, rows: dict[NamedRun, Row], blanks: list[Column], failed: Sequence[Failure]) -> None:

@@ -10,6 +10,7 @@ from vqakit.runs.spending import MEANS, PRICE, Prices
 
 Names: TypeAlias = str | Sequence[str]
 Quoted: TypeAlias = Mapping[str, Mapping[str, float | Mapping[str, float]]]
+PriceList: TypeAlias = tuple[float, float] | Mapping[str, tuple[float, float]]
 Value = TypeVar("Value")
 
 
@@ -25,7 +26,7 @@ class TableOptions:
     average: bool | Mapping[str, Names] = False
     quoted: Quoted | None = None
     show: Names = ()
-    prices: Mapping[str, tuple[float, float]] | None = None
+    prices: PriceList | None = None
 
     def __post_init__(self) -> None:
         require_choice("questions", self.questions, ("same", "common", "own"))
@@ -33,9 +34,9 @@ class TableOptions:
             require_choice("Each of show", name, (*MEANS, PRICE))
         if not isinstance(self.average, bool | Mapping):
             raise InputError(f"average must be True, or a dict from headings to data sets; got {self.average!r:.80}")
-        if not isinstance(self.prices, Mapping | None) or (PRICE in listed(self.show) and not self.prices):
+        if PRICE in listed(self.show) and not self.prices:
             raise InputError("A price needs prices={model: (in, out)}, each for a million tokens")
-        for prices in (self.prices or {}).values():
+        for prices in self.prices.values() if isinstance(self.prices, Mapping) else filter(None, [self.prices]):
             Prices.checked(prices)
         if not isinstance(self.quoted, Mapping | None) or not all(isinstance(own, Mapping) for own in self._quotes):
             raise InputError("quoted must be like {'GPT-4o': {'mmmu': 0.691}}")
@@ -52,6 +53,10 @@ class TableOptions:
             return {}
         return {str(heading): listed(names) for heading, names in self.average.items()}
 
+    @property
+    def metrics_for_all(self) -> list[str]:
+        return [] if isinstance(self.metric, Mapping) else list(dict.fromkeys(listed(self.metric)))
+
     def metrics_for(self, *names: str) -> list[str | None]:
         """None is the headline."""
         wanted = value_for(self.metric, names) if isinstance(self.metric, Mapping) else self.metric
@@ -61,7 +66,7 @@ class TableOptions:
         return value_for(self.protocol, names) if isinstance(self.protocol, Mapping) else self.protocol
 
     def prices_for(self, *names: str) -> Prices | None:
-        given = value_for(self.prices or {}, names)
+        given = value_for(self.prices, names) if isinstance(self.prices, Mapping) else self.prices
         return None if given is None else Prices.checked(given)
 
     def refuse_unknown(self, data_sets: Collection[str], models: Collection[str]) -> None:
@@ -76,7 +81,8 @@ class TableOptions:
         for option, names in named.items():
             if unknown := [name for name in names if name not in data_sets]:
                 raise InputError(f"{option} names {name_some(unknown)}; the data sets are {name_some(data_sets, 30)}")
-        if unknown := [name for name in self.prices or () if name not in models]:
+        priced = self.prices if isinstance(self.prices, Mapping) else ()
+        if unknown := [name for name in priced if name not in models]:
             raise InputError(f"prices names {name_some(unknown)}; the models are {name_some(models, 30)}")
         if len(set(grouped)) < len(grouped) or not all(self.headings.values()):
             raise InputError("In average, each heading needs a data set, and no data set may come twice")

@@ -44,7 +44,7 @@ def causes(labels: Any, *, ax: Axes | None = None) -> Axes:
         )
         ax.hlines(places, *_bounds(own, values, whole), color=INK, linewidth=1)
     unit = "points of accuracy" if in_points else "percent of the questions"
-    label_x(ax, f"{unit}, with 95% interval; {table.attrs.get('labels', 'model-labelled')}")
+    label_x(ax, f"{unit}, with the 95% interval of the share; {table.attrs.get('labels', 'model-labelled')}")
     ax.set_xlim(0, None)
     if len(by_run) > 1:
         legend_outside(ax)

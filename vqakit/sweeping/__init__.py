@@ -18,7 +18,7 @@ from vqakit.engine.validate import run_to_end
 from vqakit.engine.validation import Validation
 from vqakit.errors import InterruptedWarning, counted, name_some, require_choice
 from vqakit.experiments.results import Failure
-from vqakit.experiments.table_options import Names, Quoted, TableOptions
+from vqakit.experiments.table_options import Names, PriceList, Quoted, TableOptions
 from vqakit.io.atomic import make_folder
 from vqakit.io.files import AnyPath
 from vqakit.models.identity import declares_itself, modules_of
@@ -73,7 +73,7 @@ def sweep(
     average: bool | Mapping[str, Names] = False,
     quoted: Quoted | None = None,
     show: Names = (),
-    prices: Mapping[str, tuple[float, float]] | None = None,
+    prices: PriceList | None = None,
     batch_size: int | None = None,
     batches: int | None = None,
     progress: bool = True,
@@ -128,7 +128,7 @@ def sweep(
         progress_bar("Sweeping", sum(len(cell.data) for cell in cells), "questions", shown) as bar,
         TableSoFar(partial(_table_of, cells, table), shown) as so_far,
     ):
-        work = _Sweep(specs, cells, shared, folder, (batch_size, batches), ranks, bar, Bill(table), so_far)
+        work = _Sweep(specs, cells, shared, folder, (batch_size, batches), ranks, bar, Bill(table, specs), so_far)
         try:
             work.run()
         except KeyboardInterrupt:

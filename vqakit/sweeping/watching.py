@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -40,8 +40,8 @@ class _Pace:
 class Bill:
     """Of the models that have a price."""
 
-    def __init__(self, options: TableOptions) -> None:
-        self._prices = {model: prices for model in options.prices or () if (prices := options.prices_for(model))}
+    def __init__(self, options: TableOptions, models: Iterable[str]) -> None:
+        self._prices = {model: prices for model in models if (prices := options.prices_for(model))}
         self._pace = _Pace()
         # For each cell its model, and its replies, tokens in and tokens out.
         self._used: dict[Hashable, tuple[str, np.ndarray]] = {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from vqakit.errors import name_some
 from vqakit.experiments.at_k import at_k
+from vqakit.experiments.averages import AVERAGE
 from vqakit.experiments.cells import ALL, Column
 from vqakit.runs.spending import PRICE
 from vqakit.views.grid import Grid
@@ -54,6 +55,8 @@ def _figures(grid: Grid, intervals: bool) -> Iterator[str]:
     yield from dict.fromkeys(_MEANINGS[tries.kind] for column in totals if (tries := at_k(column.metric)))
     if any(column.averages for column in grid.columns):
         yield "An average counts each data set once, on a scale of 0 to 100."
+        if len(totals) > len({column.name for column in totals}) and grid.columns[-1].metric == AVERAGE:
+            yield "Several metrics of one data set are added up for that."
     seeds = {cell.seeds for cell in grid.cells() if not np.isnan(cell.estimate.spread)}
     if seeds:
         over = f"{max(seeds)} seeds" if len(seeds) == 1 else "the seeds"

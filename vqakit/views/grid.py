@@ -62,7 +62,7 @@ class Grid:
         self.slots: list[Slot] = []
         for number, column in enumerate(columns):
             kinds = ["cell", "change"] if any(cell.change for cell in column.cells.values()) else ["cell"]
-            if column is columns[-1] or (not has_average and _ends_a_question_set(columns, number)):
+            if (column.averages and column.name == columns[-1].name) or (not has_average and _ends_a_question_set(columns, number)):
                 kinds += column.shown
             self.slots += [Slot(number, kind) for kind in kinds]
 
@@ -88,6 +88,8 @@ class Grid:
 
     def subtitle(self, slot: Slot) -> str:
         column = self.columns[slot.column]
+        if slot.kind == PRICE and column.averages:
+            return "total price"
         if slot.kind != "cell":
             return SPENDING_NAMES.get(slot.kind, slot.kind)
         return self._qualifier(column) or ("" if column.averages else column.metric_title)
@@ -96,6 +98,8 @@ class Grid:
         """For a format with one row of titles."""
         column = self.columns[slot.column]
         title = ": ".join(filter(None, [column.title, self._qualifier(column)]))
+        if slot.kind == PRICE and column.averages:
+            return ": ".join(filter(None, ["Total price", self._qualifier(column)]))
         return title if slot.kind == "cell" else f"{title}, {self.subtitle(slot)}"
 
     def has_rivals(self, column: Column, line: Row) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from vqakit.data.dataset import Dataset
 from vqakit.experiments.cells import ALL
 from vqakit.experiments.checkpoints import Checkpoints
-from vqakit.experiments.table_options import Names, Quoted
+from vqakit.experiments.table_options import Names, PriceList, Quoted
 from vqakit.views.results_table import ResultsTable
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def results(
     average: bool | Mapping[str, Names] = False,
     quoted: Quoted | None = None,
     show: Names = (),
-    prices: Mapping[str, tuple[float, float]] | None = None,
+    prices: PriceList | None = None,
     progress: bool = True,
 ) -> Results:
     """A table of models by data sets, with intervals, the best of each column, and all that cannot be told from it.
@@ -76,7 +76,7 @@ def results(
         average: add the average over the data sets. A dict from headings to data sets also gives each heading one.
         quoted: figures from other papers, as in `{"GPT-4o": {"mmmu": 0.691}}`.
         show: any of "prompt_tokens", "reply_tokens", "latency" and "price".
-        prices: for each model, the price of a million tokens in and out.
+        prices: the price of a million tokens in and out, or a dict with that for each model.
     """
     return Results.of(
         runs,
