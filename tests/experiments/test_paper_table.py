@@ -140,7 +140,9 @@ def shared_vote(answers):
 
 
 def test_a_list_of_metrics_has_an_average_for_each():
-    runs = [run_with(np.arange(60) % 2 == seed, data_set(name), "m", seed, tokens=1) for name in "ab" for seed in (0, 1)]
+    runs = [
+        run_with(np.arange(60) % 2 == seed, data_set(name), "m", seed, tokens=1) for name in "ab" for seed in (0, 1)
+    ]
     table = vk.results(runs, metric=["accuracy", "pass@2"], average=True, prices=(1e4, 0))
     averages = table.rows.query("benchmark == 'average'")[["metric", "value", "price"]]
     assert averages.to_numpy().tolist() == [["accuracy", 0.5, pytest.approx(120)], ["pass@2", 1, pytest.approx(240)]]

@@ -48,7 +48,9 @@ def _averages_of(columns: list[Column], name: str, metrics: Sequence[str]) -> li
     if len(metrics) < 2:
         return [_Average(columns).column(name, AVERAGE)]
     # A data set whose runs have all failed has one column, without a metric.
-    return [_Average([each for each in columns if each.metric in (metric, "")]).column(name, metric) for metric in metrics]
+    return [
+        _Average([each for each in columns if each.metric in (metric, "")]).column(name, metric) for metric in metrics
+    ]
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,9 @@ class Grid:
         self.slots: list[Slot] = []
         for number, column in enumerate(columns):
             kinds = ["cell", "change"] if any(cell.change for cell in column.cells.values()) else ["cell"]
-            if (column.averages and column.name == columns[-1].name) or (not has_average and _ends_a_question_set(columns, number)):
+            if (column.averages and column.name == columns[-1].name) or (
+                not has_average and _ends_a_question_set(columns, number)
+            ):
                 kinds += column.shown
             self.slots += [Slot(number, kind) for kind in kinds]
 
