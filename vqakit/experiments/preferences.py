@@ -28,7 +28,8 @@ def preference_pairs(
     """One pair for each question that some run gets right and another wrong, as TRL's `DPOTrainer` takes them.
 
     `chosen` is the reply that scores highest, and `rejected` the one that scores lowest. A reply that is empty, cut or
-    failed is never used. `prompt`, `images` and `question_id` are as in `data.for_training()`.
+    failed is never used. Reasoning that was kept apart comes first, in `<think>` tags.
+    `prompt`, `images` and `question_id` are as in `data.for_training()`.
 
     Args:
         runs: the seeds of one model, or several models, as for `vk.vote`.
@@ -40,9 +41,7 @@ def preference_pairs(
     _refuse_other_asking(lineup)
     data = _data_of(lineup)
     refuse_held_out(data, allow_held_out)
-    replies = np.array(
-        [placed.run.replies["reply"].iloc[placed.places].fillna("").tolist() for placed in lineup], object
-    )
+    replies = np.array(list(map(_as_written, lineup)), dtype=object)
     chosen, rejected, has_pair = _pairs(lineup, replies, seed)
     if not has_pair.any():
         raise InputError("No question has both a right and a wrong reply. Add more seeds, at a temperature above 0.")
@@ -50,6 +49,16 @@ def preference_pairs(
     positions = locate(lineup[0].column("question_id")[has_pair], data.rows["question_id"])
     texts = {"chosen": replies[chosen[questions], questions], "rejected": replies[rejected[questions], questions]}
     return prompt_dataset(data, positions, {name: own.tolist() for name, own in texts.items()})
+
+
+def _as_written(placed: Placed) -> list[str]:
+    """With the reasoning that was kept apart, or training on the pairs would teach a model to stop thinking."""
+    replies = placed.run.replies.iloc[placed.places]
+    texts = replies["reply"].fillna("")
+    if "reasoning" in replies:
+        reasoned = (replies["reasoning"].fillna("") != "") & (texts.str.strip() != "")
+        texts = texts.mask(reasoned, "<think>\n" + replies["reasoning"] + "\n</think>\n\n" + texts)
+    return texts.tolist()
 
 
 def _pairs(lineup: list[Placed], replies: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
