@@ -110,7 +110,7 @@ def _pictures_as_named(roles: Roles) -> Pictures | None:
         return None if ids is None or id_counts is None or not ids else Pictures(as_ids(ids, where), id_counts)
     if any(map(is_image, cells)):
         return _held_pictures(cells, counts, ids, id_counts, given, where)
-    files = as_text(list(map(_file_name, cells)), where).str.strip()
+    files = as_text(cells if set(map(type, cells)) == {str} else list(map(_file_name, cells)), where).str.strip()
     column = next(iter(columns))
     if ids is None or id_counts is None or not ((counts == id_counts) | (counts == 0)).all():
         return Pictures(as_ids(files, where), counts, kept=given, column=column)
@@ -186,6 +186,8 @@ def are_picture_links(name: str, cells: Any) -> bool:
 
 
 def _other_format(files: pd.Series) -> str | None:
+    if files.str.lower().str.endswith(IMAGE_SUFFIXES).all():
+        return None
     kinds = _OTHER_FORMATS.items()
     return next((kind for kind, ends in kinds if files.str.contains(rf"(?i)\.(?:{ends})(?:[?'\"].*)?$").any()), None)
 

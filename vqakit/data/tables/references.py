@@ -70,9 +70,10 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
         return GivenAnswers(_whole_lists(cells, where), name, role)
     cells = _without_wrapping(cells, roles)
     plural = role == "answer_list" or plain_name(name) in names.SEVERAL_ANSWERS
-    texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
-    joined = [text for text in texts if not text.lstrip().startswith("[") and _JOINED.search(text)] if plural else []
-    if len(joined) > len(texts) / 2 and role not in roles.given:
+    texts = list(filter(str.strip, _distinct_texts(cells)))
+    filled = [cell for cell in cells if isinstance(cell, str) and cell.strip()] if plural else []
+    joined = [text for text in filled if not text.lstrip().startswith("[") and _JOINED.search(text)]
+    if len(joined) > len(filled) / 2 and role not in roles.given:
         raise UnclearError(
             f"{where}: {name_some(joined, 1)} could be one answer or several. Write several as a list, like "
             "['red', 'dark red'], or in columns answer1, answer2 and so on. For one, name the column.",
@@ -102,11 +103,17 @@ def _whole_lists(cells: list[Any], where: str) -> np.ndarray:
     return read_answers([[", ".join(as_text(items, where))] if items else None for items in lists], where)
 
 
+def _distinct_texts(cells: list[Any]) -> list[str]:
+    """References have few spellings, so each is looked at once."""
+    texts = cells if set(map(type, cells)) == {str} else (cell for cell in cells if isinstance(cell, str))
+    return list(dict.fromkeys(texts))
+
+
 def _without_withheld(cells: list[Any], roles: Roles, has_options: bool) -> list[Any]:
     """A test split may have a mark in place of every reference. A single `hidden` among others is an answer."""
-    marked = np.array([isinstance(cell, str) and cell.strip().lower() in _WITHHELD for cell in cells], dtype=bool)
-    if not marked.any():
+    if not any(text.strip().lower() in _WITHHELD for text in _distinct_texts(cells)):
         return cells
+    marked = np.array([isinstance(cell, str) and cell.strip().lower() in _WITHHELD for cell in cells], dtype=bool)
     split = find_column(roles.source, ["split"])
     splits = np.array(list(map(str, roles.source[split]))) if split else np.zeros(len(cells))
     whole = np.isin(splits, splits[~marked], invert=True)

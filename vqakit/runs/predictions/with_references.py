@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from vqakit.data.dataset import Dataset
-from vqakit.data.load import AnyBenchmark, Opened, for_own_grading, is_published, open_source, table_dataset
+from vqakit.data.load import AnyBenchmark, for_own_grading, is_published, table_dataset
+from vqakit.data.open_source import Opened, open_source
 from vqakit.data.tables.build import row_splits, rows_of_split, whole_dataset
 from vqakit.data.tables.opening import REFERENCE_ROLES, REPLY_ROLES, SHAPE_ROLES, Given, Opening
 from vqakit.data.tables.propose import propose
