@@ -239,7 +239,7 @@ def test_papertab(real):
     for data in (None, vk.load(path)):
         run = offered(vk.score, path, data)[0]
         assert (len(run), run.accuracy) == (393, pytest.approx(0.256997, abs=1e-6))
-        assert run.schema.columns["prediction"].startswith("ans_")
+        assert run.schema.columns["prediction"].startswith("ans_") and "options" not in run.schema.columns
 
 
 def test_next_qa(real):
@@ -399,3 +399,17 @@ def test_a_list_of_records_under_a_repeated_key_is_not_lost(tmp_path):
     path.write_text(f'{{"qa": {json.dumps(ROWS[:2])}, "qa": {json.dumps(ROWS[2:])}}}')
     with pytest.raises(vk.InputError, match="duplicate values under the key qa"):
         vk.score(path)
+
+
+def test_replies_in_a_folder_further_down_are_not_passed_over(tmp_path):
+    paths = [write_table(tmp_path / "a.jsonl", ROWS[:2]), write_table(tmp_path / "more" / "b.jsonl", ROWS[2:])]
+    with pytest.raises(vk.InputError, match="give them as a list"):
+        vk.score(tmp_path)
+    assert vk.score(paths).accuracy == 0.75
+
+
+def test_options_are_found_among_names_that_say_nothing():
+    rows = records(
+        Frage=ASKED, **{f"Wahl{n + 1}": [texts[n] for texts in OPTIONS] for n in range(3)}, Lösung="BACB", Modell=SAID
+    )
+    assert offered(vk.score, rows)[0].accuracy == 0.75

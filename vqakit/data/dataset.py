@@ -267,7 +267,8 @@ class Dataset:
         return facts | ({"note": "; ".join(notes)} if notes else {})
 
     def _title(self) -> str:
-        shown = counted(len(all_image_ids(self.rows)), "image" if self.video_store is None else "clip")
+        has_clips = self.video_store is not None or self.schema.columns.get("video") is not None
+        shown = counted(len(all_image_ids(self.rows)), "clip" if has_clips else "image")
         return f"Dataset of {counted(len(self), 'question')} on {shown}"
 
     def __repr__(self) -> str:

@@ -72,11 +72,12 @@ def _claimed_at(path: Path, opening: Opening) -> tuple[Claimed, list[Found]]:
         return [(_layout(found, opening) or TABLE, found)], []
     unsure: Claimed = []
     damaged: list[Found] = []
-    for level in levels(path):
+    below = levels(path)
+    for level in below:
         damaged += [found for found in level if found.failure]
         rank, claimed = _best((found for found in level if not found.failure), opening)
         if rank < Rank.PART:
-            return claimed, damaged
+            return claimed + (_more_replies(below, opening) if "prediction" in opening.columns else []), damaged
         # A damaged questions file must be told, and not passed over for something lesser.
         _raise_first(found for found in damaged if re.search("question|prepro", found.file.name.lower()))
         if rank == Rank.PART:
@@ -89,6 +90,12 @@ def _claimed_at(path: Path, opening: Opening) -> tuple[Claimed, list[Found]]:
         f"Found no VQA data in {path}. Wanted h5/json files, official questions and annotations, a benchmark's own "
         "files, Parquet or Arrow shards, or a table with a question column. For another table, give the file itself."
     )
+
+
+def _more_replies(below: Iterable[list[Found]], opening: Opening) -> Claimed:
+    """Replies in the folders further down may be a part of the same run, and are not passed over in silence."""
+    claimed = ((_layout(found, opening), found) for level in below for found in level if not found.failure)
+    return [(layout, found) for layout, found in claimed if layout and layout.rank(found) == Rank.REPLIES]
 
 
 def _layout(found: Found, opening: Opening) -> Layout | None:

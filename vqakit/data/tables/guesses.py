@@ -37,7 +37,11 @@ _SAYS_REPLY = re.compile(
 def likely_roles(roles: Roles, needed: Sequence[str], *, questions: bool) -> list[Given]:
     """Ways to fill the roles that are `needed`, the likeliest first. With `questions`, a data set's other roles too."""
     sure: Given = _about_the_questions(roles, "question" in needed) if questions else {}
-    taken = {name for named in sure.values() for name in (named if isinstance(named, list) else [named])}
+    # Whether a series of columns is the options is asked once the references are known.
+    series = (
+        [named for named in option_columns(roles) if isinstance(named, list) and len(named) > 2] if questions else []
+    )
+    taken = {*map(str, sure.values()), *(name for named in series for name in named)}
     free = [name for name in answer_like_columns(roles) if name not in taken]
     choices: dict[str, list[Named]] = {}
     if "question_id" in needed:
@@ -91,8 +95,6 @@ def _about_the_questions(roles: Roles, need_question: bool) -> Given:
             re.fullmatch(r"\S*\d\S*", str(cell)) for cell in first_cells(unused[first])
         ):
             found = {"question_id": first} | found
-    if roles.is_open("options") and (options := option_columns(roles)):
-        found["options"] = options[0]
     return found
 
 
