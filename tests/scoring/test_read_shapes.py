@@ -29,6 +29,7 @@ BOXES = {
     "size keys": "x=10, y=20, width=40, height=60",
     "prose": "In image 1 it runs from (10, 20) at the top left to (50, 80).",
     "alone": "10, 20, 50, 80",
+    "with a confidence": "[10, 20, 50, 80, 0.98]",
     "reasoning": "<think>Perhaps [1, 2, 3, 4].</think><answer>[10, 20, 50, 80]</answer>",
 }
 POINTS = {
@@ -42,6 +43,8 @@ POINTS = {
     "keys": '{"x": 82, "y": 32}',
     "prose": "The 2nd button is at (82, 32).",
     "alone": "82,32",
+    "a click in words": "The screen is 2000x1000. Click at 82, 32",
+    "qwen2.5-vl": '<points x1="82" y1="32" alt="a">a</points>',
 }
 SPANS = [
     "The event happens in 24.5 - 90 seconds.",
@@ -56,6 +59,7 @@ SPANS = [
     "24.5 seconds to 1 min 30 s",
     "<24.5 seconds> to <90 seconds>",
     "90 - 24.5",
+    '{"end": 90, "start": 24.5}',
 ]
 
 
@@ -112,3 +116,22 @@ def test_votes_join_what_overlaps():
     assert joined(["[0, 10]", "[40, 50]", "[2, 12]", None], "span") == ("[1, 11]", 2)
     assert joined(["[900, 500]", "[100, 100]", "[910, 510]"], "box") == ("[905, 505]", 2)
     assert joined(["no idea"], "box") == (None, 0)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Thought: the icon at (10, 10) is wrong.\nAction: click(82,32)",
+        "Not (10, 10), so pyautogui.click(82, 32)",
+        'Not (10, 10). <tool_call>{"coordinate": [82, 32]}</tool_call>',
+        "The screen size is (1920, 1080). The button is at (82, 32).",
+        "The image spans [0, 0, 1000, 1000]. It is at [80, 30, 84, 34].",
+    ],
+)
+def test_neither_a_thought_nor_the_image_is_the_answer(reply):
+    assert chosen(reply, POINT_IN_BOX.find_all).numbers == (82, 32)
+
+
+def test_spans_that_end_first_stay_apart():
+    assert read_spans(['[{"end": 5, "start": 1}, {"end": 9, "start": 7}]']) == [[[1, 5], [7, 9]]]
+    assert read_spans(['[{"start": 1, "end": 5}, {"start": 7, "end": 9}]']) == [[[1, 5], [7, 9]]]

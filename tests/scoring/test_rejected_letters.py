@@ -142,3 +142,11 @@ def test_an_option_that_reads_like_a_retraction():
 @pytest.mark.parametrize("reply", ["", ".", "I see a banana."])
 def test_an_empty_option_matches_no_reply(reply):
     assert read_choice([reply], ["cat", "", "dog"]) == [None]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["(A)(B)(C)", "(A) (B)", "[A][B]", "The answer is (A)(C).", "A B C", "A. B. C.", "A) B) C)", "ABC", "**A** **B**"],
+)
+def test_a_row_of_letters_is_no_choice(reply):
+    assert read_choice([reply], [OPTIONS]) == [None]

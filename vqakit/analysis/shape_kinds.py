@@ -10,7 +10,7 @@ from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.wrapping import unwrap_all
 from vqakit.scoring.shapes.overlap import iou, shared_extent
 from vqakit.scoring.shapes.references import BOX, SPAN, extent, frames_of, reference_shapes, shape_kind
-from vqakit.scoring.shapes.scales import likely_scales, swapped
+from vqakit.scoring.shapes.scales import WITH_SIZES, likely_scales, swapped
 from vqakit.scoring.shapes.texts import shape_array
 
 SHAPE_KINDS = {
@@ -37,7 +37,9 @@ def shape_causes(
     if kind != SPAN:
         yield "x and y swapped", protocol.scores_of(swapped(shapes), questions) > 0
         written = protocol.as_written(unwrap_all(replies))
-        rescaled = (protocol.on_scale(written, questions.rows, scale) for scale in likely_scales())
+        # Read with sizes, any box near the image's corner that is a little small would fit.
+        scales = [scale for scale in likely_scales(protocol.numbers) if not scale.endswith(WITH_SIZES)]
+        rescaled = (protocol.on_scale(written, questions.rows, scale) for scale in scales)
         yield "another scale", np.any([protocol.scores_of(each, questions) > 0 for each in rescaled], axis=0)
         centres = (shapes[:, :2] + shapes[:, -2:]) / 2
         yield "outside the image", ((centres < 0) | (centres > frames_of(questions.rows))).any(axis=1)

@@ -20,7 +20,9 @@ from vqakit.io.splits import standard_split
 from vqakit.progress import progress_bar
 from vqakit.published.catalogue import known_benchmark
 from vqakit.scoring.references import References
-from vqakit.scoring.shapes.references import SPAN, drawn, frames_of, shape_kind, shape_text
+from vqakit.scoring.shapes.references import SPAN, drawn, frames_of, shape_kind
+from vqakit.scoring.shapes.scales import Y_FIRST, checked_scale, range_of
+from vqakit.scoring.shapes.texts import shape_numbers, shape_text
 
 if TYPE_CHECKING:
     import datasets
@@ -70,7 +72,20 @@ def _on_scale(data: "Dataset", positions: np.ndarray, texts: list[str], coordina
             "The references are boxes or points. Say on which scale the model is to write them, with coordinates=.",
             suggestions=[{"coordinates": name} for name in (*_SCALES, "pixels")],
         )
-    require_choice("coordinates", coordinates, (*_SCALES, "pixels"))
+    name = range_of(checked_scale(coordinates))
+    require_choice("coordinates", name, (*_SCALES, "pixels"))
+    texts = _in_range(data, positions, texts, name)
+    return texts if name == coordinates else [_in_order(text, coordinates) for text in texts]
+
+
+def _in_order(text: str, coordinates: str) -> str:
+    numbers = shape_numbers(text) or ()
+    if coordinates.endswith(Y_FIRST):
+        return shape_text([numbers[place ^ 1] for place in range(len(numbers))])
+    return shape_text([*numbers[:2], *(round(far - near, 3) for near, far in zip(numbers, numbers[2:], strict=False))])
+
+
+def _in_range(data: "Dataset", positions: np.ndarray, texts: list[str], coordinates: str) -> list[str]:
     rows = data.rows.iloc[positions]
     if coordinates == "pixels" and (rows["answer_scale"] == "pixels").all():
         return texts

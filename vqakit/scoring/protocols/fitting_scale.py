@@ -4,14 +4,12 @@ import numpy as np
 import pandas as pd
 
 from vqakit.errors import InputError
-from vqakit.scoring.protocols.shapes import IOU, POINT_IN_BOX, AsWritten, ShapeProtocol
+from vqakit.scoring.protocols.shapes import IOU, MOST_TRIED, POINT_IN_BOX, AsWritten, ShapeProtocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.wrapping import unwrap_all
 from vqakit.scoring.shapes.references import BOX, frames_of, reference_shapes, shape_kind
-from vqakit.scoring.shapes.scales import RESIZED, RESIZED_SIZE, likely_scales
+from vqakit.scoring.shapes.scales import KEYED, RESIZED, RESIZED_SIZE, WITH_SIZES, likely_scales
 
-# Enough to show a gain of a point.
-_MOST_TRIED = 5000
 _A_POINT = 0.01
 # A poor model has some replies off the image. So many mean another scale.
 _MANY = 0.2
@@ -24,7 +22,7 @@ def require_fitting_scale(
 ) -> None:
     """A scale that was `given` must only be usable. One that is assumed must fit the replies as well as any other."""
     tried = np.flatnonzero(replies.notna().to_numpy() & questions.references.labelled)
-    tried = tried[:: len(tried) // _MOST_TRIED + 1]
+    tried = tried[:: len(tried) // MOST_TRIED + 1]
     questions, texts = questions.take(tried), unwrap_all(replies.iloc[tried])
     if not len(tried):
         return
@@ -43,21 +41,28 @@ def require_fitting_scale(
     better = max(scores.values()) > scores[scale] + _A_POINT
     if better or (scores[scale] < 0.5 and _are_out_of_range(shapes[read], questions, read)):
         _refuse_scale(protocol, scores, scale, sizes_known=not np.isnan(frames_of(questions.rows)).all())
+    if found := protocol.misfit(shapes, questions):
+        raise InputError(
+            f"The replies do not plainly fit the scale {scale!r}, under which they score {scores[scale]:.0%}: {found}. "
+            f"Pass the model's scale as coordinates= (--coordinates). 'resized' takes the size of each image as the "
+            f"model saw it, from the columns {' and '.join(RESIZED_SIZE)} of the data or of each vk.Reply.",
+        )
 
 
 def _has_own_scale(written: AsWritten) -> bool:
     """A stray reply in fractions needs the image's size, whatever the scale of the others."""
-    return bool((written.own_scales != "").any() or (written.shapes.max(axis=1) <= 1).any())
+    return bool(not set(written.own_scales) <= {"", KEYED} or (written.shapes.max(axis=1) <= 1).any())
 
 
 def _scores_by_scale(protocol: ShapeProtocol, written: AsWritten, questions: Questions, own: str) -> dict[str, float]:
     scores = {}
     read = ~np.isnan(written.shapes[:, 0])
-    for scale in dict.fromkeys([own, *likely_scales()]):
+    for scale in dict.fromkeys([own, *likely_scales(protocol.numbers)]):
         shapes = protocol.on_scale(written, questions.rows, scale)
         if scale == own or np.isnan(shapes[read, 0]).mean() <= _MANY:
             scores[scale] = float(protocol.scores_of(shapes, questions).mean())
-    return scores
+    # Read with sizes, boxes only grow, which mends some of any model's that are too small.
+    return {name: score for name, score in scores.items() if not name.endswith(WITH_SIZES) or score > 2 * scores[own]}
 
 
 def _are_out_of_range(shapes: np.ndarray, questions: Questions, read: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from vqakit.scoring.one_by_one import ScoreOne
 from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.wrapping import bounds
+from vqakit.scoring.shapes.misfits import misfit
 from vqakit.scoring.shapes.overlap import RIGHT_FROM, iou, lies_in
 from vqakit.scoring.shapes.reading import Written, chosen, find_boxes, find_clicks, find_spans
 from vqakit.scoring.shapes.references import BOX, POINT, SPAN, reference_shapes, shape_kind
@@ -23,9 +24,9 @@ from vqakit.scoring.shapes.scales import (
     UNKNOWN,
     are_fractions,
     factors,
-    for_fractions,
     on_reference_scale,
     reply_scale,
+    scale_meant,
     scaled,
 )
 from vqakit.scoring.shapes.texts import listed_numbers, shape_array, shape_numbers, shape_texts
@@ -33,6 +34,8 @@ from vqakit.scoring.shapes.texts import listed_numbers, shape_array, shape_numbe
 _ROLES = {BOX: "boxes", POINT: "points", SPAN: "spans"}
 # A box that halves its reference must not fall short by a rounding.
 _ROUNDING = 1e-9
+# So many replies are enough to show that another scale gains a point.
+MOST_TRIED = 5000
 
 
 class AsWritten(NamedTuple):
@@ -100,7 +103,7 @@ class ShapeProtocol(Protocol):
                 return 0.0
             shape = np.array([written.numbers])
             if kind != SPAN:
-                own = written.scale or (for_fractions(scale) if are_fractions(shape)[0] else scale)
+                own = scale_meant(written.scale or "", scale, fractions=are_fractions(shape)[0])
                 shape = scaled(shape, factors_of(own)[place], own)
             start = references.starts[place]
             return self.fit(shape, wanted[start : start + references.counts[place]]).max() >= RIGHT_FROM - _ROUNDING
@@ -149,7 +152,15 @@ class ShapeProtocol(Protocol):
         labelled = graded.questions.references.labelled
         if (labelled & graded.answers.notna().to_numpy()).any() and np.isnan(graded.scores[labelled]).all():
             return {"scale": "the scale of the model's coordinates is not known; give it to run.rescore(coordinates=)"}
-        return {}
+        scored = np.flatnonzero(~np.isnan(graded.scores))
+        scored = scored[:: len(scored) // MOST_TRIED + 1]
+        found = self.misfit(shape_array(graded.answers.iloc[scored], self.numbers), graded.questions.take(scored))
+        return {"scale": f"{found}; see run.rescore(coordinates=)"} if found else {}
+
+    def misfit(self, shapes: np.ndarray, questions: Questions) -> str | None:
+        if SPAN in self.kinds:
+            return None
+        return misfit(shapes, questions, partial(self.scores_of, questions=questions))
 
     def _verdict(self, fit: float) -> str:
         return f"The {self.noun} has an IoU of {np.floor(100 * fit + _ROUNDING) / 100:.2f}, and needs {RIGHT_FROM}"

@@ -30,6 +30,7 @@ _CONTINUED = re.compile(r" (?:because|since|as|which|is|seems|appears|with|and|o
 _REASONED = re.compile(r" (?:because|since|(?:and|or) [A-Z]\b)")
 _JOINED = re.compile(
     r"[*_)\]}\"']{0,4}(?:\.? ?\([^()\n]{1,60}\))?(?:,? (?:and/or|and|or|&)(?: possibly| maybe)? |[,;] ?| ?/ ?)"
+    r"|[)\]] ?(?=[(\[][A-Z][)\]])|\*\* (?=\*\*[A-Z]\*\*)"
 )
 _ARROW = re.compile(ARROW)
 _TO_ARROW = re.compile(rf"(?:[^\n.]|\.(?! [A-Z][a-z]+ )){{0,40}}?{ARROW}")

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 from vqakit.scoring.reading.found import lowered
 from vqakit.scoring.reading.statements import statements
+from vqakit.scoring.shapes.scales import KEYED
 
 
 class Written(NamedTuple):
-    """`scale` is set where the spelling itself fixes it, as location tokens and percentages do."""
+    """`scale` is set where the spelling itself fixes it, as location tokens and percentages do, or KEYED."""
 
     numbers: tuple[float, ...]
     start: int
@@ -33,8 +35,10 @@ _SPELLINGS = {
     "florence": r"(?:<loc_[0-9]{1,3}>){4}",
     "molmo": r"<points?\s[^<>]{0,4000}>",
     "corners": rf"\({_TWO}\)\s?,\s?\({_TWO}\)",
+    "rated": rf"{_OPEN}{_FOUR}{_GAP}(?:0?\.[0-9]{{1,20}}|1\.0){_CLOSE}",
     "listed": rf"{_OPEN}(?:{_FOUR}|{_TWO}){_CLOSE}",
-    "tagged": rf"(?:<\|?(?:b?box|point|box_start|point_start)\|?>|\b(?:b?box|point)\s?[:=])\s?"
+    "tagged": rf"(?:<\|?(?:b?box|point|box_start|point_start)\|?>|\b(?:b?box|point)\s?[:=]"
+    r"|\b(?i:click|tap)(?: at| on|:)?(?= ))\s?"
     rf"(?:{_FOUR}|{_TWO})(?!{_GAP}\d)",
     "alone": rf"\A\s*(?:{_FOUR}|{_TWO})\.?\s*\Z",
 }
@@ -43,6 +47,12 @@ _KEYED_NUMBER = rf"\b({_KEY})[\"']?\s?[:=]\s?[\"']?({_N})"
 _SPELLINGS["keyed"] = rf"{_KEYED_NUMBER}(?:(?:\W{{1,40}}(?:and )?){_KEYED_NUMBER}){{1,3}}"
 _SHAPE = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SPELLINGS.items()))
 _KEYED = re.compile(_KEYED_NUMBER)
+_ACTION = re.compile(r"^[\s*#]{0,6}action\b[ *]{0,3}:|<tool_call>|<action>|(?:click|\btap)\(", re.MULTILINE)
+_ABOUT_THE_IMAGE = re.compile(
+    r"\b(?:image|screen|screenshot|picture)(?:'s)? (?:spans|measures|size|resolution|dimensions)"
+    r"(?: is| are| of|:)? ?\Z"
+)
+_LEAD_IN = 40
 _CORNER_KEYS = ("x1 y1 x2 y2", "x0 y0 x1 y1", "xmin ymin xmax ymax", "left top right bottom")
 _SIZE_KEYS = ("x y width height", "x y w h", "left top width height")
 _MOLMO_POINT = re.compile(r'\bx\d*="\s*([0-9]+(?:\.[0-9]+)?)"\s+y\d*="\s*([0-9]+(?:\.[0-9]+)?)"')
@@ -57,6 +67,7 @@ _SPAN = re.compile(
         [
             rf"[\[(]\s{{0,40}}[\"']?({_TIME}){_SECONDS},\s{{0,40}}[\"']?({_TIME}){_SECONDS}"
             rf"(?:,\s{{0,40}}[\d.e-]+)?\s{{0,40}}[\])]",
+            rf"\bend\w{{0,9}}[\"']: ?[\"']?({_TIME}){_SECONDS},\s{{0,40}}[\"']start\w{{0,9}}[\"']: ?[\"']?({_TIME})",
             rf"(?:start|begin)\w*[^\d]{{1,40}}?({_TIME})[^\d]{{1,80}}?(?:end|finish|stop|until)\w*[^\d]{{1,40}}?({_TIME})",
             rf"between [<*]{{0,2}}({_TIME}){_SECONDS} and [<*]{{0,2}}({_TIME})",
             rf"({_TIME}){_SECONDS} ?(?:--?>?|[\u2013\u2014~到至]|to|until|through) ?[<*]{{0,2}}({_TIME})",
@@ -68,11 +79,11 @@ _SPAN = re.compile(
 
 def find_boxes(reply: str) -> list[Written]:
     shapes = list(_shapes(reply))
-    if len(shapes) == 2 and all(len(shape.numbers) == 2 and shape.scale is None for shape in shapes):
+    if len(shapes) == 2 and all(len(shape.numbers) == 2 and shape.scale in (None, KEYED) for shape in shapes):
         # As in `from (10, 20) to (50, 80)`.
         first, second = shapes
         if all(low < high for low, high in zip(first.numbers, second.numbers, strict=True)) and "point" not in reply:
-            return [Written(first.numbers + second.numbers, first.start, second.end)]
+            return [Written(first.numbers + second.numbers, first.start, second.end, first.scale)]
     return [shape for shape in shapes if len(shape.numbers) == 4]
 
 
@@ -94,26 +105,44 @@ def find_spans(reply: str) -> list[Written]:
 
 
 def chosen(reply: str, find: Callable[[str], list[Written]]) -> Written | None:
-    """The first shape after the last announcement of the answer, and else the first of all, as published scorers do."""
+    """The first shape after the last announcement of the answer, or in an agent's action; else the first of all."""
     shapes = find(reply)
     if len(shapes) > 1:
-        for statement in statements(lowered(reply)):
-            if following := [shape for shape in shapes if shape.start >= statement.start - 1]:
+        low = lowered(reply)
+        shapes = [shape for shape in shapes if not _is_the_image(low, shape)] or shapes
+        announced = (statement.start - 1 for statement in statements(low))
+        acted = (action.start() for action in _ACTION.finditer(low))
+        for start in chain(announced, islice(acted, 1)):
+            if following := [shape for shape in shapes if shape.start >= start]:
                 return following[0]
     return shapes[0] if shapes else None
+
+
+def _is_the_image(low: str, shape: Written) -> bool:
+    return _ABOUT_THE_IMAGE.search(low, max(shape.start - _LEAD_IN, 0), shape.start) is not None
 
 
 def _shapes(reply: str) -> Iterator[Written]:
     for found in _SHAPE.finditer(_without_labels(reply)):
         text, spelling = found[0], found.lastgroup
         if spelling == "molmo":
-            yield from (Written((float(x), float(y)), *found.span(), "0-100") for x, y in _MOLMO_POINT.findall(text))
+            yield from _tagged_points(text, *found.span())
             yield from (Written(point, *found.span(), "0-1000") for point in _molmo_2_points(text))
             continue
         numbers = _by_keys(text) if spelling == "keyed" else tuple(map(float, _NUMBER.findall(text)))
         scale = {"paligemma": "0-1024 yx", "florence": "0-1000"}.get(spelling or "", "0-100" if "%" in text else None)
         if numbers:
-            yield Written(numbers, *found.span(), scale)
+            # A fifth number is the model's confidence.
+            yield Written(numbers[:4], *found.span(), scale or (KEYED if spelling == "keyed" else None))
+
+
+def _tagged_points(tag: str, start: int, end: int) -> Iterator[Written]:
+    """Molmo writes percentages with a decimal. Qwen2.5-VL writes whole pixels in the same `<points>` tag."""
+    pairs = _MOLMO_POINT.findall(tag)
+    points = [(float(x), float(y)) for x, y in pairs]
+    are_whole = tag.startswith("<points") and not any("." in x + y for x, y in pairs)
+    scale = KEYED if are_whole or any(max(point) > 100 for point in points) else "0-100"
+    return (Written(point, start, end, scale) for point in points)
 
 
 def _molmo_2_points(tag: str) -> Iterator[tuple[float, ...]]:

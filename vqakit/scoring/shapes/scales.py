@@ -14,21 +14,30 @@ RESIZED = "resized"
 UNKNOWN = "unknown"
 _RANGES = {FRACTIONS: 1, "0-100": 100, "0-1000": 1000, "0-1024": 1024}
 SCALES = (PIXELS, *_RANGES, RESIZED)
-_Y_FIRST = " yx"
+Y_FIRST = " yx"
+WITH_SIZES = " xywh"
+# A spelling with keys says which number is which, and leaves the range to the model.
+KEYED = "keyed"
 
 
 def checked_scale(coordinates: object) -> str:
-    if not isinstance(coordinates, str) or coordinates.removesuffix(_Y_FIRST) not in SCALES:
+    if not isinstance(coordinates, str) or range_of(coordinates) not in SCALES:
         raise InputError(
-            f"coordinates must be one of {', '.join(map(repr, SCALES))}, perhaps followed by {_Y_FIRST!r} where y "
-            f"comes first; got {coordinates!r:.80}"
+            f"coordinates must be one of {', '.join(map(repr, SCALES))}, perhaps followed by {Y_FIRST!r} where y "
+            f"comes first, or by {WITH_SIZES!r} where a box is a corner and its size; got {coordinates!r:.80}"
         )
     return coordinates
 
 
-def likely_scales() -> list[str]:
-    """Those that models use. Only location tokens run to 1,024, and they say so themselves."""
-    return [PIXELS, FRACTIONS, "0-100", "0-1000", "0-1000 yx", RESIZED, "pixels yx", "0-1 yx"]
+def range_of(scale: str) -> str:
+    """Without the order of the numbers."""
+    return scale.removesuffix(Y_FIRST if scale.endswith(Y_FIRST) else WITH_SIZES)
+
+
+def likely_scales(numbers: int) -> list[str]:
+    """Those that models use for shapes of so many numbers. Only location tokens run to 1,024, and they say so."""
+    scales = [PIXELS, FRACTIONS, "0-100", "0-1000", "0-1000 yx", RESIZED, "pixels yx", "0-1 yx"]
+    return [*scales, "pixels xywh", "0-1000 xywh"] if numbers == 4 else scales
 
 
 def reply_scale(rows: pd.DataFrame) -> str:
@@ -43,8 +52,11 @@ def on_reference_scale(shapes: np.ndarray, own_scales: np.ndarray, rows: pd.Data
         shapes: a point or a box for each row, as written.
         own_scales: the scale that each one's spelling states, or "".
     """
-    scales = np.where(own_scales == "", scale, own_scales)
-    scales = np.where(are_fractions(shapes) & (own_scales == ""), for_fractions(scale), scales)
+    scales = np.empty(len(shapes), dtype=object)
+    fractions = are_fractions(shapes)
+    for own in pd.unique(own_scales):
+        for small in (False, True):
+            scales[(own_scales == own) & (fractions == small)] = scale_meant(own, scale, fractions=small)
     converted = np.empty_like(shapes)
     for each in pd.unique(scales):
         chosen = scales == each
@@ -57,9 +69,20 @@ def are_fractions(shapes: np.ndarray) -> np.ndarray:
     return (np.abs(shapes).max(axis=1) <= 1) & (shapes % 1 != 0).any(axis=1)
 
 
-def for_fractions(scale: str) -> str:
-    """The scale of numbers under 1 from a model with this scale. Out of 100, they are a spot near the corner."""
-    return scale if scale.removesuffix(_Y_FIRST) == "0-100" else FRACTIONS + _Y_FIRST * scale.endswith(_Y_FIRST)
+def scale_meant(own: str, scale: str, *, fractions: bool) -> str:
+    """From what a shape's spelling states and the model's scale. Out of 100, fractions are a spot near the corner."""
+    if own not in ("", KEYED):
+        return own
+    name = range_of(scale)
+    order = "" if own == KEYED else scale.removeprefix(name)
+    return (FRACTIONS if fractions and name != "0-100" else name) + order
+
+
+def from_sizes(boxes: np.ndarray) -> np.ndarray:
+    """Two corners, from a corner, a width and a height."""
+    if boxes.shape[1] != 4:
+        raise InputError(f"A scale that ends in {WITH_SIZES!r} is for the 'iou' protocol. Leave that ending out.")
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
 
 def swapped(shapes: np.ndarray) -> np.ndarray:
@@ -68,12 +91,16 @@ def swapped(shapes: np.ndarray) -> np.ndarray:
 
 
 def scaled(shapes: np.ndarray, by: np.ndarray, scale: str) -> np.ndarray:
-    return (swapped(shapes) if scale.endswith(_Y_FIRST) else shapes) * np.tile(by, shapes.shape[1] // 2)
+    if scale.endswith(Y_FIRST):
+        shapes = swapped(shapes)
+    elif scale.endswith(WITH_SIZES):
+        shapes = from_sizes(shapes)
+    return shapes * np.tile(by, shapes.shape[1] // 2)
 
 
 def factors(rows: pd.DataFrame, scale: str) -> np.ndarray:
     """For each row, what takes x and y from this scale to that of the references."""
-    name = scale.removesuffix(_Y_FIRST)
+    name = range_of(scale)
     if name in _RANGES:
         return frames_of(rows) / _RANGES[name]
     if name == RESIZED:
