@@ -83,7 +83,7 @@ def _kinds_of_several(runs: Sequence[Run] | Mapping[str, Run]) -> pd.DataFrame:
 
 def _kinds_compared(comparison: Comparison) -> pd.DataFrame:
     """A side with several seeds has the mean of theirs."""
-    sides = dict(zip(("before", "after"), comparison._compared, strict=True))
+    sides = dict(zip(("before", "after"), comparison.compared, strict=True))
     kinds = {side: [error_kinds(run) for run in runs] for side, runs in sides.items()}
     lost = {
         side: pd.concat([each["lost"] for each in tables], axis=1).sum(axis=1) / len(tables)
