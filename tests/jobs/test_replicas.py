@@ -16,12 +16,12 @@ def test_each_replica_is_kept_as_busy_as_its_concurrency():
     assert (len(first.requests), len(second.requests)) == (12, 12)
 
 
-@pytest.mark.parametrize("death", ["absent", "errors", "drops"])
+@pytest.mark.parametrize("death", ["absent", "drops", 502, 404, 400])
 def test_a_replica_that_dies_loses_nothing(death):
     def dying(request):
         if len(second.requests) <= 3:
             return "yes"
-        return error(502, "no upstream") if death == "errors" else request.handler.connection.shutdown(2)
+        return request.handler.connection.shutdown(2) if death == "drops" else error(death, "no upstream")
 
     with Server() as first, Server(dying) as second:
         other = f"http://127.0.0.1:{free_port()}" if death == "absent" else second.url

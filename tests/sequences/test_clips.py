@@ -88,3 +88,10 @@ def test_too_many_frames_or_pixels_are_refused_before_decoding(tmp_path, monkeyp
     monkeypatch.setattr("vqakit.data.media.clips.MAX_CLIP_PIXELS", 3 * frame_pixels(0)[..., 0].size)
     with pytest.raises(vk.InputError, match="lower frames="):
         ClipSource((write_clip(tmp_path / "a.mp4", 9),)).read(Sampling(4))
+
+
+def test_a_cut_starts_with_the_frame_that_is_on_screen(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", 30)
+    assert ClipSource((path,), start=2.01, end=2.05).read(Sampling(4)).times == [2.0]
+    with pytest.raises(DamagedClipError, match="no frame"):
+        ClipSource((path,), start=3.5).read(Sampling(4))

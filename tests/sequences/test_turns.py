@@ -32,6 +32,9 @@ def test_a_turn_is_asked_after_the_earlier_ones_with_each_image_in_its_place(loa
     ]
     alone = data.vary(vk.conditions.no_history())
     assert shown(alone.request(0).messages) == [history[0], ["user", "red", "blue", "And this?"]]
+    data.rows["question"] = "And <image> this?"
+    alone = data.vary(vk.conditions.no_history())
+    assert shown(alone.request(0).messages) == [history[0], ["user", "red", "And ", "blue", " this?"]]
     with pytest.raises(vk.InputError, match=r"batch\.requests"):
         vk.validate(lambda batch: batch.prompts, data)
 
@@ -116,3 +119,17 @@ def test_a_server_is_told_of_the_tools_and_gets_their_pictures_from_the_user(loa
     assert body["tools"][0]["function"]["parameters"]["required"] == ["left", "top", "right", "bottom"]
     assert (asked["tool_calls"][0]["function"]["arguments"], result["tool_call_id"]) == (arguments, "c1")
     assert (type(result["content"]), picture["role"], picture["content"][0]["type"]) == (str, "user", "image_url")
+
+
+def test_a_call_may_have_its_arguments_as_json_text_as_an_sdk_gives_them():
+    def add(first: int, second: int) -> int:
+        """Add two numbers."""
+        return first + second
+
+    def model(request):
+        last = request.messages[-1]
+        call = {"id": "a", "function": {"name": "add", "arguments": '{"first": 2, "second": 3}'}}
+        return last["content"][0]["text"] if last["role"] == "tool" else vk.Reply("", tool_calls=[call])
+
+    data = vk.load([{"question": "2 + 3?", "answer": "5"}])
+    assert vk.validate(vk.with_tools(vk.chat_model(model), [add]), data).accuracy == 1

@@ -113,6 +113,8 @@ def test_subtitles_are_the_lines_on_screen_at_the_frames(load, tmp_path):
     data = load(subtitles=tmp_path)
     assert data.request(0).prompt.startswith("The video's subtitles:\nFirst line\nLast\nWhat?")
     assert (data.request(1).prompt[:5], data.sampling) == ("What?", "4 frames, with subtitles")
+    assert data.vary(vk.conditions.frames(1)).request(0).prompt == load(frames=1, subtitles=tmp_path).request(0).prompt
+    assert data.vary(vk.conditions.no_image()).request(0).prompt == data.request(0).prompt
 
 
 def test_a_server_gets_each_frame_as_an_image_after_its_time(load):

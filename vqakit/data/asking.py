@@ -174,7 +174,11 @@ class RequestMaker:
         if self._wording.hides_options:
             return prompts_for(rows.drop(columns="options"), None, self._template)
         prompts = prompts_for(rows, self.data.definition, self._template)
-        if self.data.video_store is None or "subtitles" not in rows or "{subtitles}" in self.template:
+        if (
+            (self.data.plain or self.data).video_store is None
+            or "subtitles" not in rows
+            or "{subtitles}" in self.template
+        ):
             return prompts
         lines = rows["subtitles"].fillna("").tolist()
         return [

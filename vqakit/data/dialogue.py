@@ -27,7 +27,10 @@ def read_history(cell: object) -> list[dict[str, str]]:
 
 def user_turn(prompt: str, media: Sequence[Media]) -> Turn:
     """Each picture or video stands where the prompt has its tag, and else before the text."""
-    parts = interleaved(prompt.replace("<video>", "<image>") if media else prompt, len(media)) or [""]
+    tagged = prompt.replace("<video>", "<image>") if media else prompt
+    if tags := tagged.count("<image>"):
+        tagged = "<image>" * (len(media) - tags) + tagged
+    parts = interleaved(tagged, len(media)) or [""]
     return Turn(USER, tuple(part if isinstance(part, str) else media[part] for part in parts))
 
 

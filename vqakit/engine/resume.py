@@ -226,7 +226,8 @@ def with_served_names(header: Header, names: Iterable[str | None], assurance: As
         if known is not None and assurance is not Assurance.SAME_MODEL:
             raise ResumeRefusedError(
                 f"The server now says that the model is {said!r}, and the stored answers are from {known!r}. "
-                "The job has stopped, so that they are not mixed.",
+                "The job has stopped, so that they are not mixed. If you gave several replicas, they must all serve "
+                "one model.",
                 f"Choose another folder, or pass {_START_AGAIN}, or resume=True (--resume) if it is the same.",
             )
         if known is not None:

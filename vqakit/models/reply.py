@@ -59,6 +59,7 @@ class Reply:
             raise InputError(f"A reply's text and reasoning must be text, got {wrong!r:.80}")
         if not isinstance(self.columns, Mapping) or not all(isinstance(name, str) for name in self.columns):
             raise InputError(f"A reply's columns must be a dict from names to values, got {self.columns!r:.80}")
+        self.tool_calls = list(map(_with_parsed_arguments, self.tool_calls or ()))
         # Checked now, since a value that cannot be stored would take the other replies of its part with it.
         self.prompt_tokens = _number(int, "prompt_tokens", self.prompt_tokens)
         self.reply_tokens = _number(int, "reply_tokens", self.reply_tokens)
@@ -80,6 +81,15 @@ def tool_call(name: str, arguments: Any, call_id: str | None = None) -> dict[str
             arguments = msgspec.json.decode(arguments.strip() or "{}")
     call = {"type": "function", "function": {"name": name, "arguments": {} if arguments is None else arguments}}
     return call if call_id is None else call | {"id": call_id}
+
+
+def _with_parsed_arguments(call: Any) -> dict[str, Any]:
+    """Providers' SDKs give a call as an object of their own, with its arguments as JSON text."""
+    call = call.model_dump() if hasattr(call, "model_dump") else call
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping) or "name" not in function:
+        raise InputError(f"A tool call must be {{'function': {{'name': ..., 'arguments': ...}}}}, got {call!r:.80}")
+    return tool_call(function["name"], function.get("arguments"), call.get("id"))
 
 
 def as_reply(given: object) -> Reply:

@@ -58,10 +58,12 @@ class Sampling:
 
     def choose(self, times: np.ndarray, start: float | None, end: float | None) -> np.ndarray:
         """The numbers of the frames to take, among frames with these times. None is taken twice."""
-        first = 0 if start is None else int(np.searchsorted(times, start - 1e-6))
+        # The frame that is on screen at the start may have appeared long before, as a slide does.
+        first = max(int(np.searchsorted(times, (start or 0) + 1e-6, side="right")) - 1, 0)
         stop = len(times) if end is None else int(np.searchsorted(times, end + 1e-6, side="right"))
         available = stop - first
-        if available < 1:
+        is_past_the_end = start is not None and start > times[0] + _seconds_of(times) + 1e-6
+        if available < 1 or is_past_the_end or (end is not None and end < (start or 0)):
             raise DamagedClipError(f"has no frame from {start or 0:g} s to {end or math.inf:g} s")
         count = min(self.frames, available)
         if self.fps is not None:
@@ -149,7 +151,7 @@ class ClipSource:
 
         try:
             with Image.open(self.paths[0], formats=("GIF", "WEBP")) as animation:
-                self._choose(Sampling(1), np.array([self.start or 0]), animation.size)
+                self._choose(Sampling(1), np.array([self.start or 0.0]), animation.size)
                 durations = []
                 for frame in ImageSequence.Iterator(animation):
                     frame.load()  # a WebP frame has its duration only then

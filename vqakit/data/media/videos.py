@@ -35,11 +35,13 @@ class VideoStore:
     Attributes:
         sources: None for a clip that was not found.
         changes: what conditions do to a clip. Each takes it and its id.
+        subtitles: the folder of the SRT files, if they are shown.
     """
 
     sources: Mapping[str, ClipSource | None]
     sampling: Sampling
     changes: tuple[Callable[[Clip, str], Clip], ...] = ()
+    subtitles: AnyPath | None = None
 
     def __str__(self) -> str:
         return f"{self.sampling} of each, read on demand"
@@ -188,7 +190,8 @@ def with_videos(
     notes = (f"{counted(len(missing), 'video')} not found ({name_some(missing, 3)})",) if missing else ()
     described = str(sampling)
     if subtitles is not None:
-        rows["subtitles"] = rows["image_id"].map(_subtitles(store, rows, subtitles)).astype("str")
+        store = replace(store, subtitles=subtitles)
+        rows = with_subtitles(rows, store)
         described += ", with subtitles"
     changes = {"video_store": store, "image_store": Strips(store), "sampling": described, "unseen": None}
     return replace(data, rows=rows, notes=(*data.notes, *notes), **changes)  # type: ignore[arg-type]
@@ -237,8 +240,10 @@ def _numbers(rows: pd.DataFrame, name: str) -> list[float | None]:
     return list(map(number, rows[name].to_numpy(dtype=object, na_value=None).tolist()))
 
 
-def _subtitles(store: VideoStore, rows: pd.DataFrame, folder: AnyPath) -> dict[str, str]:
+def with_subtitles(rows: pd.DataFrame, store: VideoStore) -> pd.DataFrame:
     """For each clip, the lines that are on screen at its sampled frames, as Video-MME's authors take them."""
+    if (folder := store.subtitles) is None:
+        return rows
     finder = Finder(folder, "subtitles", (".srt",))
     texts = {}
     for clip_id, video in dict(zip(rows["image_id"], rows["video"], strict=True)).items():
@@ -251,4 +256,4 @@ def _subtitles(store: VideoStore, rows: pd.DataFrame, folder: AnyPath) -> dict[s
                 continue
     if not texts:
         raise InputError(f"{folder} has no subtitles for these videos. Wanted NAME.srt for a video NAME.mp4.")
-    return texts
+    return rows.assign(subtitles=rows["image_id"].map(texts).astype("str"))

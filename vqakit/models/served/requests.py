@@ -18,6 +18,7 @@ from vqakit.models.served.endpoint import LIMITS, Fields, RequestOptions
 from vqakit.models.served.replicas import Replica, Replicas
 from vqakit.models.served.responses import Unfinished, parse_reply, server_message
 
+_ABOUT_THE_REQUEST = (400, 403, 413, 422)
 _LONGEST_WAIT, _FIRST_WAIT, _RATE_LIMIT_PATIENCE = 120.0, 0.25, 3
 _LONGEST_BODY = 64 * 2**20
 # Half of the smallest context that servers come with, which is what Ollama cuts a long prompt down to.
@@ -165,7 +166,7 @@ class Requester:
     def _persist(self, body: Fields, stopping: threading.Event) -> Reply | _Setback | _Refusal:
         tries = 0
         tried: set[Replica] = set()
-        while isinstance(outcome := self._attempt_somewhere(body, tried), _Setback):
+        while isinstance(outcome := self._attempt_until_taken(body, tried), _Setback):
             self.traffic["last_error"] = self._safe(outcome.message)
             # Going to another replica costs no try and no pause.
             if not outcome.is_outage or len(tried) == len(self._replicas.all):
@@ -176,16 +177,34 @@ class Requester:
             self._count(retries=1)
         return outcome
 
-    def _attempt_somewhere(self, body: Fields, tried: set[Replica]) -> Reply | _Setback | _Refusal:
+    def _attempt_until_taken(self, body: Fields, tried: set[Replica]) -> Reply | _Setback | _Refusal:
+        """A replica that refuses what another one answers is out of order, whatever its status."""
+        refusers: list[Replica] = []
+        while True:
+            replica, outcome = self._attempt_somewhere(body, tried)
+            if isinstance(outcome, Reply):
+                for refuser in refusers:
+                    self._replicas.note(refuser, is_up=False)
+                return outcome
+            if isinstance(outcome, _Refusal):
+                refusers.append(replica)
+                refusal = outcome
+            elif not (refusers and outcome.is_outage):
+                return outcome
+            if len(tried) == len(self._replicas.all):
+                return refusal if refusal.status in _ABOUT_THE_REQUEST else self._lasting_or_not(refusal)
+
+    def _attempt_somewhere(self, body: Fields, tried: set[Replica]) -> tuple[Replica, Reply | _Setback | _Refusal]:
         with self._replicas.one(tried) as replica:
             tried.add(replica)
             outcome = self._attempt(body, replica)
-            self._replicas.note(replica, is_up=not (isinstance(outcome, _Setback) and outcome.is_outage))
+            if not isinstance(outcome, _Refusal):
+                self._replicas.note(replica, is_up=not (isinstance(outcome, _Setback) and outcome.is_outage))
         if isinstance(outcome, _Setback) and outcome.is_unreachable and self._none_was_reached():
             raise UnreachableError(
                 self._safe(f"Cannot reach {self._address}: {outcome.message}. Is the server running?")
             )
-        return outcome
+        return replica, outcome
 
     def _none_was_reached(self) -> bool:
         return not self._replicas.any_up and not any(replica.reached for replica in self._replicas.all)
@@ -245,8 +264,7 @@ class Requester:
             return _Setback(message, tries, _retry_after(error.response.headers), is_outage=status >= 500)
         if 300 <= status < 400:
             message = f"{status}, a redirect, which is never followed. Give the new address as base_url"
-        refusal = _Refusal(status, text, message)
-        return refusal if status in (400, 403, 413, 422) else self._lasting_or_not(refusal)
+        return _Refusal(status, text, message)
 
     def _lasting_or_not(self, refusal: _Refusal) -> _Setback:
         # Once any request has passed, the user's fields cannot be what is refused.
