@@ -130,3 +130,9 @@ def test_what_was_fetched_works_offline(fetched):
     online, offline, _ = fetched
     assert all(offline[name]["media"] == online[name]["media"] for name in offline)
     assert "no option frames=" in online["no such option"]
+
+
+def test_longvideobench_counts_from_0_in_an_excerpt_without_a_0():
+    shared = {"video_path": "v.mp4", "question": "What?", "candidates": ["w", "x", "y", "z"]}
+    rows = [shared | {"id": f"v_{place}", "correct_choice": place} for place in (1, 2)]
+    assert list(map(list, vk.load(rows, benchmark="longvideobench").rows["answers"])) == [["B"], ["C"]]

@@ -73,3 +73,8 @@ def test_training_in_another_order(scale, text):
     row = {"question": "jar", "bbox": [10, 10, 50, 50], "image": Image.new("RGB", (200, 100))}
     taught = vk.load([row], box_format="xyxy").for_training(coordinates=scale)
     assert taught[0]["completion"][0]["content"][0]["text"] == text
+
+
+def test_a_given_scale_that_is_another_models(data):
+    assert "100% as pixels" in vk.score(replies(BOXES), data, coordinates="0-1000").caveats["scale"]
+    assert "such as '0-1000'" in vk.score(replies(1000 * FRACTIONS), data, coordinates="pixels").caveats["scale"]

@@ -153,14 +153,17 @@ def _first_capital(reply: str, options: Sequence[str]) -> str | None:
 
 
 def _with_listed_options(columns: Columns) -> Columns:
-    """A question has four options or five. On the test split the right one is -1."""
-    names = [f"option{place}" for place in range(5)]
-    lists = zip(*(as_list(columns[name]) for name in names), strict=True)
+    """The hub has a column for each of five options, and the download a list. On the test split the answer is -1."""
+    if "candidates" in columns:
+        names, lists = ["candidates"], as_list(columns["candidates"])
+    else:
+        names = [f"option{place}" for place in range(5)]
+        lists = list(zip(*(as_list(columns[name]) for name in names), strict=True))
     chosen = as_list(columns["correct_choice"])
     rest = {name: cells for name, cells in columns.items() if name not in (*names, "correct_choice", "video_id")}
     return renamed(rest, video="video_path") | {
         "options": [[text for text in texts if text != "N/A"] for texts in lists],
-        "answer": [ascii_uppercase[place] if place in range(len(names)) else None for place in chosen],
+        "answer": [ascii_uppercase[place] if place in range(5) else None for place in chosen],
     }
 
 
@@ -170,7 +173,10 @@ LONG_VIDEO_BENCH = MultipleChoice(
     choice_prompt=f"{{question}}\n{LETTER_ANSWER}\n",
     max_tokens=32,
     protocol=LetterRule("longvideobench", _first_capital),
-    arrange={("option0", "option4", "correct_choice", "video_path"): _with_listed_options},
+    arrange={
+        ("option0", "option4", "correct_choice", "video_path"): _with_listed_options,
+        ("candidates", "correct_choice", "video_path"): _with_listed_options,
+    },
     signs=Signs(
         is_lettered,
         columns=("duration_group, question_category",),

@@ -32,14 +32,20 @@ def _rereadings(shapes: np.ndarray, questions: Questions) -> Iterator[tuple[str,
     if shapes.shape[1] == 4:
         yield "as x, y, width and height, as a scale that ends in ' xywh' has it", from_sizes(shapes)
 
-    references = questions.references
-    wanted = reference_shapes(questions, shape_kind(questions.rows) or BOX)
-    # A server shrinks images by one factor, to one area or to one longest side.
     sides = frames[:, :2]
-    resizings = {"by one factor": np.ones(len(shapes)), "to one area": np.sqrt(sides.prod(axis=1))}
-    for how, sizes in (resizings | {"to one length": sides.max(axis=1)}).items():
-        reached = shapes[references.owners].mean(axis=1) * sizes[references.owners]
-        usable = reached > 0
-        if usable.any():
-            factor = np.median(wanted.mean(axis=1)[usable] / reached[usable])
-            yield f"in images resized {how}, as 'resized' has it", shapes * factor * sizes[:, None]
+    # A server shrinks images by one factor, to one area or to one longest side.
+    resized = "in images resized {}, as 'resized' has it"
+    stretches = {
+        resized.format("by one factor"): np.ones_like(sides),
+        resized.format("to one area"): np.sqrt(sides.prod(axis=1, keepdims=True)) * np.ones(2),
+        resized.format("to one length"): sides.max(axis=1, keepdims=True) * np.ones(2),
+        "as pixels": 1 / sides,
+        "on a scale that runs to one number on both sides, such as '0-1000'": sides,
+    }
+    owners = questions.references.owners
+    wanted = reference_shapes(questions, shape_kind(questions.rows) or BOX).mean(axis=1)
+    for how, stretch in stretches.items():
+        stretched = shapes * np.tile(stretch, shapes.shape[1] // 2)
+        reached = stretched[owners].mean(axis=1)
+        if (usable := reached > 0).any():
+            yield how, stretched * np.median(wanted[usable] / reached[usable])
