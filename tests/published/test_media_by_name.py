@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import vqakit as vk
 from tests.data import layouts as files
 from tests.data.stand_in_hub import StandInHub
 from tests.published.hub_rows import SEQUENCE_LAYOUTS, SHAPE_LAYOUTS, rows_of
