@@ -47,3 +47,18 @@ def test_its_results_get_the_setup_and_the_grades_of_a_live_run(data, tmp_path):
     with pytest.raises(vk.InputError, match="may answer any") as caught:
         vk.score(tmp_path / "output.jsonl", data)
     assert vk.score(tmp_path / "output.jsonl", data, **caught.value.suggestions[0]).setup == live.setup
+
+
+def test_results_are_not_scored_against_data_under_another_condition(data, tmp_path):
+    blurred = data.vary(vk.conditions.blur(2))
+    asked = lines(vk.write_requests(blurred, tmp_path / "blurred.jsonl", model="tiny"))
+    results = [
+        {"custom_id": line["custom_id"], "response": {"status_code": 200, "body": completion()}} for line in asked
+    ]
+    (output := tmp_path / "output.jsonl").write_text("\n".join(map(json.dumps, results)))
+    assert vk.score(output, blurred).condition == "blur(2)"
+    with pytest.raises(vk.InputError, match=r"another condition \(blur\(2\)\)"):
+        vk.score(output, data)
+    vk.write_requests(data, tmp_path / "plain.jsonl", model="tiny")
+    with pytest.raises(vk.InputError, match="may answer any"):
+        vk.score(output, data)

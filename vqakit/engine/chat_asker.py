@@ -22,7 +22,7 @@ from vqakit.engine.digests import IMAGES, LABEL, LIMIT, MESSAGES, SEED, RequestD
 from vqakit.engine.loop import without_gradients
 from vqakit.engine.options import Asking
 from vqakit.errors import InputError
-from vqakit.models.chat_model import ChatModel, Work, while_it_answers
+from vqakit.models.chat_model import ChatModel, Work, until_only_failures
 from vqakit.models.reply import Reply, reply_columns
 from vqakit.models.stages import BYTES_A_PIXEL, default_workers, prepared_ahead
 from vqakit.runs.store.digests import DIGEST, text_digests
@@ -120,14 +120,14 @@ class ChatAsker(Asker):
                 keep(answered)
 
             work = Work(
-                keep=keep_reply,
+                keep=until_only_failures(self.model, keep_reply, len(asked)),
                 stop=stop or threading.Event(),
                 batch_size=max(len(positions) for _, positions in plan),
                 workers=self.how.workers,
                 read_ahead=self.how.read_ahead,
             )
             with closing(self.model.work_through(requests(), work)) as exchanges:
-                for request, _ in while_it_answers(self.model, without_gradients(exchanges), len(asked)):
+                for request, _ in without_gradients(exchanges):
                     yield open_requests.pop(request.place)
         yield from unaskable
 

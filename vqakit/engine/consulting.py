@@ -10,7 +10,7 @@ from typing import Any
 from vqakit.data.request import Request
 from vqakit.engine.loop import evaluating, without_gradients
 from vqakit.errors import InputError, InterruptedWarning, counted
-from vqakit.models.chat_model import ChatModel, Work, while_it_answers
+from vqakit.models.chat_model import ChatModel, Work, until_only_failures
 from vqakit.models.functions import OfPrompts
 from vqakit.models.identity import declares_itself
 from vqakit.models.reach import modules_of
@@ -53,9 +53,9 @@ def ask_all(
     try:
         with (
             progress_bar(title, total, "answers", progress) as bar,
-            closing(model.work_through(requests, Work(keep=keep))) as exchanges,
+            closing(model.work_through(requests, Work(keep=until_only_failures(model, keep, total)))) as exchanges,
         ):
-            for _ in while_it_answers(model, without_gradients(exchanges), total):
+            for _ in without_gradients(exchanges):
                 bar.update()
     except KeyboardInterrupt:
         how = "Make the same call again" if declares_itself(model) else "Call again with resume=True"

@@ -18,6 +18,7 @@ from vqakit.models.traits import Traits
 from vqakit.runs.store.replies import FAILED
 
 Exchange: TypeAlias = tuple[Request, Reply]
+Keep: TypeAlias = Callable[[Request, Reply], None]
 
 _MOST_FAILURES_IN_A_ROW = 50
 
@@ -32,7 +33,7 @@ class Work:
         batch_size, workers, read_ahead: as for `vk.validate`, for a model that works in batches.
     """
 
-    keep: Callable[[Request, Reply], None] = lambda request, reply: None
+    keep: Keep = lambda request, reply: None
     stop: threading.Event = field(default_factory=threading.Event)
     batch_size: int | None = None
     workers: int | None = None
@@ -127,12 +128,17 @@ class SelfPaced(ChatModel):
         return self.work_through(requests, Work())
 
 
-def while_it_answers(model: ChatModel, exchanges: Iterable[Exchange], total: int) -> Iterator[Exchange]:
-    """Spare the rest of `total` requests once nothing but failures come any more."""
-    failures = 0
-    for done, (request, reply) in enumerate(exchanges, 1):
-        yield request, reply
+def until_only_failures(model: ChatModel, keep: Keep, total: int) -> Keep:
+    """A `keep` that spares the rest of `total` requests once nothing but failures come any more."""
+    done = failures = 0
+
+    def keep_and_count(request: Request, reply: Reply) -> None:
+        nonlocal done, failures
+        keep(request, reply)
+        done += 1
         failures = failures + 1 if reply.status == FAILED else 0
-        if failures >= _MOST_FAILURES_IN_A_ROW and done < total:
+        if failures == _MOST_FAILURES_IN_A_ROW and done < total:
             last = reply.reason or reply.text or "no reply"
             raise InputError(f"{name_of(model)} has failed {failures} requests in a row. The last: {last}")
+
+    return keep_and_count

@@ -42,17 +42,27 @@ def as_written(
                 f"{requests} was not written by vk.write_requests, or lacks its hidden file {paths[0].name}"
             )
     records = {path: DataFile(path).read_json(Written) for path in paths}
-    fitting = {path: each for path, each in records.items() if _fits(each.setup, header.setup, served_model, requests)}
-    if not fitting:
-        if requests is not None:
-            raise InputError(f"{requests} was written for other data, or under another condition")
+    # Results do not say under which condition they were asked, so every batch about this data may be theirs.
+    possible = {
+        path: each for path, each in records.items() if _may_fit(each.setup, header.setup, served_model, requests)
+    }
+    if not possible and requests is None:
         return header
-    written = next(iter(fitting.values()))
-    if any(other.setup != written.setup for other in fitting.values()):
-        files = [str(path.with_name(path.name[1:].removesuffix(_SUFFIX))) for path in fitting]
+    files = {path: str(path.with_name(path.name[1:].removesuffix(_SUFFIX))) for path in records}
+    fitting = [path for path, each in possible.items() if each.setup.condition == header.setup.condition]
+    if not fitting:
+        conditions = name_some({each.setup.condition or "none" for each in possible.values()})
+        reason = f"under another condition ({conditions})" if possible else "for other data"
         raise InputError(
-            f"These results may answer any of {name_some(files)}. Say which, as in requests={files[0]!r}.",
-            suggestions=[{"requests": file} for file in files],
+            f"{name_some(files[path] for path in possible or records)} was written {reason}. Score the results "
+            "against the data set that vk.write_requests was given."
+        )
+    written = possible[fitting[0]]
+    if any(other.setup != written.setup for other in possible.values()):
+        raise InputError(
+            f"These results may answer any of {name_some(map(files.get, possible))}. Say which, as in "
+            f"requests={files[fitting[0]]!r}.",
+            suggestions=[{"requests": files[path]} for path in fitting],
         )
     own = {field: getattr(header.setup, field) for field in ("data", "seed", "step")}
     setup = written.setup.replace(
@@ -63,10 +73,10 @@ def as_written(
     return header.replace(setup=setup, caveats=header.caveats | written.caveats, model_call=written.model_call)
 
 
-def _fits(written: Setup, scored: Setup, served_model: str | None, requests: AnyPath | None) -> bool:
+def _may_fit(written: Setup, scored: Setup, served_model: str | None, requests: AnyPath | None) -> bool:
     """A provider adds a date to the name that it was asked for."""
     same_model = requests is not None or served_model is None or served_model.startswith(written.model_name)
-    return same_model and (written.data, written.condition) == (scored.data, scored.condition)
+    return same_model and written.data == scored.data
 
 
 def _record_of(requests: Path) -> Path:
