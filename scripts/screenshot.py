@@ -16,7 +16,7 @@ vk.browse(run, model=model, confidence=(0.5, 0.6))
 """
 
 with tempfile.TemporaryDirectory() as folder, running_lab(Path(folder)) as lab:
-    notebook = lab.open(width=1366, height=860, scale=1.5)
+    notebook = lab.open(width=1366, height=768, scale=1.5)
     output, page = notebook.run(CELL), notebook.page
 
     def take(name):
@@ -32,7 +32,7 @@ with tempfile.TemporaryDirectory() as folder, running_lab(Path(folder)) as lab:
     output.get_by_role("tab", name="Map").click()
     output.locator(".vk-legend span").first.wait_for()
     take("map.png")
-    output = notebook.run("vk.browse(run)")
+    output = notebook.run("vk.browse(run, reviewer='example')")
     output.get_by_role("button", name="Review a sample").click()
     for judged, key in enumerate("111111311111", 1):
         output.locator(".vk-sheet img").wait_for()

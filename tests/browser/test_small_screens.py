@@ -82,3 +82,30 @@ def test_shapes_lie_on_the_picture_and_a_drag_corrects_the_reference(laptop):
     expect(out.locator(".vk-correction")).to_be_visible()
     box = json.loads(laptop.python("print(boxed.review.of(0)['answers'][0])"))
     assert box == pytest.approx([960, 540, 1920, 1080], abs=12)
+
+
+def test_spans_are_bars_on_one_scale_of_time(laptop):
+    out = laptop.run("""
+timed = text_data(1)
+for name, cells in shape_columns([[10, 20]], "span").items():
+    timed.rows[name] = cells
+vk.browse(vk.score({0: "from 15 to 40 seconds"}, timed, protocol="temporal-iou"))""")
+    track = cards(out).locator(".vk-track").first.bounding_box()
+    for bar, (start, end) in zip(cards(out).locator(".vk-track i").all(), [(10, 20), (15, 40)], strict=True):
+        box = bar.bounding_box()
+        assert box["x"] - track["x"] == pytest.approx(track["width"] * start / 40, abs=1)
+        assert box["width"] == pytest.approx(track["width"] * (end - start) / 40, abs=1)
+
+
+def test_a_click_on_a_table_scrolls_to_what_it_opens(laptop):
+    out = laptop.run("vk.results(three_runs())")
+    out.locator('[data-kind="cell"]').first.click()
+    expect(out.locator(".vk-browser")).to_be_in_viewport(ratio=0.95)
+
+
+def test_a_widget_that_an_idle_kernel_does_not_answer_says_so(laptop):
+    out = laptop.run("browser = vk.browse(thirds_run()); browser")
+    expect(cards(out)).to_have_count(12)
+    laptop.python("browser._widgets[0].comm.on_msg(None)")
+    button(out, "Next page").click()
+    expect(out.locator(".vk-root > .vk-link-state")).to_contain_text("This widget did not start")

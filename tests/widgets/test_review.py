@@ -129,7 +129,9 @@ def test_a_reviewer_sees_the_verdicts_of_others_only_after_giving_their_own():
     act(widget, "judge", verdict="wrong", **named(widget, "0", "2"))
     (answer,) = widget.page["cards"][0]["answers"]
     assert (answer["verdict"]["score"], answer["others"]) == (0, [["first", "right"]])
-    assert vk.browse(run, review="disputed").rows["question_id"].tolist() == [0]
+    disputed = vk.browse(run, review="disputed")
+    assert disputed.rows["question_id"].tolist() == [0]
+    assert disputed.widget().page["filters"]["review"]["label"].endswith("(alpha) 0.00 on 1 question")
     act(widget, "undo")
     assert run.review.by_reviewer["reviewer"].tolist() == ["first", "first"]
 
