@@ -68,7 +68,7 @@ def test_flags_reach_summaries_tables_exports_and_json(numbered, tmp_path, capsy
     run = vk.validate(Reader(), numbered.sample(12).shuffle_images(), batch_size=4, batches=1).reviewed()
     assert run.flags == ["incomplete", "subset", "reviewed", "varied"]
     assert {"incomplete", "subset", "reviewed", "varied"} <= run.facts().keys()
-    assert run.summary().attrs["protocol"].endswith("incomplete, subset, reviewed, shuffled_images")
+    assert run.summary().attrs["protocol"].endswith("(incomplete, subset, reviewed, shuffled_images)")
     assert set(pd.read_csv(run.export(tmp_path / "rows.csv"))["run_flags"]) == {
         "incomplete, subset, reviewed, shuffled_images"
     }
@@ -118,6 +118,7 @@ def test_scalars_are_finite_floats_under_keys_that_loggers_take(sample_run):
     odd = make_run(list("aaba"), [["a"]] * 3 + [None], protocol="exact", kind=["x y", "../..", "x/y", "none"]).scalars(
         "kind"
     )
+    assert odd.pop("flags/unlabelled") == 1
     assert odd == {"accuracy": 2 / 3, "kind/_/accuracy": 1, "kind/x_y/accuracy": 1, "kind/x_y/accuracy_2": 0}
     assert all(type(value) is float for value in scalars.values())
 

@@ -98,7 +98,7 @@ def test_a_run_of_format_3_opens_whole():
     )
 
 
-@pytest.mark.parametrize("name", ["run-2-unfinished", "run-3-unfinished"])
+@pytest.mark.parametrize("name", ["run-2-unfinished", "run-3-unfinished", "run-4-unfinished"])
 def test_an_unfinished_run_resumes_with_its_review(tmp_path, name):
     folder, data = shutil.copytree(STORED / name, tmp_path / "run"), numbered_data(tmp_path)
     with pytest.raises(vk.InputError, match="weights"):
@@ -224,3 +224,37 @@ def test_summaries_and_aucs_equal_their_definitions(sample_run):
     assert sample_run.auc("pr") == pytest.approx(average_precision_score(rows["score"] >= 0.5, rows["confidence"]))
     with pytest.raises(vk.InputError, match="needs confidences"):
         make_run(["a"], [["a"]]).auc()
+
+
+def doubled(number: int) -> int:
+    """Double a number."""
+    return 2 * number
+
+
+def doubling():
+    """The model and the data of tests/stored/run-4. It leaves out the tool for the last question, and is wrong."""
+
+    def reply(request):
+        last = request.messages[-1]
+        if last["role"] == "tool":
+            return vk.Reply(last["content"][0]["text"], prompt_tokens=20, reply_tokens=1)
+        if request.question_id == 3:
+            return vk.Reply("about six", reasoning="I need no tool.", prompt_tokens=10, reply_tokens=7)
+        call = {"function": {"name": "doubled", "arguments": {"number": request.question_id}}}
+        return vk.Reply("", tool_calls=[call], prompt_tokens=10, reply_tokens=5)
+
+    table = pd.DataFrame({"question": [f"What is twice {number}?" for number in range(4)], "answer": list("0256")})
+    model = vk.with_tools(vk.chat_model(reply, {"name": "doubler"}), [doubled])
+    return model, vk.load(table, benchmark=vk.Benchmark("twice", protocol="exact"))
+
+
+def test_a_run_of_format_4_opens_whole_and_its_replies_are_reused(tmp_path):
+    run = vk.open_run(STORED / "run-4")
+    assert (run.name, run.seed, run.step, run.complete, run.accuracy) == ("doubler", 1, 200, True, 0.5)
+    assert [turn["role"] for turn in run.transcript(2)] == ["user", "assistant", "tool", "assistant"]
+    assert (run.transcript(2)[2]["content"][0]["text"], run.rows["reasoning"][3]) == ("4", "I need no tool.")
+    assert (run.tags.of(3), run.review.of(2)["answers"]) == ((["vague"], "used no tool"), ["4"])
+    assert (run.reviewed().accuracy, run.rescore("judge").accuracy) == (3.5 / 4, 3 / 4)
+    assert run.rows["cause"].fillna("").tolist() == ["", "", "doubtful reference", "format"]
+    again = vk.validate(*doubling(), seed=1, step=200, out=shutil.copytree(STORED / "run-4", tmp_path / "run"))
+    assert (again.reused, again.setup) == (4, run.setup)

@@ -1,7 +1,5 @@
 """What a judge and a labeller share: they are asked about texts that are data, and each reply is kept at once."""
 
-import json
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -17,8 +15,6 @@ from vqakit.models.reach import modules_of
 from vqakit.models.reply import Reply
 from vqakit.progress import progress_bar
 
-_OWN_TAG = re.compile(r"(?i)<(?=\s*/?\s*(question|references|reply|reasoning|descriptions)\b)")
-
 
 def as_chat_model(model: Any, role: str) -> ChatModel:
     if isinstance(model, ChatModel):
@@ -26,11 +22,6 @@ def as_chat_model(model: Any, role: str) -> ChatModel:
     if isinstance(model, str | type) or not callable(model):
         raise InputError(f"The {role} must be a text model from vk.load_model, or a function from prompts to replies")
     return OfPrompts(model)
-
-
-def as_data(value: object) -> str:
-    """Quoted, and unable to close the tag around it."""
-    return _OWN_TAG.sub(r"\\u003c", json.dumps(value, ensure_ascii=False))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from vqakit.data.dataset import Dataset
 from vqakit.engine.batching import Grouping
 from vqakit.engine.resume import incompatibilities, model_differences
 from vqakit.errors import InputError, name_some
+from vqakit.experiments.grading import graded_alike
 from vqakit.experiments.labels import runs_and_folders
 from vqakit.io.files import AnyPath
 from vqakit.runs.opening import open_run
@@ -55,7 +56,7 @@ def merge(folders: Any, out: AnyPath | None = None, *, data: Dataset | None = No
     journals = Journals()
     for run in shards:
         journals.take_in(run.journals)
-    first = shards[0]
+    first = max(shards, key=len)
     merged = Run(
         _header_of(shards, replies["batch"]),
         questions,
@@ -88,6 +89,8 @@ def _require_one_job(shards: list[Run]) -> None:
             found = [*found, "the number of shards"]
         if run.grading != first.grading:
             found = [*found, "the grading"]
+        elif len(run) and run.header.grading != max(shards, key=len).header.grading:
+            found = [*found, "how the answers were read (extract= or coordinates=)"]
         if found:
             raise InputError(
                 f"{first.folder or first.name} and {run.folder or run.name} are not shards of one job. Different: "
@@ -96,6 +99,8 @@ def _require_one_job(shards: list[Run]) -> None:
     numbers = [run.header.shard.index for run in shards if run.header.shard]
     if twice := sorted({number for number in numbers if numbers.count(number) > 1}):
         raise InputError(f"Several of these runs are shard {name_some(twice)}. Leave out all but one.")
+    if first.grader.is_users and (filled := [run for run in shards if len(run)]):
+        graded_alike(filled, None)
 
 
 def _batch_numbers(questions: Questions, header: Header) -> np.ndarray:
@@ -108,6 +113,9 @@ def _header_of(shards: list[Run], batches: np.ndarray) -> Header:
     # An empty shard has seen nothing of what only replies show.
     fullest = max(shards, key=len).header
     caveats = {code: sentence for each in headers for code, sentence in each.caveats.items() if code != "shard"}
+    declared = fullest.setup.settings.keys() - {"inputs"}
+    if len(shards) > 1 and not (declared or fullest.setup.weights or fullest.setup.served_model):
+        caveats.setdefault("vouched", "nothing shows that one model answered all the shards, since it has no details")
     unchecked = np.unique(batches).tolist() if any(each.unchecked_batches for each in headers) else []
     return fullest.replace(id=new_token(), shard=None, caveats=caveats, totals={}, unchecked_batches=unchecked)
 

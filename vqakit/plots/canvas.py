@@ -36,7 +36,7 @@ def prepare(ax: Axes | None, title: str, size: tuple[float, float] = (_WIDTH, 4)
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.figure(figsize=size, layout="tight").add_subplot()
+        ax = plt.figure(figsize=size, layout="tight").add_subplot(gid=_OWN_FIGURE)
     elif isinstance(ax.figure, Figure) and ax.figure.get_label() in (_OWN_FIGURE, _NARROW_FIGURE):
         ax.figure.set_size_inches((_NARROW_WIDTH, size[1] + 0.4) if is_narrow(ax) else size)
     ax.spines[["top", "right"]].set_visible(False)
@@ -148,7 +148,10 @@ def legend(ax: Axes, **options: Any) -> None:
 
 
 def legend_outside(ax: Axes) -> None:
-    """Beside the axes, or on a phone above them, where the figure grows to make room."""
+    """Beside the axes, or on a phone above them, where the figure grows to make room. A user's figure may have none."""
+    if ax.figure.get_label() not in (_OWN_FIGURE, _NARROW_FIGURE) and ax.get_gid() != _OWN_FIGURE:
+        legend(ax)
+        return
     if is_narrow(ax) and isinstance(figure := ax.figure, Figure):
         figure.set_figheight(figure.get_figheight() + 0.2 * len(ax.get_legend_handles_labels()[0]) - 0.4)
     legend(ax, **({"loc": "lower left", "bbox_to_anchor": (0, 1)} if is_narrow(ax) else BESIDE))

@@ -162,7 +162,9 @@ def parts_of_results(table: ResultsTable) -> list[Part]:
         for row, line in enumerate(table.lines)
         if (cell := column.cells.get(line)) and cell.runs
     ]
-    plan = [planned for column in totals.values() for planned in _plan_for_column(table, column)]
+    average = table.columns[-1] if table.columns[-1].averages else None
+    plan: list[Planned] = [("The average", partial(_on_average, average))] if average else []
+    plan += [planned for column in totals.values() for planned in _plan_for_column(table, column)]
     anchors: dict[tuple[str, int, str], str] = {}
     changes = [(abs(cell.change.value) / totals[at].highest, row, at) for row, at, _, cell in cells if cell.change]
     for rank, (_, row, number) in enumerate(sorted(changes, reverse=True)[:_MOST_CHANGES]):
@@ -218,7 +220,8 @@ def parts_of_checkpoints(steps: Checkpoints) -> list[Part]:
 
 def _about(run: Run, questions: int) -> str:
     split = f", {run.setup.split}" if run.setup.split else ""
-    return f"{counted(questions, 'question')} of {run.header.data_title}{split}"
+    source = f" of {run.header.data_title}" if run.benchmark or run.header.data.name else ""
+    return f"{counted(questions, 'question')}{source}{split}"
 
 
 def _shown(value: float, highest: float, digits: int = 1) -> str:
@@ -268,7 +271,10 @@ def _change_by(diff: Comparison, column: str, leads: bool) -> Section:
 def _plan_for_column(table: ResultsTable, column: Column) -> Iterator[Planned]:
     plain = {line: cell for line, cell in column.cells.items() if cell.runs and line.condition is None}
     if len(plain) > 1:
-        yield f"Where the models disagree on {column.title}", partial(_disagreements, column, list(plain))
+        # Where the average has the same winner, a data set's own adds little.
+        best = {row for row, cell in table.columns[-1].cells.items() if cell.best and table.columns[-1].averages}
+        weight = USEFUL / 4 if any(plain[row].best for row in best & plain.keys()) else FIRST
+        yield f"Where the models disagree on {column.title}", partial(_disagreements, column, list(plain), weight)
         yield f"Where all are wrong on {column.title}", partial(_all_wrong, column, list(plain))
     for kind, strengths in strengths_in(column).items():
         if len(set(strengths.values())) > 1:
@@ -286,22 +292,34 @@ def _right(column: Column, lines: list[Row]) -> tuple[dict[str, Run], pd.Series,
     return runs, aligned.ids[counts], aligned.scores[:, counts] >= RIGHT_FROM
 
 
-def _disagreements(column: Column, lines: list[Row]) -> Section:
+def _disagreements(column: Column, lines: list[Row], weight: float) -> Section:
     runs, ids, right = _right(column, lines)
     alone = [ids[own & (right.sum(axis=0) == 1)].tolist() for own in right]
     only = pd.DataFrame({"questions": list(map(len, alone)), "question_ids": alone}, pd.Index(runs, name="model"))
     split = ids[right.any(axis=0) & ~right.all(axis=0)].tolist()
     text = f"On {counted(len(split), 'question')} one model is right and another wrong. These are picked at random."
     section = Section(
-        text, weight=FIRST, tables=[Table("Only this model is right", only, "questions")], examples=split, subject=runs
+        text, weight=weight, tables=[Table("Only this model is right", only, "questions")], examples=split, subject=runs
     )
     section.most_examples = 6
-    if best := [line for line in lines if column.cells[line].best]:
-        tied = [*best[1:], *(line for line in lines if column.cells[line].tied)]
-        value = _shown(column.cells[best[0]].estimate.value, column.highest)
-        rest = f", but {name_some(tied, 3)} cannot be told from it" if tied else ""
-        section.finding = f"On {column.title}, {best[0]} does best, with {value}{rest}."
+    section.finding = _who_is_best(column, lines, f"On {column.title}")
     return section
+
+
+def _on_average(column: Column) -> Section:
+    lines = [line for line, cell in column.cells.items() if cell.can_be_tested and line.condition is None]
+    text = f"The average counts each of {name_some(column.averages, 20)} once."
+    return Section(text, _who_is_best(column, lines, "On average") if len(lines) > 1 else "", 2 * FIRST)
+
+
+def _who_is_best(column: Column, lines: list[Row], where: str) -> str:
+    best = [line for line in lines if column.cells[line].best]
+    if not best:
+        return ""
+    tied = [*best[1:], *(line for line in lines if column.cells[line].tied)]
+    value = _shown(column.cells[best[0]].estimate.value, column.highest)
+    rest = f", but {name_some(tied, 3)} cannot be told from it" if tied else ""
+    return f"{where}, {best[0]} does best, with {value}{rest}."
 
 
 def _all_wrong(column: Column, lines: list[Row]) -> Section:

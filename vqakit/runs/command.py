@@ -37,7 +37,8 @@ def call_text(function: str, *arguments: object, **keywords: object) -> str:
     return f"{function}({', '.join([*map(repr, arguments), *named])})"
 
 
-def command_of(header: Header, *, was_asked: bool) -> str:
+def command_of(header: Header, *, was_asked: bool, unasked: int = 0) -> str:
+    """`unasked` is the number of the data set's questions that the run lacks."""
     lines = ["import vqakit as vk", "", *_data_lines(header)]
     setup = header.setup
     options: dict[str, Any] = {"name": None if setup.name == setup.model_name else setup.name}
@@ -53,11 +54,16 @@ def command_of(header: Header, *, was_asked: bool) -> str:
     given = {name: value for name, value in options.items() if value is not None}
     if was_asked:
         lines.append(f"run = {call_text('vk.validate', _Code('model, data'), **given)}")
+        if unasked and not (header.precision or header.shard or header.selected):
+            answered = f"{header.data.questions - unasked:,} of {header.data.questions:,}"
+            lines.append(f"run = run.select(QUESTION_IDS)  # the run stopped after {answered} questions")
     else:
         source = _one_line(setup.model.get("file", setup.model_name))
         lines.append(f"run = {call_text('vk.score', _Code('PREDICTIONS, data'), **given)}  # {source}")
     if "judge" in header.grading:
         lines.append(f"run = vk.judge(run, JUDGE)  # {_one_line(header.grading['judge'])}")
+    if header.reviewed is not None:
+        lines += ["run.review.adopt(REVIEWED_RUN)  # people's work is not made again", "run = run.reviewed()"]
     if header.selected:
         lines.append("run = run.select(QUESTION_IDS)")
     return "\n".join(lines)
@@ -93,7 +99,7 @@ def _loading(header: Header) -> str:
         options["benchmark"] = Placeholder("benchmark")
     if header.data.transformed:
         options["transform"] = Placeholder("transform")
-    given = {name: value for name, value in options.items() if value is not None and name != "source"}
+    given = {name: value for name, value in options.items() if value not in (None, []) and name != "source"}
     names = ", ".join(f"{name.upper()} is {_last_names(value)}" for name, value in paths.items())
     return f"data = {call_text('vk.load', Placeholder('source'), **given)}  # {_one_line(names)}"
 

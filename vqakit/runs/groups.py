@@ -12,6 +12,7 @@ from vqakit.runs.rows import in_order_of
 
 NO_VALUE = "(none)"
 _MOST_CATEGORIES = 200
+_NO_CATEGORIES = ("multiple_choice_answer", "video", "document")
 _LISTS = ("answers", "options", "image_ids")
 
 
@@ -72,7 +73,7 @@ def describing_columns(rows: pd.DataFrame) -> list[str]:
 def category_columns(rows: pd.DataFrame) -> list[str]:
     """Those of them that have a few distinct values."""
     names = [name for name in describing_columns(rows) if rows[name].dtype.kind != "f"]
-    sizes = {name: rows[name].nunique() for name in names if name != "multiple_choice_answer"}
+    sizes = {name: rows[name].nunique() for name in names if name not in _NO_CATEGORIES}
     return [name for name, size in sizes.items() if 1 < size <= _MOST_CATEGORIES and (size < len(rows) or size < 10)]
 
 

@@ -12,6 +12,7 @@ from vqakit.scoring.questions import Questions
 
 # The kinds of entry: a labeller's reply to one request, a column as a whole, a person's label, and a sample to check.
 REPLY, COLUMN, CHECK, SAMPLE = "reply", "column", "check", "sample"
+OTHER = "other"
 _SEEN = ["question_id", "question", "options", "context", "answers"]
 
 
@@ -48,11 +49,14 @@ class LabelColumn:
         entries: list[Entry] = [entry for entry in journal.entries() if entry.get("name") == name]
         [*_, column] = (entry for entry in entries if entry["kind"] == COLUMN)
         # People's labels answer the question that they were asked, and no later one under the same name.
-        current = [entry for entry in entries if entry.get("task") == column["task"]]
-        checks = {key: entry["label"] for entry in current if entry["kind"] == CHECK for key in entry["keys"]}
+        tasks = {each["task"] for each in entries if each["kind"] == COLUMN and each["asks"] == column["asks"]}
+        current = [entry for entry in entries if entry.get("task") in tasks]
+        latest = {key: entry["label"] for entry in current if entry["kind"] == CHECK for key in entry["keys"]}
+        checks = {key: label for key, label in latest.items() if label is not None and key in column["labels"]}
+        choices = {*column["choices"], OTHER} if column["choices"] else set(checks.values())
         return cls(
             by_model=column["labels"],
-            by_people={key: label for key, label in checks.items() if label is not None and key in column["labels"]},
+            by_people={key: label for key, label in checks.items() if label in choices},
             drawn=max((entry["size"] for entry in current if entry["kind"] == SAMPLE), default=0),
         )
 

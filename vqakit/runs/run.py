@@ -109,7 +109,7 @@ class Run(RunParts):
     @property
     def command(self) -> str:
         """Python to paste, which makes this run again. What is private or your own code is a name in capitals."""
-        return command_of(self.header, was_asked=self.was_asked)
+        return command_of(self.header, was_asked=self.was_asked, unasked=self.header.data.questions - len(self))
 
     @property
     def folder(self) -> Path | None:

@@ -9,11 +9,10 @@ import pandas as pd
 
 from vqakit.data.rows import mask_of
 from vqakit.display import facts_html, facts_text, percent
-from vqakit.engine.labelling.prompts import OTHER
 from vqakit.engine.labelling.subjects import Subject
 from vqakit.errors import InputError, counted, require_choice, require_positive
 from vqakit.metrics.intervals import ClusteredMeans, assisted_mean
-from vqakit.runs.labels import CHECK, COLUMN, SAMPLE, LabelColumn
+from vqakit.runs.labels import CHECK, COLUMN, OTHER, SAMPLE, LabelColumn
 from vqakit.runs.run import Run
 from vqakit.runs.store.header import new_token
 from vqakit.runs.store.journal import login_name
@@ -84,6 +83,7 @@ class Causes:
     def summary(self) -> pd.DataFrame:
         """Each label's `questions`, its `share` of the labelled rows with a 95% interval, and the accuracy `lost`.
 
+        `lost` counts only the labelled rows, so under `where` it need not add up to all that the run loses.
         Once people have checked a random `sample`, the shares and losses are corrected by what they found.
         """
         counts = self.rows["label"].value_counts()

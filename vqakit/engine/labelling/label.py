@@ -18,7 +18,7 @@ from vqakit.errors import InputError, counted
 from vqakit.models.chat_model import ChatModel
 from vqakit.models.identity import declares_itself, describe_model, name_of
 from vqakit.models.reply import Reply
-from vqakit.runs.labels import COLUMN, REPLY
+from vqakit.runs.labels import COLUMN, REPLY, LabelColumn
 from vqakit.runs.store.header import new_token, short_digest
 from vqakit.runs.store.journal import Entry
 from vqakit.runs.store.replies import FAILED, OK
@@ -48,6 +48,7 @@ def label(
     Args:
         run: a Run, a list or dict of runs that then share their labels, or a Dataset.
         where: the rows, as in `vk.browse`. By default the wrong answers; with `instruction`, all the rows.
+            Rows that the same labeller has given the same labels before keep them.
         labels: a list, or a dict with what each means. The model may also say "other". Without them and without an
             `instruction`, it describes some of the errors and proposes the causes.
         instruction: what to ask about each row, in place of why it is wrong.
@@ -86,17 +87,17 @@ def label(
             if case.subject is subject and case.digest in replies
         }
         found = {subject.keys.iat[place]: label for place, (label, _) in read.items()}
-        _store_column(
-            subject,
-            {
-                "kind": COLUMN,
-                "name": name,
-                "task": task,
-                "labeller": name_of(labeller.model),
-                "labels": found,
-                "choices": list(meanings or ()),
-            },
-        )
+        column = {
+            "kind": COLUMN,
+            "name": name,
+            "task": task,
+            "asks": short_digest(asked.encode()),
+            "labeller": name_of(labeller.model),
+            "identity": labeller.identity,
+            "labels": found,
+            "choices": list(meanings or ()),
+        }
+        _store_column(subject, column, adding=where is not None and not overwrite)
         subject.show(name)
         reasons.append({place: reason for place, (_, reason) in read.items()})
     if lacking := sum(case.digest not in replies for case in cases):
@@ -116,10 +117,27 @@ def _checked_labels(labels: Any) -> dict[str, str] | None:
     return meanings
 
 
-def _store_column(subject: Subject, column: Entry) -> None:
-    earlier = [each for each in subject.journal.entries() if each["kind"] == COLUMN and each["name"] == column["name"]]
-    if not earlier or earlier[-1] | column != earlier[-1]:
-        subject.journal.add([{"id": new_token()} | column])
+def _store_column(subject: Subject, column: Entry, *, adding: bool) -> None:
+    """With `adding`, other rows keep the labels that the same labeller gave them in the same task."""
+    journal, name = subject.journal, column["name"]
+    earlier = next((each for each in journal.entries()[::-1] if each["kind"] == COLUMN and each["name"] == name), None)
+    if earlier is None:
+        journal.add([{"id": new_token()} | column])
+        return
+    if adding and all(earlier[key] == column[key] for key in ("task", "identity")):
+        chosen = set(subject.keys.iloc[subject.places])
+        others = {key: label for key, label in earlier["labels"].items() if key not in chosen}
+        column = column | {"labels": others | column["labels"]}
+    if earlier | column == earlier:
+        return
+    checked = LabelColumn.read(journal, name).by_people
+    journal.add([{"id": new_token()} | column])
+    if lost := len(checked.keys() - LabelColumn.read(journal, name).by_people.keys()):
+        warnings.warn(
+            f"{counted(lost, 'label')} that people checked in {subject.title} no longer apply, since the rows, the "
+            "labels or the instruction changed. They stay stored, and apply again with the earlier ones.",
+            stacklevel=3,
+        )
 
 
 @dataclass(frozen=True)
@@ -139,7 +157,7 @@ class _Labeller:
         self._images = images
         self._progress = progress
         self._resume = resume
-        self._identity = short_digest(json.dumps(describe_model(model)).encode())
+        self.identity = short_digest(json.dumps(describe_model(model)).encode())
         self._reuses = resume or (declares_itself(model) and not overwrite)
         self._interrupted = False
 
@@ -208,10 +226,10 @@ class _Labeller:
             each for subject in dict.fromkeys(case.subject for case in cases) for each in subject.journal.entries()
         )
         usable = [each for each in entries if each["kind"] == REPLY and each["case"] in wanted]
-        return {each["case"]: each for each in usable if self._resume or each["labeller"] == self._identity}
+        return {each["case"]: each for each in usable if self._resume or each["labeller"] == self.identity}
 
     def _store(self, case: _Case, text: str, reply: Reply) -> None:
-        entry = {"id": new_token(), "kind": REPLY, "case": case.digest, "labeller": self._identity, "text": text}
+        entry = {"id": new_token(), "kind": REPLY, "case": case.digest, "labeller": self.identity, "text": text}
         entry |= {"key": case.subject.keys.iat[case.place]} if case.place >= 0 else {}
         whole = {"opening": reply.opening, "served_model": reply.served_model} if text == reply.text else {}
         case.subject.journal.add([entry | whole])

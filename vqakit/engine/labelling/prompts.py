@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from vqakit.engine.consulting import as_data
+from vqakit.engine.quoting import as_data
+from vqakit.runs.labels import OTHER
 from vqakit.scoring.reading.wrapping import unwrap
 
-OTHER = "other"
 MOST_PROPOSED = 8
 WHY_WRONG = "What is the main cause of the reply's failing to match the references?"
 
@@ -19,6 +19,7 @@ _LONGEST_LABEL = 60
 _LONGEST_REASON = 500
 _FIELD_LINE = r"(?im)^[\W_]{{0,4}}{name}[\W_]{{0,3}}[:：][ \t*]*(.+)$"
 _LIST_MARK = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
+_NEGATION = re.compile(r"\b(?:not|no|neither|nor|never|non)\b|n't\b")
 _JSON = re.compile(r"[\[{].*[\]}]", re.DOTALL)
 
 
@@ -67,10 +68,29 @@ def read_label(reply: str, labels: Mapping[str, str] | None) -> tuple[str | None
             return opening[1], reason
         return (said if 0 < len(said.split()) <= 3 and len(said) <= _LONGEST_LABEL else None), reason
     by_text = {_plain(label): label for label in (OTHER, *labels)}
+    if said in by_text:
+        return by_text[said], reason
+    return _label_in(text if stated is None else str(stated), by_text, is_stated=stated is not None), reason
+
+
+def _label_in(words: str, by_text: Mapping[str, str], *, is_stated: bool) -> str | None:
+    """For words that are more than a label. `is_stated` says that the reply gave them as its label."""
+    opening = re.split(r"[:\n.(]| [-–] ", words, maxsplit=1)[0]
+    listed = [_plain(piece) for piece in re.split(r"(?i)[,;/&+]|\b(?:and|or)\b", opening)]
+    if _plain(opening) in by_text:
+        return by_text[_plain(opening)]
+    if len(set(listed) & set(by_text)) > 1:
+        return None
     # A reply may give its label first and then its reason.
-    start = _plain(re.split(r"[:\n,.;(]| [-–] ", text if stated is None else str(stated), maxsplit=1)[0])
-    label = by_text.get(said) or by_text.get(start)
-    return label or (OTHER if stated is not None and said else None), reason
+    if (start := _plain(re.split("[,;]", opening, maxsplit=1)[0])) in by_text:
+        return by_text[start]
+    said = _plain(words)
+    if not is_stated or not said:
+        return None
+    named = [label for text, label in by_text.items() if re.search(rf"(?<!\w){re.escape(text)}(?!\w)", said)]
+    if not named:
+        return OTHER
+    return named[0] if len(named) == 1 and not _NEGATION.search(said) else None
 
 
 def read_causes(reply: str) -> dict[str, str]:
@@ -93,8 +113,8 @@ def read_causes(reply: str) -> dict[str, str]:
 
 
 def _as_pair(item: Any) -> tuple[str, str]:
-    parts = list(map(str, item.values())) if isinstance(item, dict) else re.split(r":| [-–] ", str(item), maxsplit=1)
-    name, meaning, *_ = [*parts, "", ""]
+    parts: list[str] = list(map(str, item.values())) if isinstance(item, dict) else re.split(r":| [-–] ", str(item), maxsplit=1)
+    name, meaning = [*parts, "", ""][:2]
     return name, meaning
 
 
