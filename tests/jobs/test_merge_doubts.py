@@ -24,6 +24,11 @@ def test_a_command_shows_a_review_and_an_early_stop():
     run = vk.validate(vk.chat_model(lambda request: "dog"), DATA, batch_size=1, batches=3)
     assert "the run stopped after 3 of 4 questions" in run.command
     run.review.correct(1, ["dog"])
-    names = {"DATA": DATA, "MODEL": vk.chat_model(lambda request: "dog"), "QUESTION_IDS": [0, 1, 2], "REVIEWED_RUN": run}
+    names = {
+        "DATA": DATA,
+        "MODEL": vk.chat_model(lambda request: "dog"),
+        "QUESTION_IDS": [0, 1, 2],
+        "REVIEWED_RUN": run,
+    }
     exec(run.reviewed().command, names)
     assert names["run"].accuracy == run.reviewed().accuracy == 1 / 3

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from vqakit.data.request import USER, Request, Turn, system_turns
 from vqakit.engine.consulting import as_chat_model, ask_all, consulting
-from vqakit.engine.quoting import as_data
 from vqakit.engine.labelling.subjects import subjects_of
+from vqakit.engine.quoting import as_data
 from vqakit.errors import InputError, name_some
 from vqakit.models.chat_model import ChatModel
 from vqakit.models.identity import declares_itself, describe_model, name_of

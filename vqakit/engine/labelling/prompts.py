@@ -113,7 +113,9 @@ def read_causes(reply: str) -> dict[str, str]:
 
 
 def _as_pair(item: Any) -> tuple[str, str]:
-    parts: list[str] = list(map(str, item.values())) if isinstance(item, dict) else re.split(r":| [-–] ", str(item), maxsplit=1)
+    parts: list[str] = (
+        list(map(str, item.values())) if isinstance(item, dict) else re.split(r":| [-–] ", str(item), maxsplit=1)
+    )
     name, meaning = [*parts, "", ""][:2]
     return name, meaning
 
