@@ -67,10 +67,6 @@ class Comparison:
         )
 
     @property
-    def _compared(self) -> tuple[list[Run], list[Run]]:
-        return self.compared
-
-    @property
     def has_seeds(self) -> bool:
         return len(self.seeds[0]) + len(self.seeds[1]) > 2
 
