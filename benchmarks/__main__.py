@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 NAMES = [
-    "loading", "parquet_images", "scoring", "choices", "shapes", "analysis", "results", "checkpoints", "overlap", "sweep",
-    "stages", "served", "browser", "attention", "caffe_resnet", "blip", "smolvlm", "hub_lengths", "callback",
+    "loading", "parquet_images", "scoring", "choices", "shapes", "analysis", "results", "checkpoints", "overlap",
+    "sweep", "stages", "served", "browser", "attention", "caffe_resnet", "blip", "smolvlm", "hub_lengths", "callback",
     "large_runs", "long_replies", "many_rows", "video", "command", "ranks", "gpu",
 ]  # fmt: skip
 

@@ -21,6 +21,12 @@ from benchmarks.served import mock_server
 
 _PHOTOGRAPHS = 600
 _CONCURRENCY = 32
+# A child's peak starts at its parent's size, so a small process stands between.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 _TASK = """
 task: photographs
 dataset_path: parquet
@@ -53,13 +59,10 @@ def _write_task(folder: Path) -> Path:
 
 def _seconds_and_megabytes(command: list[object], environment: dict[str, str]) -> tuple[float, float]:
     began = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as process:
-        output = process.stdout.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0 and ("100.00%" in output or "|exact_match|" in output), output[-3000:]
-    return time.perf_counter() - began, usage.ru_maxrss / 1000
+    launched = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launched, env=os.environ | environment, capture_output=True, text=True, check=True)
+    assert "100.00%" in done.stdout or "|exact_match|" in done.stdout, done.stderr[-3000:]
+    return time.perf_counter() - began, int(done.stdout.split()[-1]) / 1000
 
 
 def measure(scratch: Path) -> Iterator[Figure]:

@@ -207,3 +207,14 @@ def test_the_progress_counts_each_new_answer_and_no_reused_one(sample, tmp_path,
     for conditions in (["blur(1)"], ["blur(1)", "greyscale"]):
         vk.sweep("sample", data, conditions=conditions, out=tmp_path)
     assert [(bar.n, bar.total) for bar in bars] == [(2 * len(data), 2 * len(data)), (len(data), len(data))]
+
+
+def test_each_model_may_have_its_own_scale(tmp_path):
+    rows = [{"expression": "the fox", "bbox": [20, 10, 60, 40], "width": 200, "height": 50}]
+    data = vk.load(rows, box_format="xyxy")
+    models = {
+        "thousandths": vk.chat_model(lambda request: "[100, 200, 300, 800]"),
+        "pixels": vk.chat_model(lambda request: "[20, 10, 60, 40]"),
+    }
+    table = vk.sweep(models, data, out=tmp_path, coordinates={"thousandths": "0-1000", "pixels": "pixels"})
+    assert table.rows["value"].tolist() == [1, 1]

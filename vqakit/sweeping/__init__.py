@@ -94,10 +94,12 @@ def sweep(
         baseline, by, metric, average, quoted, show, prices: as for `vk.results`. With `prices`, the progress bar
             shows what has been spent and what the rest will cost.
         options: those of `vk.validate`. Under `precision`, all cells of a data set get the same random images.
+            `coordinates` may be a dict from models' names to their scales.
     """
     allowed = [each.name for each in fields(Options) if each.name not in _SET_BY_THE_SWEEP]
     for name in options:
         require_choice("Each option of vk.sweep", name, allowed)
+    scales = dict(options.pop("coordinates")) if isinstance(options.get("coordinates"), Mapping) else {}
     shared = replace(Options(distributed=True), **options)
     folder = Path(out).expanduser().absolute()
     table = TableOptions(
@@ -111,6 +113,9 @@ def sweep(
         prices=prices,
     )
     specs = by_name(models, "model", model_name)
+    for name in scales:
+        require_choice("Each key of coordinates", name, specs)
+    own_options = {name: replace(shared, coordinates=scales.get(name, shared.coordinates)) for name in specs}
     conditions = conditions if isinstance(conditions, Mapping) else as_list(conditions)
     variants = {name: variants_of(name, each, conditions, shared) for name, each in opened(data).items()}
     chosen = [checked_number("Each of seeds", seed) for seed in dict.fromkeys(as_list(seeds))]
@@ -128,7 +133,7 @@ def sweep(
         progress_bar("Sweeping", sum(len(cell.data) for cell in cells), "questions", shown) as bar,
         TableSoFar(partial(_table_of, cells, table), shown) as so_far,
     ):
-        work = _Sweep(specs, cells, shared, folder, (batch_size, batches), ranks, bar, Bill(table, specs), so_far)
+        work = _Sweep(specs, cells, own_options, folder, (batch_size, batches), ranks, bar, Bill(table, specs), so_far)
         try:
             work.run()
         except KeyboardInterrupt:
@@ -164,7 +169,7 @@ def _interrupted(cells: list[_Cell], specs: Mapping[str, Any]) -> str:
 class _Sweep:
     specs: dict[str, Any]
     cells: list[_Cell]
-    options: Options
+    options_of: dict[str, Options]
     folder: Path
     batching: tuple[int | None, int | None]
     ranks: Ranks
@@ -226,7 +231,9 @@ class _Sweep:
     def _validate(self, model: Any, cell: _Cell) -> None:
         again, size = cell.run is not None, self._sizes[cell.data_name]
         folder = cell.folder(self.folder)
-        options = replace(self.options, name=cell.model, seed=cell.seed, out=folder, at_least=size, sweep=cell.place)
+        options = replace(
+            self.options_of[cell.model], name=cell.model, seed=cell.seed, out=folder, at_least=size, sweep=cell.place
+        )
         options = replace(options, same_job=True, overwrite=False) if again else options
         validation = Validation(model, cell.data, options, once=True)
 
