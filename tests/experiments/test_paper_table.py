@@ -209,3 +209,8 @@ def test_the_command(runs, tmp_path, capsys):
     rows = {(row["model"], row["benchmark"]): row for row in json.loads(capsys.readouterr().out)["results"]}
     assert (rows["GPT:4", "charts"]["value"], rows["large", "average"]["price"]) == (0.7, pytest.approx(0.495))
     assert r"\caption{Mine (q)" in (tmp_path / "t.tex").read_text("utf-8")
+
+
+def test_the_report_of_a_table_leads_with_the_average(runs, tmp_path):
+    page = vk.write_report(vk.results(runs[:2] + runs[3:5], average=True), tmp_path / "report.html").read_text("utf-8")
+    assert page.partition("<summary>")[2].startswith("On average, large does best")

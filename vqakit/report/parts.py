@@ -273,9 +273,11 @@ def _plan_for_column(table: ResultsTable, column: Column) -> Iterator[Planned]:
     if len(plain) > 1:
         # Where the average has the same winner, a data set's own adds little.
         best = {row for row, cell in table.columns[-1].cells.items() if cell.best and table.columns[-1].averages}
-        weight = USEFUL / 4 if any(plain[row].best for row in best & plain.keys()) else FIRST
+        weight = FILLER if any(plain[row].best for row in best & plain.keys()) else FIRST
         yield f"Where the models disagree on {column.title}", partial(_disagreements, column, list(plain), weight)
-        yield f"Where all are wrong on {column.title}", partial(_all_wrong, column, list(plain))
+        # Beside an average, the same sentence for every data set would crowd out the rest.
+        weight = FILLER if best else USEFUL / 2
+        yield f"Where all are wrong on {column.title}", partial(_all_wrong, column, list(plain), weight)
     for kind, strengths in strengths_in(column).items():
         if len(set(strengths.values())) > 1:
             yield (
@@ -322,14 +324,14 @@ def _who_is_best(column: Column, lines: list[Row], where: str) -> str:
     return f"{where}, {best[0]} does best, with {value}{rest}."
 
 
-def _all_wrong(column: Column, lines: list[Row]) -> Section:
+def _all_wrong(column: Column, lines: list[Row], weight: float) -> Section:
     runs, ids, right = _right(column, lines)
     wrong = ids[~right.any(axis=0)].tolist()
     finding = (
         f"Every model is wrong on {len(wrong):,} of the {len(ids):,} questions of {column.title}." if wrong else ""
     )
     text = "Picked at random. A reference may be at fault." if wrong else "Each question is answered by some model."
-    return Section(text, finding, USEFUL / 2, examples=wrong, most_examples=6, subject=runs)
+    return Section(text, finding, weight, examples=wrong, most_examples=6, subject=runs)
 
 
 def _change(table: ResultsTable, row: int, number: int, rank: int) -> Section:
