@@ -93,6 +93,9 @@ def descriptor_map(run: Run, *, progress: bool = True) -> pd.DataFrame:
 
     t-SNE lays out up to 6,000 questions, and each of the others goes among the most similar of those. The map is
     kept in the run's folder, and made again only when the descriptors have changed.
+
+    The descriptors are first reduced to 50 principal components. A question beyond the 6,000 goes among its five
+    nearest.
     """
     with progress_bar("Mapping", 100, "steps", progress) as bar, ticking(bar):
 

@@ -36,6 +36,10 @@ def doubtful_labels(runs: Run | Sequence[Run] | Mapping[str, Run] | Checkpoints)
 
     Of `vk.checkpoints` it takes up to 12 evenly spaced steps, so that questions which are never learned, or often
     forgotten, rank high. It then adds their `course` and `times_forgotten`.
+
+    A run that gives the suggested answer adds log(p(answer) / p(reference)), and one that gives the reference
+    subtracts. Runs are weighted by how far they beat the commonest answer of the question type. A reference that is
+    rare for its type counts as an unlikely slip. Unread, cut, refused and merely misformatted answers are no evidence.
     """
     if isinstance(runs, Checkpoints):
         return _over_training(runs)
@@ -206,6 +210,14 @@ def review_estimate(run: Run) -> pd.DataFrame:
 
     "people" is the mean verdict on `run.review.sample`, and "combined" narrows it with the automatic scores of all
     questions, by prediction-powered inference. Verdicts on other questions are not used, since they are not random.
+
+    With Y the n verdicts, F the automatic scores of the same questions, and U those of the N others, the estimate is
+    `mean(Y) + w (mean(U) - mean(F))`. The weight w is `cov(Y, F) / ((1 + n/N) var(F and U together))`, kept between 0
+    and 1.
+
+    Each question's term in the estimate's error is summed by image. With V the sum of the squares of those sums, S that
+    of their cubes over V, and z = 1.96, the interval leans as Wilson's does: `estimate + z² S/2 ± z √(V + z² S²/4)`.
+    The sample adds at least 4/n² to V, so full agreement never gives a width of zero.
     """
     require_run(run, "review_estimate")
     if "reviewed" in run.flags:

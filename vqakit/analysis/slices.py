@@ -50,6 +50,10 @@ def weak_slices(
     A slice is one condition or two, on the question's words, opening and length, on the references' length and
     agreement, and on the data set's columns and yours. One that an earlier slice explains is left out.
 
+    It tries the 300 commonest words, the commonest openings, and the values or quantiles of each column. It takes the
+    weakest slice first, and keeps one that is confirmed at a corrected p-value of 0.01 and is at least 3 points below
+    the rest.
+
     Args:
         columns: slice on only these columns, besides the text of the questions and references.
 

@@ -32,6 +32,14 @@ def benchmarks() -> pd.DataFrame:
 def load_benchmark(name: str, split: str | None = None, revision: str | None = None, **options: Any) -> Dataset:
     """Download one split of a published benchmark from the Hugging Face hub, or open it from the hub's cache.
 
+    A job reads each row group of a Parquet file once, whatever its order, and keeps the encoded images in a temporary
+    file. That takes up to half of the free space in `TMPDIR`, and is gone when the process ends. Reading needs memory
+    for twice the file's largest page, which can be a whole row group: 2.6 GB for a group of 1.1 GiB. SEED-Bench has the
+    id 49914 twice, and the second becomes `49914#2`.
+
+    For Video-MME, `subtitles=True` adds its subtitles, and fetches all its videos first. MMLongBench-Doc's PDF files
+    are all fetched on loading.
+
     Args:
         name: one of `vk.benchmarks()`, in any letter case.
         split: by default the one that papers report.

@@ -32,6 +32,8 @@ def write_h5json(
 
     Both vocabularies come from `train`. As in the original files, train questions whose answer is not among the
     `max_answers` commonest are left out, and every test question is kept.
+
+    The layout is HieCoAttenVQA's, without the multiple-choice and `ques_pos` arrays. Ids must fit in 32 bits.
     """
     for data in (train, test):
         require_dataset(data, "write_h5json")

@@ -94,6 +94,65 @@ def load(
         dpi, pages: how finely those are drawn; and how many of the first pages to show, or their numbers from 1.
         box_format: "xyxy" for boxes that are two corners, and "xywh" for a corner, a width and a height. It is needed
             only where the whole column fits both.
+
+    **Nested records and plain text** are read like this:
+
+    - `conversations`, `messages` or VisDial's layout: a question for each turn of the user, with the reply as its
+      reference. It is asked after the system message and the earlier turns, which the column `history` holds, with only
+      the images so far.
+    - A conversation beside a reference: a model's trajectory, scored by its last reply. Calls of tools and their
+      results are passed over.
+    - Lists or objects of questions, at any depth: a row for each question in all of them, with the fields of the
+      records around it. Keys such as `42` or `cat.jpg` become `image_id`, and others `part`, `part_2`.
+    - The same questions under several keys, as for two models: refused, unless one key is a usual one such as
+      `results`. `columns={"records": KEY}` chooses.
+    - Questions inside a question: left out and counted. `columns={"question": "follow_ups.question"}` reads those
+      instead.
+    - A row with a list of questions and a list of answers: a row for each. Those of record `7` are `7-1`, `7-2`.
+    - `question_2` beside `answer_2`: a row for each question.
+    - Options as records that mark the right one: the options and its letter.
+    - One key in two spellings, or `prediction` and `response`, never in one record: one column.
+    - A list for each split: one table with a `split` column.
+    - A record inside, such as `metadata`: a column for each field, such as `metadata.source`.
+    - Lines such as `image|question|answer`, without a header: the question is known by its question mark. Otherwise
+      give positions.
+    - Question and answer lines in turn, as in DAQUAR: a row for each pair.
+
+    **Odd rows.** If the id column repeats, another takes its place. Failing that, placeholders and ids that repeat
+    throughout give way to row numbers, and stay in `source_question_id`. A few repeats are refused as a likely mistake.
+    A row whose reference is several letters, such as `A, C`, keeps its options as lines of the question. So does a rare
+    row, one in twenty at most, whose reference is no option; the summary names it.
+
+    **Absolute paths** of images lose, as ids, the folders that they share. In a run's other columns only the file's
+    name is left.
+
+    **Boxes, points and spans.** A role also takes a column for each number. Beside a text reference, or under your own
+    `vk.Benchmark` with another protocol, such a column is left as it is. The question may be named `expression`,
+    `sentence`, `caption` or `instruction`. Two numbers under `answer` are refused until you name their role, unless
+    they agree as two people's counts would.
+
+    **Hugging Face data sets.** A `ClassLabel` gives its name. Without an `image_id` column, loading reads every image
+    once to number the distinct ones. Subsets with a folder each open as one data set with a `subset` column, if their
+    ids differ.
+
+    **h5/json files:**
+
+    - Words, labels and image positions count from 1 in the files; a json that counts from 0 is refused. Tokens keep
+      their ids, with 0 for padding. `label` counts from 0, and is -1 for an answer outside the vocabulary, which is
+      scored wrong.
+    - Tokens, positions and lengths that do not fit are refused. Files from two preprocessing runs that agree in every
+      size cannot be told apart.
+    - The Dataset has `ix_to_word`, `ix_to_ans`, `vocab_size` (without padding), `seq_length` and `feature_type`.
+
+    **Features** whose number of regions varies may have these layouts:
+
+    - A group or an array for each image: `ID/features`, `ID` or `ID_features`: at the top, under `features`, or under a
+      split's name.
+    - Regions end to end, shaped (all regions, channels): beside the ids, `pos_boxes` with each image's start and end,
+      or `num_boxes`.
+    - Regions already padded: beside the ids, `num_boxes`.
+
+    A virtual data set is refused if a source file is missing, since HDF5 would give zeros for it.
     """
     feature_paths = features if isinstance(features, list | tuple) else [] if features is None else [features]
     opening = Opening(

@@ -78,6 +78,10 @@ def evaluate(
 ) -> Evaluation:
     """Measure a module over batches of `(inputs, targets)`. A total is the value for all rows at once.
 
+    A total equals the loss on all rows at once, also with `ignore_index`, class weights or `reduction="sum"`. A target
+    of -1 has no cost. A NaN warns with its batch, and makes the total NaN. Outputs shaped (N, 1) are paired row by row
+    with targets shaped (N,).
+
     Args:
         iterable: inputs and targets are each a tensor, tuple or dict. Tuple inputs are passed as `*args`, and dicts
             as `**kwargs`. A batch may also be a dict with a "label", as from `DataLoader(data)`.

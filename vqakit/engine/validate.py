@@ -91,6 +91,17 @@ def validate(
         distributed: under torchrun, share the batches between the ranks. Every rank must then make this call.
 
     If the model raises or memory runs out, the error's `run` attribute holds the finished batches.
+
+    A model with `ix_to_word` gets tokens in its own vocabulary, and one with `answers` or `ix_to_ans` gets labels in
+    its own. A model that knows under a quarter of the words is refused. Any other is taken to share the data set's
+    vocabularies.
+
+    If the rows of the first batch are non-negative and sum to 1, the outputs are taken as probabilities, and
+    `keep="logits"` stores their logarithms. To state it yourself, return `vk.Prediction(logits=...,
+    probabilities=True)`, or `False`.
+
+    A batch that would take over a quarter of `read_ahead` is split. Lack of memory is an error only where a single
+    question does not fit.
     """
     options = Options(
         inputs=inputs,

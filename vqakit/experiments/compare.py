@@ -219,6 +219,31 @@ def compare(
         metric: any of `run.metrics()`; by default the benchmark's headline.
         protocol: score all under this protocol. It is needed where you chose different ones.
         questions: "same" refuses runs with different questions, and "common" compares those that all have.
+
+    Here and in `vk.results`, this is what happens where the runs differ in:
+
+    - Their default protocol, as a results file and a chat model do on VQA: all are graded under the protocol for raw
+      replies.
+    - A protocol that you chose, or its judge: refused. `protocol=` grades all again; for a table it may be a dict by
+      data set.
+    - What your scoring function, your metric or your `extract` makes of the same replies: refused in the same way.
+    - Whether vqakit asked the model, where a benchmark's scorer misreads whole sentences: the file's replies are read
+      as those that vqakit asked for, and a note gives both figures.
+    - The version of vqakit that graded them: the older are graded again.
+    - Which questions they answered: refused. `questions="common"` uses those that all have. In a table, `"own"` scores
+      each on its own, and tests on the common ones.
+    - Their references, options or contexts, or the wording of the questions: they are on different data sets, unless
+      one is the other's `reviewed()` copy or is under a condition.
+    - Their split or their images: a table gives each a column. `vk.compare` compares them, and says what differs.
+
+    Your scoring function is judged by what it does. If it is at hand, it is called again on each run, and must give the
+    scores that the run has. Otherwise the replies that the runs share must have equal scores. Stored runs whose
+    functions look different get the caveat `scorer` if they share only some replies, and are refused if they share
+    none.
+
+    A metric of your own is shown as it is, and never as a percentage. If your Benchmark lists it in `lower_is_better`,
+    the lowest value is the best, a fall is a gain, and a question is fixed where the metric on that question alone
+    falls. A stored run that lacks your code goes by the questions' scores.
     """
     sides = [list(side) if isinstance(side, list | tuple) else [side] for side in (before, after)]
     if not all(sides):

@@ -64,6 +64,9 @@ def vote(runs: Any, *, protocol: AnyProtocol | None = None, name: str | None = N
     references play no part. An empty or unread reply has no vote. A tie goes to the answer with the highest sum of
     confidences, and then to that of the earliest run in the list. Boxes, points and spans that overlap are joined.
 
+    Boxes and spans count as one answer where they overlap by half, and points where they lie close. That answer is
+    their mean.
+
     Args:
         runs: Runs on one data set, their folders or a pattern: the seeds of one model, or several models. A copy of
             a run, and an earlier vote of these runs, are left out.

@@ -67,6 +67,13 @@ def auc(
     Scores are ranked as they are, never squashed. `num_thresholds` first puts scores from 0 to 1 into that many
     buckets, and one more for 1 itself. A class whose area is undefined is NaN, warned of, and left out of averages.
 
+    The macro average is the mean of the classes' areas, the weighted one weights them by their positive rows, and the
+    micro one is one area over all pairs of row and class. A mask of 0 and 1 gives multilabel data. The label -1 is a
+    negative of every class. To be defined, ROC needs a positive and a negative row, and PR a positive one.
+
+    `num_thresholds=T` replaces each score by `floor(score * T)` in float32, which gives Paddle's ROC value. T is at
+    most 2²⁴. Scores in one bucket tie, so use the exact form where they crowd together.
+
     >>> auc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
     0.75
     """

@@ -65,6 +65,30 @@ def load_model(
         base_url, api_key, concurrency, timeout, max_retries, check_images: for a served model. `base_url` may list
             replicas, each of which gets `concurrency` requests at a time. It sends any other keyword,
             such as `max_tokens`, as a field of its requests.
+
+    These architectures are tested against their own `generate`. They differ in the work that an image's questions
+    share:
+
+    - The image is encoded once, and the language model reads it once: DeepSeek-VL, GLM-4V (with 4.6V and MoE),
+      Idefics3, InternVL, LLaVA, LLaVA-NeXT, LLaVA-OneVision (with 1.5), Qwen2-VL, Qwen2.5-VL, Qwen3-VL (with MoE),
+      SmolVLM, VipLLaVA.
+    - The image is encoded once: Aya Vision, EXAONE 4.5, Gemma 3, Gemma 4, Idefics2, PaliGemma, Qwen3.5 and Qwen4 (with
+      MoE); BLIP and ViLT.
+    - Nothing is shared, in plain batched `generate`: Aria, BLIP-2, Cohere Compass, Cohere2 Vision†, Cosmos3-Omni,
+      DeepSeek-OCR2, DeepSeek-VL-Hybrid, ERNIE-4.5-VL, Florence-2, Gemma 4 Unified†, GLM-GA, GLM-OCR, GLM5-Next, Granite
+      Docling, Granite4 Vision, HY-V4-VL, HyperCLOVA X Vision, Inkling† (with 2), InstructBLIP, Janus, Kimi-K2.5†,
+      LFM2-VL†, LFM3-VL, LightOnOCR, Llama 4†, LLaVA-NeXT-Video, MiniCPM-OCR†, MiniCPM-V (4.6, 4.7), Mistral 3†, Mistral
+      Large 4†, Mllama, Molmo2†, Molmo3†, Muse† (Glimmer, Spark), Nemotron-H-Omni†, Ovis2, Ovis2.5, PaddleOCR-VL,
+      Qianfan-OCR, Qwen2.5-Omni, Qwen3-Omni, Qwen4-Exp, Step3.7†, T5Gemma 2, Unlimited-OCR†, Video-LLaVA, VideoLLaMA 3.
+    - Nothing is shared, and one question is asked at a time: Chameleon, Donut, Emu3, Fuyu†, GIT, GOT-OCR2, HunyuanVL,
+      Idefics, Kosmos-2, Kosmos-2.5, MiniMax-M3-VL†, Pix2Struct.
+
+    Other architectures with a chat template use plain batched `generate`, and those without one are asked a question at
+    a time. Some processors need torchvision; those marked † are tested only with it. Phi-4-multimodal loads only from
+    memory. So does Qwen-Omni: pass its `model.thinker`.
+
+    `choose="likelihood"` shows the question without its options, and picks the option whose text has the best mean log
+    probability for a token, as SEED-Bench's authors do. The confidence is the softmax over those means.
     """
     is_named = isinstance(spec, str | PathLike)
     if is_named and processor is not None:

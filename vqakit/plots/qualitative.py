@@ -54,6 +54,12 @@ def examples(
 ) -> Axes:
     """Images with their questions, and each model's answer marked right or wrong.
 
+    Boxes, points and spans are drawn as in the report: references solid, and answers dashed or as crosses, with the
+    number of their run. A tiny target is also shown enlarged.
+
+    Labels in Chinese, Hindi and other scripts use an installed font that has their letters. If there is none, you get
+    one warning.
+
     Args:
         run_or_runs: a Run, a list or dict of Runs on one data set, or the result of `vk.compare`.
         where: as for `vk.browse`. `n` of those questions are drawn at random, on different images if possible.

@@ -211,6 +211,9 @@ def _as_they_are(rows: pd.DataFrame, protocol: Protocol | None = None) -> pd.Dat
 class Benchmark:
     """How questions are asked and scored. Pass it as `vk.load(..., benchmark=)`; only `name` is required.
 
+    A protocol of your own gives scores from 0 to 1. An unknown field in a prompt is refused; double the braces to send
+    them. A Benchmark pickles, and so does its data, if your functions are defined at the top of a module.
+
     Args:
         prompt: what a chat model is asked. A field such as `{ocr}` is that column of the data. `{question}` includes
             the context and the lettered options, unless the prompt places `{context}` or `{options}` itself.

@@ -46,6 +46,12 @@ def write_report(
 ) -> Path:
     """Write one HTML file that opens without a kernel or a network: the number, the main findings, and the rest folded.
 
+    For a run of over 500,000 questions, the causes of errors, the confusions, the weak slices and the confidence are
+    examined on about 250,000, on images drawn at random, and the report says so. The file stays under 10 MB: it leaves
+    out further thumbnails after 5 MB of them, and further plots after 2 MB.
+
+    A click enlarges an image. The page fits a phone, and follows the reader's light or dark style.
+
     Args:
         source: a Run; the result of `vk.compare`, `vk.results`, `vk.sweep` or `vk.checkpoints`; or several runs, as
             `vk.results` takes them.

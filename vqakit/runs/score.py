@@ -74,6 +74,27 @@ def score(
         coordinates: the scale of the boxes or points in the replies: "pixels", "0-1", "0-100" or "0-1000", with " yx"
             after it where y comes first. It is needed unless they plainly fit the references' scale.
         requests: the file that `vk.write_requests` wrote, if these are its results and it is not beside them.
+
+    These columns of a file are read too:
+
+    - `confidence`: it is kept, for `run.auc()`.
+    - `extraction`, `extracted_answer`; `model_answer` or `pred` beside `response`: it is graded in place of the reply.
+    - `hit`, `correct`, `score`, `rating` and the like: the verdict, if the benchmark needs a judge or the file has no
+      replies. Otherwise it is a caveat where its mean differs by over a point. A list is averaged.
+    - `accuracy` beside the records: the same caveat, for the file's own total.
+    - `finish_reason`, `error`: `length` marks a reply as cut. An error in place of a reply marks it as failed.
+    - `model_id`, `prompt`: the run records the name, and the prompts' template.
+
+    A file joined by `doc_id` needs the data in the harness's order. One joined by text alone must be complete and in
+    order, if the data asks a question twice. Where ids count within a video or a task, predictions may have both
+    columns, or one id such as `VIDEO_QID`.
+
+    Replies that are all small numbers are positions among the options, counted as the references are. Replies that are
+    letters are refused if the questions have no options and the references are no letters, since a perfect model would
+    score 0.
+
+    A name such as `expected_output` or `answer_2` is never taken for a reply. Where a column would be graded against
+    itself, the file is refused.
     """
     chosen = None if protocol is None else Grader.choose(protocol, extract)
     matched = match_predictions(

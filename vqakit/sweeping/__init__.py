@@ -84,6 +84,9 @@ def sweep(
     The same call resumes, and one with more models or conditions runs only what is new. A cell that fails is shown
     as failed, and the others still run.
 
+    Under `precision`, the first cell sets the number of images, with a margin. If a later one needs more, the earlier
+    models are loaded again and asked the rest.
+
     Args:
         models: a dict from names to models. In place of a model, give what `vk.load_model` takes, or a dict such as
             `{"model": "openai:NAME", "base_url": ...}`; it is then loaded when its turn comes, and freed after it.

@@ -67,6 +67,16 @@ def extract(
         batch_size: by default 8 on the CPU, and on a GPU what its memory should hold. It is halved if memory runs out.
         workers: how many threads read and resize images ahead of the device.
         overwrite: start a new file, in place of the one that is there and of any stopped work on it.
+
+    Each image's digest is compared too, and three stored images are computed again. What the call does depends on what
+    is there:
+
+    - Unfinished work of this backbone: resumes, and redoes any images that have changed.
+    - Unfinished work of another backbone or data set: refuses, and keeps that work.
+    - A finished file of this backbone: adds the split if it is missing, which needs room for a second copy.
+    - A finished file of another backbone or other images: refuses, and names the difference.
+    - Anything, with `overwrite=True`: starts again. The old file stays until the first split is finished. To resume,
+      leave out `overwrite`.
     """
     splits: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     for split in splits:

@@ -88,11 +88,14 @@ class Browser(Shown):
 
         Args:
             text: found literally, in any case, in the question, the options, the references or a reply.
-            outcome: "right", "partly right" or "wrong". For several runs also "all right", "all wrong", "disagree"
-                or "only NAME right", and for a comparison "fixed", "broken", "same" (in score) or "changed" (only
-                in its answer). Between two steps of a training the first two are also "learned" and "forgotten".
+            outcome: "right" (a score of 1), "partly right" or "wrong" (0). For several runs also "all right",
+                "all wrong", "disagree" or "only NAME right", and for a comparison "fixed", "broken", "same" (in score)
+                or "changed" (only in its answer). Between two steps of a training the first two are also "learned" and
+                "forgotten".
             confidence: (low, high), both included.
-            review: "judged", "not judged", "overruled", "disputed", "bad question", "corrected" or "with a note".
+            tag: the questions that have it.
+            review: "judged", "not judged" or "overruled" by you; or "disputed", "bad question", "corrected" or
+                "with a note".
             where: question ids, a mask, a function of the rows, or a row of any `vk.analysis` table.
             columns: exact matches, such as `answer_type="number"`, `batch=[3, 4]` or `error_kind="wordy"`.
         """

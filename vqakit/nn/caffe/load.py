@@ -134,6 +134,8 @@ def load_caffe(prototxt: str | PathLike[str], caffemodel: str | PathLike[str] | 
 
     It does as Caffe does, and warns, when the caffemodel has weights for layers that the prototxt lacks, when a
     BatchNorm's third blob is 0, and when rounding up puts a pooling window outside the input.
+
+    `net.input_shapes`, `net.blob_names`, `net.output_names` and `net.layers` describe the net.
     """
     with _blaming(prototxt):
         text = read_within(Path(prototxt), MAX_PROTOTXT_BYTES, "prototxt").decode("utf-8-sig")
