@@ -54,3 +54,11 @@ def test_a_sweep_takes_a_shard(numbered, tmp_path):
     for index in range(2):
         vk.sweep({"reader": Reader()}, {"data": numbered}, shard=(index, 2), out=tmp_path / f"shard-{index}")
     assert vk.merge(f"{tmp_path}/shard-*/reader/data/plain").accuracy == 19 / 23
+
+
+def test_shards_that_were_read_by_two_functions_of_one_name_are_refused(sample):
+    model, data = vk.chat_model(lambda request: "yes no", details={"version": 1}), sample.sample(20)
+    first = vk.validate(model, data, shard=(0, 2), extract=lambda reply: reply.split()[0])
+    second = vk.validate(model, data, shard=(1, 2), extract=lambda reply: reply.split()[1])
+    with pytest.raises(vk.InputError, match="how the answers were read"):
+        vk.merge([first, second])

@@ -174,9 +174,10 @@ def _texts(texts: Any, size: int) -> np.ndarray:
     texts = [texts] if isinstance(texts, str) else list(texts)
     if len(texts) != size:
         raise InputError(f"the model gave {len(texts):,} answers for {size:,} questions")
-    if odd := [text for text in texts if not isinstance(text, str)]:
-        raise InputError(f"the model returned a list that holds {type(odd[0]).__name__}; wanted {_WANTED}")
-    return np.array(list(map(str, texts)), dtype=object)
+    kinds = dict.fromkeys(map(type, texts))
+    if odd := [kind for kind in kinds if not issubclass(kind, str)]:
+        raise InputError(f"the model returned a list that holds {odd[0].__name__}; wanted {_WANTED}")
+    return np.fromiter(map(str, texts), dtype=object, count=size)
 
 
 def _numbers(given: Any, name: str, size: int) -> np.ndarray:

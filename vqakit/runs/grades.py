@@ -31,9 +31,10 @@ from vqakit.scoring.shapes.scales import REPLY_SCALE, RESIZED_SIZE, UNKNOWN, che
 Scorer: TypeAlias = Callable[[pd.DataFrame], Any]
 AnyProtocol: TypeAlias = str | Scorer | Protocol
 _EXTRACT, _FUNCTION = "extract", "function"
+_EXTRACT_CODE = "extract code"
 _WITHOUT_EXTRACTIONS = {"extractions": "set aside"}
 _COORDINATES = "coordinates"
-_READING = (_EXTRACT, _COORDINATES, *_WITHOUT_EXTRACTIONS)
+_READING = (_EXTRACT, _EXTRACT_CODE, _COORDINATES, *_WITHOUT_EXTRACTIONS)
 
 
 class OwnProtocol(Protocol):
@@ -148,7 +149,9 @@ class Grader:
         """None is the protocol's own reading, even where the file of predictions holds extractions."""
         if extract is not None and not callable(extract):
             raise InputError(f"extract must be a function from one reply to its answer or None, got {extract!r:.80}")
-        named = _WITHOUT_EXTRACTIONS if extract is None else {_EXTRACT: name_of_function(extract)}
+        named = _WITHOUT_EXTRACTIONS
+        if extract is not None:
+            named = {_EXTRACT: name_of_function(extract), _EXTRACT_CODE: function_digest(extract)}
         scale = {_COORDINATES: self.coordinates} if self.coordinates else {}
         return replace(self, details=_rule_details(self.details) | scale | named, extract=extract)
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -191,7 +192,7 @@ class PartWriter:
             self._batches.append(batch)
             self._rows += len(batch.positions)
             self._bytes += sum(values.nbytes for values in batch.outputs.values())
-            texts = (text for name in LONG_COLUMNS for text in batch.columns.get(name, ()))
+            texts = chain.from_iterable(batch.columns.get(name, ()) for name in LONG_COLUMNS)
             self._bytes += sum(map(len, filter(None, texts)))
             if self._failure is not None:
                 raise self._failure

@@ -24,7 +24,8 @@ from vqakit.runs.store.replies import FAILED, ChangedFolderError, Outputs
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
-PART_ROWS, PART_BYTES = 8192, 16 * 2**20
+PART_ROWS = 32768
+PART_BYTES = 16 * 2**20
 POSITION = "__position"
 OUTPUT = "__output_"
 # In a file's metadata, since Parquet's own sizes are those of the encoded text.
