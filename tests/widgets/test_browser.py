@@ -421,6 +421,12 @@ def test_under_no_image_a_card_shows_what_the_model_got(tmp_path):
     assert (withheld["code"], "url" in shown) == ("withheld", True)
 
 
+def test_a_damaged_video_is_not_called_a_missing_image(tmp_path):
+    (tmp_path / "cut.mp4").write_bytes(b"no video")
+    data = vk.load(pd.DataFrame({"question": "?", "video": ["cut.mp4", "gone.mp4"]}), videos=tmp_path)
+    assert [own[0]["code"] for own in vk.browse(data).widget().pictures.values()] == ["damaged video", "no video"]
+
+
 def test_runs_under_conditions_show_what_each_was_given(tmp_path):
     data = choice_run(tmp_path).data.select([0, 1])
 

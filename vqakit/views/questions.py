@@ -259,7 +259,7 @@ class QuestionViews:
         return self.runs[run].cells(position, "image_id") if self.runs else [self.rows["image_id"].iat[position]]
 
     def picture(self, position: int, longest_side: int, index: int = 0, run: int | None = None) -> dict[str, str]:
-        """`url` of a shrunk copy; or a `problem`, with the `code` "missing", "unreadable" or "withheld"; or nothing."""
+        """`url` of a shrunk copy; or a `problem`, with a `code` such as "missing" or "unreadable"; or nothing."""
         ids = self.image_ids(position, run := self.chosen if run is None else run)
         if self._shown_no_image[run]:
             return {"code": "withheld", "problem": "Under no_image, the model was asked without any image."}
@@ -282,6 +282,9 @@ class QuestionViews:
             content, code = images.read_bytes(image_id), "unreadable"
             return {"url": as_data_url(decode_image(content, f"Image {image_id}", longest_side))}
         except InputError as error:
+            data = self.data_of(run)
+            if data is not None and data.video_store is not None:
+                code = "no video" if data.video_store.sources.get(image_id) is None else "damaged video"
             return {"code": code, "problem": shortened(str(error))}
 
     @cached_property

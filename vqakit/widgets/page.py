@@ -66,6 +66,8 @@ class Page:
         views = self._session.views
         if (side := _THUMBNAIL_SIDES.get(self._session.gallery.layout)) is None:
             return {}
+        if SHAPE in views.rows and self._session.gallery.layout == "medium":
+            side = LARGE_SIDE
         return {key: views.pictures(at, side) for key, at in zip(views.ids(positions), positions, strict=True)}
 
     def traits(self) -> dict[str, Any]:
@@ -234,6 +236,7 @@ def _describe_setup(session: Session) -> dict[str, Any]:
     if placed is not None and (table["reply_status"] != "ok").any():
         names.append("reply_status")
     has_batches = placed is not None and bool(table["batch"].notna().any())
+    has_several_batches = has_batches and table["batch"].min() < table["batch"].max()
     changes = (*WHILE_TRAINING, "changed", "same") if session.course else CHANGES
     outcomes = (changes if views.diff else AGREEMENTS) if len(views.runs) > 1 else OUTCOMES if scored else ()
     return {
@@ -258,7 +261,7 @@ def _describe_setup(session: Session) -> dict[str, Any]:
         "groupings": [*names, "error_kind"] if scored else names,
         "sorts": [*(name for name in ("difference", "times_forgotten") if name in views.rows), *present, "id"],
         "has_batches": has_batches,
-        "batches": describe_batches(run.batches) if run is not None and has_batches and alone else None,
+        "batches": describe_batches(run.batches) if run is not None and has_several_batches and alone else None,
         "reviewer": session.reviewer,
     }
 
@@ -323,7 +326,8 @@ def describe_bars(views: QuestionViews, filters: Filters, column: str, flags: np
     """The size and accuracy of each group among the flagged questions, the largest first."""
     (codes, labels), flags = filters.categories(column), views.once(flags)
     sizes, accuracy = np.bincount(codes, flags, len(labels)).astype(np.int64), None
-    if column == "error_kind":
+    # Only some rows have a kind or a label, as a rule the errors, so their accuracy says nothing.
+    if column == "error_kind" or (views.run is not None and column in label_columns(views.run)):
         sizes[labels == NO_VALUE] = 0
     else:
         scored = flags & ~np.isnan(views.scores)

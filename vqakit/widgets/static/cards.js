@@ -1,6 +1,6 @@
 // Cards, and the pieces of them that the detail pane uses too.
 
-const PICTURE_PROBLEMS = { missing: "Image not found", unreadable: "Image cannot be read", withheld: "Asked without an image", none: "No image" };
+const PICTURE_PROBLEMS = { missing: "Image not found", unreadable: "Image cannot be read", "no video": "Video not found", "damaged video": "Video damaged or cut short", withheld: "Asked without an image", none: "No image" };
 const STATUS_HINTS = {
   unread: "No answer could be read from the reply, or no verdict from the judge's",
   cut: "The reply was cut at the token limit",
@@ -79,7 +79,7 @@ function cardView(card, run, pictures = [], properties) {
   const reference = answerLine("ref.", card.reference, card.no_reference);
   reference.dataset.replaced = Boolean(corrected);
   reference.dataset.listed = !corrected && card.options.some((option) => option.right);
-  return h("div.card", { "data-id": card.id, ...properties },
+  return h(card.shapes?.size ? "div.card.with-shapes" : "div.card", { "data-id": card.id, ...properties },
     pictures.map((picture) => thumbnail(picture, card.images, pictures.length === 1 && card.shapes)),
     h("div.words", {},
       h("div.question", { title: card.question }, card.question),

@@ -33,7 +33,7 @@ function pinNames(table) {
 }
 
 function mountResults(model, link, signal) {
-  const [table, state] = [h("div"), h("p.hint", { role: "status" })];
+  const [table, state] = [h("div.scrolling"), h("p.hint", { role: "status" })];
   table.innerHTML = model.get("above").html;
   const buttons = [...table.querySelectorAll("button")];
   const change = buttons.some(({ dataset }) => dataset.kind === "change") ? ", a change for those that broke" : "";
@@ -53,7 +53,11 @@ function mountResults(model, link, signal) {
   const caveats = model.get("above").caveats.map((text) => h("p.table-caveat", {}, text));
   grid.deleteCaption();
   makeSortable(grid);
+  const pane = grid.parentNode;
+  const markOverflow = () => (table.dataset.more = pane.scrollLeft + pane.clientWidth < pane.scrollWidth - 1);
+  pane.addEventListener("scroll", markOverflow);
   onResize(grid, signal, () => pinNames(grid));
+  for (const part of [pane, grid]) onResize(part, signal, markOverflow);
   return h("div.table", {}, table, caveats, caption, model.get("above").failures.map((text) => h("p.problem", {}, text)), state);
 }
 
