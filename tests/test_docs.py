@@ -43,7 +43,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_examples_in_docstrings_run():
-    paths = [path for path in (ROOT / "vqakit").rglob("*.py") if ">>>" in path.read_text(encoding="utf-8")]
+    paths = [path for path in (ROOT / "vqakit").rglob("*.py") if ">>> " in path.read_text(encoding="utf-8")]
     names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths]
     results = {name: doctest.testmod(importlib.import_module(name)) for name in names}
     assert results
