@@ -22,8 +22,10 @@ from vqakit.io.files import AnyPath
 from vqakit.plots.canvas import as_png, spoken
 from vqakit.progress import progress_bar
 from vqakit.report.cards import Cards
-from vqakit.report.parts import Part, opening_part_of_run, parts_of_checkpoints, parts_of_comparison, parts_of_results
+from vqakit.report.checkpoint_parts import parts_of_checkpoints
+from vqakit.report.parts import Part, opening_part_of_run, parts_of_comparison
 from vqakit.report.sections import FILLER, Section, Table, plan_for_run
+from vqakit.report.table_parts import parts_of_results
 from vqakit.runs.run import Run
 from vqakit.version import __version__
 from vqakit.views.questions import shortened
