@@ -9,7 +9,7 @@ PRINT_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 # Lets the environment that a rule is making use the packages of .venv, after its own.
 SHARE_PACKAGES = $(BIN)/python -c '$(PRINT_PACKAGES)' > "$$($(@D)/bin/python -c '$(PRINT_PACKAGES)')/development.pth"
 QUICK := tests/engine/test_used_folder.py tests/experiments/test_caveats.py tests/data/test_schema.py \
-	tests/widgets/test_review.py tests/runs/test_store.py tests/metrics/test_protocols.py
+	tests/widgets/test_review.py tests/runs/test_store.py
 
 .PHONY: demo lab quick test test-colab test-video test-ray test-llama lint docs check-install check-lower-bounds benchmarks
 
@@ -23,7 +23,7 @@ lab: .venv/installed
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope
 
-# The laws, the stored formats and the scores: what most changes can break. It needs no browser and no download.
+# The five laws and the stored formats: what most changes can break. It needs no browser and no download.
 quick: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile $(QUICK)
 
