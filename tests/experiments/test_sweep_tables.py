@@ -61,3 +61,10 @@ def test_an_interrupted_sweep_shows_what_is_pending_and_how_to_go_on(tmp_path):
         )
     assert "| second | pending | – |" in table.to_markdown()
     assert table.rows["model"].tolist() == ["first"] * 2
+
+
+def test_the_review_of_a_data_set_is_no_row_of_its_folders_table(tmp_path):
+    data = vk.load([{"question": "What?", "answer": "a"}])
+    vk.score({0: "a"}, data, name="mine", out=tmp_path / "mine")
+    vk.browse(data, out=tmp_path / "review").close()
+    assert vk.results(tmp_path).rows["model"].tolist() == ["mine"]

@@ -16,7 +16,7 @@ from vqakit.io.files import existing_path
 from vqakit.progress import progress_bar
 from vqakit.runs.opening import open_run
 from vqakit.runs.run import Run
-from vqakit.runs.store.header import HEADER_NAME
+from vqakit.runs.store.header import HEADER_NAME, holds_only_a_review
 
 _DEEPEST = 5
 _LONGEST_VALUE = 32
@@ -87,7 +87,8 @@ def stored_runs(source: str | PathLike[str], call: str) -> list[Path]:
 
 def _runs_below(path: Path, depth: int) -> Iterator[Path]:
     if (path / HEADER_NAME).is_file():
-        yield path
+        if depth == _DEEPEST or not holds_only_a_review(path):
+            yield path
     elif depth and path.is_dir():
         for child in sorted(path.glob("[!.]*/")):
             yield from _runs_below(child, depth - 1)

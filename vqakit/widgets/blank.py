@@ -22,7 +22,7 @@ _NAME = "review of the data"
 def blank_run(data: Dataset, out: AnyPath | None) -> Run:
     """With `out`, it is stored there, and has the review that the folder holds."""
     questions = questions_of(data)
-    header = header_for(data, questions, {"name": _NAME})
+    header = header_for(data, questions, {"name": _NAME}).replace(only_review=True)
     # Only where votes are counted does the protocol matter, for how often a corrected answer is repeated.
     grader = Grader.default(data, raw=False)
     if not isinstance(grader.rule, Consensus):
@@ -34,7 +34,7 @@ def blank_run(data: Dataset, out: AnyPath | None) -> Run:
         return run
     if (Path(out).expanduser() / HEADER_NAME).exists():
         stored = open_run(out)
-        if stored.name != _NAME:
+        if not stored.header.only_review:
             raise InputError(f"{out} holds a run of {stored.name}. Give the data set's review a folder of its own.")
         run.header = run.header.replace(id=stored.header.id)
     # The review of questions that the data no longer has stays in the folder.

@@ -113,6 +113,7 @@ class Header(msgspec.Struct, kw_only=True):
         schema: how the file of predictions was read, if there was one.
         caveats: those that only the run's maker could know, by their codes.
         review_apart: whether the tables are as they were before the review, which is applied again on opening.
+        only_review: whether it has no model, and only holds the review of a data set.
     """
 
     format_version: int = FORMAT_VERSION
@@ -140,6 +141,7 @@ class Header(msgspec.Struct, kw_only=True):
     precision: float | None = None
     reviewed: dict[str, int] | None = None
     review_apart: bool = False
+    only_review: bool = False
     keep: list[str] = []
     versions: dict[str, str] = msgspec.field(
         default_factory=lambda: {"vqakit": __version__, "python": platform.python_version()}
@@ -169,6 +171,18 @@ class Header(msgspec.Struct, kw_only=True):
     def write(self, folder: Path) -> None:
         with replacing(folder / HEADER_NAME) as temporary:
             temporary.write_bytes(msgspec.json.format(self.encoded()) + b"\n")
+
+
+class _Kind(msgspec.Struct):
+    only_review: bool = False
+
+
+def holds_only_a_review(folder: Path) -> bool:
+    """A damaged header is left for opening to report."""
+    try:
+        return msgspec.json.decode((folder / HEADER_NAME).read_bytes(), type=_Kind).only_review
+    except (msgspec.DecodeError, OSError):
+        return False
 
 
 def new_token() -> str:
