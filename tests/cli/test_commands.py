@@ -112,7 +112,7 @@ def test_lab_keeps_edited_notebooks_and_wants_a_token(tmp_path):
             server.terminate()
     assert record["hostname"] == "localhost"
     assert (tmp_path / "01_tour.ipynb").read_text() == "edited"
-    assert len(list(tmp_path.glob("*.ipynb"))) == 12
+    assert len(list(tmp_path.glob("*.ipynb"))) == 14
 
 
 def test_llava_prints_its_published_score(cli, reference):

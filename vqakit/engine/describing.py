@@ -8,7 +8,7 @@ from vqakit.engine.grading import Grading
 from vqakit.engine.options import Options, input_names
 from vqakit.engine.resume import Assurance, with_served_names
 from vqakit.errors import InputError
-from vqakit.models.identity import describe_model, details_of, name_of
+from vqakit.models.identity import declares_itself, describe_model, details_of, name_of
 from vqakit.models.reach import modules_of
 from vqakit.runs.source import header_for, media_digests
 from vqakit.runs.store.header import Header, Shard
@@ -30,6 +30,7 @@ def asking_header(asker: Asker, questions: Questions, name: str | None = None) -
         condition_digest=asker.digests.of_own_conditions(),
     ).replace(
         model_call=getattr(asker.model, "load_call", None),
+        has_details=declares_itself(asker.model),
         caveats=header.caveats | data.caveats,
         chat=asker.chat,
         keep=how.kept_names,

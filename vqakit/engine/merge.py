@@ -113,8 +113,7 @@ def _header_of(shards: list[Run], batches: np.ndarray) -> Header:
     # An empty shard has seen nothing of what only replies show.
     fullest = max(shards, key=len).header
     caveats = {code: sentence for each in headers for code, sentence in each.caveats.items() if code != "shard"}
-    declared = fullest.setup.settings.keys() - {"inputs"}
-    if len(shards) > 1 and not (declared or fullest.setup.weights or fullest.setup.served_model):
+    if len(shards) > 1 and not (fullest.has_details or fullest.setup.weights):
         caveats.setdefault("vouched", "nothing shows that one model answered all the shards, since it has no details")
     unchecked = np.unique(batches).tolist() if any(each.unchecked_batches for each in headers) else []
     return fullest.replace(id=new_token(), shard=None, caveats=caveats, totals={}, unchecked_batches=unchecked)

@@ -107,6 +107,7 @@ class Header(msgspec.Struct, kw_only=True):
 
     Attributes:
         model_call: Python that loads the model again, if `vk.load_model` made it.
+        has_details: whether the model had `details`, which may be no more than its name.
         unchecked_batches: stored batches that `resume=True` kept, which the model need not answer alike any more.
         chat: whether the replies are as a chat model wrote them for vqakit.
         totals: every metric, the headline first, if the user's code made any.
@@ -123,6 +124,7 @@ class Header(msgspec.Struct, kw_only=True):
     rows: int = 0
     setup: Setup
     model_call: str | None = None
+    has_details: bool = False
     sweep: SweepPlace | None = None
     shard: Shard | None = None
     unchecked_batches: list[int] = []
