@@ -285,3 +285,10 @@ def test_videos_and_long_documents(reference, predictions, data, name, headline)
     folder = reference / "video_boxes_documents"
     run = vk.score(f"{folder}/{predictions}", data and vk.load(f"{folder}/{data}"))
     assert (run.benchmark, values(run)[run.headline]) == (name, pytest.approx(headline, abs=5e-5))
+
+
+def test_dude_counts_an_answer_to_a_question_that_has_none_as_wrong(reference):
+    folder = reference / "video_boxes_documents/dude"
+    key = json.loads(gzip.decompress(next(folder.glob("*gt*")).read_bytes()))["data"]
+    made_up = {each["questionId"]: each["answers"][0] or "made up" for each in key}
+    assert vk.score(made_up, vk.load(f"{folder}/*gt*")).accuracy == pytest.approx(9 / 11)

@@ -64,6 +64,11 @@ def test_several_answers_earn_nothing(reward, right, hedges):
     assert earned(of(*reward), right, *hedges) == [1] + [0] * len(hedges)
 
 
+def test_a_letter_with_another_options_text_earns_nothing():
+    reward = vk.reward(vk.load([{"question": "Colour?", "options": ["red", "blue"], "answer": "A"}]))
+    assert earned(reward, "A. red", "A. blue", "Answer: (A) blue") == [1, 0, 0]
+
+
 def test_boxes():
     data = vk.load([{"question": "Where?", "bbox": [100, 0, 200, 100], "image_width": 200, "image_height": 100}])
     reward = vk.reward(data, coordinates="0-1000")

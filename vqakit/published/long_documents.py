@@ -220,7 +220,7 @@ def _dude_score(answer: str, reference: str, row: dict[str, Any]) -> float:
 
 def _dude_references(columns: Columns) -> Columns:
     def references(answers: Any, kind: Any) -> list[str] | None:
-        if kind == "not-answerable":
+        if str(kind).replace("-", " ") == "not answerable":
             return [NOT_ANSWERABLE]
         if not is_list(answers) or not len(answers):
             return None

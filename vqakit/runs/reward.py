@@ -13,7 +13,7 @@ from vqakit.runs.grades import AnyProtocol, Grader
 from vqakit.runs.rows import questions_of
 from vqakit.runs.store.replies import reply_table
 from vqakit.scoring.answers import with_forms_settled
-from vqakit.scoring.hedging import lists_several
+from vqakit.scoring.hedging import lists_several, pairs_letter_with_another_text
 from vqakit.scoring.protocol import require_fit
 from vqakit.scoring.protocols.shapes import ShapeProtocol
 from vqakit.scoring.questions import question_texts
@@ -58,6 +58,7 @@ class Reward:
         self.__name__ = rule.name.replace("-", "_")
         self._places = {str(name): place for place, name in enumerate(data.rows["question_id"].tolist())}
         self._references = self._questions.references.to_lists()
+        self._options = data.rows.reindex(columns=["options"])["options"].to_numpy(dtype=object, na_value=None)
         self._texts = question_texts(self._questions.rows)
         self._searched = rule.searches(self._questions)
         self._score_one = rule.one_by_one(self._questions)
@@ -92,6 +93,8 @@ class Reward:
         rule = self._grader.rule
         if isinstance(rule, ShapeProtocol):
             return rule.offers_several(reply)
+        if (options := self._options[place]) and pairs_letter_with_another_text(reply, options):
+            return True
         references = self._references[place]
         return bool(references) and lists_several(reply, references, self._texts[place], searched=self._searched[place])
 

@@ -10,6 +10,7 @@ from vqakit.scoring.reading.statements import statements
 
 _ALTERNATIVES = re.compile(r"(?i)\bor\b")
 _LETTERS_IN_A_ROW = re.compile(r"\(?[A-J][.)]?(?:[\s,;/|&]+\(?[A-J][.)]?)+")
+_LETTER_AND_TEXT = re.compile(r"(?<!\w)(?P<letter>[A-Z])[.):]\s*(?P<text>.+)")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _YES_AND_NO = re.compile(r"(?i)\W*(?:yes\W+no|no\W+yes)\W*(?:$|yes\b|no\b)")
 # The words with which a sentence presents an answer.
@@ -42,6 +43,16 @@ def lists_several(reply: str, references: Sequence[str], question: str, *, searc
         return True
     known = _FRAMING | set(NORMALISE(f"{allowed} {question}").split())
     return any(word not in known and not _NUMBER.search(word) for word in NORMALISE(searched_text).split())
+
+
+def pairs_letter_with_another_text(reply: str, options: Sequence[str]) -> bool:
+    """As `A. blue` does, where blue is option B."""
+    if not (found := _LETTER_AND_TEXT.search(reply.strip().rpartition("\n")[2])):
+        return False
+    texts = list(map(NORMALISE, options))
+    own = ord(found["letter"]) - ord("A")
+    said = NORMALISE(found["text"])
+    return bool(said) and said in texts and said not in texts[own : own + 1]
 
 
 def _announced(reply: str) -> set[str]:

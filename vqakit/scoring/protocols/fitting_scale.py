@@ -39,9 +39,10 @@ def require_fitting_scale(
         return
     scores = _scores_by_scale(protocol, written, questions, scale)
     better = max(scores.values()) > scores[scale] + _A_POINT
+    found = protocol.misfit(shapes, questions)
     if better or (scores[scale] < 0.5 and _are_out_of_range(shapes[read], questions, read)):
-        _refuse_scale(protocol, scores, scale, sizes_known=not np.isnan(frames_of(questions.rows)).all())
-    if found := protocol.misfit(shapes, questions):
+        _refuse_scale(protocol, scores, scale, found, sizes_known=not np.isnan(frames_of(questions.rows)).all())
+    if found:
         raise InputError(
             f"The replies do not plainly fit the scale {scale!r}, under which they score {scores[scale]:.0%}: {found}. "
             f"Pass the model's scale as coordinates= (--coordinates). 'resized' takes the size of each image as the "
@@ -97,10 +98,15 @@ def _refuse_unknown_sizes(rows: pd.DataFrame, scale: str, share: float) -> None:
     )
 
 
-def _refuse_scale(protocol: ShapeProtocol, scores: dict[str, float], scale: str, *, sizes_known: bool) -> None:
+def _refuse_scale(
+    protocol: ShapeProtocol, scores: dict[str, float], scale: str, misfit: str | None, *, sizes_known: bool
+) -> None:
     ranked = sorted(scores, key=lambda name: -scores[name])
     lines = "".join(f"\n  coordinates={name!r}: {scores[name]:.2%}" for name in ranked)
     more = "" if sizes_known else "\nOther scales need the images' sizes: load the data with images=."
+    if scores[ranked[0]] < 0.5:
+        why = f"Under {scale!r}, {misfit}. " if misfit else ""
+        more += f"\nNone of these fits well. {why}A model that answers in the pixels of its own copy needs 'resized'."
     raise InputError(
         f"The replies do not plainly fit the scale {scale!r}. The scale belongs to the model, so pass its own as "
         f"coordinates= (--coordinates). Under {protocol.name!r}, each would give:{lines}{more}",
