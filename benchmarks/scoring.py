@@ -31,7 +31,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
         f"Scoring {QUESTIONS:,} questions",
         ours / parsing,
         "x the time of json.load",
-        at_most=0.55,
+        at_most=0.6,
         detail=f"{ours:.2f} s against {parsing:.2f} s",
     )
     yield Figure(

@@ -137,6 +137,8 @@ class BatchAsker(Asker):
     def _workers(self) -> int:
         if self.how.workers is not None:
             return self.how.workers
+        if not self.digests.media and not self._prepares:  # handing over a batch would cost more than making it
+            return 0
         # Stored features need no decoding, so their readers leave the model a core. Each holds a large batch.
         only_reads = self.maker.data.feature_store is not None and not self._prepares
         return min(max(default_workers() - 1, 1), _FEATURE_READERS) if only_reads else default_workers()

@@ -70,6 +70,8 @@ class RequestDigests:
         self._maker = maker
         self._label_texts = label_texts
         self._encoded = encoded
+        settings = {LIMIT: maker.max_tokens, SEED: maker.seed, SAMPLING: data.sampling}
+        self._same_for_all = {part: text_digests([str(value)]) for part, value in settings.items()}
         available: dict[str, Any] = {IMAGES: data.image_store, FEATURES: data.feature_store or plain.feature_store}
         self._stores = {name: available[name] for name in stores if available[name] and not maker.text_only}
         self._has_own_condition = IMAGES in self._stores and any(each.image for each in data.conditions)
@@ -85,9 +87,8 @@ class RequestDigests:
             return self._of_media(part, positions, self._stores[part].digests)
         if part == VARIATION and part in self.media:
             return self._of_media(IMAGES if self._has_own_condition else FEATURES, positions, self._produced)
-        same_for_all = {LIMIT: maker.max_tokens, SEED: maker.seed, SAMPLING: maker.data.sampling}
-        if part in same_for_all:
-            return text_digests([str(same_for_all[part])]).repeat(len(positions))
+        if part in self._same_for_all:
+            return self._same_for_all[part].repeat(len(positions))
         if part == MESSAGES:
             return text_digests(request.outline() for request in maker.requests(positions))
         if part == PROMPT:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -74,17 +75,28 @@ class Batch:
 
     Attributes:
         positions: the questions' places in the data set.
-        image_places: `image_index` on the CPU.
         fields_read: the fields that a model has read, on which its replies can therefore depend.
     """
 
     def __init__(self, source: BatchSource, positions: np.ndarray) -> None:
         self.source = source
         self.positions = positions
-        self.image_places, distinct = pd.factorize(source.image_of[positions])
         self.fields_read: set[str] = set()
-        self._image_ids = source.image_ids[distinct].tolist()
         self._maker = source.maker
+
+    @property
+    def image_places(self) -> np.ndarray:
+        """`image_index` on the CPU."""
+        return self._images[0]
+
+    @property
+    def _image_ids(self) -> list[Any]:
+        return self._images[1]
+
+    @cached_property
+    def _images(self) -> tuple[np.ndarray, list[Any]]:
+        places, distinct = pd.factorize(self.source.image_of[self.positions])
+        return places, self.source.image_ids[distinct].tolist()
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -58,6 +58,8 @@ def options_of(rows: pd.DataFrame) -> list[Sequence[str]]:
 
 
 def with_options(rows: pd.DataFrame) -> np.ndarray:
+    if "options" not in rows:
+        return np.zeros(len(rows), dtype=bool)
     return np.fromiter(map(len, options_of(rows)), dtype=bool, count=len(rows))
 
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import compress
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -166,10 +168,8 @@ def _decode_wanted(container: "InputContainer", packets: Packets, chosen: np.nda
                 pictures[frame.pts] = _as_image(frame)
 
     is_needed = needed.tolist()
-    with_content = (packet for packet in container.demux(stream) if packet.size)
-    for number, packet in zip(range(max(wanted) + 1), with_content, strict=False):
-        if not is_needed[number]:
-            continue
+    with_content = filter(attrgetter("size"), container.demux(stream))
+    for number, packet in compress(enumerate(with_content), is_needed[: max(wanted) + 1]):
         # A frame that no other refers to need not be decoded, unless it is wanted itself.
         decoder.skip_frame = "DEFAULT" if number in wanted else "NONREF"
         take(decoder.decode(packet))
