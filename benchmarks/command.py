@@ -17,16 +17,11 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.figures import Figure
+from benchmarks.scoring import PEAK
 from benchmarks.served import mock_server
 
 _PHOTOGRAPHS = 600
 _CONCURRENCY = 32
-# A child's peak starts at its parent's size, so a small process stands between.
-_LAUNCHER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 _TASK = """
 task: photographs
 dataset_path: parquet
@@ -59,10 +54,9 @@ def _write_task(folder: Path) -> Path:
 
 def _seconds_and_megabytes(command: list[object], environment: dict[str, str]) -> tuple[float, float]:
     began = time.perf_counter()
-    launched = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    launched = [sys.executable, "-c", PEAK, *map(str, command)]
     done = subprocess.run(launched, env=os.environ | environment, capture_output=True, text=True, check=True)
-    assert "100.00%" in done.stdout or "|exact_match|" in done.stdout, done.stderr[-3000:]
-    return time.perf_counter() - began, int(done.stdout.split()[-1]) / 1000
+    return time.perf_counter() - began, int(done.stdout) / 1e6
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
@@ -81,6 +75,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
             command = [their_python, "-m", "lmms_eval", "--model", "openai", "--model_args", arguments]
             command += ["--tasks", "photographs", "--include_path", scratch, "--log_samples"]
             theirs.append(_seconds_and_megabytes([*command, "--output_path", scratch / f"log-{trial}"], environment))
+            # lmms-eval exits with 0 after an error too.
+            assert any((scratch / f"log-{trial}").rglob("*samples*.jsonl"))
     seconds, megabytes = map(median, zip(*ours, strict=True))
     their_seconds, their_megabytes = map(median, zip(*theirs, strict=True))
     detail = f"{seconds:.1f} s against {their_seconds:.1f} s"
