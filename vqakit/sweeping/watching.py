@@ -82,6 +82,11 @@ class TableSoFar:
         self._handle: Any = None
 
     def __enter__(self) -> Self:
+        # Its place is made at once, so that a cell's outputs do not depend on how long the sweep takes.
+        if self._shown:
+            from IPython.display import display
+
+            self._handle = display({}, raw=True, display_id=True)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -93,10 +98,4 @@ class TableSoFar:
             self._pace.now_and_then(self._draw)
 
     def _draw(self) -> None:
-        from IPython.display import display
-
-        bundle = {"text/html": self._table().to_html()}
-        if self._handle:
-            self._handle.update(bundle, raw=True)
-        else:
-            self._handle = display(bundle, raw=True, display_id=True)
+        self._handle.update({"text/html": self._table().to_html()}, raw=True)
