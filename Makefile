@@ -56,6 +56,7 @@ $(RAY)/installed: .venv/installed-dev
 	$(BIN)/python -m venv --clear $(RAY)
 	$(SHARE_PACKAGES)
 	$(RAY)/bin/python -m pip install --quiet --no-compile ray
+	$(RAY)/bin/python -m pip install --quiet --no-deps -e .
 	@touch $@
 
 # Needs micromamba. llama.cpp comes last on the PATH, so that its folder hides nothing.

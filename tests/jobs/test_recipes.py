@@ -36,12 +36,15 @@ def test_a_providers_own_sdk(sample, monkeypatch):
 
 @pytest.mark.ray
 def test_shards_on_a_local_ray_cluster(sample, sample_model, tmp_path, monkeypatch):
-    import ray
-
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    ray.init(num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+    # On any system, this keeps Ray on loopback. It is read on import.
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    import ray
+
+    ray.init(num_cpus=2, include_dashboard=False)
     try:
+        assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
         exec(recipe("import ray"), names := {})
     finally:
         ray.shutdown()
