@@ -18,11 +18,13 @@ data = vk.load(pd.DataFrame({"question": [f"Is it {number}?" for number in range
 def model(batch):
     return [f"{number} {text[7 * number : 7 * number + 2000]}" for number in batch.question_ids]
 
-assert vk.validate(model, data, out=sys.argv[1], progress=False).complete
+run = vk.validate(model, data, out=sys.argv[1], progress=False)
+assert run.complete
+open(sys.argv[1] + ".accuracy", "w").write(repr(float(run.accuracy)))
 print(peak() / 1e9)
 """
 _OPEN = """
-assert vk.open_run(sys.argv[1]).accuracy == 0
+assert vk.open_run(sys.argv[1]).accuracy == float(open(sys.argv[1] + ".accuracy").read())
 print(peak() / 1e9)
 """
 _READ_AHEAD = """
