@@ -29,11 +29,15 @@ class _NotebookLine:
         pass
 
 
+def is_in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 def progress_bar(label: str, total: int | None, unit: str, shown: bool, done: int = 0) -> Any:
     """Short work shows nothing. The bar is plain text, so a saved notebook holds no dead widget."""
     from tqdm import tqdm
 
-    in_notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    in_notebook = is_in_notebook()
     return tqdm(
         desc=label,
         total=total,

@@ -1,7 +1,6 @@
 """What a sweep shows while it runs: its spending, and in a notebook its table so far."""
 
 import math
-import sys
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ import numpy as np
 
 from vqakit.errors import InputError
 from vqakit.experiments.table_options import TableOptions
+from vqakit.progress import is_in_notebook
 from vqakit.runs.run import Run
 from vqakit.runs.spending import spending_of, spending_text
 from vqakit.widgets.results import Results
@@ -75,9 +75,8 @@ class TableSoFar:
     """It is rewritten in place in the cell's output, and goes when the whole table is there."""
 
     def __init__(self, table: Callable[[], Results], shown: bool) -> None:
-        in_notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
         self._table = table
-        self._shown = shown and in_notebook
+        self._shown = shown and is_in_notebook()
         self._pace = _Pace()
         self._handle: Any = None
 
