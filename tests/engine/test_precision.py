@@ -1,6 +1,10 @@
+import tempfile
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import vqakit as vk
 from tests.made import make_data
@@ -69,14 +73,39 @@ def test_it_stops_when_it_knows_and_goes_on_when_asked(task, tmp_path):
     assert len(asked) <= len(data) + 3 * 64
 
 
-def test_the_first_batches_of_a_sorted_file_do_not_enter_the_estimate(task, tmp_path):
+@pytest.mark.parametrize("earlier", [{"batches": 5}, {"precision": 0.03}, {}], ids=["first batches", "finer", "whole"])
+def test_an_estimate_in_a_used_folder_is_the_fresh_one_and_loses_no_answer(task, tmp_path, earlier):
     data, right = task
-    fair = vk.validate(answering(right, []), data, precision=0.05)
-    vk.validate(answering(right, []), data, batches=5, out=tmp_path / "run")
-    run = vk.validate(answering(right, []), data, precision=0.05, out=tmp_path / "run")
-    assert abs(len(run) - len(fair)) < 50
-    assert abs(run.accuracy - fair.accuracy) < 0.01
-    assert (run.flags, vk.open_run(tmp_path / "run").flags) == (["estimated"], ["incomplete"])
+    folder = tmp_path / "run"
+    benchmark = vk.Benchmark("mine", metrics={"size": len})
+    data = vk.load(data.rows[["question_id", "image_id", "question", "answers"]], benchmark=benchmark)
+    fresh = vk.validate(answering(right, []), data, precision=0.05)
+    before = vk.validate(answering(right, []), data, out=folder, **earlier)
+    for _ in range(2):
+        run = vk.validate(answering(right, []), data, precision=0.05, out=folder)
+        for each in (run, vk.open_run(folder)):
+            assert each.rows["question_id"].tolist() == fresh.rows["question_id"].tolist()
+            assert (each.caveats, each.complete, each.folder) == (fresh.caveats, False, folder)
+            pd.testing.assert_frame_equal(each.metrics(), fresh.metrics())
+    run.save(tmp_path / "copy")
+    assert len(vk.open_run(tmp_path / "copy")) == len(fresh)
+    whole = vk.validate(answering(right, []), data, out=folder)
+    assert whole.reused == len({*before.rows["question_id"], *fresh.rows["question_id"]})
+    assert (whole.flags, len(vk.open_run(folder))) == ([], len(data))
+
+
+@given(st.lists(st.sampled_from([{"batches": 1}, {"batches": 3}, {"precision": 0.1}, {"precision": 0.2}, {}]), max_size=3))
+@settings(max_examples=10)
+def test_after_any_calls_an_estimate_is_the_fresh_one(calls):
+    image_of, right = clustered(0.7, 0, 150)
+    data = make_data([["yes"]] * len(right), images=image_of)
+    fresh = vk.validate(answering(right, []), data, precision=0.15)
+    with tempfile.TemporaryDirectory() as folder:
+        for call in [*calls, {"precision": 0.15}]:
+            run = vk.validate(answering(right, []), data, out=folder, **call)
+            stored = vk.open_run(folder)
+            assert (len(stored), stored.accuracy, stored.caveats) == (len(run), run.accuracy, run.caveats)
+    assert (len(run), run.accuracy) == (len(fresh), fresh.accuracy)
 
 
 def test_no_estimate_is_claimed_while_requests_have_failed(task, tmp_path):

@@ -94,8 +94,10 @@ class Grading:
 
     def graded(self, tables: Tables, journals: Journals) -> Tables:
         """As they are stored: with grades, and with the totals of the user's own metrics."""
-        run = self.run_of(replace(tables, grades=None), journals, None)
-        return replace(tables, header=run.header.replace(totals=run.totals_to_store()), grades=run.lazy_grades)
+        whole = self.run_of(replace(tables, grades=None), journals, None)
+        graded = replace(tables, header=whole.header, grades=whole.lazy_grades)
+        shown = whole if tables.header.sample is None else self.run_of(graded.sampled(), journals, None)
+        return replace(graded, header=whole.header.replace(totals=shown.totals_to_store()))
 
     def _on_settled_scale(self, tables: Tables) -> Grader:
         try:

@@ -133,7 +133,8 @@ def _holds_part_of(folder: Path, merged: Run) -> bool:
     with suppress(InputError):
         stored = open_run(folder)
         places = pd.Index(merged.kept.positions).get_indexer(stored.kept.positions)
-        if stored.header.shard or stored.setup != merged.setup or (places < 0).any():
+        # An estimate's folder may hold more answers than its run shows.
+        if stored.header.shard or stored.header.precision or stored.setup != merged.setup or (places < 0).any():
             return False
         replied = stored.replies["reply"].notna().to_numpy()
         same = stored.replies["reply"][replied].tolist() == merged.replies["reply"].iloc[places[replied]].tolist()

@@ -149,24 +149,50 @@ class RandomRounds(Rounds):
         self.order = order[np.argsort(turn[order], kind="stable")]
         self._ends = np.concatenate([[0], np.cumsum(np.bincount(turn))])
         self._at_least = int(np.searchsorted(self._ends, min(at_least, len(order))))
+        self._last = len(self._ends) - 1
+        self._goal = self._last
 
     def sample(self, asked: np.ndarray) -> np.ndarray:
-        """The positions of the longest start of the order, in whole clusters, that has been asked."""
-        return self.order[: self._ends[self._clusters_done(asked)]]
+        """The positions of the longest start of the latest round, in whole clusters, that has been asked."""
+        return self._first(min(self._clusters_done(asked), self._goal))
 
     def next_round(self, asked: np.ndarray, scores: Callable[[], np.ndarray]) -> tuple[np.ndarray, int]:
-        """The sample after one more round, and a guess at its final size. It grows no more once it is enough."""
-        done, last = self._clusters_done(asked), len(self._ends) - 1
+        """The sample after one more round, and a guess at its final size. It grows no more once it is enough.
+
+        The rounds are gone through from the first, so that stored answers spare requests and decide nothing.
+        """
+        done = self._clusters_done(asked)
+        known = scores()
+        reached = 0
+        goal, expected = self._round_after(reached, known)
+        while reached < goal <= done:
+            reached = goal
+            goal, expected = self._round_after(reached, known)
+        self._goal = goal
+        return self._first(goal), int(self._ends[expected])
+
+    def _round_after(self, done: int, scores: np.ndarray) -> tuple[int, int]:
+        """How many clusters the next round ends with, and how many the last one is expected to."""
         if done < self._at_least:
-            return self.order[: self._ends[self._at_least]], int(self._ends[self._at_least])
-        mean, low, high = self.interval(asked, scores())
-        reach = max(mean - low, high - mean) / self.precision if done >= _FEWEST_CLUSTERS else np.nan
+            return self._at_least, self._at_least
+        reach = self._reach(done, scores) if done >= _FEWEST_CLUSTERS else np.nan
         if np.isnan(reach):
-            return self.order[: self._ends[min(max(2 * done, _FEWEST_CLUSTERS), last)]], len(self.order)
+            return min(max(2 * done, _FEWEST_CLUSTERS), self._last), self._last
+        if reach <= 1:
+            return done, done
         # The width falls with the root of the size. Going half of the way each time wastes few requests.
-        needed = done * max(reach, 1) ** 2
-        goal = done if reach <= 1 else int(done + max(min((needed - done) / 2, 2 * done), done / 100, 4))
-        return self.order[: self._ends[min(goal, last)]], int(self._ends[min(max(int(needed), goal), last)])
+        needed = done * reach**2
+        goal = int(done + max(min((needed - done) / 2, 2 * done), done / 100, 4))
+        return min(goal, self._last), min(max(int(needed), goal), self._last)
+
+    def _reach(self, clusters: int, scores: np.ndarray) -> float:
+        """How far the interval of the first clusters reaches, as a multiple of the precision."""
+        chosen = self._first(clusters)
+        mean, low, high = accuracy_interval(scores[chosen], self._clusters[chosen])
+        return max(mean - low, high - mean) / self.precision
+
+    def _first(self, clusters: int) -> np.ndarray:
+        return self.order[: self._ends[clusters]]
 
     def _clusters_done(self, asked: np.ndarray) -> int:
         first_gap = int(np.argmin(np.append(asked[self.order], False)))

@@ -176,11 +176,8 @@ class Validation:
         tables = self._finished or self._recorded()
         folder = self.folder if tables else None
         tables = tables or self._recorder.in_memory(call_header(self._asker, self._grading, self.options), [])
-        if len(sample := self._rounds.sample(self._tally.asked)) < len(tables.replies) and self.precision:
-            # The folder also holds answers that were not drawn at random, and they would bias the estimate.
-            tables = tables.take(np.flatnonzero(np.isin(tables.kept.positions, sample)))
-            tables.header = tables.header.replace(precision=self.precision)
-            folder = None
+        if self.precision is not None:
+            tables = replace(tables, header=self._with_sample(tables.header)).sampled()
         run = self._grading.run_of(tables, self._recorder.journals(tables.questions), folder)
         if not run.journals.notes_seen and run.journals.review.entries():
             run.tags.read_notes()
@@ -295,19 +292,21 @@ class Validation:
     def _close(self) -> None:
         header = self._recorder.header
         assert header is not None
-        self._recorder.update(self._with_precision(header), store=False)
+        self._recorder.update(self._with_sample(header), store=False)
         if self.ranks.rank == 0:
             graded, self._finished = self._finished, None
             self._finished = self._recorder.finish(partial(_with_grades_of, graded) if graded else self._graded)
 
-    def _with_precision(self, header: Header) -> Header:
-        """A run is an estimate only if all its questions were drawn at random."""
+    def _with_sample(self, header: Header) -> Header:
+        """Answers beyond those that were drawn would bias an estimate, or make it depend on earlier calls."""
         asked = self._tally.asked
-        is_fair = len(self._rounds.sample(asked)) == asked.sum()
-        return header.replace(precision=self.precision if is_fair else None)
+        is_drawn = np.zeros_like(asked)
+        is_drawn[self._rounds.sample(asked)] = True
+        has_others = (asked & ~is_drawn).any()
+        return header.replace(precision=self.precision, sample=np.packbits(is_drawn).tobytes() if has_others else None)
 
     def _graded(self, tables: Tables) -> Tables:
-        tables = replace(tables, header=self._with_precision(tables.header))
+        tables = replace(tables, header=self._with_sample(tables.header))
         return self._grading.graded(tables, self._recorder.journals(tables.questions))
 
     def _scores(self) -> tuple[np.ndarray, np.ndarray]:

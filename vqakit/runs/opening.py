@@ -16,7 +16,7 @@ from vqakit.runs.store.stored_run import read_journals, read_run
 def open_run(folder: AnyPath, *, data: Dataset | None = None) -> Run:
     """Open a stored run, also while it is being written. `data` supplies the images if the files have moved."""
     found = Folder(existing_path(folder, "The run"))
-    tables = read_run(found)
+    tables = read_run(found).sampled()
     header = tables.header
     if data is not None:
         require_dataset(data, "open_run")

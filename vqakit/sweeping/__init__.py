@@ -247,7 +247,7 @@ class _Sweep:
 
         cell.run = run = run_to_end(validation, *self.batching, show)
         if options.precision is not None and self.batching[1] is None and not run.unsettled:
-            if not size and not run.reused:
+            if not size:
                 size = enough_for_any_accuracy(run.counted, image_clusters(run.questions.rows), options.precision)
             self._sizes[cell.data_name] = min(max(size, len(run)), len(cell.data))
         self._show(cell, len(run), len(run))

@@ -113,6 +113,7 @@ class Header(msgspec.Struct, kw_only=True):
         totals: every metric, the headline first, if the user's code made any.
         schema: how the file of predictions was read, if there was one.
         caveats: those that only the run's maker could know, by their codes.
+        sample: a bit for each question of the data set, set for those of an estimate whose folder has more answers.
         review_apart: whether the tables are as they were before the review, which is applied again on opening.
         only_review: whether it has no model, and only holds the review of a data set.
     """
@@ -141,6 +142,7 @@ class Header(msgspec.Struct, kw_only=True):
     caveats: dict[str, str] = {}
     selected: bool = False
     precision: float | None = None
+    sample: bytes | None = None
     reviewed: dict[str, int] | None = None
     review_apart: bool = False
     only_review: bool = False

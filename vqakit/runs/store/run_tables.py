@@ -33,6 +33,15 @@ class Tables:
         grades = None if self.grades is None else self.grades.take(rows)
         return Tables(self.header, self.questions.take(rows), self.replies.take(rows), self.kept.take(rows), grades)
 
+    def sampled(self) -> "Tables":
+        """The rows that the run consists of. Answers beyond an estimate's sample stay in its folder, for later."""
+        if self.header.sample is None:
+            return self
+        is_drawn = np.unpackbits(np.frombuffer(self.header.sample, dtype=np.uint8), count=self.header.data.questions)
+        drawn = self.take(np.flatnonzero(is_drawn[self.kept.positions]))
+        drawn.header = drawn.closing(self.header.replace(sample=None))
+        return drawn
+
     def closing(self, header: Header) -> Header:
         """The header with the status and the number of rows that these tables give it."""
         return header.closed(len(self.replies), int((~self.answered).sum()))
