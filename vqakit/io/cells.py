@@ -3,7 +3,6 @@
 import re
 import reprlib
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, filterfalse, islice
@@ -18,7 +17,11 @@ from vqakit.errors import InputError
 
 Columns = dict[str, Any]
 
+_LISTS = (list, tuple, np.ndarray)
 _CELLS_TRIED = 200
+_MOST_ID = 10**18
+# A longer number would lose digits as a float, and so stays text.
+_MOST_EXACT = 10**15
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _DECIMAL = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+]?[0-9]{1,2})?|e-[0-9]{1,2})$"
 _PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
@@ -53,7 +56,7 @@ def is_blank(value: Any) -> bool:
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | np.ndarray)
+    return isinstance(value, _LISTS)
 
 
 def first_cells(cells: Iterable[Any]) -> list[Any]:
@@ -103,25 +106,32 @@ def cell_text(value: Any, where: str) -> str | None:
 
 def as_ids(values: Any, where: str, *, allow_empty: bool = False) -> pd.Series:
     """int64 where all are plain integers, and otherwise text."""
-    if isinstance(values, pd.Series) and values.dtype == np.int64 and not (values.abs() >= 10**18).any():
+    if isinstance(values, pd.Series) and values.dtype == np.int64 and not (values.abs() >= _MOST_ID).any():
         return values.reset_index(drop=True)
     values = as_list(values)
     kinds = set(map(type, values))
-    if kinds <= {int}:
-        with suppress(OverflowError):
-            numbers = np.fromiter(values, dtype=np.int64, count=len(values))
-            if numbers.min(initial=0) > -(10**18) and numbers.max(initial=0) < 10**18:
-                return pd.Series(numbers)
+    if kinds <= {int} and (numbers := _whole_numbers(values, _MOST_ID)) is not None:
+        return numbers
     if Reformatted in kinds:
         values = [cell.value if type(getattr(cell, "value", None)) is int else cell for cell in values]
     text = as_text(values, where).fillna("").str.strip()
     if not allow_empty and (empty := np.flatnonzero(text == "")).size:
         raise InputError(f"{where} is empty in {len(empty):,} of the rows, first in row {empty[0] + 1} of the data")
     # A table library writes 42.0 once a column has passed through floats.
-    whole = pc.replace_substring_regex(pa.array(text), r"^([0-9]+)\.0+$", r"\1")
-    if pc.all(pc.match_substring_regex(whole, _PLAIN_INTEGER)).as_py():
-        return pd.Series(whole.cast(pa.int64()).to_numpy(zero_copy_only=False))
-    return text
+    for part in (text.head(_CELLS_TRIED), text):
+        whole = pc.replace_substring_regex(pa.array(part), r"^([0-9]+)\.0+$", r"\1")
+        if not pc.all(pc.match_substring_regex(whole, _PLAIN_INTEGER)).as_py():
+            return text
+    return pd.Series(whole.cast(pa.int64()).to_numpy(zero_copy_only=False))
+
+
+def _whole_numbers(values: list[Any], limit: int) -> pd.Series | None:
+    """None if one is missing, or reaches the limit."""
+    try:
+        numbers = np.fromiter(values, dtype=np.int64, count=len(values))
+    except (OverflowError, TypeError):
+        return None
+    return pd.Series(numbers) if -limit < numbers.min(initial=0) and numbers.max(initial=0) < limit else None
 
 
 def locate(wanted: Any, known: pd.Series | pd.Index) -> np.ndarray:
@@ -147,6 +157,9 @@ def plain_columns(columns: Mapping[str, Any]) -> dict[str, pd.Series]:
             continue
         if kinds == {bool} and not any(map(is_missing, values)):
             kept[name] = pd.Series(values, dtype=bool)
+            continue
+        if kinds == {int} and (numbers := _whole_numbers(values, _MOST_EXACT)) is not None:
+            kept[name] = numbers
             continue
         text = as_text(values, f"column {name!r}")
         numeric = _spells_numbers(text.head(_CELLS_TRIED)) and _spells_numbers(text) and (text.str.len() > 0).any()

@@ -67,17 +67,17 @@ def has_options(rows: pd.DataFrame) -> bool:
     return "options" in rows and bool(rows["options"].notna().any())
 
 
-def _is_labelled(answers: object) -> bool:
-    return hasattr(answers, "__len__")
-
-
 def has_votes(rows: pd.DataFrame) -> bool:
     """Whether the references are several people's answers, rather than the accepted spellings of one answer.
 
     A list of spellings may hold one twice by accident, so one repeat is proof only where no list is short.
     """
-    repeats, short = False, False
-    for answers in filter(_is_labelled, rows["answers"].to_numpy()):
+    lists = rows["answers"].dropna().to_numpy()
+    if max(map(len, lists), default=0) < VOTERS:
+        return False
+    repeats = False
+    short = False
+    for answers in lists:
         if len(answers) < VOTERS:
             short = short or len(answers) > 0
         elif (repeated := len(answers) - len(set(answers))) > 1:

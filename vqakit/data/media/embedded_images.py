@@ -25,8 +25,11 @@ from vqakit.io.parquet_files import (
     streamed_group,
 )
 
+_SHORTEST_BASE64 = 60
 # How JPEG, PNG, WebP, GIF, BMP and TIFF files begin.
-_BASE64_IMAGE = re.compile(r"(data:image/\w+;base64,)?(/9j/|iVBO|UklG|R0lG|Qk|SUkq|TU0A)[A-Za-z0-9+/]{60}")
+_BASE64_IMAGE = re.compile(
+    rf"(data:image/\w+;base64,)?(/9j/|iVBO|UklG|R0lG|Qk|SUkq|TU0A)[A-Za-z0-9+/]{{{_SHORTEST_BASE64}}}"
+)
 
 
 class ImageHolder(Protocol):
@@ -50,6 +53,13 @@ def is_image(cell: Any) -> bool:
     if isinstance(cell, str):
         return _BASE64_IMAGE.match(cell) is not None
     return isinstance(cell, StoredImage) or hasattr(cell, "convert") or encoded_image(cell) is not None
+
+
+def has_image(cells: list[Any]) -> bool:
+    """Whether any cell is one. Names of files are too short to need a look at each."""
+    if set(map(type, cells)) == {str} and max(map(len, cells)) < _SHORTEST_BASE64:
+        return False
+    return any(map(is_image, cells))
 
 
 def number_by_content(cells: Iterable[Any]) -> list[int]:
