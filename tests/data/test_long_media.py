@@ -7,7 +7,8 @@ from PIL import Image
 import vqakit as vk
 from tests.data import layouts as files
 from tests.data.layouts import records, write_json, write_table
-from tests.data.test_schema import ASKED, TRUTH, offered
+from tests.data.refusals import offered
+from tests.data.test_schema import ASKED, TRUTH
 from vqakit.data.load import load_again
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import vqakit as vk
 from tests.data import layouts as files
 from tests.data.layouts import records, write, write_json, write_table
+from tests.data.refusals import offered
 from tests.data.test_table_kinds import NESTED
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -136,15 +137,6 @@ def test_questions_inside_a_question_are_counted_and_can_be_named():
     rows = [{"question": "What?", "answer": "fig", "follow_ups": inner}]
     assert vk.load(rows).schema.left_out == {"nested in 'follow_ups'": 2}
     assert vk.load(rows, columns={"question": "follow_ups.question"}).rows["answers"].sum() == ["so", "because"]
-
-
-def offered(call, *arguments, **options):
-    """What each of a refusal's suggestions gives."""
-    with pytest.raises(vk.InputError) as caught:
-        call(*arguments, **options)
-    assert caught.value.suggestions
-    assert all(repr(each["columns"]) in str(caught.value) for each in caught.value.suggestions if "columns" in each)
-    return [call(*arguments, **(options | each)) for each in caught.value.suggestions]
 
 
 @pytest.mark.parametrize("suffix", files.TABLE_SUFFIXES)

@@ -6,7 +6,7 @@ import pytest
 import vqakit as vk
 from tests.data import layouts as files
 from tests.data.layouts import records, write_json, write_table
-from tests.data.test_schema import offered
+from tests.data.refusals import offered
 
 pytestmark = pytest.mark.filterwarnings("error")
 PHRASES = ["the kettle", "the stool", "the fox", "the vase"]

@@ -149,7 +149,7 @@ def test_a_file_for_each_split(tmp_path):
         ("t.csv", 'question,answer\nWhat?,"Stop" sign', "row 2 has a quotation mark"),
         ("t.tsv", 'question\tanswer\nWhat?\t"stop\nHow long?\t12"\n', "quotation mark in row 2 runs on"),
         ("t.csv", "id,question,answer\n1,What?,stop\n2,Ho", "middle of row 3"),
-        ("t.csv", "question,answer,Answer\nWhy?,a,b", "more than one column named answer"),
+        ("t.csv", "question,answer,Answer\nWhy?,a,b", "more than one column named 'answer'"),
         ("t.csv", "question,answer\nWhere?,café".encode("cp1252"), "line 2 is not valid UTF-8"),
         ("t.csv", "question,image_id,image\nWhy?,1,a.png\nHow?,1,b.png", "more than one image file.*ids 1"),
         ("t.json", '[{"question": "Why?", "answer": "a"},]', r'not valid JSON.*near.*"a"},\]'),

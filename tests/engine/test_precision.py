@@ -94,7 +94,9 @@ def test_an_estimate_in_a_used_folder_is_the_fresh_one_and_loses_no_answer(task,
     assert (whole.flags, len(vk.open_run(folder))) == ([], len(data))
 
 
-@given(st.lists(st.sampled_from([{"batches": 1}, {"batches": 3}, {"precision": 0.1}, {"precision": 0.2}, {}]), max_size=3))
+@given(
+    st.lists(st.sampled_from([{"batches": 1}, {"batches": 3}, {"precision": 0.1}, {"precision": 0.2}, {}]), max_size=3)
+)
 @settings(max_examples=10)
 def test_after_any_calls_an_estimate_is_the_fresh_one(calls):
     image_of, right = clustered(0.7, 0, 150)

@@ -184,7 +184,7 @@ def test_confidences_as_spreadsheets_write_them(data):
     ("name", "content", "message"),
     [
         ("p.json", "[]", "holds no predictions"),
-        ("p.json", '["yes", "no"]', "list of records"),
+        ("p.json", '["yes", "no"]', "list of texts, without ids"),
         ("p.json", '{"9001": "a", "9001": "b"}', "conflicting duplicate values under the key 9001"),
         ("p.json", '[{"question_id": 9001, "answer": ["a", "b"]}]', "must hold text or numbers"),
         ("p.json", '[{"answer": "a"}]', "no question_id"),

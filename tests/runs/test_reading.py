@@ -7,7 +7,8 @@ import pytest
 
 import vqakit as vk
 from tests.data.layouts import records, write_json, write_table
-from tests.data.test_schema import ASKED, OPTIONS, SAID, TRUTH, offered
+from tests.data.refusals import offered
+from tests.data.test_schema import ASKED, OPTIONS, SAID, TRUTH
 
 pytestmark = pytest.mark.filterwarnings("error")
 DATA = records(id=range(4), question=ASKED, answer=TRUTH)

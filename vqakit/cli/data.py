@@ -40,10 +40,12 @@ def add_commands(commands: Any) -> None:
     scored(add)
     add("--missing", choices=["error", "wrong", "skip"], default="error", help="for questions without a prediction")
     add("--extra", choices=["error", "ignore"], default="error", help="for predictions of unknown questions")
+    add("--repeated", choices=["error", "first", "last"], default="error", help="for different answers under one id")
     add("--column", help="the column that holds the predictions")
     add("--coordinates", metavar="SCALE", help="of the replies' boxes or points: pixels, 0-1, 0-100 or 0-1000")
     add("--requests", metavar="FILE", help="the batch that PREDICTIONS answers, if it is not beside them")
     add("--prediction-columns", action="append", metavar="ROLE=COLUMN", help="as --columns, for PREDICTIONS")
+    add("--prediction-files", metavar="PATTERN", help="as --files, for PREDICTIONS")
     add("--out", metavar="DIR", help="store the run")
     add("--export", metavar="FILE", help=EXPORT)
     overwrite(add)
@@ -98,12 +100,13 @@ def benchmarks(options: Namespace) -> Result:
 
 def score(options: Namespace) -> Result:
     check_export(options.export, options.overwrite)
-    how = given(options, "protocol extract name seed step missing extra column coordinates requests out overwrite")
+    how = given(options, "protocol extract name seed step column coordinates requests out overwrite")
+    how |= given(options, "missing extra repeated")
     if options.predictions:
         columns = assignments(options.prediction_columns, "--prediction-columns")
         data = open_evaluation_split(options)
         options.columns_flag = "--prediction-columns"  # a refusal from here on is about the predictions
-        run = vk.score(options.predictions, data, columns=columns, **how)
+        run = vk.score(options.predictions, data, columns=columns, files=options.prediction_files, **how)
     else:
         columns = assignments([*(options.columns or ()), *(options.prediction_columns or ())], "--columns")
         if unused := given(
@@ -111,7 +114,8 @@ def score(options: Namespace) -> Result:
         ):
             raise InputError(f"--{next(iter(unused))} says how to open a data set; give DATA and then PREDICTIONS")
         benchmark = _benchmark(options.benchmark)
-        run = vk.score(options.data, benchmark=benchmark, columns=columns, **given(options, "split box_format"), **how)
+        how |= given(options, "split box_format") | {"files": options.files or options.prediction_files}
+        run = vk.score(options.data, benchmark=benchmark, columns=columns, **how)
     return with_files(run, options)
 
 

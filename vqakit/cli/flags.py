@@ -24,9 +24,11 @@ LOAD_FLAGS = {
     "documents": "a folder of PDF files",
     "dpi": "how finely their pages are drawn; 144 by default",
     "pages": "how many of their first pages a model sees",
+    "files": "which files of a folder or zip are meant, such as 'val-*.json'",
     "box_format": "xyxy or xywh, where the boxes fit both",
 }
 _NUMBER_FLAGS = {"frames": int, "fps": float, "dpi": float, "pages": int}
+_METAVARS = {"split": "NAME", "benchmark": "NAME", "columns": "ROLE=COLUMN", "box_format": "FORM", "files": "PATTERN"}
 PROTOCOL = "such as evalai, exact or choice, or your own as package.module:function; by default the data's"
 DEVICE = "such as cpu, cuda:1 or mps; by default the best that there is"
 EXPORT = "write the benchmark's submission (.json) or a table (.csv, .xlsx, .parquet)"
@@ -83,12 +85,11 @@ def add_load_flags(parser: ArgumentParser, title: str, prefix: str = "") -> Any:
     group = parser.add_argument_group(title)
     for name, purpose in LOAD_FLAGS.items():
         action = "append" if name in ("features", "columns") else "store"
-        words = {"split": "NAME", "benchmark": "NAME", "columns": "ROLE=COLUMN", "box_format": "FORM"}
         group.add_argument(
             f"--{prefix}{name.replace('_', '-')}",
             action=action,
             type=_NUMBER_FLAGS.get(name, str),
-            metavar="N" if name in _NUMBER_FLAGS else words.get(name, "PATH"),
+            metavar="N" if name in _NUMBER_FLAGS else _METAVARS.get(name, "PATH"),
             help=None if prefix else purpose,
         )
     return group
@@ -129,6 +130,8 @@ def as_flags(keywords: dict[str, Any], columns_flag: str) -> str:
     for name, value in keywords.items():
         if name == "columns":
             words += [columns_flag, json.dumps(value, ensure_ascii=False)]
+        elif name == "files":
+            words += [columns_flag.replace("columns", "files"), value]
         else:
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return shlex.join(words)

@@ -10,6 +10,7 @@ from vqakit.data.dataset import Dataset
 from vqakit.data.hub_download import HUB_PREFIX
 from vqakit.data.hub_media import with_hub_media
 from vqakit.data.layouts import official
+from vqakit.data.layouts.picking import WhichFilesError, with_files_offered
 from vqakit.data.long_media import media_options, with_long_media
 from vqakit.data.media.features import Transform, features_by_id
 from vqakit.data.media.image_files import find_image_files
@@ -70,6 +71,7 @@ def load(
     dpi: float = 144,
     pages: int | Iterable[int] | None = None,
     box_format: str | None = None,
+    files: str | None = None,
 ) -> Dataset:
     """Open a VQA data set. The layout is recognised from the contents.
 
@@ -94,6 +96,7 @@ def load(
         dpi, pages: how finely those are drawn; and how many of the first pages to show, or their numbers from 1.
         box_format: "xyxy" for boxes that are two corners, and "xywh" for a corner, a width and a height. It is needed
             only where the whole column fits both.
+        files: which files of a folder or zip are meant, as a name within it or a pattern with `*`.
 
     **Nested records and plain text** are read like this:
 
@@ -168,15 +171,22 @@ def load(
         dpi=dpi,
         pages=list(pages) if isinstance(pages, Iterable) else pages,
         box_format=box_format,
+        files=files,
         columns=checked_roles(columns),
         downloaded=isinstance(source, str) and source.startswith(HUB_PREFIX),
         published=is_published(benchmark),
     )
     pairs = None if pairs is None else existing_path(pairs, "pairs")
     chosen = benchmark_named(benchmark or None)
+
+    def read(opening: Opening) -> Dataset:
+        return _as_dataset(open_source(source, opening), opening, benchmark, pairs)
+
     with gc_paused():
-        opened = open_source(source, opening)
-        data = _as_dataset(opened, opening, benchmark, pairs)
+        try:
+            data = read(opening)
+        except WhichFilesError as error:
+            raise with_files_offered(error, lambda pattern: read(replace(opening, files=pattern))) from None
     if chosen is not None:
         require_fields(chosen, data.rows)
     if transform is not None:
@@ -316,6 +326,7 @@ def _completed(data: Dataset, opened: Opened, opening: Opening, benchmark: AnyBe
         data.load_options |= {name: str(path) for name, path in paths.items() if path is not None}
         data.load_options |= media_options(opening)
         data.load_options |= {"box_format": opening.box_format} if opening.box_format else {}
+        data.load_options |= {"files": opening.files} if opening.files else {}
         data.load_options |= {"columns": opening.columns} if opening.columns else {}
         data.load_options |= {} if benchmark is None else _recorded(found)
     return data

@@ -14,6 +14,7 @@ from vqakit.data.layouts import h5json
 from vqakit.data.layouts.choosing import choose_files
 from vqakit.data.layouts.layout import FixedLayout, TableLayout
 from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
+from vqakit.data.layouts.picking import WhichFilesError, patterns_for, require_no_pattern
 from vqakit.data.tables.names import DATA_SHAPE
 from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.opening import Opening
@@ -21,9 +22,7 @@ from vqakit.data.tables.reading import memory_table
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import DataFile, matching_paths
-from vqakit.published.catalogue import (
-    known_benchmark,
-)
+from vqakit.published.catalogue import known_benchmark
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +47,13 @@ class Opened:
 
 def open_source(source: Any, opening: Opening) -> Opened:
     source = vars(source) if isinstance(source, Namespace) else source
+    if (opened := _open_object(source, opening)) is None:
+        return _open_files(source, opening)
+    require_no_pattern(opening.files)
+    return opened
+
+
+def _open_object(source: Any, opening: Opening) -> Opened | None:
     if is_hub_object(source):
         table, name = hub_object_table(source, opening)
         return Opened(table, stated_name=name)
@@ -59,7 +65,7 @@ def open_source(source: Any, opening: Opening) -> Opened:
         return Opened(data, paths["json_file"].as_posix(), "", paths["json_file"].parent, recorded)
     if (held := memory_table(source, opening.columns, DATA_SHAPE)) is not None:
         return Opened(flatten(replace(held, folder=Path.cwd()), opening))
-    return _open_files(source, opening)
+    return None
 
 
 def _open_files(source: Any, opening: Opening) -> Opened:
@@ -85,7 +91,10 @@ def _open_files(source: Any, opening: Opening) -> Opened:
     layout, files = choose_files(paths, name_some(recorded, 2) if isinstance(recorded, list) else recorded, opening)
     first = files[0]
     assert isinstance(layout, TableLayout | FixedLayout)
-    content = layout.table(files, opening) if isinstance(layout, TableLayout) else layout.read(files, opening)
+    try:
+        content = layout.table(files, opening) if isinstance(layout, TableLayout) else layout.read(files, opening)
+    except WhichFilesError as error:
+        raise WhichFilesError(str(error), patterns_for(paths, (found.file for found in files))) from None
     if fetched:
         content = replace(content, split=fetched.split)
     path = Path(str(first.file)).as_posix()

@@ -67,7 +67,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         parts = [self._count()]
         renamed = {role: named for role, named in self.columns.items() if not _is_named_like(role, named)}
         if renamed:
-            parts.append(", ".join(f"{role} from {_shown(named)}" for role, named in renamed.items()))
+            parts.append(", ".join(_origin(role, named) for role, named in renamed.items()))
         if self.left_out:
             parts.append(f"left out: {self._reasons()}")
         if self.unused:
@@ -103,6 +103,11 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
 
 def _is_named_like(role: str, named: Named) -> bool:
     return named is None or (isinstance(named, str) and named.lower() in (role, role.removesuffix("s")))
+
+
+def _origin(role: str, named: Named) -> str:
+    is_filter = role == "records" and "=" in str(named)
+    return f"{role} {'with' if is_filter else 'from'} {_shown(named)}"
 
 
 def _shown(named: Named) -> str:

@@ -22,6 +22,7 @@ from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.replies import reply_table
 from vqakit.runs.store.run_tables import Tables
 from vqakit.runs.store.tables import to_arrow
+from vqakit.runs.trial import require_full_marks
 from vqakit.runs.units import Units
 from vqakit.scoring.protocol import require_fit
 from vqakit.scoring.questions import Questions
@@ -47,6 +48,8 @@ class Grading:
         else:
             self.grader = Grader.choose(options.protocol, options.extract)
         require_fit(self.grader.rule, questions)
+        if self._is_default and options.extract is None and not self.grader.is_users:
+            require_full_marks(self.grader.rule, questions, data.definition, chat=chat)
         self.grader = self.grader.on_scale(options.coordinates)
         self.scale_refusal: InputError | None = None
         self._habit = None if habit is None else checked_scale(habit)

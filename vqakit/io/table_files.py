@@ -16,6 +16,7 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, Reformatted, plain_name
 from vqakit.io.files import MAX_FILE_BYTES, MAX_ROWS, MAX_TITLE_ROWS, UNREADABLE, DataFile, refuse_oversized
 from vqakit.io.records import HeaderTest, TableShape, json_columns, json_documents
+from vqakit.io.twins import told_apart
 
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -69,6 +70,8 @@ def read_table(file: DataFile, shape: TableShape) -> Columns:
     if separator is None and (mark := even_separator(text)) and mark in "\t|" and '"' + mark not in text:
         # Such files are written without quoting, and their text may begin with a quotation mark.
         rows = [line.split(mark) for line in re.split(r"\r\n?|\n", text)]
+    elif separator is None and file.suffix == ".txt" and not even_separator(text):
+        rows = [[line] for line in re.split(r"\r\n?|\n", text)]
     else:
         rows = _delimited_rows(file, text, separator or _likely_separator(text))
     columns = _columns_under_header(file, rows, shape)
@@ -88,10 +91,10 @@ def frame_columns(frame: pd.DataFrame) -> Columns:
     """A DataFrame's columns, with a named index among them and empty rows left out."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    if not frame.columns.is_unique:
-        raise InputError(f"The DataFrame repeats the columns {name_some(frame.columns[frame.columns.duplicated()])}")
     frame = frame.dropna(how="all").reset_index(drop=True)
-    return {str(name): frame[name] for name in frame.columns}
+    names = list(map(str, frame.columns))
+    names = names if len(set(names)) == len(names) else told_apart(names)
+    return {name: frame.iloc[:, place] for place, name in enumerate(names)}
 
 
 def find_separator(text: str, is_header: HeaderTest) -> str | None:
@@ -167,8 +170,7 @@ def _columns_under_header(file: DataFile, rows: list[list[Any]], shape: TableSha
         if not filled:
             raise InputError(f"{problem} The file is empty.")
         raise NoHeaderError(f"{problem} Its first row is: {name_some(filled[0], 12)}. {shape.advice}".strip(), filled)
-    header = [str(cell).strip() for cell in rows[place]]
-    refuse_repeated_names(file, header)
+    header = told_apart([str(cell).strip() for cell in rows[place]])
     body = list(_body_rows(file, rows, place, header))
     return {name: [row[column] for row in body] for column, name in enumerate(header) if name}
 
@@ -180,11 +182,6 @@ def _numbered_columns(file: DataFile, rows: list[list[Any]]) -> Columns:
     elif odd := next((row for row in rows if len(row) != width), None):
         raise InputError(f"{file}: the first row has {width} cells, but this one has {len(odd)}: {name_some(odd, 8)}")
     return {str(place): [row[place] if place < len(row) else "" for row in rows] for place in range(width)}
-
-
-def refuse_repeated_names(file: DataFile, header: list[str]) -> None:
-    if repeated := [name for name, count in Counter(map(plain_name, header)).items() if name and count > 1]:
-        raise InputError(f"{file} has more than one column named {name_some(repeated)}; rename or remove one")
 
 
 def _body_rows(file: DataFile, rows: list[list[Any]], place: int, header: list[str]) -> Iterator[list[Any]]:

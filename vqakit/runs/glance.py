@@ -40,7 +40,8 @@ _CELL_WIDTH = 300
 _PRINTED_WIDTH = 80
 # These files are read whole for longer, since their references lie in another file.
 _FIXED_LAYOUT_BYTES = 2**26
-_SCORE_OPTIONS = ("split", "benchmark", "box_format", "coordinates")
+_ONLY_FOR_SCORING = ("protocol", "coordinates", "missing", "extra", "repeated")
+_SCORE_OPTIONS = ("split", "benchmark", "box_format", "files", *_ONLY_FOR_SCORING)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,7 +53,7 @@ class Glance:
         roles: the role of each column that has one.
         whole: whether all of it was read. If not, the schema, the data and the score are those of its start.
         data: None if it is refused, or has predictions alone.
-        run: None unless it has predictions with their references.
+        run: None unless it has predictions, and their references or data set.
         refusal: why it cannot be read so. Its `suggestions` are keywords for another glance.
         call: the line of Python that reads it in this way.
     """
@@ -108,22 +109,32 @@ class Glance:
         return facts_text(title, lines) + "\n" + facts_text("", facts | {"call": self.call})
 
 
-def glance(path: AnyPath, columns: Mapping[str, Any] | None = None, **options: Any) -> Glance:
-    """Read a file, or the start of a large one. `options` are those of `vk.load`. A refusal is returned, not raised."""
+def glance(
+    path: AnyPath, data: Dataset | None = None, columns: Mapping[str, Any] | None = None, **options: Any
+) -> Glance:
+    """Read a file, or the start of a large one. A refusal is returned, not raised.
+
+    Args:
+        data: the questions that the file's predictions answer.
+        options: those of `vk.load` or `vk.score`.
+    """
     given = checked_roles(columns)
     opening = Opening(
-        columns=given, split=checked_split(options.get("split")), published=is_published(options.get("benchmark"))
+        columns=given,
+        split=checked_split(options.get("split")),
+        files=options.get("files"),
+        published=is_published(options.get("benchmark")),
     )
     shown = os.fspath(path)
     with warnings.catch_warnings(action="ignore"):
         if (large := _large_file(path, opening)) is None:
-            return _glance(shown, shown, opening, options)
+            return _glance(shown, shown, data, opening, options)
         copy = TemporaryDirectory(prefix="vqakit-")
         # The names of the file and of its folders may give the split and the benchmark.
         head = Path(copy.name, *large.path.parts[1:][-5:-1], large.name.removesuffix(".gz"))
         head.parent.mkdir(parents=True, exist_ok=True)
         write_head(large, head)
-        seen = _glance(str(head), shown, opening, options)
+        seen = _glance(str(head), shown, data, opening, options)
     if seen.data is not None and seen.data.image_store is None and seen.data.schema.names_images:
         seen.data.image_store = find_image_files(None, large.path.parent, all_image_ids(seen.data.rows))
     if (refusal := seen.refusal) is not None:
@@ -144,7 +155,27 @@ def _large_file(path: AnyPath, opening: Opening) -> DataFile | None:
     return file if file.suffix == ".json" and not is_small(file, _FIXED_LAYOUT_BYTES) else None
 
 
-def _glance(source: str, shown: str, opening: Opening, options: dict[str, Any]) -> Glance:
+def _glance(source: str, shown: str, data: Dataset | None, opening: Opening, options: dict[str, Any]) -> Glance:
+    if data is None:
+        return _glance_alone(source, shown, opening, options)
+    table = _table(source, opening)
+    columns = table.columns if table else {}
+    seen = Glance(
+        rows=_first_rows(columns),
+        roles=_roles_by_column(columns, opening.columns),
+        whole=True,
+        call=_call("vk.score", shown, opening.columns, options, "data"),
+    )
+    # The start of a file lacks most of the predictions.
+    lenient: dict[str, Any] = {} if source == shown else {"missing": "skip"}
+    try:
+        run = score(source, data, columns=opening.columns, **options | lenient)
+    except InputError as error:
+        return replace(seen, refusal=error)
+    return replace(seen, roles=_roles_by_column(columns, run.schema.columns), schema=run.schema, run=run)
+
+
+def _glance_alone(source: str, shown: str, opening: Opening, options: dict[str, Any]) -> Glance:
     given = opening.columns
     table = _table(source, opening)
     columns = table.columns if table else {}
@@ -171,9 +202,10 @@ def _glance(source: str, shown: str, opening: Opening, options: dict[str, Any]) 
             if not refusal.suggestions and (alone := _predictions_alone(table, given)):
                 return seen(_call("vk.score", shown, given, {}, "data"), alone)
             return seen(score_call, None, refusal=refusal)
-    load_call = _call("vk.load", shown, given, options)
+    loading = {name: value for name, value in options.items() if name not in _ONLY_FOR_SCORING}
+    load_call = _call("vk.load", shown, given, loading)
     try:
-        data = load(source, columns=given, **options)
+        data = load(source, columns=given, **loading)
     except InputError as error:
         if table is not None and not isinstance(error, SplitError) and (alone := _predictions_alone(table, given)):
             return seen(_call("vk.score", shown, given, {}, "data"), alone)

@@ -22,6 +22,7 @@ from vqakit.runs.rows import questions_of
 from vqakit.runs.run import Run
 from vqakit.runs.source import DataSource, header_for
 from vqakit.runs.store.replies import CUT, FAILED, OK, Outputs, reply_table
+from vqakit.runs.trial import require_full_marks
 from vqakit.runs.written import as_written
 from vqakit.scoring.protocol import Extract, require_fit
 
@@ -44,6 +45,8 @@ def score(
     overwrite: bool = False,
     missing: str = "error",
     extra: str = "error",
+    repeated: str = "error",
+    files: str | None = None,
     column: str | None = None,
     columns: Mapping[str, Any] | None = None,
     split: str | None = None,
@@ -66,6 +69,8 @@ def score(
             `overwrite` replaces any other run there, and keeps its review.
         missing: for questions without a prediction: "error", "wrong" (score 0) or "skip" (an incomplete run).
         extra: for predictions of unknown questions: "error" or "ignore".
+        repeated: for a question with several different predictions: "error", or whether the "first" or "last" counts.
+        files: which files of a folder or zip are meant, as a name within it or a pattern with `*`.
         column: the column that holds the predictions, where its name does not say so.
         columns: the same for any role in the predictions, such as `{"question_id": "uid"}`. With
             `{"verdict": COLUMN}`, the file's own verdicts are the scores. `run.schema.columns` says what was chosen.
@@ -85,9 +90,10 @@ def score(
     - `finish_reason`, `error`: `length` marks a reply as cut. An error in place of a reply marks it as failed.
     - `model_id`, `prompt`: the run records the name, and the prompts' template.
 
-    A file joined by `doc_id` needs the data in the harness's order. One joined by text alone must be complete and in
-    order, if the data asks a question twice. Where ids count within a video or a task, predictions may have both
-    columns, or one id such as `VIDEO_QID`.
+    With `columns={"question_id": None}`, predictions that have no id, image or question are taken to be in the data's
+    order. A file joined by `doc_id` needs the data in the harness's order. One joined by text alone must be complete
+    and in order, if the data asks a question twice. Where ids count within a video or a task, predictions may have
+    both columns, or one id such as `VIDEO_QID`.
 
     Replies that are all small numbers are positions among the options, counted as the references are. Replies that are
     letters are refused if the questions have no options and the references are no letters, since a perfect model would
@@ -102,6 +108,8 @@ def score(
         data,
         missing=missing,
         extra=extra,
+        repeated=repeated,
+        files=files,
         column=column,
         benchmark=benchmark,
         columns=columns,
@@ -113,6 +121,7 @@ def score(
     require_fit(grader.rule, questions)
     if chosen is None and extract is None and isinstance(matched.protocol, str) and grader.rule.needs_references:
         refuse_letters_without_options(matched, predictions_roles(columns, column), own_references=data is None)
+        require_full_marks(grader.rule, questions, matched.data.definition, chat=False)
     asked = questions.take(matched.positions)
     replies = _reply_table(matched.table, failures_count=missing != "wrong")
     grader = grader.on_scale(coordinates).with_settled_scale(asked, replies)

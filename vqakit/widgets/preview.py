@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from vqakit.data.dataset import Dataset
 from vqakit.data.schema import Schema
 from vqakit.data.tables.opening import RECORDS, ROLES, Given, checked_roles, listed, with_more
 from vqakit.data.tables.roles import column_named
@@ -27,6 +28,7 @@ _HINTS = {
     "answer_index": "an option, counted from 0",
     "answer_number": "an option, counted from 1",
     "answer_list": "a list that is one answer",
+    "answer_best": "answers with scores, of which the highest count",
     "prediction": "the model's reply",
     "prediction_index": "an option, counted from 0",
     "prediction_number": "an option, counted from 1",
@@ -39,9 +41,10 @@ class Preview(Shown):
 
     _kind = "preview"
 
-    def __init__(self, path: AnyPath, keywords: dict[str, Any]) -> None:
+    def __init__(self, path: AnyPath, data: Dataset | None, keywords: dict[str, Any]) -> None:
         super().__init__()
         self._path = path
+        self._data = data
         self._first_keywords = keywords
         self._read(keywords)
 
@@ -69,7 +72,7 @@ class Preview(Shown):
         return self._seen.score
 
     def _read(self, keywords: dict[str, Any]) -> None:
-        self._seen = glance(self._path, **keywords)
+        self._seen = glance(self._path, self._data, **keywords)
         self._keywords = keywords
 
     def _receive(self, action: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
@@ -166,8 +169,8 @@ class Preview(Shown):
         facts |= {
             name: text for name, text in seen.schema.facts().items() if name in ("read as", "left out", "dropped")
         }
-        if seen.data is None:
-            facts["no score"] = "These predictions come without references. In the call, data is their data set."
+        if seen.data is None and seen.run is None:
+            facts["no score"] = "These predictions come without references. Give their data set to vk.preview too."
         elif seen.run is None:
             facts["no score"] = "No column is read as the prediction, so this is a data set."
         if seen.data is not None and seen.data.image_store is None and seen.schema.names_images:
@@ -198,14 +201,17 @@ def _as_keywords(keywords: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in keywords.items())
 
 
-def preview(path: AnyPath, *, columns: Mapping[str, Any] | None = None, **options: Any) -> Preview:
+def preview(
+    path: AnyPath, data: Dataset | None = None, *, columns: Mapping[str, Any] | None = None, **options: Any
+) -> Preview:
     """See how a file of data or predictions is read: its first rows with their roles, its score, and the call to paste.
 
     End a cell with the result to choose each column's role, or print it. A file that `vk.load` or `vk.score` would
     refuse is shown with the calls that may open it. Of a large file only the start is read.
 
     Args:
+        data: the questions that the file's predictions answer, if it has no references of its own.
         columns: the roles to start with, as for `vk.load`.
-        options: those of `vk.load`, such as `split`, `images` and `benchmark`.
+        options: those of `vk.load` or `vk.score`, such as `split`, `images` and `benchmark`.
     """
-    return Preview(path, options | {"columns": checked_roles(columns)})
+    return Preview(path, data, options | {"columns": checked_roles(columns)})

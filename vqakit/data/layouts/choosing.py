@@ -8,6 +8,7 @@ from vqakit.data.layouts.h5json import H5Json
 from vqakit.data.layouts.layout import Layout, OwnLayout, Rank, Table, TableLayout
 from vqakit.data.layouts.official import Clevr, Official
 from vqakit.data.layouts.parquet import Parquet, SavedDataset
+from vqakit.data.layouts.picking import WhichFilesError, files_named, is_searched, patterns_for
 from vqakit.data.layouts.text_files import AlternatingLines, HeaderlessTable, VlmEvalKit
 from vqakit.data.tables.opening import Opening, listed
 from vqakit.errors import InputError, name_some
@@ -40,7 +41,10 @@ def layout_of(found: Found) -> Layout | None:
 
 def choose_files(paths: list[Path], where: object, opening: Opening) -> tuple[Layout, list[Found]]:
     """One path may be a folder or a zip, to be searched. Several are shards, which the user says belong together."""
-    searched = [_claimed_at(path, opening) for path in paths]
+    if opening.files is None:
+        searched = [_claimed_at(path, opening) for path in paths]
+    else:
+        searched = [([(_layout(found, opening) or TABLE, found) for found in files_named(paths, opening.files)], [])]
     damaged = [found for _, failed in searched for found in failed]
     claimed = [pair for pairs, _ in searched for pair in pairs]
     if opening.split and opening.split not in {found.split for _, found in claimed}:
@@ -48,14 +52,15 @@ def choose_files(paths: list[Path], where: object, opening: Opening) -> tuple[La
     claimed = _of_split(claimed, where, opening.split)
     layout, files = claimed[0][0], [found for _, found in claimed]
     alike = all(other is layout for other, _ in claimed)
-    shards = len(paths) > 1 and isinstance(layout, TableLayout)
+    shards = (len(paths) > 1 or opening.files is not None) and isinstance(layout, TableLayout)
     if len(files) > 1 and not (alike and (shards or layout.together(files))):
-        raise InputError(
-            f"Several data files fit in {where}; give one: {name_some((f.file for f in files), 10)}. If they are parts "
-            "of one table, give them as a list or as a pattern with *."
+        raise WhichFilesError(
+            f"Several data files fit in {where}: {name_some((found.file.name for found in files), 10)}. If they are "
+            "parts of one table, give them as a list or as a pattern with *.",
+            patterns_for(paths, (found.file for found in files)) if opening.files is None else {},
         )
     _raise_first(found for found in damaged if layout.together([*files, found]))
-    if len(paths) == 1 and paths[0].is_dir():
+    if len(paths) == 1 and paths[0].is_dir() and opening.files is None:
         _refuse_missing_shards(files)
     return layout, files
 
@@ -67,7 +72,7 @@ def _raise_first(damaged: Iterable[Found]) -> None:
 
 def _claimed_at(path: Path, opening: Opening) -> tuple[Claimed, list[Found]]:
     """The best files at the shallowest level that has any, and those there that cannot be read."""
-    if not path.is_dir() and path.suffix.lower() != ".zip":
+    if not is_searched(path):
         found = Found.of(DataFile(path))
         return [(_layout(found, opening) or TABLE, found)], []
     unsure: Claimed = []
@@ -86,9 +91,11 @@ def _claimed_at(path: Path, opening: Opening) -> tuple[Claimed, list[Found]]:
     if unsure:
         return unsure, damaged
     _raise_first(damaged)
-    raise InputError(
+    tables = [found.file for level in levels(path) for found in level if found.file.suffix in TABLE_SUFFIXES]
+    raise WhichFilesError(
         f"Found no VQA data in {path}. Wanted h5/json files, official questions and annotations, a benchmark's own "
-        "files, Parquet or Arrow shards, or a table with a question column. For another table, give the file itself."
+        "files, Parquet or Arrow shards, or a table with a question column.",
+        patterns_for([path], tables),
     )
 
 

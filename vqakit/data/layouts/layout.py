@@ -6,19 +6,19 @@ from dataclasses import replace
 from enum import IntEnum
 
 from vqakit.data.dataset import Dataset
+from vqakit.data.layouts.picking import WhichFilesError
 from vqakit.data.tables import names
 from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.opening import Given, Opening, named_columns
 from vqakit.data.tables.reading import file_table
 from vqakit.data.tables.table import FlatTable, joined
-from vqakit.errors import InputError, name_some
+from vqakit.errors import name_some
 from vqakit.io.cells import Columns, find_column, plain_name
 from vqakit.io.found import Found, in_one_folder
-from vqakit.io.splits import SHARD_NUMBER
+from vqakit.io.splits import SHARD_MARK
 from vqakit.io.table_files import DELIMITED_SUFFIXES, JSON_SUFFIXES, find_separator
 from vqakit.published.benchmark import OwnFiles
 
-_SHARD_MARK = re.compile(rf"{SHARD_NUMBER.pattern}|\d{{3,}}|(?:[-_]|^|part|shard|chunk)\d+(?![a-zA-Z0-9])")
 _LOG_NAME = re.compile(r"(?P<stamp>.*)_samples_(?P<task>(?P<group>[^_.]+)[^.]*)")
 _SIGNS_OF_REPLIES = ("prediction", "modelid", "samplescore", *names.LOG_REPLY)
 
@@ -93,7 +93,7 @@ class TableLayout(Layout):
 
     def together(self, files: list[Found]) -> bool:
         """Shards lie in one folder, and differ only in their number."""
-        return len({(item.file.path.parent, _SHARD_MARK.sub("", item.file.name)) for item in files}) == 1
+        return len({(item.file.path.parent, SHARD_MARK.sub("", item.file.name)) for item in files}) == 1
 
     def table(self, files: list[Found], opening: Opening) -> FlatTable:
         first = files[0]
@@ -186,7 +186,7 @@ def _file_labels(files: list[Found]) -> tuple[str, list[str]]:
     tasks = [found["task"] for item in files if (found := _LOG_NAME.match(item.file.name))]
     if tasks:
         return "subtask", tasks
-    stems = [_SHARD_MARK.sub("", item.file.name).removesuffix(".gz").rpartition(".")[0] for item in files]
+    stems = [SHARD_MARK.sub("", item.file.name).removesuffix(".gz").rpartition(".")[0] for item in files]
     return "subtask" if "sample_score" in files[0].keys else names.PART, stems
 
 
@@ -197,4 +197,4 @@ def refuse_other_columns(files: list[Found], parts: list[Columns], opening: Open
         differing = sorted(part.keys() ^ parts[0].keys())
         others = [name for name in differing if not (len(name) == 1 and name.isalpha())]
         if any(names.has_usual_role(name) or name.isdigit() or plain_name(name) in named for name in others):
-            raise InputError(f"{item.file} and {files[0].file.name} differ in the columns {name_some(differing)}")
+            raise WhichFilesError(f"{item.file} and {files[0].file.name} differ in the columns {name_some(differing)}.")

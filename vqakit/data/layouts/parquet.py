@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from vqakit.data.layouts.layout import Rank, TableLayout, refuse_other_columns
+from vqakit.data.layouts.picking import WhichFilesError
 from vqakit.data.media.embedded_images import arrow_image_columns, parquet_image_columns
 from vqakit.data.media.parquet_images import ImageSpool
 from vqakit.data.saved_header import SavedHeader
@@ -59,9 +60,9 @@ class Parquet(TableLayout):
         if len(set(folders)) > 1:
             key = opening.columns.get("question_id") or find_column(columns, names.QUESTION_ID)
             if key not in columns or not as_ids(columns[key], f"{files[0].file}: {key}", allow_empty=True).is_unique:
-                raise InputError(
+                raise WhichFilesError(
                     f"{files[0].file.path.parents[1]} has several subsets, and no ids that tell all their questions "
-                    f"apart. Give the folder of one: {name_some(dict.fromkeys(folders), 20)}"
+                    f"apart. Give the folder of one: {name_some(dict.fromkeys(folders), 20)}."
                 )
             subset = [folder for folder, part in zip(folders, parts, strict=True) for _ in range(row_count(part))]
             columns.setdefault("subset", subset)

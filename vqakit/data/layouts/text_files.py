@@ -20,7 +20,8 @@ from vqakit.io.cells import Columns, find_column
 from vqakit.io.files import DataFile, file_stamp, refuse_oversized
 from vqakit.io.found import Found
 from vqakit.io.records import end_to_end
-from vqakit.io.table_files import DELIMITED_SUFFIXES, even_separator, read_table, refuse_repeated_names, split_lines
+from vqakit.io.table_files import DELIMITED_SUFFIXES, even_separator, read_table, split_lines
+from vqakit.io.twins import told_apart
 
 # A cell this short is the index of the row that holds the image.
 _LONGEST_INDEX = 64
@@ -69,10 +70,9 @@ def _images_in(cell: str) -> list[str]:
 
 def _read_vlmevalkit(file: DataFile) -> Columns:
     lines = _rows_with_offsets(file)
-    header = [name.strip() for name in next(lines)[1]]
+    header = told_apart([name.strip() for name in next(lines)[1]])
     if not {"index", "image"} <= set(header):
         raise InputError(f"{file} has no 'index' and 'image' columns; it has {name_some(header, 12)}")
-    refuse_repeated_names(file, header)
     index, image = header.index("index"), header.index("image")
     holder = _TsvHolder(file, image)
     rows: list[list[str]] = []

@@ -8,34 +8,28 @@ import pandas as pd
 from vqakit.data.dataset import Dataset
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.media.images import ImageStore
-from vqakit.data.rows import all_image_ids, build_rows, cannot_hold, object_array
+from vqakit.data.rows import all_image_ids, build_rows, cannot_hold
 from vqakit.data.schema import OTHER_SPLITS
-from vqakit.data.tables import names
-from vqakit.data.tables.chat_records import bare_questions
-from vqakit.data.tables.choices import options_and_references
 from vqakit.data.tables.media_roles import with_media_columns
-from vqakit.data.tables.opening import Opening
+from vqakit.data.tables.opening import RECORDS, Opening
+from vqakit.data.tables.parts import ANY
 from vqakit.data.tables.pictures import Pictures, read_pictures, unseen_media, with_pages
-from vqakit.data.tables.question_ids import question_ids
 from vqakit.data.tables.refusals import UnclearError
-from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.roles import Roles, Settled
 from vqakit.data.tables.samples import is_plain
 from vqakit.data.tables.shapes import with_shapes
-from vqakit.errors import InputError, counted, name_some
-from vqakit.io.cells import as_text, find_column, first_cells, plain_name
+from vqakit.errors import counted, name_some
+from vqakit.io.cells import as_text, find_column, first_cells
 from vqakit.io.splits import ALL, choose_split, named_split, standard_split
 
 
 def whole_dataset(roles: Roles, opening: Opening) -> Dataset:
-    """All the rows, of whatever split. What the values settle, such as the references' form, goes into `roles`."""
+    """All the rows, of whatever split."""
     table = roles.table
-    questions = _question_texts(roles)
-    ids = question_ids(roles, questions)
-    notes = tuple(reading for reading in roles.readings if reading not in table.readings)
-    questions, options, references = options_and_references(roles, questions.fillna(""))
+    settled = roles.settled
+    assert settled is not None
     pictures = read_pictures(roles)
-    if roles.names("question"):
-        notes += _blank_questions(questions, ids, pictures, table.where)
+    notes = (*settled.notes, *_blank_questions(roles, settled, pictures))
     has_media = pictures is not None or roles.filled(["video", "document"])
     if not has_media and opening.images is not None and not unseen_media(roles, None, None):
         raise UnclearError(
@@ -48,13 +42,13 @@ def whole_dataset(roles: Roles, opening: Opening) -> Dataset:
         others.pop("image_id", None)
     rows = build_rows(
         table.where,
-        question_id=ids,
-        **(pictures.columns(ids) if pictures else {"image_id": None}),
-        question=questions,
-        answers=references.lists,
+        question_id=settled.ids,
+        **(pictures.columns(settled.ids) if pictures else {"image_id": None}),
+        question=settled.questions,
+        answers=settled.references,
         answer_type=roles.cells("answer_type"),
         question_type=roles.cells("question_type"),
-        options=None if options is None else object_array(options),
+        options=settled.options,
         context=roles.cells("context"),
         group_id=roles.cells("group"),
         others=others,
@@ -70,7 +64,7 @@ def whole_dataset(roles: Roles, opening: Opening) -> Dataset:
         rows=rows,
         layout=table.layout,
         split=table.split,
-        notes=(*notes, *references.notes),
+        notes=notes,
         schema=roles.schema(dropped=cannot_hold(others, rows)),
         source_columns=tuple(dict.fromkeys([*table.columns, *table.source_names])),
         unseen=unseen,
@@ -78,19 +72,16 @@ def whole_dataset(roles: Roles, opening: Opening) -> Dataset:
     )
 
 
-def _question_texts(roles: Roles) -> pd.Series:
-    if (name := roles.name("question")) is None:
-        return pd.Series([""] * len(roles), dtype="str")
-    texts = as_text(roles.source[name], f"{roles.where}: the question")
-    return texts if plain_name(name) in names.QUESTION else bare_questions(texts)
-
-
-def _blank_questions(questions: pd.Series, ids: pd.Series, pictures: Pictures | None, where: object) -> tuple[str, ...]:
-    blank = (questions.str.strip() == "").to_numpy()
-    if not blank.any():
+def _blank_questions(roles: Roles, settled: Settled, pictures: Pictures | None) -> tuple[str, ...]:
+    blank = (settled.questions.str.strip() == "").to_numpy()
+    if not roles.names("question") or not blank.any():
         return ()
-    if len(stray := ids[blank & ~pictures.certain if pictures else blank]):
-        raise InputError(f"{where} has no question text for the ids {name_some(stray)}. Remove any totals and notes.")
+    if len(stray := settled.ids[blank & ~pictures.certain if pictures else blank]):
+        raise UnclearError(
+            f"{roles.where} has no question text for the ids {name_some(stray)}. Such rows, with totals, notes or only "
+            "an error, can be left out and counted.",
+            [{RECORDS: f"{roles.name('question')}={ANY}"}],
+        )
     return (f"{counted(int(blank.sum()), 'question')} without text, taken to be in the picture",)
 
 

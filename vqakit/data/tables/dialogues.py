@@ -1,6 +1,7 @@
 """Conversations as a row for each turn of the user, with the turns before it and the images so far."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,8 @@ from vqakit.data.dialogue import HISTORY
 from vqakit.data.request import SYSTEM, USER
 from vqakit.data.tables import names
 from vqakit.data.tables.chat_records import bare_questions, text_of, value_at
+from vqakit.data.tables.opening import Given
+from vqakit.data.tables.refusals import refusal
 from vqakit.errors import InputError
 from vqakit.io.cells import Columns, as_list, as_text, find_column, first_cells, is_list
 
@@ -26,7 +29,7 @@ _TAG = "<image>"
 _NAMED_IMAGE = re.compile(r"(?:Picture \d{1,3}: ?)?<img>([^<]*)</img>\n?")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Exchange:
     """A turn of the user, with a tag for each image, and the last reply to it."""
 
@@ -35,7 +38,7 @@ class _Exchange:
     answer: Any = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Dialogue:
     """`other_media` has the file of its first video and of its first sound, by kind."""
 
@@ -59,11 +62,14 @@ def with_last_reply(columns: Columns) -> Columns:
     return columns | {ANSWERING_TURN: replies} if first_cells(replies) else columns
 
 
-def turn_lists(columns: Columns, where: object) -> Columns:
+def turn_lists(columns: Columns, where: object, given: Given) -> Columns:
     """For each row, lists with an item for each turn: its question, the reply, the history and the images so far."""
     if (name := conversation_column(columns)) is None:
         return columns
-    dialogues = [_dialogue(cell, f"{where}: {name!r} in row {row}") for row, cell in enumerate(columns[name], 1)]
+    try:
+        dialogues = list(_dialogues(columns[name], f"{where}: {name!r}"))
+    except InputError as error:
+        raise refusal(f"{error}.", _first_exchange(columns[name], name), given) from None
     prompts = as_text(
         [each.asked for dialogue in dialogues for each in dialogue.exchanges], f"{where}: column {name!r}"
     )
@@ -99,8 +105,10 @@ def with_turn_images(columns: Columns) -> Columns:
 
 def _question(dialogue: _Dialogue, place: int, bare: str | None) -> str | None:
     """Images without a tag go to the first turn, so a later turn that brings the first ones keeps its tags."""
+    if bare is None or not place:
+        return bare
     tags = [str(each.asked).count(_TAG) for each in dialogue.exchanges[: place + 1]]
-    if bare is None or not place or any(tags[:-1]):
+    if any(tags[:-1]):
         return bare
     return f"{_TAG}\n" * (tags[-1] - bare.count(_TAG)) + bare
 
@@ -131,41 +139,59 @@ def _images_so_far(dialogue: _Dialogue, cell: Any) -> list[Any]:
 
 
 def _speaker(turn: Any) -> str:
-    return str(value_at(turn, "from") or value_at(turn, "role")).strip().lower()
+    name = turn.get("from") or turn.get("role") if isinstance(turn, dict) else None
+    return str(name).strip().lower()
 
 
 def _content(turn: Any) -> Any:
     return turn["value"] if turn.get("value") is not None else turn.get("content")
 
 
-def _dialogue(turns: Any, where: str) -> _Dialogue:
+def _first_exchange(cells: Any, name: str) -> list[Given]:
+    """Whatever the speakers are called, conversations of two turns can be read by the turns' places."""
+    if not all(is_list(cell) and len(cell) == 2 for cell in cells):
+        return []
+    keys = [key for key in ("value", "content", "text") if value_at(first_cells(cells), 0, 0, key)]
+    return [{"question": f"{name}.0.{key}", "answers": f"{name}.1.{key}"} for key in keys]
+
+
+def _dialogues(cells: Any, where: str) -> Iterator[_Dialogue]:
+    for row, turns in enumerate(cells, 1):
+        try:
+            yield _dialogue(turns)
+        except InputError as error:
+            raise InputError(f"{where} in row {row} {error}") from None
+
+
+def _dialogue(turns: Any) -> _Dialogue:
     dialogue = _Dialogue()
     awaits_a_tool = False
     for turn in turns if is_list(turns) else ():
         if not isinstance(turn, dict):
-            raise InputError(f"{where} must be a list of turns, each a record")
+            raise InputError("must be a list of turns, each a record")
         if "user" in turn:
             dialogue.exchanges.append(_Exchange(turn["user"], [], turn.get("assistant")))
             continue
         role = _SPEAKERS.get(_speaker(turn))
-        text = text_of(_content(turn))
+        content = _content(turn)
+        text = content if type(content) is str else text_of(content)
         if role == SYSTEM and text:
             dialogue.system.append(str(text))
         # Some templates have the user return what a tool gave.
         elif role == USER and not awaits_a_tool:
-            dialogue.exchanges.append(_users_turn(_content(turn), dialogue))
+            dialogue.exchanges.append(_users_turn(content, dialogue))
         elif role == ANSWERING_TURN and dialogue.exchanges:
             dialogue.exchanges[-1].answer = text
         elif role is None and _speaker(turn) not in _TOOLS:
-            raise InputError(f"{where} has a turn from {_speaker(turn)!r}; wanted {', '.join(_SPEAKERS)} or tool")
+            raise InputError(f"has a turn from {_speaker(turn)!r}; wanted {', '.join(_SPEAKERS)} or tool")
         awaits_a_tool = role == ANSWERING_TURN and "<tool_call>" in str(text)
     if not dialogue.exchanges:
-        raise InputError(f"{where} has no turn from human or user")
+        raise InputError("has no turn from human or user")
     return dialogue
 
 
 def _users_turn(content: Any, dialogue: _Dialogue) -> _Exchange:
-    if isinstance(content, str):
+    if isinstance(content, str) and "<img>" in content:
         return _Exchange(_NAMED_IMAGE.sub(f"{_TAG}\n", content), _NAMED_IMAGE.findall(content))
     if not is_list(content):
         return _Exchange(content, [])

@@ -21,6 +21,7 @@ from vqakit.data.tables.samples import (
     series_of,
 )
 from vqakit.io.cells import find_column, first_cells, is_list, plain_name
+from vqakit.io.twins import twins_among
 
 _MOST_FOR_A_ROLE = 5
 _NAMES_AN_OPTION = re.compile("(answer|correct|right|option|choice).*(idx|index)$")
@@ -45,7 +46,7 @@ def likely_roles(roles: Roles, needed: Sequence[str], *, questions: bool) -> lis
     free = [name for name in answer_like_columns(roles) if name not in taken]
     choices: dict[str, list[Named]] = {}
     if "question_id" in needed:
-        choices["question_id"] = [*_id_columns(roles)]
+        choices["question_id"] = [*_id_columns(roles), None]
     if "question" in needed and "question" not in sure:
         choices["question"] = [*sorted(filter(lambda name: _is_wordy(roles, name), free), key=_longest(roles))[:2]]
     if questions and not roles.filled(REFERENCE_ROLES):
@@ -102,7 +103,7 @@ def option_columns(roles: Roles) -> list[Named]:
     """The columns without a role that have the form of options: lists of a few texts, or a series such as c1, c2."""
     unused = roles.unused
     found: list[Named] = [name for name, cells in unused.items() if _are_short_lists(cells)]
-    for _, series in series_of(unused):
+    for _, series in (*series_of(unused), *twins_among(unused).items()):
         items = [item for name in series for item in first_items(unused[name])]
         if is_plain(items) and not any(map(is_file_name, items)) and not any(hold_images(unused[n]) for n in series):
             found.append([*series])

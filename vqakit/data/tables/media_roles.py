@@ -125,7 +125,5 @@ def _file_names(roles: Roles, role: str) -> Any:
     if all(len(each) == 1 for each in names_in_rows):
         return as_text([each[0] for each in names_in_rows], where)
     if role == "document" or any(_VIDEO_FILE.fullmatch(name) for each in names_in_rows for name in each):
-        raise InputError(
-            f"{where} must name one {role} for each question. Pass columns={{{role!r}: None}} to score it."
-        )
+        raise UnclearError(f"{where} must name one {role} for each question. Scoring needs none.", [{role: None}])
     return names_in_rows

@@ -10,13 +10,14 @@ from vqakit.data.tables.chat_records import text_of, value_at
 from vqakit.data.tables.dialogues import turn_lists, with_last_reply, with_turn_images
 from vqakit.data.tables.harnesses.catalogue import harness_of
 from vqakit.data.tables.opening import SHAPE_ROLES, Given, Opening, named_columns
+from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.roles import column_named
 from vqakit.data.tables.samples import are_records, is_single
 from vqakit.data.tables.shapes import with_shapes_whole
 from vqakit.data.tables.table import FlatTable
-from vqakit.data.tables.tidying import tidied
+from vqakit.data.tables.tidying import tidied, with_copies_dropped
 from vqakit.data.tables.trees import nested_in_columns
-from vqakit.errors import InputError, name_some
+from vqakit.errors import name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_list, plain_name, row_count
 from vqakit.published.catalogue import BENCHMARKS
 
@@ -33,6 +34,8 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
     table = replace(table, source_names=tuple(table.columns))
     if table.saved is not None:
         return table
+    if not any(isinstance(item, int) for item in named_columns(given)):
+        table = replace(table, columns=with_copies_dropped(table.columns))
     if not _has_text(table.columns, asked):
         table = nested_in_columns(table, given)
     picked = _named_fields(table.columns, given)
@@ -45,14 +48,15 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
     if _has_text(table.columns, asked):
         table = _counting_inner_questions(replace(table, columns=with_last_reply(table.columns)))
     else:
-        columns = turn_lists(table.columns, table.where)
-        table = _with_a_row_for_each_turn(table, columns, asked)
+        columns = turn_lists(table.columns, table.where, given)
+        table = _with_a_row_for_each_turn(table, columns, asked, given)
     return replace(table, columns=_with_all_fields(with_shapes_whole(table.columns), given))
 
 
-def _with_a_row_for_each_turn(table: FlatTable, lists: Columns, asked: tuple[str, ...]) -> FlatTable:
+def _with_a_row_for_each_turn(table: FlatTable, lists: Columns, asked: tuple[str, ...], given: Given) -> FlatTable:
     """Where a row has several questions and one reply, that answers the last, and the others are its history."""
-    columns = with_turn_images(_row_for_each_item(lists, asked, table.where, always=lists is not table.columns))
+    columns = _row_for_each_item(lists, asked, table.where, given, always=lists is not table.columns)
+    columns = with_turn_images(columns)
     table = replace(table, columns=columns)
     has_one_reply = any(
         names.is_reply_name(name) and first_cells(cells) and is_single(cells) for name, cells in lists.items()
@@ -131,7 +135,9 @@ def _counting_inner_questions(table: FlatTable) -> FlatTable:
     return table
 
 
-def _row_for_each_item(columns: Columns, asked: tuple[str, ...], where: object, *, always: bool) -> Columns:
+def _row_for_each_item(
+    columns: Columns, asked: tuple[str, ...], where: object, given: Given, *, always: bool
+) -> Columns:
     """Where each row has a list of questions, and lists of as many answers and other things."""
     name = find_column(columns, asked)
     if name is None or not all(map(is_list, columns[name])):
@@ -140,7 +146,7 @@ def _row_for_each_item(columns: Columns, asked: tuple[str, ...], where: object, 
     if set(sizes) == {1} and not always:
         return columns
     key = find_column(columns, names.QUESTION_ID)
-    truth = find_column(columns, names.ANSWER)
+    truth = None if given.get("answers", "") is None else find_column(columns, names.ANSWER)
     flat: Columns = {}
     for column, cells in columns.items():
         pairs = list(zip(as_list(cells), sizes, strict=True))
@@ -149,7 +155,8 @@ def _row_for_each_item(columns: Columns, asked: tuple[str, ...], where: object, 
             flat[column] = list(chain.from_iterable(cells))
         elif column == truth and first_cells(cells) and set(sizes) != {1}:
             odd = next(row for row, (cell, size) in enumerate(pairs) if not is_list(cell) or len(cell) != size)
-            raise InputError(f"{where}: row {odd + 1} has {sizes[odd]} questions, but not as many {name_some([truth])}")
+            problem = f"{where}: row {odd + 1} has {sizes[odd]} questions, but not as many {name_some([truth])}."
+            raise refusal(f"{problem} Mend it, or open the questions alone.", [{"answers": None}], given)
         elif column == key:
             flat[key] = [cell if size == 1 else f"{cell}-{n + 1}" for cell, size in pairs for n in range(size)]
         else:
@@ -158,7 +165,7 @@ def _row_for_each_item(columns: Columns, asked: tuple[str, ...], where: object, 
 
 
 def _with_all_fields(columns: Columns, given: Given) -> Columns:
-    roles = ("answers", "answer_list", "options", "image", *SHAPE_ROLES)
+    roles = ("answers", "answer_list", "answer_best", "options", "image", *SHAPE_ROLES)
     whole = {plain_name(name) for role in roles if isinstance(name := given.get(role), str)}
     for _ in range(_DEEPEST):
         before = columns.keys()

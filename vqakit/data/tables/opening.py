@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from vqakit.data.schema import Named
-from vqakit.data.tables.names import ANSWER
+from vqakit.data.tables.names import ANSWER, is_reply_name
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import find_column, plain_name
 from vqakit.io.records import TableShape
+from vqakit.io.twins import told_apart
 
 # `columns=`, checked.
 Given: TypeAlias = dict[str, Named]
 
-TEXT_REFERENCE_ROLES = ("answers", "answer_letter", "answer_text", "answer_index", "answer_number", "answer_list")
+TEXT_REFERENCE_ROLES: tuple[str, ...] = ("answers", "answer_letter", "answer_text", "answer_index", "answer_number")
+TEXT_REFERENCE_ROLES += ("answer_list", "answer_best")
 SHAPE_ROLES = ("boxes", "points", "spans")
 REFERENCE_ROLES = (*TEXT_REFERENCE_ROLES, *SHAPE_ROLES)
 PREDICTION_ROLES = ("prediction_index", "prediction_number", "prediction")
@@ -49,6 +51,7 @@ class Opening:
 
     Attributes:
         downloaded: marks a source that is not the user's own, whose image names may not be absolute paths.
+        files: the name or pattern of those files in a folder or zip that are meant.
         published: whether a published benchmark may arrange the table in its own way.
     """
 
@@ -64,6 +67,7 @@ class Opening:
     dpi: float = 144
     pages: int | list[int] | None = None
     box_format: str | None = None
+    files: str | None = None
     columns: Given = field(default_factory=dict)
     downloaded: bool = False
     published: bool = True
@@ -116,11 +120,14 @@ def shape_for(given: Given, usual: TableShape) -> TableShape:
     if any(isinstance(item, int) for item in items):
         return replace(usual, headerless=True)
     names = set(map(plain_name, items))
+    has_no_ids = given.get("question_id", "") is None
 
     def is_header(cells: list[str]) -> bool:
         if "prediction" in given and find_column(cells, ANSWER) and sum(bool(cell.strip()) for cell in cells) > 1:
             return True
-        return (bool(names) and names <= set(map(plain_name, cells))) or usual.is_header(cells)
+        if has_no_ids and len(cells) == 1 and " " not in cells[0].strip() and is_reply_name(cells[0]):
+            return True
+        return (bool(names) and names <= set(map(plain_name, [*cells, *told_apart(cells)]))) or usual.is_header(cells)
 
     wanted = f"the columns {name_some(items, 12)}" if names else usual.wanted
     return replace(usual, is_header=is_header, wanted=wanted)

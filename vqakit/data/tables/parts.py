@@ -11,20 +11,24 @@ from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.samples import is_plain
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import find_column
+from vqakit.io.cells import find_column, is_blank
 
+ANY = "*"
 _MODEL = ("model", "modelname", "modelid", "system", "method", "run", "checkpoint")
 
 
 def rows_asked_for(table: FlatTable, given: Given) -> FlatTable:
-    """`{"records": "model=tern"}` keeps the rows that have that value in that column."""
+    """`{"records": "model=tern"}` keeps the rows that have that value in that column, and `*` stands for any."""
     name, equals, value = str(given.get(RECORDS)).partition("=")
     if not equals:
         return table
-    kept = [str(cell) == value for cell in table.columns.get(name, ())]
+    cells = table.columns.get(name, ())
+    kept = [not is_blank(cell) if value == ANY else str(cell) == value for cell in cells]
     if not any(kept):
         raise InputError(f"{table.where} has no rows with {value!r} in a column {name!r}")
     columns = {column: list(compress(cells, kept)) for column, cells in table.columns.items()}
+    if value == ANY:
+        return replace(table, columns=columns).leaving_out(f"without {name!r}", kept.count(False))
     return replace(table, columns=columns, total=None).leaving_out(f"outside {name}={value}", kept.count(False))
 
 

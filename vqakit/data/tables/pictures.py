@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vqakit.data.media.embedded_images import EmbeddedImages, is_image, number_by_content
+from vqakit.data.media.embedded_images import EmbeddedImages, has_image, is_image, number_by_content
 from vqakit.data.media.image_files import IMAGE_SUFFIXES
 from vqakit.data.media.images import ImageStore, Size, tiff_pages, upright_rgb
 from vqakit.data.media_paths import without_folder
 from vqakit.data.rows import all_image_ids, image_lists, object_array
-from vqakit.data.tables.references import parse_list
+from vqakit.data.tables.references import are_bare_texts, parse_list
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import first_items, is_file_name
@@ -108,7 +108,7 @@ def _pictures_as_named(roles: Roles) -> Pictures | None:
     cells, counts = _end_to_end(_follow_indices(columns, roles), where) if columns else ([], np.zeros(len(roles), int))
     if not cells:
         return None if ids is None or id_counts is None or not ids else Pictures(as_ids(ids, where), id_counts)
-    if any(map(is_image, cells)):
+    if has_image(cells):
         return _held_pictures(cells, counts, ids, id_counts, given, where)
     files = as_text(cells if set(map(type, cells)) == {str} else list(map(_file_name, cells)), where).str.strip()
     column = next(iter(columns))
@@ -226,7 +226,7 @@ def _held_pictures(
 def _end_to_end(columns: Columns, where: str) -> tuple[list[Any], np.ndarray]:
     lists = list(map(as_list, columns.values()))
     kinds = set(map(type, lists[0])) if len(lists) == 1 else set()
-    if kinds == {int} or (kinds == {str} and not any(cell.lstrip()[:1] in ("", "[") for cell in lists[0])):
+    if kinds == {int} or (kinds == {str} and are_bare_texts(lists[0])):
         return lists[0], np.ones(len(lists[0]), dtype=int)
     rows = [[image for cell in row for image in _images_in(cell, where)] for row in zip(*lists, strict=True)]
     return list(chain.from_iterable(rows)), np.array(list(map(len, rows)), dtype=int)

@@ -1,8 +1,10 @@
 """The one place that gives columns their roles: from `columns=`, the harness's declaration, names and types.
 
 No role depends on how one column's cells agree with another's. Where names and types leave a choice, it is refused.
+What only the values can tell, such as votes from accepted answers, is settled last, and shows in the schema.
 """
 
+from dataclasses import replace
 from typing import Literal
 
 from vqakit.data.dataset import Dataset
@@ -17,17 +19,20 @@ from vqakit.data.tables.opening import (
     TEXT_REFERENCE_ROLES,
     Given,
     Opening,
+    named_columns,
 )
 from vqakit.data.tables.parts import refuse_several_models, rows_asked_for
 from vqakit.data.tables.pictures import VIDEO_COLUMN, are_picture_links
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.reply_roles import propose_replies
-from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.roles import Roles, column_named
 from vqakit.data.tables.samples import are_questions, first_items, hold_images, is_file_name, is_plain, series_of
 from vqakit.data.tables.shapes import propose_shapes
 from vqakit.data.tables.table import FlatTable
+from vqakit.data.tables.values import settle_values
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import find_column, plain_name
+from vqakit.io.twins import twins_among
 from vqakit.scoring.shapes.references import shape_kind
 
 # What a table is read for: a data set, predictions to be joined to one, or predictions with their own references.
@@ -49,6 +54,15 @@ def propose(table: FlatTable, opening: Opening, wanted: Wanted, data: Dataset | 
     table = rows_asked_for(table, opening.columns)
     if wanted != "questions":
         refuse_several_models(table, opening.columns)
+    _refuse_twins_with_a_role(table, opening, wanted, data)
+    roles = _by_names_and_types(table, opening, wanted, data)
+    _require_enough(roles, wanted)
+    if wanted != "predictions":
+        roles.settled = settle_values(roles)
+    return roles
+
+
+def _by_names_and_types(table: FlatTable, opening: Opening, wanted: Wanted, data: Dataset | None) -> Roles:
     roles = Roles(table, opening.columns)
     if wanted != "predictions":
         propose_shapes(roles, with_replies=wanted == "both")
@@ -63,8 +77,26 @@ def propose(table: FlatTable, opening: Opening, wanted: Wanted, data: Dataset | 
     else:
         _propose_questions(roles, links=opening.images is not None)
         propose_media(roles, opening)
-    _require_enough(roles, wanted)
     return roles
+
+
+def _refuse_twins_with_a_role(table: FlatTable, opening: Opening, wanted: Wanted, data: Dataset | None) -> None:
+    """Of several columns with one name, the user must choose, if a single column of that name would have a role."""
+    named = {column_named(table.columns, item) for item in named_columns(opening.columns)}
+    for name, twins in twins_among(table.columns).items():
+        if not named.isdisjoint(twins):
+            continue
+        single = {name if key == twins[0] else key: each for key, each in table.columns.items() if key not in twins[1:]}
+        role = _by_names_and_types(replace(table, columns=single), opening, wanted, data).role_of(name)
+        # These two get their columns only once the values have been read.
+        for late in {"question_id", "split"} - opening.columns.keys():
+            if plain_name(name) in names.USUAL[late]:
+                role = late
+        if role is not None:
+            choices: list[Given] = [{role: twin} for twin in twins]
+            if role in ("answers", "image"):
+                choices.append({role: [*twins]})
+            raise UnclearError(f"{table.where} has more than one column named {name!r}.", choices)
 
 
 def _propose_keys(roles: Roles) -> None:
@@ -173,7 +205,7 @@ def _require_enough(roles: Roles, wanted: Wanted) -> None:
     problem = roles.table.fault or _what_is_missing(roles, wanted)
     if problem:
         needed = {"questions": ["question"], "predictions": ["prediction"], "both": ["prediction", "answers"]}[wanted]
-        if wanted == "predictions" and not roles.filled(KEY_ROLES):
+        if wanted == "predictions" and not roles.filled(KEY_ROLES) and "question_id" not in roles.given:
             needed.append("question_id")
         raise UnclearError(problem, likely_roles(roles, needed, questions=wanted != "predictions"))
 
@@ -196,8 +228,11 @@ def _what_is_missing(roles: Roles, wanted: Wanted) -> str | None:
         return f"{where} has no prediction column that its name shows.{hint} Name it with column= or columns=."
     if wanted == "both" and not roles.filled((*REFERENCE_ROLES, "verdict")):
         return f"{where} has no references beside its predictions in {reply!r}. {_WITH_DATA}"
-    if wanted == "predictions" and not roles.filled(KEY_ROLES):
-        return f"{where} has no question_id (or id, index, image, question) column. Name it with columns=."
+    if wanted == "predictions" and not roles.filled(KEY_ROLES) and "question_id" not in roles.given:
+        return (
+            f"{where} has no question_id (or id, index, image, question) column. Name it with columns=, or give None "
+            "if the predictions are in the data set's order."
+        )
     return None
 
 

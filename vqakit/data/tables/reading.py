@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from vqakit.data.tables.dialogues import visdial_records
+from vqakit.data.tables.names import has_usual_role
 from vqakit.data.tables.opening import RECORDS, Given, shape_for
 from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.samples import is_file_name, is_question
@@ -20,6 +21,7 @@ from vqakit.io.cells import row_count
 from vqakit.io.files import MAX_TITLE_ROWS, DataFile
 from vqakit.io.records import TableShape, json_columns, json_documents, object_columns, record_columns
 from vqakit.io.table_files import JSON_SUFFIXES, NoHeaderError, frame_columns, read_table, sheet_tables
+from vqakit.io.twins import told_apart
 
 
 def file_table(file: DataFile, given: Given, usual: TableShape) -> FlatTable:
@@ -55,6 +57,9 @@ def _json_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
     content = documents[0] if len(documents) == 1 else documents
     if (dialogues := visdial_records(content, file)) is not None:
         return FlatTable(record_columns(dialogues, file), file)
+    if isinstance(content, list) and content and set(map(type, content)) <= {str, int, type(None)}:
+        problem = None if shape.headerless else f"{file} is a list of texts, without ids or names."
+        return FlatTable({"0": content}, file, fault=problem, headerless=True)
     if not shape.headerless and _are_bare_rows(content):
         problem = f"{file} has lists of cells without names. Give their positions, from 0, in columns=."
         return FlatTable(
@@ -87,12 +92,14 @@ def _table_to_show(error: NoHeaderError, file: DataFile) -> FlatTable:
     rows = [row[: _width(row)] for row in error.rows]
     width = Counter(map(len, rows[MAX_TITLE_ROWS:] or rows[1:] or rows)).most_common(1)[0][0]
     start = next((place for place, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if len(row) >= width), None)
-    if start is None or width < 2:
+    if start is None:
         raise InputError(str(error))
     first = [str(cell).strip() for cell in rows[start]]
     are_names = not any(NUMBER.fullmatch(cell) or is_question(cell) or is_file_name(cell) for cell in first)
+    # Nothing but its name tells the heading of a single column from a cell.
+    are_names &= width > 1 or has_usual_role(first[0])
     body = rows[start + 1 :] if are_names else rows[start:]
-    header = first if are_names else list(map(str, range(len(first))))
+    header = told_apart(first) if are_names else list(map(str, range(len(first))))
     padded = [list(islice(chain(row, [""] * len(header)), len(header))) for row in body]
     columns = {name: [row[place] for row in padded] for place, name in enumerate(header) if name}
     if not body:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from vqakit.data.tables import names
 from vqakit.data.tables.opening import TEXT_REFERENCE_ROLES
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.samples import first_items
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import (
     as_list,
@@ -30,10 +32,13 @@ from vqakit.io.cells import (
     plain_name,
 )
 from vqakit.io.files import MAX_ANSWER_CHARACTERS
+from vqakit.scoring.questions import VOTERS
 from vqakit.scoring.reading.wrapping import unwrap
 from vqakit.scoring.references import References
 
 _WRAPPED = re.compile(r"(?i)</(?:answer|think)>|<\|\w+\|>\s*$|.</s>\s*$")
+_MARKS = {"0", "1", "false", "true"}
+_MOST_VOTERS = 100
 _WITHHELD = ("?", "hidden")
 _BRACKETED_LETTER = re.compile(r" *\([A-Za-z]\) *")
 _JOINED = re.compile("[|;,\n]")
@@ -66,6 +71,7 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
         rows = zip(*map(as_list, roles.columns(role).values()), strict=True)
         return GivenAnswers(read_answers([[cell for cell in row if not is_blank(cell)] for row in rows], where), name)
     cells = _without_withheld(as_list(roles.cells(role)), roles, has_options)
+    cells = _from_numbered_answers(cells, roles, role)
     if role == "answer_list" and not has_options:
         return GivenAnswers(_whole_lists(cells, where), name, role)
     cells = _without_wrapping(cells, roles)
@@ -89,12 +95,53 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
     return GivenAnswers(read_answers(cells, where, lists_expected=plural), name, role, notes)
 
 
+def _from_numbered_answers(cells: list[Any], roles: Roles, role: str) -> list[Any]:
+    """A record such as `{"red": 7, "pink": 3}` gives each answer its votes, or its score."""
+    sample = [cell for cell in first_cells(cells) if isinstance(cell, dict)]
+    if not sample or _text_key(sample[0]):
+        return cells
+    records = [cell if isinstance(cell, dict) else {} for cell in cells]
+    marks = {str(mark).lower().removesuffix(".0") for record in records for mark in record.values()}
+    if marks <= _MARKS and role != "answer_best":
+        return cells
+    name = str(roles.name(role))
+    if not all(map(_NUMBER.fullmatch, marks)):
+        problem = f"{roles.place(role)} holds records, with the fields {name_some(sample[0])}."
+        raise UnclearError(problem, [{"answers": f"{name}.{key}"} for key in sample[0]])
+    numbered = [{text: float(number) for text, number in record.items()} for record in records]
+    if role == "answer_best":
+        roles.readings.append("the references are the answers with the highest score")
+        return [[text for text, score in each.items() if score == max(each.values()) > 0] for each in numbered]
+    voters = {sum(each.values()) for each in numbered if each}
+    if all(map(str.isdecimal, marks)) and len(voters) == 1 and VOTERS <= min(voters) <= _MOST_VOTERS:
+        roles.readings.append("the references are counts of votes")
+        return [[text for text, votes in each.items() for _ in range(int(votes))] for each in numbered]
+    raise UnclearError(
+        f"{roles.place(role)} gives each answer a score, from which the people's own answers cannot be recovered. "
+        "answer_best counts only the answers with the highest score. For the VQA accuracy, open the questions without "
+        "these references, and pass the official annotations= to vk.load.",
+        [{"answer_best": name}, {"answers": None}],
+    )
+
+
+def _text_key(record: dict[str, Any]) -> str | None:
+    return next((key for key in ("answer", "text") if key in record), None)
+
+
 def _without_wrapping(cells: list[Any], roles: Roles) -> list[Any]:
     """Training sets write a reference as a model should, with its reasoning and tags. Replies are read without them."""
-    if not any(isinstance(cell, str) and _WRAPPED.search(cell) for cell in first_cells(cells)):
+    if not any(map(_is_wrapped, chain(_distinct_texts(cells), first_items(cells)))):
         return cells
     roles.readings.append("the references are read without their reasoning and tags")
-    return [unwrap(cell) or cell if isinstance(cell, str) and _WRAPPED.search(cell) else cell for cell in cells]
+    return [list(map(_unwrapped, cell)) if is_list(cell) else _unwrapped(cell) for cell in cells]
+
+
+def _is_wrapped(cell: Any) -> bool:
+    return isinstance(cell, str) and "<" in cell and _WRAPPED.search(cell) is not None
+
+
+def _unwrapped(cell: Any) -> Any:
+    return unwrap(cell) or cell if _is_wrapped(cell) else cell
 
 
 def _whole_lists(cells: list[Any], where: str) -> np.ndarray:
@@ -145,7 +192,7 @@ def group_answers(flat: Iterable[Any], counts: Any, where: str) -> np.ndarray:
 def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.ndarray:
     """Take, for each question: one answer, a list of them or of records, a record of lists, or a list as text."""
     lists = _with_boxes_as_text(list(cells), where)
-    if set(map(type, lists)) == {str} and not any(text.lstrip()[:1] in ("", "[") for text in set(lists)):
+    if set(map(type, lists)) == {str} and are_bare_texts(lists):
         return group_answers(lists, np.ones(len(lists)), where)
     if not _are_filled_lists(lists):
         lists = [_answers_in(cell, where, lists_expected) for cell in lists]
@@ -153,6 +200,12 @@ def read_answers(cells: Any, where: str, *, lists_expected: bool = False) -> np.
         texts = as_text(list(chain.from_iterable(lists)), where).to_numpy(dtype=object)
         return group_answers(texts, list(map(len, lists)), where)
     return group_answers(chain.from_iterable(lists), list(map(len, lists)), where)
+
+
+def are_bare_texts(texts: list[str]) -> bool:
+    """Whether none is blank or may be a list."""
+    trimmed = list(map(str.lstrip, texts))
+    return all(trimmed) and "[" not in set(map(itemgetter(0), trimmed))
 
 
 def _with_boxes_as_text(cells: list[Any], where: str) -> list[Any]:
@@ -205,10 +258,10 @@ def _answers_in(cell: Any, where: str, lists_expected: bool) -> list[Any]:
 
 def _answer_field(record: dict[str, Any], where: str) -> Any:
     """From a record such as VQA's or SQuAD's, or one that marks each text as right or wrong."""
-    if (key := next((key for key in ("answer", "text") if key in record), None)) is not None:
+    if (key := _text_key(record)) is not None:
         return record[key]
     marks = {text: str(mark).lower().removesuffix(".0") for text, mark in record.items()}
-    if not set(marks.values()) <= {"0", "1", "false", "true"}:
+    if not set(marks.values()) <= _MARKS:
         raise InputError(f"{where} holds a record without the key 'answer'; it has {name_some(record)}")
     return [text for text, mark in marks.items() if mark in ("1", "true")]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from vqakit.data.tables.opening import Given, with_more
+from vqakit.data.tables.opening import RECORDS, Given, with_more
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError
 from vqakit.io.cells import Columns, first_cells
@@ -67,16 +67,21 @@ def _as_positions(call: Given) -> Given:
     def position(named: Any) -> Any:
         return list(map(position, named)) if isinstance(named, list) else named and int(named)
 
-    return {role: position(named) for role, named in call.items()}
+    return {role: named if role == RECORDS else position(named) for role, named in call.items()}
 
 
 def refusal(problem: str, choices: Iterable[Given], given: Given, columns: Columns | None = None) -> InputError:
     # An empty list only says that the role's column is yet to be found.
     given = {role: named for role, named in given.items() if named != []}
     suggestions = [{"columns": with_more(given, choice)} for choice in islice(choices, _MOST_CALLS)]
-    calls = [f"columns={each['columns']!r}" for each in suggestions]
+    return refusal_with(problem, suggestions, _column_lines(columns) if columns else ())
+
+
+def refusal_with(problem: str, suggestions: list[dict[str, Any]], more: Iterable[str] = ()) -> InputError:
+    """With each suggestion as keywords to paste, and then `more` lines."""
+    calls = [", ".join(f"{name}={value!r}" for name, value in keywords.items()) for keywords in suggestions]
     lines = [f"{problem} Try adding {calls[0]}" if calls else problem, *(f"  or {call}" for call in calls[1:])]
-    return InputError("\n".join([*lines, *(_column_lines(columns) if columns else ())]), suggestions=suggestions)
+    return InputError("\n".join([*lines, *more]), suggestions=suggestions)
 
 
 def _column_lines(columns: Columns) -> list[str]:

@@ -1,7 +1,11 @@
 """Which column of a table has which role, while the schema is being made."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from vqakit.data.schema import Schema
 from vqakit.data.tables.names import ANSWER
@@ -16,6 +20,22 @@ _SHARED = ("group", "split", "prompt", "row", *GRADE_ROLES)
 _NEAR_NAMES = 3
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Settled:
+    """The columns that had to be read to settle their roles, so that they are not read twice.
+
+    Attributes:
+        options, references: a list for each question, or None. A reference that names an option is its letter.
+        notes: what a summary must say about them.
+    """
+
+    ids: pd.Series
+    questions: pd.Series
+    options: np.ndarray | None
+    references: np.ndarray | None
+    notes: tuple[str, ...]
+
+
 class Roles:
     """Hands out a table's columns, each once. Those that `columns=` names are handed out first.
 
@@ -23,6 +43,7 @@ class Roles:
         source: all the columns.
         rest: those that no role has used up.
         readings: what has been decided from the values.
+        settled: None for predictions that come without their questions.
         doubts: choices that are refused, unless the data turns out to be a benchmark, which settles them.
     """
 
@@ -34,6 +55,7 @@ class Roles:
         self.rest = dict(table.columns)
         self.readings = list(table.readings)
         self.doubts: list[UnclearError] = []
+        self.settled: Settled | None = None
         self._names: dict[str, list[str]] = {}
         for role, named in given.items():
             if role != RECORDS:
@@ -78,6 +100,9 @@ class Roles:
 
     def propose_usual(self, role: str, usual: Iterable[str]) -> None:
         self.propose(role, [find_column(self.rest, usual)])
+
+    def role_of(self, name: str) -> str | None:
+        return next((role for role, names in self._names.items() if name in names), None)
 
     def release(self, role: str) -> None:
         """Take a role back, so that its columns are ordinary ones again."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.errors import name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_blank, is_list, plain_name
-from vqakit.scoring.shapes.references import BOX, POINT, SPAN, shape_columns
+from vqakit.scoring.shapes.references import BOX, POINT, RECORD_FIELDS, SPAN, shape_columns
 
 _KINDS = {"boxes": BOX, "points": POINT, "spans": SPAN}
 _COUNTS = {"boxes": 4, "points": 2, "spans": 2}
@@ -93,6 +94,8 @@ def _numbers_in(cells: Any, count: int) -> np.ndarray | None:
     for cell in first_cells(cells):
         text = spelt(cell)
         found = [re.findall(_NUMBER, numbers) for numbers in _INNERMOST.findall(text[:10_000])]
+        if isinstance(cell, dict) and not _names_coordinates(cell):
+            return None
         if isinstance(cell, dict) and all(re.fullmatch(_NUMBER, str(value)) for value in cell.values()):
             found = [list(map(str, cell.values()))]
         elif _INNERMOST.sub("", text[:10_000]).strip("[], \n'\"") or (len(found) > 1 and text[0] != "["):
@@ -101,6 +104,11 @@ def _numbers_in(cells: Any, count: int) -> np.ndarray | None:
             return None
         shapes += found
     return np.array(shapes, dtype=float) if shapes else None
+
+
+def _names_coordinates(record: dict[Any, Any]) -> bool:
+    """Other records of numbers give each answer its votes or its score."""
+    return any(record.keys() >= set(usual) for usual in chain.from_iterable(RECORD_FIELDS.values()))
 
 
 def _agree_as_counts(numbers: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from vqakit.data.tables import names
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_blank, is_list, plain_name, row_count
+from vqakit.io.twins import twins_among
 
 _NUMBERED = re.compile(r"(.*?)[\W_]*(\d{1,2})")
 _TEXT_KEYS = ("text", "answer", "option", "choice", "content", "value")
@@ -17,6 +18,15 @@ _SYNONYMS: tuple[Callable[[str], bool], ...] = (
     lambda name: plain_name(name) in names.ANSWER,
     lambda name: plain_name(name) in names.QUESTION,
 )
+
+
+def with_copies_dropped(columns: Columns) -> Columns:
+    """Joining two tables side by side repeats the columns that they share."""
+    for name, twins in twins_among(columns).items():
+        first, *others = (list(map(str, columns[twin])) for twin in twins)
+        if all(cells == first for cells in others):
+            columns = {name if key == twins[0] else key: each for key, each in columns.items() if key not in twins[1:]}
+    return columns
 
 
 def tidied(columns: Columns) -> Columns:

@@ -14,6 +14,7 @@ from vqakit.data.media.image_files import match_images
 from vqakit.data.media_paths import without_folder
 from vqakit.data.tables.chat_records import without_instructions
 from vqakit.data.tables.question_ids import SOURCE_IDS, are_placeholders
+from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.vocabulary import UNKNOWN_WORD
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.cells import locate
@@ -65,6 +66,8 @@ def find_questions(predictions: Predictions, rows: pd.DataFrame) -> Join:
 
 def _without_ids(predictions: Predictions, texts: pd.Series | None, rows: pd.DataFrame) -> Join:
     table, where = predictions.keys, predictions.where
+    if not table.columns.isin(_OTHER_KEYS).any():
+        return _by_order(len(table), rows, where)
     if "row" in table:
         numbers = table["row"]
         # The logs of several tasks each count from 0.
@@ -79,6 +82,16 @@ def _without_ids(predictions: Predictions, texts: pd.Series | None, rows: pd.Dat
         if texts is None or (places >= 0).any() or not rows["image_id"].equals(rows["question_id"]):
             return Join(places, table["image"], "image")
     return Join(_by_text(texts, rows, where), texts, "question")
+
+
+def _by_order(count: int, rows: pd.DataFrame, where: str) -> Join:
+    """Only where the user has said that there are no ids, since nothing can check it."""
+    if count != len(rows):
+        raise InputError(
+            f"{where} has {counted(count, 'prediction')} without ids, for {counted(len(rows), 'question')}, so their "
+            "order does not say which each answers. An empty line counts as none."
+        )
+    return Join(np.arange(count), rows["question_id"], "order")
 
 
 def _other_joins(
@@ -171,9 +184,11 @@ def _check_wording(
     if not exact and (len(wrong) <= 0.1 * (places >= 0).sum() or (len(texts) > 1 and texts.nunique() == 1)):
         return
     if len(wrong):
-        raise InputError(
+        raise UnclearError(
             f"{where} and the data set ask different questions under {counted(len(wrong), 'id')}: "
-            f"{_contrast(keys, texts, rows, places, wrong[0])} Are the predictions for this data set and split?"
+            f"{_contrast(keys, texts, rows, places, wrong[0])} Are the predictions for this data set and split? If "
+            "only the wording differs, the ids alone can join them.",
+            [{"question": None, "prompt": None}],
         )
 
 
@@ -192,9 +207,10 @@ def _check_images(predictions: Predictions, rows: pd.DataFrame, places: np.ndarr
     wrong = comparable & (named != image_of[places])
     # A few names may end in an image's number by chance.
     if wrong.any() and comparable.sum() >= (places >= 0).sum() / 2:
-        raise InputError(
+        raise UnclearError(
             f"{where} and the data set give different images for {counted(int(wrong.sum()), 'id')}: "
-            f"{name_some(table['id'][wrong])}. If that column is only a row counter, remove it."
+            f"{name_some(table['id'][wrong])}. One of those two columns may be only a row counter.",
+            [{"question_id": None}, {"image": None, "image_id": None}],
         )
 
 

@@ -2,25 +2,35 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vqakit.data.dataset import Dataset, require_dataset
+from vqakit.data.layouts.picking import WhichFilesError, patterns_for, with_files_offered
 from vqakit.data.load import AnyBenchmark, as_benchmark, checked_split, is_published
 from vqakit.data.tables.opening import Given, Opening, checked_roles
-from vqakit.errors import InputError, counted, require_choice
+from vqakit.data.tables.refusals import UnclearError, refusal, refusal_with
+from vqakit.errors import InputError, counted
 from vqakit.io.cells import locate
 from vqakit.io.gc_pause import gc_paused
 from vqakit.runs.predictions.join import find_questions
 from vqakit.runs.predictions.letters import with_letters
 from vqakit.runs.predictions.matched import Matched
-from vqakit.runs.predictions.mismatches import refuse_mismatches
+from vqakit.runs.predictions.mismatches import Leniency, refuse_mismatches
 from vqakit.runs.predictions.misread import refuse_misread_column
-from vqakit.runs.predictions.reading import Predictions, model_of, read_predictions
+from vqakit.runs.predictions.reading import (
+    Predictions,
+    in_memory,
+    model_of,
+    prediction_files,
+    prediction_paths,
+    read_predictions,
+)
 from vqakit.runs.predictions.verdicts import with_grading
 from vqakit.runs.predictions.with_references import read_with_references
 
@@ -42,10 +52,11 @@ def match_predictions(
     columns: Mapping[str, Any] | None = None,
     split: str | None = None,
     box_format: str | None = None,
+    files: str | None = None,
+    repeated: str = "error",
 ) -> Matched:
     """Without `data`, the predictions have their own references. `columns` is always about the predictions."""
-    require_choice("missing", missing, ("error", "wrong", "skip"))
-    require_choice("extra", extra, ("error", "ignore"))
+    leniency = Leniency(missing, extra, repeated)
     given = predictions_roles(columns, column)
     if isinstance(predictions, Dataset):
         raise InputError(
@@ -55,14 +66,43 @@ def match_predictions(
         predictions = list(predictions)
     with gc_paused():
         if data is None:
-            opening = Opening(columns=given, split=checked_split(split), box_format=box_format)
-            return _self_contained(predictions, opening, benchmark)
+            opening = Opening(columns=given, split=checked_split(split), box_format=box_format, files=files)
+            return _offering_files(partial(_self_contained, predictions, benchmark=benchmark), opening)
         require_dataset(data, "vk.score(predictions, data)")
         for name, value in (("split", split), ("box_format", box_format)):
             if value is not None:
                 raise InputError(f"{name} is for predictions that come without data. Give it to vk.load instead.")
-        data = as_benchmark(_with_options_of(predictions, data, given), benchmark)
-        return _joined(predictions, data, Opening(columns=given, published=is_published(benchmark)), missing, extra)
+        opening = Opening(columns=given, published=is_published(benchmark), files=files)
+        data = as_benchmark(_with_options_of(predictions, data, opening), benchmark)
+        return _offering_files(partial(_joined_or_other_files, predictions, data, leniency), opening)
+
+
+def _offering_files(match: Callable[[Opening], Matched], opening: Opening) -> Matched:
+    try:
+        return match(opening)
+    except WhichFilesError as error:
+        raise with_files_offered(error, lambda pattern: match(replace(opening, files=pattern))) from None
+
+
+def _joined_or_other_files(source: Any, data: Dataset, leniency: Leniency, opening: Opening) -> Matched:
+    """A folder whose files do not fit together may hold several models' predictions, or other tables."""
+    try:
+        return _joined(source, data, opening, leniency)
+    except InputError as error:
+        if opening.files is not None or in_memory(source) is not None:
+            raise
+        files = prediction_files(source, opening)[0]
+        choices = {
+            pattern: some for pattern, some in patterns_for(prediction_paths(source), files).items() if some != files
+        }
+        problem = str(error).partition(" Try adding ")[0].partition("\nIts columns are:")[0]
+        which = WhichFilesError(f"{problem}\nPerhaps only some of its files are meant.", choices)
+        offer = with_files_offered(
+            which, lambda pattern: _joined(source, data, replace(opening, files=pattern), leniency)
+        )
+        # One shard could be scored with missing=, which is no advice for a run that lacks a few predictions.
+        offered = [each for each in offer.suggestions if "missing" not in each]
+        raise (refusal_with(str(which), offered) if offered else error) from None
 
 
 def _self_contained(source: Any, opening: Opening, benchmark: AnyBenchmark) -> Matched:
@@ -81,12 +121,12 @@ def _self_contained(source: Any, opening: Opening, benchmark: AnyBenchmark) -> M
     return with_grading(with_letters(matched, given), read.replies, given)
 
 
-def _with_options_of(predictions: Any, data: Dataset, given: Given) -> Dataset:
+def _with_options_of(predictions: Any, data: Dataset, opening: Opening) -> Dataset:
     """An answer key lists no options, but a model's output may, and a reply may name an option only by its text."""
     if "options" in data.rows or not (data.rows["question"] == "").all():
         return data
     try:
-        own = read_with_references(predictions, Opening(columns=given), None).data.rows
+        own = read_with_references(predictions, opening, None).data.rows
     except InputError:
         return data
     if "options" not in own:
@@ -95,7 +135,7 @@ def _with_options_of(predictions: Any, data: Dataset, given: Given) -> Dataset:
     return replace(data, rows=data.rows.assign(options=options.where(options.notna(), None)))
 
 
-def _joined(source: Any, data: Dataset, opening: Opening, missing: str, extra: str) -> Matched:
+def _joined(source: Any, data: Dataset, opening: Opening, leniency: Leniency) -> Matched:
     if not len(data):
         raise InputError("The data set has no questions to score; its selection is empty")
 
@@ -106,14 +146,17 @@ def _joined(source: Any, data: Dataset, opening: Opening, missing: str, extra: s
 
     given = opening.columns
     predictions = read_predictions(source, opening, data, check=require_known)
-    join = find_questions(predictions, data.rows)
-    lines = _lines_that_count(predictions.replies.table, join.places)
+    try:
+        join = find_questions(predictions, data.rows)
+    except UnclearError as error:
+        raise refusal(str(error), error.choices, given) from None
+    lines = _lines_that_count(predictions.replies.table, join.places, leniency.repeated)
     places = join.places[lines]
     unknown = join.keys[join.places < 0]
-    refuse_mismatches(predictions, given, data, places, unknown, missing=missing, extra=extra)
+    refuse_mismatches(predictions, given, data, places, unknown, leniency)
     refuse_misread_column(predictions, given, lines, data, places)
 
-    positions = np.arange(len(data)) if missing == "wrong" else places
+    positions = np.arange(len(data)) if leniency.missing == "wrong" else places
     table = predictions.replies.table.iloc[lines].set_axis(places).reindex(positions).reset_index(drop=True)
     table = table.assign(**{name: table[name].eq(True) for name in ("failed", "cut") if name in table})
     first = slice(_ROWS_SAMPLED)
@@ -136,13 +179,15 @@ def _joined(source: Any, data: Dataset, opening: Opening, missing: str, extra: s
     return with_grading(with_letters(matched, given), predictions.replies, given)
 
 
-def _lines_that_count(replies: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+def _lines_that_count(replies: pd.DataFrame, places: np.ndarray, repeated: str) -> np.ndarray:
     """In the order of their questions. A copy of a reply is dropped, and so is a failure that was asked again."""
     lines = np.flatnonzero(places >= 0)
     if len(lines) and np.bincount(places[lines]).max() > 1:
         table = replies.assign(place=places).iloc[lines]
         if "failed" in table:
             table = table[~(table["failed"] & table["place"].isin(table["place"][~table["failed"]]))]
+        if repeated != "error":
+            table = table.drop_duplicates("place", keep="first" if repeated == "first" else "last")
         lines = table.drop_duplicates(["place", "reply"]).index.to_numpy()
     return lines[np.argsort(places[lines], kind="stable")]
 

@@ -1,5 +1,6 @@
 """One error for all the ways in which predictions and questions do not match."""
 
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -9,9 +10,23 @@ from vqakit.data.dataset import Dataset
 from vqakit.data.tables.opening import Given
 from vqakit.data.tables.refusals import refusal
 from vqakit.data.tables.samples import is_plain
-from vqakit.errors import InputError, counted, name_some
+from vqakit.errors import InputError, counted, name_some, require_choice
 from vqakit.io.cells import as_ids, first_cells, locate
 from vqakit.runs.predictions.reading import Predictions
+
+
+@dataclass(frozen=True)
+class Leniency:
+    """What `vk.score` is to do about each kind of mismatch."""
+
+    missing: str
+    extra: str
+    repeated: str
+
+    def __post_init__(self) -> None:
+        require_choice("missing", self.missing, ("error", "wrong", "skip"))
+        require_choice("extra", self.extra, ("error", "ignore"))
+        require_choice("repeated", self.repeated, ("error", "first", "last"))
 
 
 def refuse_mismatches(
@@ -20,9 +35,7 @@ def refuse_mismatches(
     data: Dataset,
     places: np.ndarray,
     unknown: pd.Series,
-    *,
-    missing: str,
-    extra: str,
+    leniency: Leniency,
 ) -> None:
     """`places` are those of the questions that were found, and `unknown` the keys of the other predictions."""
     ids = data.rows["question_id"]
@@ -31,20 +44,23 @@ def refuse_mismatches(
     counts = np.bincount(places, minlength=len(ids))
     faults = []
     ways_on: list[list[tuple[str, str]]] = []
-    if missing == "error" and len(absent := ids[counts == 0]):
+    if leniency.missing == "error" and len(absent := ids[counts == 0]):
         faults.append(
             f"{counted(len(absent), 'question')} of {len(ids):,} missing: {name_some(absent)} "
             "(missing='wrong' scores them 0, and missing='skip' scores the rest; --missing on the command line)"
         )
         ways_on.append([("missing", "wrong"), ("missing", "skip")])
-    if extra == "error" and len(unknown):
+    if leniency.extra == "error" and len(unknown):
         faults.append(
             f"{counted(len(unknown), 'unknown id')}: {name_some(unknown)} (extra='ignore' or --extra ignore drops them)"
         )
         ways_on.append([("extra", "ignore")])
     if len(conflicting := ids[counts > 1]):
-        faults.append(f"{counted(len(conflicting), 'duplicate id')} with conflicting answers: {name_some(conflicting)}")
-        ways_on.append([])
+        faults.append(
+            f"{counted(len(conflicting), 'duplicate id')} with conflicting answers: {name_some(conflicting)} "
+            "(repeated='last' or 'first' says which counts; --repeated on the command line)"
+        )
+        ways_on.append([("repeated", "last"), ("repeated", "first")])
     if faults:
         damage = _damage(pd.concat([unknown.astype("str"), ids[counts > 0].astype("str")]), ids)
         lines = [f"{predictions.where} does not match the data set:", *faults, *filter(None, [damage])]

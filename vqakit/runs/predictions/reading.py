@@ -15,10 +15,12 @@ from vqakit.data.dataset import Dataset
 from vqakit.data.layouts.choosing import layout_of
 from vqakit.data.layouts.layout import TableLayout
 from vqakit.data.layouts.parquet import hub_object_table, is_hub_object
+from vqakit.data.layouts.picking import files_named, is_searched, require_no_pattern
 from vqakit.data.schema import Schema
-from vqakit.data.tables.names import PREDICTIONS_SHAPE
+from vqakit.data.tables.harnesses.catalogue import RECORD_KEYS
+from vqakit.data.tables.names import PREDICTIONS_SHAPE, is_reply_name
 from vqakit.data.tables.nesting import flatten
-from vqakit.data.tables.opening import Given, Opening
+from vqakit.data.tables.opening import Given, Opening, shape_for
 from vqakit.data.tables.propose import propose
 from vqakit.data.tables.question_ids import named_ids
 from vqakit.data.tables.reading import file_table, memory_table
@@ -30,8 +32,8 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_ids, as_text, find_column, first_cells
 from vqakit.io.files import DataFile, counting_order, matching_paths
 from vqakit.io.found import Found
-from vqakit.io.records import end_to_end
-from vqakit.io.table_files import TABLE_SUFFIXES, files_at
+from vqakit.io.records import TableShape, end_to_end
+from vqakit.io.table_files import DELIMITED_SUFFIXES, TABLE_SUFFIXES, files_at, find_separator
 from vqakit.runs.predictions.replies import Replies, read_replies
 from vqakit.scoring.shapes.references import shape_kind
 
@@ -68,9 +70,37 @@ def read_predictions(
             return _predictions(table, opening.columns, data, files)
 
     if (held := in_memory(source)) is not None:
+        require_no_pattern(opening.files)
         return read(_held_table(held, opening), [])
-    files = [file for path in prediction_paths(source) for file in _files_in(path)]
-    return _of_shards([read(_file_table(file, opening), [file]) for file in files])
+    files, others = prediction_files(source, opening)
+    predictions = _of_shards([read(_file_table(file, opening), [file]) for file in files])
+    if not others:
+        return predictions
+    reading = f"the files {name_some(file.name for file in others)} hold no predictions"
+    return replace(predictions, schema=predictions.schema.replace(readings=(*predictions.schema.readings, reading)))
+
+
+def prediction_files(source: Any, opening: Opening) -> tuple[list[DataFile], list[DataFile]]:
+    """Those to read, and the notes and settings that lie beside them in a folder or zip."""
+    paths = prediction_paths(source)
+    if opening.files is not None:
+        return [found.file for found in files_named(paths, opening.files)], []
+    files = [file for path in paths for file in _files_in(path)]
+    if len(files) == 1 or not all(map(is_searched, paths)):
+        return files, []
+    shape = shape_for(opening.columns, PREDICTIONS_SHAPE)
+    others = [file for file in files if _is_a_note(file, shape)]
+    return (files, []) if others == files else ([file for file in files if file not in others], others)
+
+
+def _is_a_note(file: DataFile, shape: TableShape) -> bool:
+    """Plain text, a table without ids or questions, or one small object whose keys are words and no ids."""
+    found = Found.of(file)
+    if file.suffix in DELIMITED_SUFFIXES:
+        return find_separator(found.head, shape.is_header) is None and not shape.headerless
+    are_words = all(re.fullmatch(r"[A-Za-z_ -]+|f1|top_?\d", key) for key in found.keys)
+    is_table = shape.is_header(list(found.keys)) or not found.keys.isdisjoint(RECORD_KEYS)
+    return bool(found.keys) and are_words and not is_table and not any(map(is_reply_name, found.keys))
 
 
 def in_memory(source: Any) -> Any:
@@ -84,7 +114,7 @@ def in_memory(source: Any) -> Any:
 def _held_table(source: Any, opening: Opening) -> FlatTable:
     if is_hub_object(source):
         return hub_object_table(source, opening)[0]
-    table = memory_table(source, opening.columns, PREDICTIONS_SHAPE)
+    table = memory_table(source, opening.columns, replace(PREDICTIONS_SHAPE, value="prediction"))
     assert table is not None
     return flatten(table, opening)
 
@@ -121,7 +151,7 @@ def _keys(roles: Roles) -> pd.DataFrame:
         keys["row"] = as_ids(roles.cells("row"), roles.place("row"))
     texts = {"image": roles.filled(["image", "image_id"]), "question": "question", "prompt": "prompt"}
     keys |= {key: as_text(roles.cells(role), roles.place(role)) for key, role in texts.items() if roles.names(role)}
-    return pd.DataFrame(keys)
+    return pd.DataFrame(keys, index=pd.RangeIndex(len(roles)))
 
 
 def _of_shards(shards: list[Predictions]) -> Predictions:

@@ -57,7 +57,7 @@ def read_replies(roles: Roles, *, shapes: bool) -> Replies:
     table: dict[str, Any] = {"reply": reply}
     for name in ("confidence", "prompt_tokens", "reply_tokens"):
         if roles.names(name):
-            table[name] = _numbers(roles.cells(name), roles.place(name))
+            table[name] = _numbers(roles, name)
     for name in ("extraction", "reasoning"):
         if roles.names(name):
             table[name] = as_text(_lists_as_text(roles.cells(name)), roles.place(name))
@@ -159,14 +159,17 @@ def _last_name(model: Any) -> str | None:
     return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1].encode(errors="replace").decode() or None
 
 
-def _numbers(cells: Any, where: str) -> pd.Series:
-    numbers = [cell.value if isinstance(cell, Reformatted) else cell for cell in cells]
+def _numbers(roles: Roles, role: str) -> pd.Series:
+    where = roles.place(role)
+    if not is_single(roles.cells(role)):
+        raise UnclearError(f"{where} must hold one number for each reply.", [{role: None}])
+    numbers = [cell.value if isinstance(cell, Reformatted) else cell for cell in roles.cells(role)]
     text = as_text(numbers, where).fillna("").str.strip()
     # A confidence never runs to thousands, so a comma in it is a decimal comma.
     values = pd.to_numeric(text.str.rstrip("% ").str.replace(",", "."), errors="coerce").astype(float)
     unreadable = ~np.isfinite(values) & ~text.str.lower().isin(_NO_NUMBER)
     if unreadable.any():
-        raise InputError(
-            f"{where} must hold numbers, but has {name_some(text[unreadable].unique())}. Mend or rename it."
+        raise UnclearError(
+            f"{where} must hold numbers, but has {name_some(text[unreadable].unique())}.", [{role: None}]
         )
     return values.where(~text.str.endswith("%"), values / 100)

@@ -14,6 +14,7 @@ from vqakit.io.cells import as_ids, as_text, locate, plain_name
 from vqakit.io.files import DataFile, existing_path
 from vqakit.io.records import TableShape
 from vqakit.io.table_files import read_table
+from vqakit.io.twins import twins_among
 from vqakit.runs.review.state import CORRECTIONS, JUDGEMENTS, ReviewState, Slot, letters_of, option_texts
 from vqakit.runs.sheets import TABLE_WRITERS
 from vqakit.runs.store.journal import Entry, checksums
@@ -80,7 +81,10 @@ def write_exported(rows: pd.DataFrame, path: Path, overwrite: bool) -> Path:
 def read_exported(source: Any) -> pd.DataFrame:
     file = DataFile(existing_path(source, "The review to adopt, if it is not a Run,"))
     names = {plain_name(name): name for name in (*_COLUMNS, *_MORE_COLUMNS)}
-    columns = {names.get(plain_name(name)): cells for name, cells in read_table(file, _SHAPE).items()}
+    table = read_table(file, _SHAPE)
+    if repeated := [name for name in twins_among(table) if plain_name(name) in names]:
+        raise InputError(f"{file} has more than one column named {name_some(repeated)}; rename or remove one")
+    columns = {names.get(plain_name(name)): cells for name, cells in table.items()}
     if lacking := [name for name in _COLUMNS if name not in columns]:
         raise InputError(f"{file} is not an exported review: it lacks the columns {name_some(lacking)}")
 

@@ -32,7 +32,11 @@ _PAST_THE_EDGE = 1.03
 _ROWS_THAT_PROVE_CORNERS = 4
 _CORNER_KEYS = (("x1", "y1", "x2", "y2"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom"))
 _SIZE_KEYS = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
-_KEYS = {BOX: _CORNER_KEYS + _SIZE_KEYS, POINT: (("x", "y"),), SPAN: (("start", "end"), ("start_time", "end_time"))}
+RECORD_FIELDS = {
+    BOX: _CORNER_KEYS + _SIZE_KEYS,
+    POINT: (("x", "y"),),
+    SPAN: (("start", "end"), ("start_time", "end_time")),
+}
 _NAMES = {BOX: "box of four numbers", POINT: "point of two numbers", SPAN: "span of two times in seconds"}
 
 
@@ -157,7 +161,7 @@ def _shapes_in(cell: Any, kind: str, formats: set[str]) -> list[list[float]] | N
     if isinstance(cell, str):
         cell = _parsed(cell)
     if isinstance(cell, Mapping):
-        keys = next((keys for keys in _KEYS[kind] if set(keys) <= cell.keys()), ())
+        keys = next((keys for keys in RECORD_FIELDS[kind] if set(keys) <= cell.keys()), ())
         formats.add("xywh" if keys in _SIZE_KEYS else "xyxy")
         return _shapes_in([cell[key] for key in keys], kind, formats) if keys else None
     if not isinstance(cell, list | tuple | np.ndarray):
