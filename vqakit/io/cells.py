@@ -136,10 +136,12 @@ def _whole_numbers(values: list[Any], limit: int) -> pd.Series | None:
 
 def locate(wanted: Any, known: pd.Series | pd.Index) -> np.ndarray:
     """Each wanted id's place among the distinct known ids, or -1. The text "42" finds the number 42."""
-    wanted, known = pd.Index(wanted), pd.Index(known)
-    if wanted.dtype != known.dtype:
-        wanted, known = wanted.astype("str"), known.astype("str")
-    return known.get_indexer(wanted)
+    # An Index keeps its hash table for the next call.
+    index = known if isinstance(known, pd.Index) else pd.Index(known)
+    keys = pd.Index(wanted)
+    if len(keys) and keys.dtype != index.dtype:
+        return index.astype("str").get_indexer(keys.astype("str"))
+    return index.get_indexer(keys)
 
 
 def plain_columns(columns: Mapping[str, Any]) -> dict[str, pd.Series]:

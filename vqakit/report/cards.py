@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from vqakit.data.media.images import as_data_url
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
@@ -26,9 +28,10 @@ class Cards:
         elif isinstance(subject, Comparison) and subject.has_seeds:
             subject = dict(zip(subject.names, (subject.before, subject.after), strict=True))
         self._views = QuestionViews(subject, "vk.write_report")
+        self._ids = pd.Index(self._views.rows["question_id"])
 
     def of(self, ids: list[Any]) -> list[dict[str, Any]]:
-        positions = locate(ids, self._views.rows["question_id"])
+        positions = locate(ids, self._ids)
         return [self._card(position) for position in positions[positions >= 0]]
 
     def pictures(self, position: int) -> list[dict[str, Any]]:

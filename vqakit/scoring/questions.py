@@ -1,7 +1,8 @@
 """The questions as a protocol sees them, and what form they take: with options, with votes, or yes or no."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from operator import le, length_hint
 from typing import Self
 
 import numpy as np
@@ -72,14 +73,15 @@ def has_votes(rows: pd.DataFrame) -> bool:
 
     A list of spellings may hold one twice by accident, so one repeat is proof only where no list is short.
     """
-    lists = rows["answers"].dropna().to_numpy()
-    if max(map(len, lists), default=0) < VOTERS:
+    cells = rows["answers"].to_numpy()
+    # The hint is 0 for a missing cell, which has no length.
+    if not any(map(partial(le, VOTERS), map(length_hint, cells))):
         return False
     repeats = False
     short = False
-    for answers in lists:
+    for answers in filter(length_hint, cells):
         if len(answers) < VOTERS:
-            short = short or len(answers) > 0
+            short = True
         elif (repeated := len(answers) - len(set(answers))) > 1:
             return True
         else:
