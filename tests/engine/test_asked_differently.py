@@ -56,7 +56,7 @@ def test_a_stored_failure_and_the_details_name_no_folder_and_no_server(tmp_path)
     with pytest.warns(UserWarning, match="1 request failed"):
         vk.validate(failing, vk.load(ROWS), out=tmp_path, progress=False)
     run = vk.open_run(tmp_path)
-    assert run.replies["failure"].dropna().tolist() == ["the server cannot read a.bin"]
+    assert run.replies["failure"].dropna().tolist() == ["… cannot read …"]
     assert "someone" not in json.dumps(run.setup.model)
 
 

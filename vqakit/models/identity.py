@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -10,7 +11,6 @@ from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from vqakit.errors import InputError, name_some
-from vqakit.io.places import without_places
 from vqakit.models.reach import modules_of
 
 if TYPE_CHECKING:
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 # Above this size the faster of two hashes is used. A digest's prefix says how it was made.
 _LARGEST_UNDER_SHA = 64 * 2**20
 _FAST, _SUMMED = "xxh-", "sum-"
+_POSIX_FOLDERS = r"(?:file://|~|[A-Za-z]:)?(?:/[\w.@+-]+)+/"
+_WINDOWS_FOLDERS = r"[A-Za-z]:(?:\\{1,2}[\w.@+-]+)+\\{1,2}"
+_FOLDERS = re.compile(rf"(?<![\w/\\.:<)}}])(?:{_POSIX_FOLDERS}|{_WINDOWS_FOLDERS})(?=\w)")
 
 
 def declares_itself(model: Any) -> bool:
@@ -55,7 +58,7 @@ def _as_stored(value: Any) -> Any:
             return json.loads(json.dumps(value, allow_nan=False))
     # Two trainings both have a checkpoint-500, so a digest stands for the folders that a run may not hold.
     text = str(value)
-    public = _without_folders(text) if _is_path(text) else without_places(text, addresses=False)
+    public = _without_folders(text) if _is_path(text) else _FOLDERS.sub("", text)
     return text if public == text else f"{public}#{hashlib.sha256(os.fsencode(text)).hexdigest()[:8]}"
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from vqakit.data.request import Turn
+from vqakit.display import without_locations
 from vqakit.errors import InputError, require_choice
-from vqakit.io.places import without_places
 from vqakit.runs.store.replies import CUT, FAILED, OK, UNREAD
 
 _KEPT_AS_GIVEN = ("reasoning", "prompt_tokens", "reply_tokens", "latency", "served_model", "system_fingerprint")
@@ -117,7 +117,7 @@ def reply_columns(replies: Sequence[Reply]) -> dict[str, list[Any]]:
 
 def _why_no_answer(reply: Reply) -> str | None:
     reason = reply.reason or (reply.text or "no reply" if reply.status == FAILED else None)
-    return reason and without_places(reason)
+    return reason and without_locations(reason)
 
 
 def _number(kind: type, name: str, value: Any) -> Any:
