@@ -9,10 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from vqakit.data.assembling import is_published
 from vqakit.data.dataset import Dataset
 from vqakit.data.layouts.choosing import choose_files
 from vqakit.data.layouts.layout import TableLayout
-from vqakit.data.load import checked_split, is_published, load
+from vqakit.data.load import checked_split, load
 from vqakit.data.media.image_files import find_image_files
 from vqakit.data.open_source import open_source
 from vqakit.data.rows import all_image_ids, image_lists

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vqakit.data.assembling import AnyBenchmark
 from vqakit.data.dataset import Dataset
-from vqakit.data.load import AnyBenchmark
 from vqakit.data.tables.harnesses import batches
 from vqakit.errors import InputError, name_some
 from vqakit.io.files import AnyPath

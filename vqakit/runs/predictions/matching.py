@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vqakit.data.assembling import AnyBenchmark, as_benchmark, is_published
 from vqakit.data.dataset import Dataset, require_dataset
 from vqakit.data.layouts.picking import WhichFilesError, patterns_for, with_files_offered
-from vqakit.data.load import AnyBenchmark, as_benchmark, checked_split, is_published
+from vqakit.data.load import checked_split
 from vqakit.data.tables.opening import Given, Opening, checked_roles
 from vqakit.data.tables.refusals import UnclearError, refusal, refusal_with
 from vqakit.errors import InputError, counted

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from vqakit.data.assembling import AnyBenchmark, for_own_grading, is_published, table_dataset
 from vqakit.data.dataset import Dataset
-from vqakit.data.load import AnyBenchmark, for_own_grading, is_published, table_dataset
 from vqakit.data.open_source import Opened, open_source
 from vqakit.data.tables.build import row_splits, rows_of_split, whole_dataset
 from vqakit.data.tables.opening import REFERENCE_ROLES, REPLY_ROLES, SHAPE_ROLES, Given, Opening
