@@ -39,6 +39,14 @@ def test_the_run_says_which_pages_were_left_out_and_who_lost_evidence(load, tmp_
         vk.validate(model, load(dpi=100), out=tmp_path / "run-None")
 
 
+def test_the_caveat_is_about_the_questions_that_were_selected(load):
+    data = load(pages=1)
+    assert data.select([0]).caveats == {
+        "pages": "pages 2 to 3 were left out, in 1 of 1 document, and 0 questions lost evidence"
+    }
+    assert data.select([2]).caveats == {}
+
+
 def test_a_damaged_or_encrypted_file_is_named(load, tmp_path):
     whole = (tmp_path / "short.pdf").read_bytes()
     (tmp_path / "short.pdf").write_bytes(whole[:50])

@@ -1,14 +1,16 @@
 """Making the requests for a data set's questions, from its benchmark, its conditions and a model's own wording."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from vqakit.data.dialogue import HISTORY, conversation, read_history, user_turn
+from vqakit.data.late_columns import late_pages
 from vqakit.data.media.documents import page_number
 from vqakit.data.parts import Media, Part, Picture, Video
 from vqakit.data.request import (
@@ -69,6 +71,8 @@ class RequestMaker:
         self.seed = seed
         self.rows = data.rows.drop(columns=REFERENCE_COLUMNS, errors="ignore")
         self.question_ids = self.rows["question_id"].to_numpy(dtype=object)
+        self._late_pages = late_pages(data)
+        self._late_subtitles = data.late_subtitles
         self._wording = wording
         self._system = wording.system
         self._template = data.prompt or wording.prompt or ("{question}" if wording.hides_options else None)
@@ -96,8 +100,21 @@ class RequestMaker:
         unnamed = not schema.names_images if schema.records else self.rows["image_id"].equals(self.rows["question_id"])
         return self.data.imageless or (nothing and unnamed)
 
+    @property
+    def lists_images(self) -> bool:
+        """Whether a question may have several images, or none."""
+        return "image_ids" in self.rows or self._late_pages is not None or self.text_only
+
+    def without_fetching(self) -> Self:
+        """For looking at questions that may never be asked. Late subtitles stay a name, and late pages the first."""
+        maker = copy(self)
+        maker._late_pages = None
+        maker._late_subtitles = None
+        return maker
+
     def rows_at(self, positions: np.ndarray) -> pd.DataFrame:
-        return self.rows.iloc[positions].reset_index(drop=True)
+        rows = self.rows.iloc[positions].reset_index(drop=True)
+        return self._late_subtitles.filled(rows) if self._late_subtitles else rows
 
     def image_ids(self, positions: np.ndarray) -> list[list[Any]]:
         """The ids of all the images that each question is shown."""
@@ -105,7 +122,8 @@ class RequestMaker:
             return [[] for _ in positions]
         if "image_ids" in self.rows:
             return self.rows["image_ids"].to_numpy()[positions].tolist()
-        return [[image_id] for image_id in self.rows["image_id"].iloc[positions].tolist()]
+        firsts = self.rows["image_id"].iloc[positions].tolist()
+        return self._late_pages.lists(firsts) if self._late_pages else [[image_id] for image_id in firsts]
 
     def media(self, positions: np.ndarray) -> list[list[Media]]:
         """Questions that share an image or a clip share its object, so that it is decoded once."""

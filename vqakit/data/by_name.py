@@ -8,7 +8,7 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.hub_download import HUB_PREFIX, FetchError, download
-from vqakit.data.hub_media import fetch_subtitles
+from vqakit.data.hub_media import subtitle_folder
 from vqakit.data.load import load, load_sample
 from vqakit.errors import InputError
 from vqakit.io.splits import SplitError, choose_split, standard_split
@@ -37,8 +37,8 @@ def load_benchmark(name: str, split: str | None = None, revision: str | None = N
     for twice the file's largest page, which can be a whole row group: 2.6 GB for a group of 1.1 GiB. SEED-Bench has the
     id 49914 twice, and the second becomes `49914#2`.
 
-    For Video-MME, `subtitles=True` adds its subtitles, and fetches all its videos first. MMLongBench-Doc's PDF files
-    are all fetched on loading.
+    A video, its subtitles or a PDF file is fetched when a question about it is first asked or shown. So in `data.rows`,
+    `subtitles` has the names of their files, and `image_id` stands for all the pages of a document.
 
     Args:
         name: one of `vk.benchmarks()`, in any letter case.
@@ -83,7 +83,8 @@ def _with_subtitles(options: dict[str, Any], hub: Hub, address: str, split: str)
         return options | {"subtitles": None}
     if hub.media is None or hub.media.subtitles is None:
         raise FetchError(f"{hub.repository} has no subtitles as SRT files. Pass their folder as subtitles=.")
-    return options | {"subtitles": fetch_subtitles(download(address, standard_split(split)).address, hub.media)}
+    pinned = download(address, standard_split(split)).address
+    return options | {"subtitles": subtitle_folder(pinned, hub.media, fetch=options.get("videos") is not None)}
 
 
 def open_for_evaluation(source: str, options: dict[str, Any]) -> Dataset:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from vqakit.data.asking import RequestMaker
 from vqakit.data.examples import Examples
+from vqakit.data.late_columns import LateSubtitles, late_pages, pages_of
 from vqakit.data.media.features import FeatureStore
 from vqakit.data.media.images import ImageStore
 from vqakit.data.media.videos import VideoStore
@@ -51,7 +52,7 @@ class Dataset:
         default_protocols: the rule for a submission as it stands, and the rule for a chat model's raw replies.
         stated_name: what the files' contents say that the data set is.
         sampling: which frames of its videos, or which pages of its documents, a model is shown.
-        caveats: what that leaves out, for the runs of a model on it.
+        late_subtitles: what works out the subtitles of videos that are fetched on demand.
         examples: what `few_shot` shows before each question.
         source_columns: for a table, the names that its columns had.
         feature_type: "VGG" or "Residual", as given in an option dict or as the channels suggest; else None.
@@ -79,7 +80,7 @@ class Dataset:
     stated_name: str = ""
     source_columns: tuple[str, ...] = ()
     sampling: str | None = None
-    caveats: dict[str, str] = field(default_factory=dict)
+    late_subtitles: LateSubtitles | None = None
     examples: Examples | None = None
     video_store: VideoStore | None = None
     encoding: Encoding | None = None
@@ -118,6 +119,11 @@ class Dataset:
     def condition(self) -> str | None:
         """The name of the condition, such as "blur(2)"; None for plain data."""
         return self.condition_name or " + ".join(condition.name for condition in self.conditions) or None
+
+    @property
+    def caveats(self) -> dict[str, str]:
+        """What a model is not shown of these questions' documents. Its runs carry them."""
+        return pages.caveats(self.rows) if (pages := pages_of(self)) else {}
 
     @property
     def ix_to_word(self) -> dict[str, str] | None:
@@ -268,7 +274,8 @@ class Dataset:
 
     def _title(self) -> str:
         has_clips = self.video_store is not None or self.schema.columns.get("video") is not None
-        shown = counted(len(all_image_ids(self.rows)), "clip" if has_clips else "image")
+        noun = "clip" if has_clips else "document" if late_pages(self) else "image"
+        shown = counted(len(all_image_ids(self.rows)), noun)
         return f"Dataset of {counted(len(self), 'question')} on {shown}"
 
     def __repr__(self) -> str:

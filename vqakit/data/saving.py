@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import pyarrow as pa
 
+from vqakit.data.late_columns import with_late_columns
 from vqakit.data.media.documents import Pages
 from vqakit.data.media_paths import without_paths
 from vqakit.data.parts import Picture
@@ -45,7 +46,7 @@ def save_dataset(data: "Dataset", folder: AnyPath, overwrite: bool) -> Path:
     try:
         with naming_write_failures(target):
             draft.mkdir()
-            _write(data, draft)
+            _write(with_late_columns(data), draft)
             _put_in_place(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -73,7 +73,8 @@ def _showing(data: Dataset, videos: VideoStore) -> Dataset:
 
 def _with_frames(data: Dataset, count: int) -> Dataset:
     videos = replace(_videos_of(data, "frames"), sampling=Sampling(count))
-    return _showing(replace(data, rows=with_subtitles(data.rows, videos)), videos)
+    late = data.late_subtitles and replace(data.late_subtitles, videos=videos)
+    return _showing(replace(data, rows=with_subtitles(data.rows, videos), late_subtitles=late), videos)
 
 
 def _with_shuffled_frames(data: Dataset, seed: int) -> Dataset:

@@ -133,7 +133,7 @@ class ChatAsker(Asker):
 
     def require_sight(self, stop: threading.Event) -> None:
         order = self.grouping.order
-        pictured = np.flatnonzero(list(map(len, self.maker.image_ids(order))))
+        pictured = np.flatnonzero(list(map(len, self.maker.without_fetching().image_ids(order))))
         for position in order[pictured[:_CANDIDATES]]:
             with suppress(DamagedClipError):
                 return self.model.require_sight(self.maker.requests(np.array([position]))[0], stop)

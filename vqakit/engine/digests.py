@@ -94,7 +94,7 @@ class RequestDigests:
         if part == PROMPT:
             return text_digests(request.prompt for request in maker.requests(positions))
         if part == QUESTION:
-            return question_digests(maker.rows_at(positions))
+            return question_digests(maker.rows.iloc[positions])
         if part == COLUMNS:
             return row_digests(maker.rows_at(positions))
         if part == LABEL:
@@ -105,7 +105,7 @@ class RequestDigests:
 
     def of_prompts(self) -> str:
         """One digest for a run's Setup, since the name of a function or of a column does not say what it holds."""
-        requests = self._maker.requests(self._sample(_SAMPLED_QUESTIONS))
+        requests = self._maker.without_fetching().requests(self._sample(_SAMPLED_QUESTIONS))
         return content_digest(repr([[turn.text for turn in each.made_turns] for each in requests]).encode())
 
     def of_own_conditions(self) -> str | None:
@@ -182,7 +182,7 @@ class RequestDigests:
     def _of_media(self, part: str, positions: np.ndarray, describe: Callable[[list[Any]], Sequence[str]]) -> np.ndarray:
         """Each distinct image is described once. Features are those of a question's first image."""
         rows = self._maker.rows
-        if "image_ids" not in rows or (self._maker.data.sampling and describe != self._produced):
+        if not self._maker.lists_images or (self._maker.data.sampling and describe != self._produced):
             codes, distinct = pd.factorize(rows["image_id"].iloc[positions])
             return text_digests(describe(distinct.tolist()))[codes]
         lists = [ids if part == IMAGES else ids[:1] for ids in self._maker.image_ids(positions)]

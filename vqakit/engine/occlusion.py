@@ -11,6 +11,7 @@ import pandas as pd
 from PIL import Image, ImageStat
 
 from vqakit.data.dataset import Dataset, require_dataset
+from vqakit.data.late_columns import with_late_columns
 from vqakit.data.media.images import ImageStore
 from vqakit.data.rows import image_lists, object_array
 from vqakit.display import facts_text, percent
@@ -100,7 +101,7 @@ def occlusion(
         raise InputError(f"grid may be at most {_FINEST_GRID}, got {grid}")
     if data.video_store is not None:
         raise InputError("Occlusion hides parts of an image. For videos, try vk.conditions.frames or shuffled_frames.")
-    one = data.select([question_id])
+    one = with_late_columns(data.select([question_id]))
     if data.imageless or not (images := image_lists(one.rows)[0]) or not (data.image_store or data.feature_store):
         raise InputError(f"Question {question_id} has no image to hide parts of. Pass images= or features= to vk.load.")
     how = Asking(inputs=inputs, prepare=prepare, device=device, backbone=backbone)

@@ -231,7 +231,7 @@ class Batch:
     @_field
     def image_lists(self) -> list[list[Image]]:
         """All the images of each question, which may be none. Questions that share an image share the object."""
-        if "image_ids" not in self._maker.rows and not self._maker.text_only:
+        if not self._maker.lists_images:
             return [[image] for image in self.images]
         lists = self._maker.image_ids(self.positions)
         distinct = {image_id: self._maker.data.image(image_id) for image_id in set().union(*lists)}

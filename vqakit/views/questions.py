@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from string import ascii_uppercase
 from typing import Any
@@ -13,7 +14,9 @@ import pandas as pd
 
 from vqakit.analysis.kinds import kinds_at
 from vqakit.data.dataset import Dataset
+from vqakit.data.late_columns import late_pages
 from vqakit.data.media.images import ImageStore, as_data_url, decode_image
+from vqakit.data.media.packets import DamagedClipError
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.errors import InputError, name_some
 from vqakit.experiments.align import Placed, align
@@ -227,7 +230,7 @@ class QuestionViews:
             "reference": shortened(votes[0][0], limit) if votes else None,
             "no_reference": "none" if self.cell(position, "answers") is None else "outside the vocabulary",
             "answers": answers,
-            "images": len(self.image_ids(position)),
+            "images": len(self._named_images(position, self.chosen)),
         }
 
     def options(self, position: int, run: int, answers: dict[int, dict[str, Any]], limit: int) -> list[dict[str, Any]]:
@@ -251,7 +254,15 @@ class QuestionViews:
         ]
 
     def image_ids(self, position: int, run: int | None = None) -> list[Any]:
+        """Those that the model is shown. This fetches a document from the hub, to count its pages."""
         run = self.chosen if run is None else run
+        ids, data = self._named_images(position, run), self.data_of(run)
+        if len(ids) == 1 and data is not None and (pages := late_pages(data)):
+            with suppress(InputError):  # its picture will say what is wrong
+                return pages.lists(ids)[0]
+        return ids
+
+    def _named_images(self, position: int, run: int) -> list[Any]:
         if self.images_of(run) is None:
             return []
         if (several := self.cell(position, "image_ids", run)) is not None:
@@ -284,7 +295,8 @@ class QuestionViews:
         except InputError as error:
             data = self.data_of(run)
             if data is not None and data.video_store is not None:
-                code = "no video" if data.video_store.sources.get(image_id) is None else "damaged video"
+                was_found = isinstance(error, DamagedClipError) and data.video_store.sources.get(image_id) is not None
+                code = "damaged video" if was_found else "no video"
             return {"code": code, "problem": shortened(str(error))}
 
     @cached_property

@@ -3,7 +3,7 @@
 import io
 import math
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
@@ -36,15 +36,77 @@ def page_number(image_id: object) -> int | None:
     return int(number) if mark and number.isdecimal() else None
 
 
-class Pages(DrawnImages):
-    """Draws a page when it is wanted."""
+def document_of(page_id: object) -> str:
+    return str(page_id).rpartition(PAGE_MARK)[0]
 
-    def __init__(self, paths: Mapping[str, Path], dpi: float) -> None:
+
+class Pages(DrawnImages):
+    """Draws a page when it is wanted. `dpi` and `pages` are those of `vk.load`.
+
+    Attributes:
+        is_late: whether the rows name only the first page of each document, since to open one would fetch it.
+    """
+
+    is_late = False
+
+    def __init__(self, paths: Mapping[str, Path], dpi: float, pages: int | Iterable[int] | None) -> None:
+        if isinstance(dpi, bool) or not isinstance(dpi, Real) or not 1 <= float(dpi) <= _HIGHEST_DPI:
+            raise InputError(f"dpi must be a number from 1 to {_HIGHEST_DPI:,}, got {dpi!r:.40}")
         self._paths = paths
         self._scale = dpi / _POINTS_AN_INCH
+        self._wanted = _page_numbers(pages)
+        self._counts: dict[str, int] = {}
+        self.sampling = f"{dpi:g} dpi" if self._wanted is None else f"{dpi:g} dpi, pages {in_ranges(self._wanted)}"
 
     def __str__(self) -> str:
         return "pages of PDF files, drawn on demand"
+
+    def first_pages(self, documents: pd.Series) -> pd.Series:
+        """The id of the first page that is shown of each. No file is opened."""
+        return documents + f"{PAGE_MARK}{self._wanted[0] if self._wanted else 1}"
+
+    def lists(self, first_pages: Sequence[Any]) -> list[list[Any]]:
+        """The ids of all the pages that are shown with each of these. An image that is no page stands alone."""
+        pages = [image_id for image_id in dict.fromkeys(first_pages) if page_number(image_id)]
+        self.expect(pages)
+        shown = {image_id: self._shown(document_of(image_id)) for image_id in pages}
+        return [shown.get(image_id, [image_id]) for image_id in first_pages]
+
+    def caveats(self, rows: pd.DataFrame) -> dict[str, str]:
+        """What these questions are not shown."""
+        if self._wanted is None or "document" not in rows:
+            return {}
+        names = [name for name in rows["document"].unique() if name in self._paths]
+        sentence, cut = self._left_out(names, self._wanted)
+        if not cut:
+            return {}
+        if "evidence_pages" in rows:
+            cells = rows["evidence_pages"][rows["document"].isin(cut)].tolist()
+            wanted = set(self._wanted)
+            lost = sum(not {number for number in evidence_pages(cell) if number > 0} <= wanted for cell in cells)
+            sentence += f", and {counted(lost, 'question')} lost evidence"
+        return {"pages": sentence}
+
+    def _left_out(self, names: list[str], wanted: list[int]) -> tuple[str, list[str]]:
+        """In words, and the documents that lose any."""
+        cut = [name for name in names if len(self._shown(name)) < self._count(name)]
+        left_out = sorted(set(range(1, max(map(self._count, cut), default=0) + 1)) - set(wanted))
+        return f"pages {in_ranges(left_out)} were left out, in {len(cut):,} of {counted(len(names), 'document')}", cut
+
+    def _shown(self, name: str) -> list[str]:
+        count = self._count(name)
+        numbers = range(1, count + 1) if self._wanted is None else [each for each in self._wanted if each <= count]
+        if len(numbers) > MAX_PAGES:
+            raise InputError(f"{name} has {count:,} pages, and the limit is {MAX_PAGES:,}. Choose some with pages=.")
+        if not numbers:
+            raise InputError(f"{name} has {counted(count, 'page')}, and so none of those in pages=")
+        return [f"{name}{PAGE_MARK}{number}" for number in numbers]
+
+    def _count(self, name: str) -> int:
+        if name not in self._counts:
+            with _opened(self._paths[name]) as document:
+                self._counts[name] = len(document)
+        return self._counts[name]
 
     def read(self, image_id: Any, longest_side: int | None = None) -> "Image":
         with _opened(self.path_of(image_id)) as document:
@@ -80,7 +142,7 @@ class Pages(DrawnImages):
         return file_digest(self.path_of(image_id))
 
     def path_of(self, image_id: Any) -> Path:
-        if (path := self._paths.get(str(image_id).rpartition(PAGE_MARK)[0])) is None:
+        if (path := self._paths.get(document_of(image_id))) is None:
             raise InputError(f"There is no page {image_id}")
         return path
 
@@ -96,9 +158,6 @@ def with_documents(
     Args:
         pages: how many of the first pages to show, or their numbers from 1. By default all are shown.
     """
-    if isinstance(dpi, bool) or not isinstance(dpi, Real) or not 1 <= float(dpi) <= _HIGHEST_DPI:
-        raise InputError(f"dpi must be a number from 1 to {_HIGHEST_DPI:,}, got {dpi!r:.40}")
-    wanted = _page_numbers(pages)
     rows = data.rows
     if (lacking := rows["document"].fillna("") == "").any():
         raise InputError(f"The questions {name_some(rows['question_id'][lacking])} name no document")
@@ -106,6 +165,7 @@ def with_documents(
     finder = Finder(folder, "documents", (".pdf",))
     found = {name: finder.find(cell) for cell, name in names.items()}
     paths = {name: path for name, path in found.items() if path is not None and path.is_file()}
+    store = Pages(paths, dpi, pages)
     rows = rows.assign(document=rows["document"].map(names).astype("str"))
     if missing := [name for name in found if name not in paths]:
         which = f"{len(missing):,} of the {counted(len(found), 'document')} ({name_some(missing, 3)})"
@@ -114,14 +174,9 @@ def with_documents(
         unseen = f"{which} cannot be found. Pass documents= to vk.load (--documents)."
         return replace(data, rows=rows.assign(image_id=rows["document"]), unseen=unseen)
 
-    counts = {name: _count_pages(path) for name, path in paths.items()}
-    shown = {name: _pages_shown(name, count, wanted) for name, count in counts.items()}
-    lists = {name: [f"{name}{PAGE_MARK}{number}" for number in numbers] for name, numbers in shown.items()}
-    image_ids = [lists[name] for name in rows["document"].tolist()]
-    rows = rows.assign(image_id=pd.array([ids[0] for ids in image_ids], dtype="str"), image_ids=object_array(image_ids))
-    sampling = f"{dpi:g} dpi" if wanted is None else f"{dpi:g} dpi, pages {_in_ranges(wanted)}"
-    caveats = dict(data.caveats) | _pages_left_out(rows, counts, shown, wanted)
-    return replace(data, rows=rows, image_store=Pages(paths, dpi), sampling=sampling, caveats=caveats, unseen=None)
+    rows = rows.assign(image_id=store.first_pages(rows["document"]))
+    rows = rows.assign(image_ids=object_array(store.lists(rows["image_id"].tolist())))
+    return replace(data, rows=rows, image_store=store, sampling=store.sampling, unseen=None)
 
 
 @contextmanager
@@ -140,11 +195,6 @@ def _opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path.name} is damaged, or is no PDF file") from error
 
 
-def _count_pages(path: Path) -> int:
-    with _opened(path) as document:
-        return len(document)
-
-
 def _page_numbers(pages: Any) -> list[int] | None:
     if pages is None:
         return None
@@ -158,30 +208,6 @@ def _page_numbers(pages: Any) -> list[int] | None:
     return sorted(set(map(int, numbers)))
 
 
-def _pages_shown(name: str, count: int, wanted: list[int] | None) -> list[int]:
-    numbers = range(1, count + 1) if wanted is None else [number for number in wanted if number <= count]
-    if len(numbers) > MAX_PAGES:
-        raise InputError(f"{name} has {count:,} pages, and the limit is {MAX_PAGES:,}. Choose some with pages=.")
-    if not numbers:
-        raise InputError(f"{name} has {counted(count, 'page')}, and so none of those in pages=")
-    return list(numbers)
-
-
-def _pages_left_out(
-    rows: pd.DataFrame, counts: Mapping[str, int], shown: Mapping[str, list[int]], wanted: list[int] | None
-) -> dict[str, str]:
-    cut = [name for name, count in counts.items() if len(shown[name]) < count]
-    if not cut or wanted is None:
-        return {}
-    left_out = sorted(set(range(1, max(counts.values()) + 1)) - set(wanted))
-    sentence = f"pages {_in_ranges(left_out)} were left out, in {len(cut):,} of {counted(len(counts), 'document')}"
-    if "evidence_pages" in rows:
-        pairs = zip(rows["document"].tolist(), rows["evidence_pages"].tolist(), strict=True)
-        lost = sum(name in cut and not set(evidence_pages(cell)) <= set(shown[name]) for name, cell in pairs)
-        sentence += f", and {counted(lost, 'question')} lost evidence"
-    return {"pages": sentence}
-
-
 def evidence_pages(cell: Any) -> list[int]:
     """The numbers in a cell, which may be a list, a number, or text such as "[3, 4]"."""
     parts = cell if isinstance(cell, list | tuple) else str(cell).strip("[]() ").replace(";", ",").split(",")
@@ -189,7 +215,7 @@ def evidence_pages(cell: Any) -> list[int]:
     return numbers.dropna().astype(int).tolist()
 
 
-def _in_ranges(numbers: list[int]) -> str:
+def in_ranges(numbers: list[int]) -> str:
     """Sorted numbers as "1 to 3, 7"."""
     present = set(numbers)
     starts = [number for number in numbers if number - 1 not in present]

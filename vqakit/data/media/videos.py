@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,14 @@ class VideoStore:
         for change in self.changes:
             clip = change(clip, clip_id)
         return clip
+
+    def lines_on_screen(self, clip_id: str, subtitles: Path) -> str | None:
+        """At the sampled frames, as Video-MME's authors take them. None for a clip whose questions will fail."""
+        source = self.sources.get(clip_id)
+        try:
+            return source and "\n".join(lines_shown_at(subtitles, source.nominal_times(self.sampling)))
+        except DamagedClipError:
+            return None
 
     def expect(self, clip_ids: Iterable[str]) -> None:
         """These clips will soon be read."""
@@ -241,7 +249,6 @@ def _numbers(rows: pd.DataFrame, name: str) -> list[float | None]:
 
 
 def with_subtitles(rows: pd.DataFrame, store: VideoStore) -> pd.DataFrame:
-    """For each clip, the lines that are on screen at its sampled frames, as Video-MME's authors take them."""
     if (folder := store.subtitles) is None:
         return rows
     finder = Finder(folder, "subtitles", (".srt",))
@@ -249,11 +256,12 @@ def with_subtitles(rows: pd.DataFrame, store: VideoStore) -> pd.DataFrame:
     for clip_id, video in dict(zip(rows["image_id"], rows["video"], strict=True)).items():
         source = store.sources[clip_id]
         path = source and finder.find(f"{source.paths[0].stem if not source.are_frames else Path(video).name}.srt")
-        if source and path:
-            try:
-                texts[clip_id] = "\n".join(lines_shown_at(path, source.nominal_times(store.sampling)))
-            except DamagedClipError:  # its questions will fail
-                continue
+        if path and (text := store.lines_on_screen(clip_id, path)) is not None:
+            texts[clip_id] = text
     if not texts:
-        raise InputError(f"{folder} has no subtitles for these videos. Wanted NAME.srt for a video NAME.mp4.")
+        refuse_no_subtitles(folder)
     return rows.assign(subtitles=rows["image_id"].map(texts).astype("str"))
+
+
+def refuse_no_subtitles(folder: AnyPath) -> NoReturn:
+    raise InputError(f"{folder} has no subtitles for these videos. Wanted NAME.srt for a video NAME.mp4.")
