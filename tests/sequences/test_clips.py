@@ -75,6 +75,50 @@ def test_a_file_that_was_cut_is_never_taken_for_a_short_clip(tmp_path, name, opt
         ClipSource((path,)).read(Sampling(8))
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.ts", "libx264", {}),
+        ("b.ts", "mpeg2video", {"mpegts_m2ts_mode": "1"}),
+        ("c.webm", "libvpx", {}),
+        ("d.wmv", "wmv2", {}),
+        ("e.ogv", "libvpx", {}),
+    ],
+)
+def test_a_file_that_lacks_only_its_end_is_known(tmp_path, name, codec, options):
+    path = write_clip(tmp_path / name, 50, codec, container_options=options, rate=25)
+    whole = path.read_bytes()
+    assert len(ClipSource((path,)).read(Sampling(2)).frames) == 2
+    for lost in (1, 100, 1001, len(whole) // 10 | 1):
+        path.write_bytes(whole[:-lost])
+        with pytest.raises(DamagedClipError, match="cut short"):
+            ClipSource((path,)).read(Sampling(2))
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_a_transport_stream_that_was_cut_between_two_packets_of_a_frame(tmp_path, codec):
+    path = write_clip(tmp_path / "a.ts", 30, codec, size=(320, 240), rate=25)
+    with av.open(str(path)) as container:
+        key_frame = [packet for packet in container.demux() if packet.is_keyframe][-1]
+    path.write_bytes(path.read_bytes()[: key_frame.pos + key_frame.size // 2 // 188 * 188])
+    with pytest.raises(DamagedClipError):
+        ClipSource((path,)).read(Sampling(1))
+
+
+def test_a_recording_of_unknown_size_is_whole(tmp_path):
+    path = write_clip(tmp_path / "a.webm", 20, "libvpx", container_options={"live": "1"})
+    assert len(ClipSource((path,)).read(Sampling(2)).frames) == 2
+
+
+def test_a_gif_that_was_cut_between_two_frames(tmp_path):
+    first, *others = (Image.fromarray(frame_pixels(number)) for number in range(4))
+    first.save(path := tmp_path / "a.gif", save_all=True, append_images=others, duration=50)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.rindex(b"!\xf9\x04")])
+    with pytest.raises(DamagedClipError, match="cut short"):
+        ClipSource((path,)).read(Sampling(2))
+
+
 def test_a_playlist_is_no_video(tmp_path):
     write_clip(tmp_path / "private.mp4", 3)
     (path := tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from vqakit.data.media.cut_files import is_cut
 from vqakit.data.media.images import decode_image, header_size, upright_rgb
 from vqakit.data.media.packets import DamagedClipError, decode_frames, list_packets, opened
 from vqakit.errors import InputError, counted, require_positive
@@ -151,6 +152,7 @@ class ClipSource:
 
         try:
             with Image.open(self.paths[0], formats=("GIF", "WEBP")) as animation:
+                self._require_uncut(str(animation.format).lower())
                 self._choose(Sampling(1), np.array([self.start or 0.0]), animation.size)
                 durations = []
                 for frame in ImageSequence.Iterator(animation):
@@ -170,8 +172,17 @@ class ClipSource:
             stream = container.streams.video[0]
             size = stream.width, stream.height
             packets = list_packets(container)
+            kind = container.format.name
+        self._require_uncut(kind)
         chosen = self._choose(sampling, packets.times, size)
+        if kind == "mpegts":
+            # A transport stream states no length. Cut between two of its packets, it mostly ends in a part of a frame.
+            decode_frames(self.paths[0], packets, np.array([packets.shown.argmax()]))
         return Clip.taken(decode_frames(self.paths[0], packets, chosen), packets.times, chosen)
+
+    def _require_uncut(self, container: str) -> None:
+        if is_cut(self.paths[0], container):
+            raise DamagedClipError("is cut short: its file lacks its end")
 
 
 def _without_folder(error: Exception, path: Path) -> str:
