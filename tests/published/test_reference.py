@@ -279,12 +279,21 @@ def test_mmmus_options_as_lmms_eval_reads_them(folder):
         ("vsi-bench/*", None, "vsi-bench", 0.25),
         ("next-qa/HGA*", "next-qa/val*", "nextqa", 0.4974),
         ("dude/*perfect*", "dude/*gt*", "dude", 1),
+        ("longdocurl/*", None, "longdocurl", 1 / 3),
     ],
 )
 def test_videos_and_long_documents(reference, predictions, data, name, headline):
     folder = reference / "video_boxes_documents"
     run = vk.score(f"{folder}/{predictions}", data and vk.load(f"{folder}/{data}"))
     assert (run.benchmark, values(run)[run.headline]) == (name, pytest.approx(headline, abs=5e-5))
+
+
+def test_longdocurl_has_a_list_as_one_answer_and_the_files_own_partial_scores(reference):
+    path = next((reference / "video_boxes_documents/longdocurl").iterdir())
+    rows = list(map(json.loads, gzip.decompress(path.read_bytes()).splitlines()))
+    rows[1]["score_v3"] = 0.5
+    run = vk.score(rows)
+    assert (run.accuracy, list(map(len, run.rows["answers"]))) == (0.5, [1, 1, 1])
 
 
 def test_dude_counts_an_answer_to_a_question_that_has_none_as_wrong(reference):

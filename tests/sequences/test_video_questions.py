@@ -126,6 +126,15 @@ def test_a_server_gets_each_frame_as_an_image_after_its_time(load):
     assert request.text.startswith("0.00 s:2.90 s:What?")
 
 
+def test_a_video_beside_an_image_is_refused_with_a_call_that_works(tmp_path):
+    write_clip(tmp_path / "a.mp4", 3)
+    rows = [{"video": "a.mp4", "image": "a.png", "question": "What?", "answer": "a"}]
+    with pytest.raises(vk.InputError, match="both a video and images") as refusal:
+        vk.load(rows, videos=tmp_path)
+    data = vk.load(rows, videos=tmp_path, **refusal.value.suggestions[0])
+    assert data.request(0).messages[0]["content"][0]["type"] == "video"
+
+
 def test_a_model_of_still_images_is_refused(load):
     with pytest.raises(vk.InputError, match="about videos"):
         vk.validate(lambda batch: [str(image.size) for image in batch.images], load())

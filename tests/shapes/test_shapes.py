@@ -88,7 +88,7 @@ def test_a_drawn_shape_comes_back(data):
         ("0-1000", lambda box: "<|box_start|>({},{}),({},{})<|box_end|>".format(*on_scale(box, 1000))),
         ("0-100", lambda box: str(on_scale(box, 100))),
         ("0-1000 yx", lambda box: '{{"box_2d": [{1}, {0}, {3}, {2}]}}'.format(*on_scale(box, 1000))),
-        (None, lambda box: "<loc{1:04.0f}><loc{0:04.0f}><loc{3:04.0f}><loc{2:04.0f}> jar".format(*on_scale(box, 1024))),
+        (None, lambda box: "<loc{1:04.0f}><loc{0:04.0f}><loc{3:04.0f}><loc{2:04.0f}> jar".format(*on_scale(box, 1023))),
     ],
 )
 def test_every_scale(data, coordinates, reply):

@@ -1,5 +1,5 @@
-"""Documents of many pages: MMLongBench-Doc (Ma et al., 2024), MP-DocVQA (Tito et al., 2023) and DUDE (Van Landeghem et
-al., 2023). In two of them a list is one answer, and a question may have none."""
+"""Documents of many pages: MMLongBench-Doc (Ma et al., 2024), MP-DocVQA (Tito et al., 2023), DUDE (Van Landeghem et
+al., 2023) and LongDocURL (Deng et al., 2024). In three of them a list is one answer, and a question may have none."""
 
 import json
 import math
@@ -24,6 +24,7 @@ from vqakit.published.benchmark import (
     renamed,
 )
 from vqakit.published.figures import scores_of
+from vqakit.published.judged import UNSCORED
 from vqakit.scoring.protocol import Metric
 from vqakit.scoring.protocols import ANLS
 from vqakit.scoring.protocols.normalised import ratio
@@ -253,4 +254,23 @@ DUDE = Benchmark(
     checked=SMALL_CASES,
 )
 
-LONG_DOCUMENTS = (MM_LONG_BENCH_DOC, MP_DOC_VQA, DUDE)
+
+def _with_one_answer_each(columns: Columns) -> Columns:
+    rest = {name: cells for name, cells in columns.items() if name != "answer"}
+    return rest | {"answers": list(map(_as_one_answer, as_list(columns["answer"])))}
+
+
+LONG_DOC_URL = Benchmark(
+    "longdocurl",
+    title="LongDocURL",
+    prompt="{question}",
+    max_tokens=1024,
+    protocol=UNSCORED,
+    alternatives=(),
+    needs_judge=True,
+    arrange={("doc_no", "answer", "answer_format", "task_tag"): _with_one_answer_each},
+    signs=Signs(columns=("doc_no, answer_format, task_tag",)),
+    checked=SMALL_CASES,
+)
+
+LONG_DOCUMENTS = (MM_LONG_BENCH_DOC, MP_DOC_VQA, DUDE, LONG_DOC_URL)

@@ -21,7 +21,7 @@ from vqakit.models.batch import Batch, Prediction
 from vqakit.models.chat_model import ChatModel, Exchange, SelfPaced, Work
 from vqakit.models.hub.base import HubModel, Parts, adapts_inputs, generator_of, require_numbers
 from vqakit.models.hub.conversation import Message, Template
-from vqakit.models.hub.coordinates import HABITS, SHAPE_TOKENS
+from vqakit.models.hub.coordinates import SHAPE_TOKENS, habit_of
 from vqakit.models.hub.decoding import Decoding, Generator, Written, pad_left, pad_right
 from vqakit.models.hub.prefixes import NO_PREFIX, Prefix, can_share_prefixes, continue_prefixes, read_prefixes
 from vqakit.models.hub.tool_calls import calls_in
@@ -92,7 +92,7 @@ class Replier(HubModel, SelfPaced):
         self._takes_padding = not adapts_inputs(self.network)
         self._shares_prefixes = can_share_prefixes(self.core) and not (self._needs_generate or self._decoding.passed)
         self._made_template: Template | None = None
-        self.coordinates = HABITS.get(config.model_type)
+        self.coordinates = habit_of(config.model_type, getattr(self.processor, "image_processor", None))
         if self._template is None and settings.system is not None:
             raise InputError(f"{self.name} has no chat template, and so no system message; put its text in prompt=")
         added = self.tokenizer.added_tokens_decoder

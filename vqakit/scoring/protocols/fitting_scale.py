@@ -8,11 +8,12 @@ from vqakit.scoring.protocols.shapes import IOU, MOST_TRIED, POINT_IN_BOX, AsWri
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.reading.wrapping import unwrap_all
 from vqakit.scoring.shapes.references import BOX, frames_of, reference_shapes, shape_kind
-from vqakit.scoring.shapes.scales import KEYED, RESIZED, RESIZED_SIZE, WITH_SIZES, likely_scales
+from vqakit.scoring.shapes.scales import KEYED, PADDED, RESIZED, RESIZED_SIZE, WITH_SIZES, are_fractions, likely_scales
 
 _A_POINT = 0.01
 # A poor model has some replies off the image. So many mean another scale.
 _MANY = 0.2
+_STANDARD_ERRORS = 3
 _PAST_THE_EDGE = 1.05
 _PAST_THE_REFERENCES = 1.25
 
@@ -62,8 +63,22 @@ def _scores_by_scale(protocol: ShapeProtocol, written: AsWritten, questions: Que
         shapes = protocol.on_scale(written, questions.rows, scale)
         if scale == own or np.isnan(shapes[read, 0]).mean() <= _MANY:
             scores[scale] = float(protocol.scores_of(shapes, questions).mean())
+    if own != PADDED and are_fractions(written.shapes[read]).any():
+        scores |= _padded_if_plainly_better(protocol, written, questions, own)
     # Read with sizes, boxes only grow, which mends some of any model's that are too small.
     return {name: score for name, score in scores.items() if not name.endswith(WITH_SIZES) or score > 2 * scores[own]}
+
+
+def _padded_if_plainly_better(
+    protocol: ShapeProtocol, written: AsWritten, questions: Questions, own: str
+) -> dict[str, float]:
+    """Padding moves a shape little, and so mends some near misses of any model. This is McNemar's test."""
+    before, after = (
+        protocol.scores_of(protocol.on_scale(written, questions.rows, scale), questions) for scale in (own, PADDED)
+    )
+    changes = after - before
+    is_better = changes.sum() > _STANDARD_ERRORS * np.sqrt(np.abs(changes).sum())
+    return {PADDED: float(after.mean())} if is_better else {}
 
 
 def _are_out_of_range(shapes: np.ndarray, questions: Questions, read: np.ndarray) -> bool:

@@ -23,7 +23,7 @@ from vqakit.scoring.shapes.scales import (
     REPLY_SCALE,
     UNKNOWN,
     are_fractions,
-    factors,
+    conversion,
     on_reference_scale,
     reply_scale,
     scale_meant,
@@ -94,8 +94,8 @@ class ShapeProtocol(Protocol):
     def one_by_one(self, questions: Questions) -> ScoreOne:
         kind, scale = shape_kind(questions.rows) or self.kinds[0], reply_scale(questions.rows)
         references, wanted = questions.references, reference_shapes(questions, kind)
-        factors_of = cache(partial(factors, questions.rows))
-        if kind != SPAN and np.isnan(factors_of(scale)).any():
+        conversion_of = cache(partial(conversion, questions.rows))
+        if kind != SPAN and np.isnan(conversion_of(scale)).any():
             raise InputError(f"The scale {scale!r} needs sizes that this data set lacks. Load it with its images.")
 
         def score(place: int, reply: str) -> float:
@@ -104,7 +104,7 @@ class ShapeProtocol(Protocol):
             shape = np.array([written.numbers])
             if kind != SPAN:
                 own = scale_meant(written.scale or "", scale, fractions=are_fractions(shape)[0])
-                shape = scaled(shape, factors_of(own)[place], own)
+                shape = scaled(shape, conversion_of(own)[place], own)
             start = references.starts[place]
             return self.fit(shape, wanted[start : start + references.counts[place]]).max() >= RIGHT_FROM - _ROUNDING
 

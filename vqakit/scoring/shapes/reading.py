@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vqakit.scoring.reading.found import lowered
 from vqakit.scoring.reading.statements import statements
-from vqakit.scoring.shapes.scales import KEYED
+from vqakit.scoring.shapes.scales import BINS, KEYED
 
 
 class Written(NamedTuple):
@@ -26,14 +26,14 @@ _GAP = r"[\"']?(?:\s{0,40}[,，]\s{0,40}|\s{1,40})[\"']?"
 _TWO, _FOUR = _GAP.join([_N] * 2), _GAP.join([_N] * 4)
 _OPEN, _CLOSE = r"[\[(（]\s{0,40}[\"']?", r"[\"']?\s{0,40}[\])）]"
 _LABEL = re.compile(
-    r"""["'](?:label|name|description|text|caption|phrase|query)["']\s*:\s*(?:"[^"\n]*"|'[^'\n]*')|\balt="[^"\n]*\""""
+    r"""["'](?:(?:sub_)?label|name|description|text(?:_content)?|caption|phrase|query)["']\s*:\s*(?:"[^"\n]*"|'[^'\n]*')|\balt="[^"\n]*\""""
     r"|<\|?(?:ref|object_ref_start)\|?>[^<]{0,300}"
 )
 # Each is tried at every place in turn, and what it matches is not read again.
 _SPELLINGS = {
     "paligemma": r"(?:<loc[0-9]{4}>\s?){4}",
     "florence": r"(?:<loc_[0-9]{1,3}>){4}",
-    "molmo": r"<points?\s[^<>]{0,4000}>",
+    "molmo": r"<(?:points?|tracks)\s[^<>]{0,4000}>",
     "corners": rf"\({_TWO}\)\s?,\s?\({_TWO}\)",
     "rated": rf"{_OPEN}{_FOUR}{_GAP}(?:0?\.[0-9]{{1,20}}|1\.0){_CLOSE}",
     "listed": rf"{_OPEN}(?:{_FOUR}|{_TWO}){_CLOSE}",
@@ -42,6 +42,8 @@ _SPELLINGS = {
     rf"(?:{_FOUR}|{_TWO})(?!{_GAP}\d)",
     "alone": rf"\A\s*(?:{_FOUR}|{_TWO})\.?\s*\Z",
 }
+# PaliGemma is trained on round(1023 * fraction).
+_SCALES_OF_TOKENS = {"paligemma": "0-1023 yx", "florence": BINS}
 _KEY = r"(?i:[xy]_?(?:min|max|[012])?|left|top|right|bottom|width|height|[wh])"
 _KEYED_NUMBER = rf"\b({_KEY})[\"']?\s?[:=]\s?[\"']?({_N})"
 _SPELLINGS["keyed"] = rf"{_KEYED_NUMBER}(?:(?:\W{{1,40}}(?:and )?){_KEYED_NUMBER}){{1,3}}"
@@ -130,7 +132,7 @@ def _shapes(reply: str) -> Iterator[Written]:
             yield from (Written(point, *found.span(), "0-1000") for point in _molmo_2_points(text))
             continue
         numbers = _by_keys(text) if spelling == "keyed" else tuple(map(float, _NUMBER.findall(text)))
-        scale = {"paligemma": "0-1024 yx", "florence": "0-1000"}.get(spelling or "", "0-100" if "%" in text else None)
+        scale = _SCALES_OF_TOKENS.get(spelling or "", "0-100" if "%" in text else None)
         if numbers:
             # A fifth number is the model's confidence.
             yield Written(numbers[:4], *found.span(), scale or (KEYED if spelling == "keyed" else None))
@@ -146,10 +148,10 @@ def _tagged_points(tag: str, start: int, end: int) -> Iterator[Written]:
 
 
 def _molmo_2_points(tag: str) -> Iterator[tuple[float, ...]]:
-    """For each image there is its number, and then each point's number, x and y."""
-    listed = re.search(r'coords="([0-9 ;]*)"', tag)
-    for image in listed[1].split(";") if listed else ():
-        numbers = list(map(float, image.split()))
+    """For each image there is its number, or a frame's time, and then each point's number, x and y."""
+    listed = re.search(r'coords="([0-9. \t:,;]*)"', tag)
+    for image in re.split(r"[\t:,;]", listed[1]) if listed else ():
+        numbers = list(map(float, _NUMBER.findall(image)))
         yield from zip(numbers[2::3], numbers[3::3], strict=False)
 
 

@@ -12,8 +12,12 @@ RESIZED_SIZE = ("resized_width", "resized_height")
 RESIZED = "resized"
 # Replies that fit no scale plainly are kept, and not scored.
 UNKNOWN = "unknown"
-_RANGES = {FRACTIONS: 1, "0-100": 100, "0-1000": 1000, "0-1024": 1024}
-SCALES = (PIXELS, *_RANGES, RESIZED)
+_RANGES = {FRACTIONS: 1, "0-100": 100, "0-999": 999, "0-1000": 1000, "0-1023": 1023}
+# Fractions of the square that a model sees: round the whole image, or cut from its middle.
+PADDED, CROPPED = "0-1 padded", "0-1 cropped"
+SCALES = (PIXELS, *_RANGES, PADDED, CROPPED, RESIZED)
+# Each of Florence-2's tokens is one of 1,000 bins, and stands for its middle.
+BINS = "1000 bins"
 Y_FIRST = " yx"
 WITH_SIZES = " xywh"
 # A spelling with keys says which number is which, and leaves the range to the model.
@@ -35,7 +39,7 @@ def range_of(scale: str) -> str:
 
 
 def likely_scales(numbers: int) -> list[str]:
-    """Those that models use for shapes of so many numbers. Only location tokens run to 1,024, and they say so."""
+    """Those that models use for shapes of so many numbers. Only location tokens run to 1,023, and they say so."""
     scales = [PIXELS, FRACTIONS, "0-100", "0-1000", "0-1000 yx", RESIZED, "pixels yx", "0-1 yx"]
     return [*scales, "pixels xywh", "0-1000 xywh"] if numbers == 4 else scales
 
@@ -60,7 +64,7 @@ def on_reference_scale(shapes: np.ndarray, own_scales: np.ndarray, rows: pd.Data
     converted = np.empty_like(shapes)
     for each in pd.unique(scales):
         chosen = scales == each
-        converted[chosen] = scaled(shapes[chosen], factors(rows, each)[chosen], each)
+        converted[chosen] = scaled(shapes[chosen], conversion(rows, each)[chosen], each)
     return converted
 
 
@@ -75,7 +79,7 @@ def scale_meant(own: str, scale: str, *, fractions: bool) -> str:
         return own
     name = range_of(scale)
     order = "" if own == KEYED else scale.removeprefix(name)
-    return (FRACTIONS if fractions and name != "0-100" else name) + order
+    return (FRACTIONS if fractions and name not in ("0-100", PADDED, CROPPED) else name) + order
 
 
 def from_sizes(boxes: np.ndarray) -> np.ndarray:
@@ -91,16 +95,31 @@ def swapped(shapes: np.ndarray) -> np.ndarray:
 
 
 def scaled(shapes: np.ndarray, by: np.ndarray, scale: str) -> np.ndarray:
+    """`by` is the `conversion` of each shape's row."""
     if scale.endswith(Y_FIRST):
         shapes = swapped(shapes)
     elif scale.endswith(WITH_SIZES):
         shapes = from_sizes(shapes)
-    return shapes * np.tile(by, shapes.shape[1] // 2)
+    by = np.tile(by, shapes.shape[1] // 2)
+    return shapes * by[..., 0, :] + by[..., 1, :]
 
 
-def factors(rows: pd.DataFrame, scale: str) -> np.ndarray:
-    """For each row, what takes x and y from this scale to that of the references."""
+def conversion(rows: pd.DataFrame, scale: str) -> np.ndarray:
+    """What takes x and y from this scale to that of the references, shaped (rows, 2, 2): a factor, then an offset."""
     name = range_of(scale)
+    if name in (PADDED, CROPPED):
+        frames, sizes = frames_of(rows), image_sizes(rows)
+        side = (np.max if name == PADDED else np.min)(sizes, axis=1, keepdims=True)
+        square = frames * side / sizes
+        return np.stack([square, (frames - square) / 2], axis=1)
+    if name == BINS:
+        bins = frames_of(rows) / 1000
+        return np.stack([bins, bins / 2], axis=1)
+    factors = _factors(rows, name)
+    return np.stack([factors, np.zeros_like(factors)], axis=1)
+
+
+def _factors(rows: pd.DataFrame, name: str) -> np.ndarray:
     if name in _RANGES:
         return frames_of(rows) / _RANGES[name]
     if name == RESIZED:
