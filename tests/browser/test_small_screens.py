@@ -69,7 +69,7 @@ def test_shapes_lie_on_the_picture_and_a_drag_corrects_the_reference(laptop):
     out = laptop.run("boxed = boxes_run('boxes'); vk.browse(boxed)")
     expect(cards(out).first.locator("[data-run]")).to_have_count(2)
     cards(out).nth(1).click()
-    expect(out.locator(".vk-inset img")).to_be_visible()
+    expect(out.locator(".vk-detail .vk-inset img")).to_be_visible()
     cards(out).first.dblclick()
     image = out.locator(".vk-sheet img")
     expect(image).to_have_js_property("naturalWidth", 3840)

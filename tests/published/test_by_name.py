@@ -156,7 +156,7 @@ def test_a_name_stands_for_data_on_the_command_line(fetched):
 def test_the_list(capsys):
     table = vk.benchmarks()
     assert table.loc["mme", ["headline", "protocol", "splits"]].tolist() == ["perception", "mme", "test"]
-    assert table["checked"].str.len().all() and table["source"].isna().sum() == 3
+    assert table["checked"].str.len().all() and table["source"].isna().sum() == 4
     assert main(["benchmarks", "--json"]) == 0
     assert [each["name"] for each in json.loads(capsys.readouterr().out)["benchmarks"]] == table.index.tolist()
     with pytest.raises(vk.InputError, match="no copy on the hub"):

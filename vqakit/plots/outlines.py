@@ -11,6 +11,7 @@ import numpy as np
 
 from vqakit.scoring.shapes.references import SPAN, drawn, shape_kind
 from vqakit.views.questions import QuestionViews
+from vqakit.views.shapes import LARGE_IMAGE
 
 REFERENCE_COLOUR = "#16c060"
 _ANSWER_COLOURS = ("#ff3d8b", "#ffb000", "#2fa8ff", "#b77bff")
@@ -31,6 +32,10 @@ class Outline:
     @property
     def colour(self) -> str:
         return REFERENCE_COLOUR if self.run is None else _ANSWER_COLOURS[self.run % len(_ANSWER_COLOURS)]
+
+    @property
+    def is_in_view(self) -> bool:
+        return max(self.numbers[:2]) <= 1 and min(self.numbers[-2:]) >= 0
 
     def within(self, window: Window) -> Self:
         """As fractions of that part of the image."""
@@ -64,10 +69,10 @@ def outlines_of(
     return outlines
 
 
-def enlarged_window(outlines: list[Outline]) -> Window | None:
-    """The surroundings of a target that would be too small to see."""
+def enlarged_window(outlines: list[Outline], size: tuple[int, int] = (0, 0)) -> Window | None:
+    """The surroundings of a target that would be too small to see. A point's is taken to be, on a large image."""
     target = next((np.reshape(each.numbers, (-1, 2)) for each in outlines if each.run is None), None)
-    if target is None or len(target) < 2 or np.ptp(target, axis=0).max() >= _TINY:
+    if target is None or (len(target) < 2 and max(size) < LARGE_IMAGE) or np.ptp(target, axis=0).max() >= _TINY:
         return None
     side = max(4 * np.ptp(target, axis=0).max(), _LEAST_WINDOW)
     left, top = np.clip(target.mean(axis=0) - side / 2, 0, 1 - side).tolist()

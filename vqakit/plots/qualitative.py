@@ -167,7 +167,10 @@ def _draw_shapes(ax: Axes, views: QuestionViews, position: int) -> None:
     image = views.images.read(views.image_ids(position)[0])
     outlines = outlines_of(views, position, image.size)
     _draw_outlines(ax, outlines)
-    if window := enlarged_window(outlines):
+    if window := enlarged_window(outlines, image.size):
+        left, top, right, bottom = window
+        xs, ys = [left, right, right, left, left], 1 - np.array([top, top, bottom, bottom, top])
+        ax.plot(xs, ys, color=INK, linewidth=0.5, transform=ax.transAxes)
         # In the corner that is farthest from the target.
         corner = (0.57 if window[0] < 0.5 else 0.01, 0.01 if window[1] < 0.5 else 0.57)
         inset = ax.inset_axes((*corner, 0.42, 0.42), xticks=[], yticks=[], zorder=6)
@@ -188,7 +191,7 @@ def _draw_outlines(ax: Axes, outlines: list[Outline]) -> None:
             ax.plot([x, right, right, x, x], [y, y, bottom, bottom, y], line, linewidth=1.1, **style)
         else:
             ax.plot(x, y, "o" if outline.run is None else "x", markersize=5, markerfacecolor="none", **style)
-        if outline.tag:
+        if outline.tag and outline.is_in_view:
             # Outside the corner, where it cannot hide a small box.
             place = max(x - 0.045, 0.01), min(y + 0.02, 0.9)
             ax.text(*place, outline.tag, fontsize=_POINTS, fontweight="bold", clip_on=True, **style)

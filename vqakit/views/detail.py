@@ -82,7 +82,7 @@ def describe_surroundings(views: QuestionViews, position: int) -> dict[str, Any]
     others = np.setdiff1d(same_image, [position, *views.parts(position)])
     own = rows.iloc[[position]] if placed is None else placed.table.iloc[[placed.places[position]]]
     named = ([] if row.get("image_ids") == [] else ["image_id"]) + describing_columns(own)
-    facts = {name: shortened(str(value)) for name in named if pd.notna(value := own[name].iat[0])}
+    facts = {name: _fact(value) for name in named if pd.notna(value := own[name].iat[0])}
     explained = range(len(views.runs)) if len(views.runs) <= _MOST_EXPLAINED else [views.chosen]
     found: dict[str, Any] = {
         "reasons": [
@@ -102,6 +102,12 @@ def describe_surroundings(views: QuestionViews, position: int) -> dict[str, Any]
             found["top"] = list(zip(answers, numbers(_output(placed, "top_probabilities", position)), strict=True))
     facts.pop("wording", None)
     return found | {"facts": [[str(name).replace("_", " "), value] for name, value in facts.items()]}
+
+
+def _fact(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() else f"{value:.6g}"
+    return shortened(str(value))
 
 
 def _prompt(placed: Placed, position: int) -> str | None:

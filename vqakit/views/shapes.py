@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import pandas as pd
+
 from vqakit.data.media.images import as_data_url
 from vqakit.errors import InputError
-from vqakit.scoring.shapes.references import HEIGHT, SCALE, SHAPE, SPAN, WIDTH, drawn, from_drawn
+from vqakit.scoring.shapes.references import HEIGHT, POINT, SCALE, SHAPE, SPAN, WIDTH, drawn, from_drawn
 from vqakit.views.questions import QuestionViews
 
 # A target whose longer side is below this share of the image's gets an enlarged inset.
@@ -14,16 +16,25 @@ _TINY = 0.06
 _INSET_ZOOM = 4
 _LEAST_INSET = 0.05
 _INSET_SIDE = 320
+# A point has no size. On an image as large as this, what it points at may be tiny.
+LARGE_IMAGE = 1600
 
 
 class QuestionShapes:
-    """The shapes of one question: as fractions of its image, or in seconds."""
+    """The shapes of one question: as fractions of its image, or in seconds.
 
-    def __init__(self, views: QuestionViews, position: int) -> None:
+    Args:
+        run: where the runs saw different images, the one whose image and answer are meant.
+    """
+
+    def __init__(self, views: QuestionViews, position: int, run: int | None = None) -> None:
         self._views = views
         self._position = position
-        rows = views.rows if views.current is None else views.current.table
-        place = position if views.current is None else views.current.places[position]
+        self._alone = run
+        self._run = views.chosen if run is None else run
+        placed = views.runs[self._run] if views.runs else None
+        rows = views.rows if placed is None else placed.table
+        place = position if placed is None else placed.places[position]
         self._row = {name: rows[name].iat[place] for name in (SHAPE, SCALE, WIDTH, HEIGHT) if name in rows}
         self.kind: str = self._row[SHAPE]
         self.size = None if self.kind == SPAN else self._image_size()
@@ -31,11 +42,15 @@ class QuestionShapes:
     def describe(self, corrected: Sequence[str] | None) -> dict[str, Any]:
         """A correction takes the place of the references, which stay as `replaced`."""
         views = self._views
-        references = self._drawn(views.cell(self._position, "answers") or ())
-        answers = (placed.cells(self._position, "prediction")[0] for placed in views.runs)
+        references = self._drawn(views.cell(self._position, "answers", self._run) or ())
+        answers = (
+            placed.cells(self._position, "prediction")[0] if self._alone in (None, run) else None
+            for run, placed in enumerate(views.runs)
+        )
         return {
             "kind": self.kind,
             "size": self.size,
+            "alone": self._alone,
             "references": self._drawn(corrected) if corrected else references,
             "replaced": references if corrected else [],
             "answers": [drawn(self._row, answer, self.size) for answer in answers],
@@ -46,19 +61,21 @@ class QuestionShapes:
 
     def inset(self, references: Sequence[Sequence[float]]) -> dict[str, Any] | None:
         """A square round a tiny target, cut from the whole image. `window` is its corner and side in pixels."""
-        if self.size is None or not references or len(references[0]) != 4:
+        if self.size is None or not references:
             return None
         width, height = self.size
-        left, top, right, bottom = references[0]
+        left, top = references[0][:2]
+        right, bottom = references[0][-2:]
         longer = max((right - left) * width, (bottom - top) * height)
-        if longer > _TINY * max(self.size):
+        if longer > _TINY * max(self.size) or (self.kind == POINT and max(self.size) < LARGE_IMAGE):
             return None
         side = min(round(max(_INSET_ZOOM * longer, _LEAST_INSET * max(self.size))), width, height)
         x = min(max(round((left + right) / 2 * width - side / 2), 0), width - side)
         y = min(max(round((top + bottom) / 2 * height - side / 2), 0), height - side)
-        assert self._views.images is not None
+        images = self._views.images_of(self._run)
+        assert images is not None
         with suppress(InputError):
-            image = self._views.images.read(self._views.image_ids(self._position)[0])
+            image = images.read(self._views.image_ids(self._position, self._run)[0])
             part = image.crop((x, y, x + side, y + side)).resize((_INSET_SIDE, _INSET_SIDE))
             return {"url": as_data_url(part), "window": [x, y, side]}
         return None
@@ -67,11 +84,14 @@ class QuestionShapes:
         return list(filter(None, (drawn(self._row, text, self.size) for text in texts)))
 
     def _image_size(self) -> tuple[int, int] | None:
-        images = self._views.images
-        image_ids = self._views.image_ids(self._position)[:1]
+        images = self._views.images_of(self._run)
+        image_ids = self._views.image_ids(self._position, self._run)[:1]
         if images is None or not image_ids:
             return None
         with suppress(InputError):
             width, height = images.sizes(image_ids)[0]
+            # A condition's images give the sizes of their files, and the row has the size that it leaves.
+            if not pd.isna(self._row.get(WIDTH)) and self._views.conditions - {None}:
+                width, height = self._row[WIDTH], self._row[HEIGHT]
             return (int(width), int(height)) if width else None
         return None

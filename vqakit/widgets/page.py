@@ -25,6 +25,7 @@ from vqakit.widgets.session import Session
 
 _THUMBNAIL_SIDES = {"large": 400, "medium": 200, "small": 200}
 _CARDS_AHEAD = 12
+_INSETS_KEPT = 96
 _MOST_TABLE_CATEGORIES = 2
 _NO_SURROUNDINGS: dict[str, Any] = {"reasons": [], "others": [], "other_count": 0, "pair": None, "facts": []}
 _MOST_POINTS = 2000
@@ -40,7 +41,7 @@ class Page:
         self._figures: tuple[Any, dict[str, Any]] = None, {}
         self._setup: tuple[Any, dict[str, Any]] = None, {}
         self._surroundings = lru_cache(maxsize=2)(describe_surroundings)
-        self._inset = lru_cache(maxsize=2)(_describe_inset)
+        self._inset = lru_cache(maxsize=_INSETS_KEPT)(_describe_inset)
 
     @property
     def setup(self) -> dict[str, Any]:
@@ -62,13 +63,35 @@ class Page:
             self._surroundings(views, following)
         self._thumbnails(gallery.order[place + 1 : place + 1 + _CARDS_AHEAD])
 
-    def _thumbnails(self, positions: np.ndarray) -> dict[str, list[dict[str, str]]]:
-        views = self._session.views
-        if (side := _THUMBNAIL_SIDES.get(self._session.gallery.layout)) is None:
+    def _thumbnails(self, positions: np.ndarray) -> dict[str, list[dict[str, Any]]]:
+        views, layout = self._session.views, self._session.gallery.layout
+        if (side := _THUMBNAIL_SIDES.get(layout)) is None:
             return {}
-        if SHAPE in views.rows and self._session.gallery.layout == "medium":
-            side = LARGE_SIDE
-        return {key: views.pictures(at, side) for key, at in zip(views.ids(positions), positions, strict=True)}
+        if SHAPE not in views.rows:
+            return {key: views.pictures(at, side) for key, at in zip(views.ids(positions), positions, strict=True)}
+        is_small = layout == "small"
+        thumbnails = {}
+        for card in self._reviewed(list(map(views.card, positions))):
+            pictures = views.pictures(card["position"], side if is_small else LARGE_SIDE)
+            thumbnails[card["id"]] = [
+                self._with_shapes(picture, card, run if len(pictures) > 1 else None, inset=not is_small)
+                for run, picture in enumerate(pictures)
+            ]
+        return thumbnails
+
+    def _with_shapes(
+        self, picture: dict[str, Any], card: dict[str, Any], run: int | None, *, inset: bool = True
+    ) -> dict[str, Any]:
+        """With the inset of a tiny target. The picture that one `run` alone saw has its own `shapes`."""
+        if "url" not in picture:
+            return picture
+        views, shapes = self._session.views, card["shapes"]
+        if run is not None:
+            shapes = QuestionShapes(views, card["position"], run).describe(card["answers"][run].get("corrected"))
+            picture = picture | {"shapes": shapes}
+        if inset and (enlarged := self._inset(views, card["position"], run, tuple(shapes["references"]))):
+            picture = picture | {"inset": enlarged}
+        return picture
 
     def traits(self) -> dict[str, Any]:
         session, gallery = self._session, self._session.gallery
@@ -177,8 +200,12 @@ class Page:
         views, position, blind = session.views, at.selected[-1], at.walk is not None
         (detail,) = self._reviewed([describe_question(views, position)])
         self._reviewed(detail["parts"])
-        if shapes := detail.get("shapes"):
-            detail["inset"] = self._inset(views, position, tuple(shapes["references"]))
+        if "shapes" in detail:
+            are_apart = bool(detail["sides"]) and detail["sides"][0]["own_picture"]
+            detail["pictures"] = [
+                each if each["place"] else self._with_shapes(each, detail, each["run"] if are_apart else None)
+                for each in detail["pictures"]
+            ]
         if session.course and not blind:
             detail["course"] = session.course.describe(views.rows["question_id"].iat[position])
         similar = session.map and not blind and ("at once" if session.map.descriptors.small else "on request")
@@ -209,8 +236,10 @@ class Page:
         return cards
 
 
-def _describe_inset(views: QuestionViews, position: int, references: tuple[Any, ...]) -> dict[str, Any] | None:
-    return QuestionShapes(views, position).inset(references)
+def _describe_inset(
+    views: QuestionViews, position: int, run: int | None, references: tuple[Any, ...]
+) -> dict[str, Any] | None:
+    return QuestionShapes(views, position, run).inset(references)
 
 
 def _cell_text(value: Any) -> str:

@@ -57,11 +57,11 @@ function optionList(options, most = Infinity, unfolds = false) {
     shown.length < options.length && (unfolds ? h("button.link", { onclick: unfold }, more) : h("div.faint", {}, more)));
 }
 
-function thumbnail({ url, code, problem, label } = {}, images = 1, shapes = null) {
+function thumbnail({ url, code, problem, label, inset } = {}, images = 1, shapes = null) {
   if (!url && !code) return null;
   return h("div.picture", { title: label },
     url ? h("img.thumbnail", { src: url, alt: "", draggable: "false" }) : h("div.thumbnail.placeholder", { title: problem }, PICTURE_PROBLEMS[code]),
-    url && shapesLayer(shapes),
+    url && [shapesLayer(shapes, { enlarged: inset?.window }), insetView(inset, shapes)],
     images > 1 && h("span.more", {}, `${images} images`));
 }
 
@@ -77,14 +77,19 @@ function cardView(card, run, pictures = [], properties) {
   const answers = givenAnswers(card);
   const corrected = card.answers[run]?.corrected;
   const reference = answerLine("ref.", card.reference, card.no_reference);
+  const predictions = answers.map((answer) => predictionLine(answer, answers.length === 1));
+  // A card has no room for a legend, so each run's line shows how its shape is drawn.
+  if (card.shapes?.size && answers.length > 1) {
+    [...predictions, reference].forEach((line, i) => line.querySelector(".vk-said").prepend(swatch(line === reference ? REFERENCE_STYLE : runStyle(i))));
+  }
   reference.dataset.replaced = Boolean(corrected);
   reference.dataset.listed = !corrected && card.options.some((option) => option.right);
   return h(card.shapes?.size ? "div.card.with-shapes" : "div.card", { "data-id": card.id, ...properties },
-    pictures.map((picture) => thumbnail(picture, card.images, pictures.length === 1 && card.shapes)),
+    pictures.map((picture) => thumbnail(picture, card.images, picture?.shapes ?? card.shapes)),
     h("div.words", {},
       h("div.question", { title: card.question }, card.question),
       optionList(card.options, OPTIONS_ON_A_CARD),
-      h("div.lines", {}, answers.map((answer) => predictionLine(answer, answers.length === 1)), reference,
+      h("div.lines", {}, predictions, reference,
         corrected && answerLine(h("span.role.corrected", { title: "The corrected reference" }, "now"), corrected.join(" | "))),
       spanBars(card),
       remarks(card, run)));

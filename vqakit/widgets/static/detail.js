@@ -15,7 +15,8 @@ function sideBySide({ answers, sides, reasons, pictures, run }, layers, enlarge)
   return h("div.sides", {}, sides.map((side, i) => {
     const index = pictures.findIndex((picture) => picture.run === i);
     return h("div.side", {}, h("h4", { title: answers[i].label }, answers[i].label),
-      side.own_picture && (index < 0 ? h("div.figure.placeholder", {}, "No image") : figure(pictures[index], i === run ? layers : {}, () => enlarge(index))),
+      side.own_picture && (index < 0 ? h("div.figure.placeholder", {}, "No image") : figure(pictures[index], i === run ? layers : {}, () => enlarge(index), pictures[index].shapes)),
+      side.own_picture && insetView(pictures[index]?.inset, pictures[index]?.shapes),
       side.question && h("p.asked-as", {}, side.question), optionList(side.options),
       side.prompt && h("div.reply.prompt", { tabindex: 0, title: "The prompt" }, side.prompt),
       h("div.lines", {}, predictionLine({ ...answers[i], label: "answer" }, true)), reasonLines(answers[i], reasons[i]));
@@ -31,10 +32,6 @@ function courseSection({ name, spans }) {
 function supplyHint(words) {
   const [why, ...remedy] = words.split(/(?<=\.) /);
   return h("details.supply", {}, h("summary", {}, why), remedy.join(" "));
-}
-
-function insetView({ inset, shapes }) {
-  return inset && h("div.frame.inset", { title: "The target, enlarged" }, h("img", { src: inset.url, alt: "The target, enlarged" }), shapesLayer(shapes, inset.window));
 }
 
 function detailPane(link, selection, choice, signal, enlarge) {
@@ -87,7 +84,7 @@ function detailPane(link, selection, choice, signal, enlarge) {
     if (detail.sides?.[0].own_picture || detail.has_clip) return show(pictures);
     if (needsTurner(detail.pictures)) return turnTo(ownPicture(detail));
     show(pictures, detail.images_hint && supplyHint(detail.no_image),
-      h("div.beside", {}, figure(detail.pictures[0] ?? {}, layers, () => enlarge(0), detail.shapes), insetView(detail)), shapesLegend(detail), spanBars(detail),
+      h("div.beside", {}, figure(detail.pictures[0] ?? {}, layers, () => enlarge(0), detail.shapes), insetView(detail.pictures[0]?.inset, detail.shapes)), shapesLegend(detail), spanBars(detail),
       detail.pictures.length > 1 && h("div.row.images", {}, detail.pictures.map((picture, i) =>
         h("button", { "aria-label": `Enlarge image ${i + 1}`, onclick: () => enlarge(i) }, thumbnail(picture)))));
   }

@@ -17,7 +17,7 @@ function galleryView(link, selection, signal, onPick, onEnlarge) {
 
   function drawCards({ cards, layout, filters }, setup, pictures, empty) {
     const search = filters.text?.value;
-    const wanted = cards.map((card) => JSON.stringify([card, selection.run(), layout, search]) + pictures[card.id]?.map(({ url, code }) => url ?? code));
+    const wanted = cards.map((card) => JSON.stringify([card, selection.run(), layout, search]) + pictures[card.id]?.map(({ url, code, inset, shapes }) => (url ?? code) + JSON.stringify([inset?.window, shapes])));
     function view(card, i) {
       const onclick = (event) => {
         onPick();

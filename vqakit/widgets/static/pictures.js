@@ -1,6 +1,7 @@
 // Images with attention laid over them: small in the detail pane, and with zoom and pan in the focus view.
 
 const MOST_ZOOM = 16;
+const SURROUNDINGS = 2; // how many times the side of an inset is in view after a zoom to it
 
 /** An image may still be loading from the address, and would fail if that went at once. */
 const release = (url) => url && setTimeout(() => URL.revokeObjectURL(url), 5000);
@@ -37,10 +38,10 @@ function attentionSwitch(layers, choice) {
   return { overlay, node: layers.length > 0 && h("div.segments.small", {}, buttons), next: () => layers.length && choose(shown() + 1 < layers.length ? shown() + 1 : -1) };
 }
 
-function figure({ url, problem }, layers, onclick, shapes) {
+function figure({ url, problem, inset }, layers, onclick, shapes) {
   if (!url && !layers.node) return problem && h("div.figure.placeholder", {}, problem);
   const picture = url ? h("img", { src: url, alt: "The image" }) : h("div.blank", { title: problem });
-  return [h("div.figure", onclick ? { onclick, "data-opens": "true", title: "Enlarge (Enter)" } : {}, h("div.frame", {}, picture, layers.overlay, url && shapesLayer(shapes))), layers.node];
+  return [h("div.figure", onclick ? { onclick, "data-opens": "true", title: "Enlarge (Enter)" } : {}, h("div.frame", {}, picture, layers.overlay, url && shapesLayer(shapes, { enlarged: inset?.window }))), layers.node];
 }
 
 /** The first of the chosen run's images, or of a document's pages the first with evidence. */
@@ -53,10 +54,10 @@ function ownPicture({ pictures, run }) {
 function imageViewer(link, choice, signal, onDrawn) {
   const [image, level, empty, switches] = [h("img", { alt: "The image", draggable: "false" }), h("span.level"), h("p.empty"), h("div.row")];
   const sheet = h("div.sheet");
-  const shapes = h("div");
+  const [outlines, drawingSlot, insetSlot] = [h("div"), h("div"), h("div")];
   const drawButton = h("button", { title: "Drag a box, or click a point, to correct the reference", onclick: () => drawShapes(drawButton.ariaPressed !== "true") }, "Draw the reference");
   const shapeTools = h("div.row");
-  const stage = h("div.stage", { tabindex: 0, "aria-label": "The image, with zoom and pan" }, sheet, empty);
+  const stage = h("div.stage", { tabindex: 0, "aria-label": "The image, with zoom and pan" }, sheet, insetSlot, empty);
   let [detail, index, layers, size, whole] = [null, 0, null, null, null];
   let view = { zoom: 1, x: 0, y: 0 }; // zoom 1 fits the stage; x and y are the offset of the centre, in pixels
   const fitting = () => Math.min(stage.clientWidth / size[0], stage.clientHeight / size[1]);
@@ -68,6 +69,7 @@ function imageViewer(link, choice, signal, onDrawn) {
     [view.x, view.y] = [within(view.x, width, stage.clientWidth), within(view.y, height, stage.clientHeight)];
     Object.assign(sheet.style, { width: `${width}px`, height: `${height}px`, left: `${(stage.clientWidth - width) / 2 + view.x}px`, top: `${(stage.clientHeight - height) / 2 + view.y}px` });
     stage.dataset.zoomed = view.zoom > 1;
+    drawOutlines([shownShapes(), detail.pictures[index]?.inset?.window, view.zoom]);
     level.textContent = whole ? `${size[0]} × ${size[1]}, at ${percent(width / size[0])}` : "";
   }
 
@@ -85,15 +87,33 @@ function imageViewer(link, choice, signal, onDrawn) {
     place();
   }
 
+  /** Those on the image that is open. A picture that one run alone saw has its own. */
+  const shownShapes = () => detail.pictures[index]?.shapes ?? (index === ownPicture(detail) ? detail.shapes : null);
+  const drawOutlines = whenChanged(([shapes, enlarged, zoom]) => show(outlines, shapesLayer(shapes, { enlarged: zoom === 1 && enlarged, zoom })));
+
+  /** `window` is a square's corner and side, in the pixels of an image of this `width` and `height`. */
+  function zoomTo([left, top, side], [width, height]) {
+    if (!size) return;
+    zoom(Math.min(stage.clientWidth, stage.clientHeight) / (SURROUNDINGS * side * fitting() * (size[0] / width) * view.zoom));
+    const [shownWidth, shownHeight] = size.map((length) => length * fitting() * view.zoom);
+    [view.x, view.y] = [(0.5 - (left + side / 2) / width) * shownWidth, (0.5 - (top + side / 2) / height) * shownHeight];
+    place();
+  }
+
   function drawShapes(drawing = false) {
-    const onImage = index === ownPicture(detail) && detail.shapes?.size;
+    const shapes = shownShapes();
+    const inset = detail.pictures[index]?.inset;
+    const canDraw = index === ownPicture(detail) && shapes?.size;
+    const keepHere = (event) => event.stopPropagation();
     function finish(fractions) {
       onDrawn(fractions);
       drawShapes();
     }
     drawButton.ariaPressed = drawing;
-    show(shapes, onImage && [shapesLayer(detail.shapes), drawing && drawingLayer(detail.shapes.kind, finish)]);
-    show(shapeTools, onImage && [h("div.segments.small", {}, drawButton), shapesLegend(detail)]);
+    drawOutlines([shapes, inset?.window, view.zoom]);
+    show(drawingSlot, canDraw && drawing && drawingLayer(shapes.kind, finish));
+    show(insetSlot, !drawing && insetView(inset, shapes, { title: "The target, enlarged. Click to zoom to it", onpointerdown: keepHere, onclick: () => zoomTo(inset.window, shapes.size) }));
+    show(shapeTools, canDraw && h("div.segments.small", {}, drawButton), shapesLegend({ ...detail, shapes }));
   }
 
   let wanted = null;
@@ -120,7 +140,7 @@ function imageViewer(link, choice, signal, onDrawn) {
       await loaded.decode().catch(() => {});
       if (wanted !== mine || !loaded.naturalWidth || (whole && source !== whole)) return;
       [image.src, size] = [source, [loaded.naturalWidth, loaded.naturalHeight]];
-      show(sheet, image, layers.overlay, shapes);
+      show(sheet, image, layers.overlay, outlines, drawingSlot);
       place();
     };
     if (url) display(url);

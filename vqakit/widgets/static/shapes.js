@@ -4,7 +4,10 @@ const RUN_COLOURS = ["#ff4fa3", "#ffb020", "#4fc3ff", "#c58bff", "#ff7043"];
 const RUN_DASHES = ["6 4", "2 3", "10 3 2 3", "12 6", "2 3 2 8"];
 const REFERENCE_STYLE = { colour: "#19d36b", dashes: "none" };
 const REPLACED_STYLE = { colour: "#9aa3ad", dashes: "none" };
-const POINT_RADIUS = 0.03; // of the longer side of what is shown
+const WINDOW_STYLE = { colour: "#ffffff", dashes: "none" };
+const POINT_RADIUS = 0.025; // of the longer side of what is shown
+const INSET_POINT_RADIUS = 0.09;
+const INSET_CORNERS = [["bottom right", 0.85, 0.8], ["bottom left", 0.15, 0.8], ["top right", 0.85, 0.2], ["top left", 0.15, 0.2]];
 const LEAST_DRAG = 3;
 
 const runStyle = (run) => ({ colour: RUN_COLOURS[run % RUN_COLOURS.length], dashes: RUN_DASHES[run % RUN_DASHES.length] });
@@ -20,26 +23,45 @@ const styledShapes = ({ references, replaced, answers }) => [
 const casedLine = (d, { colour, dashes }, more = {}) =>
   svg("g", more, svg("path", { d, class: "vk-casing", "stroke-dasharray": dashes }), svg("path", { d, stroke: colour, "stroke-dasharray": dashes }));
 
-/** It fills its parent as the picture does. `window` is the corner and side of a square to show, in pixels. */
-function shapesLayer(shapes, window) {
+const swatch = (style) => svg("svg", { class: "vk-shapes vk-swatch", viewBox: "0 0 26 8" }, casedLine("M1 4H25", style));
+
+/** It fills its parent as the picture does. `window` is the corner and side of a square to show, and `enlarged` of one to point out, in pixels. */
+function shapesLayer(shapes, { window, enlarged, zoom = 1 } = {}) {
   if (!shapes?.size) return null;
   const [width, height] = shapes.size;
   const view = window ? [...window, window[2]] : [0, 0, width, height];
-  const r = POINT_RADIUS * Math.max(view[2], view[3]);
-  function outline([x, y, right, bottom]) {
+  const r = ((window ? INSET_POINT_RADIUS : POINT_RADIUS) * Math.max(view[2], view[3])) / zoom;
+  function outline([x, y, right, bottom], isAnswer) {
     const [left, top] = [x * width, y * height];
     if (right !== undefined) return `M${left} ${top}H${right * width}V${bottom * height}H${left}Z`;
-    return `M${left - r} ${top}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0M${left - r / 3} ${top}h${(2 * r) / 3}M${left} ${top - r / 3}v${(2 * r) / 3}`;
+    const radius = isAnswer ? r : 0.7 * r;
+    return `M${left - radius} ${top}a${radius} ${radius} 0 1 0 ${2 * radius} 0a${radius} ${radius} 0 1 0 ${-2 * radius} 0`;
   }
+  // Dashes would break up so small a mark, so the cross at an answer's very point is solid.
+  const cross = ([x, y], arm = r / 2.5) => `M${x * width - arm} ${y * height - arm}l${2 * arm} ${2 * arm}m0 ${-2 * arm}l${-2 * arm} ${2 * arm}`;
   return svg("svg", { class: "vk-shapes", viewBox: view.join(" ") },
-    styledShapes(shapes).map(({ shape, style, run }) => casedLine(outline(shape), style, { "data-run": run ?? "reference" })));
+    enlarged && casedLine(`M${enlarged[0]} ${enlarged[1]}h${enlarged[2]}v${enlarged[2]}h${-enlarged[2]}Z`, WINDOW_STYLE, { class: "vk-window" }),
+    styledShapes(shapes).map(({ shape, style, run }) => [
+      casedLine(outline(shape, run !== undefined), style, { "data-run": run ?? "reference" }),
+      run !== undefined && shape.length === 2 && casedLine(cross(shape), { ...style, dashes: "none" })]));
+}
+
+/** A tiny target, enlarged. Over a picture, it takes the corner that is farthest from every shape. */
+function insetView(inset, shapes, properties = {}) {
+  if (!inset || !shapes?.size) return null;
+  const centres = styledShapes(shapes).map(({ shape }) => [(shape[0] + shape.at(-2)) / 2, (shape[1] + shape.at(-1)) / 2]);
+  const room = ([, x, y]) => Math.min(...centres.map((centre) => Math.hypot(centre[0] - x, centre[1] - y)));
+  const [corner] = INSET_CORNERS.reduce((best, each) => (room(each) > room(best) ? each : best));
+  return h("div.inset", { title: "The target, enlarged", "data-corner": corner, ...properties },
+    h("img", { src: inset.url, alt: "The target, enlarged", draggable: "false" }), shapesLayer(shapes, { window: inset.window }));
 }
 
 function shapesLegend({ shapes, answers }) {
   if (!shapes?.size) return null;
-  const entry = (label, style) => h("span", {}, svg("svg", { class: "vk-shapes vk-swatch", viewBox: "0 0 26 8" }, casedLine("M1 4H25", style)), label);
+  const entry = (label, style) => h("span", {}, swatch(style), label);
+  const isOff = (shape) => shape[0] > 1 || shape[1] > 1 || shape.at(-2) < 0 || shape.at(-1) < 0;
   return h("div.legend.shapes-legend", {}, entry(shapes.replaced.length ? "corrected" : "reference", REFERENCE_STYLE), shapes.replaced.length > 0 && entry("earlier reference", REPLACED_STYLE),
-    shapes.answers.map((shape, run) => entry(answers[run].label + (shape ? "" : ": no shape"), runStyle(run))));
+    shapes.answers.map((shape, run) => (shapes.alone ?? run) === run && entry(answers[run].label + (!shape ? ": no shape" : isOff(shape) ? ": outside the image" : ""), runStyle(run))));
 }
 
 /** A bar for the references and one for each run, from 0 to `seconds` or to the last end. */
