@@ -1,4 +1,4 @@
-"""Points, and the insets of tiny targets, on cards and in the focus view."""
+"""Points, spans, and the insets of tiny targets, on cards and in the focus view."""
 
 import json
 
@@ -76,3 +76,14 @@ def test_runs_that_saw_different_images_each_have_their_own_shapes(notebook):
     assert card.locator(".vk-question").bounding_box()["width"] > 100
     card.click()
     expect(out.locator(".vk-side .vk-figure [data-run]")).to_have_count(4)
+
+
+def test_a_line_crosses_the_spans_at_the_frame_that_is_shown(notebook):
+    out = notebook.run("""
+clips_run("clips")
+timed = vk.load([{"question": "it reddens", "video": "clip.gif", "span": [1, 2]}], videos="clips", frames=8)
+vk.browse(vk.score({0: "from 1 to 3 seconds"}, timed))""")
+    cards(out).first.click()
+    out.locator(".vk-frames button").nth(2).click()
+    track = out.locator(".vk-clip .vk-track").first
+    assert centre_in(track.locator("b"), track)[0] == pytest.approx(1 / 3.5, abs=0.01)

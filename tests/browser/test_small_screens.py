@@ -95,6 +95,7 @@ vk.browse(vk.score({0: "from 15 to 40 seconds"}, timed, protocol="temporal-iou")
         box = bar.bounding_box()
         assert box["x"] - track["x"] == pytest.approx(track["width"] * start / 40, abs=1)
         assert box["width"] == pytest.approx(track["width"] * (end - start) / 40, abs=1)
+    expect(cards(out).locator(".vk-time-axis span")).to_have_text(["0.0 s", "40.0 s"])
 
 
 def test_a_click_on_a_table_scrolls_to_what_it_opens(laptop):

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import vqakit as vk
+from tests.widgets.screens import clicks_run
 
 TARGETS = [[100, 50, 300, 150], [380, 20, 390, 28]]
 
@@ -67,4 +68,22 @@ def test_spans_are_bars(tmp_path):
     run = answering(data, "m", [8, 20])
     (bars,) = vk.plots.examples(run, ax=Figure().add_subplot()).child_axes
     assert [list(line.get_xdata()) for line in bars.lines] == [[5, 10], [8, 20]]
-    assert 'd="M25.0 4.5H50.0"' in vk.write_report(run, tmp_path / "report.html").read_text("utf-8")
+    page = vk.write_report(run, tmp_path / "report.html").read_text("utf-8")
+    assert re.search(r'<small>ref.</small><svg [^>]*><path d="M25.0 4.5H50.0"', page)
+    assert "<span>20 s</span>" in page
+
+
+def test_equal_answers_have_their_tags_apart_and_an_inset_hides_no_answer(boxes):
+    runs = [answering(boxes, name, TARGETS[0], [10, 170, 30, 190], coordinates="pixels") for name in "ab"]
+    large, tiny = vk.plots.examples(runs, [0, 1], ax=Figure().add_subplot()).child_axes
+    first, second = (text.get_position() for text in large.texts)
+    assert first[0] < 0.25 < 0.75 < second[0]
+    tiny.figure.draw_without_rendering()
+    (inset,) = tiny.child_axes
+    for centre in ((0.05, 0.1), (0.96, 0.88)):
+        assert not inset.bbox.contains(*tiny.transAxes.transform(centre))
+
+
+def test_the_report_enlarges_a_point_on_a_large_screen(tmp_path):
+    run = clicks_run(tmp_path / "screens", "points")
+    assert "<small>enlarged</small>" in vk.write_report(run, tmp_path / "report.html").read_text("utf-8")

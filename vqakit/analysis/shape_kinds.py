@@ -21,7 +21,7 @@ SHAPE_KINDS = {
     "too large": "it holds the reference, and much besides",
     "too small": "it is only a part of the reference",
     "near miss": "it overlaps the reference too little, or lies just beside it",
-    "elsewhere": "it is somewhere else",
+    "elsewhere": "it misses the reference, or barely touches it",
 }
 # One shape holds another if it has this share of it.
 _HOLDS = 0.85

@@ -17,6 +17,8 @@ REFERENCE_COLOUR = "#16c060"
 _ANSWER_COLOURS = ("#ff3d8b", "#ffb000", "#2fa8ff", "#b77bff")
 # A target under this share of the image's sides is also shown enlarged, in a window of at least the second.
 _TINY, _LEAST_WINDOW = 0.06, 0.04
+# Right and down from a shape's centre. Runs take these corners in turn, so that equal answers do not share one.
+_CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 Window = tuple[float, float, float, float]
 
@@ -36,6 +38,17 @@ class Outline:
     @property
     def is_in_view(self) -> bool:
         return max(self.numbers[:2]) <= 1 and min(self.numbers[-2:]) >= 0
+
+    @property
+    def centre(self) -> np.ndarray:
+        return np.reshape(self.numbers, (-1, 2)).mean(axis=0)
+
+    def tag_centre(self, gap: tuple[float, float]) -> tuple[float, float]:
+        """Outside a corner, where it cannot hide a small box. `gap` is the room it needs across and down."""
+        side = _CORNERS[(self.run or 0) % len(_CORNERS)]
+        corner = np.where(side < 0, self.numbers[:2], self.numbers[-2:])
+        x, y = np.clip(corner + side * gap, gap, np.subtract(1, gap)).tolist()
+        return x, y
 
     def within(self, window: Window) -> Self:
         """As fractions of that part of the image."""
@@ -69,14 +82,35 @@ def outlines_of(
     return outlines
 
 
-def enlarged_window(outlines: list[Outline], size: tuple[int, int] = (0, 0)) -> Window | None:
+def enlarged_window(outlines: list[Outline], size: tuple[int, int]) -> Window | None:
     """The surroundings of a target that would be too small to see. A point's is taken to be, on a large image."""
     target = next((np.reshape(each.numbers, (-1, 2)) for each in outlines if each.run is None), None)
-    if target is None or (len(target) < 2 and max(size) < LARGE_IMAGE) or np.ptp(target, axis=0).max() >= _TINY:
+    if target is None or np.ptp(target, axis=0).max() >= _TINY:
+        return None
+    if len(target) == 1 and max(size) < LARGE_IMAGE:
         return None
     side = max(4 * np.ptp(target, axis=0).max(), _LEAST_WINDOW)
     left, top = np.clip(target.mean(axis=0) - side / 2, 0, 1 - side).tolist()
     return left, top, left + side, top + side
+
+
+def untagged_in(window: Window | None, outlines: list[Outline]) -> list[Outline]:
+    """On the whole image, tags would hide what the window holds. Its enlargement has them."""
+    if window is None:
+        return outlines
+
+    def is_held(outline: Outline) -> bool:
+        return all(0 <= number <= 1 for number in outline.within(window).numbers)
+
+    return [replace(outline, tag="") if is_held(outline) else outline for outline in outlines]
+
+
+def emptiest_corner(outlines: list[Outline]) -> tuple[bool, bool]:
+    """Whether the corner of the image that is farthest from every shape is on the right, and at the bottom."""
+    centres = np.array([outline.centre for outline in outlines if outline.is_in_view] or [(0.5, 0.5)])
+    distances = np.linalg.norm(0.5 + 0.3 * _CORNERS[:, None] - centres, axis=2)
+    right, down = _CORNERS[distances.min(axis=1).argmax()].tolist()
+    return right > 0, down > 0
 
 
 def pixels_of(window: Window, size: tuple[int, int]) -> tuple[float, float, float, float]:

@@ -18,7 +18,15 @@ from vqakit.errors import InputError, require_positive
 from vqakit.io.atomic import refuse_existing, replacing
 from vqakit.io.files import AnyPath
 from vqakit.plots.canvas import INK, flagged, lettering, shorten
-from vqakit.plots.outlines import Outline, enlarged_window, has_spans, outlines_of, pixels_of
+from vqakit.plots.outlines import (
+    Outline,
+    emptiest_corner,
+    enlarged_window,
+    has_spans,
+    outlines_of,
+    pixels_of,
+    untagged_in,
+)
 from vqakit.runs.caveats import EXTENT
 from vqakit.runs.run import Run, flag_words
 from vqakit.scoring.shapes.references import shape_kind
@@ -35,6 +43,8 @@ _PAGE_WIDTH, _POINTS, _GAP = 6.9, 7.5, 0.14
 _LINE = 1.3 * _POINTS / 72
 _LETTER = 0.6 * _POINTS / 72
 _BAR_PITCH = 0.1
+# As shares of an image's longer side.
+_INSET, _TAG_GAP = 0.42, 0.03
 _MOST, _IMAGE_SIDE = 60, 700
 
 Line = tuple[str, dict[str, Any]]
@@ -166,20 +176,23 @@ def _draw_shapes(ax: Axes, views: QuestionViews, position: int) -> None:
     assert views.images is not None
     image = views.images.read(views.image_ids(position)[0])
     outlines = outlines_of(views, position, image.size)
-    _draw_outlines(ax, outlines)
-    if window := enlarged_window(outlines, image.size):
-        left, top, right, bottom = window
-        xs, ys = [left, right, right, left, left], 1 - np.array([top, top, bottom, bottom, top])
-        ax.plot(xs, ys, color=INK, linewidth=0.5, transform=ax.transAxes)
-        # In the corner that is farthest from the target.
-        corner = (0.57 if window[0] < 0.5 else 0.01, 0.01 if window[1] < 0.5 else 0.57)
-        inset = ax.inset_axes((*corner, 0.42, 0.42), xticks=[], yticks=[], zorder=6)
-        inset.imshow(image.resize(image.size, box=pixels_of(window, image.size)).reduce(max(image.size) // 400 + 1))
-        inset.spines[:].set(color=INK, linewidth=0.6)
-        _draw_outlines(inset, [outline.within(window) for outline in outlines])
+    window = enlarged_window(outlines, image.size)
+    _draw_outlines(ax, untagged_in(window, outlines), image.size)
+    if window is None:
+        return
+    left, top, right, bottom = window
+    xs, ys = [left, right, right, left, left], 1 - np.array([top, top, bottom, bottom, top])
+    ax.plot(xs, ys, color=INK, linewidth=0.5, transform=ax.transAxes)
+    is_right, is_low = emptiest_corner(outlines)
+    far = 0.99 - _INSET
+    box = (far if is_right else 0.01, 0.01 if is_low else far, _INSET, _INSET)
+    inset = ax.inset_axes(box, xticks=[], yticks=[], zorder=6)
+    inset.imshow(image.resize(image.size, box=pixels_of(window, image.size)).reduce(max(image.size) // 400 + 1))
+    inset.spines[:].set(color=INK, linewidth=0.6)
+    _draw_outlines(inset, [outline.within(window) for outline in outlines], image.size, _TAG_GAP / _INSET)
 
 
-def _draw_outlines(ax: Axes, outlines: list[Outline]) -> None:
+def _draw_outlines(ax: Axes, outlines: list[Outline], size: tuple[int, int], gap: float = _TAG_GAP) -> None:
     """Over the image that fills these axes."""
     halo = [withStroke(linewidth=2, foreground="#000000a0")]
     for outline in outlines:
@@ -192,9 +205,8 @@ def _draw_outlines(ax: Axes, outlines: list[Outline]) -> None:
         else:
             ax.plot(x, y, "o" if outline.run is None else "x", markersize=5, markerfacecolor="none", **style)
         if outline.tag and outline.is_in_view:
-            # Outside the corner, where it cannot hide a small box.
-            place = max(x - 0.045, 0.01), min(y + 0.02, 0.9)
-            ax.text(*place, outline.tag, fontsize=_POINTS, fontweight="bold", clip_on=True, **style)
+            x, y = outline.tag_centre((gap * max(size) / size[0], gap * max(size) / size[1]))
+            ax.text(x, 1 - y, outline.tag, fontsize=_POINTS, fontweight="bold", ha="center", va="center", **style)
 
 
 def _draw_spans(ax: Axes, views: QuestionViews, position: int) -> None:

@@ -6,7 +6,7 @@ from vqakit.data.media.images import as_data_url
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
 from vqakit.io.cells import locate
-from vqakit.plots.outlines import enlarged_window, has_spans, outlines_of, pixels_of
+from vqakit.plots.outlines import enlarged_window, has_spans, outlines_of, pixels_of, untagged_in
 from vqakit.report.overlays import shapes_svg, spans_svg
 from vqakit.scoring.shapes.references import shape_kind
 from vqakit.views.questions import QuestionViews, graded, shortened
@@ -52,8 +52,9 @@ class Cards:
         assert store is not None
         image = store.read(views.image_ids(position, run)[0])
         outlines = outlines_of(views, position, image.size, run)
-        pictures = [picture | {"shapes": shapes_svg(outlines, image.size)}]
-        if window := enlarged_window(outlines):
+        window = enlarged_window(outlines, image.size)
+        pictures = [picture | {"shapes": shapes_svg(untagged_in(window, outlines), image.size, window)}]
+        if window:
             size = tuple(max(round(_THUMBNAIL_SIDE * side / max(image.size)), 1) for side in image.size)
             url = as_data_url(image.resize((size[0], size[1]), box=pixels_of(window, image.size)))
             shapes = shapes_svg([outline.within(window) for outline in outlines], image.size)

@@ -2,45 +2,54 @@
 
 from markupsafe import Markup
 
-from vqakit.plots.outlines import Outline
+from vqakit.plots.outlines import Outline, Window
 
 _BAR_PITCH = 9
+_TAG_GAP = 4
 
 
-def shapes_svg(outlines: list[Outline], size: tuple[int, int]) -> Markup:
-    """It fills its thumbnail as the image does."""
+def shapes_svg(outlines: list[Outline], size: tuple[int, int], window: Window | None = None) -> Markup:
+    """It fills its thumbnail as the image does. `window` is the part that is shown enlarged beside it."""
     width, height = (100 * side / max(size) for side in size)
     marks = []
+    if window:
+        path = _rectangle(window, width, height)
+        marks.append(f'<path class="halo" d="{path}"/><path d="{path}" stroke="#fff"/>')
     for outline in outlines:
         x, y = outline.numbers[0] * width, outline.numbers[1] * height
         dashes = ""
         if len(outline.numbers) == 4:
-            path = f"M{x:.2f} {y:.2f}H{outline.numbers[2] * width:.2f}V{outline.numbers[3] * height:.2f}H{x:.2f}Z"
+            path = _rectangle(outline.numbers, width, height)
             dashes = "" if outline.run is None else ' stroke-dasharray="4 3"'
         elif outline.run is None:
             path = f"M{x - 4:.2f} {y:.2f}a4 4 0 1 0 8 0a4 4 0 1 0-8 0"
         else:
             path = f"M{x - 3:.2f} {y - 3:.2f}l6 6m0-6l-6 6"
         marks.append(f'<path class="halo" d="{path}"{dashes}/><path d="{path}" stroke="{outline.colour}"{dashes}/>')
-        if outline.tag:
-            marks.append(
-                f'<text x="{max(x - 5, 1):.1f}" y="{max(y - 1, 7):.1f}" fill="{outline.colour}">{outline.tag}</text>'
-            )
+        if outline.tag and outline.is_in_view:
+            x, y = outline.tag_centre((_TAG_GAP / width, _TAG_GAP / height))
+            marks.append(f'<text x="{x * width:.1f}" y="{y * height:.1f}" fill="{outline.colour}">{outline.tag}</text>')
     # The inner element clips what lies outside the image.
     inner = f'<svg width="{width:.2f}" height="{height:.2f}">{"".join(marks)}</svg>'
     return Markup(f'<svg viewBox="0 0 {width:.2f} {height:.2f}">{inner}</svg>')
 
 
+def _rectangle(corners: tuple[float, ...], width: float, height: float) -> str:
+    left, top, right, bottom = corners
+    return f"M{left * width:.2f} {top * height:.2f}H{right * width:.2f}V{bottom * height:.2f}H{left * width:.2f}Z"
+
+
 def spans_svg(outlines: list[Outline]) -> Markup:
     """A bar for the references and one for each run, from the start of the clip to the last time that is named."""
     end = max((outline.numbers[1] for outline in outlines), default=0) or 1
-    lines = list(dict.fromkeys(outline.run for outline in outlines))
-    marks = []
+    lines: dict[str, str] = {}
     for outline in outlines:
         start, stop = (100 * time / end for time in outline.numbers[:2])
         dashes = "" if outline.run is None else ' stroke-dasharray="5 2"'
-        y = _BAR_PITCH * (lines.index(outline.run) + 0.5)
-        marks.append(f'<path d="M{start:.1f} {y}H{stop:.1f}" stroke="{outline.colour}"{dashes}/>')
-    height = _BAR_PITCH * len(lines)
-    frame = f'height="{height}" viewBox="0 0 100 {height}" preserveAspectRatio="none"'
-    return Markup(f'<svg class="spans" {frame}>{"".join(marks)}</svg>')
+        label = "ref." if outline.run is None else outline.tag or "answer"
+        bar = f'<path d="M{start:.1f} {_BAR_PITCH / 2}H{stop:.1f}" stroke="{outline.colour}"{dashes}/>'
+        lines[label] = lines.get(label, "") + bar
+    frame = f'height="{_BAR_PITCH}" viewBox="0 0 100 {_BAR_PITCH}" preserveAspectRatio="none"'
+    rows = "".join(f"<small>{label}</small><svg {frame}>{bars}</svg>" for label, bars in lines.items())
+    axis = f'<small class="axis"><span>0 s</span><span>{end:g} s</span></small>'
+    return Markup(f'<div class="spans">{rows}{axis}</div>')

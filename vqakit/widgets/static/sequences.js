@@ -28,6 +28,7 @@ function clipPlayer(link, signal) {
     [...strip.children].forEach((button, i) => (button.ariaPressed = i === index));
     const button = strip.children[index];
     strip.scrollLeft = button.offsetLeft - (strip.clientWidth - button.offsetWidth) / 2;
+    drawSpans();
   }
 
   function stop() {
@@ -57,7 +58,7 @@ function clipPlayer(link, signal) {
     drawSpans();
   }
 
-  const drawSpans = () => show(spans, spanBars(detail, Math.max(0, ...clip.times)));
+  const drawSpans = () => show(spans, spanBars(detail, Math.max(0, ...clip.times), clip.times[index]));
   let wanted = null;
   const load = whenChanged(async ([id, run, hasClip]) => {
     const mine = (wanted = {});

@@ -64,14 +64,17 @@ function shapesLegend({ shapes, answers }) {
     shapes.answers.map((shape, run) => (shapes.alone ?? run) === run && entry(answers[run].label + (!shape ? ": no shape" : isOff(shape) ? ": outside the image" : ""), runStyle(run))));
 }
 
-/** A bar for the references and one for each run, from 0 to `seconds` or to the last end. */
-function spanBars({ shapes, answers }, seconds = 0) {
+/** A bar for the references and one for each run, from 0 to `seconds` or to the last end. A line crosses them at `now`. */
+function spanBars({ shapes, answers }, seconds = 0, now = undefined) {
   if (shapes?.kind !== "span") return null;
   const end = Math.max(seconds, ...styledShapes(shapes).map(({ shape }) => shape[1]), 1e-9);
-  const line = (label, spans, { colour }, border) => [h("span.role", {}, label), h("div.track", {}, spans.map(([first, last]) =>
-    h("i", { title: `${first} to ${last} s`, style: `left:${(100 * first) / end}%;width:${(100 * (last - first)) / end}%;--hue:${colour};border-style:${border}` })))];
+  const along = (time) => `${(100 * time) / end}%`;
+  const bar = ([first, last], colour, border) => h("i", { title: `${first} to ${last} s`, style: `left:${along(first)};width:${along(last - first)};--hue:${colour};border-style:${border}` });
+  const line = (label, spans, { colour }, border) => [h("span.role", {}, label),
+    h("div.track", {}, spans.map((span) => bar(span, colour, border)), now !== undefined && h("b", { title: "The frame that is shown", style: `left:${along(now)}` }))];
   return h("div.spans", {}, line("ref.", shapes.references, REFERENCE_STYLE, "solid"),
-    shapes.answers.map((span, run) => line(answers[run].label, span ? [span] : [], runStyle(run), "dashed")));
+    shapes.answers.map((span, run) => line(answers[run].label, span ? [span] : [], runStyle(run), "dashed")),
+    h("div.time-axis", {}, h("span", {}, timeText(0)), h("span", {}, timeText(end))));
 }
 
 /** A layer over the picture, on which a drag draws a box, or a click a point. `onDrawn` gets fractions of the picture. */
