@@ -23,6 +23,7 @@ BOXES = {
         "resized",
         BOX,
     ),
+    "Qwen3-VL: QwenLM/Qwen3-VL, issues 1427 and 1927": ('{"bbox_2d": [300, 200, 700, 800]}', "0-1000", BOX),
     "InternVL: OpenGVLab/InternVL, internvl_chat/eval/refcoco/evaluate_grounding.py": (
         "crate 4[[300, 200, 700, 800]]",
         "0-1000",
@@ -56,6 +57,17 @@ POINTS = {
     "Qwen3-VL: QwenLM/Qwen3-VL, cookbooks/spatial_understanding.ipynb": (
         '[{"point_2d": [500, 300], "label": "handle 2"}]',
         "0-1000",
+    ),
+    "Qwen3-VL as an agent: QwenLM/Qwen3-VL, cookbooks/utils/agent_function_call.py": (
+        'It is right of (5, 5).\n<tool_call>\n{"name": "computer_use", "arguments": '
+        '{"action": "left_click", "coordinate": [500, 300]}}\n</tool_call>',
+        "0-1000",
+    ),
+    "Gemini: third parties' prompts for Gemini Robotics-ER": ('[{"point": [300, 500], "label": "2"}]', "0-1000 yx"),
+    "Aguvis: third parties' readers of its actions": ("Action: Press 2.\npyautogui.click(x=0.5, y=0.3)", None),
+    "UI-TARS on Qwen2.5-VL: bytedance/UI-TARS, codes/ui_tars/action_parser.py": (
+        "Thought: The handle is not at (5, 5).\nAction: click(start_box='(700,210)')",
+        "resized",
     ),
     "Molmo: allenai/molmo, olmo/util.py": ('<point x="50.0" y=" 30.0" alt="handle 2">handle 2</point>', None),
     "Molmo's click: allenai/molmo, olmo/util.py": ("Click(50.0, 30.0)", "0-100"),
