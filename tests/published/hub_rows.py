@@ -551,6 +551,17 @@ SEQUENCE_LAYOUTS = {
             "dim": "action",
         },
     ),
+    "tempcompass-captioning": (
+        "captioning/test",
+        lambda n: {
+            "video_id": f"V{n // 2}",
+            "question": f"Caption clip {n}.\nInformation A: {OPTIONS[0]}\nInformation B: {OPTIONS[1]}",
+            "answer": OPTIONS[n],
+            "mc_question": f"{asked(n)}\n{LINES}",
+            "mc_answer": LINES.split("\n")[n],
+            "dim": "action",
+        },
+    ),
     "vsi-bench": ("full/test", scene),
     "mmlongbench-doc": ("data/train", leaflet),
     "mp-docvqa": (

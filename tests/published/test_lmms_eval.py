@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,7 @@ TASKS = {
     "egoschema": "egoschema/egoschema_subset",
     "nextqa": "nextqa/nextqa_mc_test",
     "tempcompass": "tempcompass/tempcompass_mc",
+    "tempcompass-captioning": "tempcompass/tempcompass_captioning",
     "vsi-bench": "vsibench/vsibench",
     "mmlongbench-doc": "mmlongbench_doc/mmlongbench_doc",
     "mp-docvqa": "multidocvqa/multidocvqa_val",
@@ -334,3 +335,36 @@ def test_scores_of_generated_replies(name):
     theirs = [float(their_score(name, rows[place % ROWS], reply)) for place, reply in enumerate(replies)]
     assert 0 < sum(theirs) < count
     assert [(reply, a, b) for reply, a, b in zip(replies, ours, theirs, strict=True) if a != pytest.approx(b)] == []
+
+
+def two_captions(first, second):
+    lines = [f"{first}: A cup falls.", f"{second}: A cup is filled."]
+    replies = [form.format(label) for label in (first, second) for form in ("{}", "{}.")]
+    replies += [reply.split()[1] for reply in replies] + lines + [line.split(": ")[1] for line in lines]
+    return "caption_matching", "\n".join(["Which fits?", *lines]), lines, [*replies, "(b) A cup is filled."]
+
+
+TEMP_COMPASS_TASKS = [
+    two_captions("Option 1", "Option 2"),
+    two_captions("Sentence A", "Sentence B"),
+    two_captions("Caption A", "Caption B"),
+    ("multi_choice", "Which?\nA. up\nB. down", ["A. up", "B. down"], ["A", "B", "A.", "B)", "A) up", "B. down"]),
+    ("yes_no", "Does it fall?", ["yes", "no"], ["yes", "No", "Yes.", "No, it rises.", "Yes, it does not rise."]),
+]
+
+
+@pytest.mark.parametrize(("task", "question", "answers", "replies"), TEMP_COMPASS_TASKS)
+def test_tempcompass_where_its_scorer_needs_no_judge(task, question, answers, replies):
+    functions = functions_in("tempcompass/utils.py")
+    settings = task_of("tempcompass")["lmms_eval_specific_kwargs"]["default"]
+    shared = {"video_id": "v", "question": question, "dim": "action"}
+    rows = [shared | {"answer": answer} for answer in answers for _ in replies]
+    said, data = replies * len(answers), vk.load(rows)
+    scorer = functions[f"tempcompass_process_results_{task}"]
+    with patch.dict(functions, get_eval_result=Mock(side_effect=AssertionError("it needs a judge"))):
+        theirs = [scorer(row, [reply])["avg_accuracy"]["rating"] for row, reply in zip(rows, said, strict=True)]
+    assert vk.score(dict(enumerate(said)), data).rows["score"].tolist() == theirs
+    assert vk.reward(data)(completions=said, question_id=list(range(len(said)))) == theirs
+    assert set(prompts_for(data.rows, data.definition)) == {
+        functions[f"tempcompass_doc_to_text_{task}"](shared, settings)
+    }

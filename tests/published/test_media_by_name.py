@@ -36,6 +36,8 @@ def outcome(name, options={}, count=None):
             run = vk.score(dict.fromkeys(data.rows["question_id"], "A"), data)
         else:
             run = vk.validate(vk.chat_model(model), data, progress=False)
+    if run.protocol == "unscored":
+        run = run.rescore("exact")
     shown = [seen[name] for name in right]
     facts = {"benchmark": run.benchmark, "accuracy": run.accuracy, "summary": repr(data), "said": said.getvalue()}
     return facts | {"media": [each[0] for each in shown], "prompts": [each[1] for each in shown]}

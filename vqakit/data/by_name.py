@@ -53,6 +53,8 @@ def load_benchmark(name: str, split: str | None = None, revision: str | None = N
     if (hub := benchmark.hub) is None:
         raise InputError(f"{benchmark.title} has no copy on the hub. Open its own files with vk.load(FOLDER).")
     places = _splits(hub)
+    if split and (apart := known_benchmark(f"{benchmark.name}-{split}")) and apart is not benchmark:
+        raise InputError(f"{apart.title} is a benchmark of its own. Call vk.load_benchmark({apart.name!r}).")
     default = next(iter(places))
     chosen = default if split is None else choose_split(benchmark.title, standard_split(split), places)
     subset, _, own_split = places[chosen].rpartition("/")

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import pandas as pd
-
 from vqakit.data.dataset import Dataset
 from vqakit.data.hub_archives import HubFiles, Member
 from vqakit.data.hub_download import Listing, listing_at

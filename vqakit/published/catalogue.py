@@ -15,6 +15,7 @@ from vqakit.published.grounding import GROUNDING
 from vqakit.published.lettered import VLMEVALKIT_CHOICE
 from vqakit.published.long_documents import LONG_DOCUMENTS
 from vqakit.published.spatial import VSI_BENCH
+from vqakit.published.tempcompass import TEMP_COMPASS, TEMP_COMPASS_CAPTIONING
 from vqakit.published.videos import VIDEOS
 from vqakit.scoring.protocol import Protocol
 from vqakit.scoring.protocols import CHOICE, COMMON_PROTOCOLS, EXACT, GENERAL_PROTOCOLS, NORMALISED
@@ -26,6 +27,7 @@ from vqakit.scoring.shapes.references import shape_kind
 BENCHMARKS: tuple[Benchmark, ...] = (
     *GROUNDING,
     *VIDEOS,
+    *(TEMP_COMPASS_CAPTIONING, TEMP_COMPASS),
     VSI_BENCH,
     *LONG_DOCUMENTS,
     *(documents.ST_VQA, vqa.TEXTVQA, vqa.VIZWIZ, vqa.VQA_CP, vqa.OK_VQA, vqa.VQA_V1, vqa.VQA_V2, vqa.GQA),

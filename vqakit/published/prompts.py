@@ -190,8 +190,8 @@ def _split_after_question(text: str, question: str) -> tuple[str, str]:
 def _with_option_fields(text: str, options: Sequence[str]) -> str | None:
     """None where the text does not list all the options."""
     done = ""
-    for letter, option in zip(ascii_uppercase, options, strict=False):
-        listed = re.search(rf"(?<![A-Za-z]){letter}[.):]\s*({re.escape(option)})", text)
+    for number, (letter, option) in enumerate(zip(ascii_uppercase, options, strict=False), 1):
+        listed = re.search(rf"(?<![A-Za-z])(?:{letter}|Option {number})[.):]\s*({re.escape(option)})", text)
         if not listed:
             return None
         done += f"{text[: listed.start(1)]}{{option {letter}}}"

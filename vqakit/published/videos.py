@@ -1,6 +1,5 @@
 """Questions about videos: Video-MME (Fu et al., 2024), MVBench (Li et al., 2024), LongVideoBench (Wu et al., 2024),
-MLVU (Zhou et al., 2024), EgoSchema (Mangalam et al., 2023), NExT-QA (Xiao et al., 2021) and TempCompass (Liu et al.,
-2024)."""
+MLVU (Zhou et al., 2024), EgoSchema (Mangalam et al., 2023) and NExT-QA (Xiao et al., 2021)."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -15,8 +14,6 @@ from vqakit.io.cells import Columns, as_list
 from vqakit.published.benchmark import (
     LETTER_ANSWER,
     REAL_PREDICTIONS,
-    SMALL_CASES,
-    Benchmark,
     Evidence,
     Hub,
     Media,
@@ -34,7 +31,6 @@ from vqakit.published.lettered import (
     lmms_eval_letter,
 )
 from vqakit.scoring.protocol import Graded, Metric
-from vqakit.scoring.protocols import NORMALISED
 
 _OWNER = "lmms-eval"
 ZIPPED_VIDEOS = Media("video", "*.zip")
@@ -188,7 +184,7 @@ LONG_VIDEO_BENCH = MultipleChoice(
 )
 
 
-def _asked_as_it_is(video: str, ending: Callable[[str], str]) -> Callable[[Columns], Columns]:
+def asked_as_it_is(video: str, ending: Callable[[str], str]) -> Callable[[Columns], Columns]:
     """For a copy whose questions hold their own options. `ending` gives the instruction for a reference."""
 
     def arrange(columns: Columns) -> Columns:
@@ -214,7 +210,7 @@ MLVU = MultipleChoice(
     metrics={"mean_over_tasks": mean_over("task_type", "question_type")},
     headline="mean_over_tasks",
     caveats=over_all(7, "tasks", "task_type", "question_type"),
-    arrange={("video_name", "question", "answer", "task_type"): _asked_as_it_is("video_name", lambda _: _BEST_OPTION)},
+    arrange={("video_name", "question", "answer", "task_type"): asked_as_it_is("video_name", lambda _: _BEST_OPTION)},
     signs=Signs(
         is_lettered,
         columns=("mlvu_percetion_score",),
@@ -282,35 +278,4 @@ NEXT_QA = MultipleChoice(
     checked=REAL_PREDICTIONS,
 )
 
-_YES_OR_NO, _BEST = "\nPlease answer yes or no:", "\nPlease directly give the best option:"
-
-TEMP_COMPASS = Benchmark(
-    "tempcompass",
-    title="TempCompass",
-    source_prompt="{asked}",
-    prompt="{question}" + _YES_OR_NO,
-    choice_prompt="{question}" + _BEST,
-    protocol=NORMALISED,
-    alternatives=(),
-    needs_judge=True,
-    note="its scorer has a language model grade the replies that do not start with a letter, yes or no",
-    arrange={
-        ("video_id", "question", "answer", "dim"): _asked_as_it_is(
-            "video_id", lambda answer: _YES_OR_NO if answer in ("yes", "no") else _BEST
-        )
-    },
-    signs=Signs(
-        columns=("video-llm-prediction",),
-        content=lambda evidence: evidence.all_match("dim", "(?:action|direction|speed|order|attribute_change)$"),
-        lmms_eval="tempcompass_(?:multi_choice|yes_no|caption_matching)",
-    ),
-    hub=Hub(
-        f"{_OWNER}/TempCompass",
-        ("multi-choice/test",),
-        {"yes-no": "yes_no/test", "caption-matching": "caption_matching/test"},
-        media=ZIPPED_VIDEOS,
-    ),
-    checked=SMALL_CASES,
-)
-
-VIDEOS = (VIDEO_MME, MV_BENCH, LONG_VIDEO_BENCH, MLVU, EGO_SCHEMA, NEXT_QA, TEMP_COMPASS)
+VIDEOS = (VIDEO_MME, MV_BENCH, LONG_VIDEO_BENCH, MLVU, EGO_SCHEMA, NEXT_QA)
