@@ -292,6 +292,9 @@ SCORERS = {
     "egoschema": lambda row, reply: process("egoschema", row, reply)["score"]["pred"] == int(row["answer"]),
     "docvqa": anls_of,
     "infographicvqa": anls_of,
+    "mp-docvqa": lambda row, reply: functions_in("multidocvqa/utils.py")["multidocvqa_aggregate_results_anls"](
+        [process("mp-docvqa", row, reply)["anls"]]
+    ),
     "ai2d": ai2d_score,
     "chartqapro": chartqapro_score,
     "muirbench": lambda row, reply: same_letter(
@@ -335,6 +338,17 @@ def test_scores_of_generated_replies(name):
     theirs = [float(their_score(name, rows[place % ROWS], reply)) for place, reply in enumerate(replies)]
     assert 0 < sum(theirs) < count
     assert [(reply, a, b) for reply, a, b in zip(replies, ours, theirs, strict=True) if a != pytest.approx(b)] == []
+
+
+@pytest.mark.parametrize("kind", ["extractive", "abstractive"])
+def test_dudes_single_answers(kind):
+    """Lists and unanswerable questions follow its authors' rule, which lmms-eval lacks."""
+    (row,) = (row for row in rows_of("dude") if row["answer_type"] == kind)
+    replies = [reply for reply in generated_replies(kind, 300) if not reply.startswith("[")]
+    rows = [row | {"questionId": str(place), "images": None} for place in range(len(replies))]
+    ours = vk.score(dict(enumerate(replies)), data_of("dude", rows)).rows["score"]
+    theirs = [only(process("dude", row, reply)) for reply in replies]
+    assert any(theirs) and ours.tolist() == pytest.approx(theirs)
 
 
 def two_captions(first, second):
