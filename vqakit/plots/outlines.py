@@ -107,7 +107,7 @@ def untagged_in(window: Window | None, outlines: list[Outline]) -> list[Outline]
 
 def emptiest_corner(outlines: list[Outline]) -> tuple[bool, bool]:
     """Whether the corner of the image that is farthest from every shape is on the right, and at the bottom."""
-    centres = np.array([outline.centre for outline in outlines if outline.is_in_view] or [(0.5, 0.5)])
+    centres = np.array([outline.centre for outline in outlines if outline.is_in_view] or [np.full(2, 0.5)])
     distances = np.linalg.norm(0.5 + 0.3 * _CORNERS[:, None] - centres, axis=2)
     right, down = _CORNERS[distances.min(axis=1).argmax()].tolist()
     return right > 0, down > 0

@@ -50,8 +50,7 @@ class Pages(DrawnImages):
     is_late = False
 
     def __init__(self, paths: Mapping[str, Path], dpi: float, pages: int | Iterable[int] | None) -> None:
-        if isinstance(dpi, bool) or not isinstance(dpi, Real) or not 1 <= float(dpi) <= _HIGHEST_DPI:
-            raise InputError(f"dpi must be a number from 1 to {_HIGHEST_DPI:,}, got {dpi!r:.40}")
+        _require_dpi(dpi)
         self._paths = paths
         self._scale = dpi / _POINTS_AN_INCH
         self._wanted = _page_numbers(pages)
@@ -193,6 +192,11 @@ def _opened(path: Path) -> Iterator[Any]:
         if "password" in str(error).lower():
             raise InputError(f"{path.name} is encrypted. Save a copy without its password.") from None
         raise InputError(f"{path.name} is damaged, or is no PDF file") from error
+
+
+def _require_dpi(dpi: object) -> None:
+    if isinstance(dpi, bool) or not isinstance(dpi, Real) or not 1 <= float(dpi) <= _HIGHEST_DPI:
+        raise InputError(f"dpi must be a number from 1 to {_HIGHEST_DPI:,}, got {dpi!r:.40}")
 
 
 def _page_numbers(pages: Any) -> list[int] | None:

@@ -60,9 +60,10 @@ class VideoStore:
 
     def lines_on_screen(self, clip_id: str, subtitles: Path) -> str | None:
         """At the sampled frames, as Video-MME's authors take them. None for a clip whose questions will fail."""
-        source = self.sources.get(clip_id)
+        if (source := self.sources.get(clip_id)) is None:
+            return None
         try:
-            return source and "\n".join(lines_shown_at(subtitles, source.nominal_times(self.sampling)))
+            return "\n".join(lines_shown_at(subtitles, source.nominal_times(self.sampling)))
         except DamagedClipError:
             return None
 
