@@ -69,7 +69,7 @@ def test_shapes_lie_on_the_picture_and_a_drag_corrects_the_reference(laptop):
     out = laptop.run("boxed = boxes_run('boxes'); vk.browse(boxed)")
     expect(cards(out).first.locator("[data-run]")).to_have_count(2)
     cards(out).nth(1).click()
-    expect(out.locator(".vk-inset img")).to_be_visible()
+    expect(out.locator(".vk-detail .vk-inset img")).to_be_visible()
     cards(out).first.dblclick()
     image = out.locator(".vk-sheet img")
     expect(image).to_have_js_property("naturalWidth", 3840)
@@ -95,6 +95,7 @@ vk.browse(vk.score({0: "from 15 to 40 seconds"}, timed, protocol="temporal-iou")
         box = bar.bounding_box()
         assert box["x"] - track["x"] == pytest.approx(track["width"] * start / 40, abs=1)
         assert box["width"] == pytest.approx(track["width"] * (end - start) / 40, abs=1)
+    expect(cards(out).locator(".vk-time-axis span")).to_have_text(["0.0 s", "40.0 s"])
 
 
 def test_a_click_on_a_table_scrolls_to_what_it_opens(laptop):
