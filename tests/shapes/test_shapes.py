@@ -220,3 +220,14 @@ def assert_figures(run, ious):
     expected = {"accuracy": ious > 0.5 - 1e-9, "accuracy@0.7": ious > 0.7 - 1e-9, "mean_iou": ious}
     assert table.loc[list(expected), "value"].tolist() == pytest.approx([each.mean() for each in expected.values()])
     assert (table["low"] < table["high"]).all() and 0.2 < run.accuracy < 0.9
+
+
+@pytest.mark.parametrize("said", ["", "I will click on jar 2."])
+def test_a_click_that_comes_as_the_call_of_a_tool_is_the_answer(data, said):
+    def agent(request):
+        left, top, right, bottom = BOXES[request.question_id]
+        arguments = {"action": "left_click", "coordinate": [(left + right) // 2, (top + bottom) // 2]}
+        return vk.Reply(said, tool_calls=[{"function": {"name": "computer_use", "arguments": json.dumps(arguments)}}])
+
+    run = vk.validate(vk.chat_model(agent), data, protocol="point-in-box", coordinates="pixels")
+    assert (run.accuracy, run.caveats) == (1, {})

@@ -23,12 +23,13 @@ from vqakit.engine.loop import without_gradients
 from vqakit.engine.options import Asking
 from vqakit.errors import InputError
 from vqakit.models.chat_model import ChatModel, Work, until_only_failures
-from vqakit.models.reply import Reply, reply_columns
+from vqakit.models.reply import Reply, reply_columns, with_calls_in_text
 from vqakit.models.stages import BYTES_A_PIXEL, default_workers, prepared_ahead
 from vqakit.runs.store.digests import DIGEST, text_digests
 from vqakit.runs.store.replies import Answered
 from vqakit.runs.store.run_tables import Tables
 from vqakit.scoring.references import References
+from vqakit.scoring.shapes.references import shape_kind
 
 # Requests are made in pieces, so that the first can leave before all the images of its batch have been digested.
 _MADE_TOGETHER = 32
@@ -59,6 +60,7 @@ class ChatAsker(Asker):
         maker = RequestMaker(data, model.own_wording, how.seed)
         super().__init__(model, maker, Grouping.of(maker.rows), how)
         self._labels = label_texts_of(data, references) if model.gives_costs else np.full(len(data), None)
+        self._wants_shapes = shape_kind(data.rows) is not None
         self.digests = RequestDigests(maker, [IMAGES], self._labels)
 
     @property
@@ -114,7 +116,8 @@ class ChatAsker(Asker):
                 require_same_weights()
                 self.fields_read |= {"requests" if request.was_read else "question_ids"}
                 answered = open_requests[request.place]
-                answered.columns |= reply_columns([reply])
+                # An agent's click is its answer, though it comes as the call of a tool.
+                answered.columns |= reply_columns([with_calls_in_text(reply) if self._wants_shapes else reply])
                 if reply.steps:
                     answered.columns["transcript"] = [write_transcript(reply.steps, answered.columns["transcript"][0])]
                 keep(answered)

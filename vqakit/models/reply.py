@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -98,6 +98,14 @@ def as_reply(given: object) -> Reply:
     if isinstance(given, str):
         return Reply(given)
     raise InputError(f"the model gave {given!r:.80} as a reply; wanted text or a vk.Reply")
+
+
+def with_calls_in_text(reply: Reply) -> Reply:
+    """Written as a local model writes them, so that they are read like the rest of the reply."""
+    if not reply.tool_calls or reply.status != OK or "<tool_call>" in reply.text:
+        return reply
+    calls = (f"<tool_call>{_as_json('tool_calls', call['function'])}</tool_call>" for call in reply.tool_calls)
+    return replace(reply, text="\n".join(filter(None, [reply.text, *calls])))
 
 
 def reply_columns(replies: Sequence[Reply]) -> dict[str, list[Any]]:
