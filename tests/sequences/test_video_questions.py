@@ -138,3 +138,13 @@ def test_a_video_beside_an_image_is_refused_with_a_call_that_works(tmp_path):
 def test_a_model_of_still_images_is_refused(load):
     with pytest.raises(vk.InputError, match="about videos"):
         vk.validate(lambda batch: [str(image.size) for image in batch.images], load())
+
+
+@pytest.mark.parametrize(("medium", "suffix"), [("video", "mp4"), ("document", "pdf")])
+def test_a_run_names_what_its_intervals_are_clustered_by(tmp_path, medium, suffix):
+    rows = [
+        {medium: f"{n // 2}.{suffix}", "question": f"Why {n}?", "answer": "so", "prediction": "so"} for n in range(6)
+    ]
+    run = vk.open_run(vk.score(rows).save(tmp_path / "run"))
+    assert f"6 questions on 3 {medium}s" in repr(run)
+    assert f"clustered by {medium}." in vk.results([run]).to_latex(intervals=True)

@@ -160,7 +160,7 @@ def _extent(header: Header, size: int, tally: Tally) -> Caveats:
     elif tally.failed or (unasked and header.precision is None):
         caveats["incomplete"] = f"{share} answered"
     elif unasked:
-        caveats["estimated"] = f"from {share}, on images drawn at random"
+        caveats["estimated"] = f"from {share}, on {record.medium}s drawn at random"
     if header.selected:
         caveats["subset"] = f"{size:,} of {counted(record.questions, 'question')}"
     elif record.taken_from is not None:

@@ -116,4 +116,4 @@ def run_title(run: RunParts) -> str:
     # Where the data names no images, each question stands for one of its own.
     names_images = run.header.data.schema.names_images or not rows["image_id"].equals(rows["question_id"])
     images = len(all_image_ids(rows)) if names_images else 0
-    return f"{title} on {counted(images, 'image')}" if images else title
+    return f"{title} on {counted(images, run.header.data.medium)}" if images else title

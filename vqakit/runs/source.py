@@ -67,6 +67,7 @@ def header_for(
         name=source_name(data.load_options),
         own_benchmark=definition is not None and known_benchmark(definition.name) is None,
         unit=definition.unit if definition else None,
+        medium=_medium(plain),
         conditions=[(each.kind, list(each.arguments)) if each else None for each in builtin],
         columns=list(map(str, questions.rows.columns)),
         schema=data.schema,
@@ -76,6 +77,13 @@ def header_for(
     )
     lower_is_better = tuple(definition.lower_is_better) if definition else ()
     return Header(setup=setup.with_model(model, name), data=record, lower_is_better=lower_is_better)
+
+
+def _medium(data: Dataset) -> str:
+    """Predictions may be scored without the files, of which the schema still knows."""
+    if data.video_store is not None or data.schema.columns.get("video") is not None:
+        return "video"
+    return "document" if data.sampling or data.schema.columns.get("document") is not None else "image"
 
 
 def media_digests(data: Dataset) -> dict[str, str]:

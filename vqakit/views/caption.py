@@ -61,8 +61,9 @@ def _figures(grid: Grid, intervals: bool) -> Iterator[str]:
     if seeds:
         over = f"{max(seeds)} seeds" if len(seeds) == 1 else "the seeds"
         yield f"Values with ± are the mean and standard deviation over {over}."
-    if intervals and any(cell.runs for cell in grid.cells()):
-        yield f"Brackets hold 95% intervals, clustered by image{', which take in the seeds too' if seeds else ''}."
+    media = " or ".join(sorted({run.header.data.medium for cell in grid.cells() for run in cell.runs}))
+    if intervals and media:
+        yield f"Brackets hold 95% intervals, clustered by {media}{', which take in the seeds too' if seeds else ''}."
     shown = {slot.kind for slot in grid.slots}
     if shown - {"cell", "change", PRICE}:
         yield "Tokens and seconds are means for one question."

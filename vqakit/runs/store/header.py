@@ -30,6 +30,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
         ids: a digest of the question ids in their order, which gives the stored positions their meaning.
         own_benchmark: whether the Setup's `benchmark` names the user's own, which a stored run does not have.
         unit: the column whose rows count as one question.
+        medium: what `image_id` stands for, and so what intervals are clustered by: "image", "video" or "document".
         conditions: the function and arguments of each built-in condition; None for one of the user's own.
         steps: the calls that made it from the loaded data, with "vary" for each condition.
         load_options: with paths in memory, and locations on disk.
@@ -42,6 +43,7 @@ class DataRecord(msgspec.Struct, kw_only=True):
     name: str = ""
     own_benchmark: bool = False
     unit: str | None = None
+    medium: str = "image"
     conditions: list[tuple[str, list[Any]] | None] = []
     steps: list[str] = []
     columns: list[str] = []
