@@ -136,3 +136,27 @@ def test_a_small_set_is_answered_whole():
 def test_what_cannot_be_estimated_is_refused_before_any_request(answers, precision, message):
     with pytest.raises(vk.InputError, match=message):
         vk.validate(lambda batch: 1 / 0, make_data([answers] * 5), precision=precision)
+
+
+def test_an_estimate_is_not_saved_over_the_answers_that_it_leaves_aside(task, tmp_path):
+    data, right = task
+    vk.validate(answering(right, []), data, out=tmp_path / "run")
+    estimate = vk.validate(answering(right, []), data, precision=0.1, out=tmp_path / "run")
+    with pytest.raises(vk.InputError, match="holds more answers than this estimate"):
+        estimate.rescore("exact").save(tmp_path / "run", overwrite=True)
+    assert vk.validate(answering(right, []), data, out=tmp_path / "run").reused == len(data)
+
+
+def test_estimates_of_two_sizes_are_compared_on_the_smaller(task):
+    data, right = task
+    rough, fine = (vk.validate(answering(right, []), data, precision=each, name=str(each)) for each in (0.1, 0.05))
+    table = vk.results([rough, fine]).rows
+    assert table[["value", "questions"]].to_numpy().tolist() == [[pytest.approx(rough.accuracy), len(rough)]] * 2
+
+
+def test_a_cell_that_fails_at_once_is_no_estimate(task, tmp_path):
+    data, right = task
+    broken = vk.chat_model(lambda request: 1 / 0, {"version": 1})
+    with pytest.warns(UserWarning, match="1 cell failed"):
+        vk.sweep({"sound": answering(right, []), "broken": broken}, data, precision=0.1, out=tmp_path, progress=False)
+    assert vk.results(tmp_path).rows["value"].notna().tolist() == [True, False]

@@ -108,7 +108,9 @@ def align_scores(
     listed = " and ".join(dict.fromkeys(f"{size:,}" for size in sizes))
     smallest = [run for run, size in zip(runs, sizes, strict=True) if size == common]
     only_excluded = set(sizes) == {common, max(sizes)} and all(is_review_of_one(run, runs) for run in smallest)
-    if questions == "same" and not only_excluded:
+    # Estimates draw their images in one order, so the smallest is a fair sample that the others contain.
+    are_estimates = bool(smallest) and all("estimated" in run.caveats for run in runs)
+    if questions == "same" and not only_excluded and not are_estimates:
         raise InputError(
             f"The runs have different questions: {listed}, with {common:,} in common. "
             "Pass questions='common' (--questions common) to compare on those."

@@ -157,7 +157,7 @@ def _extent(header: Header, size: int, tally: Tally) -> Caveats:
     caveats = {}
     if tally.unjudged:
         caveats["incomplete"] = f"{share} answered, and {tally.unjudged:,} without a verdict"
-    elif tally.failed or (unasked and header.precision is None):
+    elif tally.failed or (unasked and (header.precision is None or not size)):
         caveats["incomplete"] = f"{share} answered"
     elif unasked:
         caveats["estimated"] = f"from {share}, on {record.medium}s drawn at random"

@@ -15,7 +15,7 @@ from vqakit.runs.store.folder import Folder, lock_for_writing, require_room
 from vqakit.runs.store.header import Header
 from vqakit.runs.store.journal import Journals
 from vqakit.runs.store.run_tables import Tables
-from vqakit.runs.store.stored_run import stored_outputs, write_run
+from vqakit.runs.store.stored_run import read_header, stored_outputs, write_run
 from vqakit.runs.views import before_review
 
 
@@ -36,6 +36,7 @@ def save_run(run: RunParts, path: Path, overwrite: bool) -> None:
 def _write(shown: RunParts, folder: Path, overwrite: bool) -> Journals:
     """A reviewed run is stored as it was before, beside its review. The copy has nothing of other questions."""
     require_room(folder, may_hold_run=overwrite)
+    _refuse_losing_answers(shown.header, folder)
     apart = shown.unreviewed is not None
     run = before_review(shown) if apart else shown
     verdicts = verdicts_on(run.journals.verdicts, run.replies["reply"], run.questions)
@@ -56,6 +57,18 @@ def _write(shown: RunParts, folder: Path, overwrite: bool) -> Journals:
         return write_run(folder, tables, write_journals=write_journals)
     finally:
         lock.release()
+
+
+def _refuse_losing_answers(header: Header, folder: Path) -> None:
+    """Whoever saves an estimate over itself cannot see the answers that it does not use."""
+    stored = None
+    with suppress(InputError):
+        stored = read_header(folder)
+    if stored is not None and stored.id == header.id and stored.sample is not None:
+        raise InputError(
+            f"{folder} holds more answers than this estimate uses, and saving it there would delete them. Save it to "
+            "another folder. To grade the stored answers in another way, validate again with protocol=."
+        )
 
 
 def _header_to_store(run: RunParts, shown: RunParts) -> Header:
