@@ -166,3 +166,107 @@ def test_files_is_refused_where_there_is_nothing_to_choose(tmp_path, data):
             vk.score(source, data, files="*.json")
     with pytest.raises(vk.InputError, match=r"no file like '\*.csv'; it has t.json"):
         vk.load(tmp_path, files="*.csv")
+
+
+def replies(start=0, stop=4, **more):
+    return records(question_id=IDS, question=ASKED, answer=TRUTH, **({"prediction": SAID} | more))[start:stop]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".jsonl"])
+@pytest.mark.parametrize("reply", ["prediction", "response"])
+def test_no_file_of_replies_is_passed_over_for_its_format(tmp_path, suffix, reply):
+    write_table(tmp_path / f"d/all{suffix}", records(question_id=IDS, question=ASKED, answer=TRUTH, **{reply: SAID}))
+    write_json(tmp_path / "d/errors.json", replies(3))
+    assert [run.accuracy for run in offered(vk.score, tmp_path / "d")] == [0.75, 0]
+    assert "files=" in repr(vk.preview(tmp_path / "d"))
+
+
+def test_the_parts_of_a_run_open_together(tmp_path):
+    for name, start in (("a/rank0.jsonl", 0), ("a/rank1.jsonl", 2), ("b/p0.jsonl", 0), ("b/p1.csv", 2)):
+        write_table(tmp_path / name, replies(start, start + 2))
+    assert vk.score(tmp_path / "a").accuracy == offered(vk.score, tmp_path / "b")[0].accuracy == 0.75
+    assert len(offered(vk.load, tmp_path / "b")[0]) == 4
+
+
+SPELLINGS = {
+    "record": dict,
+    "record as text": lambda pairs: str(dict(pairs)),
+    "JSON": lambda pairs: json.dumps(dict(pairs)),
+    "pairs": lambda pairs: list(map(list, pairs)),
+    "records": lambda pairs: [{"answer": answer, "score": number} for answer, number in pairs],
+    "two lists": lambda pairs: {"ids": [answer for answer, _ in pairs], "weights": [number for _, number in pairs]},
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+def test_every_spelling_of_answers_with_numbers_is_read_alike(spell):
+    def rows(right, wrong):
+        cells = [spell([(truth, right), ("attic", wrong)]) for truth in ("text", *TRUTH[1:])]
+        return records(question=ASKED, answers=cells, prediction=["text", *SAID[1:]])
+
+    assert vk.score(rows(8, 2)).rows["score"].tolist() == pytest.approx([1, 1, 1, 0.6])
+    assert vk.score(rows(1, 0)).accuracy == 0.75
+    assert offered(vk.score, rows(1, 0.3))[0].accuracy == 0.75
+
+
+def test_votes_in_parquet_and_scores_in_a_column_of_their_own(tmp_path):
+    votes = records(question=ASKED, answers=[{truth: 8, "attic": 2} for truth in TRUTH], prediction=SAID)
+    pd.DataFrame(votes).to_parquet(tmp_path / "t.parquet")
+    assert vk.score(tmp_path / "t.parquet").accuracy == pytest.approx(0.9)
+    scored = records(question=ASKED, answers=[[t, "attic"] for t in TRUTH], scores=[[1, 0.3]] * 4, prediction=SAID)
+    assert [run.accuracy for run in offered(vk.score, scored)] == [0.75, 1]
+
+
+def test_a_number_with_its_tolerance_offers_its_fields_first():
+    rows = records(question=ASKED, answer=[{"value": n + 2, "tolerance": 1} for n in range(4)], prediction=list("2349"))
+    assert offered(vk.score, rows)[0].accuracy == 0.75
+
+
+@pytest.mark.parametrize("spell", [SPELLINGS["record"], SPELLINGS["records"]])
+def test_predictions_that_give_each_answer_a_probability(data, spell):
+    rows = records(question_id=IDS, prediction=[spell([("cellar", 0.1), (said, 0.9)]) for said in SAID])
+    assert offered(vk.score, rows, data)[0].rows["prediction"].tolist() == SAID
+
+
+@pytest.mark.parametrize("counter", [{}, {"id": range(6)}])
+def test_repeats_in_a_file_with_its_own_references(tmp_path, counter):
+    rows = replies(0, 2, prediction=["wrong"] * 4) + replies()
+    path = write_table(tmp_path / "t.jsonl", pd.DataFrame(rows).assign(**counter).to_dict("records"))
+    last, first, each = offered(vk.score, path)
+    assert [(run.accuracy, len(run)) for run in (last, first, each)] == [(0.75, 4), (0.25, 4), (0.5, 6)]
+    assert last.schema.left_out == {"repeated": 2}
+    assert len(vk.open_run(first.save(tmp_path / "run")).data) == 4
+
+
+def test_an_exact_copy_counts_once():
+    run = vk.score(replies() + replies(0, 1))
+    assert (run.accuracy, run.schema.records, run.caveats) == (0.75, 5, {})
+
+
+@pytest.mark.parametrize("key", ["error", "response_error", "prediction_error", "error_message"])
+def test_the_message_of_an_error_is_never_graded(key):
+    rows = records(question=["Is it on?", "Is it off?"], answer=["yes", "no"])
+    run = vk.score([rows[0] | {"prediction": "no"}, rows[1] | {key: "No response from the server"}])
+    assert (run.accuracy, run.flags) == (0, ["incomplete"])
+
+
+def test_pandas_own_csv_of_predictions_with_an_empty_one(tmp_path, data):
+    frame = pd.DataFrame({"prediction": ["", *SAID[1:]]})
+    for index in (True, False):
+        frame.to_csv(tmp_path / "p.csv", index=index)
+        assert vk.score(tmp_path / "p.csv", data, columns={"question_id": None}).accuracy == 0.5
+
+
+def test_messages_as_the_prompt_or_with_worked_examples():
+    turns = [[{"role": "user", "content": text}] for text in ASKED]
+    rewarded = records(prompt=turns, reward_model=[{"ground_truth": text} for text in TRUTH], response=SAID)
+    assert offered(vk.score, rewarded)[0].accuracy == 0.75
+    example = [{"role": "user", "content": "Is it wet?"}, {"role": "assistant", "content": "no"}]
+    data = vk.load(records(messages=[example + each for each in turns], answer=TRUTH))
+    assert (data.rows["question"].tolist(), data.rows["answers"].sum()) == (ASKED, TRUTH)
+    assert vk.load(records(messages=[example, []])).schema.left_out == {"without a turn": 1}
+
+
+def test_numbered_questions_in_a_csv_file(tmp_path):
+    path = write(tmp_path / "t.csv", "question_1,answer_1,question_2,answer_2\nWhy?,so,How?,thus\n")
+    assert vk.load(path).rows["answers"].sum() == ["so", "thus"]

@@ -271,3 +271,24 @@ def test_absolute_paths_stay_out_of_a_stored_run(tmp_path, ids):
     stored = vk.open_run(tmp_path / "run")
     assert stored.accuracy == 0.75 and "secret-project" not in stored.rows.to_json()
     assert not any(b"secret-project" in file.read_bytes() for file in (tmp_path / "run").rglob("*") if file.is_file())
+
+
+@given(st.lists(st.sampled_from(["list", "alone", "as text", "error"]), max_size=5), st.booleans())
+def test_whatever_lies_in_the_place_of_records_is_read_or_counted(forms, keyed):
+    forms = ["list", "list", *forms]
+    made = [{"question": f"What is {number}?", "answer": "so"} for number in range(len(forms))]
+    spellings = {
+        "list": lambda it: [it],
+        "alone": dict,
+        "as text": lambda it: json.dumps([it]),
+        "error": lambda it: "ERROR: timeout",
+    }
+    cells = [spellings[form](record) for form, record in zip(forms, made, strict=True)]
+    names = [f"{number}.jpg" for number in range(len(forms))]
+    schema = vk.load(dict(zip(names, cells, strict=True)) if keyed else records(image=names, qa=cells)).schema
+    assert (schema.records, schema.kept) == (len(forms), len(forms) - forms.count("error"))
+
+
+def test_a_list_of_questions_under_other_keys_is_counted():
+    content = {"first": records(question=ASKED, answer=TRUTH), "second": records(q=ASKED[:2], a=TRUTH[:2])}
+    assert vk.load(content).schema.left_out == {"with other keys in 'second'": 2}

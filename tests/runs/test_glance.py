@@ -72,6 +72,6 @@ def test_the_command_prints_the_same_and_its_flags_can_be_pasted(tmp_path, capsy
     assert main(["score", path]) == 2
     flags = shlex.split(capsys.readouterr().err.partition("On the command line, add")[2].splitlines()[1])
     assert main(["info", path, *flags]) == 0
-    assert repr(glance(path, json.loads(flags[1]))) in capsys.readouterr().out
+    assert repr(glance(path, columns=json.loads(flags[1]))) in capsys.readouterr().out
     assert main(["score", path, *flags, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["accuracy"] == 0.75

@@ -178,7 +178,7 @@ def test_two_files_with_different_numbers_of_options(tmp_path):
     paths = [write_table(tmp_path / f"m_{name}.csv", rows) for name, rows in (("wide", wide), ("narrow", narrow))]
     run = vk.score(paths)
     assert (run.rows["score"].tolist(), run.rows["part"].tolist()) == ([1, 0, 1], ["m_wide", "m_wide", "m_narrow"])
-    with pytest.raises(vk.InputError, match="repeats 2 question ids"):
+    with pytest.raises(vk.InputError, match="replies to the same questions"):
         vk.score([paths[0], write_table(tmp_path / "other_model.csv", wide)])
 
 

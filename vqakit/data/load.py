@@ -86,6 +86,9 @@ def load(
     - Options as records that mark the right one: the options and its letter.
     - One key in two spellings, or `prediction` and `response`, never in one record: one column.
     - A list for each split: one table with a `split` column.
+    - Answers with a number each, as a record, as pairs or as two lists: counts with equal totals are votes, and zeros
+      and ones mark the accepted answers. Other numbers are refused, until `answer_best` takes the highest.
+    - Something else in the place of a list or a record, such as an error's message: left out and counted.
     - A record inside, such as `metadata`: a column for each field, such as `metadata.source`.
     - Lines such as `image|question|answer`, without a header: the question is known by its question mark. Otherwise
       give positions.

@@ -161,7 +161,7 @@ def _narrowed(column: pa.Array, field: str) -> pa.Array:
     kind = column.type
     if not (pa.types.is_list(kind) and pa.types.is_struct(kind.value_type) and field in kind.value_type.names):
         return column
-    if not all(field in name for name in kind.value_type.names):
+    if not all(field in name and not name.endswith(("count", "score")) for name in kind.value_type.names):
         return column
     values = pc.struct_field(column.values, field)
     return pa.ListArray.from_arrays(column.offsets.to_numpy(), values, mask=column.is_null())

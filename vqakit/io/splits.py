@@ -11,7 +11,9 @@ _SPLIT = r"(trainval|train(?:ing)?|val(?:id(?:ation|ate)?)?|test[-_]?dev|test(?:
 _IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT}(?![a-z])")
 _WHOLE_NAME = re.compile(rf"{_SPLIT}\d*")
 SHARD_NUMBER = re.compile(r"-\d+-of-(\d+).*")
-SHARD_MARK = re.compile(rf"{SHARD_NUMBER.pattern}|\d{{3,}}|(?:[-_]|^|part|shard|chunk)\d+(?![a-zA-Z0-9])")
+SHARD_MARK = re.compile(
+    rf"{SHARD_NUMBER.pattern}|\d{{3,}}|(?:[-_]|^|part|shard|chunk|rank|gpu|worker)\d+(?![a-zA-Z0-9])"
+)
 
 
 class SplitError(InputError):

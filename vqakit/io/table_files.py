@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,7 @@ def read_table(file: DataFile, shape: TableShape) -> Columns:
         # Such files are written without quoting, and their text may begin with a quotation mark.
         rows = [line.split(mark) for line in re.split(r"\r\n?|\n", text)]
     elif separator is None and file.suffix == ".txt" and not even_separator(text):
-        rows = [[line] for line in re.split(r"\r\n?|\n", text)]
+        rows = [[line] for line in re.split(r"\r\n?|\n", text) if line]
     else:
         rows = _delimited_rows(file, text, separator or _likely_separator(text))
     columns = _columns_under_header(file, rows, shape)
@@ -106,6 +107,17 @@ def find_separator(text: str, is_header: HeaderTest) -> str | None:
             mark = max(fitting, key=lambda mark: len(splits[mark]))
             return f"{mark} " if line.count(f"{mark} ") == line.count(mark) else mark
     return None
+
+
+def header_of(file: DataFile, head: str, is_header: HeaderTest) -> list[str]:
+    """Of a workbook, or of a delimited file that starts with `head`. It is empty if there is none."""
+    rows: list[list[Any]] = []
+    if file.suffix == ".xlsx":
+        with suppress(InputError):
+            rows = [row for sheet in read_sheets(file).values() for row in sheet[: MAX_TITLE_ROWS + 1]]
+    elif separator := find_separator(head, is_header):
+        rows = [_cells_of(line, separator[0]) for line in head.splitlines()[: MAX_TITLE_ROWS + 1]]
+    return next(filter(is_header, ([str(cell) for cell in row] for row in rows)), [])
 
 
 def even_separator(text: str) -> str | None:
@@ -188,8 +200,10 @@ def _body_rows(file: DataFile, rows: list[list[Any]], place: int, header: list[s
     width = max(column for column, name in enumerate(header) if name) + 1
     is_text = file.suffix != ".xlsx"
     for number, row in enumerate(rows[place + 1 :], start=place + 2):
+        # A table of one column writes an empty cell as two quotation marks, and so not as an empty line.
+        is_empty_cell = is_text and row == [""] and len(header) == 1
         # Files that were joined end to end repeat their header.
-        if row == rows[place] or not any(str(cell).strip() for cell in row):
+        if row == rows[place] or not (is_empty_cell or any(str(cell).strip() for cell in row)):
             continue
         if is_text and len(row) > width and any(cell.strip() for cell in row[width:]):
             raise InputError(

@@ -30,6 +30,7 @@ from vqakit.io.cells import Columns, as_list, find_column, plain_name
 from vqakit.io.files import AnyPath, DataFile, matching_paths
 from vqakit.io.heads import is_small, write_head
 from vqakit.io.splits import SplitError
+from vqakit.runs.predictions.reading import first_table
 from vqakit.runs.run import Run
 from vqakit.runs.score import score
 
@@ -159,8 +160,9 @@ def _large_file(path: AnyPath, opening: Opening) -> DataFile | None:
 def _glance(source: str, shown: str, data: Dataset | None, opening: Opening, options: dict[str, Any]) -> Glance:
     if data is None:
         return _glance_alone(source, shown, opening, options)
-    table = _table(source, opening)
-    columns = table.columns if table else {}
+    columns: Columns = {}
+    with suppress(InputError):
+        columns = first_table(source, opening).columns
     seen = Glance(
         rows=_first_rows(columns),
         roles=_roles_by_column(columns, opening.columns),
@@ -178,7 +180,8 @@ def _glance(source: str, shown: str, data: Dataset | None, opening: Opening, opt
 
 def _glance_alone(source: str, shown: str, opening: Opening, options: dict[str, Any]) -> Glance:
     given = opening.columns
-    table = _table(source, opening)
+    # In a folder, vk.score prefers the files with replies.
+    table = _table(source, replace(opening, columns={"prediction": [], **given}))
     columns = table.columns if table else {}
     scoring = {name: value for name, value in options.items() if name in _SCORE_OPTIONS}
 
@@ -189,7 +192,7 @@ def _glance_alone(source: str, shown: str, opening: Opening, options: dict[str, 
     score_call = _call("vk.score", shown, given, scoring)
     refusal = None
     is_no_reply = "prediction" in given and given["prediction"] is None and not given.get("verdict")
-    if table is not None and not is_no_reply:
+    if (table is not None or Path(source).is_dir()) and not is_no_reply:
         try:
             run = score(source, columns=given, **scoring)
         except InputError as error:
@@ -199,7 +202,9 @@ def _glance_alone(source: str, shown: str, opening: Opening, options: dict[str, 
             if data is not None and options.keys() - scoring.keys():
                 data = load(**(data.load_options | {name: options[name] for name in options.keys() - scoring.keys()}))
             return seen(score_call, run.schema, data=data, run=run)
-        if _has_replies(table, given):
+        if {"files"} in map(set, refusal.suggestions):
+            return seen(score_call, None, refusal=refusal)
+        if table is not None and _has_replies(table, given):
             if not refusal.suggestions and (alone := _predictions_alone(table, given)):
                 return seen(_call("vk.score", shown, given, {}, "data"), alone)
             return seen(score_call, None, refusal=refusal)

@@ -30,6 +30,7 @@ _HINTS = {
     "answer_list": "a list that is one answer",
     "answer_best": "answers with scores, of which the highest count",
     "prediction": "the model's reply",
+    "prediction_best": "answers with scores, of which the highest counts",
     "prediction_index": "an option, counted from 0",
     "prediction_number": "an option, counted from 1",
     "verdict": "a score from 0 to 1",

@@ -102,7 +102,11 @@ def _claimed_at(path: Path, opening: Opening) -> tuple[Claimed, list[Found]]:
 def _more_replies(below: Iterable[list[Found]], opening: Opening) -> Claimed:
     """Replies in the folders further down may be a part of the same run, and are not passed over in silence."""
     claimed = ((_layout(found, opening), found) for level in below for found in level if not found.failure)
-    return [(layout, found) for layout, found in claimed if layout and layout.rank(found) == Rank.REPLIES]
+    return [(layout, found) for layout, found in claimed if layout and _has_replies(layout, found)]
+
+
+def _has_replies(layout: Layout, found: Found) -> bool:
+    return isinstance(layout, TableLayout) and layout.rank(found) is not None and layout.has_replies(found)
 
 
 def _layout(found: Found, opening: Opening) -> Layout | None:
@@ -120,8 +124,8 @@ def _best(files: Iterable[Found], opening: Opening) -> tuple[Rank, Claimed]:
     claimed = [(layout, found) for found in files if (layout := _layout(found, opening))]
     ranks = [layout.rank(found) for layout, found in claimed]
     best = min((rank for rank in ranks if rank is not None), default=Rank.REPLIES)
-    if "prediction" in opening.columns and Rank.REPLIES in ranks:
-        return Rank.KNOWN, [pair for pair, rank in zip(claimed, ranks, strict=True) if rank == Rank.REPLIES]
+    if "prediction" in opening.columns and (with_replies := [pair for pair in claimed if _has_replies(*pair)]):
+        return Rank.KNOWN, with_replies
     return best, [pair for pair, rank in zip(claimed, ranks, strict=True) if rank == best]
 
 

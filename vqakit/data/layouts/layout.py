@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntEnum
 
@@ -12,15 +13,16 @@ from vqakit.data.tables.nesting import flatten
 from vqakit.data.tables.opening import Given, Opening, named_columns
 from vqakit.data.tables.reading import file_table
 from vqakit.data.tables.table import FlatTable, joined
+from vqakit.data.tables.trees import parts_that_repeat
 from vqakit.errors import name_some
 from vqakit.io.cells import Columns, find_column, plain_name
 from vqakit.io.found import Found, in_one_folder
 from vqakit.io.splits import SHARD_MARK
-from vqakit.io.table_files import DELIMITED_SUFFIXES, JSON_SUFFIXES, find_separator
+from vqakit.io.table_files import DELIMITED_SUFFIXES, JSON_SUFFIXES, find_separator, header_of
 from vqakit.published.benchmark import OwnFiles
 
 _LOG_NAME = re.compile(r"(?P<stamp>.*)_samples_(?P<task>(?P<group>[^_.]+)[^.]*)")
-_SIGNS_OF_REPLIES = ("prediction", "modelid", "samplescore", *names.LOG_REPLY)
+SIGNS_OF_REPLIES = ("prediction", "modelid", "samplescore", *names.LOG_REPLY)
 
 
 class Rank(IntEnum):
@@ -82,6 +84,13 @@ class TableLayout(Layout):
     splits_inside = True
     needs_questions = False
     general = False
+
+    def column_names(self, found: Found) -> Iterable[str]:
+        """As far as they show without reading the whole file."""
+        return found.keys
+
+    def has_replies(self, found: Found) -> bool:
+        return self.rank(found) == Rank.REPLIES or any(map(names.is_reply_name, self.column_names(found)))
 
     def columns(self, files: list[Found], opening: Opening) -> Columns:
         """The rows of all the files, as a list of cells under each name."""
@@ -149,11 +158,14 @@ class Table(TableLayout):
         nested = find_column(keys, (*names.QUESTION, *names.CONVERSATION, *names.LOG_REPLY, "samplescore"))
         return found.file.suffix == ".xlsx" or nested is not None or names.is_data_header(keys)
 
+    def column_names(self, found: Found) -> Iterable[str]:
+        return found.keys or header_of(found.file, found.head, names.is_data_header)
+
     def rank(self, found: Found) -> Rank | None:
         # evalscope has these replies again among its reviews.
         if found.file.path.parents[:2][-1].name == "predictions" and found.keys >= {"index", "model_output"}:
             return None
-        if find_column(found.keys, _SIGNS_OF_REPLIES):
+        if find_column(self.column_names(found), SIGNS_OF_REPLIES):
             return Rank.REPLIES
         sure = not found.keys or find_column(found.keys, (*names.QUESTION, *names.CONVERSATION))
         return Rank.TABLE if sure else Rank.UNSURE
@@ -178,7 +190,11 @@ class Table(TableLayout):
         if len(set(labels)) == len(files) > 1:
             pairs = zip(parts, labels, strict=True)
             parts = [replace(part, columns={column: [label] * part.size} | part.columns) for part, label in pairs]
-        return joined(parts)
+        table = joined(parts)
+        if "prediction" in opening.columns and column == names.PART and parts_that_repeat(table.columns):
+            listing = name_some(item.file.name for item in files)
+            raise WhichFilesError(f"The files {listing} have replies to the same questions, as of several models.")
+        return table
 
 
 def _file_labels(files: list[Found]) -> tuple[str, list[str]]:

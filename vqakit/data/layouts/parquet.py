@@ -1,12 +1,13 @@
 """Data sets as the Hugging Face hub and its library keep them: Parquet shards, Arrow files and objects."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from vqakit.data.layouts.layout import Rank, TableLayout, refuse_other_columns
+from vqakit.data.layouts.layout import SIGNS_OF_REPLIES, Rank, TableLayout, refuse_other_columns
 from vqakit.data.layouts.picking import WhichFilesError
 from vqakit.data.media.embedded_images import arrow_image_columns, parquet_image_columns
 from vqakit.data.media.parquet_images import ImageSpool
@@ -38,7 +39,14 @@ class Parquet(TableLayout):
     def recognises(self, found: Found) -> bool:
         return found.file.suffix == ".parquet"
 
+    def column_names(self, found: Found) -> list[str]:
+        with suppress(InputError), open_parquet(found.file) as parquet:
+            return parquet.schema_arrow.names
+        return []
+
     def rank(self, found: Found) -> Rank:
+        if find_column(self.column_names(found), SIGNS_OF_REPLIES):
+            return Rank.REPLIES
         return Rank.PART if found.file.path.parent.name.endswith("_images") else Rank.TABLE
 
     def together(self, files: list[Found]) -> bool:

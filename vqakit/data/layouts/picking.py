@@ -1,5 +1,6 @@
 """`files=`: some of the files in a folder or zip, and offering that where vqakit cannot tell which are meant."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -62,7 +63,12 @@ def patterns_for(paths: Sequence[Path], files: Iterable[DataFile]) -> dict[str, 
         folder, slash, last = name.rpartition("/")
         shards.setdefault(folder + slash + SHARD_MARK.sub("*", last), []).append(file)
     together = {pattern: members for pattern, members in shards.items() if len(members) > 1}
-    return together | {name: [file] for name, file in by_name.items()}
+    alone = {name: [file] for name, file in by_name.items()}
+    # Names that differ only in a number and the suffix are likelier to be parts of one table than a choice.
+    forms = {re.sub(r"(?:\d|\.\w+$)+", "*", name) for name in by_name}
+    if len(by_name) > 1 and len(forms) == 1 and not together:
+        return {forms.pop(): list(by_name.values())} | alone
+    return together | alone
 
 
 def with_files_offered(error: WhichFilesError, attempt: Callable[[str], object]) -> InputError:

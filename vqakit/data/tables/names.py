@@ -90,7 +90,7 @@ REPLY = re.compile("pred|response|output|generat|completion|modelans|reply")
 WHOLE_REPLY = re.compile("response|output|generat|completion|reply|resps")
 # These rule out a reply: what is measured or logged about one, and the one that was hoped for.
 ABOUT_A_REPLY = re.compile(
-    "conf|prob|score|logit|token|time|length|correct|predicate|status|"
+    "conf|prob|score|logit|token|time|length|correct|predicate|status|error|exception|"
     "(id|idx|index|indexs|path|file|dir|type|format|args|by|source|cost)$"
 )
 LIKE_TRUTH = re.compile(
@@ -105,6 +105,7 @@ DESCRIPTION = re.compile(
     "format|rationale|explanation|comment|note|caption|hint|history|^error$|image|img|video|width|height|count$|token|time|"
     "^model$|(id|idx|index|path|file|name|url)s?$"
 )
+FAILURE = re.compile("(reply|response|prediction|generation|request|model|api)?(error|exception)(message|msg)?")
 NUMBERED_ANSWER = re.compile(r"(answer|reference)\d+")
 NUMBERED_IMAGE = re.compile(r"(image|img)\d+")
 
@@ -130,6 +131,8 @@ def question_column(columns: list[str], beside: Iterable[str] = ()) -> str | Non
 def is_data_header(cells: list[str]) -> bool:
     if sum(bool(cell.strip()) for cell in cells) < 2:
         return False
+    if find_column(cells, ["question1"]) and find_column(cells, ["question2"]):
+        return True
     if find_column(cells, PHRASE) and any(find_column(cells, usual) for usual in SHAPES.values()):
         return True
     return bool(question_column(cells) or (find_column(cells, QUESTION_ID) and find_column(cells, TRUTH + OPTIONS)))

@@ -1,13 +1,12 @@
 """From what a reader found to a flat table: a row for each question, and a column for each field."""
 
-import re
 from dataclasses import replace
 from itertools import accumulate, chain
 from typing import Any
 
 from vqakit.data.tables import names
-from vqakit.data.tables.chat_records import text_of, value_at
-from vqakit.data.tables.dialogues import turn_lists, with_last_reply, with_turn_images
+from vqakit.data.tables.dialogues import conversation_column, turn_lists, with_last_reply, with_turn_images
+from vqakit.data.tables.field_paths import named_fields
 from vqakit.data.tables.harnesses.catalogue import harness_of
 from vqakit.data.tables.opening import SHAPE_ROLES, Given, Opening, named_columns
 from vqakit.data.tables.refusals import refusal
@@ -17,6 +16,7 @@ from vqakit.data.tables.shapes import with_shapes_whole
 from vqakit.data.tables.table import FlatTable
 from vqakit.data.tables.tidying import tidied, with_copies_dropped
 from vqakit.data.tables.trees import nested_in_columns
+from vqakit.data.tables.weighted import weighted_answers
 from vqakit.errors import name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_list, plain_name, row_count
 from vqakit.published.catalogue import BENCHMARKS
@@ -38,7 +38,7 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
         table = replace(table, columns=with_copies_dropped(table.columns))
     if not _has_text(table.columns, asked):
         table = nested_in_columns(table, given)
-    picked = _named_fields(table.columns, given)
+    picked = named_fields(table.columns, given)
     if harness := harness_of(table.columns):
         table = replace(table, columns=harness.read(table.columns, table.where), harness=harness)
     table = replace(table, columns=table.columns | picked)
@@ -48,19 +48,27 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
     if _has_text(table.columns, asked):
         table = _counting_inner_questions(replace(table, columns=with_last_reply(table.columns)))
     else:
+        if (name := conversation_column(table.columns)) is not None:
+            table = _without_empty(table, name)
         columns = turn_lists(table.columns, table.where, given)
         table = _with_a_row_for_each_turn(table, columns, asked, given)
     return replace(table, columns=_with_all_fields(with_shapes_whole(table.columns), given))
 
 
+def _without_empty(table: FlatTable, conversations: str) -> FlatTable:
+    filled = [is_list(cell) and len(cell) > 0 for cell in table.columns[conversations]]
+    return table if all(filled) else table.keeping(filled, "without a turn")
+
+
 def _with_a_row_for_each_turn(table: FlatTable, lists: Columns, asked: tuple[str, ...], given: Given) -> FlatTable:
-    """Where a row has several questions and one reply, that answers the last, and the others are its history."""
-    columns = _row_for_each_item(lists, asked, table.where, given, always=lists is not table.columns)
+    """One reply or reference beside several questions answers the last, and the others are its history."""
+    is_dialogue = lists is not table.columns
+    columns = _row_for_each_item(lists, asked, table.where, given, always=is_dialogue)
     columns = with_turn_images(columns)
     table = replace(table, columns=columns)
-    has_one_reply = any(
-        names.is_reply_name(name) and first_cells(cells) and is_single(cells) for name, cells in lists.items()
-    )
+    answering = [name for name in lists if names.is_reply_name(name)]
+    answering += filter(None, [find_column(lists, names.ANSWER)] if is_dialogue else [])
+    has_one_reply = any(first_cells(lists[name]) and is_single(lists[name]) for name in answering)
     if table.size == row_count(lists) or not has_one_reply:
         return table
     last = [end - 1 for end in accumulate(len(cell) for cell in lists[str(find_column(lists, asked))] if len(cell))]
@@ -74,27 +82,6 @@ def _with_a_row_for_each_turn(table: FlatTable, lists: Columns, asked: tuple[str
 def _has_text(columns: Columns, usual: tuple[str, ...]) -> bool:
     name = find_column(columns, usual)
     return name is not None and any(isinstance(cell, str) for cell in first_cells(columns[name]))
-
-
-def _named_fields(columns: Columns, given: Given) -> Columns:
-    """A name such as `reply.choices.0.text` is a path through a column's records and lists."""
-    fields = {}
-    for path in named_columns(given):
-        if not isinstance(path, str) or path in columns:
-            continue
-        for name in (name for name in columns if path.startswith(f"{name}.")):
-            keys = path.removeprefix(f"{name}.").split(".")
-            cells = [_field_at(cell, keys) for cell in columns[name]]
-            if first_cells(cells):
-                fields[path] = cells
-    return fields
-
-
-def _field_at(cell: Any, keys: list[str]) -> Any:
-    for key in keys:
-        cell = value_at(cell, int(key) if is_list(cell) and re.fullmatch(r"-?\d+", key) else key)
-    is_content = keys[-1] == "content" and is_list(cell)
-    return text_of(cell) if is_content else cell
 
 
 def _arranged(table: FlatTable, given: Given) -> FlatTable:
@@ -153,7 +140,7 @@ def _row_for_each_item(
         shared = plain_name(column) in (*names.IMAGE, *names.IMAGE_ID, *names.VIDEO)
         if not shared and all(is_list(cell) and len(cell) == size for cell, size in pairs):
             flat[column] = list(chain.from_iterable(cells))
-        elif column == truth and first_cells(cells) and set(sizes) != {1}:
+        elif column == truth and first_cells(cells) and set(sizes) != {1} and not (always and is_single(cells)):
             odd = next(row for row, (cell, size) in enumerate(pairs) if not is_list(cell) or len(cell) != size)
             problem = f"{where}: row {odd + 1} has {sizes[odd]} questions, but not as many {name_some([truth])}."
             raise refusal(f"{problem} Mend it, or open the questions alone.", [{"answers": None}], given)
@@ -165,7 +152,7 @@ def _row_for_each_item(
 
 
 def _with_all_fields(columns: Columns, given: Given) -> Columns:
-    roles = ("answers", "answer_list", "answer_best", "options", "image", *SHAPE_ROLES)
+    roles = ("answers", "answer_list", "answer_best", "prediction_best", "options", "image", *SHAPE_ROLES)
     whole = {plain_name(name) for role in roles if isinstance(name := given.get(role), str)}
     for _ in range(_DEEPEST):
         before = columns.keys()
@@ -183,6 +170,7 @@ def _with_fields(columns: Columns, whole: set[str]) -> Columns:
     flat: Columns = {}
     for name, cells in columns.items():
         is_whole = plain_name(name) in whole or not are_records(cells) or "bytes" in first_cells(cells)[0]
+        is_whole = is_whole or (names.is_reply_name(name) and _are_scored_answers(cells))
         if is_whole or len(set(chain.from_iterable(first_cells(cells)))) > _MOST_FIELDS:
             flat[name] = cells
             continue
@@ -192,6 +180,11 @@ def _with_fields(columns: Columns, whole: set[str]) -> Columns:
         for key in list(keys)[:_MOST_FIELDS]:
             flat.setdefault(f"{name}.{key}", [record.get(key) for record in records])
     return flat
+
+
+def _are_scored_answers(cells: Any) -> bool:
+    """Records that all have the same keys are likelier to have fields."""
+    return len(set(map(tuple, first_cells(cells)))) > 1 and weighted_answers(cells) is not None
 
 
 def _unwrapped(cells: Any) -> Any:

@@ -1,5 +1,6 @@
 """What the user asked for, and the roles that `columns=` may give."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -20,7 +21,7 @@ TEXT_REFERENCE_ROLES: tuple[str, ...] = ("answers", "answer_letter", "answer_tex
 TEXT_REFERENCE_ROLES += ("answer_list", "answer_best")
 SHAPE_ROLES = ("boxes", "points", "spans")
 REFERENCE_ROLES = (*TEXT_REFERENCE_ROLES, *SHAPE_ROLES)
-PREDICTION_ROLES = ("prediction_index", "prediction_number", "prediction")
+PREDICTION_ROLES = ("prediction_index", "prediction_number", "prediction_best", "prediction")
 QUESTION_ROLES: tuple[str, ...] = ("question", "question_id", *REFERENCE_ROLES, "options", "image", "image_id")
 QUESTION_ROLES += ("video", "start", "end", "document", "evidence_pages")
 QUESTION_ROLES += ("context", "group", "answer_type", "question_type", "split")
@@ -52,6 +53,7 @@ class Opening:
     Attributes:
         downloaded: marks a source that is not the user's own, whose image names may not be absolute paths.
         files: the name or pattern of those files in a folder or zip that are meant.
+        repeated: which of several replies to one question counts: "first", "last", or "error" to refuse them.
         published: whether a published benchmark may arrange the table in its own way.
     """
 
@@ -68,6 +70,7 @@ class Opening:
     pages: int | list[int] | None = None
     box_format: str | None = None
     files: str | None = None
+    repeated: str = "error"
     columns: Given = field(default_factory=dict)
     downloaded: bool = False
     published: bool = True
@@ -125,7 +128,7 @@ def shape_for(given: Given, usual: TableShape) -> TableShape:
     def is_header(cells: list[str]) -> bool:
         if "prediction" in given and find_column(cells, ANSWER) and sum(bool(cell.strip()) for cell in cells) > 1:
             return True
-        if has_no_ids and len(cells) == 1 and " " not in cells[0].strip() and is_reply_name(cells[0]):
+        if has_no_ids and any(re.fullmatch(r"\w+", cell.strip()) and is_reply_name(cell) for cell in cells):
             return True
         return (bool(names) and names <= set(map(plain_name, [*cells, *told_apart(cells)]))) or usual.is_header(cells)
 

@@ -1,7 +1,6 @@
 """A long table with the replies of several models, of which one is to be read."""
 
 from dataclasses import replace
-from itertools import compress
 
 import pandas as pd
 
@@ -26,10 +25,9 @@ def rows_asked_for(table: FlatTable, given: Given) -> FlatTable:
     kept = [not is_blank(cell) if value == ANY else str(cell) == value for cell in cells]
     if not any(kept):
         raise InputError(f"{table.where} has no rows with {value!r} in a column {name!r}")
-    columns = {column: list(compress(cells, kept)) for column, cells in table.columns.items()}
     if value == ANY:
-        return replace(table, columns=columns).leaving_out(f"without {name!r}", kept.count(False))
-    return replace(table, columns=columns, total=None).leaving_out(f"outside {name}={value}", kept.count(False))
+        return table.keeping(kept, f"without {name!r}")
+    return replace(table, total=None).keeping(kept, f"outside {name}={value}")
 
 
 def refuse_several_models(table: FlatTable, given: Given) -> None:

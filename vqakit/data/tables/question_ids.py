@@ -46,14 +46,16 @@ def _usual_ids(roles: Roles, questions: pd.Series) -> pd.Series | None:
     found = [name for name in found if plain_name(name) not in _MAY_REPEAT or _tell_apart(roles.rest[name], where)]
     if not found:
         return None
-    first, *others = found
+    first = found[0]
     ids = as_ids(roles.source[first], where, allow_empty=True)
     placeholder = are_placeholders(ids)
     if ids.is_unique and not placeholder:
         roles.assign("question_id", [first])
         return as_ids(roles.source[first], where) if ids.dtype == "str" else ids
-    if other := next((name for name in others if _tell_apart(roles.source[name], where)), None):
+    if other := next((name for name in found[1:] if _tell_apart(roles.source[name], where)), None):
         roles.assign("question_id", [other])
+        if not placeholder:
+            roles.readings.append(f"{first!r} repeats, so each {other!r} is a question of its own")
         return as_ids(roles.source[other], where)
     if not placeholder:
         _refuse_accidents(as_ids(roles.source[first], where), first, questions, roles)
@@ -61,6 +63,12 @@ def _usual_ids(roles: Roles, questions: pd.Series) -> pd.Series | None:
     roles.rest[SOURCE_IDS] = ids
     roles.readings.append(f"{first!r} repeats, so the questions are numbered from 0")
     return None
+
+
+def other_ids(roles: Roles, column: str) -> list[str]:
+    """The usual columns, apart from this one, that tell all the rows apart."""
+    usual = (find_column(roles.rest, [plain]) for plain in (*names.QUESTION_ID, "docid"))
+    return [name for name in usual if name and name != column and _tell_apart(roles.source[name], name)]
 
 
 def are_placeholders(ids: pd.Series) -> bool:
@@ -82,7 +90,7 @@ def _refuse_accidents(ids: pd.Series, column: str, questions: pd.Series, roles: 
     are_copies = rows.duplicated().sum() == repeats.sum()
     names_the_image = "image" in rows and rows["image"].nunique() == len(rows[["id", "image"]].drop_duplicates())
     restarts = repeats.sum() >= max(2, len(ids) / 5)
-    parts = _parts_that_tell_apart(ids, column, roles)
+    parts = parts_that_tell_apart(ids, column, roles)
     if not are_copies and (names_the_image or restarts or names.PART in parts or "subtask" in parts):
         return
     repeated = ids[repeats].unique()
@@ -94,7 +102,7 @@ def _refuse_accidents(ids: pd.Series, column: str, questions: pd.Series, roles: 
     )
 
 
-def _parts_that_tell_apart(ids: pd.Series, column: str, roles: Roles) -> list[str]:
+def parts_that_tell_apart(ids: pd.Series, column: str, roles: Roles) -> list[str]:
     """The columns, such as a video's name, within each of whose values no id repeats."""
     described = [name for name in roles.source if name != column and names.DESCRIPTION.search(plain_name(name))]
     plain = [name for name in described if is_plain(roles.source[name])]

@@ -20,6 +20,7 @@ from vqakit.data.tables.opening import TEXT_REFERENCE_ROLES
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import first_items
+from vqakit.data.tables.weighted_references import text_key, without_weights
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import (
     as_list,
@@ -32,13 +33,11 @@ from vqakit.io.cells import (
     plain_name,
 )
 from vqakit.io.files import MAX_ANSWER_CHARACTERS
-from vqakit.scoring.questions import VOTERS
 from vqakit.scoring.reading.wrapping import unwrap
 from vqakit.scoring.references import References
 
 _WRAPPED = re.compile(r"(?i)</(?:answer|think)>|<\|\w+\|>\s*$|.</s>\s*$")
 _MARKS = {"0", "1", "false", "true"}
-_MOST_VOTERS = 100
 _WITHHELD = ("?", "hidden")
 _BRACKETED_LETTER = re.compile(r" *\([A-Za-z]\) *")
 _JOINED = re.compile("[|;,\n]")
@@ -71,14 +70,14 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
         rows = zip(*map(as_list, roles.columns(role).values()), strict=True)
         return GivenAnswers(read_answers([[cell for cell in row if not is_blank(cell)] for row in rows], where), name)
     cells = _without_withheld(as_list(roles.cells(role)), roles, has_options)
-    cells = _from_numbered_answers(cells, roles, role)
+    cells = without_weights(cells, roles, role)
     if role == "answer_list" and not has_options:
         return GivenAnswers(_whole_lists(cells, where), name, role)
     cells = _without_wrapping(cells, roles)
     plural = role == "answer_list" or plain_name(name) in names.SEVERAL_ANSWERS
     texts = list(filter(str.strip, _distinct_texts(cells)))
     filled = [cell for cell in cells if isinstance(cell, str) and cell.strip()] if plural else []
-    joined = [text for text in filled if not text.lstrip().startswith("[") and _JOINED.search(text)]
+    joined = [text for text in filled if not text.lstrip().startswith(("[", "{")) and _JOINED.search(text)]
     if len(joined) > len(filled) / 2 and role not in roles.given:
         raise UnclearError(
             f"{where}: {name_some(joined, 1)} could be one answer or several. Write several as a list, like "
@@ -93,39 +92,6 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
         roles.readings.append("# separates accepted alternatives")
     notes = (f"# separates accepted alternatives, as in {name_some(split, 1)}",) if split else ()
     return GivenAnswers(read_answers(cells, where, lists_expected=plural), name, role, notes)
-
-
-def _from_numbered_answers(cells: list[Any], roles: Roles, role: str) -> list[Any]:
-    """A record such as `{"red": 7, "pink": 3}` gives each answer its votes, or its score."""
-    sample = [cell for cell in first_cells(cells) if isinstance(cell, dict)]
-    if not sample or _text_key(sample[0]):
-        return cells
-    records = [cell if isinstance(cell, dict) else {} for cell in cells]
-    marks = {str(mark).lower().removesuffix(".0") for record in records for mark in record.values()}
-    if marks <= _MARKS and role != "answer_best":
-        return cells
-    name = str(roles.name(role))
-    if not all(map(_NUMBER.fullmatch, marks)):
-        problem = f"{roles.place(role)} holds records, with the fields {name_some(sample[0])}."
-        raise UnclearError(problem, [{"answers": f"{name}.{key}"} for key in sample[0]])
-    numbered = [{text: float(number) for text, number in record.items()} for record in records]
-    if role == "answer_best":
-        roles.readings.append("the references are the answers with the highest score")
-        return [[text for text, score in each.items() if score == max(each.values()) > 0] for each in numbered]
-    voters = {sum(each.values()) for each in numbered if each}
-    if all(map(str.isdecimal, marks)) and len(voters) == 1 and VOTERS <= min(voters) <= _MOST_VOTERS:
-        roles.readings.append("the references are counts of votes")
-        return [[text for text, votes in each.items() for _ in range(int(votes))] for each in numbered]
-    raise UnclearError(
-        f"{roles.place(role)} gives each answer a score, from which the people's own answers cannot be recovered. "
-        "answer_best counts only the answers with the highest score. For the VQA accuracy, open the questions without "
-        "these references, and pass the official annotations= to vk.load.",
-        [{"answer_best": name}, {"answers": None}],
-    )
-
-
-def _text_key(record: dict[str, Any]) -> str | None:
-    return next((key for key in ("answer", "text") if key in record), None)
 
 
 def _without_wrapping(cells: list[Any], roles: Roles) -> list[Any]:
@@ -258,7 +224,7 @@ def _answers_in(cell: Any, where: str, lists_expected: bool) -> list[Any]:
 
 def _answer_field(record: dict[str, Any], where: str) -> Any:
     """From a record such as VQA's or SQuAD's, or one that marks each text as right or wrong."""
-    if (key := _text_key(record)) is not None:
+    if (key := text_key(record)) is not None:
         return record[key]
     marks = {text: str(mark).lower().removesuffix(".0") for text, mark in record.items()}
     if not set(marks.values()) <= _MARKS:

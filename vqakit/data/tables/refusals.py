@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from vqakit.data.tables.field_paths import named_fields
 from vqakit.data.tables.opening import RECORDS, Given, with_more
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError
@@ -36,7 +37,7 @@ def offering(table: FlatTable, given: Given, attempt: Attempt) -> Iterator[None]
         yield
     except UnclearError as error:
         head = replace(table.head(_ROWS_TRIED), fault=None)
-        calls = [with_more(given, choice) for choice in error.choices]
+        calls = [with_more(given, choice) for choice in error.choices if choice]
         working = list(islice(_working(head, calls, attempt), _MOST_CALLS))
         # If each meets some other fault, it is still the way to hear of that.
         calls = working or calls
@@ -54,7 +55,7 @@ def _working(head: FlatTable, calls: list[Given], attempt: Attempt) -> Iterator[
             continue
         tried.append(call)
         try:
-            attempt(head, call)
+            attempt(replace(head, columns=head.columns | named_fields(head.columns, call)), call)
         except UnclearError as error:
             waiting += [with_more(call, choice) for choice in reversed(error.choices[:3])]
         except InputError:

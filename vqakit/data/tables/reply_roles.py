@@ -138,7 +138,7 @@ def _propose_facts(roles: Roles) -> None:
     for flag in ("failed", "cut"):
         if flag in roles.rest and set(map(type, roles.rest[flag])) == {bool}:
             roles.propose(flag, [flag])
-    roles.propose_usual("failure", ("error", "exception"))
+    roles.propose("failure", [name for name in roles.rest if names.FAILURE.fullmatch(plain_name(name))][:1])
     roles.propose_usual("model", ["modelid"])
     plain = [
         name for name, cells in roles.source.items() if plain_name(name) in ("prompt", "input") and is_plain(cells)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
@@ -54,6 +55,11 @@ class FlatTable:
 
     def leaving_out(self, reason: str, count: int) -> Self:
         return replace(self, left_out=dict(Counter(self.left_out) + Counter({reason: count})))
+
+    def keeping(self, kept: Sequence[bool], reason: str) -> Self:
+        """The other rows are counted under the reason."""
+        columns = {name: list(compress(cells, kept)) for name, cells in self.columns.items()}
+        return replace(self, columns=columns).leaving_out(reason, len(kept) - sum(kept))
 
     def head(self, size: int) -> Self:
         return replace(self, columns={name: cells[:size] for name, cells in self.columns.items()})

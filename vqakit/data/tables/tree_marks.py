@@ -40,7 +40,7 @@ def marks_of(content: Any, given: Given) -> Iterator[Mark]:
     }
 
     def answers(key: str, value: Any) -> bool:
-        return plain_name(key) in answering or (names.is_reply_name(key) and not has_objects(value))
+        return plain_name(key) in answering or (names.is_reply_name(key) and not _holds_rows(value))
 
     yield answers
     if (likeliest := _likeliest_key(content)) is not None:
@@ -58,6 +58,11 @@ def is_text(value: Any) -> bool:
 
 def has_objects(value: Any) -> bool:
     return is_list(value) and len(value) > 0 and isinstance(value[0], dict)
+
+
+def _holds_rows(value: Any) -> bool:
+    """A pipeline gives one question a list of answers, with nothing but their scores."""
+    return has_objects(value) and value[0].keys() != {"answer", "score"}
 
 
 def _is_conversation(value: Any) -> bool:

@@ -1,11 +1,13 @@
 """Gathering all the records of a tree, with the keys and fields of the objects around them."""
 
+import re
 import reprlib
 from dataclasses import dataclass, field
 from itertools import chain, compress, repeat
-from typing import Any
+from typing import Any, Self
 
 from vqakit.data.tables import names
+from vqakit.data.tables.totals import NUMBER
 from vqakit.data.tables.tree_marks import (
     DEEPEST,
     PROBED,
@@ -16,10 +18,15 @@ from vqakit.data.tables.tree_marks import (
     is_text,
     mark_in,
 )
+from vqakit.data.tables.weighted import parsed
 from vqakit.errors import InputError
-from vqakit.io.cells import find_column, is_list, is_missing, plain_name
+from vqakit.io.cells import find_column, is_blank, is_list, is_missing, plain_name
+
+# A member of an object: how many keys lead to that object, and its own.
+Place = tuple[int, str]
 
 _PLAIN = {str, int, float, bool, type(None)}
+_WITH_A_DIGIT = re.compile(r"(?<![^\W_])[^\W\d_]*\d[^\W_]*")
 _MEDIA = (*names.IMAGE, *names.IMAGE_ID, "video")
 
 
@@ -38,6 +45,12 @@ class Block:
     keys: list[str] | None = None
     outer: Record = field(default_factory=dict)
 
+    def places(self) -> list[Place]:
+        """Of the members that hold them."""
+        if self.keys:
+            return [(len(self.path), key) for key in self.keys[:PROBED]]
+        return [(len(self.path) - 1, key) for key in self.path[-1:]]
+
 
 class Walk:
     """Gathers the records of a tree, or with `within`, those that lie under that key.
@@ -46,15 +59,33 @@ class Walk:
         empty: how many records are null.
         strays: objects among the records that have none of their keys, such as a last line of totals.
         other_lists: the lists of objects that are no records, by name.
+        unreadable: how many members lie where others hold records, and hold none.
     """
 
-    def __init__(self, mark: Mark, where: object, within: str | None) -> None:
+    def __init__(self, mark: Mark, where: object, within: str | None, holders: frozenset[Place] = frozenset()) -> None:
+        """`holders` are where records are known to lie, each with the form of its key."""
+        self._holders = holders
+        self._passed_over: set[Place] = set()
+        self.unreadable = 0
         self._mark = mark
         self._within = within
         self._where = where
         self.empty = 0
         self.strays: list[Record] = []
         self.other_lists: list[tuple[str, list[Any]]] = []
+
+    @classmethod
+    def through(cls, content: Any, mark: Mark, where: object, within: str | None) -> tuple[Self, list[Block]]:
+        """Twice, if something else was found under a key of the same form as those that hold records."""
+        walk = cls(mark, where, within)
+        blocks = walk.blocks(content, ())
+        if not walk._passed_over:
+            return walk, blocks
+        holders = _forms_of(set(chain.from_iterable(block.places() for block in blocks)))
+        if holders.isdisjoint(_forms_of(walk._passed_over)):
+            return walk, blocks
+        walk = cls(mark, where, within, holders)
+        return walk, walk.blocks(content, ())
 
     def blocks(self, node: Any, path: tuple[str, ...], depth: int = 0) -> list[Block]:
         if depth >= DEEPEST:
@@ -130,7 +161,11 @@ class Walk:
         outer: Record = {}
         for (key, value), own in zip(node.items(), marked, strict=True):
             name = str(key)
-            if type(value) in (str, int):
+            is_holder = bool(self._holders) and (len(path), _form_of(name)) in self._holders and not _is_number(value)
+            if is_holder and isinstance(value, str):
+                value = parsed(value)
+                own = self._marked([value], (*path, name))[0]
+            if type(value) in (str, int) and not is_holder:
                 outer[name] = value
             elif not own and (inner := self.blocks(value, (*path, name), depth + 1)):
                 found += inner
@@ -138,8 +173,13 @@ class Walk:
                 found.append(Block([value], path, [name]))
             elif keyed and value is None:
                 self.empty += 1
+            elif is_holder and own:
+                found.append(Block([value], (*path, name)))
+            elif is_holder and not has_objects(value):
+                self.unreadable += not is_blank(value) and len(value) > 0
             elif not is_list(value) or len(value):
                 outer[name] = value
+        self._passed_over.update(zip(repeat(len(path)), outer))
         if found:
             # One question may stand by itself beside the lists.
             lone = [
@@ -155,6 +195,24 @@ class Walk:
         for block in found:
             block.outer = outer | block.outer
         return found
+
+
+def _forms_of(places: set[Place]) -> frozenset[Place]:
+    return frozenset((depth, _form_of(key)) for depth, key in places)
+
+
+def _form_of(key: str) -> str:
+    """Ids and the names of files differ only in such parts.
+
+    >>> [_form_of(key) for key in ("qa", "q_17", "3f2a", "cat.jpg")]
+    ['qa', 'q_0', '0', '.jpg']
+    """
+    return "." + key.rpartition(".")[2] if "." in key else _WITH_A_DIGIT.sub("0", key)
+
+
+def _is_number(value: Any) -> bool:
+    """Totals and settings may have keys like any others. A decimal is kept as text."""
+    return isinstance(value, int | float) or (isinstance(value, str) and NUMBER.fullmatch(value) is not None)
 
 
 def is_like(item: Any, record: Record) -> bool:

@@ -11,6 +11,7 @@ from vqakit.data.tables import names
 from vqakit.data.tables.names import PART
 from vqakit.data.tables.opening import RECORDS, Given, named_columns
 from vqakit.data.tables.refusals import refusal
+from vqakit.data.tables.samples import is_question
 from vqakit.data.tables.table import FlatTable
 from vqakit.data.tables.totals import stated_total
 from vqakit.data.tables.tree_marks import DEEPEST, PROBED, Record, holds_records, is_one_record, marks_of
@@ -31,10 +32,10 @@ def nested_table(content: Any, where: object, given: Given) -> FlatTable | None:
     if (mark := next((mark for mark in marks_of(content, given) if holds_records(content, mark)), None)) is None:
         return None
     within = _list_named(given)
-    walk = Walk(mark, where, within)
-    if not (blocks := walk.blocks(content, ())):
+    walk, blocks = Walk.through(content, mark, where, within)
+    if not blocks:
         return None
-    table = FlatTable({}, where).leaving_out("empty", walk.empty)
+    table = FlatTable({}, where).leaving_out("empty", walk.empty).leaving_out("unreadable", walk.unreadable)
     totals = [total for stray in walk.strays if (total := stated_total(stray)) is not None]
     table = table.leaving_out(TOTALS, len(totals)).leaving_out("unlike the others", len(walk.strays) - len(totals))
     table = replace(table, total=totals[0] if len(totals) == 1 else None)
@@ -45,7 +46,7 @@ def nested_table(content: Any, where: object, given: Given) -> FlatTable | None:
     whole = _with_rows(table, blocks)
     if within:
         return _named_by_path(whole, given)
-    if not (repeating := _parts_that_repeat(whole.columns)):
+    if not (repeating := parts_that_repeat(whole.columns)):
         return whole
     if usual := find_column(repeating, names.DATA_SHAPE.record_lists):
         return _only(usual, blocks, table)
@@ -71,6 +72,8 @@ def nested_in_columns(table: FlatTable, given: Given) -> FlatTable:
 def _with_other_list(table: FlatTable, name: str, items: list[Any], record: Record) -> FlatTable:
     if is_like(items[0], record):
         return table.leaving_out(f"without a question in {name!r}", len(items))
+    if any(map(is_question, items[0].values())):
+        return table.leaving_out(f"with other keys in {name!r}", len(items))
     return table if name in table.unread else replace(table, unread=(*table.unread, name))
 
 
@@ -148,7 +151,7 @@ def _is_media_name(key: str) -> bool:
     return key.isdigit() or sum(map(str.isdigit, key)) > 3 or key.rpartition(".")[2].lower() in _MEDIA_SUFFIXES
 
 
-def _parts_that_repeat(columns: Columns) -> list[str]:
+def parts_that_repeat(columns: Columns) -> list[str]:
     """The parts at one depth, if the smallest only asks again what another has. Pooling them would mix two runs."""
     roles = (names.QUESTION_ID, names.QUESTION, names.IMAGE_ID, names.IMAGE, names.OPTIONS)
     telling = [name for usual in roles if (name := find_column(columns, usual))]

@@ -7,8 +7,10 @@ from vqakit.data.tables import names
 from vqakit.data.tables.chat_records import bare_questions
 from vqakit.data.tables.choices import options_and_references
 from vqakit.data.tables.question_ids import question_ids
+from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles, Settled
-from vqakit.io.cells import as_text, plain_name
+from vqakit.data.tables.tree_marks import has_objects
+from vqakit.io.cells import as_text, first_cells, plain_name
 
 
 def settle_values(roles: Roles) -> Settled:
@@ -29,5 +31,8 @@ def settle_values(roles: Roles) -> Settled:
 def _question_texts(roles: Roles) -> pd.Series:
     if (name := roles.name("question")) is None:
         return pd.Series([""] * len(roles), dtype="str")
+    if any(map(has_objects, first_cells(roles.source[name]))):
+        problem = f"{roles.place('question')} holds messages, of which the last can be the question."
+        raise UnclearError(problem, [{"question": f"{name}.-1.content"}])
     texts = as_text(roles.source[name], f"{roles.where}: the question")
     return texts if plain_name(name) in names.QUESTION else bare_questions(texts)

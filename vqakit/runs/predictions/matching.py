@@ -67,7 +67,9 @@ def match_predictions(
         predictions = list(predictions)
     with gc_paused():
         if data is None:
-            opening = Opening(columns=given, split=checked_split(split), box_format=box_format, files=files)
+            opening = Opening(
+                columns=given, split=checked_split(split), box_format=box_format, files=files, repeated=repeated
+            )
             return _offering_files(partial(_self_contained, predictions, benchmark=benchmark), opening)
         require_dataset(data, "vk.score(predictions, data)")
         for name, value in (("split", split), ("box_format", box_format)):

@@ -93,6 +93,11 @@ def prediction_files(source: Any, opening: Opening) -> tuple[list[DataFile], lis
     return (files, []) if others == files else ([file for file in files if file not in others], others)
 
 
+def first_table(source: Any, opening: Opening) -> FlatTable:
+    """Of the files that `read_predictions` reads."""
+    return _file_table(prediction_files(source, opening)[0][0], opening)
+
+
 def _is_a_note(file: DataFile, shape: TableShape) -> bool:
     """Plain text, a table without ids or questions, or one small object whose keys are words and no ids."""
     found = Found.of(file)

@@ -16,6 +16,7 @@ from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import is_single, verdict_numbers
 from vqakit.data.tables.shapes import shape_replies
+from vqakit.data.tables.weighted import highest, weighted_answers
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Reformatted, as_text, find_column, first_cells, is_blank, is_list, plain_name
 from vqakit.published.catalogue import BENCHMARKS
@@ -77,8 +78,13 @@ def _reply_texts(roles: Roles, role: str, shapes: bool) -> pd.Series:
     name = str(roles.name(role))
     where = roles.place(role)
     cells = roles.source[name]
-    if shapes:
+    if role == "prediction_best":
+        cells = _best_answers(cells, where)
+    elif shapes:
         cells = shape_replies(cells)
+    elif not is_single(cells) and weighted_answers(cells):
+        problem = f"{where} gives each of several answers a number. prediction_best takes the one with the highest."
+        raise UnclearError(problem, [{"prediction_best": name}])
     elif plain_name(name) == "answers":
         cells = [
             json.dumps(list(cell), ensure_ascii=False) if is_list(cell) and len(cell) > 1 else cell for cell in cells
@@ -93,6 +99,13 @@ def _reply_texts(roles: Roles, role: str, shapes: bool) -> pd.Series:
     reply = as_text(cells, where).fillna("")
     refuse_long_answers(reply, where)
     return reply
+
+
+def _best_answers(cells: Any, where: str) -> list[str | None]:
+    """Of answers with the same number, the first counts."""
+    if (weighted := weighted_answers(cells)) is None:
+        raise InputError(f"{where} must give each answer a number, as {{'red': 0.9, 'pink': 0.1}} does")
+    return [next(iter(highest(pairs)), None) for pairs in weighted]
 
 
 def _lists_as_text(cells: Any) -> Any:
