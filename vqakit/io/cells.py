@@ -4,8 +4,9 @@ import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, filterfalse, islice
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ Columns = dict[str, Any]
 
 _LISTS = (list, tuple, np.ndarray)
 _CELLS_TRIED = 200
+# It runs in C, so an empty column of any length is passed quickly.
+_IS_NOT_NONE = partial(is_not, None)
 _MOST_ID = 10**18
 # A longer number would lose digits as a float, and so stays text.
 _MOST_EXACT = 10**15
@@ -61,7 +64,7 @@ def is_list(value: Any) -> bool:
 
 def first_cells(cells: Iterable[Any]) -> list[Any]:
     """Enough filled cells to tell what a column holds."""
-    return list(islice(filterfalse(is_blank, cells), _CELLS_TRIED))
+    return list(islice(filterfalse(is_blank, filter(_IS_NOT_NONE, cells)), _CELLS_TRIED))
 
 
 def row_count(columns: Columns) -> int:

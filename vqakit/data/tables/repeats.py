@@ -19,14 +19,14 @@ REPEATED = "repeated"
 def rows_that_count(roles: Roles, repeated: str) -> np.ndarray | None:
     """None if all do. Ids that repeat for different questions are no repeats, and are left to `question_ids`."""
     columns = roles.names("question_id") if "question_id" in roles.given else _usual_id(roles)
-    if not columns or len(set(zip(*(map(str, roles.source[name]) for name in columns), strict=True))) == len(roles):
+    if not columns or _all_differ(roles.source[columns[0]]):
         return None
     ids = _as_texts(roles, columns)
     about_the_question = [name for role in QUESTION_ROLES for name in roles.names(role)]
     about_the_question += [name for name in (names.PART, "subtask", "split") if name in roles.source]
     is_repeat = ids.duplicated()
     is_same_question = _as_texts(roles, [*columns, *about_the_question]).duplicated()
-    if are_placeholders(ids[columns[0]]) or not is_same_question.equals(is_repeat):
+    if not is_repeat.any() or are_placeholders(ids[columns[0]]) or not is_same_question.equals(is_repeat):
         return None
     if repeated != "error":
         return ~ids.duplicated(keep="first" if repeated == "first" else "last").to_numpy()
@@ -49,6 +49,11 @@ def rows_that_count(roles: Roles, repeated: str) -> np.ndarray | None:
         "counts, and other ids make each a question of its own.",
         [*calls[:-1], {"repeated": "last"}, {"repeated": "first"}, calls[-1]],
     )
+
+
+def _all_differ(cells: Any) -> bool:
+    """The usual case, told quickly."""
+    return set(map(type, cells)) in ({int}, {str}) and len(set(cells)) == len(cells)
 
 
 def _usual_id(roles: Roles) -> list[str]:
