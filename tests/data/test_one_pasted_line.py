@@ -133,7 +133,8 @@ def test_two_models_in_one_folder(tmp_path, data):
 def test_two_data_sets_in_one_zip_and_the_choice_is_stored(tmp_path):
     members = {"a.json": records(question=ASKED, answer=TRUTH), "b.json": records(question=ASKED, answer=SAID)}
     path = write_zip(tmp_path / "both.zip", {name: json.dumps(rows) for name, rows in members.items()})
-    first, second = offered(vk.load, path)
+    both, first, second = offered(vk.load, path)
+    assert len(both) == 8
     assert (first.rows["answers"].sum(), second.rows["answers"].sum()) == (TRUTH, SAID)
     vk.score(dict(enumerate(SAID)), second, out=tmp_path / "run")
     assert vk.open_run(tmp_path / "run").data.rows["answers"].sum() == SAID

@@ -129,7 +129,7 @@ def test_lists_beside_the_questions_are_read_or_counted(tmp_path):
     assert data.rows["part"].tolist() == ["data", "data", "more", "more"]
     assert (data.schema.left_out, data.schema.dropped) == ({"without a question in 'skipped'": 1}, ("licenses",))
     data = vk.load(write_json(tmp_path / "t.json", {"results": rows, "wrong": rows[:1]}))
-    assert (len(data), data.schema.left_out) == (4, {"outside 'results'": 1})
+    assert (len(data), data.schema.left_out) == (4, {"repeated under 'wrong'": 1})
 
 
 def test_questions_inside_a_question_are_counted_and_can_be_named():

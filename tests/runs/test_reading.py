@@ -414,3 +414,98 @@ def test_options_are_found_among_names_that_say_nothing():
         Frage=ASKED, **{f"Wahl{n + 1}": [texts[n] for texts in OPTIONS] for n in range(3)}, Lösung="BACB", Modell=SAID
     )
     assert offered(vk.score, rows)[0].accuracy == 0.75
+
+
+def rows_with_images(said=SAID):
+    return records(image=[f"{n}.jpg" for n in range(4)], question=ASKED, answer=TRUTH, prediction=said)
+
+
+@pytest.mark.parametrize("truth", ["label", "target", "solution", "answer_gt", "real_answer"])
+def test_an_answer_that_was_read_from_the_reply_is_not_its_reference(truth):
+    rows = records(question=ASKED, response=[f"Answer: {text}" for text in SAID], answer=SAID, **{truth: TRUTH})
+    assert [run.accuracy for run in offered(vk.score, rows)] == [0.75, 1]
+    assert vk.score([row | {truth: "easy"} for row in rows]).accuracy == 1
+
+
+def test_a_conversation_is_the_reply_only_if_it_has_one_and_it_is_no_copy_of_the_reference():
+    asked = [[{"role": "user", "content": text}] for text in ASKED]
+    assert vk.score(records(messages=asked, gt=TRUTH, answer=SAID)).accuracy == 0.75
+    worked = [
+        [*turns, {"role": "assistant", "content": f"Answer: {it}"}] for turns, it in zip(asked, TRUTH, strict=True)
+    ]
+    assert offered(vk.score, records(messages=worked, answer=TRUTH, vlm_out=SAID))[0].accuracy == 0.75
+
+
+@pytest.mark.parametrize("joined", ["{0}|alias", "{0}<OR>alias", "{0}, {0}, {0}, {0}, alias"])
+@pytest.mark.parametrize("name", ["answer", "answers"])
+def test_references_in_one_text_are_split_or_kept_as_the_user_says(joined, name):
+    rows = records(question=ASKED, prediction=SAID, **{name: list(map(joined.format, TRUTH))})
+    split, whole = offered(vk.score, rows)
+    assert (split.rows["score"].gt(0).mean(), whole.accuracy) == (0.75, 0)
+    assert vk.load(records(question=["Which?"], answer=["P(A|B)"])).rows["answers"].sum() == ["P(A|B)"]
+
+
+def test_a_second_run_in_a_file_without_ids(tmp_path):
+    path = write_json(tmp_path / "t.json", rows_with_images(["no"] * 4) + rows_with_images()[::-1])
+    last, first, each = offered(vk.score, path)
+    assert (last.accuracy, first.accuracy, len(each)) == (0.75, 0, 8)
+    for number, run in enumerate((last, first, each)):
+        stored = vk.open_run(run.save(tmp_path / str(number)))
+        assert stored.data.rows["question"].tolist() == run.rows["question"].tolist()
+
+
+def test_errors_that_are_listed_again_count_once_and_other_failures_still_count():
+    rows = rows_with_images()
+    again = {"question": ASKED[3], "gt": TRUTH[3], "prediction": SAID[3]}
+    run = vk.score({"results": rows, "summary": {"error_examples": [again]}})
+    assert (run.accuracy, run.schema.left_out, run.caveats) == (0.75, {"repeated under 'error_examples'": 1}, {})
+    assert len(vk.score({"results": rows, "errors": [rows[3] | {"image": "9.jpg"}]})) == 5
+
+
+def test_letters_for_references_need_letters_or_options():
+    rows = records(question=ASKED, answer=list("ABAB"), prediction=[0, 1, 0, 0])
+    assert offered(vk.score, rows)[0].accuracy == 0.75
+    with pytest.raises(vk.InputError, match="no letter in its replies"):
+        vk.score(records(question=ASKED, answer=list("ABAB"), prediction=SAID))
+
+
+@pytest.mark.parametrize(
+    "echo",
+    ["USER: <image>\n{} ASSISTANT: {}", "[INST] {} [/INST] {}</s>", "system\nBe brief.\nuser\n{}\nassistant\n{}"],
+)
+def test_the_prompt_before_a_reply_is_not_graded(echo):
+    assert vk.score(rows_with_images(list(map(echo.format, ASKED, SAID)))).accuracy == 0.75
+
+
+def test_votes_beside_a_single_answer_are_offered():
+    rows = records(question=ASKED, answer=TRUTH, answer_counts=[[[text, 9], ["attic", 1]] for text in TRUTH])
+    scores = [vk.score(dict(enumerate(SAID)), data).accuracy for data in offered(vk.load, rows)]
+    assert scores == pytest.approx([0.825, 0.75])
+
+
+def test_lists_of_replies_and_references_beside_totals(tmp_path):
+    content = {"num_fail": 0, "scores": {"average": "75.00"}, "preds": SAID, "labels": TRUTH}
+    assert vk.score(write_json(tmp_path / "t.json", content)).accuracy == 0.75
+
+
+def test_options_as_records_and_ids_that_start_again_for_each_video():
+    def asked(n):
+        choices = [{"choice_id": place, "choice": text} for place, text in enumerate(OPTIONS[n])]
+        return {"id": n % 2, "question": ASKED[n], "choices": choices, "answer": TRUTH[n]}
+
+    def by_video(record):
+        return {f"video_{n // 2}": [record(n), record(n + 1)] for n in (0, 2)}
+
+    data = vk.load(by_video(asked))
+    assert data.rows["options"].tolist() == OPTIONS
+    with pytest.raises(vk.InputError) as caught:
+        vk.score(said := by_video(lambda n: {"id": n % 2, "answer": SAID[n]}), data)
+    assert vk.score(said, data, **caught.value.suggestions[-1]).accuracy == 0.75
+
+
+def test_a_file_for_each_category_and_chunks_beside_their_merge(tmp_path):
+    rows = rows_with_images()
+    files = {"a/art": rows[:2], "a/maths": rows[2:], "b/2_0": rows[:2], "b/2_1": rows[2:], "b/merge": rows}
+    for name, part in files.items():
+        write_json(tmp_path / f"{name}.json", part)
+    assert [len(offered(vk.score, tmp_path / folder)[0]) for folder in "ab"] == [4, 4]

@@ -28,6 +28,7 @@ _HINTS = {
     "answer_index": "an option, counted from 0",
     "answer_number": "an option, counted from 1",
     "answer_list": "a list that is one answer",
+    "answer_joined": "several references in one text",
     "answer_best": "answers with scores, of which the highest count",
     "prediction": "the model's reply",
     "prediction_best": "answers with scores, of which the highest counts",

@@ -43,9 +43,7 @@ def files_named(paths: Sequence[Path], pattern: Any) -> list[Found]:
     if not all(map(is_searched, paths)):
         raise InputError(f"files= chooses among the files of a folder or zip, and {name_some(paths, 2)} is neither")
     inside = [(_name_within(path, found.file), found) for path in paths for found in chain.from_iterable(levels(path))]
-    # Brackets are commoner in file names than in patterns.
-    wildcards = pattern.replace("[", "[[]")
-    picked = [found for name, found in inside if fnmatchcase(name, wildcards)]
+    picked = [found for name, found in inside if _fits(name, pattern)]
     if not picked:
         raise InputError(f"{name_some(paths, 2)} has no file like {pattern!r}; it has {name_some(dict(inside), 10)}")
     if failure := next((found.failure for found in picked if found.failure), None):
@@ -54,21 +52,32 @@ def files_named(paths: Sequence[Path], pattern: Any) -> list[Found]:
 
 
 def patterns_for(paths: Sequence[Path], files: Iterable[DataFile]) -> dict[str, list[DataFile]]:
-    """A pattern for each set of shards, and then each file's own name. None unless they lie in one folder or zip."""
+    """A pattern for each set of shards, or else for all the files, and then each file's own name."""
     if len(paths) != 1 or not is_searched(paths[0]):
         return {}
     by_name = {_name_within(paths[0], file): file for file in files}
-    shards: dict[str, list[DataFile]] = {}
-    for name, file in by_name.items():
+    shards: dict[str, list[str]] = {}
+    for name in by_name:
         folder, slash, last = name.rpartition("/")
-        shards.setdefault(folder + slash + SHARD_MARK.sub("*", last), []).append(file)
-    together = {pattern: members for pattern, members in shards.items() if len(members) > 1}
-    alone = {name: [file] for name, file in by_name.items()}
-    # Names that differ only in a number and the suffix are likelier to be parts of one table than a choice.
-    forms = {re.sub(r"(?:\d|\.\w+$)+", "*", name) for name in by_name}
-    if len(by_name) > 1 and len(forms) == 1 and not together:
-        return {forms.pop(): list(by_name.values())} | alone
-    return together | alone
+        shards.setdefault(folder + slash + SHARD_MARK.sub("*", last), []).append(name)
+    patterns = [_covering(members) or pattern for pattern, members in shards.items() if len(members) > 1]
+    if len(by_name) > 1 and not patterns:
+        patterns += filter(None, [_covering(list(by_name))])
+    together = {pattern: [by_name[name] for name in by_name if _fits(name, pattern)] for pattern in patterns}
+    return together | {name: [file] for name, file in by_name.items()}
+
+
+def _covering(names: list[str]) -> str | None:
+    """For names that differ only in their numbers, or in their suffix too, or that share a suffix."""
+    for varying in (r"\d+", r"(?:\d|\.\w+$)+", r"^.*(?=\.\w+$)"):
+        if len(forms := {re.sub(varying, "*", name) for name in names}) == 1:
+            return forms.pop()
+    return None
+
+
+def _fits(name: str, pattern: str) -> bool:
+    # Brackets are commoner in file names than in patterns.
+    return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def with_files_offered(error: WhichFilesError, attempt: Callable[[str], object]) -> InputError:

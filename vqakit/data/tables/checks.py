@@ -27,6 +27,13 @@ def reference_share(cells: pd.Series, rows: pd.DataFrame) -> float:
     return float(np.mean(flags)) if flags else np.nan
 
 
+def mention_share(replies: pd.Series, rows: pd.DataFrame) -> float:
+    """The share of replies that have their question's first reference somewhere in them; NaN without references."""
+    pairs = zip(replies.fillna(""), rows["answers"], strict=True)
+    flags = [fold_case(answers[0]) in fold_case(reply) for reply, answers in pairs if isinstance(answers, list)]
+    return float(np.mean(flags)) if flags else np.nan
+
+
 def _is_reference(cell: str, answers: list[str], options: list[str] | None) -> bool:
     if options:
         place = ord(answers[0][0]) - ord("A")

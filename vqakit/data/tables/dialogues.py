@@ -78,7 +78,8 @@ def turn_lists(columns: Columns, where: object, given: Given) -> Columns:
     flat["question"] = [
         [_question(dialogue, place, next(bare)) for place in range(len(dialogue.exchanges))] for dialogue in dialogues
     ]
-    flat[ANSWERING_TURN] = [[each.answer for each in dialogue.exchanges] for dialogue in dialogues]
+    if any(each.answer is not None for dialogue in dialogues for each in dialogue.exchanges):
+        flat[ANSWERING_TURN] = [[each.answer for each in dialogue.exchanges] for dialogue in dialogues]
     has_turns = any(len(dialogue.exchanges) > 1 for dialogue in dialogues)
     if has_turns or any(dialogue.system for dialogue in dialogues):
         flat[HISTORY] = list(map(_histories, dialogues))

@@ -15,6 +15,7 @@ QUESTION_ID = (
     "qid",
     "quesid",
     "qaid",
+    "quid",
     "questionindex",
     "id",
     "index",
@@ -44,6 +45,7 @@ ANSWER_INDEX: tuple[str, ...] = (
 ANSWER_INDEX += ("correctanswerindex", "correctansweridx", "correctoptionindex", "labelindex", "gtindex", "goldindex")
 ANSWER_LETTER = ("answerletter", "answerlabel", "answerkey", "correctoption", "correctchoice")
 OPTIONS = ("options", "choices", "index2ans", "answerchoices", "answeroptions", "candidates")
+OPTION_TEXT = ("text", "answer", "option", "choice", "content", "value")
 CONTEXT = ("context", "hint")
 VIDEO = ("videopath", "videofile", "video", "videoname", "videofilename", "videoid", "vid", "videos", "videoidx")
 START = ("start", "starttime", "startsec", "startseconds")

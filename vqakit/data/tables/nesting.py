@@ -56,8 +56,8 @@ def flatten(table: FlatTable, opening: Opening) -> FlatTable:
 
 
 def _without_empty(table: FlatTable, conversations: str) -> FlatTable:
-    filled = [is_list(cell) and len(cell) > 0 for cell in table.columns[conversations]]
-    return table if all(filled) else table.keeping(filled, "without a turn")
+    filled = [row for row, cell in enumerate(table.columns[conversations]) if is_list(cell) and len(cell)]
+    return table if len(filled) == table.size else table.keeping(filled, "without a turn")
 
 
 def _with_a_row_for_each_turn(table: FlatTable, lists: Columns, asked: tuple[str, ...], given: Given) -> FlatTable:

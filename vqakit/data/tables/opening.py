@@ -18,7 +18,7 @@ from vqakit.io.twins import told_apart
 Given: TypeAlias = dict[str, Named]
 
 TEXT_REFERENCE_ROLES: tuple[str, ...] = ("answers", "answer_letter", "answer_text", "answer_index", "answer_number")
-TEXT_REFERENCE_ROLES += ("answer_list", "answer_best")
+TEXT_REFERENCE_ROLES += ("answer_list", "answer_best", "answer_joined")
 SHAPE_ROLES = ("boxes", "points", "spans")
 REFERENCE_ROLES = (*TEXT_REFERENCE_ROLES, *SHAPE_ROLES)
 PREDICTION_ROLES = ("prediction_index", "prediction_number", "prediction_best", "prediction")

@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vqakit.data.tables import names
 from vqakit.data.tables.opening import Given
 from vqakit.data.tables.references import parse_list
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.errors import name_some
-from vqakit.io.cells import Columns, as_list, as_text, is_blank, is_list
+from vqakit.io.cells import Columns, as_list, as_text, find_column, is_blank, is_list
 
 Options = list[list[str] | None]
 
@@ -55,9 +56,14 @@ def _options_in(cell: Any, where: str) -> list[str]:
     if len(cell) == 1 and is_list(cell[0]):
         cell = list(cell[0])
     if not all(type(item) is str for item in cell):
-        cell = as_text([item.get("text", item) if isinstance(item, dict) else item for item in cell], where).fillna("")
+        cell = as_text(list(map(_option_text, cell)), where).fillna("")
     texts = list(map(str.strip, cell))
     return _without_labels(texts) if len(texts) > 1 and texts[0][:2] in _FIRST_LABELS else texts
+
+
+def _option_text(item: Any) -> Any:
+    key = find_column(item, names.OPTION_TEXT) if isinstance(item, dict) else None
+    return item if key is None else item[key]
 
 
 def _without_labels(texts: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import find_column, is_blank
 
 ANY = "*"
-_MODEL = ("model", "modelname", "modelid", "system", "method", "run", "checkpoint")
+_MODEL = ("model", "modelname", "modelid", "system", "method", "run", "checkpoint", "filter")
 
 
 def rows_asked_for(table: FlatTable, given: Given) -> FlatTable:
@@ -22,8 +22,8 @@ def rows_asked_for(table: FlatTable, given: Given) -> FlatTable:
     if not equals:
         return table
     cells = table.columns.get(name, ())
-    kept = [not is_blank(cell) if value == ANY else str(cell) == value for cell in cells]
-    if not any(kept):
+    kept = [row for row, cell in enumerate(cells) if (not is_blank(cell) if value == ANY else str(cell) == value)]
+    if not kept:
         raise InputError(f"{table.where} has no rows with {value!r} in a column {name!r}")
     if value == ANY:
         return table.keeping(kept, f"without {name!r}")

@@ -24,7 +24,7 @@ from vqakit.data.tables.opening import (
 from vqakit.data.tables.parts import refuse_several_models, rows_asked_for
 from vqakit.data.tables.pictures import VIDEO_COLUMN, are_picture_links
 from vqakit.data.tables.refusals import UnclearError
-from vqakit.data.tables.repeats import REPEATED, rows_that_count
+from vqakit.data.tables.repeats import ANY_OF_THEM, REPEATED, rows_that_count
 from vqakit.data.tables.reply_roles import propose_replies
 from vqakit.data.tables.roles import Roles, column_named
 from vqakit.data.tables.samples import are_questions, first_items, hold_images, is_file_name, is_plain, series_of
@@ -60,9 +60,8 @@ def propose(table: FlatTable, opening: Opening, wanted: Wanted, data: Dataset | 
     _require_enough(roles, wanted)
     if wanted == "predictions":
         return roles
-    # A stored run loads its questions again from the file of its replies, and then any of the repeats will do.
     has_replies = wanted == "both" or "prediction" in opening.columns
-    kept = rows_that_count(roles, opening.repeated if wanted == "both" else "last") if has_replies else None
+    kept = rows_that_count(roles, opening.repeated if wanted == "both" else ANY_OF_THEM) if has_replies else None
     if kept is not None:
         roles = _by_names_and_types(table.keeping(kept.tolist(), REPEATED), opening, wanted, data)
     roles.settled = settle_values(roles)

@@ -9,15 +9,15 @@ from typing import Any
 import pandas as pd
 
 from vqakit.data.tables.dialogues import visdial_records
-from vqakit.data.tables.names import has_usual_role
+from vqakit.data.tables.names import ANSWER, QUESTION, has_usual_role, is_reply_name
 from vqakit.data.tables.opening import RECORDS, Given, shape_for
 from vqakit.data.tables.refusals import refusal
-from vqakit.data.tables.samples import is_file_name, is_question
+from vqakit.data.tables.samples import is_file_name, is_question, is_single
 from vqakit.data.tables.table import FlatTable
 from vqakit.data.tables.totals import NUMBER, stated_total
 from vqakit.data.tables.trees import nested_table
 from vqakit.errors import InputError, name_some
-from vqakit.io.cells import row_count
+from vqakit.io.cells import Columns, find_column, row_count
 from vqakit.io.files import MAX_TITLE_ROWS, DataFile
 from vqakit.io.records import TableShape, json_columns, json_documents, object_columns, record_columns
 from vqakit.io.table_files import JSON_SUFFIXES, NoHeaderError, frame_columns, read_table, sheet_tables
@@ -55,6 +55,9 @@ def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | No
 def _json_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
     documents = json_documents(file)
     content = documents[0] if len(documents) == 1 else documents
+    if (lists := _lists_beside_totals(content)) is not None:
+        unread = tuple(name for name in content if name not in lists)
+        return FlatTable(lists, file, unread=unread, total=stated_total(content))
     if (dialogues := visdial_records(content, file)) is not None:
         return FlatTable(record_columns(dialogues, file), file)
     if isinstance(content, list) and content and set(map(type, content)) <= {str, int, type(None)}:
@@ -68,6 +71,18 @@ def _json_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
     table = nested_table(content, file, given) or FlatTable(json_columns(documents, file, shape), file)
     is_one_row = table.size == 1 and isinstance(content, dict) and content.keys() <= table.columns.keys()
     return table if is_one_row or not isinstance(content, dict) else replace(table, total=stated_total(content))
+
+
+def _lists_beside_totals(content: Any) -> Columns | None:
+    """A list of replies and one of references, among members that are about the whole run."""
+    if not isinstance(content, dict) or isinstance(content.get(find_column(content, QUESTION)), str):
+        return None
+    lists = {name: cells for name, cells in content.items() if isinstance(cells, list) and len(cells) > 1}
+    reply = next((name for name in lists if is_reply_name(name) and is_single(lists[name])), None)
+    if reply is None:
+        return None
+    columns = {name: cells for name, cells in lists.items() if len(cells) == len(lists[reply])}
+    return columns if len(columns) < len(content) and find_column(columns, ANSWER) else None
 
 
 def _are_bare_rows(content: Any) -> bool:

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from vqakit.data.tables import names
+from vqakit.data.tables.joined_references import doubt_joined_references, split_references
 from vqakit.data.tables.opening import TEXT_REFERENCE_ROLES
-from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.samples import first_items
 from vqakit.data.tables.weighted_references import text_key, without_weights
@@ -40,7 +40,6 @@ _WRAPPED = re.compile(r"(?i)</(?:answer|think)>|<\|\w+\|>\s*$|.</s>\s*$")
 _MARKS = {"0", "1", "false", "true"}
 _WITHHELD = ("?", "hidden")
 _BRACKETED_LETTER = re.compile(r" *\([A-Za-z]\) *")
-_JOINED = re.compile("[|;,\n]")
 # VQA-Med's way to list accepted answers. "C#", "#1" and "item #4" are left alone.
 _ALTERNATIVE = re.compile(r"(?<=\w[\w)])#(?=[^\W\d]\w)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
@@ -76,14 +75,10 @@ def read_references(roles: Roles, *, has_options: bool = False) -> GivenAnswers:
     cells = _without_wrapping(cells, roles)
     plural = role == "answer_list" or plain_name(name) in names.SEVERAL_ANSWERS
     texts = list(filter(str.strip, _distinct_texts(cells)))
-    filled = [cell for cell in cells if isinstance(cell, str) and cell.strip()] if plural else []
-    joined = [text for text in filled if not text.lstrip().startswith(("[", "{")) and _JOINED.search(text)]
-    if len(joined) > len(filled) / 2 and role not in roles.given:
-        raise UnclearError(
-            f"{where}: {name_some(joined, 1)} could be one answer or several. Write several as a list, like "
-            "['red', 'dark red'], or in columns answer1, answer2 and so on. For one, name the column.",
-            [{"answers": name}],
-        )
+    if role == "answer_joined":
+        return GivenAnswers(read_answers(split_references(cells, texts, roles), where), name)
+    if role not in roles.given:
+        doubt_joined_references(cells, roles, role, plural=plural)
     split = {} if has_options else {text: _ALTERNATIVE.split(text) for text in texts if _has_alternatives(text)}
     if texts and not has_options and all(map(_BRACKETED_LETTER.fullmatch, texts)):
         cells = [cell.strip(" ()").upper() if isinstance(cell, str) else cell for cell in cells]

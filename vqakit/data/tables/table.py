@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from pathlib import Path
 from typing import Self
 
 from vqakit.data.saved_header import SavedHeader
 from vqakit.data.tables.harnesses.harness import Harness
-from vqakit.io.cells import Columns, row_count
+from vqakit.io.cells import Columns, as_list, row_count
 from vqakit.io.records import end_to_end
 
 
@@ -56,10 +55,10 @@ class FlatTable:
     def leaving_out(self, reason: str, count: int) -> Self:
         return replace(self, left_out=dict(Counter(self.left_out) + Counter({reason: count})))
 
-    def keeping(self, kept: Sequence[bool], reason: str) -> Self:
+    def keeping(self, places: Sequence[int], reason: str) -> Self:
         """The other rows are counted under the reason."""
-        columns = {name: list(compress(cells, kept)) for name, cells in self.columns.items()}
-        return replace(self, columns=columns).leaving_out(reason, len(kept) - sum(kept))
+        columns = {name: list(map(as_list(cells).__getitem__, places)) for name, cells in self.columns.items()}
+        return replace(self, columns=columns).leaving_out(reason, self.size - len(places))
 
     def head(self, size: int) -> Self:
         return replace(self, columns={name: cells[:size] for name, cells in self.columns.items()})

@@ -10,7 +10,6 @@ from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_blank
 from vqakit.io.twins import twins_among
 
 _NUMBERED = re.compile(r"(.*?)[\W_]*(\d{1,2})")
-_TEXT_KEYS = ("text", "answer", "option", "choice", "content", "value")
 _FLAG_KEYS = ("iscorrect", "correct", "isright", "isanswer")
 _TRUE = ("true", "1", "1.0", "yes")
 _SYNONYMS: tuple[Callable[[str], bool], ...] = (
@@ -87,7 +86,7 @@ def _with_flagged_options(columns: Columns) -> Columns:
     )
     if name is None or not isinstance(first, dict):
         return columns
-    text = find_column(first, _TEXT_KEYS)
+    text = find_column(first, names.OPTION_TEXT)
     flag = find_column(first, _FLAG_KEYS)
     if text is None or flag is None:
         return columns

@@ -1,5 +1,6 @@
 """Nested JSON as a table with a row for every record, however its lists and objects are arranged."""
 
+import re
 from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any
@@ -22,6 +23,10 @@ from vqakit.io.records import record_columns
 from vqakit.io.splits import named_split
 
 _MEDIA_SUFFIXES = ("jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "mp4", "avi", "mkv", "webm", "pdf")
+_LISTS_EXAMPLES = re.compile("error|wrong|correct|fail|mistake|examples|worst|best")
+_MOST_MODELS = 5
+_MOST_LISTS_OF_EXAMPLES = 20
+_TELLING = (names.QUESTION_ID, names.QUESTION, names.IMAGE_ID, names.IMAGE, names.OPTIONS)
 
 
 def nested_table(content: Any, where: object, given: Given) -> FlatTable | None:
@@ -43,15 +48,20 @@ def nested_table(content: Any, where: object, given: Given) -> FlatTable | None:
         table = _with_other_list(table, name, others, blocks[0].records[0])
     if given.get(RECORDS) is not None and "=" not in str(given[RECORDS]):
         return _named_by_path(_only(str(given[RECORDS]), blocks, table), given)
+    table, blocks = _without_examples(table, blocks)
     whole = _with_rows(table, blocks)
     if within:
         return _named_by_path(whole, given)
-    if not (repeating := parts_that_repeat(whole.columns)):
+    if PART in named_columns(given) or not (repeating := parts_that_repeat(whole.columns)):
         return whole
     if usual := find_column(repeating, names.DATA_SHAPE.record_lists):
         return _only(usual, blocks, table)
     problem = f"{where} has the same questions under {name_some(map(repr, repeating))}, as for several models."
-    raise refusal(problem, [{RECORDS: name} for name in repeating], given)
+    choices: list[Given] = [{RECORDS: name} for name in repeating]
+    # Without the questions' text, equal ids may as well start again for each video.
+    if not find_column(whole.columns, names.QUESTION) and (key := find_column(whole.columns, names.QUESTION_ID)):
+        choices.insert(0 if len(repeating) > _MOST_MODELS else len(choices), {"question_id": [PART, key]})
+    raise refusal(problem, choices, given)
 
 
 def nested_in_columns(table: FlatTable, given: Given) -> FlatTable:
@@ -67,6 +77,26 @@ def nested_in_columns(table: FlatTable, given: Given) -> FlatTable:
     rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*map(as_list, columns.values()), strict=True)]
     nested = nested_table(rows, table.where, given)
     return replace(table, columns=nested.columns, left_out=nested.left_out, unread=nested.unread) if nested else table
+
+
+def _without_examples(table: FlatTable, blocks: list[Block]) -> tuple[FlatTable, list[Block]]:
+    """A script may list its errors again beside its results, often with fewer fields."""
+    keys = {key for block in blocks for key in block.path if _LISTS_EXAMPLES.search(key.lower())}
+    if not 0 < sum(not keys.isdisjoint(block.path) for block in blocks) <= _MOST_LISTS_OF_EXAMPLES:
+        return table, blocks
+    results = [block.outer | record for block in blocks if keys.isdisjoint(block.path) for record in block.records]
+    repeating = [block for block in blocks if not keys.isdisjoint(block.path) and _are_among(block.records, results)]
+    for block in repeating:
+        table = table.leaving_out(f"repeated under {block.path[-1]!r}", len(block.records))
+    return table, [block for block in blocks if block not in repeating]
+
+
+def _are_among(examples: list[Record], results: list[Record]) -> bool:
+    """By those of the id, the question and the image that both have."""
+    shared = [key for key in examples[0] if results and key in results[0]]
+    keys = [key for usual in _TELLING if (key := find_column(shared, usual))]
+    asked = {tuple(str(record.get(key)) for key in keys) for record in results}
+    return bool(keys) and all(tuple(str(record.get(key)) for key in keys) in asked for record in examples)
 
 
 def _with_other_list(table: FlatTable, name: str, items: list[Any], record: Record) -> FlatTable:
@@ -153,8 +183,7 @@ def _is_media_name(key: str) -> bool:
 
 def parts_that_repeat(columns: Columns) -> list[str]:
     """The parts at one depth, if the smallest only asks again what another has. Pooling them would mix two runs."""
-    roles = (names.QUESTION_ID, names.QUESTION, names.IMAGE_ID, names.IMAGE, names.OPTIONS)
-    telling = [name for usual in roles if (name := find_column(columns, usual))]
+    telling = [name for usual in _TELLING if (name := find_column(columns, usual))]
     levels = [name for name in columns if name == PART or name.removeprefix(f"{PART}_").isdigit()]
     if not telling or not levels:
         return []

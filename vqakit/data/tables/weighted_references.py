@@ -32,7 +32,23 @@ def without_weights(cells: list[Any], roles: Roles, role: str) -> list[Any]:
         fields = first_cells(cells)[0]
         problem = f"{roles.place(role)} holds records, with the fields {name_some(fields)}."
         raise UnclearError(problem, [{"answers": f"{roles.name(role)}.{key}"} for key in fields])
+    if role not in roles.given and (votes := _votes_beside(roles)):
+        problem = f"{roles.where}: the references could be in {roles.name(role)!r}, or be the votes in {votes!r}."
+        roles.doubts.append(UnclearError(problem, [{"answers": votes}, {"answers": roles.name(role)}]))
     return cells
+
+
+def _votes_beside(roles: Roles) -> str | None:
+    for name, cells in roles.unused.items():
+        if "answer" in plain_name(name) and _are_votes(weighted_answers(first_cells(cells)) or []):
+            return name
+    return None
+
+
+def _are_votes(weighted: list[Weighted]) -> bool:
+    voters = {sum(weight for _, weight in pairs) for pairs in weighted if pairs}
+    are_counts = all(weight >= 0 and weight.is_integer() for pairs in weighted for _, weight in pairs)
+    return are_counts and len(voters) == 1 and VOTERS <= min(voters) <= _MOST_VOTERS
 
 
 def text_key(record: dict[str, Any]) -> str | None:
@@ -63,9 +79,7 @@ def _references(
     if role == "answer_best" or (may_be_marks and weights <= {0, 1}):
         roles.readings.append("the references are the answers with the highest number")
         return [highest([pair for pair in pairs if pair[1] > 0]) for pairs in weighted]
-    voters = {sum(weight for _, weight in pairs) for pairs in weighted if pairs}
-    are_counts = all(weight >= 0 and weight.is_integer() for weight in weights)
-    if are_counts and len(voters) == 1 and VOTERS <= min(voters) <= _MOST_VOTERS:
+    if _are_votes(weighted):
         roles.readings.append("the references are counts of votes")
         return [[answer for answer, votes in pairs for _ in range(int(votes))] for pairs in weighted]
     if not may_be_marks and all(len(highest(pairs)) == len(pairs) for pairs in weighted):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from vqakit.data.tables.checks import sampled
 from vqakit.data.tables.opening import REFERENCE_ROLES, Given, with_more
-from vqakit.data.tables.refusals import refusal
+from vqakit.data.tables.refusals import refusal, refusal_with
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import is_list
 from vqakit.runs.predictions.matched import Matched
@@ -18,6 +18,7 @@ _FIRST = {"prediction_index": 0, "prediction_number": 1}
 _LIKE_REFERENCES = {"answer_index": "prediction_index", "answer_number": "prediction_number"}
 _POSITION = r"\s*(?:-1|\d{1,2})(?:\.0)?\s*"
 _LETTER = r"\s*(?:\(([A-H])\).*|([A-H])(?:[.):]\s.*|[.):])?)\s*"
+_NAMES_A_LETTER = r"(?:^|[^A-Za-z])[A-H](?:[^A-Za-z]|$)|(?:^|[(:]\s*)[a-h](?:[.)]|$)"
 _MOST = 0.8
 
 
@@ -99,6 +100,7 @@ def refuse_letters_without_options(matched: Matched, given: Given, *, own_refere
     """The model was asked for a letter, and no letter can be right, so that even a perfect one would score 0."""
     rows = matched.data.rows
     if not letters_cannot_be_right(matched.table, rows):
+        _refuse_replies_without_letters(matched, given)
         return
     replies = _first_replies(matched.table)
     references = _first_references(rows)
@@ -115,6 +117,28 @@ def refuse_letters_without_options(matched: Matched, given: Given, *, own_refere
         f"their references are no letters ({name_some(references, 3)}). {advice}"
         f"{'' if own_references else ', when you load the data'}. To grade them as they are, name a protocol=.",
         suggestions=[*suggestions, {"protocol": matched.protocol}],
+    )
+
+
+def _refuse_replies_without_letters(matched: Matched, given: Given) -> None:
+    """The reverse: the references are letters, and only the options could tie the replies to them."""
+    references = _first_references(matched.data.rows)
+    replies = _first_replies(matched.table)
+    replies = replies[replies.str.strip() != ""]
+    are_letters = references.str.fullmatch("[A-H]").all() and references.nunique() > 1
+    is_said_to_be_open = given.get("options", "") is None
+    if has_options(matched.data.rows) or is_said_to_be_open or not are_letters or replies.nunique() < 2:
+        return
+    if replies.str.contains(_NAMES_A_LETTER).any():
+        return
+    column = matched.schema.columns.get("prediction")
+    are_positions = replies.str.fullmatch(_POSITION).all()
+    forms = [role for role, first in _FIRST.items() if are_positions and not (_numbers(replies) == first - 1).any()]
+    raise refusal_with(
+        f"{matched.where} has no letter in its replies ({name_some(replies, 3)}), but the references are letters "
+        f"({name_some(references, 3)}), and the questions have no options. Give the data its options, say how the "
+        "positions count, or name a protocol= to grade the replies as they are.",
+        [*({"columns": with_more(given, {form: column})} for form in forms), {"protocol": matched.protocol}],
     )
 
 

@@ -1,5 +1,6 @@
 """Catching references that were taken for the replies. These checks compare cells, so they only ever refuse."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.tables import names
-from vqakit.data.tables.checks import reference_share, sampled
+from vqakit.data.tables.checks import mention_share, reference_share, sampled
 from vqakit.data.tables.dialogues import ANSWERING_TURN
 from vqakit.data.tables.guesses import answer_like_columns
 from vqakit.data.tables.opening import PREDICTION_ROLES, REFERENCE_ROLES, Given, listed
@@ -27,6 +28,7 @@ _THROUGHOUT = 0.98
 _EITHER = ("answer", ANSWERING_TURN)
 # So do these, which are doubted only beside another column that could be the replies.
 _VAGUE = ("text", "output", "completion")
+_MAY_BE_TRUTH = re.compile("solution|actual|original|^real|^correct")
 _FEW = 3
 _ADVICE = "Name the right one with column=."
 
@@ -56,6 +58,37 @@ def refuse_self_grading(roles: Roles, replies: Replies, rows: pd.DataFrame) -> N
         "Name both with columns=.",
         choices,
     )
+
+
+def refuse_copies_of_the_reply(roles: Roles, replies: Replies, rows: pd.DataFrame) -> None:
+    """If every reply holds its reference, one may be made from the other, and a third column be the one meant."""
+    truth = roles.name(roles.filled(REFERENCE_ROLES))
+    if len(rows) <= _FEW or plain_name(truth) != "answer" or len(rows) != len(roles):
+        return
+    sample = sampled(len(rows))
+    if not mention_share(replies.table["reply"][sample], rows[sample]) > _THROUGHOUT:
+        return
+    choices: list[Given] = []
+    for name in filter(lambda name: is_plain(roles.source[name]), answer_like_columns(roles)):
+        share = reference_share(as_text(as_list(roles.source[name])[sample], name), rows[sample])
+        if not 0 < share < _THROUGHOUT:
+            continue
+        if _is_named_like_truth(name) and not any(role in roles.given for role in REFERENCE_ROLES):
+            choices.append({"answers": name})
+        elif replies.column == ANSWERING_TURN and not any(role in roles.given for role in PREDICTION_ROLES):
+            choices.append({"prediction": name})
+    if choices:
+        raise UnclearError(
+            f"{roles.where}: every reply in {replies.column!r} holds what {truth!r} has, so they may not be a model's "
+            "replies and their references. Name both with columns=.",
+            [*choices, {"prediction": replies.column, "answers": truth}],
+        )
+
+
+def _is_named_like_truth(name: str) -> bool:
+    plain = plain_name(name)
+    is_usual = plain in (*names.ANSWER, *names.ANSWER_LETTER)
+    return is_usual or bool(names.LIKE_TRUTH.search(plain) or _MAY_BE_TRUTH.search(plain))
 
 
 def refuse_classes_against_words(roles: Roles, replies: Replies, rows: pd.DataFrame) -> None:

@@ -12,13 +12,18 @@ from vqakit.data.tables.build import row_splits, rows_of_split, whole_dataset
 from vqakit.data.tables.opening import REFERENCE_ROLES, REPLY_ROLES, SHAPE_ROLES, Given, Opening
 from vqakit.data.tables.propose import propose
 from vqakit.data.tables.refusals import offering
+from vqakit.data.tables.repeats import REPEATED
 from vqakit.data.tables.roles import Roles
 from vqakit.data.tables.table import FlatTable
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import as_text
 from vqakit.io.splits import ALL, SplitError
 from vqakit.runs.predictions.letters import letters_cannot_be_right
-from vqakit.runs.predictions.misread import refuse_classes_against_words, refuse_self_grading
+from vqakit.runs.predictions.misread import (
+    refuse_classes_against_words,
+    refuse_copies_of_the_reply,
+    refuse_self_grading,
+)
 from vqakit.runs.predictions.reading import in_memory, model_of, prediction_paths
 from vqakit.runs.predictions.replies import Replies, read_replies
 
@@ -69,6 +74,8 @@ def _read(opened: Opened, table: FlatTable, opening: Opening, benchmark: AnyBenc
     # Loading the data again must take the model's columns out of its rows too.
     of_the_model = {role: roles.name(role) for role in (*REPLY_ROLES, "verdict") if roles.names(role)}
     recorded: Given = {"prediction": None} | of_the_model | opening.columns
+    if REPEATED in roles.table.left_out and roles.names("question_id"):
+        recorded = {"question_id": roles.name("question_id")} | recorded
     data = table_dataset(opened, roles, replace(opening, columns=recorded), benchmark)
     if data.rows["answers"].isna().all() and not roles.names("verdict"):
         empty = roles.name(roles.filled(REFERENCE_ROLES))
@@ -81,6 +88,7 @@ def _read(opened: Opened, table: FlatTable, opening: Opening, benchmark: AnyBenc
         replies = replace(replies, table=replies.table[kept].reset_index(drop=True))
         prompts = None if prompts is None else prompts[kept].reset_index(drop=True)
     refuse_self_grading(roles, replies, data.rows)
+    refuse_copies_of_the_reply(roles, replies, data.rows)
     refuse_classes_against_words(roles, replies, data.rows)
     return SelfContained(data, replies, prompts, model_of(replies, opened.files), table)
 

@@ -29,14 +29,17 @@ _MARK = re.compile(
 # Quick tests for whether, and where, _MARK is worth trying.
 _HINT = rf"<[A-Za-z/]|<{_BAR}|◁|\[/?(?:THINK|SEP|CLS|PAD)\]"
 _HINTS = re.compile(r"[<◁\[]").finditer
+_PROMPT_STARTS = ("USER:", "User:", "[INST]", "<s> [INST]", "<s> USER:", "system\n", "user\n", "A chat between a")
+_ECHO = re.compile(r"(?s).*(?:ASSISTANT:|Assistant:|\[/INST\]|\n(?:assistant|model)\n)\s*")
 _VISIBLE = re.compile(r"\S")
 
 
 def bounds(reply: str) -> tuple[int, int]:
     """Where the reply proper starts and ends. It is empty if the reasoning was cut off."""
-    if not (marks := [mark for hint in _HINTS(reply) if (mark := _MARK.match(reply, hint.start()))]):
-        return 0, len(reply)
-    scan, start = _Scan(), 0
+    start = _end_of_prompt(reply)
+    if not (marks := [mark for hint in _HINTS(reply, start) if (mark := _MARK.match(reply, hint.start()))]):
+        return start, len(reply)
+    scan = _Scan()
     for mark in marks:
         if mark.start() < start:
             continue
@@ -49,6 +52,12 @@ def bounds(reply: str) -> tuple[int, int]:
     start, stop = scan.tagged or scan.plain or (0, 0)
     text = reply[start:stop]
     return start + len(text) - len(text.lstrip()), start + len(text.rstrip())
+
+
+def _end_of_prompt(reply: str) -> int:
+    """Whoever decodes all that `generate` gives has the prompt before the reply, with the template's words."""
+    echo = _ECHO.match(reply) if reply.startswith(_PROMPT_STARTS) else None
+    return echo.end() if echo else 0
 
 
 @dataclass
@@ -80,7 +89,7 @@ class _Scan:
 
 
 def unwrap(reply: str) -> str:
-    """Drop reasoning and special tokens, and open answer tags. Any other reply is returned as it is.
+    """Drop an echoed prompt, reasoning and special tokens, and open answer tags. Any other reply is returned as it is.
 
     >>> [unwrap(reply) for reply in ["<think>Hm.</think> a", "Hm.</think>b</s>", "<think>Hm", "<answer>c</answer>"]]
     ['a', 'b', '', 'c']
@@ -94,5 +103,6 @@ def without_marks(text: str) -> str:
 
 
 def unwrap_all(replies: pd.Series) -> pd.Series:
-    wrapped = replies.str.contains(_HINT).to_numpy(dtype=bool, na_value=False)
+    may_be_wrapped = replies.str.contains(_HINT) | replies.str.startswith(_PROMPT_STARTS)
+    wrapped = may_be_wrapped.to_numpy(dtype=bool, na_value=False)
     return replies.mask(wrapped, replies[wrapped].map(unwrap)) if wrapped.any() else replies
