@@ -25,7 +25,7 @@ LOAD_FLAGS = {
     "dpi": "how finely their pages are drawn; 144 by default",
     "pages": "how many of their first pages a model sees",
     "files": "which files of a folder or zip are meant, such as 'val-*.json'",
-    "box_format": "xyxy or xywh, where the boxes fit both",
+    "box_format": "xyxy, xywh or cxcywh, perhaps with a range as in 'xyxy 0-1000'",
 }
 _NUMBER_FLAGS = {"frames": int, "fps": float, "dpi": float, "pages": int}
 _METAVARS = {"split": "NAME", "benchmark": "NAME", "columns": "ROLE=COLUMN", "box_format": "FORM", "files": "PATTERN"}

@@ -12,6 +12,9 @@ from vqakit.data.rows import image_lists
 from vqakit.errors import InputError, counted
 from vqakit.io.files import MISSING
 from vqakit.scoring.references import References
+from vqakit.scoring.shapes.references import BOX, NUMBERS_IN, POINT, shape_kind
+from vqakit.scoring.shapes.scales import as_a_model_writes
+from vqakit.scoring.shapes.texts import shape_array, shape_texts
 
 if TYPE_CHECKING:
     from vqakit.data.dataset import Dataset
@@ -21,9 +24,12 @@ _MOST_TRIED = 2000
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """`scale` is that of the model's coordinates, on which boxes and points are shown."""
+
     train: "Dataset"
     count: int
     seed: int
+    scale: str | None = None
 
     def __post_init__(self) -> None:
         if len(self._order) < self.count:
@@ -33,7 +39,12 @@ class Examples:
 
     @cached_property
     def answers(self) -> np.ndarray:
-        return References.from_lists(self.train.rows["answers"]).commonest[0]
+        rows = self.train.rows
+        texts = References.from_lists(rows["answers"]).commonest[0]
+        if self.scale is None or (kind := shape_kind(rows)) not in (BOX, POINT):
+            return texts
+        written = as_a_model_writes(shape_array(pd.Series(texts, dtype="str"), NUMBERS_IN[kind]), rows, self.scale)
+        return np.where(np.isnan(written[:, 0]), texts, shape_texts(written).to_numpy(zero_copy_only=False))
 
     def choose(self, data: "Dataset", positions: np.ndarray) -> Iterator[list[int]]:
         """For each of these questions, the positions of its examples in `train`."""

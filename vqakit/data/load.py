@@ -64,8 +64,9 @@ def load(
         subtitles: a folder with an SRT file named after each video.
         documents: the folder of the PDF files that a column `document` names. Each page is an image.
         dpi, pages: how finely those are drawn; and how many of the first pages to show, or their numbers from 1.
-        box_format: "xyxy" for boxes that are two corners, and "xywh" for a corner, a width and a height. It is needed
-            only where the whole column fits both.
+        box_format: "xyxy" for boxes that are two corners, "xywh" for a corner, a width and a height, and "cxcywh" for
+            a centre and those. A range may follow, for points too: "xyxy 0-1000", "0-999" or "0-100". It is needed
+            only where the whole column fits several forms.
         files: which files of a folder or zip are meant, as a name within it or a pattern with `*`.
 
     **Nested records and plain text** are read like this:

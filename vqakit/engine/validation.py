@@ -31,6 +31,7 @@ from vqakit.runs.store.header import HEADER_NAME, Header
 from vqakit.runs.store.recorder import Recorder
 from vqakit.runs.store.replies import Answered, reply_table
 from vqakit.runs.store.run_tables import Tables
+from vqakit.scoring.shapes.scales import checked_scale
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class _Start:
 
 def _habit_of(model: Model) -> str | None:
     return model.coordinates if isinstance(model, ChatModel) else None
+
+
+def _with_examples_on(scale: str | None, data: Dataset) -> Dataset:
+    """A model follows its examples, so their boxes must be on the scale that its replies are read on."""
+    if scale is None or data.examples is None:
+        return data
+    return replace(data, examples=replace(data.examples, scale=checked_scale(scale)))
 
 
 def check_call(data: Dataset, options: Options) -> None:
@@ -72,6 +80,7 @@ class Validation:
         self, model: Model, data: Dataset, options: Options, *, once: bool = False, progress: bool = False
     ) -> None:
         _require_questions(data)
+        data = _with_examples_on(options.coordinates or _habit_of(model), data)
         self.model = model
         self.data = data
         self.options = options
@@ -223,7 +232,7 @@ class Validation:
             # Graded before the folder is touched, which so keeps its grades if the user's new function fails.
             questions = self._recorder.questions_beside(stored).take(start.positions)
             self._finished = self._graded(replace(stored, header=stored.closing(header), questions=questions))
-            if is_stored_already(self._finished, stored, self.folder):
+            if self._grading.scale_refusal or is_stored_already(self._finished, stored, self.folder):
                 return replace(start, writes=False)
         return replace(start, header=self._recorder.begin(header, stored, kept, held))
 

@@ -1,5 +1,6 @@
 """What chat models are given and return: prompts, and a server's whole reply."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -64,7 +65,7 @@ def _reply(body: Any) -> dict[str, Any]:
     ending = value_at(body, "choices", 0, "finish_reason") or value_at(body, "incomplete_details", "reason")
     ending = ending or value_at(body, "choices", 0, "stop_reason")
     return {
-        "response": text_of(content),
+        "response": with_calls(text_of(content), message or {"content": content}),
         "failed": not (
             value_at(body, "choices") or value_at(body, "output") or value_at(body, "stop_reason") or content
         ),
@@ -74,6 +75,19 @@ def _reply(body: Any) -> dict[str, Any]:
         "prompt_tokens": value_at(body, "usage", "prompt_tokens") or value_at(body, "usage", "input_tokens"),
         "reply_tokens": value_at(body, "usage", "completion_tokens") or value_at(body, "usage", "output_tokens"),
     }
+
+
+def with_calls(text: Any, message: Any) -> Any:
+    """A last message may call a tool, as an agent clicks. The calls follow its text, as a local model writes them."""
+    content = value_at(message, "content")
+    uses = [part for part in content if value_at(part, "type") == "tool_use"] if is_list(content) else []
+    calls = value_at(message, "tool_calls")
+    arguments = [value_at(call, "function", "arguments") for call in (calls if is_list(calls) else ())]
+    arguments += [value_at(part, "input") for part in uses]
+    if not any(arguments) or "<tool_call>" in str(text):
+        return text
+    texts = (each if isinstance(each, str) else json.dumps(each, default=str) for each in arguments if each)
+    return "\n".join(filter(None, [text, *(f"<tool_call>{each}</tool_call>" for each in texts)]))
 
 
 def text_of(content: Any) -> Any:

@@ -11,7 +11,7 @@ import pandas as pd
 from vqakit.data.dialogue import HISTORY
 from vqakit.data.request import SYSTEM, USER
 from vqakit.data.tables import names
-from vqakit.data.tables.chat_records import bare_questions, text_of, value_at
+from vqakit.data.tables.chat_records import bare_questions, text_of, value_at, with_calls
 from vqakit.data.tables.opening import Given
 from vqakit.data.tables.refusals import refusal
 from vqakit.errors import InputError
@@ -58,7 +58,7 @@ def with_last_reply(columns: Columns) -> Columns:
     if (name := conversation_column(columns)) is None or ANSWERING_TURN in columns:
         return columns
     last = [cell[-1] if is_list(cell) and len(cell) else None for cell in columns[name]]
-    replies = [text_of(_content(turn)) if _SPEAKERS.get(_speaker(turn)) == ANSWERING_TURN else None for turn in last]
+    replies = [_reply_in(turn) if _SPEAKERS.get(_speaker(turn)) == ANSWERING_TURN else None for turn in last]
     return columns | {ANSWERING_TURN: replies} if first_cells(replies) else columns
 
 
@@ -70,6 +70,10 @@ def turn_lists(columns: Columns, where: object, given: Given) -> Columns:
         dialogues = list(_dialogues(columns[name], f"{where}: {name!r}"))
     except InputError as error:
         raise refusal(f"{error}.", _first_exchange(columns[name], name), given) from None
+    # LLaMA-Factory has the system message beside the conversation.
+    for dialogue, text in zip(dialogues, columns.get(SYSTEM, ()), strict=False):
+        if isinstance(text, str) and text.strip() and not dialogue.system:
+            dialogue.system.append(text)
     prompts = as_text(
         [each.asked for dialogue in dialogues for each in dialogue.exchanges], f"{where}: column {name!r}"
     )
@@ -148,6 +152,10 @@ def _content(turn: Any) -> Any:
     return turn["value"] if turn.get("value") is not None else turn.get("content")
 
 
+def _reply_in(turn: Any) -> Any:
+    return with_calls(text_of(_content(turn)), turn)
+
+
 def _first_exchange(cells: Any, name: str) -> list[Given]:
     """Whatever the speakers are called, conversations of two turns can be read by the turns' places."""
     if not all(is_list(cell) and len(cell) == 2 for cell in cells):
@@ -182,7 +190,8 @@ def _dialogue(turns: Any) -> _Dialogue:
         elif role == USER and not awaits_a_tool:
             dialogue.exchanges.append(_users_turn(content, dialogue))
         elif role == ANSWERING_TURN and dialogue.exchanges:
-            dialogue.exchanges[-1].answer = text
+            may_call = "tool_calls" in turn or type(content) is not str
+            dialogue.exchanges[-1].answer = _reply_in(turn) if may_call and turn is turns[-1] else text
         elif role is None and _speaker(turn) not in _TOOLS:
             raise InputError(f"has a turn from {_speaker(turn)!r}; wanted {', '.join(_SPEAKERS)} or tool")
         awaits_a_tool = role == ANSWERING_TURN and "<tool_call>" in str(text)

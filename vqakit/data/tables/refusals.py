@@ -38,16 +38,17 @@ def offering(table: FlatTable, given: Given, attempt: Attempt) -> Iterator[None]
     except UnclearError as error:
         head = replace(table.head(_ROWS_TRIED), fault=None)
         calls = [with_more(given, choice) for choice in error.choices if choice]
-        working = list(islice(_working(head, calls, attempt), _MOST_CALLS))
         # If each meets some other fault, it is still the way to hear of that.
-        calls = working or calls
-        if table.headerless:
-            calls = list(map(_as_positions, calls))
-        raise refusal(str(error), calls, {}, table.columns) from None
+        offers = list(islice(_working(head, calls, attempt), _MOST_CALLS)) or [(call, {}) for call in calls]
+        suggestions = [
+            {"columns": _as_positions(call) if table.headerless else call, **more}
+            for call, more in offers[:_MOST_CALLS]
+        ]
+        raise refusal_with(str(error), suggestions, _column_lines(table.columns) if table.columns else ()) from None
 
 
-def _working(head: FlatTable, calls: list[Given], attempt: Attempt) -> Iterator[Given]:
-    """A call that leads to another choice is replaced by the calls that make both."""
+def _working(head: FlatTable, calls: list[Given], attempt: Attempt) -> Iterator[tuple[Given, dict[str, Any]]]:
+    """A call that leads to another choice is replaced by the calls that make both, with any keyword that takes."""
     waiting = calls[::-1]
     tried: list[Given] = []
     while waiting and len(tried) < _MOST_ATTEMPTS:
@@ -58,10 +59,10 @@ def _working(head: FlatTable, calls: list[Given], attempt: Attempt) -> Iterator[
             attempt(replace(head, columns=head.columns | named_fields(head.columns, call)), call)
         except UnclearError as error:
             waiting += [with_more(call, choice) for choice in reversed(error.choices[:3])]
-        except InputError:
-            continue
+        except InputError as error:
+            yield from ((call, more) for more in error.suggestions[:2] if "columns" not in more)
         else:
-            yield call
+            yield call, {}
 
 
 def _as_positions(call: Given) -> Given:

@@ -11,11 +11,14 @@ import pandas as pd
 
 from vqakit.data.media.images import ImageStore
 from vqakit.data.tables import names
+from vqakit.data.tables.dialogues import ANSWERING_TURN
 from vqakit.data.tables.opening import SHAPE_ROLES, TEXT_REFERENCE_ROLES, Given
 from vqakit.data.tables.refusals import UnclearError
 from vqakit.data.tables.roles import Roles
+from vqakit.data.tables.spelt_shapes import as_numbers, role_of_spelt_shapes
 from vqakit.errors import name_some
 from vqakit.io.cells import Columns, as_list, find_column, first_cells, is_blank, is_list, plain_name
+from vqakit.scoring.shapes.box_forms import CORNERS
 from vqakit.scoring.shapes.references import BOX, POINT, RECORD_FIELDS, SPAN, shape_columns
 
 _KINDS = {"boxes": BOX, "points": POINT, "spans": SPAN}
@@ -32,7 +35,9 @@ def named_shapes(columns: Columns) -> tuple[str, str] | None:
     """The role and the name of a column that has the name of some shapes, and holds them."""
     for role, usual in names.SHAPES.items():
         for name in filter(None, (find_column(columns, [plain]) for plain in usual)):
-            if _numbers_in(columns[name], _COUNTS[role]) is not None:
+            if _numbers_in(columns[name], _COUNTS[role]) is not None or (
+                role == "boxes" and _are_corners(columns[name])
+            ):
                 return role, name
     return None
 
@@ -53,13 +58,17 @@ def propose_shapes(roles: Roles, *, with_replies: bool) -> None:
     )
     if has_options or not roles.is_open(*SHAPE_ROLES, *TEXT_REFERENCE_ROLES):
         return
+    found = named_shapes(roles.rest)
     text = find_column(roles.rest, names.ANSWER)
+    if text is None and found is None and (not with_replies or any(map(names.is_reply_name, roles.rest))):
+        text = find_column(roles.rest, [ANSWERING_TURN])
     if text is not None and (role := _shapes_under_a_usual_name(roles, text)):
         roles.assign(role, [text])
-    elif (found := named_shapes(roles.rest)) and (
-        text is None or _is_no_reference(roles, text, found[1], with_replies)
-    ):
+    elif found and (text is None or _is_no_reference(roles, text, found[1], with_replies)):
         roles.assign(found[0], [found[1]])
+    elif text is not None and (role := role_of_spelt_shapes(roles.rest[text])):
+        problem = f"{roles.where}: the references in {text!r} could be graded as {role}, or as text."
+        roles.doubts.append(UnclearError(problem, [{role: text}, {"answers": text}]))
 
 
 def _is_no_reference(roles: Roles, text: str, shapes: str, with_replies: bool) -> bool:
@@ -106,6 +115,11 @@ def _numbers_in(cells: Any, count: int) -> np.ndarray | None:
     return np.array(shapes, dtype=float) if shapes else None
 
 
+def _are_corners(cells: Any) -> bool:
+    pairs = _numbers_in(cells, 2)
+    return pairs is not None and len(pairs) == 2 * len(first_cells(cells))
+
+
 def _names_coordinates(record: dict[Any, Any]) -> bool:
     """Other records of numbers give each answer its votes or its score."""
     return any(record.keys() >= set(usual) for usual in chain.from_iterable(RECORD_FIELDS.values()))
@@ -136,10 +150,14 @@ def with_shapes(rows: pd.DataFrame, roles: Roles, store: ImageStore | None, box_
     with suppress(ValueError, TypeError):
         if (numbers := np.array(cells, dtype=float)).ndim == 2 and np.isfinite(numbers).all():
             cells = numbers.tolist()
+    is_spelt = role_of_spelt_shapes(cells) == role
+    if is_spelt:
+        cells = [as_numbers(cell, role) for cell in cells]
     if box_format is None and find_column([*roles.source, *roles.table.source_names], _SIGNS_OF_CORNERS):
-        box_format = "xyxy"
+        box_format = CORNERS
     sizes = None if role == "spans" else _image_sizes(rows, roles, store)
-    found = shape_columns(cells, _KINDS[role], box_format=box_format, sizes=sizes, where=roles.place(role))
+    order = CORNERS if is_spelt else None
+    found = shape_columns(cells, _KINDS[role], box_format=box_format, order=order, sizes=sizes, where=roles.place(role))
     return rows.assign(**found)
 
 

@@ -14,6 +14,7 @@ _A_POINT = 0.01
 # A poor model has some replies off the image. So many mean another scale.
 _MANY = 0.2
 _STANDARD_ERRORS = 3
+_MUCH_CLOSER = 0.1
 _PAST_THE_EDGE = 1.05
 _PAST_THE_REFERENCES = 1.25
 
@@ -72,13 +73,18 @@ def _scores_by_scale(protocol: ShapeProtocol, written: AsWritten, questions: Que
 def _padded_if_plainly_better(
     protocol: ShapeProtocol, written: AsWritten, questions: Questions, own: str
 ) -> dict[str, float]:
-    """Padding moves a shape little, and so mends some near misses of any model. This is McNemar's test."""
-    before, after = (
-        protocol.scores_of(protocol.on_scale(written, questions.rows, scale), questions) for scale in (own, PADDED)
-    )
-    changes = after - before
-    is_better = changes.sum() > _STANDARD_ERRORS * np.sqrt(np.abs(changes).sum())
-    return {PADDED: float(after.mean())} if is_better else {}
+    """Padding moves a shape little, and so mends some near misses of any model. A few questions show it in the IoU."""
+    before, after = (protocol.on_scale(written, questions.rows, scale) for scale in (own, PADDED))
+    scores = protocol.scores_of(after, questions)
+    closer = protocol.best_fits(after, questions) - protocol.best_fits(before, questions)
+    fits_far_better = closer.mean() > _MUCH_CLOSER and _is_a_gain(closer)
+    is_better = fits_far_better or _is_a_gain(scores - protocol.scores_of(before, questions))
+    return {PADDED: float(scores.mean())} if is_better else {}
+
+
+def _is_a_gain(changes: np.ndarray) -> bool:
+    """For scores of 0 and 1, this is McNemar's test."""
+    return bool(changes.sum() > _STANDARD_ERRORS * np.sqrt(np.square(changes).sum()))
 
 
 def _are_out_of_range(shapes: np.ndarray, questions: Questions, read: np.ndarray) -> bool:

@@ -26,7 +26,9 @@ _GAP = r"[\"']?(?:\s{0,40}[,，]\s{0,40}|\s{1,40})[\"']?"
 _TWO, _FOUR = _GAP.join([_N] * 2), _GAP.join([_N] * 4)
 _OPEN, _CLOSE = r"[\[(（]\s{0,40}[\"']?", r"[\"']?\s{0,40}[\])）]"
 _LABEL = re.compile(
-    r"""["'](?:(?:sub_)?label|name|description|text(?:_content)?|caption|phrase|query)["']\s*:\s*(?:"[^"\n]*"|'[^'\n]*')|\balt="[^"\n]*\""""
+    r"""["'](?:(?:sub_)?label|name|description|text(?:_content)?|caption|phrase|query"""
+    r"""|thoughts?|thinking|reason(?:ing)?|analysis|explanation|observation)["']\s*:\s*"""
+    r"""(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*')|\balt="[^"\n]*\""""
     r"|<\|?(?:ref|object_ref_start)\|?>[^<]{0,300}"
 )
 # Each is tried at every place in turn, and what it matches is not read again.
@@ -35,6 +37,7 @@ _SPELLINGS = {
     "florence": r"(?:<loc_[0-9]{1,3}>){4}",
     "molmo": r"<(?:points?|tracks)\s[^<>]{0,4000}>",
     "corners": rf"\({_TWO}\)\s?,\s?\({_TWO}\)",
+    "parameters": rf"<parameter=x>\s{{0,9}}{_N}\s{{0,9}}</parameter>\s{{0,9}}<parameter=y>\s{{0,9}}{_N}",
     "rated": rf"{_OPEN}{_FOUR}{_GAP}(?:0?\.[0-9]{{1,20}}|1\.0){_CLOSE}",
     "listed": rf"{_OPEN}(?:{_FOUR}|{_TWO}){_CLOSE}",
     "tagged": rf"(?:<\|?(?:b?box|point|box_start|point_start)\|?>|\b(?:b?box|point)\s?[:=]"
@@ -59,11 +62,16 @@ _CORNER_KEYS = ("x1 y1 x2 y2", "x0 y0 x1 y1", "xmin ymin xmax ymax", "left top r
 _SIZE_KEYS = ("x y width height", "x y w h", "left top width height")
 _MOLMO_POINT = re.compile(r'\bx\d*="\s*([0-9]+(?:\.[0-9]+)?)"\s+y\d*="\s*([0-9]+(?:\.[0-9]+)?)"')
 
-_CLOCK = r"[0-9]{1,3}(?::[0-9]{2}){1,2}(?:\.[0-9]{1,6})?"
+# Subtitles have a comma before the thousandths.
+_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2},[0-9]{3}(?![0-9:])|[0-9]{1,3}(?::[0-9]{2}){1,2}(?:\.[0-9]{1,6})?"
 _DECIMAL = r"[0-9]{1,7}(?:\.[0-9]{1,20})?"
 _MINUTES = rf"{_DECIMAL} ?m(?:in(?:ute)?s?)?\b(?: ?(?:and )?{_DECIMAL}(?= ?s))?|[0-9]{{1,3}}m{_DECIMAL}"
 _TIME = rf"(?<![\w.])(?<!\d:)(?:{_CLOCK}|{_MINUTES}|{_DECIMAL})"
-_SECONDS = r"(?: ?(?:s(?:ec(?:ond)?s?)?\b|秒))?[\"'>*]{0,3}"
+_SECONDS = r"(?:[ -]?(?:s(?:ec(?:ond)?s?)?\b|秒))?(?: mark\b)?[\"'>*]{0,3}"
+_ABOUT = r"(?:(?:about|around|approximately|roughly|the) ){0,2}[<*~]{0,2}"
+_ONLY_MINUTES = re.compile(rf"{_DECIMAL} ?m(?:in(?:ute)?s?)?")
+_BARE_RANGE = re.compile(rf"{_DECIMAL} ?(?:-|to) ?{_DECIMAL}")
+_NOUN = re.compile(r" (?!sec|min|and\b|or\b|in\b)[a-z]{3}")
 _SPAN = re.compile(
     "|".join(
         [
@@ -71,8 +79,9 @@ _SPAN = re.compile(
             rf"(?:,\s{{0,40}}[\d.e-]+)?\s{{0,40}}[\])]",
             rf"\bend\w{{0,9}}[\"']: ?[\"']?({_TIME}){_SECONDS},\s{{0,40}}[\"']start\w{{0,9}}[\"']: ?[\"']?({_TIME})",
             rf"(?:start|begin)\w*[^\d]{{1,40}}?({_TIME})[^\d]{{1,80}}?(?:end|finish|stop|until)\w*[^\d]{{1,40}}?({_TIME})",
-            rf"between [<*]{{0,2}}({_TIME}){_SECONDS} and [<*]{{0,2}}({_TIME})",
-            rf"({_TIME}){_SECONDS} ?(?:--?>?|[\u2013\u2014~到至]|to|until|through) ?[<*]{{0,2}}({_TIME})",
+            rf"(?:start|begin)\w*[^\d]{{1,40}}?({_TIME})[^\d]{{1,40}}?last\w* (?:for )?{_ABOUT}(?P<length>{_TIME})",
+            rf"between {_ABOUT}({_TIME}){_SECONDS} and {_ABOUT}({_TIME})",
+            rf"({_TIME}){_SECONDS} ?(?:--?>?|[\u2013\u2014~到至]|to|until|through) ?{_ABOUT}({_TIME})",
             rf"\A\s*({_TIME}){_SECONDS}(?:, ?| )({_TIME}){_SECONDS}\.?\s*\Z",
         ]
     )
@@ -99,11 +108,27 @@ def find_clicks(reply: str) -> list[Written]:
 
 
 def find_spans(reply: str) -> list[Written]:
-    spans = []
-    for found in _SPAN.finditer(lowered(_without_labels(reply))):
-        times = sorted(_in_seconds(time) for time in found.groups() if time is not None)
-        spans.append(Written(tuple(times), *found.span()))
-    return spans
+    """Where some are plainly times, a bare range such as `frames 3 to 5` is none."""
+    matches = list(_SPAN.finditer(text := lowered(_without_labels(reply))))
+    if len(matches) > 1:
+        matches = [found for found in matches if not _is_bare_range(found, text)] or matches
+    return [Written(_start_and_end(found), *found.span()) for found in matches]
+
+
+def _is_bare_range(found: re.Match[str], text: str) -> bool:
+    counts_things = _NOUN.match(text, found.end()) or text.endswith(("frame ", "frames "), 0, found.start())
+    return bool(_BARE_RANGE.fullmatch(found[0]) and counts_things)
+
+
+def _start_and_end(found: re.Match[str]) -> tuple[float, ...]:
+    first, second = (time for time in found.groups() if time is not None)
+    start, end = _in_seconds(first), _in_seconds(second)
+    if found["length"]:
+        return start, start + end
+    # In `1 to 2 minutes` the unit is that of both, as it cannot be in `30 to 2 minutes`.
+    if _ONLY_MINUTES.fullmatch(second) and found[0].startswith(f"{first} to") and _NUMBER.fullmatch(first):
+        start *= 60 if 60 * start < end else 1
+    return min(start, end), max(start, end)
 
 
 def chosen(reply: str, find: Callable[[str], list[Written]]) -> Written | None:
@@ -133,7 +158,9 @@ def _shapes(reply: str) -> Iterator[Written]:
             continue
         numbers = _by_keys(text) if spelling == "keyed" else tuple(map(float, _NUMBER.findall(text)))
         scale = _SCALES_OF_TOKENS.get(spelling or "", "0-100" if "%" in text else None)
-        if numbers:
+        if spelling == "corners" and (numbers[2] < numbers[0] or numbers[3] < numbers[1]):
+            yield from (Written(point, *found.span(), scale) for point in (numbers[:2], numbers[2:]))
+        elif numbers:
             # A fifth number is the model's confidence.
             yield Written(numbers[:4], *found.span(), scale or (KEYED if spelling == "keyed" else None))
 
@@ -176,7 +203,7 @@ def _centre(numbers: tuple[float, ...]) -> tuple[float, ...]:
 
 
 def _in_seconds(time: str) -> float:
-    parts = list(map(float, _NUMBER.findall(time)))
+    parts = list(map(float, _NUMBER.findall(time.replace(",", "."))))
     if "m" in time:
         return 60 * parts[0] + sum(parts[1:])
     return sum(part * 60**power for power, part in enumerate(reversed(parts)))

@@ -13,8 +13,9 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from vqakit.errors import InputError, require_choice
+from vqakit.errors import InputError
 from vqakit.scoring.questions import Questions
+from vqakit.scoring.shapes.box_forms import PAST_THE_EDGE, BoxForm, only_fitting_form, require_upright
 from vqakit.scoring.shapes.texts import shape_array, shape_numbers, shape_text, shape_texts
 
 __all__ = ["drawn", "from_drawn", "shape_columns", "shape_kind", "shape_numbers", "shape_text"]
@@ -24,12 +25,7 @@ WIDTH, HEIGHT = "image_width", "image_height"
 BOX, POINT, SPAN = "box", "point", "span"
 PIXELS, FRACTIONS, SECONDS = "pixels", "0-1", "seconds"
 NUMBERS_IN = {BOX: 4, POINT: 2, SPAN: 2}
-BOX_FORMATS = ("xyxy", "xywh")
 
-# People draw boxes a little past the edge.
-_PAST_THE_EDGE = 1.03
-# Without the images' sizes, corners and sizes rarely pass for two corners in this many rows.
-_ROWS_THAT_PROVE_CORNERS = 4
 _CORNER_KEYS = (("x1", "y1", "x2", "y2"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom"))
 _SIZE_KEYS = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
 RECORD_FIELDS = {
@@ -47,24 +43,37 @@ def shape_kind(rows: pd.DataFrame) -> str | None:
 
 
 def shape_columns(
-    cells: Sequence[Any], kind: str, *, box_format: str | None = None, sizes: Any = None, where: object = ""
+    cells: Sequence[Any],
+    kind: str,
+    *,
+    box_format: str | None = None,
+    order: str | None = None,
+    sizes: Any = None,
+    where: object = "",
 ) -> dict[str, Any]:
     """The columns for the rows, from a cell for each question that holds one shape, several, or none.
 
     Args:
-        box_format: needed only where the whole column fits both forms.
+        box_format: needed only where the whole column fits several forms.
+        order: that of the four numbers, where the source is known to keep to one.
         sizes: each image's width and height, with 0 or NaN where they are not known.
     """
-    if box_format is not None:
-        require_choice("box_format", box_format, BOX_FORMATS)
-    shapes, counts, stated_format = _flattened(cells, kind, where or "The references")
+    form = None if box_format is None else BoxForm.named(box_format)
+    where = where or "The references"
+    shapes, counts, stated_order = _flattened(cells, kind, where)
     owners = np.repeat(np.arange(len(counts)), counts)
     known = np.full((len(counts), 2), np.nan) if sizes is None else np.array(sizes, dtype=float).reshape(-1, 2)
     known[~(known > 0).all(axis=1)] = np.nan
-    scale = SECONDS if kind == SPAN else FRACTIONS if len(shapes) and shapes.max() <= _PAST_THE_EDGE else PIXELS
-    if kind == BOX:
+    scale = SECONDS if kind == SPAN else FRACTIONS if len(shapes) and shapes.max() <= PAST_THE_EDGE else PIXELS
+    if form is None and kind == BOX and len(shapes):
         limits = np.ones((len(shapes), 2)) if scale == FRACTIONS else known[owners]
-        shapes = _as_corners(shapes, limits, stated_format or box_format, where or "The references")
+        form = only_fitting_form(shapes, limits, where, stated_order or order)
+    if form is not None and kind != SPAN:
+        form = BoxForm(stated_order or form.order, form.span)
+        shapes = form.corners(shapes)
+        scale = FRACTIONS if form.span else scale
+        if kind == BOX:
+            require_upright(shapes, form, where)
     if scale == FRACTIONS and not np.isnan(known).any():
         shapes = shapes * np.tile(known[owners], shapes.shape[1] // 2)
         scale = PIXELS
@@ -189,38 +198,3 @@ def _parsed(text: str) -> Any:
         except (msgspec.DecodeError, RecursionError):
             continue
     return False
-
-
-def _as_corners(boxes: np.ndarray, limits: np.ndarray, box_format: str | None, where: object) -> np.ndarray:
-    """`limits` are the width and height of each box's image, where those are known."""
-    readings = {"xyxy": boxes, "xywh": np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])}
-    if box_format is not None or not len(boxes):
-        _require_upright(readings[box_format or "xyxy"], box_format, where)
-        return readings[box_format or "xyxy"]
-    fitting = [name for name, corners in readings.items() if not _misfits(corners, limits).any()]
-    unbounded = np.isnan(limits).all() and len(boxes) >= _ROWS_THAT_PROVE_CORNERS
-    if len(fitting) == 1 or (fitting and unbounded):
-        return readings[fitting[0]]
-    misfits = {name: int(_misfits(corners, limits).sum()) for name, corners in readings.items()}
-    found = "fit both forms" if fitting else f"fit neither form: {misfits['xyxy']:,} and {misfits['xywh']:,} do not"
-    raise InputError(
-        f"{where}: the boxes, such as {shape_text(boxes[0])}, {found}. Pass box_format='xyxy' if they are two corners, "
-        "or box_format='xywh' if they are a corner, a width and a height (--box-format).",
-        suggestions=[{"box_format": name} for name in sorted(misfits, key=misfits.__getitem__)],
-    )
-
-
-def _misfits(corners: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    low, high = np.split(corners, 2, axis=1)
-    return ((high < low) | (high > limits * _PAST_THE_EDGE)).any(axis=1)
-
-
-def _require_upright(corners: np.ndarray, box_format: str | None, where: object) -> None:
-    """Published data has a stray faulty box, which nothing can match. Many show that the form is another."""
-    inverted = (corners[:, 2:] < corners[:, :2]).any(axis=1)
-    if inverted.sum() > len(corners) / 50:
-        raise InputError(
-            f"{where}: as {box_format!r}, {inverted.sum():,} of the boxes would end before they begin, such as "
-            f"{shape_text(corners[inverted][0])}. For a corner, a width and a height, pass box_format='xywh'.",
-            suggestions=[{"box_format": "xywh"}],
-        )

@@ -104,6 +104,17 @@ def scaled(shapes: np.ndarray, by: np.ndarray, scale: str) -> np.ndarray:
     return shapes * by[..., 0, :] + by[..., 1, :]
 
 
+def as_a_model_writes(shapes: np.ndarray, rows: pd.DataFrame, scale: str) -> np.ndarray:
+    """The inverse of `scaled`, rounded as models round. NaN where that takes a size that is not known."""
+    by = np.tile(conversion(rows, scale), shapes.shape[1] // 2)
+    written = (shapes - by[..., 1, :]) / by[..., 0, :]
+    if scale.endswith(Y_FIRST):
+        written = swapped(written)
+    elif scale.endswith(WITH_SIZES) and shapes.shape[1] == 4:
+        written = np.hstack([written[:, :2], written[:, 2:] - written[:, :2]])
+    return written.round(3 if range_of(scale) in (FRACTIONS, PADDED, CROPPED) else 0)
+
+
 def conversion(rows: pd.DataFrame, scale: str) -> np.ndarray:
     """What takes x and y from this scale to that of the references, shaped (rows, 2, 2): a factor, then an offset."""
     name = range_of(scale)
