@@ -127,8 +127,8 @@ def test_a_folder_resumes_only_for_the_same_pages_and_subtitles(found):
     assert "the prompt" in found["subtitles"]["refused"]
 
 
-def test_subtitles_follow_the_frames_and_are_saved_as_text(found):
+def test_subtitles_stay_under_conditions_and_are_saved_as_text(found):
     prompts = [*found["subtitles"]["prompts"], found["own videos"]["prompt"]]
     lines = [prompt.partition("below: \n")[2].partition("\nSelect")[0] for prompt in prompts]
-    assert lines == ["Early\nLate", "Early", "Early\nLate", "Early\nLate", "Early\nLate"]
+    assert lines == ["Early\nLate"] * 5
     assert found["subtitles"]["fetched"] == ["V0.mp4", "V0.srt"]

@@ -155,3 +155,11 @@ def test_raw_replies_are_cleaned_for_the_vqa_server_and_a_submission_is_left_alo
     for protocol, answer in {"evalai": "2", "official": "Two."}.items():
         path = vk.score({0: "Two."}, data, protocol=protocol).export(tmp_path / f"{protocol}.json")
         assert json.loads(path.read_text()) == [{"question_id": 0, "answer": answer}]
+
+
+@pytest.mark.parametrize(("first", "second"), [("Caption A", "Caption B"), ("Option 1", "Option 2")])
+def test_tempcompass_reads_the_label_of_a_caption_in_a_sentence(first, second):
+    row = {"question": f"Which is better?\n{first}: He runs.\n{second}: He sits.", "answer": f"{second}: He sits."}
+    said = [f"The answer is {second}.", f"{first} matches better.", f"It is {first} or {second}."]
+    run = vk.score(dict(enumerate(said)), vk.load([row] * 3, benchmark="tempcompass"))
+    assert run.rows["score"].tolist() == [1, 0, 0]

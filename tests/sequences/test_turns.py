@@ -133,3 +133,9 @@ def test_a_call_may_have_its_arguments_as_json_text_as_an_sdk_gives_them():
 
     data = vk.load([{"question": "2 + 3?", "answer": "5"}])
     assert vk.validate(vk.with_tools(vk.chat_model(model), [add]), data).accuracy == 1
+
+
+def test_a_system_message_beside_the_conversation_is_sent():
+    turns = [{"from": "human", "value": "Colour?"}, {"from": "gpt", "value": "rouge"}]
+    system, _ = vk.load([{"system": "Answer in French.", "conversations": turns}]).request(0).messages
+    assert system == {"role": "system", "content": [{"type": "text", "text": "Answer in French."}]}

@@ -113,7 +113,8 @@ def test_subtitles_are_the_lines_on_screen_at_the_frames(load, tmp_path):
     data = load(subtitles=tmp_path)
     assert data.request(0).prompt.startswith("The video's subtitles:\nFirst line\nLast\nWhat?")
     assert (data.request(1).prompt[:5], data.sampling) == ("What?", "4 frames, with subtitles")
-    assert data.vary(vk.conditions.frames(1)).request(0).prompt == load(frames=1, subtitles=tmp_path).request(0).prompt
+    assert "1 video without subtitles (b)" in data.notes
+    assert data.vary(vk.conditions.frames(1)).request(0).prompt == data.request(0).prompt
     assert data.vary(vk.conditions.no_image()).request(0).prompt == data.request(0).prompt
 
 
@@ -148,3 +149,18 @@ def test_a_run_names_what_its_intervals_are_clustered_by(tmp_path, medium, suffi
     run = vk.open_run(vk.score(rows).save(tmp_path / "run"))
     assert f"6 questions on 3 {medium}s" in repr(run)
     assert f"clustered by {medium}." in vk.results([run]).to_latex(intervals=True)
+
+
+def test_shuffling_gives_a_segment_none_of_its_own_video(load):
+    data = load(["a.mp4", "b"] * 3, start=[0, 0, 0.5, 0.5, 1, 1], end=1.5)
+    assert "6 questions on 2 videos" in repr(vk.score(dict.fromkeys(range(6), "yes"), data))
+    for seed in range(5):
+        shown = data.shuffle_images(seed).rows["image_id"].str.partition("#")[0]
+        assert shown.tolist() == ["b", "a.mp4"] * 3
+
+
+def test_the_bars_of_spans_run_to_the_end_of_the_clip(tmp_path):
+    write_clip(tmp_path / "a.mp4", 30)
+    data = vk.load([{"video": "a.mp4", "query": "it moves", "timestamp": [0.5, 1]}], videos=tmp_path)
+    report = vk.write_report(vk.score({0: "0 to 0.2 seconds"}, data), tmp_path / "report.html", progress=False)
+    assert "<span>2.9 s</span>" in report.read_text()

@@ -12,7 +12,7 @@ from vqakit.data.dialogue import HISTORY, read_history
 from vqakit.data.examples import Examples
 from vqakit.data.geometry import with_mirrored_spans
 from vqakit.data.media.clips import Clip, Sampling
-from vqakit.data.media.videos import Strips, VideoStore, with_subtitles
+from vqakit.data.media.videos import Strips, VideoStore
 from vqakit.data.request import SYSTEM
 from vqakit.data.variation import BuiltinCondition, Condition, seeded_name, seeds_for
 from vqakit.errors import InputError, require_positive
@@ -72,9 +72,8 @@ def _showing(data: Dataset, videos: VideoStore) -> Dataset:
 
 
 def _with_frames(data: Dataset, count: int) -> Dataset:
-    videos = replace(_videos_of(data, "frames"), sampling=Sampling(count))
-    late = data.late_subtitles and replace(data.late_subtitles, videos=videos)
-    return _showing(replace(data, rows=with_subtitles(data.rows, videos), late_subtitles=late), videos)
+    """The subtitles stay, or a question that needs them would seem to need time."""
+    return _showing(data, replace(_videos_of(data, "frames"), sampling=Sampling(count)))
 
 
 def _with_shuffled_frames(data: Dataset, seed: int) -> Dataset:

@@ -193,6 +193,10 @@ def _with_shuffled_images(data: "Dataset", seed: int) -> "Dataset":
     if "image_ids" in data.rows:
         return replace(data, rows=_with_shuffled_lists(data.rows, seed))
     places, ids = pd.factorize(data.rows["image_id"], sort=True)
+    if data.video_store is not None and data.rows["video"].nunique() < len(ids):
+        # Another segment of its own video would still show a question much.
+        wrong = _wrong_images(data.rows.groupby("video")["image_id"].unique(), seed)
+        return replace(data, rows=data.rows.assign(image_id=data.rows["image_id"].map(wrong).astype("str")))
     # Each image takes the place of the next in a random ring, so none stays. Sorting keeps the rows' order out of it.
     ring = np.random.default_rng(seed).permutation(len(ids))
     following = np.empty_like(ring)
@@ -215,15 +219,20 @@ def _with_shuffled_lists(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     for cluster, images in zip(cluster_of, lists, strict=True):
         if images:
             members.setdefault(cluster, set()).update(images)
-    clusters = sorted(map(sorted, members.values()))
+    wrong = _wrong_images(members.values(), seed)
+    lists = [[wrong[image] for image in images] for images in lists]
+    first = [images[0] if images else own for images, own in zip(lists, rows["image_id"].tolist(), strict=True)]
+    return rows.assign(image_id=pd.array(first, dtype=rows["image_id"].dtype), image_ids=object_array(lists))
+
+
+def _wrong_images(together: Iterable[Iterable[Any]], seed: int) -> dict[Any, Any]:
+    """For each image, one from another of these sets."""
+    clusters = sorted(map(sorted, together))
     # Where shared images link all the questions, there is no other cluster to draw from.
     clusters = clusters if len(clusters) > 1 else [[image] for image in clusters[0]]
     ring = [image for place in np.random.default_rng(seed).permutation(len(clusters)) for image in clusters[place]]
     step = min(max(map(len, clusters)), len(ring) // 2)
-    wrong = dict(zip(ring, ring[step:] + ring[:step], strict=True))
-    lists = [[wrong[image] for image in images] for images in lists]
-    first = [images[0] if images else own for images, own in zip(lists, rows["image_id"].tolist(), strict=True)]
-    return rows.assign(image_id=pd.array(first, dtype=rows["image_id"].dtype), image_ids=object_array(lists))
+    return dict(zip(ring, ring[step:] + ring[:step], strict=True))
 
 
 def seeds_for(seed: int, keys: Iterable[Any]) -> np.ndarray:

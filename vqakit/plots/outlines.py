@@ -11,7 +11,7 @@ import numpy as np
 
 from vqakit.scoring.shapes.references import SPAN, drawn, shape_kind
 from vqakit.views.questions import QuestionViews
-from vqakit.views.shapes import LARGE_IMAGE
+from vqakit.views.shapes import LARGE_IMAGE, clip_seconds
 
 REFERENCE_COLOUR = "#16c060"
 _ANSWER_COLOURS = ("#ff3d8b", "#ffb000", "#2fa8ff", "#b77bff")
@@ -59,6 +59,11 @@ class Outline:
 
 def has_spans(views: QuestionViews) -> bool:
     return shape_kind(views.rows) == SPAN
+
+
+def end_of_axis(views: QuestionViews, position: int, spans: list[Outline]) -> float:
+    """The end of the clip, unless a span runs past it."""
+    return max([clip_seconds(views, position, views.chosen), *(span.numbers[1] for span in spans)]) or 1
 
 
 def outlines_of(

@@ -21,6 +21,7 @@ from vqakit.plots.canvas import INK, flagged, lettering, shorten
 from vqakit.plots.outlines import (
     Outline,
     emptiest_corner,
+    end_of_axis,
     enlarged_window,
     has_spans,
     outlines_of,
@@ -211,7 +212,7 @@ def _draw_outlines(ax: Axes, outlines: list[Outline], size: tuple[int, int], gap
 
 def _draw_spans(ax: Axes, views: QuestionViews, position: int) -> None:
     outlines = outlines_of(views, position, None)
-    end = max((outline.numbers[1] for outline in outlines), default=0) or 1
+    end = end_of_axis(views, position, outlines)
     for outline in outlines:
         line = 0 if outline.run is None else outline.run + 1
         dashes = "-" if outline.run is None else (0, (1.2, 0.4))

@@ -12,19 +12,21 @@ from vqakit.scoring.questions import Questions, options_of
 
 _REPOSITORY = "lmms-eval/TempCompass"
 _YES_OR_NO, _BEST = "\nPlease answer yes or no:", "\nPlease directly give the best option:"
-_NUMBERED = {"1": "A", "2": "B"}
+_LABEL = r"(?<![Nn]ot )\b(?:Caption|Sentence|Option) ([AB12])\b"
+_LETTER_OF = {"1": "A", "2": "B", "A": "A", "B": "B"}
 
 
 class _TempCompassRule(Normalised):
-    """A pair of captions may be labelled `Option 1` and `Option 2`, and a bare number then chooses one."""
+    """A pair of captions may be labelled `Caption A` or `Option 1`. One such label, or a bare number, chooses."""
 
     name = "tempcompass"
 
     def read(self, replies: pd.Series, questions: Questions) -> pd.Series:
         answers = super().read(replies, questions)
-        is_pair = [len(options) == len(_NUMBERED) for options in options_of(questions.rows)]
-        by_number = replies.str.strip(" .\n").map(_NUMBERED).where(is_pair)
-        return answers.fillna(by_number.astype("str"))
+        is_pair = [len(options) == 2 for options in options_of(questions.rows)]
+        labels = replies.str.findall(_LABEL).map(lambda found: found[0] if len(set(found)) == 1 else None)
+        by_label = labels.astype("str").fillna(replies.str.strip(" .\n")).map(_LETTER_OF).where(is_pair)
+        return answers.fillna(by_label.astype("str"))
 
     def one_by_one(self, questions: Questions) -> ScoreOne | None:
         return None

@@ -8,7 +8,7 @@ from vqakit.data.media.images import as_data_url
 from vqakit.experiments.checkpoints import Checkpoints
 from vqakit.experiments.compare import Comparison
 from vqakit.io.cells import locate
-from vqakit.plots.outlines import enlarged_window, has_spans, outlines_of, pixels_of, untagged_in
+from vqakit.plots.outlines import end_of_axis, enlarged_window, has_spans, outlines_of, pixels_of, untagged_in
 from vqakit.report.overlays import shapes_svg, spans_svg
 from vqakit.scoring.shapes.references import shape_kind
 from vqakit.views.questions import QuestionViews, graded, shortened
@@ -85,5 +85,9 @@ class Cards:
         return card | {
             "tags": [shortened(tag, 60) for tag in tags[:10]],
             "note": shortened(note, 1000),
-            "bars": spans_svg(outlines_of(views, position, None)) if has_spans(views) else None,
+            "bars": self._bars(position) if has_spans(views) else None,
         }
+
+    def _bars(self, position: int) -> str:
+        spans = outlines_of(self._views, position, None)
+        return spans_svg(spans, end_of_axis(self._views, position, spans))

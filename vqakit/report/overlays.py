@@ -39,9 +39,8 @@ def _rectangle(corners: tuple[float, ...], width: float, height: float) -> str:
     return f"M{left * width:.2f} {top * height:.2f}H{right * width:.2f}V{bottom * height:.2f}H{left * width:.2f}Z"
 
 
-def spans_svg(outlines: list[Outline]) -> Markup:
-    """A bar for the references and one for each run, from the start of the clip to the last time that is named."""
-    end = max((outline.numbers[1] for outline in outlines), default=0) or 1
+def spans_svg(outlines: list[Outline], end: float) -> Markup:
+    """A bar for the references and one for each run, on an axis from 0 to `end`."""
     lines: dict[str, str] = {}
     for outline in outlines:
         start, stop = (100 * time / end for time in outline.numbers[:2])

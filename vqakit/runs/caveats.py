@@ -103,6 +103,8 @@ def caveats_of(
         for name, count in tally.faults.items():
             if count >= A_POINT * size:
                 caveats[name] = f"{count_in_words(name, count)} ({percent(count / size, 0)})"
+        if CUT in caveats and "max_steps" in header.setup.model:
+            caveats[CUT] += ", or at max_steps"
         caveats |= _one_answer(graded) | grader.rule.caveats(graded) | _changing_server(replies)
         if definition is not None:
             caveats |= definition.caveats(graded.questions.rows)

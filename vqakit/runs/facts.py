@@ -115,5 +115,8 @@ def run_title(run: RunParts) -> str:
     title = f"Run of {run.header.setup.name}: {counted(len(run), 'question')}"
     # Where the data names no images, each question stands for one of its own.
     names_images = run.header.data.schema.names_images or not rows["image_id"].equals(rows["question_id"])
-    images = len(all_image_ids(rows)) if names_images else 0
-    return f"{title} on {counted(images, run.header.data.medium)}" if images else title
+    medium = run.header.data.medium
+    count = len(all_image_ids(rows)) if names_images else 0
+    if medium != "image" and medium in rows and rows[medium].dtype == "str":
+        count = rows[medium].nunique()
+    return f"{title} on {counted(count, medium)}" if count else title

@@ -20,6 +20,16 @@ _INSET_SIDE = 320
 LARGE_IMAGE = 1600
 
 
+def clip_seconds(views: QuestionViews, position: int, run: int) -> float:
+    """The time of the last frame that the run was shown; 0 without the video."""
+    data = views.data_of(run)
+    videos = None if data is None else data.video_store
+    with suppress(InputError):
+        if videos is not None and (source := videos.sources.get(views.image_ids(position, run)[0])):
+            return round(source.nominal_times(videos.sampling)[-1], 1)
+    return 0
+
+
 class QuestionShapes:
     """The shapes of one question: as fractions of its image, or in seconds.
 
@@ -50,6 +60,7 @@ class QuestionShapes:
         return {
             "kind": self.kind,
             "size": self.size,
+            "seconds": clip_seconds(views, self._position, self._run) if self.kind == SPAN else 0,
             "alone": self._alone,
             "references": self._drawn(corrected) if corrected else references,
             "replaced": references if corrected else [],

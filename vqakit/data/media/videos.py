@@ -35,13 +35,11 @@ class VideoStore:
     Attributes:
         sources: None for a clip that was not found.
         changes: what conditions do to a clip. Each takes it and its id.
-        subtitles: the folder of the SRT files, if they are shown.
     """
 
     sources: Mapping[str, ClipSource | None]
     sampling: Sampling
     changes: tuple[Callable[[Clip, str], Clip], ...] = ()
-    subtitles: AnyPath | None = None
 
     def __str__(self) -> str:
         return f"{self.sampling} of each, read on demand"
@@ -196,11 +194,14 @@ def with_videos(
             data, rows=rows, unseen=f"The questions are about videos, {wanted}. Pass videos= to vk.load (--videos)."
         )
     store = VideoStore(sources, sampling)
-    notes = (f"{counted(len(missing), 'video')} not found ({name_some(missing, 3)})",) if missing else ()
+    notes: tuple[str, ...] = (
+        (f"{counted(len(missing), 'video')} not found ({name_some(missing, 3)})",) if missing else ()
+    )
     described = str(sampling)
     if subtitles is not None:
-        store = replace(store, subtitles=subtitles)
-        rows = with_subtitles(rows, store)
+        rows = _with_subtitles(rows, store, subtitles)
+        if len(silent := rows["video"][rows["subtitles"].isna()].unique()):
+            notes += (f"{counted(len(silent), 'video')} without subtitles ({name_some(silent, 3)})",)
         described += ", with subtitles"
     changes = {"video_store": store, "image_store": Strips(store), "sampling": described, "unseen": None}
     return replace(data, rows=rows, notes=(*data.notes, *notes), **changes)  # type: ignore[arg-type]
@@ -249,9 +250,7 @@ def _numbers(rows: pd.DataFrame, name: str) -> list[float | None]:
     return list(map(number, rows[name].to_numpy(dtype=object, na_value=None).tolist()))
 
 
-def with_subtitles(rows: pd.DataFrame, store: VideoStore) -> pd.DataFrame:
-    if (folder := store.subtitles) is None:
-        return rows
+def _with_subtitles(rows: pd.DataFrame, store: VideoStore, folder: AnyPath) -> pd.DataFrame:
     finder = Finder(folder, "subtitles", (".srt",))
     texts = {}
     for clip_id, video in dict(zip(rows["image_id"], rows["video"], strict=True)).items():

@@ -67,7 +67,7 @@ function shapesLegend({ shapes, answers }) {
 /** A bar for the references and one for each run, from 0 to `seconds` or to the last end. A line crosses them at `now`. */
 function spanBars({ shapes, answers }, seconds = 0, now = undefined) {
   if (shapes?.kind !== "span") return null;
-  const end = Math.max(seconds, ...styledShapes(shapes).map(({ shape }) => shape[1]), 1e-9);
+  const end = Math.max(seconds, shapes.seconds, ...styledShapes(shapes).map(({ shape }) => shape[1]), 1e-9);
   const along = (time) => `${(100 * time) / end}%`;
   const bar = ([first, last], colour, border) => h("i", { title: `${first} to ${last} s`, style: `left:${along(first)};width:${along(last - first)};--hue:${colour};border-style:${border}` });
   const line = (label, spans, { colour }, border) => [h("span.role", {}, label),
