@@ -125,6 +125,9 @@ def test_votes_join_what_overlaps():
         "Not (10, 10), so pyautogui.click(82, 32)",
         'Not (10, 10). <tool_call>{"coordinate": [82, 32]}</tool_call>',
         "The screen size is (1920, 1080). The button is at (82, 32).",
+        "The screen is (1920, 1080). The button is at (82, 32).",
+        "The icon at (10, 10) is wrong, so click at (82, 32).",
+        "The button on the screen is (82, 32), and its label is at (10, 10).",
         "The image spans [0, 0, 1000, 1000]. It is at [80, 30, 84, 34].",
     ],
 )

@@ -52,10 +52,13 @@ _KEYED_NUMBER = rf"\b({_KEY})[\"']?\s?[:=]\s?[\"']?({_N})"
 _SPELLINGS["keyed"] = rf"{_KEYED_NUMBER}(?:(?:\W{{1,40}}(?:and )?){_KEYED_NUMBER}){{1,3}}"
 _SHAPE = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SPELLINGS.items()))
 _KEYED = re.compile(_KEYED_NUMBER)
-_ACTION = re.compile(r"^[\s*#]{0,6}action\b[ *]{0,3}:|<tool_call>|<action>|(?:click|\btap)\(", re.MULTILINE)
+_ACTION = re.compile(
+    r"^[\s*#]{0,6}action\b[ *]{0,3}:|<tool_call>|<action>|(?:click|\btap)(?: at| on)? ?\(", re.MULTILINE
+)
 _ABOUT_THE_IMAGE = re.compile(
     r"\b(?:image|screen|screenshot|picture)(?:'s)? (?:spans|measures|size|resolution|dimensions)"
     r"(?: is| are| of|:)? ?\Z"
+    r"|(?:\A|[.\n] ?)(?:the|this) (?:image|screen|screenshot|picture) is \Z"
 )
 _LEAD_IN = 40
 _CORNER_KEYS = ("x1 y1 x2 y2", "x0 y0 x1 y1", "xmin ymin xmax ymax", "left top right bottom")
