@@ -82,6 +82,19 @@ def test_an_edit_to_the_runs_own_columns_is_refused_with_the_right_call(run, tmp
     pd.testing.assert_frame_equal(run.rescore().rows[list(expected)], expected)
 
 
+@pytest.mark.parametrize("column", ["answers", "options"])
+def test_a_list_edited_in_one_run_reaches_no_other(tmp_path, column):
+    data = vk.load([{"question": "Which?", "options": ["cat", "dog"], "answer": "B"}])
+    folders = [vk.score({0: letter}, data, out=tmp_path / letter).folder for letter in "AB"]
+    first, second = map(vk.open_run, folders)
+    derived = first.rescore()
+    first.rows[column][0].append("C")
+    for other in (second, derived, vk.open_run(folders[0])):
+        assert other.rows.loc[0, ["answers", "options"]].tolist() == [["B"], ["cat", "dog"]]
+    with pytest.raises(vk.InputError, match=f"{column}.*was edited"):
+        first.rescore()
+
+
 def test_an_edited_score_is_never_printed_under_a_rule(run):
     run.rows["score"] = 1.0
     assert "%" not in repr(run)

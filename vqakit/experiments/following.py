@@ -78,7 +78,7 @@ class Follower:
             notes.append(f"runs without a step are left out ({name_some(lacking, 3)})")
         sizes = {run: int((~np.isnan(run.counted)).sum()) for run in steps if steps[run] is not None}
         most = max(sizes.values(), default=0)
-        if unfinished := [run for run in sizes if "incomplete" in run.flags and sizes[run] < max(most, 1)]:
+        if unfinished := [run for run in sizes if sizes[run] < max(most, 1) and "incomplete" in run.flags]:
             notes.append(f"steps that are not finished are left out ({name_some(steps[run] for run in unfinished)})")
         if not (runs := [run for run in sizes if run not in unfinished]):
             if self._wait:

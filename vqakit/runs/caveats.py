@@ -4,6 +4,7 @@ Every output takes them from here. What is known only while a run is made is rec
 it, and a protocol adds what is wrong under its own rules. All else follows from the run's tables.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -70,15 +71,14 @@ def shortened_answers(grades: LazyTable) -> pd.Series:
 def tally_of(graded: Graded, statuses: pd.Series, grader: Grader) -> Tally:
     """From the answers, which are short, so that no reply has to be read."""
     judged = grader.judged
-    failed = (statuses == FAILED).to_numpy()
-    cut = (statuses == CUT).to_numpy()
+    failed, cut, ok, without_answer = (statuses.array == status for status in (FAILED, CUT, OK, UNREAD))
     missing = graded.answers.isna().to_numpy() & ~failed
     blank = ((graded.answers == "") | graded.answers.str.isspace()).to_numpy(dtype=bool, na_value=False)
     # Under a judge it is verdicts that are unread, and those count as not judged.
-    unread = (statuses == UNREAD).to_numpy() | (graded.unread & (statuses == OK).to_numpy() & (not judged))
+    unread = without_answer | (graded.unread & ok & (not judged))
     unjudged = np.isnan(graded.scores) & (graded.questions.references.counts > 0) & ~failed
     # A file of verdicts need not hold the replies that they were about.
-    empty = blank & (statuses == OK).to_numpy() & (not grader.rule.uses_verdicts) & ~(graded.scores >= 1)
+    empty = blank & ok & (not grader.rule.uses_verdicts) & ~(graded.scores >= 1)
     faults = {"missing": missing, "empty": empty, UNREAD: unread & ~missing & ~empty, CUT: cut}
     counts = {name: int(flags.sum()) for name, flags in faults.items()}
     unscored = np.isnan(graded.scores)
@@ -188,9 +188,9 @@ def _one_answer(graded: Graded) -> Caveats:
 
 def _commonest(answers: pd.Series) -> tuple[str, float]:
     """The answer and its share. Where a few answers show that none comes near a habit, those few stand for all."""
-    few = _plain(answers.iloc[:: len(answers) // 200 + 1])
-    answer = few.mode().iloc[0]
-    share = float((few == answer).mean())
+    few = _plain(answers.iloc[:: len(answers) // 200 + 1]).tolist()
+    ((answer, count),) = Counter(few).most_common(1)
+    share = count / len(few)
     return answer, share if share < 0.5 else float((_plain(answers) == answer).mean())
 
 

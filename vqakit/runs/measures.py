@@ -138,12 +138,18 @@ def metrics_of(
     return metrics
 
 
-def refusals_of(graded: Graded) -> Metric:
-    """The share of the questions that lose points with an answer that declines."""
-    lost = graded.answers.where(graded.scores < 1)
-    codes, texts = pd.factorize(lost)
-    declines = np.array([*map(is_refusal, texts.tolist()), False])
-    return Metric(np.where(np.isnan(graded.scores), np.nan, declines[codes]))
+class Refusals(Metric):
+    """The share of the questions that lose points with an answer that declines. Few callers need the answers read."""
+
+    def __init__(self, graded: Graded) -> None:
+        self._graded = graded
+
+    @cached_property
+    def parts(self) -> np.ndarray:  # type: ignore[override]
+        scores = self._graded.scores
+        codes, texts = pd.factorize(self._graded.answers.where(scores < 1))
+        declines = np.array([*map(is_refusal, texts.tolist()), False])
+        return np.where(np.isnan(scores), np.nan, declines[codes])
 
 
 def in_order(

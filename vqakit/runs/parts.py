@@ -11,10 +11,10 @@ from vqakit.io.cells import as_ids, locate
 from vqakit.published.benchmark import Benchmark
 from vqakit.runs.caveats import Caveats, Tally, caveats_of, shortened_answers, tally_of
 from vqakit.runs.grades import Grader, as_graded, grade_lazily
-from vqakit.runs.measures import REFUSALS, AnyMetric, in_order, metrics_of, refusals_of, totals_of
+from vqakit.runs.measures import REFUSALS, AnyMetric, Refusals, in_order, metrics_of, totals_of
 from vqakit.runs.review.judgements import Review
 from vqakit.runs.review.state import ReviewState
-from vqakit.runs.rows import UserRows, edit_refused, join, own_columns, split
+from vqakit.runs.rows import UserRows, join, own_columns, split
 from vqakit.runs.source import DataSource
 from vqakit.runs.store.folder import Folder
 from vqakit.runs.store.header import Header, Total
@@ -24,7 +24,6 @@ from vqakit.runs.store.replies import Outputs
 from vqakit.runs.units import Units
 from vqakit.scoring.protocol import Graded, Metric, Protocol
 from vqakit.scoring.questions import Questions
-from vqakit.scoring.references import References
 
 _NUMBERS_OF_A_REPLY = ["confidence", "cost", "batch", "prompt_tokens", "reply_tokens", "latency"]
 
@@ -128,13 +127,10 @@ class RunParts:
             self.user_rows.table()
 
     def current(self) -> Self:
-        """The run with the user's own columns in its parts. This also notices references that were changed in place."""
+        """The run with the user's own columns in its parts."""
         if self.user_rows is None or self.user_rows.frame is None:
             return self
-        table = self.table
-        if not References.from_lists(table["answers"]).to_arrow().equals(self.questions.references.to_arrow()):
-            raise edit_refused("answers")
-        questions, replies = split(table, self.questions, self.replies)
+        questions, replies = split(self.table, self.questions, self.replies)
         return self.changed(questions=questions, replies=replies)
 
     def aligned(self, values: Any) -> Any:
@@ -197,7 +193,7 @@ class RunParts:
         graded = as_graded(self.questions, self.grades)
         metrics = metrics_of(graded, self.counted, self.rule, self.definition, lambda: self.table)
         metrics = in_order(metrics, self.header.totals, len(self), self.rule, self.definition)
-        return metrics if REFUSALS in metrics else metrics | {REFUSALS: refusals_of(graded)}
+        return metrics if REFUSALS in metrics else metrics | {REFUSALS: Refusals(graded)}
 
     @property
     def shown_metrics(self) -> dict[str, AnyMetric]:

@@ -1,6 +1,7 @@
 """`run.rows`: the join of a run's parts, and what a user may do to their copy of it."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import msgspec
@@ -12,11 +13,13 @@ from vqakit.data.media_paths import without_paths
 from vqakit.data.rows import RUN_COLUMNS
 from vqakit.errors import InputError
 from vqakit.io.cells import locate
+from vqakit.io.gc_pause import gc_paused
 from vqakit.runs.store.replies import FAILED, OK, UNREAD
 from vqakit.scoring.questions import Questions
 from vqakit.scoring.references import References
 
 _REPLY_COLUMNS = ("reasoning", "prompt_tokens", "reply_tokens", "latency")
+_LIST_COLUMNS = ("answers", "options", "image_ids")
 _OTHER_ANSWERS = (
     "To read answers another way use run.rescore(extract=...); for other answers, vk.score(table, run.data)."
 )
@@ -75,10 +78,14 @@ def own_columns(questions: Questions, replies: pd.DataFrame) -> dict[str, pd.Ser
 
 
 def split(table: pd.DataFrame, questions: Questions, replies: pd.DataFrame) -> tuple[Questions, pd.DataFrame]:
-    """The questions and the replies again, with the user's own columns and values."""
+    """The questions and the replies again, with the user's own columns and values. An edited list is refused."""
+    lists = questions.rows.filter(_LIST_COLUMNS)
+    for name in lists.columns:
+        if not _same(table[name], lists[name]):
+            raise edit_refused(name)
     asked = table.drop(columns=[name for name in (*RUN_COLUMNS, *own_columns(questions, replies)) if name in table])
     edited = {name: table[name] for name in ("confidence", "cost", *_REPLY_COLUMNS) if name in table}
-    return Questions(asked, questions.references), replies.assign(**edited)
+    return Questions(asked.assign(**lists), questions.references), replies.assign(**edited)
 
 
 class UserRows:
@@ -91,6 +98,10 @@ class UserRows:
 
     def handed_out(self) -> pd.DataFrame:
         if self.frame is None:
+            # Open runs share their questions, and a list can be edited in place.
+            with gc_paused():
+                lists = {name: self._joined[name].map(copy) for name in _LIST_COLUMNS if name in self._joined}
+            self._joined = self._joined.assign(**lists)
             self.frame = self._joined.copy(deep=False)
         return self.frame
 

@@ -30,7 +30,6 @@ from vqakit.runs.spending import Prices, spending_of
 from vqakit.runs.store.replies import TOP_LABELS
 from vqakit.runs.transcripts import transcript_of
 from vqakit.scoring.protocol import Extract
-from vqakit.scoring.questions import Questions
 
 RIGHT_FROM = 0.5
 
@@ -59,9 +58,6 @@ class Run(RunParts):
 
     @rows.deleter
     def rows(self) -> None:
-        references = self.questions.references
-        lists = pd.Series(references.to_lists(), dtype=object)
-        self.questions = Questions(self.questions.rows.assign(answers=lists), references)
         self.user_rows = None
 
     @property

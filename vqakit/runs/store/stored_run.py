@@ -5,13 +5,13 @@ run or the new one, whole.
 """
 
 import filecmp
+import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -41,8 +41,8 @@ from vqakit.runs.store.tables import (
 from vqakit.scoring.questions import Questions
 
 _SAVED_PART_ROWS = 65536
-# The steps of a training share one file of questions, which is read once for all that are open.
-_shared_questions: WeakValueDictionary[tuple[Any, ...], Questions] = WeakValueDictionary()
+# Runs on the same data have equal files of questions, which are read once for all that are open.
+_shared_questions: WeakValueDictionary[tuple[bytes, bytes], Questions] = WeakValueDictionary()
 
 
 def read_header(folder: Path) -> Header:
@@ -101,9 +101,8 @@ def _read(folder: Folder, header: Header, known: Questions | None, renew: upgrad
 def _questions(folder: Path, header: Header, positions: np.ndarray) -> Questions:
     """An unfinished validation stores those that it has not asked yet too."""
     path, key = table_path(folder, "questions", header.generation), None
-    with suppress(OSError):
-        if (status := path.stat()).st_nlink > 1:
-            key = (status.st_dev, status.st_ino, status.st_mtime_ns, positions.tobytes())
+    with suppress(OSError), path.open("rb") as file:  # reading the table names the fault
+        key = (hashlib.file_digest(file, "sha256").digest(), positions.tobytes())
     if key and (shared := _shared_questions.get(key)) is not None:
         return shared
     table = rows_at(read_table(path, QUESTION_COLUMNS).rows, positions)

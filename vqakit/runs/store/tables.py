@@ -53,13 +53,13 @@ def to_arrow(rows: pd.DataFrame, references: References | None = None) -> pa.Tab
 def to_frame(table: pa.Table) -> pd.DataFrame:
     lists = [field.name for field in table.schema if pa.types.is_nested(field.type)]
     rows = table.drop_columns(lists).to_pandas(use_threads=False)
-    for field in table.schema:
+    for place, field in enumerate(table.schema):
         column = table[field.name]
         if field.name in lists:
-            rows[field.name] = pd.Series(column.to_pylist(), dtype=object)
+            rows.insert(place, field.name, pd.Series(column.to_pylist(), dtype=object))
         elif pa.types.is_integer(field.type) and (field.name in _NULLABLE_INTEGERS or column.null_count):
             rows[field.name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-    return rows[table.column_names]
+    return rows
 
 
 def to_questions(table: pa.Table) -> Questions:

@@ -22,7 +22,7 @@ _TURNS = (
 _FILLING = "actually|rather|instead|but|oh|sorry|no[,:]|make that"
 _WORD_ENDS = r"(?<![a-z](?=[a-z]))"
 _TURN = re.compile(
-    r"[.!?\n,;\u2026\u2014。\uff0c\uff01-][ *_(]{0,3}(?:(?:but|oh|ah|no|okay|ok),? )?"
+    r"[.!?\n,;\u2026\u2014。\uff0c\uff01-][ *_(]{0,3}+(?:(?:but|oh|ah|no|okay|ok),? )?"
     rf"(?:(?P<retracts>{_RETRACTS})|(?:{_TURNS})(?!:)){_WORD_ENDS}"
 )
 _FILLER = re.compile(rf"(?:[\s*_.,:;!\u2026\u2014、\uff0c\uff1a-]|(?:{_RETRACTS}|{_FILLING}){_WORD_ENDS}){{0,24}}")

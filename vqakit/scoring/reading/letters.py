@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from string import ascii_uppercase
 
 from vqakit.scoring.normalise import NUMBER_WORDS
@@ -198,6 +198,7 @@ def _tokens(text: str, start: int, end: int) -> list[tuple[str, int, int]]:
     ]
 
 
+@lru_cache(maxsize=4096)
 def _plain(word: str) -> str:
     """One spelling for a number, and one form for singular and plural."""
     if word[-1].isdigit():
