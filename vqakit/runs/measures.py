@@ -145,7 +145,7 @@ class Refusals(Metric):
         self._graded = graded
 
     @cached_property
-    def parts(self) -> np.ndarray:  # type: ignore[override]
+    def parts(self) -> np.ndarray:
         scores = self._graded.scores
         codes, texts = pd.factorize(self._graded.answers.where(scores < 1))
         declines = np.array([*map(is_refusal, texts.tolist()), False])
