@@ -16,6 +16,7 @@ from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, as_list, plain_name, row_count
 from vqakit.io.files import DataFile, invalid_json, too_deep
 from vqakit.io.splits import named_split
+from vqakit.io.twins import told_apart
 
 HeaderTest = Callable[[list[str]], bool]
 _MOST_COLUMNS = 1000
@@ -141,6 +142,19 @@ def object_columns(content: dict[Any, Any], where: object, shape: TableShape) ->
     if len(sizes := set(map(len, values))) > 1:
         raise InputError(f"{where}: its columns have different lengths ({name_some(sorted(sizes))})")
     return {str(name): list(column) for name, column in content.items()}
+
+
+def rows_under_names(content: Any, where: object) -> Columns | None:
+    """`{"columns": names, "data": rows}`, as pandas' "split" and Weights & Biases write. None for other content."""
+    if not isinstance(content, dict):
+        return None
+    names = content.get("columns")
+    rows = content.get("data")
+    if not (isinstance(names, list) and isinstance(rows, list) and set(map(type, rows)) == {list}):
+        return None
+    if odd := next((number for number, row in enumerate(rows, 1) if len(row) != len(names)), None):
+        raise InputError(f"{where}: row {odd} has {len(rows[odd - 1])} cells, for {len(names)} columns")
+    return dict(zip(told_apart(list(map(str, names))), map(list, zip(*rows, strict=True)), strict=True))
 
 
 def _are_parts(objects: list[Any]) -> bool:

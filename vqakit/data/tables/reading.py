@@ -19,7 +19,7 @@ from vqakit.data.tables.trees import nested_table
 from vqakit.errors import InputError, name_some
 from vqakit.io.cells import Columns, find_column, row_count
 from vqakit.io.files import MAX_TITLE_ROWS, DataFile
-from vqakit.io.records import TableShape, json_columns, json_documents, object_columns, record_columns
+from vqakit.io.records import TableShape, json_columns, json_documents, object_columns, record_columns, rows_under_names
 from vqakit.io.table_files import JSON_SUFFIXES, NoHeaderError, frame_columns, read_table, sheet_tables
 from vqakit.io.twins import told_apart
 
@@ -43,6 +43,8 @@ def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | No
     if isinstance(source, Mapping):
         where = "The dict"
         content = dict(source)
+        if (named := rows_under_names(content, where)) is not None:
+            return FlatTable(named, where)
         table = nested_table(content, where, given)
         table = table or FlatTable(object_columns(content, where, shape_for(given, usual)), where)
         return replace(table, total=stated_total(content))
@@ -55,6 +57,8 @@ def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | No
 def _json_table(file: DataFile, given: Given, shape: TableShape) -> FlatTable:
     documents = json_documents(file)
     content = documents[0] if len(documents) == 1 else documents
+    if (named := rows_under_names(content, file)) is not None:
+        return FlatTable(named, file, total=stated_total(content))
     if (lists := _lists_beside_totals(content)) is not None:
         unread = tuple(name for name in content if name not in lists)
         return FlatTable(lists, file, unread=unread, total=stated_total(content))
