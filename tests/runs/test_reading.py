@@ -390,6 +390,46 @@ def test_one_reply_to_a_conversation_answers_its_last_turn():
     assert (run.rows["question_id"].tolist(), run.rows["score"].tolist(), run.schema.records) == ([7, 8], [1, 0], 4)
 
 
+def dialogue(*exchanges):
+    """Each exchange is a question, the text of the model's turn, and that turn's other fields."""
+    pairs = [
+        ({"from": "human", "value": asked}, {"from": "gpt", "value": said} | more) for asked, said, more in exchanges
+    ]
+    return {"conversations": [turn for pair in pairs for turn in pair]}
+
+
+@pytest.mark.parametrize("key", ["prediction", "ground_truth"])
+def test_each_turn_has_its_prediction_or_its_reference_beside_it(key):
+    talks = [dialogue(("What?", "fox", {key: first}), ("And?", "bee", {key: "bee"})) for first in ("fox", "owl")]
+    assert vk.score(talks).rows["score"].tolist() == [1, 1, 0, 1]
+
+
+def test_a_prediction_in_last_turns_alone_leaves_the_earlier_ones_out():
+    talks = [dialogue(("What?", "fox", {}), ("And?", "bee", {"prediction": last})) for last in ("bee", "owl")]
+    run = vk.score(talks)
+    assert (run.rows["score"].tolist(), run.schema.left_out) == ([1, 0], {"earlier turns without a reply": 2})
+
+
+def test_the_label_of_a_turn_is_not_its_reference():
+    data = vk.load([dialogue(("What?", "fox", {"label": True}), ("And?", "bee", {"label": False}))])
+    assert data.rows["answers"].tolist() == [["fox"], ["bee"]]
+
+
+@pytest.mark.parametrize("orient", ["split", "columns", "index", "table", "records"])
+def test_every_json_that_pandas_writes_with_names(tmp_path, orient):
+    table = pd.DataFrame(DATA).assign(prediction=[*TRUTH[:3], "x"])
+    table.to_json(tmp_path / "run.json", orient=orient)
+    assert vk.score(tmp_path / "run.json").rows["score"].tolist() == [1, 1, 1, 0]
+
+
+def test_rows_under_names_in_memory_and_with_a_short_row():
+    table = pd.DataFrame(DATA).to_dict(orient="split")
+    pd.testing.assert_frame_equal(vk.load(table).rows, vk.load(DATA).rows)
+    table["data"][2].pop()
+    with pytest.raises(vk.InputError, match="row 3 has 2 cells, for 3 columns"):
+        vk.load(table)
+
+
 def test_an_error_in_place_of_a_reply_is_a_failure():
     run = vk.score({"results": ROWS[:3], "errors": [{"question": ASKED[3], "answer": "shed", "error": "timeout"}]})
     assert (run.accuracy, run.complete) == (1, False)

@@ -15,9 +15,7 @@ from vqakit.errors import InputError
 from vqakit.io.files import AnyPath, existing_path
 from vqakit.io.gc_pause import gc_paused
 from vqakit.io.splits import standard_split
-from vqakit.published.catalogue import (
-    benchmark_named,
-)
+from vqakit.published.catalogue import benchmark_named
 from vqakit.published.prompts import require_fields
 from vqakit.shipped import shipped_folder
 
@@ -73,7 +71,7 @@ def load(
 
     - `conversations`, `messages` or VisDial's layout: a question for each turn of the user, with the reply as its
       reference. It is asked after the system message and the earlier turns, which the column `history` holds, with only
-      the images so far.
+      the images so far. A turn may hold its own `prediction` or `ground_truth`.
     - A conversation beside a reference: a model's trajectory, scored by its last reply. Calls of tools and their
       results are passed over.
     - Lists or objects of questions, at any depth: a row for each question in all of them, with the fields of the
@@ -86,6 +84,7 @@ def load(
     - `question_2` beside `answer_2`: a row for each question.
     - Options as records that mark the right one: the options and its letter.
     - One key in two spellings, or `prediction` and `response`, never in one record: one column.
+    - A list of names under `columns`, and a list of rows under `data`: one table.
     - A list for each split: one table with a `split` column.
     - Answers with a number each, as a record, as pairs or as two lists: counts with equal totals are votes, and zeros
       and ones mark the accepted answers. Other numbers are refused, until `answer_best` takes the highest.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from vqakit.data.tables.chat_records import bare_questions, text_of, value_at, w
 from vqakit.data.tables.opening import Given
 from vqakit.data.tables.refusals import refusal
 from vqakit.errors import InputError
-from vqakit.io.cells import Columns, as_list, as_text, find_column, first_cells, is_list
+from vqakit.io.cells import Columns, as_list, as_text, find_column, first_cells, is_list, plain_name
 
 # The role of a model's turn, and the column for the one that follows each question.
 ANSWERING_TURN = "assistant"
@@ -24,6 +25,7 @@ TURN_IMAGES = "turn images"
 _SPEAKERS = dict.fromkeys(("human", "user"), USER) | dict.fromkeys(("system", "developer"), SYSTEM)
 _SPEAKERS |= dict.fromkeys(("gpt", "assistant", "model", "bot"), ANSWERING_TURN)
 _TOOLS = ("tool", "function", "function_call", "observation", "tool_call", "tool_response")
+_TURN_KEYS = frozenset(("from", "value", "role", "content", "text", USER, ANSWERING_TURN))
 _TAG = "<image>"
 # Qwen-VL's way to show an image.
 _NAMED_IMAGE = re.compile(r"(?:Picture \d{1,3}: ?)?<img>([^<]*)</img>\n?")
@@ -31,11 +33,15 @@ _NAMED_IMAGE = re.compile(r"(?:Picture \d{1,3}: ?)?<img>([^<]*)</img>\n?")
 
 @dataclass(eq=False, slots=True)
 class _Exchange:
-    """A turn of the user, with a tag for each image, and the last reply to it."""
+    """A turn of the user, with a tag for each image, and the last reply to it.
+
+    `beside` has the fields of those turns that are named as a prediction or a reference is.
+    """
 
     asked: Any
     images: list[Any]
     answer: Any = None
+    beside: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False, slots=True)
@@ -84,6 +90,8 @@ def turn_lists(columns: Columns, where: object, given: Given) -> Columns:
     ]
     if any(each.answer is not None for dialogue in dialogues for each in dialogue.exchanges):
         flat[ANSWERING_TURN] = [[each.answer for each in dialogue.exchanges] for dialogue in dialogues]
+    for key in dict.fromkeys(key for dialogue in dialogues for each in dialogue.exchanges for key in each.beside):
+        flat.setdefault(key, _cells_beside(dialogues, key))
     has_turns = any(len(dialogue.exchanges) > 1 for dialogue in dialogues)
     if has_turns or any(dialogue.system for dialogue in dialogues):
         flat[HISTORY] = list(map(_histories, dialogues))
@@ -106,6 +114,13 @@ def with_turn_images(columns: Columns) -> Columns:
         return columns
     name = find_column(columns, names.IMAGE) or "image"
     return {key: cells for key, cells in columns.items() if key != TURN_IMAGES} | {name: columns[TURN_IMAGES]}
+
+
+def _cells_beside(dialogues: list[_Dialogue], key: str) -> list[Any]:
+    """What only last turns have is a single cell, as if it stood beside the conversation."""
+    if any(key in each.beside for dialogue in dialogues for each in dialogue.exchanges[:-1]):
+        return [[each.beside.get(key) for each in dialogue.exchanges] for dialogue in dialogues]
+    return [dialogue.exchanges[-1].beside.get(key) for dialogue in dialogues]
 
 
 def _question(dialogue: _Dialogue, place: int, bare: str | None) -> str | None:
@@ -179,7 +194,7 @@ def _dialogue(turns: Any) -> _Dialogue:
         if not isinstance(turn, dict):
             raise InputError("must be a list of turns, each a record")
         if "user" in turn:
-            dialogue.exchanges.append(_Exchange(turn["user"], [], turn.get("assistant")))
+            dialogue.exchanges.append(_Exchange(turn["user"], [], turn.get("assistant"), _answers_beside(turn)))
             continue
         role = _SPEAKERS.get(_speaker(turn))
         content = _content(turn)
@@ -194,10 +209,22 @@ def _dialogue(turns: Any) -> _Dialogue:
             dialogue.exchanges[-1].answer = _reply_in(turn) if may_call and turn is turns[-1] else text
         elif role is None and _speaker(turn) not in _TOOLS:
             raise InputError(f"has a turn from {_speaker(turn)!r}; wanted {', '.join(_SPEAKERS)} or tool")
+        if role in (USER, ANSWERING_TURN) and dialogue.exchanges:
+            dialogue.exchanges[-1].beside |= _answers_beside(turn)
         awaits_a_tool = role == ANSWERING_TURN and "<tool_call>" in str(text)
     if not dialogue.exchanges:
         raise InputError("has no turn from human or user")
     return dialogue
+
+
+def _answers_beside(turn: dict[str, Any]) -> dict[str, Any]:
+    return {key: turn[key] for key in turn if key not in _TURN_KEYS and _names_an_answer(key) and turn[key] is not None}
+
+
+@lru_cache
+def _names_an_answer(key: str) -> bool:
+    """A turn's `label` or `target` may only say whether to train on it."""
+    return names.is_reply_name(key) or plain_name(key) in names.TRUTH
 
 
 def _users_turn(content: Any, dialogue: _Dialogue) -> _Exchange:
