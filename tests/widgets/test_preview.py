@@ -69,7 +69,9 @@ def test_predictions_are_scored_against_the_data_that_is_given(tmp_path):
     data = vk.load([{"question_id": n, "question": f"What is {n}?", "answer": "a"} for n in range(4)])
     path = tmp_path / "p.csv"
     path.write_text("question_id,prediction\n0,a\n1,a\n2,b\n")
-    assert "1 question of 4 missing" in repr(vk.preview(path, data))
+    refused = vk.preview(path, data)
+    assert "1 question of 4 missing" in repr(refused)
+    assert roles(refused.widget()) == {"question_id": "question_id", "prediction": "prediction"}
     seen = vk.preview(path, data, missing="wrong")
     assert seen.score.startswith("accuracy 50.00%")
     assert seen.call == f"vk.score({str(path)!r}, data, missing='wrong')"

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -52,7 +53,7 @@ class Glance:
 
     Attributes:
         rows: the first cells of each of its columns, as text.
-        roles: the role of each column that has one.
+        columns: the column of each role, as far as it is known. A refused file may have some.
         whole: whether all of it was read. If not, the schema, the data and the score are those of its start.
         data: None if it is refused, or has predictions alone.
         run: None unless it has predictions, and their references or data set.
@@ -61,7 +62,7 @@ class Glance:
     """
 
     rows: dict[str, list[str]]
-    roles: dict[str, str]
+    columns: Given
     whole: bool
     call: str
     schema: Schema | None = None
@@ -70,6 +71,23 @@ class Glance:
     refusal: InputError | None = None
     # Images that the file holds are read from the copy of its start, which lasts as long as this does.
     copy: TemporaryDirectory[str] | None = field(default=None)
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """The role of each column that has one."""
+        found: dict[str, str] = {}
+        for role, names_in_file in self.names_by_role().items():
+            for name in names_in_file:
+                found.setdefault(name, role)
+        return found
+
+    def names_by_role(self) -> dict[str, list[str]]:
+        """`columns`, with each column as the file names it."""
+        return {
+            role: [name for item in listed(named) if (name := column_named(self.rows, item)) is not None]
+            for role, named in self.columns.items()
+            if role != RECORDS
+        }
 
     @property
     def score(self) -> str | None:
@@ -160,12 +178,12 @@ def _large_file(path: AnyPath, opening: Opening) -> DataFile | None:
 def _glance(source: str, shown: str, data: Dataset | None, opening: Opening, options: dict[str, Any]) -> Glance:
     if data is None:
         return _glance_alone(source, shown, opening, options)
-    columns: Columns = {}
+    table = None
     with suppress(InputError):
-        columns = first_table(source, opening).columns
+        table = first_table(source, opening)
     seen = Glance(
-        rows=_first_rows(columns),
-        roles=_roles_by_column(columns, opening.columns),
+        rows=_first_rows(table.columns if table else {}),
+        columns=opening.columns,
         whole=True,
         call=_call("vk.score", shown, opening.columns, options, "data"),
     )
@@ -174,8 +192,10 @@ def _glance(source: str, shown: str, data: Dataset | None, opening: Opening, opt
     try:
         run = score(source, data, columns=opening.columns, **options | lenient)
     except InputError as error:
-        return replace(seen, refusal=error)
-    return replace(seen, roles=_roles_by_column(columns, run.schema.columns), schema=run.schema, run=run)
+        # The roles may be plain, and only the questions differ from the data set's.
+        alone = _predictions_alone(table, opening.columns) if table else None
+        return replace(seen, columns=alone.columns if alone else opening.columns, refusal=error)
+    return replace(seen, columns=run.schema.columns, schema=run.schema, run=run)
 
 
 def _glance_alone(source: str, shown: str, opening: Opening, options: dict[str, Any]) -> Glance:
@@ -186,8 +206,8 @@ def _glance_alone(source: str, shown: str, opening: Opening, options: dict[str, 
     scoring = {name: value for name, value in options.items() if name in _SCORE_OPTIONS}
 
     def seen(call: str, schema: Schema | None, **results: Any) -> Glance:
-        roles = _roles_by_column(columns, schema.columns if schema else given)
-        return Glance(rows=_first_rows(columns), roles=roles, whole=True, call=call, schema=schema, **results)
+        known = schema.columns if schema else given
+        return Glance(rows=_first_rows(columns), columns=known, whole=True, call=call, schema=schema, **results)
 
     score_call = _call("vk.score", shown, given, scoring)
     refusal = None
@@ -243,15 +263,6 @@ def _predictions_alone(table: FlatTable, given: Given) -> Schema | None:
         roles = propose(table, Opening(columns=given), "predictions")
         return None if find_column(roles.unused, names.ANSWER) else roles.schema()
     return None
-
-
-def _roles_by_column(columns: Columns, roles: Given) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for role, named in roles.items():
-        for item in listed(named) if role != RECORDS else ():
-            if (name := column_named(columns, item)) is not None:
-                found.setdefault(name, role)
-    return found
 
 
 def _first_rows(columns: Columns) -> dict[str, list[str]]:

@@ -6,8 +6,7 @@ from typing import Any
 
 from vqakit.data.dataset import Dataset
 from vqakit.data.schema import Schema
-from vqakit.data.tables.opening import RECORDS, ROLES, Given, checked_roles, listed, with_more
-from vqakit.data.tables.roles import column_named
+from vqakit.data.tables.opening import RECORDS, ROLES, Given, checked_roles, with_more
 from vqakit.errors import InputError, counted, name_some
 from vqakit.io.files import AnyPath
 from vqakit.runs.glance import glance
@@ -93,7 +92,7 @@ class Preview(Shown):
     def _with_role(self, column: str, role: str | None, also: bool = False) -> Given:
         """`columns=` with this column in this role, or with None in none. `also` keeps the role's other columns."""
         given = self.columns
-        current = self._columns_by_role()
+        current = self._seen.names_by_role()
         for held, names in current.items():
             if column not in names or held == role:
                 continue
@@ -108,14 +107,6 @@ class Preview(Shown):
             return given
         chosen = [column, *current.get(role, ())] if also or role == "options" else [column]
         return with_more(given, {role: self._as_given(chosen)})
-
-    def _columns_by_role(self) -> dict[str, list[str]]:
-        roles = self._seen.schema.columns if self._seen.schema else self.columns
-        return {
-            role: [name for item in listed(named) if (name := column_named(self._seen.rows, item)) is not None]
-            for role, named in roles.items()
-            if role != RECORDS
-        }
 
     def _as_given(self, names: list[str]) -> Any:
         """In the file's order. The columns of a file without a header are named by their positions."""
@@ -165,7 +156,7 @@ class Preview(Shown):
             return {}
         # In a wide table, the columns that matter most may be out of view.
         roles = (
-            f"{role} from {name_some(map(repr, names), 4)}" for role, names in self._columns_by_role().items() if names
+            f"{role} from {name_some(map(repr, names), 4)}" for role, names in seen.names_by_role().items() if names
         )
         facts = {"roles": "; ".join(roles)}
         facts |= {
