@@ -422,6 +422,27 @@ def test_every_json_that_pandas_writes_with_names(tmp_path, orient):
     assert vk.score(tmp_path / "run.json").rows["score"].tolist() == [1, 1, 1, 0]
 
 
+def test_ids_in_the_index_of_pandas_are_offered_before_the_order_of_the_rows(tmp_path):
+    table = pd.DataFrame(DATA).assign(question_id=[10, 11, 12, 13])
+    replies = table[["question_id"]].assign(prediction=[*TRUTH[:3], "x"]).set_index("question_id")
+    replies[::-1].to_json(tmp_path / "run.json", orient="split")
+    with pytest.raises(vk.InputError) as refused:
+        vk.score(tmp_path / "run.json", vk.load(table))
+    run = vk.score(tmp_path / "run.json", vk.load(table), **refused.value.suggestions[0])
+    assert run.rows["score"].tolist() == [1, 1, 1, 0]
+
+
+def test_the_row_numbers_of_a_filtered_frame_are_not_taken_for_ids():
+    table = pd.DataFrame(DATA).assign(question_id=[1, 2, 3, 4])
+    replies = table[["question"]].assign(prediction=TRUTH)[1:]
+    assert vk.score(replies.to_dict(orient="split"), vk.load(table), missing="skip").accuracy == 1
+
+
+def test_rows_under_names_in_memory_keep_their_stated_total():
+    content = pd.DataFrame(DATA).assign(prediction=TRUTH).to_dict(orient="split")
+    assert "stated-total" in vk.score(content | {"accuracy": 0.5}).caveats
+
+
 def test_rows_under_names_in_memory_and_with_a_short_row():
     table = pd.DataFrame(DATA).to_dict(orient="split")
     pd.testing.assert_frame_equal(vk.load(table).rows, vk.load(DATA).rows)

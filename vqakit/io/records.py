@@ -154,7 +154,12 @@ def rows_under_names(content: Any, where: object) -> Columns | None:
         return None
     if odd := next((number for number, row in enumerate(rows, 1) if len(row) != len(names)), None):
         raise InputError(f"{where}: row {odd} has {len(rows[odd - 1])} cells, for {len(names)} columns")
-    return dict(zip(told_apart(list(map(str, names))), map(list, zip(*rows, strict=True)), strict=True))
+    columns: Columns = dict(zip(told_apart(list(map(str, names))), map(list, zip(*rows, strict=True)), strict=True))
+    # The index has lost its name. It may hold ids or only former row numbers, so the user must say which.
+    labels = content.get("index")
+    if isinstance(labels, list) and len(labels) == len(rows) and labels != list(range(len(rows))):
+        columns.setdefault("pandas index", labels)
+    return columns
 
 
 def _are_parts(objects: list[Any]) -> bool:

@@ -44,7 +44,7 @@ def memory_table(source: Any, given: Given, usual: TableShape) -> FlatTable | No
         where = "The dict"
         content = dict(source)
         if (named := rows_under_names(content, where)) is not None:
-            return FlatTable(named, where)
+            return FlatTable(named, where, total=stated_total(content))
         table = nested_table(content, where, given)
         table = table or FlatTable(object_columns(content, where, shape_for(given, usual)), where)
         return replace(table, total=stated_total(content))
